@@ -32,14 +32,14 @@ from ._classification.contest import compare_decisions as compare_decisions
 from ._classification.decisions import Decisions as Decisions
 from ._classification.decisions import decide as decide
 from ._classification.known import BayesClassifier as BayesClassifier
+from ._core.accuracy import Accuracy as Accuracy
 from ._core.distribution import Distribution as Distribution
 from ._core.errors import BayesregError as BayesregError
 from ._core.errors import BayesregWarning as BayesregWarning
 from ._core.gaussian import Gaussian as Gaussian
-from ._core.results import Accuracy as Accuracy
-from ._core.results import Result as Result
-from ._core.tables import Table as Table
 from ._data.source import Source as Source
+from ._display.results import Result as Result
+from ._display.tables import Table as Table
 from ._fitting.decisions import point_prediction as point_prediction
 from ._fitting.fit import Fit as Fit
 from ._fitting.fit import fit as fit

@@ -14,10 +14,11 @@ from bayesreg._assessment.loo import LeaveOneOut
 from bayesreg._assessment.scoring import Plan, Resamples, Score, Scores, score_all
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.options import SEED
-from bayesreg._core.results import Result, plain
-from bayesreg._core.tables import Table
 from bayesreg._data.design import Design
 from bayesreg._data.source import Data
+from bayesreg._display.records import plain
+from bayesreg._display.results import Result
+from bayesreg._display.tables import Table
 from bayesreg.priors import Prior
 
 

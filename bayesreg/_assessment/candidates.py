@@ -11,12 +11,12 @@ import pandas as pd
 from bayesreg._averaging.average import Average
 from bayesreg._core.arrays import Floats, Ints
 from bayesreg._core.errors import BayesregError
-from bayesreg._core.results import Result
 from bayesreg._core.shapes import StudentT
-from bayesreg._core.wording import counted
 from bayesreg._data.design import Design, build_design
 from bayesreg._data.rows import Rows
 from bayesreg._data.source import Data
+from bayesreg._display.results import Result
+from bayesreg._display.wording import counted
 from bayesreg._fitting.fit import Fit
 from bayesreg._fitting.folds import counts_of
 from bayesreg._fitting.least_squares import LeastSquares

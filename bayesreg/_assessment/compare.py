@@ -13,12 +13,14 @@ from bayesreg._assessment.assess import Assessment
 from bayesreg._assessment.candidates import Candidates, gather, method_of
 from bayesreg._assessment.criteria import CRITERIA, in_order, worth_showing
 from bayesreg._assessment.scoring import Plan, Resamples, Scores, score_all
+from bayesreg._core.accuracy import BIC_FOR_EVIDENCE, Accuracy
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.options import SEED
-from bayesreg._core.results import BIC_FOR_EVIDENCE, Accuracy, Result, plain
-from bayesreg._core.tables import Table
 from bayesreg._data.design import Design
 from bayesreg._data.source import Data
+from bayesreg._display.records import plain
+from bayesreg._display.results import Result
+from bayesreg._display.tables import Table
 from bayesreg.priors import Prior
 
 _SIDE_BY_SIDE = 8  # with more candidates than this, each gets a row instead of a column

@@ -26,10 +26,11 @@ from bayesreg._assessment.narrative import by_candidate, quoted
 from bayesreg._assessment.scoring import Plan, encode_test
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.options import SEED, check_count
-from bayesreg._core.results import Result, plain
-from bayesreg._core.tables import Table
 from bayesreg._data.design import Design
 from bayesreg._data.source import Data
+from bayesreg._display.records import plain
+from bayesreg._display.results import Result
+from bayesreg._display.tables import Table
 from bayesreg._fitting.folds import Folding
 from bayesreg.priors import Prior
 

@@ -12,8 +12,8 @@ from bayesreg._assessment.candidates import (
 )
 from bayesreg._assessment.classical import check_sigma
 from bayesreg._core.errors import BayesregError
-from bayesreg._core.results import Result
-from bayesreg._core.wording import counted
+from bayesreg._display.results import Result
+from bayesreg._display.wording import counted
 from bayesreg._fitting.folds import counts_of
 
 

@@ -19,14 +19,16 @@ from bayesreg._assessment.losses import LOSSES, Loss, Pointwise
 from bayesreg._assessment.narrative import quoted, with_error
 from bayesreg._assessment.resampling import ON_ROWS
 from bayesreg._assessment.scoring import Plan
+from bayesreg._core.accuracy import Accuracy
 from bayesreg._core.arrays import Ints
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.options import SEED
-from bayesreg._core.results import Accuracy, Result, plain
-from bayesreg._core.tables import Table
-from bayesreg._core.wording import counted
 from bayesreg._data.design import Design
 from bayesreg._data.source import Data
+from bayesreg._display.records import plain
+from bayesreg._display.results import Result
+from bayesreg._display.tables import Table
+from bayesreg._display.wording import counted
 from bayesreg._fitting.folds import Folding, held_out, one_row_each
 from bayesreg.priors import Prior
 

@@ -16,11 +16,13 @@ from bayesreg._assessment.candidates import (
 )
 from bayesreg._assessment.losses import DEVIANCE, Loss, Pointwise
 from bayesreg._assessment.omission import Omitted, omit_from_posterior, omit_from_smoother
+from bayesreg._core.accuracy import CLOSED_FORM, Accuracy
 from bayesreg._core.errors import BayesregError
-from bayesreg._core.results import CLOSED_FORM, Accuracy, Result, plain
-from bayesreg._core.tables import Table
-from bayesreg._core.wording import counted, listing
 from bayesreg._data.design import Design
+from bayesreg._display.records import plain
+from bayesreg._display.results import Result
+from bayesreg._display.tables import Table
+from bayesreg._display.wording import counted, listing
 from bayesreg._fitting.folds import counts_of, observed_rows
 from bayesreg._fitting.least_squares import LeastSquares
 

@@ -8,7 +8,7 @@ import pandas as pd
 from bayesreg._assessment.candidates import classifies
 from bayesreg._assessment.losses import LOSSES
 from bayesreg._assessment.scoring import Score, Scores
-from bayesreg._core.wording import listing, percent
+from bayesreg._display.wording import listing, percent
 from bayesreg._fitting.fit import Fit
 
 WEIGHTS = (

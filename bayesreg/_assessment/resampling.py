@@ -7,10 +7,10 @@ import numpy as np
 
 from bayesreg._assessment.candidates import Candidate, Forecast, forecast, response_of
 from bayesreg._assessment.losses import Loss, Pointwise, confusion_counts
+from bayesreg._core.accuracy import Accuracy
 from bayesreg._core.arrays import Floats, Ints
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.progress import progress
-from bayesreg._core.results import Accuracy
 from bayesreg._data.design import Design
 from bayesreg._data.rows import Rows
 from bayesreg._fitting.folds import Folds, held_out, one_row_each

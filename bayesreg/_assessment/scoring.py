@@ -22,10 +22,10 @@ from bayesreg._assessment.candidates import (
 from bayesreg._assessment.loo import LeaveOneOut, leave_one_out
 from bayesreg._assessment.losses import DEVIANCE, Loss, Pointwise, confusion_counts
 from bayesreg._averaging.average import Average
+from bayesreg._core.accuracy import CLOSED_FORM, Accuracy
 from bayesreg._core.arrays import Floats, Ints
 from bayesreg._core.errors import BayesregError, BayesregWarning
 from bayesreg._core.options import SEED, check_count, check_seed
-from bayesreg._core.results import CLOSED_FORM, Accuracy
 from bayesreg._data.design import Design
 from bayesreg._data.rows import Rows
 from bayesreg._data.source import Data

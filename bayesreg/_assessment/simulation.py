@@ -8,12 +8,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayesreg._core.accuracy import Accuracy
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.options import SEED, check_count, check_seed
 from bayesreg._core.progress import progress
-from bayesreg._core.results import Accuracy, Result, plain
-from bayesreg._core.tables import Table
-from bayesreg._core.wording import listing
+from bayesreg._display.records import plain
+from bayesreg._display.results import Result
+from bayesreg._display.tables import Table
+from bayesreg._display.wording import listing
 
 Outcome = Mapping[str, Mapping[str, float]]
 MAX_REPETITIONS = 10**6

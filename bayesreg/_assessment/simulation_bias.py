@@ -11,13 +11,15 @@ import pandas as pd
 from bayesreg._assessment.classical import check_sigma
 from bayesreg._assessment.simulation import MAX_REPETITIONS, with_errors
 from bayesreg._assessment.simulation_learners import as_learner, exact_errors, one_for_each
+from bayesreg._core.accuracy import Accuracy
 from bayesreg._core.arrays import Floats
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.options import SEED, check_count, check_seed
 from bayesreg._core.progress import progress
-from bayesreg._core.results import Accuracy, Result, plain
-from bayesreg._core.tables import Table
-from bayesreg._core.wording import listing
+from bayesreg._display.records import plain
+from bayesreg._display.results import Result
+from bayesreg._display.tables import Table
+from bayesreg._display.wording import listing
 
 _TEST_POINTS = 1000
 _MAX_PREDICTIONS = 10**8

@@ -19,16 +19,18 @@ from bayesreg._averaging.enumeration.run import best_subsets as enumerate_subset
 from bayesreg._averaging.enumeration.run import estimate_seconds
 from bayesreg._averaging.search import PATIENCE
 from bayesreg._averaging.space import Subsets
+from bayesreg._core.accuracy import CLOSED_FORM
 from bayesreg._core.arrays import Ints
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.options import SEED, as_names
-from bayesreg._core.results import CLOSED_FORM, Result, plain
 from bayesreg._core.subsets import residuals_and_ranks
-from bayesreg._core.tables import Table
-from bayesreg._core.wording import counted, listing
 from bayesreg._data.design import Design, build_design
 from bayesreg._data.rows import Rows
 from bayesreg._data.source import Data
+from bayesreg._display.records import plain
+from bayesreg._display.results import Result
+from bayesreg._display.tables import Table
+from bayesreg._display.wording import counted, listing
 from bayesreg._fitting.aliasing import check_rank, naming_aliases
 from bayesreg._fitting.folds import Folding
 from bayesreg._fitting.least_squares import LeastSquares

@@ -17,14 +17,14 @@ from bayesreg._averaging.plain import score_models
 from bayesreg._averaging.search import Search
 from bayesreg._averaging.space import Census, Listed, Space
 from bayesreg._averaging.survey import Survey, Tally
+from bayesreg._core.accuracy import Accuracy
 from bayesreg._core.arrays import Bools, Floats
 from bayesreg._core.errors import BayesregError, warn
 from bayesreg._core.files import PathLike, check_output
 from bayesreg._core.options import LEVEL, SEED, as_names, check_choice, check_level
-from bayesreg._core.results import Accuracy
-from bayesreg._core.tables import Table
 from bayesreg._data.design import Design, build_design
 from bayesreg._data.source import Data
+from bayesreg._display.tables import Table
 from bayesreg._fitting.aliasing import check_rank, naming_aliases
 from bayesreg._fitting.fit import Fit
 from bayesreg._fitting.posterior import Posterior

@@ -9,8 +9,8 @@ from bayesreg._averaging.space import Census, Listed, Space, Subsets
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.options import check_count
 from bayesreg._core.quadrature import normalise
-from bayesreg._core.wording import listing
 from bayesreg._data.design import Design
+from bayesreg._display.wording import listing
 from bayesreg.priors import ModelPrior
 
 

@@ -5,8 +5,8 @@ import numpy as np
 from bayesreg._averaging.plain import condition
 from bayesreg._averaging.space import Space
 from bayesreg._averaging.survey import ModelSample
+from bayesreg._core.accuracy import Accuracy
 from bayesreg._core.mixture import MERGE_ABOVE
-from bayesreg._core.results import Accuracy
 from bayesreg._core.stack import Moments
 from bayesreg._data.design import Design
 from bayesreg._fitting.aliasing import naming_aliases

@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bayesreg._averaging.survey import NO_BIC
-from bayesreg._core.results import BIC_FOR_EVIDENCE, CLOSED_FORM, Accuracy, plain
-from bayesreg._core.tables import Table
-from bayesreg._core.wording import counted, listing, percent
+from bayesreg._core.accuracy import BIC_FOR_EVIDENCE, CLOSED_FORM, Accuracy
+from bayesreg._display.records import plain
+from bayesreg._display.tables import Table
+from bayesreg._display.wording import counted, listing, percent
 
 if TYPE_CHECKING:
     from bayesreg._averaging.average import Average

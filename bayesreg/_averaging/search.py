@@ -13,7 +13,7 @@ from bayesreg._core.factor import Factor
 from bayesreg._core.files import PathLike
 from bayesreg._core.options import SEED, check_choice, check_count, check_seed
 from bayesreg._core.progress import announce
-from bayesreg._core.wording import counted
+from bayesreg._display.wording import counted
 from bayesreg.priors import Prior
 from bayesreg.priors._g import GPrior
 

@@ -15,12 +15,14 @@ from bayesreg._averaging.plain import KEEP_ALL, list_models, maximise, tally
 from bayesreg._averaging.search import Search
 from bayesreg._averaging.space import Subsets
 from bayesreg._averaging.survey import NO_BIC, NO_EVIDENCE, Survey, Tally
+from bayesreg._core.accuracy import Accuracy
 from bayesreg._core.arrays import Floats
 from bayesreg._core.errors import BayesregError, warn
 from bayesreg._core.progress import progress
-from bayesreg._core.results import Accuracy, Result, plain
-from bayesreg._core.tables import Table
-from bayesreg._core.wording import listing, percent
+from bayesreg._display.records import plain
+from bayesreg._display.results import Result
+from bayesreg._display.tables import Table
+from bayesreg._display.wording import listing, percent
 from bayesreg.priors import ModelPrior, Prior
 from bayesreg.priors._g import GPrior, Shrinkage
 from bayesreg.priors._parse import as_model_prior, as_prior

@@ -6,8 +6,8 @@ from bayesreg._classification.classifier import codes_of
 from bayesreg._core.arrays import Ints
 from bayesreg._core.factor import Factor
 from bayesreg._core.subsets import AliasedError, solve_subsets
-from bayesreg._core.wording import listing
 from bayesreg._data.design import Encoder, Rows
+from bayesreg._display.wording import listing
 
 
 def factor_of(rows: Rows) -> Factor:

@@ -16,14 +16,15 @@ from bayesreg._classification.logistic import LAPLACE, Logistic, prepare, separa
 from bayesreg._classification.newton import Objective
 from bayesreg._classification.separation import maximise_likelihood
 from bayesreg._classification.settings import Settings
+from bayesreg._core.accuracy import CLOSED_FORM, Accuracy
 from bayesreg._core.arrays import Bools, Floats
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.progress import progress
 from bayesreg._core.quadrature import normalise
-from bayesreg._core.results import CLOSED_FORM, Accuracy, plain
-from bayesreg._core.tables import Table
-from bayesreg._core.wording import counted, listing, percent
 from bayesreg._data.design import Design
+from bayesreg._display.records import plain
+from bayesreg._display.tables import Table
+from bayesreg._display.wording import counted, listing, percent
 
 MOST_MODELS = 2**16
 _MOST_WORK = 10**12  # models × rows × columns²

@@ -13,15 +13,17 @@ from bayesreg._classification.decisions import Decisions, confusion_table
 from bayesreg._classification.labels import Loss, quoted
 from bayesreg._classification.rule import Rule
 from bayesreg._classification.settings import Settings
+from bayesreg._core.accuracy import Accuracy
 from bayesreg._core.arrays import Floats, Ints
 from bayesreg._core.errors import BayesregError, warn
 from bayesreg._core.options import SEED
-from bayesreg._core.results import Accuracy, Result, plain
-from bayesreg._core.tables import Table
-from bayesreg._core.wording import counted, listing
 from bayesreg._data.contrasts import Level
 from bayesreg._data.design import Design, Rows
 from bayesreg._data.source import Data
+from bayesreg._display.records import plain
+from bayesreg._display.results import Result
+from bayesreg._display.tables import Table
+from bayesreg._display.wording import counted, listing
 from bayesreg._fitting.folds import counts_of
 
 Arrays = dict[str, np.ndarray]

@@ -9,10 +9,12 @@ import numpy as np
 import pandas as pd
 
 from bayesreg._classification.decisions import COUNTED, Decisions
+from bayesreg._core.accuracy import Accuracy
 from bayesreg._core.errors import BayesregError
-from bayesreg._core.results import Accuracy, Result, plain
-from bayesreg._core.tables import Table
-from bayesreg._core.wording import counted, listing
+from bayesreg._display.records import plain
+from bayesreg._display.results import Result
+from bayesreg._display.tables import Table
+from bayesreg._display.wording import counted, listing
 
 _FEW = 30
 

@@ -13,13 +13,15 @@ from scipy.special import betaincinv
 from bayesreg._classification.labels import Loss, positions_of
 from bayesreg._classification.rule import Rule
 from bayesreg._classification.sources import read_frequencies, read_probabilities, read_truth
+from bayesreg._core.accuracy import Accuracy
 from bayesreg._core.arrays import Bools, Floats, Ints
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.options import LEVEL, check_count, check_level
-from bayesreg._core.results import Accuracy, Result, plain
-from bayesreg._core.tables import Table
-from bayesreg._core.wording import counted, listing, percent
 from bayesreg._data.contrasts import Level
+from bayesreg._display.records import plain
+from bayesreg._display.results import Result
+from bayesreg._display.tables import Table
+from bayesreg._display.wording import counted, listing, percent
 
 COUNTED = Accuracy("exact", "counted on these rows")
 AS_GIVEN = Accuracy("exact", "computed from the probabilities given")

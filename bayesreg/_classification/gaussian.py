@@ -14,17 +14,18 @@ from bayesreg._classification.aliasing import dependence, factor_of
 from bayesreg._classification.classifier import Arrays, Classifier, Shapes, codes_of
 from bayesreg._classification.priors import NormalInverseWishart
 from bayesreg._classification.settings import Settings
+from bayesreg._core.accuracy import CLOSED_FORM, Accuracy
 from bayesreg._core.arrays import Floats, Ints
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.factor import Factor
 from bayesreg._core.options import SEED, check_count, check_level, check_seed
-from bayesreg._core.results import CLOSED_FORM, Accuracy, plain
 from bayesreg._core.shapes import StudentT
-from bayesreg._core.tables import Table
-from bayesreg._core.wording import counted, listing
 from bayesreg._data import limits
 from bayesreg._data.contrasts import Level
 from bayesreg._data.design import Design, Encoder
+from bayesreg._display.records import plain
+from bayesreg._display.tables import Table
+from bayesreg._display.wording import counted, listing
 
 _MOST_CELLS = 50_000_000  # classes × columns²
 

@@ -10,14 +10,16 @@ from numpy.typing import ArrayLike
 from scipy.special import ndtr, softmax
 
 from bayesreg._classification.labels import ClassPriors, read_class_priors
+from bayesreg._core.accuracy import CLOSED_FORM, Accuracy
 from bayesreg._core.arrays import Floats, Ints
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.gaussian import Gaussian
 from bayesreg._core.options import SEED, check_count, check_seed
-from bayesreg._core.results import CLOSED_FORM, Accuracy, Result, plain
-from bayesreg._core.tables import Table
 from bayesreg._data import limits
 from bayesreg._data.contrasts import as_levels
+from bayesreg._display.records import plain
+from bayesreg._display.results import Result
+from bayesreg._display.tables import Table
 
 _GRID = ndtr(np.linspace(-8, 8, 4001))
 _BLOCK = 100_000

@@ -10,10 +10,10 @@ import pandas as pd
 
 from bayesreg._core.arrays import Floats
 from bayesreg._core.errors import BayesregError
-from bayesreg._core.wording import listing
 from bayesreg._data.contrasts import Level, as_levels, locate
 from bayesreg._data.frames import read_frame
 from bayesreg._data.source import Source
+from bayesreg._display.wording import listing
 
 type ClassPriors = Mapping[Any, float] | pd.Series | str
 type Loss = Mapping[Any, Mapping[Any, float]] | pd.DataFrame | str | os.PathLike[str] | Source

@@ -17,15 +17,16 @@ from bayesreg._classification.newton import Objective
 from bayesreg._classification.priors import CoefficientPrior
 from bayesreg._classification.separation import maximise_likelihood
 from bayesreg._classification.settings import Settings
+from bayesreg._core.accuracy import Accuracy
 from bayesreg._core.arrays import Floats, Ints
 from bayesreg._core.distribution import Distribution
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.mixture import Mixture
-from bayesreg._core.results import Accuracy, plain
 from bayesreg._core.shapes import StudentT
-from bayesreg._core.tables import Table
-from bayesreg._core.wording import listing
 from bayesreg._data.design import Design
+from bayesreg._display.records import plain
+from bayesreg._display.tables import Table
+from bayesreg._display.wording import listing
 from bayesreg._fitting.folds import counts_of
 
 LAPLACE = Accuracy("approximate", "Laplace's method")

@@ -11,12 +11,13 @@ import bayesreg as br
 from bayesreg._cli import options as names
 from bayesreg._cli.printing import Printer
 from bayesreg._cli.study import read_study
-from bayesreg._core.display import table_text
+from bayesreg._core.accuracy import BIC_FOR_EVIDENCE
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.files import check_output
-from bayesreg._core.formatting import printable
 from bayesreg._core.options import check_level, check_seed
-from bayesreg._core.results import BIC_FOR_EVIDENCE, plain
+from bayesreg._display.display import table_text
+from bayesreg._display.records import plain
+from bayesreg._display.wording import printable
 
 Options = dict[str, Any]
 _DEMO = {

@@ -8,9 +8,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
-from bayesreg._core.display import as_text
 from bayesreg._core.errors import BayesregWarning
-from bayesreg._core.formatting import printable
+from bayesreg._display.display import as_text
+from bayesreg._display.wording import printable
 
 
 def complain(kind: str, message: str) -> None:

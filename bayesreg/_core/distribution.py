@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from bayesreg._core.accuracy import Accuracy
 from bayesreg._core.arrays import Floats, Ints
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.mixture import Mixture
 from bayesreg._core.options import LEVEL, SEED, check_count, check_level, check_seed
 from bayesreg._core.progress import progress
-from bayesreg._core.results import Accuracy
 
 _BLOCK = 2**20  # numbers held at once for each working array
 _FEW_POINTS = 8

@@ -13,7 +13,6 @@ import pandas as pd
 from bayesreg._core.arrays import Bools, Floats, Ints
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.factor import Factor
-from bayesreg._core.wording import counted, listing
 from bayesreg._data import state
 from bayesreg._data.columns import Columns
 from bayesreg._data.encoder import FIXED_TRANSFORMS, Encoder
@@ -26,6 +25,7 @@ from bayesreg._data.schema import Roles, Tally, find_schema
 from bayesreg._data.source import Data
 from bayesreg._data.streaming import Stream, open_data
 from bayesreg._data.summary import DataSummary, Fingerprint, chain
+from bayesreg._display.wording import counted, listing
 
 __all__ = ["DataSummary", "Design", "Encoder", "Rows", "build_design"]
 

@@ -11,7 +11,6 @@ import numpy as np
 
 from bayesreg._core.arrays import Bools, Floats, Ints
 from bayesreg._core.errors import BayesregError, suggestion, warn
-from bayesreg._core.wording import counted, listing
 from bayesreg._data import limits
 from bayesreg._data.columns import Columns
 from bayesreg._data.contrasts import Level
@@ -23,6 +22,7 @@ from bayesreg._data.schema import Schema, check_identifier
 from bayesreg._data.source import Data
 from bayesreg._data.table import row_name
 from bayesreg._data.variables import Variable
+from bayesreg._display.wording import counted, listing
 
 FIXED_TRANSFORMS = (
     "Use fixed numbers instead, as in I(x - 50), poly(x, 2, raw=True) or "

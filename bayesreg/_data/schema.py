@@ -11,13 +11,13 @@ import numpy as np
 
 from bayesreg._core.arrays import Bools
 from bayesreg._core.errors import BayesregError, suggestion
-from bayesreg._core.wording import listing
 from bayesreg._data.columns import Columns, Kind, complete_rows, kind_of, require
 from bayesreg._data.expressions import Expression, Functions, quote
 from bayesreg._data.formula import Model, expand
 from bayesreg._data.frames import as_source, load
 from bayesreg._data.source import Data
 from bayesreg._data.table import UNNAMED, RawTable, shorten
+from bayesreg._display.wording import listing
 
 _ROW_LABELS = re.compile(rf"{UNNAMED.pattern}|rownames|row\.names|\.\.\.1")
 _COUNTER = re.compile("index|id|row|obs", re.I)

@@ -15,8 +15,6 @@ import pandas as pd
 from bayesreg._core.arrays import Floats
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.factor import Factor
-from bayesreg._core.results import plain
-from bayesreg._core.wording import listing
 from bayesreg._data import limits
 from bayesreg._data.columns import Columns, Kind
 from bayesreg._data.contrasts import Level, is_level
@@ -27,6 +25,8 @@ from bayesreg._data.reduction import Sample
 from bayesreg._data.schema import Roles, Schema
 from bayesreg._data.summary import DataSummary
 from bayesreg._data.variables import Variable
+from bayesreg._display.records import plain
+from bayesreg._display.wording import listing
 
 _VERSION = 1
 Arrays = Mapping[str, np.ndarray]

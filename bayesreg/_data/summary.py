@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesreg._core.results import plain
-from bayesreg._core.wording import counted, listing
 from bayesreg._data.columns import Columns
 from bayesreg._data.contrasts import Level
+from bayesreg._display.records import plain
+from bayesreg._display.wording import counted, listing
 
 
 @dataclass(frozen=True)

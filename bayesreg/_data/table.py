@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 
 import pandas as pd
 
-from bayesreg._core.wording import listing
+from bayesreg._display.wording import listing
 
 UNNAMED = re.compile(r"(?:Unnamed: \d+(?:\.\d+)?)?")
 

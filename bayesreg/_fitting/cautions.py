@@ -7,8 +7,8 @@ from bayesreg._core.arrays import Floats
 from bayesreg._core.options import SEED
 from bayesreg._core.stack import Stack
 from bayesreg._core.subsets import AliasedError, Solution, solve_models
-from bayesreg._core.wording import listing
 from bayesreg._data.design import Design
+from bayesreg._display.wording import listing
 from bayesreg.priors import Prior
 
 _RARE = 1e-3  # how surprising a prior must find the data

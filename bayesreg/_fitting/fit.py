@@ -8,16 +8,17 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from bayesreg._core.accuracy import Accuracy
 from bayesreg._core.arrays import Bools, Floats
 from bayesreg._core.errors import BayesregError, warn
 from bayesreg._core.options import LEVEL, check_level
-from bayesreg._core.results import Accuracy, plain
 from bayesreg._core.stack import Stack
 from bayesreg._core.subsets import max_log_likelihood, residuals_and_ranks
-from bayesreg._core.tables import Table
-from bayesreg._core.wording import listing
 from bayesreg._data.design import Design, build_design
 from bayesreg._data.source import Data
+from bayesreg._display.records import plain
+from bayesreg._display.tables import Table
+from bayesreg._display.wording import listing
 from bayesreg._fitting import cautions
 from bayesreg._fitting.aliasing import check_rank, naming_aliases
 from bayesreg._fitting.mode import posterior_mode

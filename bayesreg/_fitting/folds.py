@@ -14,12 +14,12 @@ import pandas as pd
 from bayesreg._core.arrays import Floats, Ints
 from bayesreg._core.errors import BayesregError, suggestion
 from bayesreg._core.options import SEED, check_choice, check_count, check_seed
-from bayesreg._core.wording import counted
 from bayesreg._data import limits
 from bayesreg._data.design import Design
 from bayesreg._data.frames import read_frame
 from bayesreg._data.rows import Rows
 from bayesreg._data.source import Data
+from bayesreg._display.wording import counted
 
 MAX_FOLDS = 5_000
 _IGNORED = "The groups parameter is ignored"  # scikit-learn only warns, and divides the groups

@@ -9,17 +9,19 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from bayesreg._core.accuracy import CLOSED_FORM, Accuracy
 from bayesreg._core.arrays import Floats
 from bayesreg._core.errors import BayesregError, warn
-from bayesreg._core.formatting import reproducing
 from bayesreg._core.options import SEED, check_choice
 from bayesreg._core.refinement import refine
-from bayesreg._core.results import CLOSED_FORM, Accuracy, Result, plain
 from bayesreg._core.subsets import max_log_likelihood, solve_models
-from bayesreg._core.tables import Table
 from bayesreg._data.design import Design, build_design
 from bayesreg._data.rows import Rows
 from bayesreg._data.source import Data
+from bayesreg._display.formats import reproducing
+from bayesreg._display.records import plain
+from bayesreg._display.results import Result
+from bayesreg._display.tables import Table
 from bayesreg._fitting import cautions
 from bayesreg._fitting.aliasing import check_rank
 from bayesreg._fitting.folds import Folding

@@ -9,12 +9,12 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.special import gammaln, logsumexp
 
+from bayesreg._core.accuracy import Accuracy
 from bayesreg._core.arrays import Floats, Ints
 from bayesreg._core.distribution import Distribution
 from bayesreg._core.errors import BayesregError, warn
 from bayesreg._core.mixture import Mixture
 from bayesreg._core.options import SEED, check_count, check_seed
-from bayesreg._core.results import Accuracy
 from bayesreg._core.shapes import InverseChi, StudentT
 from bayesreg._core.stack import Centring, Moments, Stack, pooled_moments
 

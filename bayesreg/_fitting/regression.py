@@ -9,15 +9,17 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 import numpy as np
 import pandas as pd
 
+from bayesreg._core.accuracy import Accuracy
 from bayesreg._core.arrays import Bools, Floats
 from bayesreg._core.distribution import Distribution
 from bayesreg._core.errors import BayesregError
-from bayesreg._core.formatting import reproducing
 from bayesreg._core.options import as_names, check_choice
-from bayesreg._core.results import Accuracy, Result, plain
-from bayesreg._core.tables import Table
 from bayesreg._data.design import Design
 from bayesreg._data.source import Data
+from bayesreg._display.formats import reproducing
+from bayesreg._display.records import plain
+from bayesreg._display.results import Result
+from bayesreg._display.tables import Table
 from bayesreg._fitting.contrasts import read_contrasts
 from bayesreg._fitting.posterior import Posterior
 from bayesreg.priors import Prior

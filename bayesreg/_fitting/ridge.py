@@ -9,15 +9,17 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from bayesreg._core.accuracy import CLOSED_FORM, Accuracy
 from bayesreg._core.arrays import Floats
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.options import SEED
-from bayesreg._core.results import CLOSED_FORM, Accuracy, Result, plain
-from bayesreg._core.tables import Table
-from bayesreg._core.wording import listing
 from bayesreg._data.design import Design, build_design
 from bayesreg._data.rows import Rows
 from bayesreg._data.source import Data
+from bayesreg._display.records import plain
+from bayesreg._display.results import Result
+from bayesreg._display.tables import Table
+from bayesreg._display.wording import listing
 from bayesreg._fitting.folds import Folding
 from bayesreg._fitting.smoother import Smoother
 

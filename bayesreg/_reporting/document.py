@@ -9,9 +9,9 @@ from importlib.metadata import version
 
 from bayesreg import __version__
 from bayesreg._classification.classifier import Classifier
-from bayesreg._core.results import Result
-from bayesreg._core.tables import Table
 from bayesreg._data.source import Data
+from bayesreg._display.results import Result
+from bayesreg._display.tables import Table
 from bayesreg._fitting.regression import Regression
 from bayesreg._reporting import sections
 from bayesreg._reporting.outcome import Entry, opening

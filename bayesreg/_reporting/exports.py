@@ -6,7 +6,7 @@ from pathlib import Path
 
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.files import PathLike, whole_file
-from bayesreg._core.tables import SUFFIXES, Table
+from bayesreg._display.tables import SUFFIXES, Table
 from bayesreg._reporting.document import Part, numbered
 from bayesreg._reporting.images import as_png, as_svg
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, get_args
 
-from bayesreg._core.results import Result
-from bayesreg._core.tables import Table
+from bayesreg._display.results import Result
+from bayesreg._display.tables import Table
 from bayesreg._validation.result import Verdict, worst
 
 

@@ -8,9 +8,9 @@ from dataclasses import replace
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from bayesreg._core.display import marks_html, table_html
-from bayesreg._core.formatting import printable
-from bayesreg._core.tables import Table
+from bayesreg._display.display import marks_html, table_html
+from bayesreg._display.tables import Table
+from bayesreg._display.wording import printable
 from bayesreg._reporting.document import MOST_ROWS, Part, numbered
 from bayesreg._reporting.images import as_svg, compact
 from bayesreg._reporting.outcome import Report

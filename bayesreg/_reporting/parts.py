@@ -7,10 +7,11 @@ from functools import singledispatch
 
 from matplotlib.figure import Figure
 
+from bayesreg._core.accuracy import Accuracy
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.options import SEED
-from bayesreg._core.results import Accuracy, Result
-from bayesreg._core.tables import Table
+from bayesreg._display.results import Result
+from bayesreg._display.tables import Table
 
 # The seed of the report being written, for figures that draw or subsample.
 report_seed = ContextVar("report_seed", default=SEED)

@@ -13,8 +13,8 @@ from bayesreg._core.errors import BayesregError
 from bayesreg._core.files import PathLike, check_output, whole_file
 from bayesreg._core.options import SEED, check_count, check_seed
 from bayesreg._core.progress import progress
-from bayesreg._core.results import Result
 from bayesreg._data.source import Data, Source
+from bayesreg._display.results import Result
 from bayesreg._fitting.regression import Regression
 from bayesreg._reporting.outcome import Entry, Report, Unchecked
 from bayesreg._validation.psis import exact_values, psis_loo

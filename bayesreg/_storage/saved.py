@@ -11,8 +11,8 @@ from bayesreg._classification.classify import from_state
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.files import PathLike
 from bayesreg._core.options import as_names, check_level
-from bayesreg._core.results import plain
 from bayesreg._data.design import Design
+from bayesreg._display.records import plain
 from bayesreg._fitting.fit import Fit
 from bayesreg._storage.archive import (
     MALFORMED,

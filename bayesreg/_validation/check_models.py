@@ -9,7 +9,7 @@ from scipy.special import expit, logsumexp, softmax
 from bayesreg._averaging.average import Average
 from bayesreg._core.arrays import Bools, Floats
 from bayesreg._core.progress import progress
-from bayesreg._core.wording import counted, percent
+from bayesreg._display.wording import counted, percent
 from bayesreg._validation.bridge import bridge
 from bayesreg._validation.comparisons import Comparison, compare_estimate
 from bayesreg._validation.result import Validation

@@ -20,9 +20,9 @@ from bayesreg._classification.rule import Rule
 from bayesreg._core.arrays import Floats
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.options import SEED, check_count, check_seed
-from bayesreg._core.wording import counted, percent
 from bayesreg._data.design import Design, Rows
 from bayesreg._data.source import Data, Source
+from bayesreg._display.wording import counted, percent
 from bayesreg._fitting.folds import counts_of
 from bayesreg._validation.bridge import bridge
 from bayesreg._validation.claims import read_tolerance

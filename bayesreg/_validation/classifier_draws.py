@@ -10,10 +10,10 @@ from bayesreg import __version__
 from bayesreg._classification.classifier import Classifier, codes_of
 from bayesreg._classification.gaussian import Generative
 from bayesreg._classification.logistic import LAPLACE, Logistic
+from bayesreg._core.accuracy import CLOSED_FORM
 from bayesreg._core.arrays import Floats
 from bayesreg._core.errors import BayesregError, warn
 from bayesreg._core.options import SEED, check_count, check_seed
-from bayesreg._core.results import CLOSED_FORM
 from bayesreg._data.design import Rows
 
 _SAMPLE = ("chain", "draw")

@@ -10,7 +10,7 @@ import xarray as xr
 from bayesreg._averaging.average import Average
 from bayesreg._core.arrays import Bools, Floats
 from bayesreg._core.progress import progress
-from bayesreg._core.wording import counted
+from bayesreg._display.wording import counted
 from bayesreg._validation.comparisons import Comparison, Series, compare_share
 from bayesreg._validation.diagnostics import diagnose
 from bayesreg._validation.result import Validation

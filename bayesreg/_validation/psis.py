@@ -13,12 +13,14 @@ from bayesreg._assessment.compare import Comparison
 from bayesreg._assessment.loo import LeaveOneOut, leave_one_out
 from bayesreg._assessment.narrative import quoted
 from bayesreg._averaging.average import Average
+from bayesreg._core.accuracy import Accuracy
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.options import SEED, check_count, check_seed
-from bayesreg._core.results import Accuracy, Result, plain
-from bayesreg._core.tables import Table
-from bayesreg._core.wording import counted
 from bayesreg._data.design import Design
+from bayesreg._display.records import plain
+from bayesreg._display.results import Result
+from bayesreg._display.tables import Table
+from bayesreg._display.wording import counted
 from bayesreg._fitting.folds import counts_of, with_observations
 from bayesreg._fitting.regression import Regression
 

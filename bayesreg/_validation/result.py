@@ -9,8 +9,10 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
-from bayesreg._core.results import Accuracy, Result, plain
-from bayesreg._core.tables import Table
+from bayesreg._core.accuracy import Accuracy
+from bayesreg._display.records import plain
+from bayesreg._display.results import Result
+from bayesreg._display.tables import Table
 from bayesreg._validation.comparisons import Comparison
 from bayesreg._validation.diagnostics import Diagnostics
 from bayesreg._validation.explain import amount, explain, name_of

@@ -12,7 +12,7 @@ from typing import Any
 
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.files import PathLike
-from bayesreg._core.results import Result
+from bayesreg._display.results import Result
 from bayesreg._validation.result import Verdict, worst
 
 _CLAIMS = (

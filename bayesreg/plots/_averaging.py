@@ -12,7 +12,7 @@ from bayesreg._averaging.sensitivity import Sensitivity
 from bayesreg._classification.classifier import Classifier
 from bayesreg._core.arrays import Bools, Floats
 from bayesreg._core.errors import BayesregError
-from bayesreg._core.wording import counted
+from bayesreg._display.wording import counted
 from bayesreg.plots._style import (
     BLUE,
     GREEN,

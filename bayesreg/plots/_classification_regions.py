@@ -14,7 +14,7 @@ from bayesreg._classification.labels import Loss
 from bayesreg._core.arrays import Floats, Ints
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.options import SEED, check_seed
-from bayesreg._core.wording import listing
+from bayesreg._display.wording import listing
 from bayesreg.plots._style import (
     COLOURS,
     GREY,

@@ -11,8 +11,8 @@ from bayesreg._core.arrays import Floats, Ints
 from bayesreg._core.distribution import Distribution
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.options import SEED, check_seed
-from bayesreg._core.wording import percent
 from bayesreg._data.rows import Rows
+from bayesreg._display.wording import percent
 from bayesreg._fitting.regression import Regression
 from bayesreg.plots._style import (
     BLUE,

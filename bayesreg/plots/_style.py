@@ -17,7 +17,7 @@ from matplotlib.ticker import MaxNLocator
 
 from bayesreg._core.arrays import Floats
 from bayesreg._core.errors import BayesregError
-from bayesreg._core.formatting import printable
+from bayesreg._display.wording import printable
 
 # Okabe and Ito's colours, which stay distinct under every common colour blindness.
 BLUE, ORANGE, GREEN, RED, PURPLE, SKY = COLOURS = (

@@ -9,10 +9,10 @@ from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 
+from bayesreg._core.accuracy import CLOSED_FORM, Accuracy
 from bayesreg._core.arrays import Floats, Ints
 from bayesreg._core.errors import BayesregError, suggestion
 from bayesreg._core.factor import Factor
-from bayesreg._core.results import CLOSED_FORM, Accuracy
 from bayesreg._core.stack import Stack
 
 OneOrEach = float | Sequence[float] | Mapping[str, float] | Floats

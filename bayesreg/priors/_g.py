@@ -8,11 +8,11 @@ from typing import ClassVar, Self
 import numpy as np
 from scipy.special import gammaln
 
+from bayesreg._core.accuracy import Accuracy
 from bayesreg._core.arrays import Floats, Ints
 from bayesreg._core.errors import BayesregError, NoPosteriorError
 from bayesreg._core.factor import Factor
 from bayesreg._core.quadrature import trapezoid
-from bayesreg._core.results import Accuracy
 from bayesreg._core.stack import Centring, DenseRoot, Stack
 from bayesreg._core.subsets import solve_models
 from bayesreg.priors._base import Prior

@@ -14,8 +14,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import bayesreg as br
-from bayesreg._core import display
-from bayesreg._core.formatting import columns_of, number, printable
+from bayesreg._display import display
+from bayesreg._display.formats import columns_of, number
+from bayesreg._display.wording import printable
 
 EXACT = br.Accuracy("exact", "closed form")
 NAMES = ["<b>x</b>", "$a_b$", "=1+1", "[red]", "a|b", "bell\a\x1b[31m\nend", "-2+3", "日本語"]

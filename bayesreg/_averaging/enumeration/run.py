@@ -23,7 +23,7 @@ from bayesreg._core.factor import Factor
 from bayesreg._core.files import PathLike
 from bayesreg._core.options import SEED, check_count, check_seed
 from bayesreg._core.progress import announce, progress
-from bayesreg._core.wording import counted
+from bayesreg._display.wording import counted
 from bayesreg.priors._g import G, GPrior
 
 if TYPE_CHECKING:

@@ -16,11 +16,11 @@ import pyarrow as pa
 import pyarrow.csv
 
 from bayesreg._core.errors import BayesregError
-from bayesreg._core.wording import counted
 from bayesreg._data.readers.cells import CellStyle, is_value
 from bayesreg._data.readers.grid import Grid, as_block, find_header, tidied
 from bayesreg._data.readers.options import ReadOptions
 from bayesreg._data.table import shorten
+from bayesreg._display.wording import counted
 
 COMPRESSED: dict[bytes, Callable[..., Any]] = {
     b"\x1f\x8b": gzip.open,

@@ -11,9 +11,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from bayesreg._core.errors import BayesregError, warn
-from bayesreg._core.wording import counted
 from bayesreg._data.readers.cells import CellStyle, is_value, tidy
 from bayesreg._data.table import RawTable
+from bayesreg._display.wording import counted
 
 Cells = Sequence[Sequence[str]]
 

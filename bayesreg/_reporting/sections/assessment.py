@@ -12,8 +12,8 @@ from bayesreg._assessment.narrative import quoted
 from bayesreg._assessment.resampling import accuracy_of
 from bayesreg._assessment.scoring import Scores
 from bayesreg._assessment.subsets import BestSubsets
-from bayesreg._core.results import CLOSED_FORM
-from bayesreg._core.wording import counted, listing
+from bayesreg._core.accuracy import CLOSED_FORM
+from bayesreg._display.wording import counted, listing
 from bayesreg._fitting.ridge import CRITERIA, RidgePath
 from bayesreg._reporting.facts import data_facts
 from bayesreg._reporting.parts import Chapter, Chart, Section, chapter

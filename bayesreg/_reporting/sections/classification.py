@@ -6,8 +6,8 @@ from bayesreg._classification.contest import DecisionComparison
 from bayesreg._classification.decisions import COUNTED, Decisions
 from bayesreg._classification.known import BayesClassifier
 from bayesreg._classification.rule import Rule
-from bayesreg._core.results import CLOSED_FORM
-from bayesreg._core.wording import counted
+from bayesreg._core.accuracy import CLOSED_FORM
+from bayesreg._display.wording import counted
 from bayesreg._reporting.facts import data_facts
 from bayesreg._reporting.parts import Chapter, Chart, Section, attempt, chapter, report_seed
 

@@ -8,12 +8,12 @@ import pandas as pd
 from bayesreg import plots
 from bayesreg._averaging.average import Average
 from bayesreg._averaging.sensitivity import Sensitivity
+from bayesreg._core.accuracy import Accuracy
 from bayesreg._core.distribution import Distribution
-from bayesreg._core.results import Accuracy
-from bayesreg._core.tables import Table
-from bayesreg._core.wording import counted, listing
 from bayesreg._data.frames import as_source
 from bayesreg._data.source import Data
+from bayesreg._display.tables import Table
+from bayesreg._display.wording import counted, listing
 from bayesreg._fitting.fit import Fit
 from bayesreg._fitting.regression import Regression
 from bayesreg._reporting.facts import data_facts

@@ -1,8 +1,8 @@
 """A check against PyMC, and a simulation-based calibration."""
 
 from bayesreg import plots
-from bayesreg._core.results import Accuracy
-from bayesreg._core.wording import counted, listing
+from bayesreg._core.accuracy import Accuracy
+from bayesreg._display.wording import counted, listing
 from bayesreg._reporting.parts import Chapter, Chart, Section, attempt, chapter, diagnosed
 from bayesreg._validation.calibration.result import Calibration
 from bayesreg._validation.result import FALSE_ALARM_RATE, Validation

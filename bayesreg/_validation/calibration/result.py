@@ -10,10 +10,12 @@ import xarray as xr
 from scipy import stats
 from scipy.special import ndtri
 
+from bayesreg._core.accuracy import Accuracy
 from bayesreg._core.arrays import Floats
-from bayesreg._core.results import Accuracy, Result, plain
-from bayesreg._core.tables import Table
-from bayesreg._core.wording import counted
+from bayesreg._display.records import plain
+from bayesreg._display.results import Result
+from bayesreg._display.tables import Table
+from bayesreg._display.wording import counted
 from bayesreg._validation.result import FALSE_ALARM_RATE
 
 _POWER = 0.9

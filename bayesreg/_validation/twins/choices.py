@@ -10,7 +10,7 @@ from bayesreg._averaging.average import Average
 from bayesreg._averaging.space import Listed
 from bayesreg._core.arrays import Bools, Floats, Ints
 from bayesreg._core.errors import BayesregError
-from bayesreg._core.wording import counted
+from bayesreg._display.wording import counted
 
 MOST_MODELS = 64
 

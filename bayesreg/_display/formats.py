@@ -2,15 +2,15 @@
 
 import math
 import re
-import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
+from bayesreg._core.accuracy import Accuracy
 from bayesreg._core.factor import Factor
-from bayesreg._core.results import Accuracy
+from bayesreg._display.wording import printable
 
 UNDEFINED = "–"
 
@@ -19,19 +19,6 @@ _SPREADS = ("sd", "se", "standard_error", "mcse")
 _LOCATIONS = re.compile(r"(bic_)?(mean|lower|upper|sd)|median|estimate|claimed|coefficient")
 _DECIMALS = {r"ess(_\w+)?": 0, "r_hat": 3, r"(\w+_)?z": 2}
 _PROBABILITIES = re.compile(r"prior|posterior|probability|(\w+_)?weight|p_\w+")
-
-
-def printable(text: object) -> str:
-    """Return text with its control characters spelled out, so that none can act on a display."""
-    shown = str(text)
-    if shown.isprintable():
-        return shown
-    return "".join(ascii(char)[1:-1] if _acts(char) else char for char in shown)
-
-
-def _acts(char: str) -> bool:
-    reorders = "\u202a" <= char <= "\u202e" or "\u2066" <= char <= "\u2069"
-    return reorders or unicodedata.category(char) in ("Cc", "Cs", "Cn", "Zl", "Zp")
 
 
 def text_of(value: object) -> str:

@@ -1,5 +1,6 @@
 """Small pieces of English that findings are built from."""
 
+import unicodedata
 from collections.abc import Iterable
 
 
@@ -29,3 +30,16 @@ def percent(probability: float) -> str:
     # Near one half, a whole number would hide which side it is on.
     fine = 0 < probability < 0.0995 or 0 < abs(probability - 0.5) < 0.01
     return f"{probability:.{int(fine)}%}"
+
+
+def printable(text: object) -> str:
+    """Return text with its control characters spelled out, so that none can act on a display."""
+    shown = str(text)
+    if shown.isprintable():
+        return shown
+    return "".join(ascii(char)[1:-1] if _acts(char) else char for char in shown)
+
+
+def _acts(char: str) -> bool:
+    reorders = "\u202a" <= char <= "\u202e" or "\u2066" <= char <= "\u2069"
+    return reorders or unicodedata.category(char) in ("Cc", "Cs", "Cn", "Zl", "Zp")

@@ -7,18 +7,12 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from bayesreg._core.accuracy import Accuracy
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.files import PathLike, check_output, whole_file
-from bayesreg._core.formatting import (
-    Column,
-    columns_of,
-    footnotes,
-    labelled,
-    marks,
-    printable,
-    text_of,
-)
-from bayesreg._core.results import Accuracy, plain
+from bayesreg._display.formats import Column, columns_of, footnotes, labelled, marks, text_of
+from bayesreg._display.records import plain
+from bayesreg._display.wording import printable
 
 SUFFIXES = {".csv": "to_csv", ".md": "to_markdown", ".tex": "to_latex", ".json": "to_json"}
 
@@ -113,12 +107,12 @@ class Table:
         return printable(" ".join([self.caption, *footnotes(columns), *obtained]).strip())
 
     def __repr__(self) -> str:
-        from bayesreg._core.display import table_text
+        from bayesreg._display.display import table_text
 
         return table_text(self)
 
     def _repr_html_(self) -> str:
-        from bayesreg._core.display import in_notebook, table_html
+        from bayesreg._display.display import in_notebook, table_html
 
         return in_notebook(table_html(self))
 

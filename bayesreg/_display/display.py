@@ -9,9 +9,11 @@ from html import escape
 
 from rich.cells import cell_len
 
-from bayesreg._core.formatting import Column, columns_of, footnotes, marks, printable
-from bayesreg._core.results import Accuracy, Result
-from bayesreg._core.tables import Table
+from bayesreg._core.accuracy import Accuracy
+from bayesreg._display.formats import Column, columns_of, footnotes, marks
+from bayesreg._display.results import Result
+from bayesreg._display.tables import Table
+from bayesreg._display.wording import printable
 
 _GAP = "  "
 _NARROWEST = 24  # that a column of text is wrapped to

@@ -1,0 +1,31 @@
+"""How a number was obtained."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class Accuracy:
+    """How a number was obtained, and how far off it may be.
+
+    Attributes
+    ----------
+    kind : {"exact", "approximate", "sampled"}
+        Quadrature that is converged to near rounding error counts as exact.
+    method : str
+        A phrase such as "closed form" or "20,000 draws of models".
+    error : float or None
+        A bound or, if sampled, a Monte Carlo standard error. ``method`` says of what.
+    """
+
+    kind: Literal["exact", "approximate", "sampled"]
+    method: str
+    error: float | None = None
+
+    def __str__(self) -> str:
+        error = "" if self.error is None else f", error {self.error:.1g}"
+        return f"{self.kind} ({self.method}{error})"
+
+
+CLOSED_FORM = Accuracy("exact", "closed form")
+BIC_FOR_EVIDENCE = Accuracy("approximate", "BIC for the evidence")

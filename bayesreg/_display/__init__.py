@@ -1,0 +1,1 @@
+"""How results are shown: sentences, cautions, numbers and tables."""
