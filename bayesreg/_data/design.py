@@ -276,8 +276,6 @@ def build_design(
     head = opened.head() if isinstance(opened, Stream) else opened
     schema, notes = find_schema(texts, head, roles, functions, labels)
     source = as_source(data)
-    if source and source.missing:
-        schema = replace(schema, missing=tuple(source.missing))
 
     def summarise(encoder: Encoder, tally: Tally, fingerprint: str) -> DataSummary:
         return DataSummary(

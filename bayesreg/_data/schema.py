@@ -4,7 +4,7 @@ import itertools
 import re
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -15,6 +15,7 @@ from bayesreg._data.columns import Columns, Kind, complete_rows, kind_of, requir
 from bayesreg._data.expressions import Expression, Functions, quote
 from bayesreg._data.formula import Model, expand
 from bayesreg._data.frames import as_source, load
+from bayesreg._data.reading import Reading
 from bayesreg._data.source import Data
 from bayesreg._data.table import UNNAMED, RawTable, shorten
 from bayesreg._display.wording import listing
@@ -98,12 +99,13 @@ class Schema:
     kinds: Mapping[str, Kind]
     functions: Functions
     labels: bool
-    missing: tuple[str, ...] | None = None
+    reading: Reading = field(default_factory=Reading)
 
     def inherited_by(self, data: Data) -> Data:
         """Give a later file the training file's missing-value codes, unless it has its own."""
         source = as_source(data)
-        return replace(source, missing=self.missing) if source and source.missing is None else data
+        missing = self.reading.given.missing
+        return replace(source, missing=missing) if source and source.missing is None else data
 
     def load_new(self, data: Data) -> RawTable:
         """Read rows to predict, each in its place."""
@@ -189,7 +191,8 @@ def find_schema(
         if column.dtype.kind in "iuf" and len(column) > 2 and (column.diff().dropna() == 1).all():
             notes.append(f"Column {name} only counts the rows. To leave it out, write '- {name}'.")
     called = {n.value for e in expressions for n in e.root.walk() if n.kind == "user"}
-    return Schema(model, roles, kinds, {n: functions[n] for n in sorted(called)}, labels), notes
+    functions = {name: functions[name] for name in sorted(called)}
+    return Schema(model, roles, kinds, functions, labels, table.reading), notes
 
 
 def check_identifier(schema: Schema, expression: Expression, levels: int, rows: int) -> None:

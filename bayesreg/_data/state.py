@@ -21,6 +21,7 @@ from bayesreg._data.contrasts import Level, is_level
 from bayesreg._data.encoder import Encoder
 from bayesreg._data.expressions import Expression, Functions
 from bayesreg._data.formula import expand
+from bayesreg._data.reading import Reading
 from bayesreg._data.reduction import Sample
 from bayesreg._data.schema import Roles, Schema
 from bayesreg._data.summary import DataSummary
@@ -49,7 +50,8 @@ def write(
         "roles": vars(schema.roles),
         "functions": list(schema.functions),
         "labels": schema.labels,
-        "missing": schema.missing,
+        "missing": schema.reading.given.missing,
+        "reading": schema.reading.to_state(),
         # In the order in which the formulas first use them, the response first.
         "variables": [
             {"levels": v.levels, "fields": v.fields, "states": _states(v)}
@@ -148,8 +150,8 @@ def _encoder(meta: Any, functions: Functions) -> Encoder:
     saved = _field(meta, "roles", dict)
     roles = Roles(*(_field(saved, role, str, optional=True) for role in vars(Roles())))
     _require(all(kinds.get(name) == "number" for name in roles.columns), "roles")
-    missing = _texts(meta, "missing", optional=True)
-    schema = Schema(model, roles, kinds, functions, _field(meta, "labels", bool), missing)
+    reading = Reading.from_state(meta.get("reading"), _texts(meta, "missing", optional=True))
+    schema = Schema(model, roles, kinds, functions, _field(meta, "labels", bool), reading)
     expressions = [model.response, *model.expressions.values()]
     learned = _field(meta, "variables", list)
     _require(len(learned) == len(expressions), "variables")

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 
 import pandas as pd
 
+from bayesreg._data.reading import Reading
 from bayesreg._display.wording import listing
 
 UNNAMED = re.compile(r"(?:Unnamed: \d+(?:\.\d+)?)?")
@@ -29,6 +30,7 @@ class RawTable:
         Columns that a formula may subtract although the frame no longer has them.
     aside : tuple of str
         Columns copied from a named index, which ``.`` leaves out.
+    reading : Reading
     """
 
     frame: pd.DataFrame
@@ -37,6 +39,7 @@ class RawTable:
     faults: Mapping[str, int] = field(default_factory=dict)
     removed: tuple[str, ...] = ()
     aside: tuple[str, ...] = ()
+    reading: Reading = field(default_factory=Reading)
 
     def spelled(self, wanted: Collection[str]) -> "RawTable":
         """Return the table with the wanted names for columns that differ only in letter case."""

@@ -12,6 +12,8 @@ import pyarrow.compute as pc
 
 from bayesreg._core.errors import BayesregError, warn
 from bayesreg._data.readers.cells import CellStyle, is_value, tidy
+from bayesreg._data.readers.options import ReadOptions
+from bayesreg._data.reading import Reading
 from bayesreg._data.table import RawTable
 from bayesreg._display.wording import counted
 
@@ -105,7 +107,8 @@ class Grid(ABC):
         if not keep.all():
             block, index = block.filter(pa.array(keep)), index[keep]
         frame, faults = self.style.table(self.names, block.columns, index, text)
-        return RawTable(frame, True, tuple(self.notes), faults)
+        reading = Reading(ReadOptions(missing=self.style.missing or None))
+        return RawTable(frame, True, tuple(self.notes), faults, reading=reading)
 
 
 def _check_total(table: RawTable) -> None:

@@ -4,6 +4,7 @@ import codecs
 import numbers
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.options import check_count
@@ -54,3 +55,9 @@ class ReadOptions:
             if not all(isinstance(item, str | numbers.Real) for item in given):
                 raise BayesregError("missing must be a list of spellings, such as ['-999'].")
             object.__setattr__(self, "missing", tuple(str(item).strip() for item in given))
+
+
+def stated(options: ReadOptions) -> dict[str, Any]:
+    """Return the options that have a value."""
+    values = {name: getattr(options, name) for name in ReadOptions.__dataclass_fields__}
+    return {name: value for name, value in values.items() if value is not None}

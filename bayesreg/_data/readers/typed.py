@@ -13,6 +13,7 @@ import pyarrow.parquet
 from bayesreg._core.errors import BayesregError
 from bayesreg._data.readers.cells import listed_numbers
 from bayesreg._data.readers.options import ReadOptions
+from bayesreg._data.reading import Reading
 from bayesreg._data.table import RawTable
 
 
@@ -22,7 +23,7 @@ def _table(
     frame.index = pd.RangeIndex(start, start + len(frame))
     if options.missing:
         frame = frame.mask(frame.isin([*options.missing, *listed_numbers(options.missing)]))
-    return RawTable(frame, from_file=True, aside=aside)
+    return RawTable(frame, from_file=True, aside=aside, reading=Reading(options))
 
 
 @dataclass(frozen=True)
