@@ -17,7 +17,7 @@ from bayesreg._averaging.space import Subsets
 from bayesreg._averaging.survey import NO_BIC, NO_EVIDENCE, Survey, Tally
 from bayesreg._core.accuracy import Accuracy
 from bayesreg._core.arrays import Floats
-from bayesreg._core.errors import BayesregError, warn
+from bayesreg._core.errors import BayesregError, warn, within_memory
 from bayesreg._core.progress import progress
 from bayesreg._display.records import plain
 from bayesreg._display.results import Result
@@ -29,8 +29,10 @@ from bayesreg.priors._parse import as_model_prior, as_prior
 
 _PRIORS = ("zellner-siow", "g", "hyper-g", "hyper-g-n", "robust", "empirical-bayes")
 _MODEL_PRIORS = ("beta-binomial", "uniform")
+_AICC = "AICc"
 
 
+@within_memory
 def sensitivity(
     average: Average,
     *,
@@ -41,7 +43,8 @@ def sensitivity(
     """Repeat an average under other priors, and under BIC and AICc weights.
 
     One thing changes at a time: each other prior keeps the average's model prior, and each other
-    model prior keeps its prior.
+    model prior keeps its prior. The AICc column holds the usual Akaike weights, which use no
+    prior over models. It is there for comparison, and never counts towards ``flips``.
 
     Parameters
     ----------
@@ -89,8 +92,8 @@ def sensitivity(
             surveys[label if label not in surveys else f"{label} {len(surveys)}"] = other._survey
     tallies = {name: survey.exact for name, survey in surveys.items()}
     aicc = _under_aicc(average, plan)
-    criteria = {"BIC": average._survey.bic, "AICc": aicc.exact if aicc else None}
-    doubts = _doubts(surveys | ({"AICc": aicc} if aicc else {}))
+    criteria = {"BIC": average._survey.bic, _AICC: aicc.exact if aicc else None}
+    doubts = _doubts(surveys | ({_AICC: aicc} if aicc else {}))
     for name, found in criteria.items():
         if found is None or np.isnan(found.log_odds).any():
             skipped.append(name)
@@ -155,7 +158,9 @@ class _AICc(GPrior):
 
 
 def _under_aicc(average: Average, plan: Search) -> Survey | None:
+    """Sum the Akaike weights, exp(−AICc / 2) normalised over the models allowed."""
     factor, space = average._design.factor, average._space
+    space = replace(space, size_weight=0 * space.size_weight, term_weight=0 * space.term_weight)
     if (
         average.n_models > KEEP_ALL
         and isinstance(space, Subsets)
@@ -173,7 +178,7 @@ def _under_aicc(average: Average, plan: Search) -> Survey | None:
     if not finite.any():
         return None
     score = log_likelihood[finite] - _aicc_penalty(factor.n, parameters[finite])
-    found = tally(space, models[finite], space.log_weight(models[finite]) + score, plan.seed)
+    found = tally(space, models[finite], score, plan.seed)
     return Survey("enumerate", found, found)
 
 
@@ -195,9 +200,14 @@ class Sensitivity(Result):
     _doubts: tuple[str, ...]
 
     @property
+    def _probabilities(self) -> pd.DataFrame:
+        """The columns that are posterior probabilities, or approximate them."""
+        return self.inclusion.drop(columns=_AICC, errors="ignore")
+
+    @property
     def flips(self) -> list[str]:
-        """The terms whose inclusion probability is above 1/2 under some choices and not others."""
-        inside = self.inclusion > 0.5
+        """The terms that are above 1/2 under some choices and not others, leaving AICc aside."""
+        inside = self._probabilities > 0.5
         return list(inside.index[inside.any(axis=1) & ~inside.all(axis=1)])
 
     @property
@@ -207,8 +217,8 @@ class Sensitivity(Result):
 
     def findings(self) -> list[str]:
         """Return the main conclusions in plain sentences, the most important first."""
-        flips, inside = self.flips, (self.inclusion > 0.5).all(axis=1)
-        choices = f"all {self.inclusion.shape[1]} choices of prior or criterion"
+        flips, inside = self.flips, (self._probabilities > 0.5).all(axis=1)
+        choices = f"all {self._probabilities.shape[1]} choices of prior or criterion"
         if not flips:
             found = [f"Each term stays on the same side of 50% under {choices}."]
         else:
@@ -229,7 +239,7 @@ class Sensitivity(Result):
         """Return the reasons for care with this result, each with what to do about it."""
         ranges = [
             f"{term} ({percent(row.min())} to {percent(row.max())})"
-            for term, row in self.inclusion.loc[self.flips].iterrows()
+            for term, row in self._probabilities.loc[self.flips].iterrows()
         ]
         if not ranges:
             return list(self._doubts)
@@ -244,9 +254,12 @@ class Sensitivity(Result):
         flips = np.where(self.inclusion.index.isin(self.flips), "yes", "no")
         caption = (
             "The first column is the average as run. Each other column changes one thing: the "
-            "prior within models, the prior over models, or the evidence for a criterion. A term "
+            "prior within models, the prior over models, or the evidence for BIC. A term "
             "flips if its probability lies on both sides of one half."
-        )
+        ) + (
+            " AICc gives summed Akaike weights, which use no prior over models. They are not "
+            "posterior probabilities, and make no flip."
+        ) * (_AICC in self.inclusion)
         frame = self.inclusion.assign(flips=flips)
         frame.attrs["probabilities"] = True
         title = "Inclusion under other priors and criteria"

@@ -201,7 +201,8 @@ def sensitivity(result: Sensitivity) -> Figure:
     table = result.inclusion.loc[_ranked(result.inclusion.iloc[:, 0])]
     figure, ax = rows(table.index)
     y = np.arange(len(table))
-    ax.hlines(y, table.min(axis=1), table.max(axis=1), color=PALE, linewidth=7)
+    band = result._probabilities.loc[table.index]
+    ax.hlines(y, band.min(axis=1), band.max(axis=1), color=PALE, linewidth=7)
     ax.axvline(0.5, color=GREY, linewidth=0.8, linestyle=":")
     ax.plot(table.iloc[:, 0], y, "o", color=BLUE, zorder=3, clip_on=False, label="As run")
     for name, column in table.iloc[:, 1:].items():

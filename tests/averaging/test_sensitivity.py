@@ -41,3 +41,22 @@ def test_unemployment_flips_in_the_crime_data(crime):
     assert "U2" in found.flips
     assert "Ineq" not in found.flips
     assert "U2" in found.cautions()[0]
+
+
+@pytest.mark.parametrize("formula", ["y ~ .", ["y ~ x0", "y ~ x0 + x1", "y ~ x0 + x1 + x2"]])
+def test_akaike_weights_use_no_model_prior(simulate, formula):
+    uniform, sized = (
+        br.sensitivity(br.average(formula, simulate(12, 3), model_prior=prior), priors=[])
+        for prior in ("uniform", "beta-binomial(a=1, b=9)")
+    )
+    np.testing.assert_allclose(sized.inclusion["AICc"], uniform.inclusion["AICc"])
+    assert "Akaike weights" in sized.tables()["inclusion"].caption
+
+
+def test_aicc_alone_makes_no_flip(crime):
+    found = br.sensitivity(br.average("y ~ .", crime[["y", *crime.columns[:8]]]), priors=[])
+    inside = found.inclusion > 0.5
+    others = inside.drop(columns="AICc")
+    lone = others.ne(inside["AICc"], axis=0).all(axis=1)
+    assert lone.any()
+    assert found.flips == list(others.index[others.nunique(axis=1) > 1])
