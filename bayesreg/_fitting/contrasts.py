@@ -1,17 +1,22 @@
 """Linear combinations of coefficients, as users write them."""
 
+import ast
+import contextlib
 import numbers
 import re
+import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from formulaic.errors import FormulaicError
-from formulaic.utils.constraints import LinearConstraints
 
 from bayesreg._core.arrays import Floats
 from bayesreg._core.errors import BayesregError, suggestion
+from bayesreg._data.expressions import Aliases
+
+_NUMBER = r"(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
+_PIECE = re.compile(r"""`[^`]*`|'[^']*'|"[^"]*"|[\w.]+|\s*:\s*|.""", re.DOTALL)
 
 
 def read_contrasts(contrasts: Any, names: Sequence[str]) -> tuple[Floats, Floats, pd.Index]:
@@ -42,29 +47,106 @@ def read_contrasts(contrasts: Any, names: Sequence[str]) -> tuple[Floats, Floats
 def _from_weights(weights: Any, names: Sequence[str]) -> Floats:
     row = np.zeros(len(names))
     for name, weight in weights.items():
-        if name not in names:
-            raise BayesregError(f"There is no coefficient {name!r}. {suggestion(name, names)}")
         if not isinstance(weight, numbers.Real) or not np.isfinite(float(weight)):
             raise BayesregError(f"The weight of {name!r} must be a finite number; got {weight!r}.")
-        row[names.index(name)] = weight
+        row[_position(str(name), names)] += weight
     return row
+
+
+def _position(name: str, names: Sequence[str]) -> int:
+    """Find a coefficient, however its name is spaced, quoted or ordered."""
+    for exact in name, name.strip("`"):
+        if exact in names:
+            return names.index(exact)
+    wanted = _key(name), _key(name.removeprefix("`").removesuffix("`"))
+    found = [j for j, known in enumerate(names) if _key(known) in wanted]
+    if len(found) != 1:
+        raise BayesregError(f"There is no coefficient {name!r}. {suggestion(name, names)}")
+    return found[0]
+
+
+def _key(name: str) -> frozenset[tuple[str, str]]:
+    """Return each variable of a coefficient with its level or column, in one spelling."""
+    parts, depth = [["", ""]], 0
+    for piece in _PIECE.findall(name):
+        if not depth and piece.strip() == ":":
+            parts.append(["", ""])
+            continue
+        parts[-1][bool(parts[-1][1]) or (not depth and piece == "[")] += piece
+        depth += (piece in "([") - (piece in ")]")
+    return frozenset((_spelled(code), _level(level)) for code, level in parts)
+
+
+def _spelled(code: str) -> str:
+    aliases = Aliases(code)
+    with (
+        contextlib.suppress(SyntaxError, ValueError, RecursionError, MemoryError),
+        warnings.catch_warnings(action="ignore"),
+    ):
+        code = aliases.restore(ast.unparse(ast.parse(aliases.text.strip(), mode="eval")))
+    return code.replace("`", "").strip()
+
+
+def _level(level: str) -> str:
+    """Spell a numeric level one way, since 2 is printed as 2.0 beside 0.5."""
+    found = re.fullmatch(rf"\[([A-Z]\.)?(-?{_NUMBER})\]", level)
+    return f"[{found[1] or ''}{float(found[2])!r}]" if found else level
+
+
+def _name_end(text: str, start: int) -> int:
+    """Return where a name such as ``C(dose)[T.2]:I(x**2)`` ends."""
+    depth = 0
+    for piece in _PIECE.finditer(text, start):
+        if not depth and not re.match(r"[\w.`(\[]|\s*:", piece[0]):
+            return piece.start()
+        depth += (piece[0] in "([") - (piece[0] in ")]")
+    return len(text)
 
 
 def _from_text(text: str, names: Sequence[str]) -> tuple[Floats, float]:
     # Names such as wool[T.B]:tension[T.M] contain operators, so each gets a plain stand-in.
     known = "|".join(re.escape(name) for name in sorted(names, key=len, reverse=True))
-    plain = re.sub(
-        rf"`({known})`|(?<![\w.])({known})(?![\w.])",
-        lambda match: f" _w{names.index(match[1] or match[2])} ",
-        text,
+    token = re.compile(
+        rf"(?P<printed>{known})(?![\w.(\[]|\s*:)|{_NUMBER}|(?P<typed>[\w`.])|.", re.DOTALL
     )
-    for word in re.findall(r"(?<![\w.])(?!_w\d)[^\W\d][\w.\[\]:]*", plain):
-        raise BayesregError(f"There is no coefficient {word!r}. {suggestion(word, names)}")
+    plain, start = "", 0
+    while found := token.match(text, start):
+        end = _name_end(text, start) if found["typed"] else found.end()
+        word, start = text[start:end], end
+        plain += f" w{_position(word, names)} " if found["typed"] or found["printed"] else word
     try:
-        found = LinearConstraints.from_spec(plain, [f"_w{i}" for i in range(len(names))])
-        (row,), (value,) = found.constraint_matrix, found.constraint_values
-    except (FormulaicError, ValueError, RuntimeError, KeyError, ZeroDivisionError) as error:
+        sides = re.split("==?", plain if "=" in plain else f"{plain} = 0")
+        with np.errstate(all="raise", under="ignore"):
+            left, right = (
+                _evaluate(ast.parse(side.strip(), mode="eval").body, len(names)) for side in sides
+            )
+    except (SyntaxError, ValueError, ArithmeticError, RecursionError, MemoryError) as error:
         raise BayesregError(
             f'Cannot read {text!r} as one linear combination, such as "x1 - 2 * x2".'
         ) from error
-    return row, -float(value)
+    return (left - right)[:-1], float(left[-1] - right[-1])
+
+
+def _evaluate(tree: ast.expr, size: int) -> Floats:
+    """Return the weight of each coefficient, and then the constant."""
+    match tree:
+        case ast.Name(name):
+            return np.eye(1, size + 1, int(name[1:]))[0]
+        case ast.Constant(int() | float() as value) if abs(value) < 1e308:
+            return np.eye(1, size + 1, size)[0] * float(value)
+        case ast.UnaryOp(ast.USub() | ast.UAdd() as sign, operand):
+            return _evaluate(operand, size) * (-1 if isinstance(sign, ast.USub) else 1)
+        case ast.BinOp(op=ast.Add() | ast.Sub()):
+            total = np.zeros(size + 1)
+            # A long sum is a deep tree, so walk its left edge in a loop.
+            while isinstance(tree, ast.BinOp) and isinstance(tree.op, ast.Add | ast.Sub):
+                total += _evaluate(tree.right, size) * (-1 if isinstance(tree.op, ast.Sub) else 1)
+                tree = tree.left
+            return total + _evaluate(tree, size)
+        case ast.BinOp(left, ast.Mult() | ast.Div() as operator, right):
+            a, b = _evaluate(left, size), _evaluate(right, size)
+            if not b[:-1].any():
+                return a * b[-1] if isinstance(operator, ast.Mult) else a / b[-1]
+            if not a[:-1].any() and isinstance(operator, ast.Mult):
+                return a[-1] * b
+    raise ValueError("not linear")
