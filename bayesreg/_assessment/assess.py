@@ -12,7 +12,7 @@ from bayesreg._assessment.candidates import gather, method_of
 from bayesreg._assessment.criteria import CRITERIA, in_order, worth_showing
 from bayesreg._assessment.loo import LeaveOneOut
 from bayesreg._assessment.scoring import Plan, Resamples, Score, Scores, score_all
-from bayesreg._core.errors import BayesregError
+from bayesreg._core.errors import BayesregError, within_memory
 from bayesreg._core.options import SEED
 from bayesreg._data.design import Design
 from bayesreg._data.source import Data
@@ -22,6 +22,7 @@ from bayesreg._display.tables import Table
 from bayesreg.priors import Prior
 
 
+@within_memory
 def assess(
     result: Result | str,
     data: Data | None = None,

@@ -1,6 +1,6 @@
 """What assessment needs from any result: to name it, refit it and predict from it."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -58,6 +58,19 @@ def method_of(result: Candidate) -> str:
     if isinstance(tuned, str):
         return f"ridge by {tuned}"
     return f"ridge {tuned:g}" if tuned else "least squares"
+
+
+def full_rank_designs(results: Iterable[Candidate]) -> list[Design]:
+    """Return the designs of the results that have no prior or penalty to fall back on."""
+
+    def needs(result: Candidate) -> bool:
+        if classifies(result):
+            return result._generative or not result._has_posterior
+        if isinstance(result, LeastSquares):
+            return not (result.ridge or result.penalty)
+        return result.prior._needs_full_rank
+
+    return [result._design for result in results if needs(result)]
 
 
 def refit_cost(result: Candidate) -> float:

@@ -14,7 +14,7 @@ from bayesreg._assessment.candidates import Candidates, gather, method_of
 from bayesreg._assessment.criteria import CRITERIA, in_order, worth_showing
 from bayesreg._assessment.scoring import Plan, Resamples, Scores, score_all
 from bayesreg._core.accuracy import BIC_FOR_EVIDENCE, Accuracy
-from bayesreg._core.errors import BayesregError
+from bayesreg._core.errors import BayesregError, within_memory
 from bayesreg._core.options import SEED
 from bayesreg._data.design import Design
 from bayesreg._data.source import Data
@@ -28,6 +28,7 @@ _SHORT_NAME = 14
 _AMONG = "A criterion picks among the candidates that have it."
 
 
+@within_memory
 def compare(
     candidates: Candidates,
     data: Data | None = None,

@@ -16,6 +16,7 @@ from bayesreg._assessment.candidates import (
     Candidates,
     check_candidate,
     forecast,
+    full_rank_designs,
     gather,
     on_same_rows,
     weighted_alike,
@@ -24,19 +25,20 @@ from bayesreg._assessment.classical import effective_parameters
 from bayesreg._assessment.losses import LOSSES, Loss
 from bayesreg._assessment.narrative import by_candidate, quoted
 from bayesreg._assessment.scoring import Plan, encode_test
-from bayesreg._core.errors import BayesregError
+from bayesreg._core.errors import BayesregError, within_memory
 from bayesreg._core.options import SEED, check_count
 from bayesreg._data.design import Design
 from bayesreg._data.source import Data
 from bayesreg._display.records import plain
 from bayesreg._display.results import Result
 from bayesreg._display.tables import Table
-from bayesreg._fitting.folds import Folding
+from bayesreg._fitting.folds import Folding, Folds
 from bayesreg.priors import Prior
 
 _MOST_SIZES = 200
 
 
+@within_memory
 def learning_curve(
     result: Result,
     sizes: Iterable[int] | None = None,
@@ -65,6 +67,7 @@ def learning_curve(
     """
     candidate, folding = check_candidate(result), Folding(folds, groups, seed)
     scoring, split = Loss.choose(loss, candidate), folding.split(candidate._design)
+    split = split.predictable(full_rank_designs([candidate]))
     most = min(len(train) for train, _ in split.pairs)
     if sizes is None:
         least = min(max(2 * len(candidate._design.encoder.names) + 2, most // 20), -(-most // 2))
@@ -97,9 +100,10 @@ def learning_curve(
             failures[f"size {size:,}"] = [str(error)]
     columns = ["train_error", "cv_error", "cv_error_se"]
     table = pd.DataFrame(rows, pd.Index(chosen, name="size"), columns)
-    return ErrorCurve._of("learning", table, scoring, split.description, candidate, failures)
+    return ErrorCurve._of("learning", table, scoring, split, candidate, failures)
 
 
+@within_memory
 def tuning_curve(
     fit: Callable[[Any], Result],
     values: Iterable[float],
@@ -135,6 +139,7 @@ def tuning_curve(
     return _curve("tuning", results, pd.Index(chosen, name="value"), loss, folding, test)
 
 
+@within_memory
 def complexity_curve(
     candidates: Candidates,
     data: Data | None = None,
@@ -188,6 +193,7 @@ def _curve(
     results, notes = on_same_rows(results)
     first = next(iter(results.values()))
     scoring, split = Loss.choose(loss, first, weighted_alike(results)), folding.split(first._design)
+    split = split.predictable(full_rank_designs(results.values()))
     tests, rows, failures = encode_test(results, test), [], {}
     for name, result in results.items():
         row = {
@@ -207,7 +213,7 @@ def _curve(
     table = pd.DataFrame(rows, index)
     if kind == "complexity":
         table = table.sort_values("effective_parameters", kind="stable")
-    curve = ErrorCurve._of(kind, table, scoring, split.description, first, failures)
+    curve = ErrorCurve._of(kind, table, scoring, split, first, failures)
     return replace(curve, _notes=tuple(notes))
 
 
@@ -242,7 +248,7 @@ class ErrorCurve(Result):
         kind: str,
         table: pd.DataFrame,
         loss: Loss,
-        folds: str,
+        folds: Folds,
         result: Candidate,
         failures: dict[str, list[str]],
     ) -> "ErrorCurve":
@@ -251,7 +257,9 @@ class ErrorCurve(Result):
             raise BayesregError(
                 f"No point on the curve has a held-out error. {' '.join(reasons[:1])}"
             )
-        return cls(kind, loss.name, table, folds, result._design, tuple(reasons))
+        return cls(
+            kind, loss.name, table, folds.description, result._design, (*folds.cautions, *reasons)
+        )
 
     @property
     def table(self) -> pd.DataFrame:

@@ -11,6 +11,7 @@ from bayesreg._assessment.candidates import (
     Candidate,
     Candidates,
     forecast,
+    full_rank_designs,
     gather,
     on_same_rows,
     weighted_alike,
@@ -21,7 +22,7 @@ from bayesreg._assessment.resampling import ON_ROWS
 from bayesreg._assessment.scoring import Plan
 from bayesreg._core.accuracy import Accuracy
 from bayesreg._core.arrays import Ints
-from bayesreg._core.errors import BayesregError
+from bayesreg._core.errors import BayesregError, within_memory
 from bayesreg._core.options import SEED
 from bayesreg._data.design import Design
 from bayesreg._data.source import Data
@@ -29,12 +30,13 @@ from bayesreg._display.records import plain
 from bayesreg._display.results import Result
 from bayesreg._display.tables import Table
 from bayesreg._display.wording import counted
-from bayesreg._fitting.folds import Folding, held_out, one_row_each
+from bayesreg._fitting.folds import Folding, Folds, held_out, one_row_each
 from bayesreg.priors import Prior
 
 PARTS = ("train", "validation", "test")
 
 
+@within_memory
 def holdout(
     candidates: Candidates,
     data: Data | None = None,
@@ -74,7 +76,14 @@ def holdout(
     units = folding.group_numbers(first._design, as_times=not shuffle)
     designs = {name: one_row_each(result._design) for name, result in results.items()}
     part = _assign(first._design.summary.n, units, edges, seed if shuffle else None)
-    train, validation, test = (np.flatnonzero(part == number) for number in range(3))
+    pair = np.flatnonzero(part == 0), np.flatnonzero(part > 0)
+    split = Folds(next(iter(designs.values())), [pair], units, "")
+    split = split.predictable(full_rank_designs(results.values()))
+    ((train, held),) = split.pairs
+    part[train] = 0
+    validation, test = held[part[held] == 1], held[part[held] == 2]
+    if not (len(validation) and len(test)):
+        raise BayesregError(f"A part has no row left to score. {split.cautions[0]}")
 
     def score(name: str, positions: Ints) -> Pointwise:
         rows = held_out(designs[name], fitted[name]._design, positions)
@@ -101,7 +110,7 @@ def holdout(
     parts = pd.Series(pd.Categorical.from_codes(part, PARTS), designs[best].rows.index, name="part")
     final = score(best, test)
     chosen = best, fitted[best], final.mean, final.se, scoring.name
-    return Holdout(*chosen, table, parts, first._design, tuple(notes))
+    return Holdout(*chosen, table, parts, first._design, (*notes, *split.cautions))
 
 
 def _edges(shares: Sequence[float]) -> np.ndarray:

@@ -17,19 +17,20 @@ from bayesreg._assessment.candidates import (
 from bayesreg._assessment.losses import DEVIANCE, Loss, Pointwise
 from bayesreg._assessment.omission import Omitted, omit_from_posterior, omit_from_smoother
 from bayesreg._core.accuracy import CLOSED_FORM, Accuracy
-from bayesreg._core.errors import BayesregError
+from bayesreg._core.errors import BayesregError, within_memory
 from bayesreg._data.design import Design
 from bayesreg._display.records import plain
 from bayesreg._display.results import Result
 from bayesreg._display.tables import Table
-from bayesreg._display.wording import counted, listing
-from bayesreg._fitting.folds import counts_of, observed_rows
+from bayesreg._display.wording import counted
+from bayesreg._fitting.folds import counts_of, named_rows, observed_rows
 from bayesreg._fitting.least_squares import LeastSquares
 
 INFLUENTIAL = 0.5  # Cook's distance
 _SHOWN = 10
 
 
+@within_memory
 def leave_one_out(result: Result) -> "LeaveOneOut":
     """Predict each observation from all the others, in closed form and without refitting.
 
@@ -183,10 +184,6 @@ class LeaveOneOut(Result):
     def _named(self, positions: np.ndarray) -> list[str]:
         return [self._design._kept().row(int(position)) for position in positions]
 
-    def _listed(self, positions: np.ndarray) -> str:
-        more = [f"{len(positions) - 5:,} more"] * (len(positions) > 5)
-        return listing([*self._named(positions[:5]), *more])
-
     @property
     def title(self) -> str:
         """One line that says what this is."""
@@ -214,15 +211,16 @@ class LeaveOneOut(Result):
         lost = np.isnan(self._distance[flagged])
         if lost.any():
             found.append(
-                f"There is no leave-one-out error, because {self._listed(flagged[lost])} cannot be "
-                "predicted from the other rows, which leave a coefficient or the noise "
-                "undetermined. Merge rare levels, drop a term, or use a proper prior."
+                "Leave-one-out has no total over all the rows, because "
+                f"{named_rows(self._design, flagged[lost])} cannot be predicted from the others, "
+                "which leave a coefficient or the noise undetermined. Merge rare levels, drop a "
+                "term, or use a proper prior."
             )
         if not lost.all():
             found.append(
                 f"The fit leans on {counted(int(np.sum(~lost)), 'influential row')}, with Cook's "
-                f"distance above {INFLUENTIAL}: {self._listed(flagged[~lost])}. Check the values, "
-                "and see whether your conclusions hold without them."
+                f"distance above {INFLUENTIAL}: {named_rows(self._design, flagged[~lost])}. "
+                "Check the values, and see whether your conclusions hold without them."
             )
         if isinstance(self._result, LeastSquares) and isinstance(self._result._method.ridge, str):
             found.append(

@@ -14,6 +14,7 @@ from bayesreg._assessment.candidates import (
     Candidate,
     classifies,
     forecast,
+    full_rank_designs,
     on_same_rows,
     refit_cost,
     scoring_cost,
@@ -29,7 +30,7 @@ from bayesreg._core.options import SEED, check_count, check_seed
 from bayesreg._data.design import Design
 from bayesreg._data.rows import Rows
 from bayesreg._data.source import Data
-from bayesreg._fitting.folds import Folding, Folds
+from bayesreg._fitting.folds import MOST_UNSCORED, Folding, Folds, named_rows
 from bayesreg._fitting.regression import Regression
 from bayesreg.priors._g import MixtureOfG
 
@@ -178,6 +179,9 @@ def score_all(results: dict[str, Candidate], plan: Plan, data: Data | None = Non
             _bootstrap(score, loss, resamples, groups, plan.seed)
         if tests:
             _on_rows(score, "test", tests[name], loss)
+    cautions += folds.cautions if folds else ()
+    for name in "loo_error", "loo_mse":
+        cautions += _on_predictable_rows(list(scores.values()), name)
     description = None if folds is None else folds.description
     return Scores(
         scores, replace(plan, test=None), loss, description, dependent, resamples, notes, cautions
@@ -208,7 +212,26 @@ def _resampling(
     if wanted or resamples:
         for design in designs:
             design._kept()  # says why, if the rows are gone
-    return folding.split(designs[0]) if wanted else None, int(resamples)
+    if not wanted:
+        return None, int(resamples)
+    folds = folding.split(designs[0]).predictable(full_rank_designs(results.values()))
+    return folds, int(resamples)
+
+
+def _on_predictable_rows(scores: list[Score], name: str) -> list[str]:
+    """Score a leave-one-out mean on the rows that every candidate can predict, and say so."""
+    gaps = [(s, np.isnan(s.pointwise[name].values)) for s in scores if name in s.pointwise]
+    gaps = [(score, gap) for score, gap in gaps if gap.mean() <= MOST_UNSCORED]
+    lost = np.any([gap for _, gap in gaps], axis=0)
+    if not 0 < lost.mean() <= MOST_UNSCORED:
+        return []
+    for score, _ in gaps:
+        old = score.pointwise[name]
+        score.record(
+            name, replace(old, values=np.where(lost, 0, old.values), counts=old.counts * ~lost)
+        )
+    rows = named_rows(scores[0].result._design, np.flatnonzero(lost))
+    return [f"{name} is scored without {rows}, which the other rows cannot predict."]
 
 
 def encode_test(results: dict[str, Candidate], test: Data | None) -> dict[str, Rows]:

@@ -19,7 +19,7 @@ from bayesreg._averaging.space import Census, Listed, Space
 from bayesreg._averaging.survey import Survey, Tally
 from bayesreg._core.accuracy import Accuracy
 from bayesreg._core.arrays import Bools, Floats
-from bayesreg._core.errors import BayesregError, warn
+from bayesreg._core.errors import BayesregError, warn, within_memory
 from bayesreg._core.files import PathLike, check_output
 from bayesreg._core.options import LEVEL, SEED, as_names, check_choice, check_level
 from bayesreg._data.design import Design, build_design
@@ -33,6 +33,7 @@ from bayesreg.priors import ModelPrior, Prior
 from bayesreg.priors._parse import as_model_prior, as_prior
 
 
+@within_memory
 def average(
     formula: str | Sequence[str],
     data: Data,

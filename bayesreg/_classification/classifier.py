@@ -15,8 +15,9 @@ from bayesreg._classification.rule import Rule
 from bayesreg._classification.settings import Settings
 from bayesreg._core.accuracy import Accuracy
 from bayesreg._core.arrays import Floats, Ints
-from bayesreg._core.errors import BayesregError, warn
+from bayesreg._core.errors import BayesregError, warn, within_memory
 from bayesreg._core.options import SEED
+from bayesreg._data.blocks import Blocks
 from bayesreg._data.contrasts import Level
 from bayesreg._data.design import Design, Rows
 from bayesreg._data.source import Data
@@ -75,7 +76,7 @@ class Classifier(Result):
             )
         if len(encoder.names) > MOST_COLUMNS:
             raise BayesregError(f"A classifier is limited to {MOST_COLUMNS:,} columns.")
-        largest = np.abs(rows.x).max(axis=0)
+        largest = np.maximum(rows.x.max(axis=0), -rows.x.min(axis=0))
         for j in np.flatnonzero((largest > _EXTREME) | ((largest > 0) & (largest < 1 / _EXTREME))):
             raise BayesregError(f"{encoder.names[j]} is too large or small to square. Rescale it.")
         sizes = np.bincount(codes_of(rows), counts_of(rows), len(classes))
@@ -213,6 +214,7 @@ class Classifier(Result):
         """
         raise self._lacks("model of the predictors to draw from", "lda, qda or qda-bayes")
 
+    @within_memory
     def predict(self, new: Data | None = None) -> pd.DataFrame:
         """Return a DataFrame with a column of probabilities for each class.
 
@@ -224,9 +226,11 @@ class Classifier(Result):
             The predictors; by default the rows that were fitted. A row with a missing value gives
             NaN, with a warning, so that output rows line up with input rows.
         """
-        rows = self._design.rows if new is None else self._design.encoder.encode(new)
-        return pd.DataFrame(np.exp(self._log_probabilities(rows)), rows.index, list(self.classes))
+        blocks = Blocks.of(self._design, new)
+        p = np.exp(blocks.map(self._log_probabilities))
+        return pd.DataFrame(p, blocks.rows.index, list(self.classes))
 
+    @within_memory
     def decide(
         self,
         new: Data | None = None,
@@ -249,16 +253,13 @@ class Classifier(Result):
             rule = replace(rule, loss=self._rule.loss)
         if self._rule and not rule.rejects:
             rule = replace(self._rule, loss=rule.loss)
-        truth: Ints | None
-        if new is None:
-            rows = self._design.rows
-            truth, counts = codes_of(rows), counts_of(rows)
-        else:
-            rows = self._design.encoder.encode(new)
-            truth, counts = self._outcomes(new)
-        p = np.exp(self._log_probabilities(rows))
+        blocks = Blocks.of(self._design, new)
+        rows = blocks.rows
+        truth, counts = (codes_of(rows), counts_of(rows)) if new is None else self._outcomes(new)
+        p = np.exp(blocks.map(self._log_probabilities))
         return Decisions(self.classes, p, rows.index, rule, truth, counts, self._accuracy)
 
+    @within_memory
     def update(self, data: Data) -> Self:
         """Return the classifier on these rows and the earlier ones together.
 

@@ -14,7 +14,7 @@ from bayesreg._classification.labels import ClassPriors, Loss, read_class_priors
 from bayesreg._classification.logistic import Logistic
 from bayesreg._classification.rule import Rule
 from bayesreg._classification.settings import METHODS, Settings
-from bayesreg._core.errors import BayesregError
+from bayesreg._core.errors import BayesregError, within_memory
 from bayesreg._core.options import LEVEL, as_names
 from bayesreg._data.design import Design, build_design
 from bayesreg._data.source import Data
@@ -26,6 +26,7 @@ _OPTIONAL = ("log_evidence", "max_log_likelihood")  # NaN where there is none
 _POSITIVE = ("class_sizes", "class_priors", "weights", "scale", "prior_sd", "n_models")
 
 
+@within_memory
 def classify(
     formula: str | Sequence[str],
     data: Data,

@@ -31,6 +31,7 @@ from bayesreg._fitting.folds import counts_of
 
 LAPLACE = Accuracy("approximate", "Laplace's method")
 _WALD = Accuracy("approximate", "large-sample normal theory")
+_COPIES = 3
 _BLOCK = 2**20  # numbers held at once for each working array
 
 
@@ -43,6 +44,8 @@ def prepare(design: Design, settings: Settings) -> tuple[Objective, Arrays, list
             f"Logistic regression takes two classes, but {encoder.response} has {len(classes)}: "
             f"{quoted(classes)}. Use the method lda, qda or qda-bayes or, for a number, use fit."
         )
+    # The fit holds this many copies of the rows at once. Asking now fails before the long work.
+    np.empty((_COPIES, *rows.x.shape))
     prior = settings.prior if isinstance(settings.prior, CoefficientPrior) else CoefficientPrior()
     mean, sd = prior.moments(encoder.names, encoder.has_intercept)
     centre, scale, warnings = np.zeros(len(sd)), np.ones(len(sd)), []
@@ -61,7 +64,9 @@ def prepare(design: Design, settings: Settings) -> tuple[Objective, Arrays, list
             )
     offset = np.zeros(len(rows)) if rows.offset is None else rows.offset
     signs = 2.0 * codes_of(rows) - 1
-    objective = Objective((rows.x - centre) / scale, signs, counts_of(rows), offset, mean, sd**-2)
+    z = rows.x - centre
+    z /= scale
+    objective = Objective(z, signs, counts_of(rows), offset, mean, sd**-2)
     return objective, {"centre": centre, "scale": scale}, warnings
 
 

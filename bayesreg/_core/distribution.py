@@ -1,7 +1,7 @@
 """The distribution of one or more quantities, each on its own."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -9,8 +9,8 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from bayesreg._core.accuracy import Accuracy
-from bayesreg._core.arrays import Floats, Ints
-from bayesreg._core.errors import BayesregError
+from bayesreg._core.arrays import Bools, Floats, Ints
+from bayesreg._core.errors import BayesregError, within_memory
 from bayesreg._core.mixture import Mixture
 from bayesreg._core.options import LEVEL, SEED, check_count, check_level, check_seed
 from bayesreg._core.progress import progress
@@ -78,6 +78,7 @@ class Distribution:
         """The (r,) standard deviations."""
         return np.sqrt(self._moments[1])
 
+    @within_memory
     def quantile(self, p: ArrayLike) -> Floats:
         """Return quantiles.
 
@@ -132,6 +133,7 @@ class Distribution:
         """
         return self._evaluate(Mixture.logpdf, x)
 
+    @within_memory
     def _evaluate(self, method: Callable[[Mixture, Floats], Floats], x: ArrayLike) -> Floats:
         values = _numbers(x, "x")
         if len(self) != 1 and values.ndim and values.shape[-1] not in (1, len(self)):
@@ -153,6 +155,7 @@ class Distribution:
                 result[part, rows] = method(mixture, points[part, rows])
         return result.reshape(shape)
 
+    @within_memory
     def sample(self, draws: int = 1, *, seed: int = SEED) -> Floats:
         """Return (draws, r) values, drawn for each quantity independently of the others.
 
@@ -186,6 +189,27 @@ class Distribution:
 
     def _repr_html_(self) -> str:
         return self.summary().to_html(max_rows=20)
+
+
+def in_blocks(
+    part: Callable[[Ints], Distribution], index: pd.Index, known: Bools, most: int
+) -> Distribution:
+    """Join the distributions that ``part`` makes on demand, of at most ``most`` rows each."""
+    first = part(np.arange(1))
+
+    def moments() -> tuple[Floats, Floats]:
+        rows = np.array_split(np.arange(len(index)), -(-len(index) // most))
+        mean, variance = np.hstack([part(some)._moments for some in rows])
+        return mean, variance
+
+    return replace(
+        first,
+        index=index,
+        _mixture=lambda rows: part(rows)._mixture(np.arange(len(rows))),
+        _width=max(first._width, _BLOCK // most),
+        _known=np.flatnonzero(known),
+        _exact_moments=moments if first._exact_moments else None,
+    )
 
 
 def _numbers(values: ArrayLike, name: str) -> Floats:

@@ -1,9 +1,10 @@
 """The error and the warning that bayesreg raises on purpose."""
 
 import difflib
+import functools
 import importlib
 import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from types import ModuleType
 
@@ -16,6 +17,31 @@ class BayesregError(Exception):
 
 class NoPosteriorError(BayesregError):
     """These data leave the posterior improper under this prior. A proper prior would do."""
+
+
+class OutOfMemoryError(BayesregError, MemoryError):
+    """The work needs more memory than the process can have."""
+
+    def __str__(self) -> str:
+        cause = f" ({self.args[0]})" * bool(self.args[0])
+        return (
+            f"There is not enough memory{cause}. Use fewer rows, terms or levels, or more memory."
+        )
+
+
+def within_memory[**P, T](function: Callable[P, T]) -> Callable[P, T]:
+    """Make a function report a failed allocation in one plain message."""
+
+    @functools.wraps(function)
+    def guarded(*args: P.args, **kwargs: P.kwargs) -> T:
+        try:
+            return function(*args, **kwargs)
+        except MemoryError as error:
+            cause = error.args[0] if isinstance(error, OutOfMemoryError) else str(error)
+        # Raised out here, it has no traceback that would keep the large arrays alive.
+        raise OutOfMemoryError(cause)
+
+    return guarded
 
 
 class BayesregWarning(UserWarning):

@@ -187,17 +187,14 @@ class Encoder:
                 f"The formula has no term {name!r}. {suggestion(name, self.terms)}"
             ) from None
 
-    def rows(self, columns: Columns, *, response: bool = True) -> Rows:
-        """Encode complete rows into arrays of their own."""
+    def rows(self, columns: Columns, *, response: bool = True, packed: bool = False) -> Rows:
+        """Encode complete rows. If ``packed``, ``x`` holds only what `unpack` needs."""
         n = len(columns)
-        limits.check_cells(n, len(self.names))
+        limits.check_cells(n, sum(v.expression.width for v in self._active.values()))
         x, y = np.empty((0, len(self.names))), np.empty(0)
         if n:
             values = {c: v.evaluate(columns, self.functions) for c, v in self._active.items()}
-            x = self.layout.fill(values, n)
-            for j in np.flatnonzero([len(recipe) > 1 for recipe in self.layout.recipes]):
-                if not np.isfinite(x[:, j]).all():
-                    raise BayesregError(f"{self.names[j]} overflows. Rescale its columns.")
+            x = np.column_stack([np.ones(n), *values.values()]) if packed else self._fill(values, n)
             if response:
                 y = np.array(self.outcome.evaluate(columns, self.functions), dtype=float)
         offset, weights, frequencies = (
@@ -214,7 +211,28 @@ class Encoder:
             np.ones(n, bool),
         )
 
-    def encode(self, new: Data, *, response: bool = False) -> Rows:
+    def _fill(self, values: Mapping[str, Floats | Ints], n: int) -> Floats:
+        x = self.layout.fill(values, n)
+        for j in np.flatnonzero([len(recipe) > 1 for recipe in self.layout.recipes]):
+            if not np.isfinite(x[:, j]).all():
+                raise BayesregError(f"{self.names[j]} overflows. Rescale its columns.")
+        return x
+
+    def unpack(self, packed: Floats) -> Floats:
+        """Return the design matrix of some packed rows."""
+        known = ~np.isnan(packed[:, 0])
+        if not known.all():
+            x = np.full((len(packed), len(self.names)), np.nan)
+            x[known] = self.unpack(packed[known]) if known.any() else 0.0
+            return x
+        values, start = dict[str, Floats | Ints](), 1
+        for code, variable in self._active.items():
+            stop = start + len(variable.fields or [code])
+            part, start = packed[:, start:stop] if variable.fields else packed[:, start], stop
+            values[code] = part if variable.levels is None else part.astype(np.intp)
+        return self._fill(values, len(packed))
+
+    def encode(self, new: Data, *, response: bool = False, packed: bool = False) -> Rows:
         """Encode new rows, one for each row given. An incomplete row is NaN, with a warning."""
         table = self.schema.load_new(new)
         frame = table.frame
@@ -228,7 +246,7 @@ class Encoder:
         optional = (self.weights, self.frequencies if response else None)
         names += [name for name in optional if name is not None and name in frame]
         columns, complete, gaps = self.schema.read(table, names)
-        rows = self.rows(columns, response=response)
+        rows = self.rows(columns, response=response, packed=packed)
         if self.weights is not None and rows.weights is None:
             warn(
                 f"The new data has no column {self.weights!r}, so each new row gets precision "

@@ -33,5 +33,6 @@ def check_cells(rows: int, columns: int) -> None:
     if rows * columns > CELLS:
         raise BayesregError(
             f"{rows:,} rows by {columns:,} columns is past the limit of {CELLS:,} values in "
-            "memory. Use fewer terms, or stream the rows from a file with chunk_rows."
+            "memory. Use fewer terms or fewer rows. Only a regression's training rows can be "
+            "streamed, from a file with chunk_rows."
         )

@@ -10,7 +10,7 @@ import pandas as pd
 
 from bayesreg._core.accuracy import Accuracy
 from bayesreg._core.arrays import Bools, Floats
-from bayesreg._core.errors import BayesregError, warn
+from bayesreg._core.errors import BayesregError, warn, within_memory
 from bayesreg._core.options import LEVEL, check_level
 from bayesreg._core.stack import Stack
 from bayesreg._core.subsets import max_log_likelihood, residuals_and_ranks
@@ -28,6 +28,7 @@ from bayesreg.priors import Prior
 from bayesreg.priors._parse import as_prior
 
 
+@within_memory
 def fit(
     formula: str,
     data: Data,

@@ -1,10 +1,11 @@
 """Dividing observations into folds, through scikit-learn's splitters."""
 
+import contextlib
 import itertools
 import numbers
 import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -19,9 +20,11 @@ from bayesreg._data.design import Design
 from bayesreg._data.frames import read_frame
 from bayesreg._data.rows import Rows
 from bayesreg._data.source import Data
-from bayesreg._display.wording import counted
+from bayesreg._display.wording import counted, listing
+from bayesreg._fitting.estimable import undetermined, unpredictable
 
 MAX_FOLDS = 5_000
+MOST_UNSCORED = 0.5  # the share of rows that a held-out error may leave out
 _IGNORED = "The groups parameter is ignored"  # scikit-learn only warns, and divides the groups
 _DEFAULT = {"shuffled": 10, "grouped": 10, "time": 5, "loo": None}
 
@@ -37,18 +40,61 @@ class Folds:
     groups : int array or None
         Each observation's group, numbered in sorted order.
     description : str
+    cautions : tuple of str
     """
 
     design: Design
     pairs: list[tuple[Ints, Ints]]
     groups: Ints | None
     description: str
+    cautions: tuple[str, ...] = ()
 
     def __iter__(self) -> Iterator[tuple[Design, Rows]]:
         """Yield each training design, and the held-out rows as that design encodes them."""
         for train, test in self.pairs:
             trained = self.design.rebuilt(train)
             yield trained, held_out(self.design, trained, test)
+
+    def predictable(self, designs: Iterable[Design]) -> Self:
+        """Stop holding out the rows that one of these designs could not predict from the rest.
+
+        If those are most of the rows, nothing changes, and refitting will say what is wrong.
+        """
+        pairs, lost = list(self.pairs), np.empty(0, np.intp)
+        held = len(np.unique(np.concatenate([test for _, test in pairs])))
+        for design in map(one_row_each, designs):
+            for number, (train, test) in enumerate(pairs):
+                beyond, needed = _unpredictable(design, train, test)
+                pairs[number] = np.sort(np.r_[train, test[needed]]), np.delete(test, beyond)
+                lost = np.union1d(lost, test[beyond])
+                if len(lost) > MOST_UNSCORED * held:
+                    return self
+        if not len(lost):
+            return self
+        caution = (
+            f"Held-out errors leave out {named_rows(self.design, lost)}, which the training rows "
+            "cannot predict, as when no other row has the same level. Such a row is trained on "
+            "where a coefficient needs it, and the others are scored. Merge rare levels to score "
+            "every row."
+        )
+        return replace(self, pairs=[pair for pair in pairs if len(pair[1])], cautions=(caution,))
+
+
+def _unpredictable(design: Design, train: Ints, test: Ints) -> tuple[Ints, Ints]:
+    x, intercept = design.rows.x, design.encoder.has_intercept
+    # A few rows usually determine every coefficient, which saves factorising them all.
+    few = train[:: max(1, len(train) // (10 * x.shape[1] + 100))]
+    if len(test) and undetermined(x[few], intercept)[2].size:
+        with contextlib.suppress(BayesregError):  # refitting reports it
+            trained = design.rebuilt(train)
+            return unpredictable(trained.rows.x, held_out(design, trained, test).x, intercept)
+    return test[:0], test[:0]
+
+
+def named_rows(design: Design, positions: Ints) -> str:
+    """Return the first few of some rows, as their owner would look for them."""
+    more = [f"{len(positions) - 5:,} more"] * (len(positions) > 5)
+    return listing([*(design._kept().row(int(row)) for row in positions[:5]), *more])
 
 
 @dataclass(frozen=True, eq=False)

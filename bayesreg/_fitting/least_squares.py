@@ -11,10 +11,11 @@ import pandas as pd
 
 from bayesreg._core.accuracy import CLOSED_FORM, Accuracy
 from bayesreg._core.arrays import Floats
-from bayesreg._core.errors import BayesregError, warn
+from bayesreg._core.errors import BayesregError, warn, within_memory
 from bayesreg._core.options import SEED, check_choice
 from bayesreg._core.refinement import refine
 from bayesreg._core.subsets import max_log_likelihood, solve_models
+from bayesreg._data.blocks import Blocks
 from bayesreg._data.design import Design, build_design
 from bayesreg._data.rows import Rows
 from bayesreg._data.source import Data
@@ -32,6 +33,7 @@ from bayesreg._fitting.smoother import Smoother
 _ALWAYS_REFINED, _NEVER_REFINED = 10**5, 5 * 10**7  # cells in the design
 
 
+@within_memory
 def least_squares(
     formula: str,
     data: Data,
@@ -286,6 +288,7 @@ class LeastSquares(Result):
         """Return each coefficient's ``estimate`` and ``standard_error``."""
         return pd.concat([self.coefficients, self.standard_errors], axis=1)
 
+    @within_memory
     def predict(self, new: Data | None = None) -> pd.Series:
         """Return point predictions. For the classical intervals, use `fit` with the prior ``flat``.
 
@@ -294,8 +297,10 @@ class LeastSquares(Result):
         new : DataFrame, path or Source, optional
             By default, the rows that were fitted.
         """
-        rows = self._design.rows if new is None else self._design.encoder.encode(new)
-        return pd.Series(self._mean(rows), rows.index, name=self._design.encoder.response)
+        blocks = Blocks.of(self._design, new)
+        return pd.Series(
+            blocks.map(self._mean), blocks.rows.index, name=self._design.encoder.response
+        )
 
     def _mean(self, rows: Rows) -> Floats:
         return rows.x @ self._coefficients + (0 if rows.offset is None else rows.offset)

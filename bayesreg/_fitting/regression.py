@@ -11,10 +11,12 @@ import pandas as pd
 
 from bayesreg._core.accuracy import Accuracy
 from bayesreg._core.arrays import Bools, Floats
-from bayesreg._core.distribution import Distribution
-from bayesreg._core.errors import BayesregError
+from bayesreg._core.distribution import Distribution, in_blocks
+from bayesreg._core.errors import BayesregError, within_memory
 from bayesreg._core.options import as_names, check_choice
+from bayesreg._data.blocks import Blocks
 from bayesreg._data.design import Design
+from bayesreg._data.rows import Rows
 from bayesreg._data.source import Data
 from bayesreg._display.formats import reproducing
 from bayesreg._display.records import plain
@@ -92,6 +94,7 @@ class Regression(Result):
     def _warned(self) -> Self:
         """Raise the warnings that this result calls for, and return it."""
 
+    @within_memory
     def update(self, data: Data) -> Self:
         """Return the result on these rows and the earlier ones together.
 
@@ -192,7 +195,8 @@ class Regression(Result):
         ----------
         contrasts : str, dict, array, DataFrame or list
             An expression such as ``"tension[T.M] - tension[T.H]"``, weights by coefficient name,
-            or a weight for every coefficient in order. A list or a table gives several.
+            or a weight for every coefficient in order. A list or a table gives several. Write a
+            name as it is printed or as the formula has it. ``"a = b"`` means ``a - b``.
         """
         matrix, constants, index = read_contrasts(contrasts, self.posterior.names)
         return self.posterior._linear(matrix, index, constants)
@@ -279,11 +283,20 @@ class Regression(Result):
         """Return the probability that each coefficient is in the model."""
         return np.ones(len(self.posterior.names))
 
+    @within_memory
     def _predict(self, new: Data | None, weighting: Weighting, noise: bool) -> Distribution:
-        rows = self._design.rows if new is None else self._design.encoder.encode(new)
-        offset = 0.0 if rows.offset is None else rows.offset
-        variance = 1 / rows.precision if noise else 0.0
-        return self._weighted(weighting)._linear(rows.x, rows.index, offset, variance)
+        blocks, posterior = Blocks.of(self._design, new), self._weighted(weighting)
+
+        def of(rows: Rows) -> Distribution:
+            offset = 0.0 if rows.offset is None else rows.offset
+            return posterior._linear(rows.x, rows.index, offset, noise / rows.precision)
+
+        if len(blocks.rows) <= blocks.step:
+            return of(blocks.take(slice(None)))
+        rows = blocks.rows
+        return in_blocks(
+            lambda positions: of(blocks.take(positions)), rows.index, rows.complete, blocks.step
+        )
 
     @cached_property
     def _summary(self) -> pd.DataFrame:

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from bayesreg._core.accuracy import CLOSED_FORM, Accuracy
 from bayesreg._core.arrays import Floats
-from bayesreg._core.errors import BayesregError
+from bayesreg._core.errors import BayesregError, within_memory
 from bayesreg._core.options import SEED
 from bayesreg._data.design import Design, build_design
 from bayesreg._data.rows import Rows
@@ -33,6 +33,7 @@ _MAX_RIDGES = 10_000
 _BLOCK = 2**21
 
 
+@within_memory
 def ridge_path(
     formula: str,
     data: Data,

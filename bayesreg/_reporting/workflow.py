@@ -9,7 +9,7 @@ from bayesreg._averaging.average import Average
 from bayesreg._averaging.sensitivity import Sensitivity
 from bayesreg._averaging.sensitivity import sensitivity as vary_priors
 from bayesreg._classification.classifier import Classifier
-from bayesreg._core.errors import BayesregError
+from bayesreg._core.errors import BayesregError, within_memory
 from bayesreg._core.files import PathLike, check_output, whole_file
 from bayesreg._core.options import SEED, check_count, check_seed
 from bayesreg._core.progress import progress
@@ -23,6 +23,7 @@ from bayesreg._validation.result import Validation
 _CHEAP_MODELS = 2**16  # the largest average that is repeated under other priors unasked
 
 
+@within_memory
 def report(
     results: Result | Mapping[str, Result],
     path: PathLike,

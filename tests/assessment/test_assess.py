@@ -183,12 +183,43 @@ def test_632_plus_at_its_ends():
 
 
 def test_a_fold_that_cannot_be_fitted_costs_only_its_own_criterion(simulate):
-    frame = simulate().assign(rare=["x"] + ["y"] * 13)
-    found = br.assess("y ~ a + rare", frame, folds=3, bootstrap=30)
+    found = br.assess("y ~ a + site", simulate(), groups="site", bootstrap=0)
     assert np.isnan(found.criteria["cv_error"])
     assert np.isfinite(found.criteria[["aic", "elpd_loo"]]).all()
-    assert any("of 3 cannot be fitted" in line and "rare" in line for line in found.cautions())
-    assert any("resamples" in line for line in found.cautions())
+    assert any("of 5 cannot be fitted" in line and "site" in line for line in found.cautions())
+
+
+@pytest.mark.parametrize("level", ["a baseline", "z", 1.0])
+@pytest.mark.parametrize("count", [4, 40])
+def test_a_row_with_a_level_of_its_own_is_left_out_of_the_score(simulate, level, count):
+    frame = simulate(40).assign(g=[level] + [0.0 if level == 1 else "m"] * 39)
+    x, y, errors = np.c_[np.ones(40), frame["a"]], frame["y"].to_numpy(), []
+    for train, test in KFold(count).split(x):
+        train, test = train[train > 0], test[test > 0]
+        errors += list(y[test] - x[test] @ np.linalg.lstsq(x[train], y[train])[0])
+    for result in br.least_squares("y ~ a + g", frame), br.fit("y ~ a + g", frame, prior="flat"):
+        found = br.assess(result, folds=KFold(count), bootstrap=30 * (count == 4))
+        assert found.criteria["cv_error"] == pytest.approx(np.mean(np.square(errors)))
+        assert any("leave out" in line and "index 0" in line for line in found.cautions())
+        if count == 40:
+            assert_allclose(found.criteria[["loo_error", "loo_mse"]], np.mean(np.square(errors)))
+        else:
+            assert any("resamples" in line for line in found.cautions())
+
+
+def test_every_candidate_is_scored_without_a_row_that_one_cannot_predict(simulate):
+    frame = simulate(40)
+    frame.loc[7, "site"], frame.loc[7, "y"] = "own", 1000
+    formulas = ["y ~ a + b", "y ~ a + b + site"]
+    candidates = [br.fit(formulas[0], frame), br.average(formulas, frame)]
+    plain, averaged = br.compare(candidates, folds="loo", bootstrap=0).table["cv_error"]
+    others = frame.index.drop(7)
+    alone = [br.fit(formulas[0], frame.drop(i)).predict(frame.loc[[i]]).mean[0] for i in others]
+    assert plain == pytest.approx(np.mean((frame["y"][others] - alone) ** 2))
+    assert np.isfinite(averaged)
+    assert br.complexity_curve(formulas, frame).table["cv_error"].notna().all()
+    assert br.holdout(formulas, frame, shuffle=False, shares=(0.4, 0.3, 0.3)).parts[7] == "train"
+    assert br.holdout(formulas, frame[::-1], shuffle=False).parts[7] == "train"
 
 
 def test_test_rows_with_a_missing_value_are_left_out(simulate):
