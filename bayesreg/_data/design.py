@@ -21,7 +21,7 @@ from bayesreg._data.formula import check_formulas
 from bayesreg._data.frames import REMOVED, as_source
 from bayesreg._data.reduction import Reduction, Sample, draw, factorise
 from bayesreg._data.rows import Rows
-from bayesreg._data.schema import Roles, Tally, find_schema
+from bayesreg._data.schema import Roles, Tally, find_schema, read_for
 from bayesreg._data.source import Data
 from bayesreg._data.streaming import Stream, open_data
 from bayesreg._data.summary import DataSummary, Fingerprint, chain
@@ -228,7 +228,7 @@ def _tally_notes(tally: Tally) -> list[str]:
     notes = [f"Values were missing in {listing(sorted(tally.gaps))}."] if tally.gaps else []
     if tally.unobserved:
         notes.append(f"Left out {counted(tally.unobserved, 'row')} with a frequency of zero.")
-    return notes
+    return [*notes, *tally.notes]
 
 
 def _level_notes(encoder: Encoder) -> list[str]:
@@ -272,7 +272,7 @@ def build_design(
     """
     texts = check_formulas(formulas)
     roles, functions = Roles(weights, frequencies, offset), _check_functions(functions)
-    opened = open_data(data, whole=labels)
+    opened = open_data(read_for(data, texts, roles, functions), whole=labels)
     head = opened.head() if isinstance(opened, Stream) else opened
     schema, notes = find_schema(texts, head, roles, functions, labels)
     source = as_source(data)
@@ -283,7 +283,7 @@ def build_design(
             tally.rows,
             tally.dropped,
             encoder.factors,
-            (*_tally_notes(tally), *notes, *_level_notes(encoder)),
+            tuple(dict.fromkeys([*_tally_notes(tally), *notes, *_level_notes(encoder)])),
             os.fspath(source.path) if source else None,
             fingerprint,
             _files(data),

@@ -1,6 +1,6 @@
 """What a result remembers of how its file was written."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -43,3 +43,13 @@ class Reading:
             return cls(ReadOptions(**saved["given"]), ReadOptions(**saved["found"]), labelled)
         except (BayesregError, KeyError) as error:
             raise ValueError("the reading options are wrong") from error
+
+
+@dataclass(frozen=True)
+class Purpose:
+    """What a file is read for.
+
+    ``numbers`` takes its column names and returns those that are wanted as numbers.
+    """
+
+    numbers: Callable[[Sequence[str]], Collection[str]] = list

@@ -15,8 +15,8 @@ from bayesreg._data.columns import Columns, Kind, complete_rows, kind_of, requir
 from bayesreg._data.expressions import Expression, Functions, quote
 from bayesreg._data.formula import Model, expand
 from bayesreg._data.frames import as_source, load
-from bayesreg._data.reading import Reading
-from bayesreg._data.source import Data
+from bayesreg._data.reading import Purpose, Reading
+from bayesreg._data.source import Data, Request
 from bayesreg._data.table import UNNAMED, RawTable, shorten
 from bayesreg._display.wording import listing
 
@@ -66,6 +66,7 @@ class Tally:
     dropped: int = 0
     unobserved: int = 0
     gaps: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
 
     def __add__(self, other: "Tally") -> "Tally":
         return Tally(
@@ -74,6 +75,7 @@ class Tally:
             self.dropped + other.dropped,
             self.unobserved + other.unobserved,
             tuple(dict.fromkeys(self.gaps + other.gaps)),
+            tuple(dict.fromkeys(self.notes + other.notes)),
         )
 
     def check(self) -> None:
@@ -134,7 +136,8 @@ class Schema:
             counts = columns.values[self.roles.frequencies]
             columns, observations = columns.take(counts > 0), int(counts.sum())
         dropped, kept = len(table.frame) - complete, len(columns)
-        return columns, Tally(kept, observations, dropped, complete - kept, tuple(gaps))
+        tally = Tally(kept, observations, dropped, complete - kept, tuple(gaps), table.notes)
+        return columns, tally
 
 
 def check_present(names: Collection[str], table: RawTable) -> None:
@@ -153,6 +156,23 @@ def check_present(names: Collection[str], table: RawTable) -> None:
         elif table.from_file and not advice.startswith("Did you"):
             advice += " The file needs a row of names; if that is another row, give header_row."
         raise BayesregError(f"The data has no column {shorten(name)!r}. {advice}")
+
+
+def read_for(data: Data, formulas: Sequence[str], roles: Roles, functions: Functions) -> Data:
+    """Tell a file's reader which columns the formulas take as numbers."""
+
+    def numbers(names: Sequence[str]) -> list[str]:
+        model = expand(
+            formulas, [n for n in names if n not in roles.columns], functions, quiet=True
+        )
+        expressions = [model.response, *model.expressions.values()]
+        return [
+            *roles.columns,
+            *(n for e in expressions if not e.takes_any_text for n in e.variables),
+        ]
+
+    source = as_source(data)
+    return Request.of(source, Purpose(numbers)) if source else data
 
 
 def find_schema(

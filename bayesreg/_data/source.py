@@ -1,8 +1,8 @@
 """A file with the options for reading it."""
 
 import os
-from dataclasses import KW_ONLY, dataclass
-from typing import Any
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any, Self
 
 import pandas as pd
 
@@ -11,6 +11,7 @@ from bayesreg._core.files import PathLike
 from bayesreg._core.options import check_count
 from bayesreg._data.readers.files import Files, open_files
 from bayesreg._data.readers.options import ReadOptions
+from bayesreg._data.reading import Purpose
 
 
 @dataclass(frozen=True)
@@ -72,6 +73,18 @@ class Source(ReadOptions):
         # Plain options, because they travel to a cluster's workers and a client cannot.
         options = {name: getattr(self, name) for name in ReadOptions.__dataclass_fields__}
         return open_files(os.fspath(self.path), ReadOptions(**options))
+
+
+@dataclass(frozen=True, repr=False)
+class Request(Source):
+    """A source, with what it is read for."""
+
+    purpose: Purpose = field(default_factory=Purpose)
+
+    @classmethod
+    def of(cls, source: Source, purpose: Purpose) -> Self:
+        """Return the request for a source."""
+        return cls(**vars(source) | {"purpose": purpose})
 
 
 # A path, a Source, a dict of columns, a list of records, an xarray Dataset, or a pandas, Polars,
