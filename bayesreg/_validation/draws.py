@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
-from pymc.backends.arviz import find_constants, find_observations
 
 from bayesreg._core.arrays import Ints
 from bayesreg._core.errors import BayesregError
@@ -34,9 +33,9 @@ def read_trace(trace: Any, graphs: Graphs) -> xr.DataTree:
             raise BayesregError(f"trace has no chains of {name!r}. It needs every free variable.")
         values = posterior[name].transpose("chain", "draw", ...).to_numpy()
         _check_draws(name, values, graphs)
-    for group, find in (("observed_data", find_observations), ("constant_data", find_constants)):
+    for group, data in graphs.data().items():
         recorded: Any = trace.children.get(group, {})
-        for name, values in find(graphs.model).items():
+        for name, values in data.items():
             if name in recorded and not np.array_equal(
                 recorded[name].values.ravel(), np.ravel(values), equal_nan=True
             ):

@@ -3,27 +3,26 @@
 import logging
 import sys
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
-from dataclasses import replace
 from functools import cached_property
 from math import prod
 from typing import Any
 
-import arviz
 import numpy as np
 import nutpie
+import pandas as pd
 import pymc as pm
 import xarray as xr
-from pymc.backends.arviz import find_constants, find_observations
-from pymc.sampling.mcmc import assign_step_methods
 from pytensor.gradient import NullTypeGradError
 
 from bayesreg._core.arrays import Floats
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.options import SEED
+from bayesreg._validation.compiled import CompiledDensity
 from bayesreg._validation.diagnostics import Diagnostics, diagnose
 from bayesreg._validation.graphs import Graphs
+from bayesreg._validation.internals import Steps
 
 LARGEST_STORED = 500
 """A deterministic variable with more elements than this is left out of the trace."""
@@ -63,19 +62,17 @@ def _variables(model: Any) -> list[int]:
     ]
 
 
-def _fully_named(dims: Mapping[str, Any]) -> dict[str, list[str]]:
-    """Leave out the variables that have None for a dimension, which nutpie refuses."""
-    return {name: list(own) for name, own in dims.items() if None not in own}
-
-
 class Sampler:
-    """NUTS through nutpie or, for a model without gradients, PyMC's own choice of steps."""
+    """NUTS through nutpie or, for a model without gradients, PyMC's own choice of steps.
+
+    All that it compiles is kept, and follows ``pm.set_data``. Only PyMC's steps are compiled again
+    when a free variable changes its shape.
+    """
 
     def __init__(self, model: Any) -> None:
         self.model = model
         self.variables = _variables(model)
-        self._differentiable = not model.discrete_value_vars
-        self._compiled: Any = None
+        self._steps: dict[Any, Steps] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Compiled code cannot be pickled, and the model that holds it must stay picklable.
@@ -97,31 +94,23 @@ class Sampler:
         target_accept: float = 0.9,
     ) -> xr.DataTree:
         """Return draws from the posterior under the model's current data."""
-        compiled = self._current()
+        graphs = self.graphs
         try:
             with quiet():
-                if compiled is None:
-                    return self._sample_by_steps(draws, chains, seed, tune, target_accept)
-                running = nutpie.sample(
-                    compiled, draws=draws, tune=tune, chains=chains, seed=seed,
-                    target_accept=target_accept, save_warmup=False, progress_bar=False,
-                    blocking=False,
-                )  # fmt: skip
-                try:
-                    trace = running.wait()
-                except KeyboardInterrupt:  # a blocking call would return half a trace as if whole
-                    running.cancel()
-                    raise
-        except RuntimeError as error:
+                run = self._by_nutpie if self._compiled else self._by_steps
+                rows, stats = run(draws, chains, seed, tune, target_accept)
+                points = graphs.constrain(rows.reshape(chains * draws, -1))
+                stored = points | self._derived(points, seed)
+        except (RuntimeError, pm.SamplingError) as error:
             reason = str(error).strip().partition("\n")[0].rstrip(".")
             raise BayesregError(
                 f"PyMC could not sample the model: {reason}. "
                 "Look for impossible data or parameters with model.debug()."
             ) from error
-        trace["observed_data"] = self._dataset(find_observations(self.model))
-        if constants := find_constants(self.model):
-            trace["constant_data"] = self._dataset(constants)
-        return trace
+        posterior = {name: v.reshape(chains, draws, *v.shape[1:]) for name, v in stored.items()}
+        groups = {"posterior": self._dataset(posterior, chain=range(chains), draw=range(draws))}
+        groups |= {group: self._dataset(data) for group, data in graphs.data().items() if data}
+        return xr.DataTree.from_dict(groups | {"sample_stats": stats})
 
     def sample_well(
         self, draws: int = 5000, chains: int = 4, seed: int = SEED
@@ -136,57 +125,98 @@ class Sampler:
 
     def log_density(self, rows: Floats) -> Floats:
         """Return the log density, Jacobians included, at rows of unconstrained coordinates."""
-        compiled = self._current()
-        if compiled is None:
-            start = pm.blocking.DictToArrayBijection.map(self.model.initial_point())
-            logp = pm.blocking.DictToArrayBijection.mapf(self.model.compile_logp())
-            values = [logp(start._replace(data=row)) for row in rows]
+        if self._compiled:
+            values = self._compiled.at(rows, [part.shape for part in self.graphs.start()])
         else:
-            values = [compiled.logp_func(row)[0] for row in rows]
-        return np.nan_to_num(np.array(values, dtype=float), nan=-np.inf, neginf=-np.inf)
+            values = np.array([self._logp(point) for point in self._as_values(rows)], dtype=float)
+        return np.where(np.isnan(values), -np.inf, values)
 
-    def _current(self) -> Any:
-        """Return the compiled model with the data of the moment; None if it has no gradient."""
-        if self._compiled is not None:
-            old = self._compiled.shared_data
-            changed = {
-                variable: old[key].shape
-                for variable, key in self._compiled.shared_var_keys.items()
-                if not np.array_equal(variable.get_value(), old[key], equal_nan=True)
-            }
-            if all(
-                v in self.model.data_vars and v.get_value().shape == changed[v] for v in changed
-            ):
-                return self._compiled.with_data(**{v.name: v.get_value() for v in changed})
-        if self._differentiable:
-            try:
-                with quiet():
-                    compiled = nutpie.compile_pymc_model(self.model, var_names=self._stored())
-                self._compiled = replace(compiled, dims=_fully_named(compiled.dims))
-            except (NotImplementedError, NullTypeGradError):
-                self._differentiable = False
-        return self._compiled
+    @cached_property
+    def _compiled(self) -> CompiledDensity | None:
+        """None if the model has no gradient."""
+        try:
+            with quiet():
+                return None if self.model.discrete_value_vars else CompiledDensity(self.model)
+        except (NotImplementedError, NullTypeGradError):
+            return None
 
-    def _stored(self) -> list[str]:
-        derived = [variable.name for variable in self.model.deterministics]
-        small = [name for name in derived if prod(self.graphs.shape(name)) <= LARGEST_STORED]
-        return self.graphs.names + small
+    @cached_property
+    def _logp(self) -> Any:
+        return self.model.compile_logp()
 
-    def _sample_by_steps(
+    def _as_values(self, rows: Floats) -> Iterator[dict[str, np.ndarray]]:
+        """Yield rows as points of PyMC's own kind."""
+        start = self.graphs.start()
+        ends = np.cumsum([part.size for part in start])[:-1]
+        for row in rows:
+            parts = zip(self.model.value_vars, start, np.split(row, ends), strict=True)
+            yield {v.name: part.reshape(like.shape).astype(v.dtype) for v, like, part in parts}
+
+    def _by_nutpie(
         self, draws: int, chains: int, seed: int, tune: int, target_accept: float
-    ) -> xr.DataTree:
-        _, steps = assign_step_methods(self.model)
-        options = {"target_accept": target_accept} if pm.NUTS in steps else {}
-        return pm.sample(
-            draws, tune=tune, chains=chains, cores=1, random_seed=seed, model=self.model,
-            nuts_sampler="pymc", var_names=self._stored(), progressbar=False,
-            compute_convergence_checks=False, **options,
-        )  # fmt: skip
-
-    def _dataset(self, data: dict[str, Any]) -> xr.Dataset:
-        return arviz.dict_to_dataset(
-            data,
-            coords={dim: list(values) for dim, values in self.model.coords.items() if values},
-            dims=_fully_named(self.model.named_vars_to_dims),
-            sample_dims=[],
+    ) -> tuple[Floats, xr.Dataset]:
+        assert self._compiled
+        parts = self.graphs.start()
+        centre = _row(parts)
+        compiled = self._compiled.for_nutpie(
+            [part.shape for part in parts],
+            lambda seed: centre + np.random.default_rng(seed).uniform(-1, 1, len(centre)),
         )
+        running = nutpie.sample(
+            compiled, draws=draws, tune=tune, chains=chains, seed=seed,
+            target_accept=target_accept, save_warmup=False, progress_bar=False, blocking=False,
+        )  # fmt: skip
+        try:
+            trace = running.wait()
+        except KeyboardInterrupt:  # a blocking call would return half a trace as if whole
+            running.cancel()
+            raise
+        return trace["posterior"]["position"].to_numpy(), trace["sample_stats"].to_dataset()
+
+    def _by_steps(
+        self, draws: int, chains: int, seed: int, tune: int, target_accept: float
+    ) -> tuple[Floats, xr.Dataset]:
+        parts, names = self.graphs.start(), [value.name for value in self.model.value_vars]
+        start = dict(zip(names, parts, strict=True))
+        if not np.isfinite(self.graphs.log_joint(self.graphs.constrain(_row(parts)[None]))).all():
+            raise RuntimeError("the log density is not finite at the initial point")
+        key = target_accept, *(part.shape for part in parts)
+        if key not in self._steps:
+            self._steps[key] = Steps(self.model, target_accept)
+        generators = np.random.default_rng(seed).spawn(chains)
+        runs = [self._steps[key].chain(start, tune, draws, rng) for rng in generators]
+        rows = np.array([[_row([at[name] for name in names]) for at in run] for run, _ in runs])
+        stats = {
+            name: (("chain", "draw"), [[record[name] for record in run] for _, run in runs])
+            for name in ("diverging", "energy")
+            if name in runs[0][1][0]
+        }
+        return rows, xr.Dataset(stats)
+
+    def _derived(self, points: dict[str, np.ndarray], seed: int) -> dict[str, np.ndarray]:
+        found = {}
+        for name in (variable.name for variable in self.model.deterministics):
+            if 0 < (size := prod(shape := self.graphs.shape(name))) <= LARGEST_STORED:
+                every = np.arange(size)
+                values = self.graphs.simulate(name, every, points, predictive=False, seed=seed)
+                found[name] = values.reshape(-1, *shape)
+        return found
+
+    def _dataset(self, arrays: dict[str, np.ndarray], **leading: range) -> xr.Dataset:
+        """Return arrays under the model's dimensions and coordinates."""
+        variables, coords = {}, dict[str, Any](leading)
+        for name, array in arrays.items():
+            named, dims = self.model.named_vars_to_dims.get(name, ()), list(leading)
+            for axis, length in enumerate(array.shape[len(leading) :]):
+                dim = named[axis] if axis < len(named) else None
+                labels = self.model.coords.get(dim) or range(length)
+                if dim is None or dim in dims or len(labels) != length:
+                    dim, labels = f"{name}_dim_{axis}", range(length)
+                dims.append(dim)
+                coords[dim] = pd.Index(labels, tupleize_cols=False)
+            variables[name] = dims, array
+        return xr.Dataset(variables, coords)
+
+
+def _row(parts: list[np.ndarray]) -> Floats:
+    return np.concatenate([np.ravel(part) for part in parts], dtype=float)

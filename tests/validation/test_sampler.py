@@ -1,9 +1,10 @@
 import cloudpickle
 import numpy as np
-import nutpie
+import pandas as pd
 import pymc as pm
 import pytensor.tensor as pt
 import pytest
+from pytensor.compile.maker import FunctionMaker
 from pytensor.compile.ops import wrap_py
 from scipy import stats
 
@@ -29,7 +30,7 @@ def compiled_line():
 @pytest.fixture
 def line(compiled_line, monkeypatch):
     """A model that may be sampled, but not compiled again."""
-    monkeypatch.delattr(nutpie, "compile_pymc_model")
+    monkeypatch.delattr("bayesreg._validation.sampler.CompiledDensity")
     yield compiled_line
     pm.set_data({"x": X, "seen": Y}, model=compiled_line)
 
@@ -58,6 +59,42 @@ def test_changed_data_reach_the_draws_the_identity_and_the_bridge(line):
     assert {"mean", "density", "log evidence"} <= set(failed["statistic"])
     with pytest.raises(br.BayesregError, match="other values of 'y'"):
         br.validate(line, **claims(Y + 3), trace=before.trace)
+
+
+def test_a_second_validation_compiles_nothing_even_for_data_of_another_shape(monkeypatch):
+    with pm.Model() as model:
+        x = pm.Data("x", np.eye(2))
+        b = pm.Normal("b", shape=x.shape[1])
+        pm.Deterministic("total", b.sum())
+        pm.Normal("y", x @ b, 1, observed=pm.Data("seen", np.ones(2)), shape=x.shape[0])
+
+    def verdict(x, y):
+        pm.set_data({"x": x, "seen": y}, model=model)
+        prior = br.Gaussian(np.zeros(x.shape[1]), 1)
+        b = prior.update(x, y, noise_cov=1)
+        return br.validate(
+            model, posterior={"b": b}, mean={"total": b.mean.sum()}, draws=1000,
+            predictive={"y": b.predict(x, noise_cov=1)},
+            log_evidence=prior.predict(x, noise_cov=1).logpdf(y),
+        ).verdict  # fmt: skip
+
+    assert verdict(np.eye(2), np.ones(2)) == "agree"
+    monkeypatch.delattr(FunctionMaker, "create")
+    rng = np.random.default_rng(0)
+    assert verdict(rng.normal(size=(7, 3)), rng.normal(size=7)) == "agree"
+
+
+def test_coordinates_may_be_dates_periods_or_intervals():
+    coords = {
+        "day": pd.date_range("2020-01-01", periods=2, tz="UTC"),
+        "month": pd.period_range("2020-01", periods=2, freq="M"),
+        "band": pd.interval_range(0, 2),
+    }
+    with pm.Model(coords=coords) as model:
+        pm.Normal("x", dims=tuple(coords))
+    result = br.assert_valid(model, mean={"x": np.zeros((2, 2, 2))}, draws=500)
+    for dim, labels in coords.items():
+        assert list(result.trace["posterior"].indexes[dim]) == list(labels)
 
 
 def test_draws_from_other_predictors_are_refused(line):
@@ -124,7 +161,7 @@ def test_adding_a_variable_replaces_the_sampler():
     br.assert_valid(model, posterior={"mu": stats.norm(1, 0.5**0.5)}, draws=0)
 
 
-def test_a_discrete_variable_is_sampled_by_pymc_itself(capfd):
+def test_a_discrete_variable_is_sampled_by_pymc_itself(capfd, monkeypatch):
     with pm.Model() as model:
         switch = pm.Bernoulli("switch", 0.3)
         pm.Normal("y", switch, 1, observed=1.2)
@@ -135,6 +172,9 @@ def test_a_discrete_variable_is_sampled_by_pymc_itself(capfd):
     assert br.validate(model, mean={"switch": 0.3}, trace=result.trace).verdict == "disagree"
     unchecked = br.validate(model, log_evidence=np.log(on + off), trace=result.trace)
     assert unchecked.verdict == "inconclusive"
+    monkeypatch.delattr(FunctionMaker, "create")
+    again = br.validate(model, posterior=right, draws=1000)
+    assert again.trace["posterior"].equals(result.trace["posterior"])
 
 
 def test_too_few_draws_are_inconclusive(line):

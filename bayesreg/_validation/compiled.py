@@ -1,0 +1,119 @@
+"""A model's log density and its gradient as one C function, for any data of any shape."""
+
+import ctypes
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
+from itertools import chain, compress, count
+from math import prod
+from typing import Any
+
+import numba
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from numba import carray, types
+from pytensor.compile import SharedVariable
+from pytensor.graph import clone_replace, graph_inputs, rewrite_graph
+
+from bayesreg._core.arrays import Floats
+from bayesreg._validation import internals
+
+Shapes = Sequence[tuple[int, ...]]
+
+_REALS = types.CPointer(types.double)
+_BY_ADDRESS = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_uint64, *[ctypes.c_void_p] * 4)
+
+
+class CompiledDensity:
+    """The log density in the sampler's unconstrained space, Jacobians included.
+
+    The shapes of the free variables and the values of the shared ones reach it in one vector, so
+    nothing is compiled again when they change. Raises NotImplementedError or NullTypeGradError
+    for a model that has no gradient.
+    """
+
+    def __init__(self, model: Any) -> None:
+        logp = rewrite_graph(model.logp(), include=["canonicalize", "stabilize"])
+        slopes = pt.grad(logp, model.value_vars, disconnected_inputs="ignore")
+        slope = pt.concatenate(
+            [pt.as_tensor(each, allow_xtensor_conversion=True).ravel() for each in slopes]
+        )
+        self._shared = [v for v in graph_inputs([logp, slope]) if isinstance(v, SharedVariable)]
+        if any(hasattr(variable, "format") for variable in self._shared):
+            raise NotImplementedError("sparse data")
+        position, data = pt.dvector("position"), pt.dvector("data")
+        # The data begin with their own length, and then each length that the graph leaves open.
+        self._open = [n is None for v in model.value_vars + self._shared for n in v.type.shape]
+        lengths = (data[i].astype("int64") for i in count(1))
+        parts = _cut(position, 0, model.value_vars, lengths)
+        parts |= _cut(data, 1 + sum(self._open), self._shared, lengths)
+        outputs = clone_replace([logp.astype(float), slope.astype(float)], parts)
+        with model:  # whose check_bounds PyMC reads
+            function = pm.compile([position, data], outputs, mode="NUMBA", on_unused_input="ignore")
+        self._function = _c_function(internals.numba_function(function))
+
+    def at(self, rows: Floats, shapes: Shapes) -> Floats:
+        """Return the log density at each row. ``shapes`` are those of the row's variables."""
+        data, rows = self._data(shapes), np.ascontiguousarray(rows, float)
+        assert rows.shape[1] == sum(map(prod, shapes))
+        values, slope = np.full(len(rows), -np.inf), np.empty(rows.shape[1])
+        call = _BY_ADDRESS(self._function.address)
+        row, gradient, value, given = (a.ctypes.data for a in (rows, slope, values, data))
+        for i in range(len(rows)):
+            call(len(slope), row + i * slope.nbytes, gradient, value + i * values.itemsize, given)
+        return values
+
+    def for_nutpie(self, shapes: Shapes, start: Callable[[int], Floats]) -> Any:
+        """Return what ``nutpie.sample`` takes, with the data of the moment."""
+        size = sum(map(prod, shapes))
+        return internals.nutpie_model(self._function, _copy(), self._data(shapes), size, start)
+
+    def _data(self, shapes: Shapes) -> Floats:
+        values = [np.asarray(variable.get_value(borrow=True)) for variable in self._shared]
+        lengths = compress(chain(*shapes, *(value.shape for value in values)), self._open)
+        data = np.concatenate([[0, *lengths], *map(np.ravel, values)], dtype=float)
+        data[0] = len(data)
+        return data
+
+
+def _cut(vector: Any, end: Any, variables: list[Any], lengths: Iterator[Any]) -> dict[Any, Any]:
+    """Return a stand-in for each variable, cut from a vector in turn from position ``end``."""
+    parts = {}
+    for variable in variables:
+        shape = [next(lengths) if n is None else n for n in variable.type.shape]
+        start, end = end, end + prod(shape)
+        part = vector[start:end] if shape else vector[start]
+        part = part.reshape(shape) if len(shape) > 1 else part
+        part = pt.specify_shape(part, variable.type.shape).astype(variable.dtype)
+        parts[variable] = variable.type.filter_variable(part)
+    return parts
+
+
+def _c_function(inner: Any) -> Any:
+    """Wrap a function as nutpie wants it: 0 is success, and a positive code a rejected point."""
+
+    @numba.cfunc(types.int64(types.uint64, _REALS, _REALS, _REALS, _REALS))
+    def density(size: int, position: Any, slope: Any, value: Any, data: Any) -> int:
+        try:
+            logp, gradient = inner(carray(position, size), carray(data, int(data[0])))
+        except Exception:
+            return 1
+        value[0] = logp.item()
+        finite = np.isfinite(value[0])
+        for i in range(size):
+            slope[i] = gradient[i]
+            finite &= np.isfinite(slope[i])
+        return 0 if finite else 3
+
+    return density
+
+
+@cache
+def _copy() -> Any:
+    @numba.cfunc(types.int64(types.uint64, types.uint64, _REALS, _REALS, _REALS))
+    def copy(size: int, same: int, position: Any, stored: Any, data: Any) -> int:
+        for i in range(size):
+            stored[i] = position[i]
+        return 0
+
+    return copy
