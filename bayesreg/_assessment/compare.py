@@ -18,13 +18,15 @@ from bayesreg._core.errors import BayesregError, within_memory
 from bayesreg._core.options import SEED
 from bayesreg._data.design import Design
 from bayesreg._data.source import Data
+from bayesreg._display.formats import probabilities
 from bayesreg._display.records import plain
 from bayesreg._display.results import Result
-from bayesreg._display.tables import Table
+from bayesreg._display.tables import Table, formatted
 from bayesreg.priors import Prior
 
 _SIDE_BY_SIDE = 8  # with more candidates than this, each gets a row instead of a column
 _SHORT_NAME = 14
+_SHARES = ("prior", "posterior", "bic_weight", "aic_weight", "stacking_weight")
 _AMONG = "A criterion picks among the candidates that have it."
 
 
@@ -267,7 +269,10 @@ class Comparison(Result):
             weights.insert(0, "label", pd.Series(labels))
         accuracy = {name: scores.accuracy(name) for name in names}
         tables = {
-            "weights": Table("Candidates and weights", weights, ways, narrative.WEIGHTS),
+            "weights": formatted(
+                Table("Candidates and weights", weights, ways, narrative.WEIGHTS),
+                probabilities(*_SHARES),
+            ),
             "criteria": Table(
                 "Criteria", criteria, accuracy, f"{narrative.caption(scores)} {_AMONG}"
             ),

@@ -324,7 +324,7 @@ class ErrorCurve(Result):
         """Return the table ``errors``."""
         held = resampling.accuracy_of(self._folds)
         accuracy = {
-            name: held if name.startswith("cv") or self.kind == "learning" else resampling.ON_ROWS
+            name: held if name in resampling.CV or self.kind == "learning" else resampling.ON_ROWS
             for name in self._table
         }
         caption = f"Each error is the {LOSSES[self.loss]}."

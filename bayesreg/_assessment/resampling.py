@@ -16,6 +16,7 @@ from bayesreg._data.rows import Rows
 from bayesreg._fitting.folds import Folds, held_out, one_row_each
 
 ON_ROWS = Accuracy("exact", "computed on the rows")
+CV = ("cv_error", "cv_error_se")
 _RESPONSES = 256  # the no-information error pairs each prediction with at most this many
 
 

@@ -12,9 +12,10 @@ from bayesreg._core.accuracy import Accuracy
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.options import SEED, check_count, check_seed
 from bayesreg._core.progress import progress
+from bayesreg._display.formats import Formats, simulated
 from bayesreg._display.records import plain
 from bayesreg._display.results import Result
-from bayesreg._display.tables import Table
+from bayesreg._display.tables import Table, formatted
 from bayesreg._display.wording import listing
 
 Outcome = Mapping[str, Mapping[str, float]]
@@ -99,6 +100,11 @@ def with_errors(means: pd.DataFrame, errors: pd.DataFrame) -> pd.DataFrame:
     return pd.concat(pairs, axis=1)
 
 
+def error_formats(names: Iterable[str]) -> Formats:
+    """Return how `with_errors` of these columns is rounded."""
+    return dict(pair for name in names for pair in simulated(name, f"{name} mcse").items())
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Simulation(Result):
     """The averages of a repeated experiment, as `simulate` returns them.
@@ -151,8 +157,9 @@ class Simulation(Result):
                 "sampled", f"{self.repetitions:,} repetitions", errors.max(axis=None)
             )
             caption = "Each mean is followed by its Monte Carlo standard error."
-            tables[measure] = Table(
-                measure, with_errors(self.means[measure], errors), accuracy, caption
+            tables[measure] = formatted(
+                Table(measure, with_errors(self.means[measure], errors), accuracy, caption),
+                error_formats(errors),
             )
         return tables
 

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from bayesreg._assessment.classical import check_sigma
-from bayesreg._assessment.simulation import MAX_REPETITIONS, with_errors
+from bayesreg._assessment.simulation import MAX_REPETITIONS, error_formats, with_errors
 from bayesreg._assessment.simulation_learners import as_learner, exact_errors, one_for_each
 from bayesreg._core.accuracy import Accuracy
 from bayesreg._core.arrays import Floats
@@ -18,7 +18,7 @@ from bayesreg._core.options import SEED, check_count, check_seed
 from bayesreg._core.progress import progress
 from bayesreg._display.records import plain
 from bayesreg._display.results import Result
-from bayesreg._display.tables import Table
+from bayesreg._display.tables import Table, formatted
 from bayesreg._display.wording import listing
 
 _TEST_POINTS = 1000
@@ -219,11 +219,14 @@ class BiasVariance(Result):
             ),
         }
         tables = {
-            key: Table(
-                title,
-                with_errors(self.means[names], self.errors[names]),
-                self._accuracy,
-                f"The first column is {sum_of}. Each mcse is a Monte Carlo standard error.",
+            key: formatted(
+                Table(
+                    title,
+                    with_errors(self.means[names], self.errors[names]),
+                    self._accuracy,
+                    f"The first column is {sum_of}. Each mcse is a Monte Carlo standard error.",
+                ),
+                error_formats(names),
             )
             for key, (names, title, sum_of) in parts.items()
         }

@@ -227,7 +227,7 @@ class BestSubsets(Result):
         terms = self._table[["rss", "terms"]]
         frame = self._table.drop(columns=["terms", "rss", "effective_parameters"])
         held = resampling.accuracy_of(self._folds or "")
-        accuracy = {name: held if name.startswith("cv") else CLOSED_FORM for name in frame}
+        accuracy = {name: held if name in resampling.CV else CLOSED_FORM for name in frame}
         counts = "size counts terms, so a factor counts once. rss is the residual sum of squares."
         caption = "Lower is better. Cp takes σ from the largest model."
         return {

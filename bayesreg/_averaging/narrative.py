@@ -7,8 +7,10 @@ import numpy as np
 
 from bayesreg._averaging.survey import NO_BIC
 from bayesreg._core.accuracy import BIC_FOR_EVIDENCE, CLOSED_FORM, Accuracy
+from bayesreg._display.cautions import Caution, code_of
+from bayesreg._display.formats import probabilities
 from bayesreg._display.records import plain
-from bayesreg._display.tables import Table
+from bayesreg._display.tables import Table, formatted
 from bayesreg._display.wording import counted, listing, percent
 
 if TYPE_CHECKING:
@@ -104,7 +106,7 @@ def _bic_finding(average: "Average") -> str:
 
 def of_best(cautions: list[str]) -> list[str]:
     """Mark cautions as coming from the most probable model."""
-    return [f"{caution} (This is in the most probable model.)" for caution in cautions]
+    return [Caution(f"{c} (This is in the most probable model.)", code_of(c)) for c in cautions]
 
 
 def cautions(average: "Average") -> list[str]:
@@ -117,8 +119,10 @@ def cautions(average: "Average") -> list[str]:
 
 def why_no_bic(average: "Average") -> str:
     """Explain the absence of BIC weights."""
-    reasons = (caution for caution in average._survey.cautions if caution.startswith(NO_BIC))
-    return next(reasons, f"{NO_BIC}: some models fit the data exactly.")
+    reasons = (caution for caution in average._survey.cautions if code_of(caution) == NO_BIC)
+    return next(
+        reasons, Caution("There are no BIC weights: some models fit the data exactly.", NO_BIC)
+    )
 
 
 def tables(average: "Average") -> dict[str, Table]:
@@ -141,25 +145,35 @@ def tables(average: "Average") -> dict[str, Table]:
     signs = average.signs
     coefficients = average.summary().assign(p_zero=signs["zero"], p_positive=signs["positive"])
     return {
-        "inclusion": Table(
-            "Inclusion probabilities",
-            inclusion,
-            marks(inclusion),
-            "The probability that each term is in the model, before and after the data, beside "
-            "what BIC weights make of it. A positive log Bayes factor is evidence for the term.",
+        "inclusion": formatted(
+            Table(
+                "Inclusion probabilities",
+                inclusion,
+                marks(inclusion),
+                "The probability that each term is in the model, before and after the data, "
+                "beside what BIC weights make of it. A positive log Bayes factor is evidence for "
+                "the term.",
+            ),
+            probabilities("prior", "posterior", "bic_weight"),
         ),
-        "top_models": Table(
-            "Most probable models",
-            top,
-            marks(top),
-            f"These hold {percent(min(top['probability'].sum(), 1))} of the posterior probability. "
-            "Each Bayes factor is against the first model.",
+        "top_models": formatted(
+            Table(
+                "Most probable models",
+                top,
+                marks(top),
+                f"These hold {percent(min(top['probability'].sum(), 1))} of the posterior "
+                "probability. Each Bayes factor is against the first model.",
+            ),
+            probabilities("probability", "bic_weight"),
         ),
-        "coefficients": average._coefficient_table(
-            "Averaged coefficients",
-            coefficients,
-            "An excluded term counts as zero: p_zero is that point mass, and p_positive the "
-            "probability above zero.",
+        "coefficients": formatted(
+            average._coefficient_table(
+                "Averaged coefficients",
+                coefficients,
+                "An excluded term counts as zero: p_zero is that point mass, and p_positive the "
+                "probability above zero.",
+            ),
+            probabilities("p_zero", "p_positive"),
         ),
         "sigma": average._sigma_table(),
     }

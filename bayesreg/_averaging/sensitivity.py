@@ -19,9 +19,11 @@ from bayesreg._core.accuracy import Accuracy
 from bayesreg._core.arrays import Floats
 from bayesreg._core.errors import BayesregError, warn, within_memory
 from bayesreg._core.progress import progress
+from bayesreg._display.cautions import code_of
+from bayesreg._display.formats import probabilities
 from bayesreg._display.records import plain
 from bayesreg._display.results import Result
-from bayesreg._display.tables import Table
+from bayesreg._display.tables import Table, formatted
 from bayesreg._display.wording import listing, percent
 from bayesreg.priors import ModelPrior, Prior
 from bayesreg.priors._g import GPrior, Shrinkage
@@ -70,6 +72,7 @@ def sensitivity(
         *((as_model_prior(item), False) for item in _several(model_priors, _MODEL_PRIORS)),
     ]
     surveys = {average.prior._label: average._survey}
+    over_models = []
     done, skipped = [average.prior, average.model_prior], []
     with progress("Trying other priors", len(variations)) as advance:
         for choice, optional in variations:
@@ -89,7 +92,9 @@ def sensitivity(
                 skipped.append(choice._label)
                 continue
             label = choice._label if choice is prior else f"{choice._label} models"
-            surveys[label if label not in surveys else f"{label} {len(surveys)}"] = other._survey
+            label = label if label not in surveys else f"{label} {len(surveys)}"
+            surveys[label] = other._survey
+            over_models += [label] * (choice is not prior)
     tallies = {name: survey.exact for name, survey in surveys.items()}
     aicc = _under_aicc(average, plan)
     criteria = {"BIC": average._survey.bic, _AICC: aicc.exact if aicc else None}
@@ -104,9 +109,10 @@ def sensitivity(
         {name: expit(found.log_odds) for name, found in tallies.items()}, terms
     )
     accuracy = {name: _accuracy(found, name in criteria) for name, found in tallies.items()}
+    kinds = dict.fromkeys(over_models, "model_prior") | dict.fromkeys(criteria, "criterion")
     for doubt in doubts:
         warn(doubt)
-    return Sensitivity(inclusion, average.formula, accuracy, tuple(skipped), doubts)
+    return Sensitivity(inclusion, average.formula, accuracy, tuple(skipped), doubts, kinds)
 
 
 def _doubts(surveys: dict[str, Survey]) -> tuple[str, ...]:
@@ -114,7 +120,7 @@ def _doubts(surveys: dict[str, Survey]) -> tuple[str, ...]:
     columns = defaultdict(list)
     for name, survey in surveys.items():
         for caution in survey.cautions:
-            if not caution.startswith((NO_BIC, NO_EVIDENCE)):
+            if code_of(caution) not in (NO_BIC, NO_EVIDENCE):
                 columns[caution].append(name)
     return tuple(f"Under {listing(names)}: {caution}" for caution, names in columns.items())
 
@@ -198,6 +204,7 @@ class Sensitivity(Result):
     _accuracy: dict[str, Accuracy]
     _skipped: tuple[str, ...]
     _doubts: tuple[str, ...]
+    _kinds: dict[str, str]  # of the columns that vary something other than the prior
 
     @property
     def _probabilities(self) -> pd.DataFrame:
@@ -261,9 +268,12 @@ class Sensitivity(Result):
             "posterior probabilities, and make no flip."
         ) * (_AICC in self.inclusion)
         frame = self.inclusion.assign(flips=flips)
-        frame.attrs["probabilities"] = True
         title = "Inclusion under other priors and criteria"
-        return {"inclusion": Table(title, frame, self._accuracy, caption)}
+        return {
+            "inclusion": formatted(
+                Table(title, frame, self._accuracy, caption), probabilities(*self.inclusion)
+            )
+        }
 
     def to_dict(self) -> dict[str, Any]:
         """Return what ``--json`` prints: plain values, with None for one that does not exist."""

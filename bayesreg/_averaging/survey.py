@@ -6,9 +6,8 @@ from typing import Literal
 from bayesreg._core.arrays import Bools, Floats
 from bayesreg._core.stack import Moments
 
-# How two cautions begin that have no bearing on the inclusion probabilities.
-NO_BIC = "There are no BIC weights"
-NO_EVIDENCE = "The chains have too few models in common to estimate the evidence"
+# The codes of two cautions that have no bearing on the inclusion probabilities.
+NO_BIC, NO_EVIDENCE = "no-bic", "no-evidence"
 
 
 @dataclass(frozen=True, eq=False)

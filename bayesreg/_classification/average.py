@@ -22,8 +22,9 @@ from bayesreg._core.errors import BayesregError
 from bayesreg._core.progress import progress
 from bayesreg._core.quadrature import normalise
 from bayesreg._data.design import Design
+from bayesreg._display.formats import probabilities
 from bayesreg._display.records import plain
-from bayesreg._display.tables import Table
+from bayesreg._display.tables import Table, formatted
 from bayesreg._display.wording import counted, listing, percent
 
 MOST_MODELS = 2**16
@@ -191,18 +192,24 @@ class LogisticAverage(Logistic):
         """Return the tables ``inclusion``, ``top_models``, ``coefficients`` and ``confusion``."""
         by_bic = Accuracy("approximate", "BIC")
         top = self.top_models.assign(terms=self._model_names()).head(_SHOWN).set_index("terms")
-        inclusion = Table(
-            "Inclusion probabilities",
-            self.inclusion,
-            dict(zip(_INCLUSION, [CLOSED_FORM, LAPLACE, by_bic], strict=True)),
-            "The probability that each term is in the model: before the data, by Laplace's "
-            "evidence, and by BIC weights.",
+        inclusion = formatted(
+            Table(
+                "Inclusion probabilities",
+                self.inclusion,
+                dict(zip(_INCLUSION, [CLOSED_FORM, LAPLACE, by_bic], strict=True)),
+                "The probability that each term is in the model: before the data, by Laplace's "
+                "evidence, and by BIC weights.",
+            ),
+            probabilities(*_INCLUSION),
         )
-        models = Table(
-            "Most probable models",
-            top,
-            dict(zip(_SCORES, [LAPLACE, by_bic, CLOSED_FORM, LAPLACE, by_bic], strict=True)),
-            "Probabilities are among all the models, not only those shown.",
+        models = formatted(
+            Table(
+                "Most probable models",
+                top,
+                dict(zip(_SCORES, [LAPLACE, by_bic, CLOSED_FORM, LAPLACE, by_bic], strict=True)),
+                "Probabilities are among all the models, not only those shown.",
+            ),
+            probabilities("probability", "bic_weight", "prior"),
         )
         tables = super().tables()
         caption = f"{tables['coefficients'].caption} An excluded term counts as zero."

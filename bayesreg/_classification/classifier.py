@@ -21,6 +21,7 @@ from bayesreg._data.blocks import Blocks
 from bayesreg._data.contrasts import Level
 from bayesreg._data.design import Design, Rows
 from bayesreg._data.source import Data
+from bayesreg._display.cautions import code_of
 from bayesreg._display.records import plain
 from bayesreg._display.results import Result
 from bayesreg._display.tables import Table
@@ -344,6 +345,7 @@ class Classifier(Result):
     def _state(self) -> tuple[dict[str, Any], Arrays]:
         """Return strict JSON and float arrays, which `classify.from_state` reads."""
         meta = self._settings.to_state() | {"warnings": list(self._warnings)}
+        meta["codes"] = [*map(code_of, self._warnings)]
         meta["rule"] = self._rule and plain(vars(self._rule))
         return meta, {**self._arrays, "confusion": self._confusion}
 

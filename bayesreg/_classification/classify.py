@@ -18,6 +18,7 @@ from bayesreg._core.errors import BayesregError, within_memory
 from bayesreg._core.options import LEVEL, as_names
 from bayesreg._data.design import Design, build_design
 from bayesreg._data.source import Data
+from bayesreg._display.cautions import with_codes
 from bayesreg.priors import ModelPrior
 
 __all__ = ["METHODS", "classify", "from_state"]
@@ -151,7 +152,8 @@ def from_state(design: Design, meta: Any, arrays: Mapping[str, np.ndarray]) -> C
         if saved := meta["rule"]:
             loss = _checked("loss", saved["loss"], (size, size))
             rule = replace(Rule.read(classes, None, saved["below"], saved["cost"]), loss=loss)
-        return kind(design, settings, fitted, tuple(map(str, meta["warnings"])), rule)
+        codes = meta.get("codes") or [None] * len(meta["warnings"])
+        return kind(design, settings, fitted, with_codes(meta["warnings"], codes), rule)
     except (KeyError, TypeError, ValueError, OverflowError) as error:
         raise BayesregError(f"The saved classifier is damaged or incomplete: {error}.") from error
 

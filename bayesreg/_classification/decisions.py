@@ -18,9 +18,10 @@ from bayesreg._core.arrays import Bools, Floats, Ints
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.options import LEVEL, check_count, check_level
 from bayesreg._data.contrasts import Level
+from bayesreg._display.formats import probabilities
 from bayesreg._display.records import plain
 from bayesreg._display.results import Result
-from bayesreg._display.tables import Table
+from bayesreg._display.tables import Table, formatted
 from bayesreg._display.wording import counted, listing, percent
 
 COUNTED = Accuracy("exact", "counted on these rows")
@@ -293,8 +294,7 @@ class Decisions(Result):
         if len(frame) < len(self._p):
             caption += f" These are the first {len(frame)} of {len(self._p):,} rows."
         frame = frame.rename_axis("row")
-        frame.attrs["probabilities"] = True
-        return Table("Decisions", frame, self._accuracy, caption)
+        return formatted(Table("Decisions", frame, self._accuracy, caption), probabilities(*names))
 
     @property
     def title(self) -> str:

@@ -23,8 +23,9 @@ from bayesreg._core.shapes import StudentT
 from bayesreg._data import limits
 from bayesreg._data.contrasts import Level
 from bayesreg._data.design import Design, Encoder
+from bayesreg._display.formats import probabilities
 from bayesreg._display.records import plain
-from bayesreg._display.tables import Table
+from bayesreg._display.tables import Table, formatted
 from bayesreg._display.wording import counted, listing
 
 _MOST_CELLS = 50_000_000  # classes × columns²
@@ -250,7 +251,10 @@ class Generative(Classifier):
             means[f"sd ({label})"] = np.sqrt(np.diag(covariance))
         caption = "Each class's centre, and the sd of its members about it."
         return {
-            "classes": Table("Classes", classes, CLOSED_FORM, "Each class's size and prior."),
+            "classes": formatted(
+                Table("Classes", classes, CLOSED_FORM, "Each class's size and prior."),
+                probabilities("prior"),
+            ),
             "means": Table("Class densities", pd.DataFrame(means, columns), CLOSED_FORM, caption),
         } | super().tables()
 

@@ -17,9 +17,10 @@ from bayesreg._core.gaussian import Gaussian
 from bayesreg._core.options import SEED, check_count, check_seed
 from bayesreg._data import limits
 from bayesreg._data.contrasts import as_levels
+from bayesreg._display.formats import probabilities
 from bayesreg._display.records import plain
 from bayesreg._display.results import Result
-from bayesreg._display.tables import Table
+from bayesreg._display.tables import Table, formatted
 
 _GRID = ndtr(np.linspace(-8, 8, 4001))
 _BLOCK = 100_000
@@ -181,7 +182,11 @@ class BayesClassifier(Result):
     def tables(self) -> dict[str, Table]:
         """Return the table ``classes``."""
         frame = pd.DataFrame({"prior": self._priors}, pd.Index(self.classes, name="class"))
-        return {"classes": Table("Classes", frame, Accuracy("exact", "as supplied"))}
+        return {
+            "classes": formatted(
+                Table("Classes", frame, Accuracy("exact", "as supplied")), probabilities("prior")
+            )
+        }
 
     def to_dict(self) -> dict[str, Any]:
         """Return plain values, with None for one that does not exist."""

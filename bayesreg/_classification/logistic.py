@@ -24,8 +24,9 @@ from bayesreg._core.errors import BayesregError
 from bayesreg._core.mixture import Mixture
 from bayesreg._core.shapes import StudentT
 from bayesreg._data.design import Design
+from bayesreg._display.formats import SUMMARY
 from bayesreg._display.records import plain
-from bayesreg._display.tables import Table
+from bayesreg._display.tables import Table, formatted
 from bayesreg._display.wording import listing
 from bayesreg._fitting.folds import counts_of
 
@@ -214,7 +215,9 @@ class Logistic(Classifier):
         )
         if not self._has_posterior:
             caption += " mean is the estimate, and sd its standard error."
-        table = Table("Coefficients", self.summary(), self._marginals.accuracy, caption)
+        table = formatted(
+            Table("Coefficients", self.summary(), self._marginals.accuracy, caption), SUMMARY
+        )
         return {"coefficients": table} | super().tables()
 
     def to_dict(self) -> dict[str, Any]:

@@ -15,8 +15,9 @@ from bayesreg._core.accuracy import BIC_FOR_EVIDENCE
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.files import check_output
 from bayesreg._core.options import check_level, check_seed
-from bayesreg._display.display import table_text
+from bayesreg._display.formats import SUMMARY
 from bayesreg._display.records import plain
+from bayesreg._display.tables import formatted
 from bayesreg._display.wording import printable
 
 Options = dict[str, Any]
@@ -167,13 +168,17 @@ def _show_predictions(result: Any, new: Any, options: Options, printer: Printer)
     frame = _numbered(frame)
     caption = f"The distribution of {what}."
     printer.blocks.append(
-        table_text(result._estimates("Predictions", frame, caption, options.get("level")))
+        repr(result._estimates("Predictions", frame, caption, options.get("level")))
     )
     if getattr(result, "_has_bic", False):
         frame = predict(new, weighting="bic").summary(options.get("level")).set_axis(frame.index)
         printer.record["bic_predictions"] = plain(frame.to_dict("records"))
         printer.blocks.append(
-            table_text(br.Table("Predictions under BIC weights", frame, BIC_FOR_EVIDENCE))
+            repr(
+                formatted(
+                    br.Table("Predictions under BIC weights", frame, BIC_FOR_EVIDENCE), SUMMARY
+                )
+            )
         )
 
 
@@ -187,7 +192,7 @@ def _show_decisions(result: Any, new: Any, options: Options, printer: Printer) -
     printer.warn(decisions.cautions())
     table = decisions._table()
     printer.blocks += [
-        table_text(replace(table, frame=_numbered(table.frame))),
+        repr(replace(table, frame=_numbered(table.frame))),
         "\n".join(map(printable, decisions.findings())),
     ]
 

@@ -1,22 +1,15 @@
 """Results to standard output; warnings and errors to standard error."""
 
 import json
-import sys
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
+from bayesreg._cli.streams import complain, write
 from bayesreg._core.errors import BayesregWarning
-from bayesreg._display.display import as_text
-from bayesreg._display.wording import printable
-
-
-def complain(kind: str, message: str) -> None:
-    """Print one message on standard error."""
-    lines = "\n".join(printable(line) for line in message.splitlines())
-    print(f"bayesreg: {kind}: {lines}", file=sys.stderr)
+from bayesreg._display.results import as_text
 
 
 @dataclass
@@ -47,12 +40,7 @@ class Printer:
             warnings.simplefilter("always", BayesregWarning)
             yield
         self.warn(str(warning.message) for warning in caught)
-        if self.as_json:
-            print(json.dumps(self.record, indent=2, allow_nan=False))
-        else:
-            # A terminal or a file that lacks σ should still get the numbers.
-            encoding = sys.stdout.encoding or "utf-8"
-            print("\n\n".join(self.blocks).encode(encoding, "backslashreplace").decode(encoding))
-        sys.stdout.flush()
+        record = json.dumps(self.record, indent=2, allow_nan=False) if self.as_json else ""
+        write(record or "\n\n".join(self.blocks))
         for message in self.warned:
             complain("warning", message)

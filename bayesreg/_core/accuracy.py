@@ -23,8 +23,12 @@ class Accuracy:
     error: float | None = None
 
     def __str__(self) -> str:
-        error = "" if self.error is None else f", error {self.error:.1g}"
-        return f"{self.kind} ({self.method}{error})"
+        return f"{self.kind} ({how_obtained(self)})"
+
+
+def how_obtained(way: Accuracy) -> str:
+    """Return the method, with its error if it has one."""
+    return way.method + ("" if way.error is None else f", error {way.error:.1g}")
 
 
 CLOSED_FORM = Accuracy("exact", "closed form")

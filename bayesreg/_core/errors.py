@@ -53,13 +53,18 @@ def warn(message: str) -> None:
     warnings.warn(message, BayesregWarning, skip_file_prefixes=(_PACKAGE,))
 
 
+def nearest(name: str, known: Iterable[str]) -> str | None:
+    """Return the known name that was probably meant, if there is one."""
+    folded = {str(item).casefold(): str(item) for item in known}
+    near = difflib.get_close_matches(str(name).casefold(), folded, n=1)
+    return folded[near[0]] if near else None
+
+
 def suggestion(name: str, known: Iterable[str]) -> str:
     """Return a sentence that offers the nearest known name, or lists a few if none is near."""
     names = [str(item) for item in known]
-    folded = {item.casefold(): item for item in names}
-    near = difflib.get_close_matches(str(name).casefold(), folded, n=1)
-    if near:
-        return f"Did you mean {folded[near[0]]!r}?"
+    if (near := nearest(name, names)) is not None:
+        return f"Did you mean {near!r}?"
     more = ", ..." if len(names) > 12 else ""
     return f"The choices are: {', '.join(names[:12])}{more}." if names else "There are none."
 

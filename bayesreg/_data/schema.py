@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from bayesreg._core.arrays import Bools
-from bayesreg._core.errors import BayesregError, suggestion
+from bayesreg._core.errors import BayesregError, nearest, suggestion
 from bayesreg._data.columns import Columns, Kind, complete_rows, kind_of, require
 from bayesreg._data.expressions import Expression, Functions, quote
 from bayesreg._data.formula import Model, expand
@@ -153,7 +153,7 @@ def check_present(names: Collection[str], table: RawTable) -> None:
             advice = f"Did you mean {quote(spaced[0])}? Such a name needs its back-ticks."
         if table.from_file and len(counts) == 1:
             advice += " If the file has more columns than this one, give its separator as sep."
-        elif table.from_file and not advice.startswith("Did you"):
+        elif table.from_file and not spaced and nearest(name, counts) is None:
             advice += " The file needs a row of names; if that is another row, give header_row."
         raise BayesregError(f"The data has no column {shorten(name)!r}. {advice}")
 

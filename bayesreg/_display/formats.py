@@ -1,24 +1,23 @@
 """Numbers and users' text as they are shown to a reader."""
 
 import math
-import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
 from bayesreg._core.accuracy import Accuracy
+from bayesreg._core.arrays import Floats
 from bayesreg._core.factor import Factor
 from bayesreg._display.wording import printable
 
 UNDEFINED = "–"
 
-# Columns are recognised by the names that all results use.
-_SPREADS = ("sd", "se", "standard_error", "mcse")
-_LOCATIONS = re.compile(r"(bic_)?(mean|lower|upper|sd)|median|estimate|claimed|coefficient")
-_DECIMALS = {r"ess(_\w+)?": 0, "r_hat": 3, r"(\w+_)?z": 2}
-_PROBABILITIES = re.compile(r"prior|posterior|probability|(\w+_)?weight|p_\w+")
+# Rounds a column's values. It may look at the table's other columns.
+Format = Callable[[Floats, pd.DataFrame], list[str]]
+Formats = Mapping[str, Format]
 
 
 def text_of(value: object) -> str:
@@ -62,8 +61,9 @@ def number(value: float, decimals: int | None = None) -> str:
     return f"{value:z,.{max(decimals, 0)}f}"
 
 
-def _probabilities(values: np.ndarray) -> list[str]:
-    """Round alike, and never to certainty."""
+def _probabilities(values: Floats, frame: pd.DataFrame) -> list[str]:
+    if not 1e-4 < np.nanmax(values, initial=0) <= 1:
+        return _alike(values, frame)
     decimals = max(3, 2 - _order(np.nanmax(values)))
     step = 10.0**-decimals
 
@@ -77,7 +77,7 @@ def _probabilities(values: np.ndarray) -> list[str]:
     return [show(p) for p in values.tolist()]
 
 
-def _alike(values: np.ndarray) -> list[str]:
+def _alike(values: Floats, frame: pd.DataFrame) -> list[str]:
     """Round a column to the same decimals, with more where values are close or small."""
     sizes = np.abs(values[np.isfinite(values) & (values != 0)])
     if not len(sizes):
@@ -93,46 +93,64 @@ def _alike(values: np.ndarray) -> list[str]:
     ]
 
 
-def _column(name: str, column: pd.Series, frame: pd.DataFrame) -> list[str]:
-    values = column.to_numpy(dtype=float, na_value=np.nan)
-    known = values[~np.isnan(values)]
-    if pd.api.types.is_integer_dtype(column):
-        return [UNDEFINED if pd.isna(value) else f"{value:,}" for value in column]
-    for pattern, decimals in _DECIMALS.items():
-        if re.fullmatch(pattern, name):
-            return [number(value, decimals) for value in values.tolist()]
-    errors = frame.get(f"{name.removesuffix(' mcse')} mcse")
-    if errors is not None and errors.max() > 0:
-        # A simulated mean and its error both stop at the second digit of the largest error.
-        return [number(value, 1 - _order(errors.max())) for value in values.tolist()]
-    named = _PROBABILITIES.fullmatch(name) or frame.attrs.get("probabilities")
-    if named and len(known) and known.min() >= 0 and 1e-4 < known.max() <= 1:
-        return _probabilities(values)
-    spread = next((frame[name] for name in _SPREADS if name in frame), None)
-    if _LOCATIONS.fullmatch(name) and isinstance(spread, pd.Series):
-        # An estimate is known to the digits of its own uncertainty.
-        sizes = spread.to_numpy(dtype=float, na_value=np.nan)
-        if name in ("mean", "estimate") and "scales" in frame.attrs:
-            scales = frame.index.map(frame.attrs["scales"]).to_numpy(dtype=float)
-            sizes = np.fmin(np.where(sizes > 0, sizes, np.abs(values) / 10), scales)
-        return [
-            number(value, 2 - _order(size) if 0 < size < math.inf else None)
-            for value, size in zip(values.tolist(), sizes.tolist(), strict=True)
-        ]
-    return _alike(values)
+def _fixed(decimals: int, values: Floats, frame: pd.DataFrame) -> list[str]:
+    return [number(value, decimals) for value in values.tolist()]
 
 
-def reproducing(coefficients: pd.DataFrame, factor: Factor, sigma: float) -> pd.DataFrame:
-    """Mark a table of coefficients, so that rounding one moves a typical prediction under σ/100.
+def _simulated(error: str, values: Floats, frame: pd.DataFrame) -> list[str]:
+    largest = frame[error].max()
+    return _fixed(1 - _order(largest), values, frame) if largest > 0 else _alike(values, frame)
+
+
+def _estimated(
+    spread: str, scales: pd.Series | None, values: Floats, frame: pd.DataFrame
+) -> list[str]:
+    sizes = frame[spread].to_numpy(dtype=float, na_value=np.nan)
+    if scales is not None:
+        sizes = np.where(sizes > 0, sizes, np.abs(values) / 10)
+        sizes = np.fmin(sizes, scales.reindex(frame.index).to_numpy())
+    return [
+        number(value, 2 - _order(size) if 0 < size < math.inf else None)
+        for value, size in zip(values.tolist(), sizes.tolist(), strict=True)
+    ]
+
+
+def probabilities(*names: str) -> dict[str, Format]:
+    """Round these columns alike, and never to certainty."""
+    return dict.fromkeys(names, _probabilities)
+
+
+def fixed(decimals: int, *names: str) -> dict[str, Format]:
+    """Round these columns to a number of decimals."""
+    return dict.fromkeys(names, partial(_fixed, decimals))
+
+
+def simulated(name: str, error: str) -> dict[str, Format]:
+    """Stop a simulated mean and its error at the second digit of the largest error."""
+    return dict.fromkeys([name, error], partial(_simulated, error))
+
+
+def estimates(*names: str, spread: str) -> dict[str, Format]:
+    """Round these columns, row by row, to the third digit of the column ``spread``."""
+    return dict.fromkeys(names, partial(_estimated, spread, None))
+
+
+SUMMARY = estimates("mean", "sd", "lower", "upper", spread="sd")
+BIC_SUMMARY = estimates("bic_mean", "bic_sd", "bic_lower", "bic_upper", spread="sd")
+
+
+def reproducing(
+    name: str, spread: str, index: pd.Index, factor: Factor, sigma: float
+) -> dict[str, Format]:
+    """Round coefficients so that none moves a typical prediction by more than σ/100.
 
     The digits of its sd are too few for a column far from zero, such as a calendar year.
     """
-    marked = coefficients.copy()
-    if 0 < sigma < math.inf:
-        with np.errstate(divide="ignore"):
-            scales = 2 * sigma * math.sqrt(factor.n / factor.weight) / np.abs(factor.means[:-1])
-        marked.attrs["scales"] = dict(zip(marked.index, scales.tolist(), strict=True))
-    return marked
+    if not 0 < sigma < math.inf:
+        return estimates(name, spread=spread)
+    with np.errstate(divide="ignore"):
+        scales = 2 * sigma * math.sqrt(factor.n / factor.weight) / np.abs(factor.means[:-1])
+    return {name: partial(_estimated, spread, pd.Series(scales, index))}
 
 
 @dataclass(frozen=True)
@@ -158,7 +176,7 @@ def labelled(frame: pd.DataFrame) -> bool:
     return any(index.names) or not index.equals(pd.RangeIndex(len(frame)))
 
 
-def columns_of(frame: pd.DataFrame) -> list[Column]:
+def columns_of(frame: pd.DataFrame, formats: Formats) -> list[Column]:
     """Return a frame's labels and columns as text."""
     columns = [
         Column(text_of(name or ""), [*map(text_of, frame.index.get_level_values(level))], False)
@@ -166,8 +184,10 @@ def columns_of(frame: pd.DataFrame) -> list[Column]:
     ]
     for name, column in frame.infer_objects().items():
         numeric = pd.api.types.is_any_real_numeric_dtype(column)
-        if numeric:
-            cells = _column(str(name), column, frame)
+        if pd.api.types.is_integer_dtype(column):
+            cells = [UNDEFINED if pd.isna(value) else f"{value:,}" for value in column]
+        elif numeric:
+            cells = formats.get(name, _alike)(column.to_numpy(dtype=float, na_value=np.nan), frame)
         else:
             cells = [number(v) if isinstance(v, float) else text_of(v) for v in column]
         columns.append(Column(text_of(name), cells, numeric))
@@ -178,3 +198,29 @@ def footnotes(columns: list[Column]) -> list[str]:
     """Explain the dash, if there is one."""
     missing = any(UNDEFINED in column.cells for column in columns)
     return [f"A dash ({UNDEFINED}) is a value that is not defined."] * missing
+
+
+def side_by_side(
+    columns: list[Column], labels: int, least: list[int], most: list[int], room: int, gap: int
+) -> list[list[tuple[Column, int]]]:
+    """Group columns into blocks that fit the room, each after the labels, and give their widths."""
+
+    def span(block: list[int], widths: Mapping[int, int] | list[int]) -> int:
+        return sum(widths[j] + gap for j in block) - gap
+
+    blocks, found = [list(range(labels))], []
+    for j in range(labels, len(columns)):
+        if len(blocks[-1]) > labels and span([*blocks[-1], j], least) > room:
+            blocks.append(list(range(labels)))
+        blocks[-1].append(j)
+    for block in filter(None, blocks):
+        widths = {j: min(most[j], max(room, least[j])) for j in block}
+        texts = [j for j in block if not columns[j].numeric]
+        # The widest gives way. Text goes below its least only if even that does not fit.
+        while span(block, widths) > room and (
+            spare := [j for j in block if widths[j] > least[j]]
+            or [j for j in texts if widths[j] > 4]
+        ):
+            widths[max(spare, key=widths.__getitem__)] -= 1
+        found.append([(columns[j], widths[j]) for j in block])
+    return found

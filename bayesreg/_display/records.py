@@ -7,12 +7,15 @@ from typing import Any
 import numpy as np
 
 from bayesreg._core.accuracy import Accuracy
+from bayesreg._display.cautions import Caution
 
 
 def plain(value: Any) -> Any:
     """Convert nested containers and NumPy values to strict JSON values."""
     if isinstance(value, Accuracy):
         return plain(vars(value))
+    if isinstance(value, Caution):
+        return str(value)
     if isinstance(value, Mapping):
         return {str(key): plain(item) for key, item in value.items()}
     if isinstance(value, np.ndarray | np.generic):

@@ -1,10 +1,11 @@
 """What every result can do: describe itself in sentences, tables and JSON."""
 
 from abc import ABC, abstractmethod
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-if TYPE_CHECKING:
-    from bayesreg._display.tables import Table
+from bayesreg._display.html import in_notebook, safe
+from bayesreg._display.tables import Table, table_html
+from bayesreg._display.terminal import paragraph
 
 
 class Result(ABC):
@@ -24,7 +25,7 @@ class Result(ABC):
         return []
 
     @abstractmethod
-    def tables(self) -> "dict[str, Table]":
+    def tables(self) -> dict[str, Table]:
         """Return the result's tables by name."""
 
     @abstractmethod
@@ -32,11 +33,22 @@ class Result(ABC):
         """Return what ``--json`` prints: plain values, with None for one that does not exist."""
 
     def __repr__(self) -> str:
-        from bayesreg._display.display import as_text
-
         return as_text(self)
 
     def _repr_html_(self) -> str:
-        from bayesreg._display.display import as_html
+        findings = "".join(f"<li>{safe(finding)}</li>" for finding in self.findings())
+        cautions = "".join(f'<p class="caution">{safe(line)}</p>' for line in self.cautions())
+        tables = "".join(map(table_html, self.tables().values()))
+        return in_notebook(f"<h4>{safe(self.title)}</h4><ul>{findings}</ul>{cautions}{tables}")
 
-        return as_html(self)
+
+def as_text(result: Result, cautions: bool = True) -> str:
+    """Lay a result out for the terminal."""
+    warnings = result.cautions() if cautions else []
+    blocks = [
+        paragraph(result.title),
+        "\n".join(paragraph(finding, "- ") for finding in result.findings()),
+        "\n".join(paragraph(f"Warning: {line}", "! ") for line in warnings),
+        *map(repr, result.tables().values()),
+    ]
+    return "\n\n".join(filter(None, blocks))

@@ -2,18 +2,27 @@
 
 import json
 import re
-import unicodedata
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import pandas as pd
 
 from bayesreg._core.accuracy import Accuracy
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.files import PathLike, check_output, whole_file
-from bayesreg._display.formats import Column, columns_of, footnotes, labelled, marks, text_of
+from bayesreg._display import html, latex, terminal
+from bayesreg._display.formats import (
+    Column,
+    Formats,
+    columns_of,
+    footnotes,
+    labelled,
+    marks,
+    text_of,
+)
 from bayesreg._display.records import plain
 from bayesreg._display.wording import printable
 
+_NOTEBOOK_ROWS = 60
 SUFFIXES = {".csv": "to_csv", ".md": "to_markdown", ".tex": "to_latex", ".json": "to_json"}
 
 
@@ -56,7 +65,7 @@ class Table:
 
     def to_markdown(self) -> str:
         """Return a rounded pipe table between its title and its notes."""
-        columns = columns_of(self.frame)
+        columns = self._columns()
         lines = [
             [_markdown(column.name) for column in columns],
             ["---:" if column.numeric else ":---" for column in columns],
@@ -66,23 +75,13 @@ class Table:
         return f"**{_markdown(self.title)}**\n\n{body}\n\n{_markdown(self._notes(columns))}\n"
 
     def to_latex(self) -> str:
-        """Return a rounded ``table`` environment, which needs the ``booktabs`` package."""
-        columns = columns_of(self.frame)
-        cells = [
-            [_latex(column.name), *map(_latex_number if column.numeric else _latex, column.cells)]
-            for column in columns
-        ]
-        head, *body = (" & ".join(line) + r" \\" for line in zip(*cells, strict=True))
-        lines = [
-            r"\begin{table}",
-            r"\centering",
-            rf"\caption{{{_latex(f'{self.title}. {self._notes(columns)}')}}}",
-            rf"\begin{{tabular}}{{{''.join('r' if c.numeric else 'l' for c in columns)}}}",
-            *(r"\toprule", head, r"\midrule", *body, r"\bottomrule"),
-            r"\end{tabular}",
-            r"\end{table}",
-        ]
-        return "\n".join(lines) + "\n"
+        """Return a rounded ``table`` environment, which needs the ``booktabs`` package.
+
+        Columns that do not fit the page continue below, and rows in further environments.
+        """
+        columns = self._columns()
+        labels = len(columns) - self.frame.shape[1]
+        return latex.floats(printable(self.title), columns, labels, self._notes(columns))
 
     def save(self, path: PathLike) -> None:
         """Write the table, whole or not at all.
@@ -106,15 +105,45 @@ class Table:
         obtained = [f"Accuracy: {'; '.join(ways)}."] * bool(ways)
         return printable(" ".join([self.caption, *footnotes(columns), *obtained]).strip())
 
-    def __repr__(self) -> str:
-        from bayesreg._display.display import table_text
+    def _columns(self, most: int | None = None) -> list[Column]:
+        return columns_of(self.frame.iloc[:most], _formats(self))
 
-        return table_text(self)
+    def __repr__(self) -> str:
+        columns = self._columns()
+        grids = terminal.grids(columns, len(columns) - self.frame.shape[1])
+        title, notes = map(terminal.paragraph, [self.title, self._notes(columns)])
+        return "\n".join([title, grids, notes])
 
     def _repr_html_(self) -> str:
-        from bayesreg._display.display import in_notebook, table_html
+        return html.in_notebook(table_html(self))
 
-        return in_notebook(table_html(self))
+
+@dataclass(frozen=True, eq=False, repr=False)
+class _Formatted(Table):
+    """A table with declared formats, which stay out of the constructor that users call."""
+
+    formats: Formats = field(default_factory=dict)
+
+
+def _formats(table: Table) -> Formats:
+    return table.formats if isinstance(table, _Formatted) else {}
+
+
+def formatted(table: Table, formats: Formats) -> Table:
+    """Declare how some of a table's columns are rounded. The others keep three digits or more."""
+    return _Formatted(
+        table.title, table.frame, table.accuracy, table.caption, {**_formats(table), **formats}
+    )
+
+
+def table_html(table: Table, most: int = _NOTEBOOK_ROWS) -> str:
+    """Lay out a table's first rows for a page."""
+    columns = table._columns(most)
+    notes = [table.caption, *footnotes(columns)]
+    if len(table.frame) > most:
+        notes.append(f"These are the first {most:,} of {len(table.frame):,} rows.")
+    marked = html.marks_html(table.accuracy)
+    return html.figure(table.title, columns, " ".join(notes).strip(), marked)
 
 
 def _inert(value: object) -> object:
@@ -126,23 +155,3 @@ def _inert(value: object) -> object:
 
 def _markdown(text: str) -> str:
     return re.sub(r"[\\`*_\[\]<>|$&~#]", r"\\\g<0>", printable(text))
-
-
-_LATEX = {char: rf"\{char}" for char in "#$%&_{}"} | {
-    # After a line's closing \\, a bracket or a star would be read as its argument.
-    "[": "{[}", "]": "{]}", "*": "{*}", "\\": r"\textbackslash{}", "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}", "<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}",
-    "−": "$-$", "∞": r"$\infty$", "≤": r"$\le$", "≥": r"$\ge$", "∝": r"$\propto$",
-    "√": r"$\surd$", "ᵀ": r"$^\top$", "⁻": "$^-$", "λ": r"$\lambda$",
-} | {
-    char: rf"$\{unicodedata.name(char).split()[-1].lower()}$" for char in "αβγδεζηθικμνξπρστυφχψω"
-}  # fmt: skip
-
-
-def _latex(text: str) -> str:
-    return "".join(_LATEX.get(char, char) for char in printable(text))
-
-
-def _latex_number(cell: str) -> str:
-    cell = re.sub(r"e\+?(-?)0*(\d+)", r" \\times 10^{\1\2}", cell).replace("∞", r"\infty")
-    return f"${cell.replace(',', '{,}')}$" if re.search(r"\d|infty", cell) else "--"

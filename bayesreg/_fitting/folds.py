@@ -199,7 +199,8 @@ class Folding:
             most = min(MAX_FOLDS, limits.REPEATED_CELLS // n + 10)
             pairs = [(np.asarray(a), np.asarray(b)) for a, b in itertools.islice(found, most + 1)]
         except (ValueError, TypeError, UserWarning) as error:
-            remedy = ". Use GroupKFold, folds='grouped' or folds='time'." * (_IGNORED in str(error))
+            ignored = isinstance(error, UserWarning)
+            remedy = ". Use GroupKFold, folds='grouped' or folds='time'." * ignored
             raise BayesregError(f"The folds could not be made: {error}{remedy}") from error
         if len(pairs) > most:
             raise BayesregError(

@@ -22,7 +22,7 @@ from bayesreg._data.source import Data
 from bayesreg._display.formats import reproducing
 from bayesreg._display.records import plain
 from bayesreg._display.results import Result
-from bayesreg._display.tables import Table
+from bayesreg._display.tables import Table, formatted
 from bayesreg._fitting import cautions
 from bayesreg._fitting.aliasing import check_rank
 from bayesreg._fitting.folds import Folding
@@ -357,8 +357,13 @@ class LeastSquares(Result):
     def tables(self) -> dict[str, Table]:
         """Return the table ``coefficients``."""
         caption = "Point estimates, with their standard deviations over repeated samples."
-        frame = reproducing(self.summary(), self._design.factor, self.sigma)
-        return {"coefficients": Table("Coefficients", frame, self.accuracy, caption)}
+        frame = self.summary()
+        formats = reproducing(
+            "estimate", "standard_error", frame.index, self._design.factor, self.sigma
+        )
+        return {
+            "coefficients": formatted(Table("Coefficients", frame, self.accuracy, caption), formats)
+        }
 
     def to_dict(self) -> dict[str, Any]:
         """Return plain values, with None for one that does not exist."""

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, Self
 
@@ -18,10 +18,10 @@ from bayesreg._data.blocks import Blocks
 from bayesreg._data.design import Design
 from bayesreg._data.rows import Rows
 from bayesreg._data.source import Data
-from bayesreg._display.formats import reproducing
+from bayesreg._display.formats import SUMMARY, reproducing
 from bayesreg._display.records import plain
 from bayesreg._display.results import Result
-from bayesreg._display.tables import Table
+from bayesreg._display.tables import Table, formatted
 from bayesreg._fitting.contrasts import read_contrasts
 from bayesreg._fitting.posterior import Posterior
 from bayesreg.priors import Prior
@@ -313,17 +313,18 @@ class Regression(Result):
         accuracy = dict.fromkeys(frame.columns, self.posterior.accuracy)
         accuracy |= dict.fromkeys(["mean", "sd"], self._moment_accuracy)
         caption += f" The {100 * (level or self.level):g}% interval is equal-tailed."
-        return Table(title, frame, accuracy, caption)
+        return formatted(Table(title, frame, accuracy, caption), SUMMARY)
 
     def _coefficient_table(self, title: str, frame: pd.DataFrame, caption: str) -> Table:
-        frame = reproducing(frame, self._design.factor, float(self.sigma.mean[0]))
-        return self._estimates(title, frame, caption)
+        sigma = float(self.sigma.mean[0])
+        formats = reproducing("mean", "sd", frame.index, self._design.factor, sigma)
+        return formatted(self._estimates(title, frame, caption), formats)
 
     def _sigma_table(self) -> Table:
         table = self._estimates(
             "Noise", self.sigma.summary().rename_axis("parameter"), "The sd of the noise, σ."
         )
-        return Table(table.title, table.frame, self.posterior.accuracy, table.caption)
+        return replace(table, accuracy=self.posterior.accuracy)
 
     def to_dict(self) -> dict[str, Any]:
         """Return what ``--json`` prints: plain values, with None for one that does not exist."""

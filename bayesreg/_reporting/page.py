@@ -8,10 +8,11 @@ from dataclasses import replace
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from bayesreg._display.display import marks_html, table_html
-from bayesreg._display.tables import Table
+from bayesreg._display.html import marks_html
+from bayesreg._display.tables import Table, table_html
 from bayesreg._display.wording import printable
 from bayesreg._reporting.document import MOST_ROWS, Part, numbered
+from bayesreg._reporting.facts import Verbatim
 from bayesreg._reporting.images import as_svg, compact
 from bayesreg._reporting.outcome import Report
 from bayesreg._reporting.parts import Chart, Section
@@ -45,13 +46,14 @@ def render(
         "image": _image,
     }
     environment.tests |= {"table": lambda block: isinstance(block, Table), "narrow": _narrow}
+    environment.tests["verbatim"] = lambda value: isinstance(value, Verbatim)
     paragraphs = [" ".join(text.split()) for text in re.split(r"\n\s*\n", introduction)]
     return environment.get_template("report.html").render(
         report=report,
         parts=parts,
         introduction=filter(None, paragraphs),
         record=record,
-        command=command,
+        command=command and Verbatim(command),
     )
 
 

@@ -10,7 +10,7 @@ from bayesreg._averaging.sensitivity import Sensitivity
 from bayesreg._averaging.sensitivity import sensitivity as vary_priors
 from bayesreg._classification.classifier import Classifier
 from bayesreg._core.errors import BayesregError, within_memory
-from bayesreg._core.files import PathLike, check_output, whole_file
+from bayesreg._core.files import PathLike, check_folder, check_output, whole_file
 from bayesreg._core.options import SEED, check_count, check_seed
 from bayesreg._core.progress import progress
 from bayesreg._data.source import Data, Source
@@ -108,15 +108,11 @@ def check_report_paths(
         if not isinstance(value, str | os.PathLike):
             raise BayesregError(f"{name} must be a path; got {type(value).__name__}.")
     target = check_output(path, inputs).resolve()
-    folders = {str(path): target.parent}
     if export is not None:
         folder = Path(export).expanduser()
         if folder.resolve() == target or (os.path.lexists(folder) and not folder.is_dir()):
             raise BayesregError(f"Cannot export to {export}: it is a file. Give a folder.")
-        folders[str(export)] = folder if folder.is_dir() else check_output(folder).parent
-    for name, folder in folders.items():
-        if not os.access(folder, os.W_OK):
-            raise BayesregError(f"Cannot write {name}: the folder is read-only.")
+        check_folder(folder if folder.is_dir() else check_output(folder).parent, export)
 
 
 def _named(results: object) -> dict[str, Result]:

@@ -6,8 +6,9 @@ import numpy as np
 
 from bayesreg._averaging.average import Average
 from bayesreg._averaging.space import Listed
-from bayesreg._averaging.survey import ModelSample, Survey, Tally
+from bayesreg._averaging.survey import NO_BIC, NO_EVIDENCE, ModelSample, Survey, Tally
 from bayesreg._core.stack import Moments
+from bayesreg._display.cautions import code_of, with_codes
 from bayesreg._storage.archive import Arrays, nested, within
 
 
@@ -32,7 +33,8 @@ def survey_state(survey: Survey) -> tuple[dict[str, Any], Arrays]:
     if moments := survey.moments:
         parts = {"mean": moments.mean, "covariance": moments.covariance, "noise": moments.noise}
         arrays |= nested("moments", parts)
-    return {"search": survey.search, "cautions": list(survey.cautions)}, arrays
+    cautions = {"cautions": list(survey.cautions), "codes": [*map(code_of, survey.cautions)]}
+    return {"search": survey.search} | cautions, arrays
 
 
 def survey_from_state(header: dict[str, Any], arrays: Arrays) -> Survey:
@@ -50,7 +52,8 @@ def survey_from_state(header: dict[str, Any], arrays: Arrays) -> Survey:
 
     parts = within("moments", arrays)
     moments = Moments(parts["mean"], parts["covariance"], float(parts["noise"])) if parts else None
-    notes = tuple(map(str, header["cautions"]))
+    texts = header["cautions"]
+    notes = with_codes(texts, header.get("codes") or map(_code_when_none_was_saved, texts))
     return Survey(
         header["search"],
         tally("exact"),
@@ -59,6 +62,12 @@ def survey_from_state(header: dict[str, Any], arrays: Arrays) -> Survey:
         within("diagnostics", arrays),
         notes,
     )
+
+
+def _code_when_none_was_saved(text: str) -> str | None:
+    """Recognise a caution of release 0.1.0, whose files hold only these fixed words."""
+    openings = {NO_BIC: "There are no BIC weights", NO_EVIDENCE: "The chains have too few models"}
+    return next((code for code, words in openings.items() if text.startswith(words)), None)
 
 
 def check_survey(average: Average) -> None:

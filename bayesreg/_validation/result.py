@@ -10,9 +10,10 @@ import pandas as pd
 from scipy.special import ndtri
 
 from bayesreg._core.accuracy import Accuracy
+from bayesreg._display.formats import estimates, fixed
 from bayesreg._display.records import plain
 from bayesreg._display.results import Result
-from bayesreg._display.tables import Table
+from bayesreg._display.tables import Table, formatted
 from bayesreg._validation.comparisons import Comparison
 from bayesreg._validation.diagnostics import Diagnostics
 from bayesreg._validation.explain import amount, explain, name_of
@@ -193,18 +194,32 @@ class Validation(Result):
         limit = ""
         if made["z"].notna().any() and self._tolerance is None:
             limit = f"A sampled comparison fails beyond |z| = {self.threshold:.1f}. "
-        tables = {"summary": Table("Claims against PyMC", summary, accuracy, limit + _UNITS)}
+        tables = {
+            "summary": formatted(
+                Table("Claims against PyMC", summary, accuracy, limit + _UNITS),
+                fixed(2, "largest_z"),
+            )
+        }
         failed = frame[frame["outcome"] == "fail"].drop(columns=["detectable", "outcome"])
         if len(failed):
             failed = failed.sort_values("z", key=np.abs, ascending=False, na_position="first")
             shown = f"The worst 20 of {len(failed):,}" if len(failed) > 20 else "Worst first"
             caption = f"{shown}. {_UNITS}"
-            tables["failures"] = Table(
-                "Failed comparisons", failed.head(20).set_index("quantity"), accuracy, caption
+            tables["failures"] = formatted(
+                Table(
+                    "Failed comparisons", failed.head(20).set_index("quantity"), accuracy, caption
+                ),
+                estimates("claimed", "estimate", spread="mcse") | fixed(2, "z"),
             )
         if self._diagnostics:
-            tables["diagnostics"] = Table(
-                "Sampling diagnostics", self._diagnostics.frame, accuracy, self._diagnostics.caption
+            tables["diagnostics"] = formatted(
+                Table(
+                    "Sampling diagnostics",
+                    self._diagnostics.frame,
+                    accuracy,
+                    self._diagnostics.caption,
+                ),
+                fixed(3, "r_hat") | fixed(0, "ess_bulk", "ess_tail"),
             )
         return tables
 

@@ -206,9 +206,9 @@ def sensitivity(result: Sensitivity) -> Figure:
     ax.axvline(0.5, color=GREY, linewidth=0.8, linestyle=":")
     ax.plot(table.iloc[:, 0], y, "o", color=BLUE, zorder=3, clip_on=False, label="As run")
     for name, column in table.iloc[:, 1:].items():
-        if name in ("BIC", "AICc"):
+        if result._kinds.get(name) == "criterion":
             marker, colour, kind = "D", ORANGE, "BIC, AICc"
-        elif " models" in str(name):
+        elif result._kinds.get(name) == "model_prior":
             marker, colour, kind = "s", GREEN, "Other model priors"
         else:
             marker, colour, kind = "|", INK, "Other priors"

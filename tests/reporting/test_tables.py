@@ -14,8 +14,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import bayesreg as br
-from bayesreg._display import display
+from bayesreg._display import formats, terminal
 from bayesreg._display.formats import columns_of, number
+from bayesreg._display.results import as_text
 from bayesreg._display.wording import printable
 
 EXACT = br.Accuracy("exact", "closed form")
@@ -29,8 +30,10 @@ def awkward():
     return br.Table("<i>Title</i> 100%", frame, EXACT, "A & B")
 
 
-def cells(**columns):
-    return {column.name: column.cells for column in columns_of(pd.DataFrame(columns))}
+def cells(declared=None, **columns):
+    return {
+        column.name: column.cells for column in columns_of(pd.DataFrame(columns), declared or {})
+    }
 
 
 def read(cell):
@@ -45,7 +48,7 @@ def test_every_number_keeps_three_digits(values):
 
 @given(st.floats(-1e6, 1e6), st.floats(1e-6, 1e20))
 def test_an_estimate_is_shown_to_a_hundredth_of_its_sd(mean, sd):
-    assert abs(read(cells(mean=[mean], sd=[sd])["mean"][0]) - mean) <= sd / 100
+    assert abs(read(cells(formats.SUMMARY, mean=[mean], sd=[sd])["mean"][0]) - mean) <= sd / 100
 
 
 def test_digits_suit_the_column():
@@ -53,10 +56,12 @@ def test_digits_suit_the_column():
         "-123,456.8",
         "-123,457.9",
     ]
-    assert cells(posterior=[1.0, 0.99999, 0.25, 1e-9, 0.0])["posterior"] == [
-        *("1.000", ">0.999", "0.250", "<0.001", "0.000")
-    ]
-    assert cells(ess_bulk=[6883.82], r_hat=[1.0004]) == {"ess_bulk": ["6,884"], "r_hat": ["1.000"]}
+    assert cells(formats.probabilities("posterior"), posterior=[1.0, 0.99999, 0.25, 1e-9, 0.0])[
+        "posterior"
+    ] == [*("1.000", ">0.999", "0.250", "<0.001", "0.000")]
+    assert cells(
+        formats.fixed(0, "ess_bulk") | formats.fixed(3, "r_hat"), ess_bulk=[6883.82], r_hat=[1.0004]
+    ) == {"ess_bulk": ["6,884"], "r_hat": ["1.000"]}
     assert [number(v) for v in (1.23456e-9, -np.inf, 12345.6)] == ["1.235e-09", "-∞", "12,346"]
 
 
@@ -72,10 +77,10 @@ def test_a_value_that_does_not_exist_is_never_a_number():
 def test_a_narrow_terminal_loses_no_digit(monkeypatch):
     frame = pd.DataFrame(np.random.default_rng(0).normal(size=(3, 9)) * 1e4).add_prefix("column")
     frame.index = pd.Index([" + ".join(["term"] * 12), "b", "c"], name="model")
-    monkeypatch.setattr(display, "_width", lambda: 50)
-    text = display.table_text(br.Table("Wide", frame, EXACT))
+    monkeypatch.setattr(terminal, "_width", lambda: 50)
+    text = repr(br.Table("Wide", frame, EXACT))
     assert max(map(len, text.splitlines())) <= 50
-    assert all(cell in text for column in columns_of(frame)[1:] for cell in column.cells)
+    assert all(cell in text for column in columns_of(frame, {})[1:] for cell in column.cells)
 
 
 def test_names_stay_text_in_the_terminal(awkward):
@@ -140,7 +145,7 @@ def test_cautions_can_be_left_out(warpbreaks):
     fit = br.fit("breaks ~ wool * tension", warpbreaks)
     (caution,) = fit.cautions()
     assert caution in repr(fit)
-    assert caution not in display.as_text(fit, cautions=False)
+    assert caution not in as_text(fit, cautions=False)
     assert "Residual pattern" in fit._repr_html_()
 
 
@@ -163,3 +168,21 @@ def test_rounded_coefficients_reproduce_predictions_from_calendar_years(analyse)
     intercept, slope = (float(line.split("|")[2].replace(",", "")) for line in lines)
     exact = result.coefficients
     assert intercept + slope * 2020 == pytest.approx(exact @ [1, 2020], abs=0.02)
+
+
+def test_a_name_decides_no_rounding():
+    values = [0.5, 1234.5678]
+    assert len({tuple(shown) for shown in cells(a=values, z=values, ess=values).values()}) == 1
+    shown = []
+    for name in "one", "z", "posterior":
+        study = br.simulate(lambda _, rng, n=name: {"m": {n: rng.uniform()}}, [1], repetitions=9)
+        tables = study.tables().values()
+        shown.append([re.findall(r"\d\.\d+", table.to_markdown()) for table in tables])
+    assert shown[0] == shown[1] == shown[2] != [[]]
+
+
+def test_a_long_table_stays_aligned():
+    frame = pd.DataFrame({"name": "日本", "x": np.linspace(1, 9, 1200), "n": np.arange(1200)})
+    lines = repr(br.Table("Long", frame, EXACT)).splitlines()[3:-1]
+    assert [int(line.split()[-1].replace(",", "")) for line in lines] == list(range(1200))
+    assert len({(len(line), line.index(".")) for line in lines}) == 1

@@ -17,6 +17,7 @@ from bayesreg._core.errors import BayesregError
 from bayesreg._core.factor import Factor
 from bayesreg._core.options import check_count, check_seed
 from bayesreg._core.progress import progress
+from bayesreg._display.cautions import Caution
 from bayesreg.priors._g import GPrior
 
 MAX_WORK = 1e11
@@ -81,9 +82,12 @@ def sample_models(
     elif can_interpolate(layout, n):
         bic = _no_tally(len(space.terms))
         cautions.append(
-            f"{NO_BIC}: with up to {layout.max_columns} coefficients for {n} "
-            "observations, BIC favours models that merely interpolate. Set a maximum size to "
-            "get them."
+            Caution(
+                f"There are no BIC weights: with up to {layout.max_columns} coefficients for "
+                f"{n} observations, BIC favours models that merely interpolate. Set a maximum "
+                "size to get them.",
+                NO_BIC,
+            )
         )
     else:
         deviance = n * (np.log(2 * np.pi * factor.tss / n) + 1) - factor.log_weight
@@ -195,8 +199,12 @@ def _mixing_cautions(
         )
     if np.isnan(found.log_total):
         cautions.append(
-            f"{NO_EVIDENCE}, and the best models listed are only the best found. Inclusion "
-            "probabilities need fewer draws."
+            Caution(
+                "The chains have too few models in common to estimate the evidence, and the "
+                "best models listed are only the best found. Inclusion probabilities need fewer "
+                "draws.",
+                NO_EVIDENCE,
+            )
         )
     return cautions
 

@@ -12,11 +12,12 @@ from bayesreg._core.accuracy import Accuracy
 from bayesreg._core.distribution import Distribution
 from bayesreg._data.frames import as_source
 from bayesreg._data.source import Data
-from bayesreg._display.tables import Table
+from bayesreg._display.formats import BIC_SUMMARY
+from bayesreg._display.tables import Table, formatted
 from bayesreg._display.wording import counted, listing
 from bayesreg._fitting.fit import Fit
 from bayesreg._fitting.regression import Regression
-from bayesreg._reporting.facts import data_facts
+from bayesreg._reporting.facts import Verbatim, data_facts
 from bayesreg._reporting.parts import Chapter, Chart, Section, attempt, chapter, report_seed
 from bayesreg.plots._regression import lone_predictor, only
 
@@ -34,7 +35,7 @@ def _fit(result: Fit) -> Chapter:
     )
     facts = {"Prior": str(result.prior), **data_facts(result._design.summary)}
     sections = [Section("Coefficients", blocks), _fit_to_data(result)]
-    return Chapter(sections, methods, facts | {"Call": _call("fit", result)})
+    return Chapter(sections, methods, facts | {"Call": Verbatim(_call("fit", result))})
 
 
 @chapter.register
@@ -100,7 +101,7 @@ def _average(result: Average) -> Chapter:
         "Prior within models": str(result.prior),
         "Prior over models": str(result.model_prior),
         **data_facts(result._design.summary),
-        "Call": _call("average", result, **_averaging_options(result)),
+        "Call": Verbatim(_call("average", result, **_averaging_options(result))),
     }
     return Chapter(sections, _averaging_methods(result), facts)
 
@@ -162,11 +163,11 @@ def _beside_bic(result: Average, table: Table) -> Table:
         return table
     assert isinstance(table.accuracy, dict)
     bic = result._weighted("bic")._marginals()
-    return Table(
-        table.title,
-        table.frame.assign(bic_mean=bic.mean, bic_sd=bic.sd),
-        table.accuracy | dict.fromkeys(["bic_mean", "bic_sd"], _BY_BIC),
-        f"{table.caption} bic_mean and bic_sd are what BIC weights would give.",
+    return replace(
+        formatted(table, BIC_SUMMARY),
+        frame=table.frame.assign(bic_mean=bic.mean, bic_sd=bic.sd),
+        accuracy=table.accuracy | dict.fromkeys(["bic_mean", "bic_sd"], _BY_BIC),
+        caption=f"{table.caption} bic_mean and bic_sd are what BIC weights would give.",
     )
 
 
@@ -233,7 +234,7 @@ def predictions(result: Regression, new: Data, most: int | None) -> Section:
         assert isinstance(table.accuracy, dict)
         bic = summary(result.predict(new, weighting="bic")).add_prefix("bic_")
         table = replace(
-            table,
+            formatted(table, BIC_SUMMARY),
             frame=frame.assign(**{name: bic[name].to_numpy() for name in bic}),
             accuracy=table.accuracy | dict.fromkeys(bic, _BY_BIC),
             caption=f"{table.caption} The columns that start with bic use BIC weights.",
