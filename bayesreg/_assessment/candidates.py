@@ -187,10 +187,11 @@ def _fit_formulas(
         return [Fit._of(design, prior)._warned()]
     prior = prior._bind(design.encoder.names, design.encoder.has_intercept)
     fits = []
-    for formula, chosen in zip(formulas, design.encoder.candidates, strict=True):
-        columns = np.flatnonzero(chosen)
+    for position, formula in enumerate(formulas):
+        columns = np.flatnonzero(design.encoder.candidates[position])
+        own = design.recoded(design.encoder.candidate(position))
         try:
-            fits.append(Fit._of(design.select(columns), prior._marginal(columns))._warned())
+            fits.append(Fit._of(own, prior._marginal(columns))._warned())
         except BayesregError as error:
             raise BayesregError(f"Cannot fit {formula!r}. {error}") from error
     return fits

@@ -75,9 +75,8 @@ def best_subsets(
     rules = Constraints(False, as_names(always, "always"), max_size, heredity)
     wanted = folds is not None or groups is not None
     folding = Folding("auto" if folds is None else folds, groups, seed).reading(data)
-    design = build_design(
-        formula, data, weights=weights, frequencies=frequencies, offset=offset, functions=functions
-    )
+    roles: dict[str, Any] = {"weights": weights, "frequencies": frequencies, "offset": offset}
+    design = build_design(formula, data, functions=functions, **roles, **rules.coding)
     split = folding.split(design) if wanted else None
     repeats = 1 + (len(split.pairs) if split else 0)
     found = _search(rules, design, repeats)
@@ -122,10 +121,12 @@ def _search(
     space, census = build_space(design, Uniform(), rules)
     assert isinstance(space, Subsets)
     factor = design.factor
-    if len(design.encoder.names) <= factor.n:
+    if design.encoder.candidates[0].sum() <= factor.n:
         check_rank(design, "use average with the prior normal or nig")
     with naming_aliases(design):
-        if census.n_models <= _REFITTED:
+        if not space.regular and not refitting.can_list(space, census.n_models):
+            raise refitting.too_many_to_refit(census.n_models)
+        if census.n_models <= _REFITTED or not space.regular:
             models = refitting.list_models(space)
             rss = np.empty(len(models))
             for rows, columns, intercept in refitting.batches(factor, space, models):
@@ -135,11 +136,15 @@ def _search(
             _check_searchable(design, repeats * estimate_seconds(space, census), census.n_models)
 
             models, _ = enumerate_subsets(factor, space)
-    chosen = {
-        int(m.sum()): np.flatnonzero(c) for m, c in zip(models, space.columns(models), strict=True)
-    }
     # Without an intercept, the empty subset has no coefficient to fit.
-    return {size: (c, LeastSquares._of(design.select(c))) for size, c in chosen.items() if len(c)}
+    return {
+        int(m.sum()): (
+            np.flatnonzero(c),
+            LeastSquares._of(design.recoded(design.encoder.subset(m))),
+        )
+        for m, c in zip(models, space.columns(models), strict=True)
+        if c.any()
+    }
 
 
 def _check_searchable(design: Design, seconds: float, count: int) -> None:

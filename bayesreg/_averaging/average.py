@@ -11,6 +11,7 @@ from scipy.special import expit, logit
 
 from bayesreg._averaging import narrative
 from bayesreg._averaging.constraints import Constraints, build_space
+from bayesreg._averaging.enumeration.checkpoints import predates_submodels
 from bayesreg._averaging.leaders import rank_models
 from bayesreg._averaging.mixing import mix, sample_accuracy
 from bayesreg._averaging.plain import score_models
@@ -73,7 +74,7 @@ def average(
     max_size : int, optional
         The most terms in a model, counting those that are always in.
     heredity : bool
-        Whether an interaction needs its main effects.
+        Whether an interaction needs its main effects, and a power the lower powers.
     weights, frequencies, offset, functions, level
         As in `fit`.
     search : {"auto", "enumerate", "mcmc"}
@@ -98,9 +99,10 @@ def average(
         not isinstance(formula, str), as_names(always, "always"), max_size, heredity
     )
     plan = Search(search, seed, draws, chains, threads, checkpoint, scheduler)
-    design = build_design(
-        formula, data, weights=weights, frequencies=frequencies, offset=offset, functions=functions
-    )
+    # A run that is resumed keeps the models that it began with.
+    coding = {} if predates_submodels(checkpoint) else rules.coding
+    roles: dict[str, Any] = {"weights": weights, "frequencies": frequencies, "offset": offset}
+    design = build_design(formula, data, functions=functions, **roles, **coding)
     if checkpoint is not None:
         check_output(checkpoint, design.summary.inputs)
     return Average._of(design, prior, model_prior, rules, plan, level)._warned()
@@ -145,7 +147,7 @@ class Average(Regression):
             if (
                 prior._needs_full_rank
                 and not rules.listed
-                and len(encoder.names) <= design.factor.n
+                and encoder.candidates[0].sum() <= design.factor.n
             ):
                 check_rank(design)
             with naming_aliases(design):
@@ -154,7 +156,8 @@ class Average(Regression):
         return cls(design, prior, level, model_prior, rules, plan, space, census, survey)
 
     def _warned(self) -> Self:
-        for caution in [*self._survey.cautions, *narrative.of_best(self.best_model._conflicts)]:
+        conflicts = narrative.of_best(self.best_model._conflicts)
+        for caution in [*narrative.outdated(self), *self._survey.cautions, *conflicts]:
             warn(caution)
         return self
 
@@ -279,7 +282,12 @@ class Average(Regression):
         """
         wanted = self._mask(terms)
         if not isinstance(self._space, Listed):
-            return self._fit_of(wanted)
+            hereditary = all(
+                wanted[list(self._space.parents[t])].all() for t in wanted.nonzero()[0]
+            )
+            if hereditary and wanted[self._space.forced].all():
+                return self._fit_of(wanted)
+            return Fit._alone(wanted, self)
         for model in self._space.models[
             np.all(self._space.members(self._space.models) == wanted, 1)
         ]:
@@ -347,7 +355,13 @@ class Average(Regression):
         return super().to_dict() | narrative.record(self)
 
     def _fit_of(self, model: Bools) -> Fit:
-        return Fit._submodel(self._space.columns(model[None])[0], self)
+        encoder = self._design.encoder
+        if not isinstance(self._space, Listed):
+            return Fit._within(encoder.subset(model), self)
+        if encoder.scope.submodels is None:
+            return Fit._within(encoder.select(np.flatnonzero(model)), self)
+        position = int(np.argmax((encoder.candidates == model).all(axis=1)))
+        return Fit._within(encoder.candidate(position), self)
 
     def _tally(self, weighting: Weighting) -> Tally:
         if check_choice("weighting", weighting, ("exact", "bic")) == "exact":
@@ -371,8 +385,8 @@ class Average(Regression):
 
     def _included(self, weighting: Weighting) -> Floats:
         tally = self._tally(weighting)
-        if isinstance(self._space, Listed):
-            return np.minimum(tally.sample.weights @ tally.sample.models, 1)
+        if isinstance(self._space, Listed) or self._space.recode is not None:
+            return np.minimum(tally.sample.weights @ self._space.columns(tally.sample.models), 1)
         return np.r_[expit(tally.log_odds), 1.0][self._space.owner]
 
     @property

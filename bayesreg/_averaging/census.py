@@ -8,7 +8,7 @@ predictors take about m² steps and not 2^m.
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from itertools import accumulate, groupby, pairwise
 from math import log
@@ -17,11 +17,17 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesreg._averaging.space import Census, Subsets
-from bayesreg._core.arrays import Floats, Ints
+from bayesreg._averaging.plain import can_list, list_models, too_many_to_refit
+from bayesreg._averaging.space import Census, Space, Subsets
+from bayesreg._core.arrays import Bools, Floats, Ints
 from bayesreg._core.errors import BayesregError
+from bayesreg._core.quadrature import normalise
 
 MAX_STEPS = 1_500_000
+_NO_MODEL = (
+    "No model is allowed: the forced terms alone exceed the maximum size or leave no residual "
+    "degree of freedom. Force fewer terms, or raise the maximum size."
+)
 
 # A group of terms, each as (the positions of those that it needs, its kind), parents first.
 Shape = tuple[tuple[tuple[int, ...], int], ...]
@@ -30,15 +36,36 @@ Polynomial = NDArray[Any]
 
 def take_census(space: Subsets) -> Census:
     """Count the models allowed, and find the prior of each term and of each size."""
+    if space.regular:
+        return _sum_subsets(space)
+    count = len(space.terms)
+    unlimited = _sum_subsets(replace(space, owner=np.arange(count), max_columns=count))
+    if space.widths.sum() <= space.max_columns:
+        return unlimited
+    if not can_list(space, unlimited.n_models):
+        raise too_many_to_refit(unlimited.n_models)
+    models = list_models(space)
+    if not len(models) or space.columns(models[:1])[0, space.owner >= 0].sum() > space.max_columns:
+        raise BayesregError(_NO_MODEL)
+    return sum_listed(space, models, unlimited.n_models - len(models))
+
+
+def sum_listed(space: Space, models: Bools, n_saturated: int) -> Census:
+    """Sum the prior over models that are all at hand."""
+    weights, log_total = normalise(space.log_weight(models))
+    members = space.members(models)
+    inclusion = np.where(members.all(axis=0), 1.0, weights @ members)
+    sizes = np.bincount(members.sum(axis=1), weights, len(space.terms) + 1)
+    return Census(len(models), n_saturated, log_total, inclusion, sizes)
+
+
+def _sum_subsets(space: Subsets) -> Census:
     free = np.flatnonzero(~space.forced)
     n_forced = len(space.terms) - len(free)
     max_size = min(space.max_size - n_forced, len(free))
     max_columns = space.max_columns - int(space.widths[space.forced].sum())
     if min(max_size, max_columns) < 0:
-        raise BayesregError(
-            "No model is allowed: the forced terms alone exceed the maximum size or leave no "
-            "residual degree of freedom. Force fewer terms, or raise the maximum size."
-        )
+        raise BayesregError(_NO_MODEL)
     position = {int(term): i for i, term in enumerate(free)}
     parents = [frozenset(position[p] for p in space.parents[t] if p in position) for t in free]
     widths, weights = space.widths[free], space.term_weight[free]

@@ -1,14 +1,14 @@
 """From the user's constraints to a space of models."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from bayesreg._averaging.census import take_census
+from bayesreg._averaging.census import sum_listed, take_census
 from bayesreg._averaging.space import Census, Listed, Space, Subsets
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.options import check_count
-from bayesreg._core.quadrature import normalise
 from bayesreg._data.design import Design
 from bayesreg._display.wording import listing
 from bayesreg.priors import ModelPrior
@@ -33,6 +33,11 @@ class Constraints:
                 "always and max_size apply to the subsets of one formula. With a list of "
                 "formulas, list just the models that you want."
             )
+
+    @property
+    def coding(self) -> dict[str, Any]:
+        """What `build_design` must know to make the columns of these models."""
+        return {"heredity": self.heredity or self.listed, "always": self.always}
 
 
 def build_space(design: Design, prior: ModelPrior, rules: Constraints) -> tuple[Space, Census]:
@@ -62,6 +67,7 @@ def build_space(design: Design, prior: ModelPrior, rules: Constraints) -> tuple[
         max_columns=design.summary.n - 1 - encoder.has_intercept,
         size_weight=prior._size_weight(forced),
         term_weight=prior._term_weight(encoder.terms, forced),
+        recode=encoder.columns_of if encoder.recodes else None,
     )
     return space, take_census(space)
 
@@ -72,7 +78,8 @@ def _listed(design: Design, prior: ModelPrior) -> tuple[Listed, Census]:
     for formula, columns in zip(encoder.formulas, encoder.candidates, strict=True):
         if columns.tobytes() in seen:
             raise BayesregError(
-                f"{seen[columns.tobytes()]!r} and {formula!r} are the same model. List it once."
+                f"{seen[columns.tobytes()]!r} and {formula!r} are the same model"
+                f"{' for these rows' * bool(encoder.dropped)}. List it once."
             )
         seen[columns.tobytes()] = formula
     allowed = encoder.candidates.sum(axis=1) < design.summary.n
@@ -82,9 +89,8 @@ def _listed(design: Design, prior: ModelPrior) -> tuple[Listed, Census]:
         )
     unforced = np.zeros(len(encoder.terms), bool)
     sizes, terms = prior._size_weight(unforced), prior._term_weight(encoder.terms, unforced)
-    space = Listed(encoder.terms, encoder.owner, encoder.candidates[allowed], sizes, terms)
-    weights, log_total = normalise(space.log_weight(space.models))
-    members = space.members(space.models)
-    inclusion = np.where(members.all(axis=0), 1.0, weights @ members)
-    by_size = np.bincount(members.sum(axis=1), weights, len(sizes))
-    return space, Census(len(weights), int(np.sum(~allowed)), log_total, inclusion, by_size)
+    models, held = encoder.candidates[allowed], encoder.layout.members[allowed]
+    if encoder.scope.submodels is None:
+        held = models @ (encoder.owner[:, None] == np.arange(len(encoder.terms)))
+    space = Listed(encoder.terms, encoder.owner, models, held, sizes, terms)
+    return space, sum_listed(space, models, int(np.sum(~allowed)))

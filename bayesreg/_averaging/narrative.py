@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from bayesreg._averaging.space import Listed
 from bayesreg._averaging.survey import NO_BIC
 from bayesreg._core.accuracy import BIC_FOR_EVIDENCE, CLOSED_FORM, Accuracy
 from bayesreg._display.cautions import Caution, code_of
@@ -109,9 +110,30 @@ def of_best(cautions: list[str]) -> list[str]:
     return [Caution(f"{c} (This is in the most probable model.)", code_of(c)) for c in cautions]
 
 
+def outdated(average: "Average") -> list[str]:
+    """Say if a stored average has models that its formula would no longer give."""
+    old, rules, space = average._design.encoder, average._rules, average._space
+    if old.scope.submodels is not None:
+        return []
+    new = old.for_submodels(**rules.coding)
+    if isinstance(space, Listed):
+        differs = not np.array_equal(
+            space.held, new.layout.members[new.candidates.sum(1) < average.n]
+        )
+    else:
+        differs = (
+            new.recodes or new.layout.centred or (rules.heredity and new.parents != old.parents)
+        )
+    caution = (
+        "This average keeps the models of the earlier version of bayesreg that began it. They "
+        "depend on the order of terms, the names of levels or a predictor's origin. Run it afresh."
+    )
+    return [caution] if differs else []
+
+
 def cautions(average: "Average") -> list[str]:
     """Gather the search's cautions and the best model's."""
-    found = list(average._survey.cautions)
+    found = [*outdated(average), *average._survey.cautions]
     if not average._has_bic and why_no_bic(average) not in found:
         found.append(why_no_bic(average))
     return found + of_best(average.best_model.cautions())

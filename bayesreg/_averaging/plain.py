@@ -1,6 +1,7 @@
 """Averaging by refitting every model. It serves any prior, and is the kernel's reference."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 from scipy.special import logsumexp
@@ -8,16 +9,20 @@ from scipy.special import logsumexp
 from bayesreg._averaging.space import Census, Listed, Space, Subsets
 from bayesreg._averaging.survey import ModelSample, Survey, Tally
 from bayesreg._core.arrays import Bools, Floats, Ints
+from bayesreg._core.errors import BayesregError
 from bayesreg._core.factor import Factor
 from bayesreg._core.options import SEED
 from bayesreg._core.progress import progress
 from bayesreg._core.quadrature import normalise
 from bayesreg._core.stack import Stack, pooled_moments
 from bayesreg._core.subsets import max_log_likelihood, residuals_and_ranks, solve_models
+from bayesreg._display.wording import counted
 from bayesreg.priors import Prior
 from bayesreg.priors._g import GPrior
 
 KEEP_ALL = 2**16  # up to this many models, every one is retained
+MAX_REFITTED = 2**22
+_MAX_LISTED_CELLS = 2**29  # models times columns
 TOP = 100
 ACCURACY = 1e-6  # of an enumerated log Bayes factor
 _LEADING, _DRAWS = 2**13, 2**15  # beyond it: these at their probabilities, and draws of the rest
@@ -74,9 +79,29 @@ def rounding_cautions(error: float, tolerance: float = ACCURACY) -> list[str]:
     ]
 
 
+def can_list(space: Space, n_models: int) -> bool:
+    """Return whether so many models can each be refitted."""
+    return n_models <= MAX_REFITTED and n_models * len(space.owner) <= _MAX_LISTED_CELLS
+
+
+def too_many_to_refit(n_models: int) -> BayesregError:
+    """Return the refusal for terms that only refitting serves."""
+    return BayesregError(
+        f"There are {counted(n_models, 'model')}, and each must be refitted, because a term's "
+        f"columns depend on the other terms. That is limited to {MAX_REFITTED:,} (fewer with over "
+        "128 columns). Put the margins of each interaction in the formula, as in x + g:x + k:x, "
+        "leave out an interaction that has empty cells, or set max_size."
+    )
+
+
 def list_models(space: Space) -> Bools:
     """Return every model allowed."""
-    return space.models if isinstance(space, Listed) else _list_subsets(space)
+    if isinstance(space, Listed):
+        return space.models
+    if space.recode is None:
+        return _list_subsets(space)
+    models = _list_subsets(replace(space, max_columns=int(space.widths.sum())))
+    return models[space.columns(models)[:, space.owner >= 0].sum(axis=1) <= space.max_columns]
 
 
 def _list_subsets(space: Subsets) -> Bools:

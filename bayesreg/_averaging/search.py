@@ -5,10 +5,16 @@ from math import isinf
 from typing import Any
 
 from bayesreg._averaging.enumeration.run import enumerate_models, estimate_seconds
-from bayesreg._averaging.plain import KEEP_ALL, survey_plainly
+from bayesreg._averaging.plain import (
+    KEEP_ALL,
+    MAX_REFITTED,
+    can_list,
+    survey_plainly,
+    too_many_to_refit,
+)
 from bayesreg._averaging.space import Census, Space, Subsets
 from bayesreg._averaging.survey import Survey
-from bayesreg._core.errors import BayesregError
+from bayesreg._core.errors import BayesregError, warn
 from bayesreg._core.factor import Factor
 from bayesreg._core.files import PathLike
 from bayesreg._core.options import SEED, check_choice, check_count, check_seed
@@ -18,8 +24,6 @@ from bayesreg.priors import Prior
 from bayesreg.priors._g import GPrior
 
 PATIENCE = 600.0  # the longest estimated enumeration, in seconds, that "auto" accepts
-MAX_REFITTED = 2**22
-_MAX_LISTED_CELLS = 2**29  # models times columns
 
 
 @dataclass(frozen=True)
@@ -47,7 +51,7 @@ class Search:
     def run(self, factor: Factor, prior: Prior, space: Space, census: Census) -> Survey:
         """Visit the models."""
         models = counted(census.n_models, "model")
-        listable = census.n_models * len(space.owner) <= _MAX_LISTED_CELLS
+        listable = can_list(space, census.n_models)
         long_run = self.checkpoint is not None or self.scheduler is not None
         if not (isinstance(prior, GPrior) and isinstance(space, Subsets)):
             if self.search == "mcmc" or long_run:
@@ -55,11 +59,22 @@ class Search:
                     "Sampling, checkpoints and a scheduler serve the subsets of one formula under "
                     "a prior of the g family. Otherwise every model is refitted; leave them out."
                 )
-            if census.n_models > MAX_REFITTED or not listable:
+            if not listable:
                 raise BayesregError(
                     f"There are {models}, and under the prior {prior.name} each is refitted, which "
                     f"is limited to {MAX_REFITTED:,} (fewer with over 128 columns). Set max_size, "
                     "or use a prior of the g family."
+                )
+            return survey_plainly(factor, prior, space, census, self.seed)
+        # The sampler, unlike the kernel, takes a term that empty cells have left without columns.
+        sampled = self.search == "mcmc" or (self.search == "auto" and not (listable or long_run))
+        if not (space.regular or (sampled and space.recode is None)):
+            if not listable:
+                raise too_many_to_refit(census.n_models)
+            if self.search == "mcmc" or long_run:
+                warn(
+                    "A term's columns depend on the other terms, so every model is refitted, "
+                    "exactly. No sampler, checkpoint or scheduler is used."
                 )
             return survey_plainly(factor, prior, space, census, self.seed)
         if self.search != "mcmc" and census.n_models <= KEEP_ALL and listable and not long_run:

@@ -1,5 +1,6 @@
 """Which models are allowed, and their prior weights."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -19,7 +20,8 @@ class Subsets:
     ----------
     terms : tuple of str
     owner : (k,) int array
-        The term of each coefficient; -1 for the intercept, which is in every model.
+        The term of each coefficient; -1 for the intercept, which is in every model. Only
+        `columns` says which coefficients a model has.
     parents : tuple of tuple of int
         For each term, all the terms that it needs. Empty tuples when heredity is off.
     forced : (T,) bool array
@@ -31,6 +33,9 @@ class Subsets:
     size_weight : (T + 1,) array
     term_weight : (T,) array
         Both are finite logarithms.
+    recode : callable or None
+        Gives the models' coefficients where a term's depend on the other terms. With None, each
+        term always has those that it owns, which the kernel and the sampler rely on.
     """
 
     terms: tuple[str, ...]
@@ -41,14 +46,22 @@ class Subsets:
     max_columns: int
     size_weight: Floats
     term_weight: Floats
+    recode: Callable[[Bools], Bools] | None = None
 
     @cached_property
     def widths(self) -> Ints:
         """The number of coefficients in each term."""
         return np.bincount(self.owner[self.owner >= 0], minlength=len(self.terms))
 
+    @property
+    def regular(self) -> bool:
+        """Whether every term adds some columns, and always the same ones."""
+        return self.recode is None and bool(self.widths.all())
+
     def columns(self, models: Bools) -> Bools:
         """Return the coefficients, (m, k), that each of m models has."""
+        if self.recode is not None:
+            return self.recode(models)
         return np.column_stack([models, np.ones(len(models), bool)])[:, self.owner]
 
     def members(self, models: Bools) -> Bools:
@@ -65,11 +78,13 @@ class Listed:
     """The user's own formulas. A model is a row of k booleans, one for each coefficient.
 
     Two formulas may code the same term differently, so terms alone do not identify a model.
+    Row i of ``held`` marks the terms of model i.
     """
 
     terms: tuple[str, ...]
     owner: Ints
     models: Bools
+    held: Bools
     size_weight: Floats
     term_weight: Floats
 
@@ -79,7 +94,8 @@ class Listed:
 
     def members(self, models: Bools) -> Bools:
         """Return the terms, (m, T), that each of m models has."""
-        return models @ (self.owner[:, None] == np.arange(len(self.terms)))
+        place = {bytes(model): i for i, model in enumerate(self.models)}
+        return self.held[[place[bytes(model)] for model in models]]
 
     def log_weight(self, models: Bools) -> Floats:
         """Return each model's log prior weight, not normalised."""

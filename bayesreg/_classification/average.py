@@ -115,6 +115,7 @@ class LogisticAverage(Logistic):
             "n_models": np.array(float(len(models))),
             "inclusion": np.minimum(inclusion, 1),
             "top_columns": columns[top].astype(float),
+            "top_terms": members[top].astype(float),
             "top_scores": scores[top],
             "total_variation": np.array(np.abs(weights - bic_weights).sum() / 2),
         }, warnings
@@ -122,7 +123,10 @@ class LogisticAverage(Logistic):
     @classmethod
     def _shapes(cls, design: Design, settings: Settings, arrays: Mapping[str, Any]) -> Shapes:
         encoder, top = design.encoder, min(TOP, int(arrays["n_models"]))
-        return super()._shapes(design, settings, arrays) | {
+        shapes = super()._shapes(design, settings, arrays)
+        if encoder.scope.submodels is not None:
+            shapes["top_terms"] = (top, len(encoder.terms))
+        return shapes | {
             "n_models": (),
             "inclusion": (len(encoder.terms), len(_INCLUSION)),
             "top_columns": (top, len(encoder.names)),
@@ -142,6 +146,8 @@ class LogisticAverage(Logistic):
         encoder = self._design.encoder
         table = pd.DataFrame(self._arrays["top_scores"], columns=_SCORES, copy=True)
         owners = [np.unique(encoder.owner[columns]) for columns in self._top_columns]
+        if encoder.scope.submodels is not None:
+            owners = [np.flatnonzero(terms) for terms in self._arrays["top_terms"]]
         table.insert(0, "terms", [tuple(encoder.terms[j] for j in o if j >= 0) for o in owners])
         return table
 

@@ -105,9 +105,9 @@ def classify(
             f"class_priors is for lda, qda and qda-bayes; {settings.method} learns the balance of "
             "the classes in its intercept. To shift that for new rows, use an offset."
         )
-    design = build_design(
-        formula, data, frequencies=frequencies, offset=offset, functions=functions, labels=True
-    )
+    options: dict[str, Any] = {"frequencies": frequencies, "offset": offset, "functions": functions}
+    coding = rules.coding if settings.method == "logistic-average" else {}
+    design = build_design(formula, data, labels=True, **options, **coding)
     fitted = _kind(settings)._of(design, _with_class_priors(settings, class_priors, design))
     rule = Rule.read(fitted.classes, loss, reject_below, reject_cost)
     return replace(fitted, _rule=rule)._warned()

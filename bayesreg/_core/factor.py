@@ -100,6 +100,12 @@ class Factor:
         kept = np.append(columns, -1).astype(np.intp)
         return replace(self, r=np.linalg.qr(self.r[:, kept], mode="r"), means=self.means[kept])
 
+    def transformed(self, matrix: Floats) -> Self:
+        """Return the factor of X times a matrix, with y."""
+        r = np.column_stack([self.r[:, :-1] @ matrix, self.r[:, -1]])
+        means = np.append(self.means[:-1] @ matrix, self.means[-1])
+        return replace(self, r=np.linalg.qr(r, mode="r"), means=means)
+
     @cached_property
     def uncentred(self) -> Floats:
         """A matrix with the same sums of squares and products as the weighted [X y] itself."""

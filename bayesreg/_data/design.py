@@ -14,6 +14,7 @@ from bayesreg._core.arrays import Bools, Floats, Ints
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.factor import Factor
 from bayesreg._data import state
+from bayesreg._data.cells import Empty, empty_in_both
 from bayesreg._data.columns import Columns
 from bayesreg._data.encoder import FIXED_TRANSFORMS, Encoder
 from bayesreg._data.expressions import Functions
@@ -108,10 +109,42 @@ class Design:
 
     def select(self, columns: Ints) -> "Design":
         """Return the submodel with some of the columns, in ascending order, on the same rows."""
-        encoder = self.encoder.select(columns)
-        summary = replace(self.summary, factors=encoder.factors)
-        factor = self._factor and self._factor.select(columns)
+        return self.recoded(self.encoder.select(columns))
+
+    def recoded(self, encoder: Encoder) -> "Design":
+        """Return the same rows under another encoder. Only columns that are new need the rows."""
+        columns = self.positions(encoder)
+        if self._factor is None:
+            return self._with(encoder, None)
+        if columns is None:
+            return self._with(encoder, factorise(encoder, encoder.rows(self._kept())))
+        return self._with(encoder, self._factor.select(columns))
+
+    def positions(self, encoder: Encoder) -> Ints | None:
+        """Return where this design has another encoder's columns, or None if it lacks any."""
+        place = {name: j for j, name in enumerate(self.encoder.names)}
+        if not place.keys() >= set(encoder.names):
+            return None
+        return np.array([place[name] for name in encoder.names], np.intp)
+
+    def _with(self, encoder: Encoder, factor: Factor | None) -> "Design":
+        stale = self.encoder.notes
+        notes = (*(note for note in self.summary.notes if note not in stale), *encoder.notes)
+        summary = replace(self.summary, factors=encoder.factors, notes=notes)
         return replace(self, encoder=encoder, summary=summary, _factor=factor)
+
+    def _lacking(self, empty: Empty) -> "Design":
+        """Return the design without the columns that these empty cells make redundant."""
+        return self.recoded(self.encoder.scoped(empty=empty)) if empty else self
+
+    def _completed(self) -> "Design":
+        """Return the design with those columns back, since more rows may fill the cells."""
+        encoder, factor = self.encoder, self._factor
+        if not encoder.scope.empty:
+            return self
+        if factor is not None and encoder.dropped:
+            factor = factor.transformed(encoder.gaps.completion(encoder.kept))
+        return self._with(encoder.scoped(empty={}), factor)
 
     def rebuilt(self, positions: Ints | Bools, frequencies: Floats | None = None) -> "Design":
         """Return the design of some of the rows: the same columns, with transforms relearned.
@@ -144,11 +177,13 @@ class Design:
 
     def extended(self, data: Data) -> "Design":
         """Return the design of these rows and more."""
-        grown = self._extended(self.encoder.schema.inherited_by(data))
+        grown, empty = self._completed()._extended(self.encoder.schema.inherited_by(data))
+        grown = grown._lacking(empty_in_both(self.encoder.scope.empty, empty))
         files = (*self.summary.inputs, *_files(data))
         return replace(grown, summary=replace(grown.summary, _files=files))
 
-    def _extended(self, data: Data) -> "Design":
+    def _extended(self, data: Data) -> tuple["Design", Empty]:
+        """Return the design of all the rows, and the cells that the new ones leave empty."""
         encoder, old = self.encoder, self.summary
         if encoder.learned:
             raise BayesregError(
@@ -161,7 +196,7 @@ class Design:
         else:
             columns, tally = encoder.schema.training_rows(opened)
             if self._columns is not None:
-                return self._with_rows(self._columns, columns, tally)
+                return self._with_rows(self._columns, columns, tally), encoder.empty_cells(columns)
             added = Reduction.of(encoder, columns, tally, np.random.default_rng([old.n_rows, 0]))
             digest = str(Fingerprint().update(columns))
         added.tally.check()
@@ -172,7 +207,7 @@ class Design:
         summary = self._grown(added.tally, chain([old.fingerprint, digest]))
         if both.sample is not None:
             summary = replace(summary, notes=tuple(dict.fromkeys([*summary.notes, _STREAMED])))
-        return Design(encoder, summary, both.factor, None, both.sample)
+        return Design(encoder, summary, both.factor, None, both.sample), added.empty
 
     def _with_rows(self, kept: Columns, columns: Columns, tally: Tally) -> "Design":
         tally.check()
@@ -265,10 +300,13 @@ def build_design(
     offset: str | None = None,
     functions: Functions | None = None,
     labels: bool = False,
+    heredity: bool | None = None,
+    always: Sequence[str] = (),
 ) -> Design:
     """Read data and encode it, with the same rows for every formula.
 
     With ``labels`` the response is a class. Such data is never streamed, and has no factor.
+    With ``heredity`` true or false, the columns serve every model of an average.
     """
     texts = check_formulas(formulas)
     roles, functions = Roles(weights, frequencies, offset), _check_functions(functions)
@@ -277,28 +315,37 @@ def build_design(
     schema, notes = find_schema(texts, head, roles, functions, labels)
     source = as_source(data)
 
+    def scoped(encoder: Encoder) -> Encoder:
+        return encoder if heredity is None else encoder.for_submodels(heredity, always)
+
     def summarise(encoder: Encoder, tally: Tally, fingerprint: str) -> DataSummary:
         return DataSummary(
             tally.observations,
             tally.rows,
             tally.dropped,
             encoder.factors,
-            tuple(dict.fromkeys([*_tally_notes(tally), *notes, *_level_notes(encoder)])),
+            tuple(
+                dict.fromkeys(
+                    [*_tally_notes(tally), *notes, *_level_notes(encoder), *encoder.notes]
+                )
+            ),
             os.fspath(source.path) if source else None,
             fingerprint,
             _files(data),
         )
 
     if isinstance(opened, Stream):
-        encoder = opened.learn(schema, head)
+        encoder = scoped(opened.learn(schema, head))
         total, digest = opened.reduce(encoder)
         total.tally.check()
         notes.append(_STREAMED)
         summary = summarise(encoder, total.tally, digest)
-        return Design(encoder, summary, total.factor, None, total.sample)
+        return Design(encoder, summary, total.factor, None, total.sample)._lacking(total.empty)
     columns, tally = schema.training_rows(head)
     tally.check()
-    encoder = Encoder.learn(schema, lambda _: columns, tally.rows)
+    encoder = scoped(Encoder.learn(schema, lambda _: columns, tally.rows))
+    if empty := encoder.empty_cells(columns):
+        encoder = encoder.scoped(empty=empty)
     with ThreadPoolExecutor(1) as pool:
         # Hashing releases the interpreter's lock, so it runs beside the factorisation.
         fingerprint = pool.submit(Fingerprint().update, columns)

@@ -1,22 +1,23 @@
 """The rule that turns any table into the columns of one design."""
 
-import itertools
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from bayesreg._core.arrays import Bools, Floats, Ints
 from bayesreg._core.errors import BayesregError, suggestion, warn
 from bayesreg._data import limits
+from bayesreg._data.cells import Empty, Gaps, find_empty
 from bayesreg._data.columns import Columns
 from bayesreg._data.contrasts import Level
 from bayesreg._data.expressions import Expression, Functions
 from bayesreg._data.formula import expand
-from bayesreg._data.layout import lay_out
+from bayesreg._data.heredity import find_parents
+from bayesreg._data.layout import Submodels, lay_out
 from bayesreg._data.rows import Rows
 from bayesreg._data.schema import Schema, check_identifier
 from bayesreg._data.source import Data
@@ -28,6 +29,21 @@ FIXED_TRANSFORMS = (
     "Use fixed numbers instead, as in I(x - 50), poly(x, 2, raw=True) or "
     "bs(x, knots=[2, 5], lower_bound=0, upper_bound=10)."
 )
+
+
+@dataclass(frozen=True, eq=False)
+class Scope:
+    """Which of the formulas' columns an encoder makes.
+
+    ``selection`` and ``terms`` are the positions of one model's columns and terms, before empty
+    cells are allowed for. An average saved without ``submodels`` keeps the models that it had:
+    each a subset of the full model's columns, with heredity among interactions alone.
+    """
+
+    submodels: Submodels | None = None
+    selection: Ints | None = None
+    terms: tuple[int, ...] | None = None
+    empty: Empty = field(default_factory=dict)
 
 
 class Encoder:
@@ -61,17 +77,28 @@ class Encoder:
         schema: Schema,
         outcome: Variable,
         inputs: Mapping[str, Variable],
-        selection: Ints | None = None,
+        scope: Scope | None = None,
     ) -> None:
         model = schema.model
         self.schema = schema
         self.outcome = outcome
         self.inputs = inputs
-        self.selection = selection
-        self.layout = lay_out(model.terms, inputs)
-        if selection is not None:
-            _check_selection(selection, len(self.layout.names))
-            self.layout = self.layout.select(selection)
+        self.scope = scope = scope or Scope()
+        self._whole = lay_out(model.terms, inputs, scope.submodels)
+        self._places = np.arange(len(self._whole.names)), np.arange(len(self._whole.terms))
+        if (selection := scope.selection) is not None:
+            _check_selection(selection, len(self._whole.names))
+            terms = self._whole.terms
+            self._whole = self._whole.select(selection, scope.terms)
+            place = {term: j for j, term in enumerate(terms)}
+            self._places = selection, np.array([place[t] for t in self._whole.terms], np.intp)
+        self.gaps = Gaps(self._whole, inputs, scope.empty)
+        formulas = self.gaps.narrow(self._whole.candidates)
+        self.kept = self._needed(formulas)
+        self.layout = replace(self._whole, candidates=formulas).keep(self.kept)
+        self.dropped: tuple[str, ...] = tuple(
+            self._whole.names[j] for j in np.flatnonzero(~self.kept)
+        )
         self._active = {code: inputs[code] for term in self.layout.terms for code in term}
         self.response: str = model.response.label
         self.response_variables: tuple[str, ...] = model.response.variables
@@ -118,12 +145,89 @@ class Encoder:
         outcome = learn(schema.model.response, schema.labels)
         return cls(schema, outcome, {c: learn(e) for c, e in schema.model.expressions.items()})
 
+    def _needed(self, formulas: Bools) -> Bools:
+        """Mark the columns that empty cells do not make redundant in every model that has them."""
+        whole, submodels = self._whole, self.scope.submodels
+        needed = formulas.any(axis=0) | ~whole.candidates.any(axis=0)
+        if needed.all() or not submodels or len(formulas) > 1 or self.scope.selection is not None:
+            return needed
+        for term in np.unique(whole.owner[~needed]):
+            least = np.zeros((1, len(whole.terms)), bool)
+            least[0, [term, *submodels.forced, *self.parents[term] * submodels.heredity]] = True
+            columns = whole.columns_of(least)
+            needed |= (whole.owner == term) & (self.gaps.narrow(columns) | ~columns)[0]
+        return needed
+
+    def scoped(self, **changes: Any) -> Self:
+        """Return the encoder with some fields of its scope changed."""
+        return type(self)(self.schema, self.outcome, self.inputs, replace(self.scope, **changes))
+
+    def for_submodels(self, heredity: bool, always: Sequence[str]) -> Self:
+        """Return the encoder whose columns serve every subset of the terms."""
+        terms = [self.term_index(name) for name in always]
+        if heredity and terms:
+            parents = find_parents(self.layout.terms, self.schema.model.expressions, powers=True)
+            terms += [parent for term in terms for parent in parents[term]]
+        return self.scoped(submodels=Submodels(heredity, tuple(sorted(set(terms)))))
+
+    def columns_of(self, models: Bools) -> Bools:
+        """Return the columns, (m, k), of m subsets of one formula's terms."""
+        return self.gaps.narrow(self._whole.columns_of(models))[:, self.kept]
+
+    @property
+    def recodes(self) -> bool:
+        """Whether a term's columns depend on which other terms are in the model."""
+        return bool(self._whole.recodings) or not self.candidates.all()
+
     def select(self, columns: Ints) -> Self:
-        """Return the encoder of the submodel with some of these columns."""
+        """Return the encoder of the model with some of these columns."""
         columns = np.asarray(columns, dtype=np.intp)
         _check_selection(columns, len(self.names))
-        chosen = columns if self.selection is None else self.selection[columns]
-        return type(self)(self.schema, self.outcome, self.inputs, chosen)
+        return self.scoped(selection=self._places[0][self.kept][columns], terms=None)
+
+    def subset(self, terms: Bools) -> Self:
+        """Return the encoder of the model with some of one formula's terms."""
+        return self._model(self._whole.columns_of(terms[None])[0], terms)
+
+    def candidate(self, position: int) -> Self:
+        """Return the encoder of one of the formulas."""
+        return self._model(self._whole.candidates[position], self._whole.members[position])
+
+    def _model(self, columns: Bools, terms: Bools) -> Self:
+        chosen = tuple(self._places[1][terms].tolist())
+        return self.scoped(selection=self._places[0][columns], terms=chosen)
+
+    def alone(self) -> Self:
+        """Return the encoder that this one's formula would have if it were fitted on its own."""
+        model = expand(self.formulas, (), self.functions, quiet=True)
+        schema = replace(self.schema, model=replace(model, mentioned=self.schema.model.mentioned))
+        inputs = {code: self.inputs[code] for code in model.expressions}
+        empty = {f: table for f, table in self.scope.empty.items() if inputs.keys() >= set(f)}
+        return type(self)(schema, self.outcome, inputs, Scope(empty=empty))
+
+    def empty_cells(self, columns: Columns) -> Empty:
+        """Return the combinations of levels that the terms cross and these rows lack."""
+        return find_empty(self.layout, self.inputs, columns, self.functions)
+
+    @property
+    def notes(self) -> list[str]:
+        """What a reader of the coefficients must know about the columns."""
+        notes = []
+        if self.layout.centred:
+            notes.append(
+                "Without heredity, interactions have sum-to-zero contrasts, so a main effect is "
+                "an average over the levels of the factors that it interacts with."
+            )
+        if self.gaps.unknown:
+            note = f"What depends on {self.gaps.describe()} is not estimable."
+            if self.dropped:
+                note += f" Dropped as redundant: {listing(self.dropped)}."
+            resting = self.gaps.undetermined.any(axis=1)[self.kept]
+            if resting.any():
+                names = listing(np.array(self.names)[resting])
+                note += f" Alone, these coefficients are not estimable either: {names}."
+            notes.append(note)
+        return notes
 
     def relearned(self, columns: Columns) -> Self:
         """Return the same columns, with transforms learned from other rows and levels kept."""
@@ -138,23 +242,13 @@ class Encoder:
             return replace(variable, states=Variable.learn(expression, rows, self.functions).states)
 
         inputs = {code: again(variable) for code, variable in self.inputs.items()}
-        return type(self)(self.schema, again(self.outcome), inputs, self.selection)
+        return type(self)(self.schema, again(self.outcome), inputs, self.scope)
 
     @cached_property
     def parents(self) -> tuple[tuple[int, ...], ...]:
-        """For each term, the others whose variables are a proper subset of its own."""
-        position = {frozenset(term): j for j, term in enumerate(self.layout.terms)}
-        return tuple(
-            tuple(
-                sorted(
-                    position[key]
-                    for size in range(1, len(term))
-                    for key in map(frozenset, itertools.combinations(term, size))
-                    if key in position
-                )
-            )
-            for term in self.layout.terms
-        )
+        """For each term, the others that divide it: its margins, and lower powers."""
+        powers = self.scope.submodels is not None
+        return find_parents(self._whole.terms, self.schema.model.expressions, powers=powers)
 
     @property
     def factors(self) -> dict[str, tuple[Level, ...]]:
@@ -233,7 +327,10 @@ class Encoder:
         return self._fill(values, len(packed))
 
     def encode(self, new: Data, *, response: bool = False, packed: bool = False) -> Rows:
-        """Encode new rows, one for each row given. An incomplete row is NaN, with a warning."""
+        """Encode new rows, one for each row given.
+
+        A row that is incomplete, or in an empty cell, is NaN, with a warning.
+        """
         table = self.schema.load_new(new)
         frame = table.frame
         if not len(frame):
@@ -252,13 +349,23 @@ class Encoder:
                 f"The new data has no column {self.weights!r}, so each new row gets precision "
                 "weight 1. Add the column if new observations are more or less precise than that."
             )
-        if not gaps:
+        if gaps:
+            warn(
+                f"{counted(int((~complete).sum()), 'new row')} with a missing value in "
+                f"{listing(gaps)} will have no result; the first is "
+                f"{row_name(frame.index, int(np.argmin(complete)), table.from_file)}."
+            )
+        if (unknown := self._unknown(columns)).any():
+            positions = np.flatnonzero(complete)[unknown]
+            warn(
+                f"What depends on {self.gaps.describe()} is not estimable, so "
+                f"{counted(len(positions), 'new row')} will have no result; the first is "
+                f"{row_name(frame.index, int(positions[0]), table.from_file)}."
+            )
+            rows, complete = rows.take(~unknown), complete.copy()
+            complete[positions] = False
+        if complete.all():
             return rows
-        warn(
-            f"{counted(int((~complete).sum()), 'new row')} with a missing value in {listing(gaps)} "
-            f"will have no result; the first is "
-            f"{row_name(frame.index, int(np.argmin(complete)), table.from_file)}."
-        )
 
         def spread(values: Floats, fill: float) -> Floats:
             full = np.full((len(complete), *values.shape[1:]), fill)
@@ -272,6 +379,14 @@ class Encoder:
             if (values := getattr(rows, name)) is not None
         }
         return replace(rows, index=frame.index, complete=complete, **arrays)
+
+    def _unknown(self, columns: Columns) -> Bools:
+        """Mark the rows that lie in a cell for which there is no prediction."""
+        found = np.zeros(len(columns), bool)
+        for factors, table in self.gaps.unknown.items() if len(columns) else ():
+            codes = (self.inputs[code].evaluate(columns, self.functions) for code in factors)
+            found |= table[tuple(each.astype(np.intp) for each in codes)]
+        return found
 
 
 def _in_term(expression: Expression) -> str:

@@ -1,6 +1,6 @@
 """Reducing rows to pieces that merge, so that no step needs all of them."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -8,6 +8,7 @@ import numpy as np
 from bayesreg._core.arrays import Floats
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.factor import Factor
+from bayesreg._data.cells import Empty, empty_in_both
 from bayesreg._data.columns import Columns
 from bayesreg._data.encoder import Encoder, check_learnable
 from bayesreg._data.expressions import Expression
@@ -94,6 +95,7 @@ class Reduction:
     tally: Tally
     factor: Factor | None = None
     sample: Sample | None = None
+    empty: Empty = field(default_factory=dict)
 
     @classmethod
     def of(cls, encoder: Encoder, columns: Columns, tally: Tally, rng: np.random.Generator) -> Self:
@@ -105,15 +107,16 @@ class Reduction:
         for start in range(step, len(columns), step):
             rows = encoder.rows(columns.take(slice(start, start + step)))
             factor = factor.merge(factorise(encoder, rows))
-        return cls(tally, factor, Sample.of(encoder, columns, rng))
+        return cls(tally, factor, Sample.of(encoder, columns, rng), encoder.empty_cells(columns))
 
     def merge(self, other: Self, encoder: Encoder) -> Self:
         """Return the reduction of both sets of rows."""
         tally = self.tally + other.tally
         if self.factor is None or other.factor is None:
-            return type(self)(tally, self.factor or other.factor, self.sample or other.sample)
+            return replace(other if self.factor is None else self, tally=tally)
         sample = self.sample.merge(other.sample, encoder) if self.sample and other.sample else None
-        return type(self)(tally, self.factor.merge(other.factor), sample)
+        empty = empty_in_both(self.empty, other.empty)
+        return type(self)(tally, self.factor.merge(other.factor), sample, empty)
 
 
 def _computed(schema: Schema) -> list[Expression]:

@@ -18,9 +18,10 @@ from bayesreg._core.factor import Factor
 from bayesreg._data import limits
 from bayesreg._data.columns import Columns, Kind
 from bayesreg._data.contrasts import Level, is_level
-from bayesreg._data.encoder import Encoder
+from bayesreg._data.encoder import Encoder, Scope
 from bayesreg._data.expressions import Expression, Functions
 from bayesreg._data.formula import expand
+from bayesreg._data.layout import Submodels
 from bayesreg._data.reading import Reading
 from bayesreg._data.reduction import Sample
 from bayesreg._data.schema import Roles, Schema
@@ -29,7 +30,8 @@ from bayesreg._data.variables import Variable
 from bayesreg._display.records import plain
 from bayesreg._display.wording import listing
 
-_VERSION = 1
+# Version 2 added the keys submodels, terms and empty.
+_VERSION = 2
 Arrays = Mapping[str, np.ndarray]
 
 
@@ -41,7 +43,7 @@ def write(
     sample: Sample | None,
 ) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     """Return the state of a design's parts."""
-    schema = encoder.schema
+    schema, scope = encoder.schema, encoder.scope
     meta: dict[str, Any] = {
         "version": _VERSION,
         "formulas": schema.model.formulas,
@@ -57,7 +59,10 @@ def write(
             {"levels": v.levels, "fields": v.fields, "states": _states(v)}
             for v in (encoder.outcome, *encoder.inputs.values())
         ],
-        "selection": encoder.selection,
+        "submodels": scope.submodels and vars(scope.submodels),
+        "selection": scope.selection,
+        "terms": scope.terms,
+        "empty": [{"factors": f, "cells": np.flatnonzero(t)} for f, t in scope.empty.items()],
         "names": encoder.names,
         "summary": {key: value for key, value in summary.to_dict().items() if key != "factors"},
         "factor": factor and {"weight": factor.weight, "log_weight": factor.log_weight},
@@ -136,6 +141,30 @@ def _variable(expression: Expression, saved: Any, schema: Schema) -> Variable:
     return Variable(expression, levels, fields, {t.text: state for t, state in pairs})
 
 
+def _positions(owner: Any, key: str, *, optional: bool = False) -> Any:
+    items = _field(owner, key, list, optional=optional)
+    _require(all(type(j) is int and j >= 0 for j in items or ()), key)
+    return None if items is None else tuple(items)
+
+
+def _scope(meta: Any, variables: Mapping[str, Variable]) -> Scope:
+    chosen = _positions(meta, "selection", optional=True)
+    selection = None if chosen is None else np.array(chosen, dtype=np.intp)
+    if meta["version"] == 1:
+        return Scope(selection=selection)
+    submodels = None
+    if (saved := _field(meta, "submodels", dict, optional=True)) is not None:
+        submodels = Submodels(_field(saved, "heredity", bool), _positions(saved, "forced"))
+    empty = {}
+    for table in _field(meta, "empty", list):
+        factors = _texts(table, "factors")
+        shape = [len(variables[code].levels or ()) for code in factors]
+        _require(len(shape) > 1 and 0 < math.prod(shape) <= limits.COLUMNS + 1, "empty")
+        empty[factors] = np.zeros(shape, bool)
+        empty[factors].flat[list(_positions(table, "cells"))] = True
+    return Scope(submodels, selection, _positions(meta, "terms", optional=True), empty)
+
+
 def _encoder(meta: Any, functions: Functions) -> Encoder:
     called = _texts(meta, "functions")
     if absent := [name for name in called if name not in functions]:
@@ -157,10 +186,8 @@ def _encoder(meta: Any, functions: Functions) -> Encoder:
     _require(len(learned) == len(expressions), "variables")
     outcome, *inputs = (_variable(*pair, schema) for pair in zip(expressions, learned, strict=True))
     _require((outcome.levels is not None) == schema.labels, "labels")
-    chosen = _field(meta, "selection", list, optional=True)
-    _require(all(type(j) is int for j in chosen or ()), "selection")
-    selection = None if chosen is None else np.array(chosen, dtype=np.intp)
-    encoder = Encoder(schema, outcome, dict(zip(model.expressions, inputs, strict=True)), selection)
+    variables = dict(zip(model.expressions, inputs, strict=True))
+    encoder = Encoder(schema, outcome, variables, _scope(meta, variables))
     _require(encoder.names == _texts(meta, "names"), "names")
     return encoder
 
@@ -212,7 +239,7 @@ def read(
     try:
         if _field(meta, "version", int) > _VERSION:
             raise BayesregError("The saved design is from a newer bayesreg. Upgrade to load it.")
-        _require(meta["version"] == _VERSION, "version")
+        _require(meta["version"] >= 1, "version")
         encoder = _encoder(meta, functions)
         summary = _summary(_field(meta, "summary", dict), encoder)
         factor = None
@@ -228,5 +255,5 @@ def read(
         return encoder, summary, factor, columns, None
     except _DamagedError as error:
         raise BayesregError(f"The saved design is damaged: {error} is missing or wrong.") from None
-    except (TypeError, ValueError, OverflowError) as error:
+    except (TypeError, ValueError, LookupError, OverflowError) as error:
         raise BayesregError(f"The saved design is damaged: {error}.") from error

@@ -2,13 +2,17 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from bayesreg._core.arrays import Ints
-from bayesreg._core.errors import NoPosteriorError
+from bayesreg._core.arrays import Floats, Ints
+from bayesreg._core.errors import BayesregError, NoPosteriorError
 from bayesreg._core.subsets import AliasedError, solve_models
-from bayesreg._data.design import Design
+from bayesreg._data.design import Design, Encoder
+from bayesreg._display.wording import listing
+from bayesreg._fitting.contrasts import read_contrasts
 
 _PROPER_PRIOR = "use the prior normal or nig"
 _MOST_NAMED = 5
@@ -25,13 +29,14 @@ def naming_aliases(design: Design) -> Iterator[None]:
 
 def check_rank(design: Design, remedy: str = _PROPER_PRIOR) -> None:
     """Refuse a design whose coefficients the data cannot tell apart."""
-    size, n = len(design.encoder.names), design.factor.n
+    columns, n = np.flatnonzero(design.encoder.candidates[0]), design.factor.n
+    size = len(columns)
     if size > n:
         raise NoPosteriorError(
             f"The model has {size:,} coefficients but only {n:,} rows, so the data cannot "
             f"determine them. Use fewer terms, average over smaller models, or {remedy}."
         )
-    columns, found = np.arange(size), list[Ints]()
+    found = list[Ints]()
     while len(found) < _MOST_NAMED:
         try:
             solve_models(design.factor, columns[None], design.encoder.has_intercept)
@@ -41,6 +46,24 @@ def check_rank(design: Design, remedy: str = _PROPER_PRIOR) -> None:
             columns = columns[columns != aliased.columns[-1]]
     if found:
         raise _error(design, found, remedy)
+
+
+def read_estimable(contrasts: Any, encoder: Encoder) -> tuple[Floats, Floats, pd.Index]:
+    """Read contrasts, which may name dropped coefficients. Refuse any that are not estimable."""
+    try:
+        matrix, constants, index = read_contrasts(contrasts, encoder.names)
+    except BayesregError:
+        if not encoder.dropped:
+            raise
+        matrix, constants, index = read_contrasts(contrasts, (*encoder.names, *encoder.dropped))
+    whole = np.zeros((len(matrix), len(encoder.kept)))
+    whole[:, np.argsort(~encoder.kept, kind="stable")[: matrix.shape[1]]] = matrix
+    if not (estimable := encoder.gaps.estimable(whole)).all():
+        raise BayesregError(
+            f"The contrast {listing(index[~estimable])} is not estimable: it depends on "
+            f"{encoder.gaps.describe()}. Compare cells that have rows, or drop the interaction."
+        )
+    return whole[:, encoder.kept], constants, index
 
 
 def _error(design: Design, groups: list[Ints], remedy: str) -> NoPosteriorError:

@@ -14,7 +14,7 @@ from bayesreg._core.errors import BayesregError, warn, within_memory
 from bayesreg._core.options import LEVEL, check_level
 from bayesreg._core.stack import Stack
 from bayesreg._core.subsets import max_log_likelihood, residuals_and_ranks
-from bayesreg._data.design import Design, build_design
+from bayesreg._data.design import Design, Encoder, build_design
 from bayesreg._data.source import Data
 from bayesreg._display.records import plain
 from bayesreg._display.tables import Table
@@ -197,13 +197,13 @@ class Fit(Regression):
         return []
 
     def model(self, terms: str | Sequence[str]) -> "Fit":
-        """Return the submodel with some of the terms, on the same rows, columns and prior.
+        """Return the model that `fit` gives for some of the terms, on the same rows and prior.
 
         Parameters
         ----------
         terms : str or list of str
         """
-        return self._submodel(np.r_[self._mask(terms), True][self._design.encoder.owner], self)
+        return self._alone(self._mask(terms), self)
 
     def probability_of_any(
         self, terms: str | Sequence[str], *, weighting: Weighting = "exact"
@@ -219,9 +219,26 @@ class Fit(Regression):
         return float(self._mask(terms).any())
 
     @classmethod
-    def _submodel(cls, mask: Bools, whole: Regression) -> Self:
-        columns = np.flatnonzero(mask)
-        return cls._of(whole._design.select(columns), whole.prior._marginal(columns), whole.level)
+    def _within(cls, encoder: Encoder, whole: Regression) -> Self:
+        """Fit other columns to a result's rows, under its prior."""
+        prior, columns = whole.prior, whole._design.positions(encoder)
+        if columns is not None:
+            prior = prior._marginal(columns)
+        elif prior._marginal(np.arange(1)) != prior:
+            raise BayesregError(
+                f"{encoder.formula} has coefficients for which the prior gives no values. "
+                "Fit it with a prior of its own."
+            )
+        return cls._of(whole._design.recoded(encoder), prior, whole.level)
+
+    @classmethod
+    def _alone(cls, terms: Bools, whole: Regression) -> Self:
+        """Fit some of a result's terms, with new columns if they lean on terms left out."""
+        encoder = whole._design.encoder.subset(terms)
+        if encoder.names and not encoder.layout.centred:
+            alone = encoder.alone()
+            encoder = encoder if set(alone.names) == set(encoder.names) else alone
+        return cls._within(encoder, whole)
 
     def _refit(self, design: Design) -> Self:
         return self._of(design, self.prior, self.level)

@@ -22,7 +22,7 @@ from bayesreg._display.formats import SUMMARY, reproducing
 from bayesreg._display.records import plain
 from bayesreg._display.results import Result
 from bayesreg._display.tables import Table, formatted
-from bayesreg._fitting.contrasts import read_contrasts
+from bayesreg._fitting.aliasing import read_estimable
 from bayesreg._fitting.posterior import Posterior
 from bayesreg.priors import Prior
 
@@ -198,7 +198,7 @@ class Regression(Result):
             or a weight for every coefficient in order. A list or a table gives several. Write a
             name as it is printed or as the formula has it. ``"a = b"`` means ``a - b``.
         """
-        matrix, constants, index = read_contrasts(contrasts, self.posterior.names)
+        matrix, constants, index = read_estimable(contrasts, self._design.encoder)
         return self.posterior._linear(matrix, index, constants)
 
     def predict(self, new: Data | None = None, *, weighting: Weighting = "exact") -> Distribution:

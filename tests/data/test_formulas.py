@@ -15,8 +15,11 @@ from bayesreg._data.design import build_design
 def assert_matches_formulaic(formula, table):
     expected = formulaic.model_matrix(formula, table, context={})
     design = build_design(formula, table)
-    assert design.encoder.names == tuple(expected.rhs.columns)
-    np.testing.assert_allclose(design.rows.x, expected.rhs, atol=1e-13)
+    kept = expected.rhs.drop(columns=list(design.encoder.dropped))  # for empty cells
+    assert design.encoder.names == tuple(kept.columns)
+    np.testing.assert_allclose(design.rows.x, kept, atol=1e-13)
+    if design.encoder.dropped:
+        assert np.linalg.matrix_rank(kept) == np.linalg.matrix_rank(expected.rhs)
     np.testing.assert_allclose(design.rows.y, expected.lhs.iloc[:, 0])
     np.testing.assert_allclose(design.encoder.encode(table[7:8]).x, design.rows.x[7:8], atol=1e-13)
 

@@ -66,7 +66,7 @@ def test_saved_text_is_held_to_the_allow_list_and_state_is_never_relearned(table
     meta, arrays = build_design("y ~ center(x)", table).to_state(False)
     for change, message in [
         ({"formulas": ["y ~ eval('x')"]}, "not an allowed function"),
-        ({"version": 2}, "newer"),
+        ({"version": 3}, "newer"),
         ({"variables": [meta["variables"][0], meta["variables"][1] | {"states": [{}]}]}, "damaged"),
     ]:
         with pytest.raises(BayesregError, match=message):

@@ -17,7 +17,9 @@ from bayesreg._core.factor import Factor
 from bayesreg._core.files import PathLike, check_output, whole_file
 from bayesreg.priors._g import GPrior
 
-_FORMAT, _VERSION = "bayesreg enumeration checkpoint", 1
+# The versions hold the same things, but 1 was written before `Submodels` decided the models.
+_FORMAT, _VERSION = "bayesreg enumeration checkpoint", 2
+_DAMAGED = (zipfile.BadZipFile, EOFError, KeyError, TypeError, ValueError)
 _SUMS = [field.name for field in fields(Totals) if field.name != "pools"]
 
 
@@ -61,6 +63,17 @@ def extend_trail(trail: str, chunk: Chunk) -> str:
     return hashlib.sha256(f"{trail}{heads.shape}".encode() + heads.tobytes()).hexdigest()
 
 
+def predates_submodels(path: PathLike | None) -> bool:
+    """Return whether there is a checkpoint of version 1 at this path."""
+    if path is None:
+        return False
+    try:
+        with check_output(path).open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
+            return bool(json.loads(str(archive["header"]))["version"] == 1)
+    except (OSError, *_DAMAGED):  # loading it says what is wrong
+        return False
+
+
 class Checkpoint:
     """A NumPy archive, with no pickles, that belongs to one problem."""
 
@@ -69,6 +82,7 @@ class Checkpoint:
     ) -> None:
         self.path: Path = check_output(path)
         self.plan = plan
+        self.version = 1 if predates_submodels(path) else _VERSION
         space = plan.space
         self.problem: dict[str, Any] = {
             "number of rows": int(factor.n),
@@ -87,7 +101,7 @@ class Checkpoint:
 
     def save(self, stage: Stage) -> None:
         """Replace the file, whole or not at all."""
-        header = {"format": _FORMAT, "version": _VERSION, "problem": self.problem}
+        header = {"format": _FORMAT, "version": self.version, "problem": self.problem}
         header |= {"done": stage.done, "trail": stage.trail, "first_tail": self.plan.first_tail}
         totals = stage.totals.trimmed()
         arrays: dict[str, Any] = {name: getattr(totals, name) for name in _SUMS}
@@ -110,7 +124,7 @@ class Checkpoint:
                 return Stage(int(header["done"]), header["trail"], totals, archive["bars"])
         except OSError as error:
             raise self.refusal(f"it cannot be read ({error.strerror or error})") from error
-        except (zipfile.BadZipFile, EOFError, KeyError, TypeError, ValueError) as error:
+        except _DAMAGED as error:
             raise self.refusal("it is not a checkpoint, or it is damaged") from error
 
     def refusal(self, reason: str = "its models were split up in another way") -> BayesregError:
@@ -123,7 +137,7 @@ class Checkpoint:
     def _check(self, header: dict[str, Any], archive: Any) -> None:
         if header["format"] != _FORMAT:
             raise ValueError(header["format"])
-        if header["version"] != _VERSION:
+        if header["version"] != self.version:
             raise self.refusal("it was written by a newer version of bayesreg")
         different = [
             name

@@ -62,7 +62,7 @@ def enumerate_models(
 def estimate_seconds(space: Subsets, census: Census, cores: int = 2) -> float:
     """Return roughly how long enumeration takes, or infinity if it would be refused."""
     columns = int(space.widths.sum())
-    if census.n_models > MAX_MODELS or columns > MAX_COLUMNS:
+    if census.n_models > MAX_MODELS or columns > MAX_COLUMNS or not space.regular:
         return np.inf
     _, work = cheapest_tail(space, min(columns, space.max_columns + 1) + 1)
     # Heredity leaves some lanes idle, and makes the kernel step over terms that may not enter.

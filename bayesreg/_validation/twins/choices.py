@@ -1,6 +1,8 @@
 """The models of an average and their prior, worked out apart from the average's own sums."""
 
+from collections.abc import Set
 from math import lgamma
+from typing import Any
 
 import numpy as np
 from scipy.special import log_softmax
@@ -23,6 +25,10 @@ def every_model(average: Average, purpose: str, remedy: str) -> tuple[Bools, Flo
             f"this average has {counted(average.n_models, 'model')}. {remedy}"
         )
     space = average._space
+
+    def row(terms: Set[Any]) -> Bools:
+        return np.isin(range(len(space.terms)), list(terms))
+
     if isinstance(space, Listed):
         models = space.models
     else:
@@ -35,10 +41,10 @@ def every_model(average: Average, purpose: str, remedy: str) -> tuple[Bools, Flo
                 set(terms)
                 for terms in sorted(larger, key=sorted)
                 if len(terms) <= space.max_size
-                and space.widths[list(terms)].sum() <= space.max_columns
+                and space.columns(row(terms)[None])[0, space.owner >= 0].sum() <= space.max_columns
                 and all(terms.issuperset(space.parents[term]) for term in terms)
             ]
-        models = np.array([np.isin(range(len(space.terms)), list(terms)) for terms in found])
+        models = np.array([row(terms) for terms in found])
     return models, log_softmax(log_prior_weights(average, models))
 
 
