@@ -51,8 +51,52 @@ _ADVICE = {
     "ns": "A natural spline is cr(x, df=4).",
     "mean": "Write center(x) to take off the mean.",
     "std": "Write scale(x) to standardise.",
+    "sd": "Write scale(x) to standardise.",
+    "ifelse": "Write where(condition, a, b).",
+    "pmin": "Write minimum(a, b).",
+    "pmax": "Write maximum(a, b).",
+    "ceiling": "Write ceil(x).",
+    "relevel": "Write C(x, Treatment('level')) to choose the baseline.",
+    "ordered": "Write C(x, Poly) for polynomial contrasts.",
+    "interaction": "Write a:b for an interaction.",
+    "polym": "Write polynomial(a, b, degree=2).",
+    "s": "A spline is bs(x, df=5) or cr(x, df=5).",
+    "cut": "Write a comparison, as in I(x > 5), or add the bins to the data as a column.",
+    "as.numeric": "Write I(1 * (x > 0)) for a condition, and convert a column in the data.",
+    "as.integer": "Write I(1 * (x > 0)) for a condition, and floor(x) to round down.",
+    "c": "Write a list as [1, 2].",
+}
+# How other languages' constants are written here.
+CONSTANTS = {"TRUE": "True", "FALSE": "False", "true": "True", "false": "False", "NULL": "None"}
+_ARGUMENTS = {
+    ("log", "base"): "Write log2(x), log10(x), or I(log(x) / log(3)) for another base.",
+    ("round", "digits"): "Write I(round(10 * x) / 10) for one decimal.",
+    ("bs", "intercept"): "Write include_intercept=True.",
+    ("C", "ref"): "Write C(x, Treatment('level')) to choose the baseline.",
+    ("C", "base"): "Write C(x, Treatment('level')) to choose the baseline.",
+}
+_CONDITIONS = (
+    "Put each comparison in brackets, and join them by & or |, as in I((a > 0) & (b > 0))."
+)
+_SPELLINGS = {
+    r"&&|\|\|": _CONDITIONS,
+    r"!(?!=)": "Write ~ for not, as in I(~(a > 0)).",
+    r"%/%": "Write // for whole division, as in I(a // 2).",
+    r"%%": "Write % for a remainder, as in I(a % 2).",
+    r"%in%": "Write a / b to nest b in a, and I((g == 'a') | (g == 'b')) to test for levels.",
+    r"\w\$\w": "Name a column by itself, as in x for data$x.",
+    r"Boundary\.knots": "Write lower_bound= and upper_bound= for Boundary.knots.",
+    r"=\s*\d+:\d": "Write a list as [1, 2, 3].",
+    r"[~+*:]\s*\(?\w+\s*([<>]|==)": "Put a comparison inside I(), as in I(a > 0).",
+    r"\dL\b": "Write a whole number without the L.",
 }
 _STRING = r"""'[^'\n]*'|"[^"\n]*\""""
+
+
+def other_spelling(text: str) -> str | None:
+    """Return how to write the piece of R's syntax that some unreadable text holds, if any."""
+    code = re.sub(_STRING, "", text)
+    return next((advice for found, advice in _SPELLINGS.items() if re.search(found, code)), None)
 
 
 def quote(name: str) -> str:
@@ -74,7 +118,9 @@ class Aliases:
         if found == "^":
             return "**"
         # R's as.factor starts with a keyword, which would fail before it got its advice.
-        if found[0] in "'\"" or (found[0] != "`" and found.isascii() and found != "as.factor"):
+        if found[0] in "'\"" or (
+            found[0] != "`" and found.isascii() and not found.startswith("as.")
+        ):
             return found
         alias = f"{self._prefix}{len(self._names)}_"
         self._names[alias] = found.strip("`")
@@ -177,6 +223,10 @@ class _Compiler:
     def dotted(self, node: ast.AST) -> str:
         if isinstance(node, ast.Attribute):
             return f"{self.dotted(node.value)}.{node.attr}"
+        if isinstance(node, ast.BoolOp) or (isinstance(node, ast.Compare) and len(node.ops) > 1):
+            self.refuse(f"it joins comparisons in a way that is not read. {_CONDITIONS}")
+        if isinstance(node, ast.UnaryOp):
+            self.refuse("write ~ for not, as in I(~(a > 0)).")
         if not isinstance(node, ast.Name):
             self.refuse("only columns, numbers, arithmetic and the listed functions are allowed.")
         return self.aliases.name(node.id)
@@ -185,16 +235,31 @@ class _Compiler:
         try:
             return ast.literal_eval(node)
         except (ValueError, TypeError, OverflowError):
-            self.refuse(f"{shorten(self.text(node))} must be written out as a constant.")
+            text = shorten(self.text(node))
+            if spelled := (CONSTANTS | {"T": "True", "F": "False"}).get(text):
+                self.refuse(f"write {spelled} for {text}.")
+            if isinstance(node, ast.Call) and self.text(node.func) == "c":
+                self.refuse(f"write [{shorten(', '.join(map(self.text, node.args)))}] for {text}.")
+            self.refuse(f"{text} must be written out as a constant.")
 
     def bind(self, call: ast.Call, names: tuple[str, ...], skip: int = 1) -> dict[str, ast.expr]:
         """Name a call's arguments after the first ``skip``."""
+        name = self.dotted(call.func).rpartition(".")[2]
         if not skip <= len(call.args) <= skip + len(names):
-            self.refuse(f"{self.dotted(call.func)}() has the wrong number of arguments.")
+            second = _ARGUMENTS.get((name, "base")) or _ARGUMENTS.get((name, "digits"), "")
+            self.refuse(
+                f"{name}() has the wrong number of arguments. {second * (not names)}".strip()
+            )
         bound = dict(zip(names, call.args[skip:], strict=False))
         for item in call.keywords:
-            if item.arg not in names or item.arg in bound:
-                self.refuse(f"unexpected argument {item.arg!r}. {suggestion(str(item.arg), names)}")
+            if item.arg in bound:
+                taken = shorten(self.text(bound[item.arg]))
+                self.refuse(
+                    f"{item.arg} is given twice, since {taken} is in its place. Remove one."
+                )
+            if item.arg not in names:
+                advice = _ARGUMENTS.get((name, str(item.arg))) or suggestion(str(item.arg), names)
+                self.refuse(f"unexpected argument {item.arg!r}. {advice}")
             bound[item.arg] = item.value
         return bound
 
@@ -238,6 +303,10 @@ class _Compiler:
     def numpy(self, name: str, *arguments: ast.expr) -> Node:
         return Node("numpy", name, tuple(map(self.node, arguments)))
 
+    def reads_column(self, tree: ast.expr) -> bool:
+        names = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
+        return bool(names - {*CONSTANTS, "T", "F"})
+
     def call(self, tree: ast.Call) -> Node:
         name = self.dotted(tree.func)
         short = name.removeprefix("np.").removeprefix("numpy.")
@@ -247,6 +316,16 @@ class _Compiler:
         if short in ROW_FUNCTIONS:
             self.bind(tree, (), skip=ROW_FUNCTIONS[short])
             return self.numpy(short, *tree.args)
+        if name == "poly" and any(map(self.reads_column, tree.args[1:])):
+            inputs = ", ".join(self.text(x) for x in tree.args if self.reads_column(x))
+            degrees = [k.value for k in tree.keywords if k.arg == "degree"] or [
+                x for x in tree.args if isinstance(x, ast.Constant)
+            ]
+            degree = self.text(degrees[0]) if degrees else 2
+            self.refuse(
+                "poly() takes one column, and a degree written as a number. For several columns, "
+                f"write polynomial({shorten(inputs)}, degree={degree})."
+            )
         if name in PARAMETERS:
             given = {k: self.literal(v) for k, v in self.bind(tree, PARAMETERS[name]).items()}
             options = {key: value for key, value in given.items() if value is not None}
@@ -270,6 +349,18 @@ class _Compiler:
             f"{name}() is not an allowed function. {_ADVICE.get(short) or suggestion(short, known)}"
             " In Python, pass functions of your own with functions={'name': function}."
         )
+
+
+def check_conditions(text: str, aliases: Aliases) -> None:
+    """Refuse ``a > 0 & b``, which Python would read as ``a > (0 & b)``, given its own brackets."""
+    for node in ast.walk(ast.parse(text.strip(), mode="eval")):
+        if isinstance(node, ast.Compare) and any(
+            isinstance(side, ast.BinOp)
+            and isinstance(side.op, ast.BitAnd | ast.BitOr)
+            and (side.col_offset == node.col_offset or side.end_col_offset == node.end_col_offset)
+            for side in (node.left, *node.comparators)
+        ):
+            _Compiler(text, aliases, {}).refuse(f"& and | act before a comparison. {_CONDITIONS}")
 
 
 def compile_expression(text: str, aliases: Aliases, functions: Functions) -> Expression:

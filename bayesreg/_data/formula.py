@@ -18,10 +18,13 @@ from formulaic.parser.types import Token
 from bayesreg._core.errors import BayesregError, warn
 from bayesreg._data import limits
 from bayesreg._data.expressions import (
+    CONSTANTS,
     Aliases,
     Expression,
     Functions,
+    check_conditions,
     compile_expression,
+    other_spelling,
 )
 from bayesreg._data.table import shorten
 
@@ -53,7 +56,8 @@ class Model:
 
 
 class _Expander:
-    def __init__(self, available: Sequence[str], functions: Functions) -> None:
+    def __init__(self, available: Sequence[str], functions: Functions, typed: bool) -> None:
+        self.typed = typed
         self.available = available
         self.functions = functions
         self.expressions: dict[str, Expression] = {}
@@ -96,6 +100,10 @@ class _Expander:
         try:
             self.check_operators()
             with warnings.catch_warnings(action="ignore", category=SyntaxWarning):
+                # The parser drops brackets, so look first. A saved formula keeps its meaning.
+                for token in tokenize(self.aliases.text) if self.typed else ():
+                    if token.kind is Token.Kind.PYTHON and re.search("[&|]", token.token):
+                        check_conditions(token.token, self.aliases)
                 return _PARSER.get_ast(self.aliases.text, context={})
         except (RecursionError, MemoryError):
             self.refuse(f"operations nest more than {limits.NESTING} deep, which is the limit.")
@@ -103,10 +111,10 @@ class _Expander:
             self.refuse("its brackets do not match.")
         except (FormulaicError, SyntaxError, ValueError, LookupError) as error:
             reason = error.msg if isinstance(error, SyntaxError) else str(error).split("\n")[0]
-            self.refuse(
-                f"{shorten(self.aliases.restore(reason)).rstrip('.')}. Join terms with +, and put "
-                "a name with spaces or signs in `back-ticks`."
+            advice = other_spelling(self.aliases.text) or (
+                "Join terms with +, and put a name with spaces or signs in `back-ticks`."
             )
+            self.refuse(f"{shorten(self.aliases.restore(reason)).rstrip('.')}. {advice}")
 
     def check_operators(self) -> None:
         """Refuse what is not supported, and the chains on which the parser would be slow."""
@@ -126,7 +134,10 @@ class _Expander:
             try:
                 found = compile_expression(token.token, self.aliases, self.functions)
             except SyntaxError as error:
-                self.refuse(f"{error.msg}.")
+                self.refuse(f"{error.msg.rstrip('?')}. {other_spelling(token.token) or ''}".strip())
+            for name in CONSTANTS.keys() & found.variables:
+                if self.typed and name not in self.available:
+                    self.refuse(f"write {CONSTANTS[name]} for {name}.")
         self.named.update(dict.fromkeys(found.variables))
         return self.expressions.setdefault(found.code, found)
 
@@ -241,7 +252,7 @@ def expand(
 ) -> Model:
     """Expand formulas, with ``.`` standing for the available columns."""
     texts = check_formulas(formulas)
-    expander = _Expander(available, functions)
+    expander = _Expander(available, functions, not quiet)
     try:
         responses, lists = zip(*map(expander.expand, texts), strict=True)
     except RecursionError:
