@@ -3,8 +3,9 @@
 import os
 import sys
 
+from bayesreg._core.encoding import legible
 from bayesreg._core.errors import BayesregError
-from bayesreg._display.wording import legible, printable
+from bayesreg._display.wording import printable
 
 
 def write(text: str, end: str = "\n") -> None:

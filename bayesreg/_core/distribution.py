@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from bayesreg._core.accuracy import Accuracy
 from bayesreg._core.arrays import Bools, Floats, Ints
+from bayesreg._core.encoding import legible
 from bayesreg._core.errors import BayesregError, within_memory
 from bayesreg._core.mixture import Mixture
 from bayesreg._core.options import LEVEL, SEED, check_count, check_level, check_seed
@@ -185,7 +186,7 @@ class Distribution:
         return pd.DataFrame(columns, index=self.index)
 
     def __repr__(self) -> str:
-        return f"Distribution, {self.accuracy}\n{self.summary()!r}"
+        return legible(f"Distribution, {self.accuracy}\n{self.summary()!r}")
 
     def _repr_html_(self) -> str:
         return self.summary().to_html(max_rows=20)

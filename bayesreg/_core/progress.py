@@ -6,12 +6,14 @@ from contextlib import contextmanager
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
+from bayesreg._core.encoding import legible
+
 _console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
 
 def announce(message: str) -> None:
     """Tell the user about long work before it starts."""
-    _console.print(message)
+    _console.print(legible(message, _console.file))
 
 
 @contextmanager

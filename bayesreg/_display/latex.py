@@ -8,12 +8,12 @@ import re
 import unicodedata
 from functools import cache
 
+from bayesreg._core.encoding import greek_name
 from bayesreg._display.formats import Column, side_by_side
-from bayesreg._display.wording import greek_name
 
-# The text of a standard class at 10 to 12 points, in the digits and lines of \small.
-_WIDTH, _HEIGHT = 70, 37
-_GAP, _NARROWEST, _HEADING = 3, 22, 16
+# The text of a standard class at 10 to 12 points, in the digits and lines of \footnotesize.
+_WIDTH, _HEIGHT = 77, 41
+_GAP, _NARROWEST, _HEADING = 2, 24, 16
 _FLOATS = 10  # LaTeX holds only so many that wait for a page
 
 _UNLESS_DEFINED = r"\expandafter\providecommand\csname u8:\detokenize{%s}\endcsname{%s}"
@@ -23,7 +23,7 @@ _MATHS = {
 }  # fmt: skip
 _ESCAPES = {char: rf"\{char}" for char in "#$%&_{}"} | {
     # After a line's closing \\, a bracket or a star would be read as its argument.
-    "[": "{[}", "]": "{]}", "*": "{*}", "\\": r"\textbackslash{}", "~": r"\textasciitilde{}",
+    "[": "{[}", "]": "{]}", "*": "{*}", "\\": r"\textbackslash{}", "~": r"$\sim$",
     "^": r"\textasciicircum{}", "<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}",
     '"': r"\texttt{\char34}",
 } | {char: f"${code}$" for char, code in _MATHS.items()}  # fmt: skip
@@ -88,7 +88,7 @@ def _width(text: str) -> int:
 
 
 def _number_width(cell: str) -> int:
-    return len(cell) + 3 * ("e" in cell) + 2 * (not cell[0].isdigit())
+    return len(cell) + 3 * ("e" in cell) + (cell[0] in "<>∞")
 
 
 def _lines(text: str, width: int) -> list[str]:
@@ -134,12 +134,12 @@ def floats(title: str, columns: list[Column], labels: int, notes: str) -> str:
         widths.append(max(body, _width(column.name)))
         floor = max(body, _HEADING) if column.numeric else _NARROWEST
         least.append(min(widths[-1], floor))
-    heading = _lines(title, _WIDTH - 25)
+    heading = _lines(title, _WIDTH - 33)
     room = max(_HEIGHT - len(heading) - 1, 10)
     blocks = side_by_side(columns, labels, least, widths, _WIDTH, _GAP)
     parts = [part for block in blocks for part in _tabulars(block, room)]
     for lines in itertools.batched(_lines(notes, _WIDTH + 6), room):
-        parts.append(([r"{\raggedright\footnotesize", *map(_text, lines), r"\par}"], len(lines)))
+        parts.append(([r"{\raggedright", *map(_text, lines), r"\par}"], len(lines)))
     pages, used = [list[str]()], 0
     for part, height in parts:
         if used and used + height > room:
@@ -155,6 +155,9 @@ def floats(title: str, columns: list[Column], labels: int, notes: str) -> str:
             for c in sorted(filter(_other_script, set("".join(page))))
         ]
         continued = rf"\addtocounter{{table}}{{-1}}\caption[]{{{caption} (continued)}}"
-        found += [continued if number else rf"\caption{{{caption}}}", r"\smallskip\small"]
+        found += [
+            continued if number else rf"\caption{{{caption}}}",
+            r"\smallskip\footnotesize\setlength{\tabcolsep}{4pt}",
+        ]
         found += [*page, r"\end{table}"]
     return "\n".join(found) + "\n"

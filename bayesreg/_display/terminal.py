@@ -8,8 +8,9 @@ from dataclasses import replace
 
 from rich.cells import cell_len, set_cell_size
 
+from bayesreg._core.encoding import legible
 from bayesreg._display.formats import Column, side_by_side
-from bayesreg._display.wording import legible, printable
+from bayesreg._display.wording import printable
 
 _GAP = 2
 _NARROWEST = 24  # that a column of text is wrapped to

@@ -12,6 +12,7 @@ from scipy.special import gammaln, logsumexp
 from bayesreg._core.accuracy import Accuracy
 from bayesreg._core.arrays import Floats, Ints
 from bayesreg._core.distribution import Distribution
+from bayesreg._core.encoding import legible
 from bayesreg._core.errors import BayesregError, warn
 from bayesreg._core.mixture import Mixture
 from bayesreg._core.options import SEED, check_count, check_seed
@@ -96,7 +97,7 @@ class Posterior:
             return logsumexp(each + np.log(stack.weights), axis=1).reshape(points.shape[:-1])
 
     def __repr__(self) -> str:
-        return f"Posterior, {self.accuracy}\n{self._marginals().summary()!r}"
+        return legible(f"Posterior, {self.accuracy}\n{self._marginals().summary()!r}")
 
     @property
     def _index(self) -> pd.Index:

@@ -1,0 +1,41 @@
+import copy
+import pickle
+
+import pytest
+
+import bayesreg as br
+from bayesreg._averaging.narrative import why_no_bic
+from bayesreg._averaging.survey import NO_BIC, NO_EVIDENCE, Survey
+from bayesreg._display.cautions import Caution, code_of
+from bayesreg._display.records import plain
+from bayesreg._storage.surveys import survey_from_state, survey_state
+
+
+def test_a_caution_is_text_that_keeps_its_code():
+    caution = Caution("Take care.", "care")
+    for same in pickle.loads(pickle.dumps(caution)), copy.deepcopy(caution):
+        assert (same, code_of(same)) == ("Take care.", "care")
+    assert type(plain([caution])[0]) is str
+
+
+@pytest.mark.filterwarnings("ignore::bayesreg.BayesregWarning")
+def test_codes_survive_saving_whatever_the_words(simulate, tmp_path):
+    average = br.average("y ~ .", simulate())
+    cautions = Caution("Other words.", NO_BIC), "There are no BIC weights, says plain text."
+    object.__setattr__(average._survey, "cautions", cautions)
+    br.save(average, tmp_path / "saved")
+    loaded = br.load(tmp_path / "saved")
+    assert [code_of(caution) for caution in loaded.cautions()[:2]] == [NO_BIC, None]
+    assert why_no_bic(loaded) == "Other words."
+
+
+def test_cautions_saved_without_codes_get_them(simulate):
+    tally = br.average("y ~ .", simulate())._survey.exact
+    texts = [
+        "There are no BIC weights: with up to 9 coefficients for 10 observations, BIC favours",
+        "The chains have too few models in common to estimate the evidence, and the best",
+        "Rounding may move a log Bayes factor by up to 0.001.",
+    ]
+    _, arrays = survey_state(Survey("enumerate", tally, tally))
+    loaded = survey_from_state({"search": "enumerate", "cautions": texts}, arrays).cautions
+    assert (list(loaded), [*map(code_of, loaded)]) == (texts, [NO_BIC, NO_EVIDENCE, None])
