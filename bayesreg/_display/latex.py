@@ -40,7 +40,8 @@ def _known(char: str) -> str | None:
         return _ESCAPES.get(char, char)
     if name := greek_name(char):
         return _LIKE_LATIN.get(char, f"$\\{name}$")
-    first, *rest = simple = unicodedata.normalize("NFKD", char)
+    simple = unicodedata.normalize("NFKD", char)
+    first, rest = simple[0], simple[1:]
     parts = [_known(part) for part in simple] if simple != char else [None]
     if first.isascii() and rest and all(mark in _ACCENTS for mark in rest):
         return "".join(f"\\{_ACCENTS[mark]}{{" for mark in rest[::-1]) + first + "}" * len(rest)
