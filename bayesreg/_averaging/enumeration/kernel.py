@@ -6,8 +6,6 @@ shape below them, so a bundle of them walks its tree in step, one head to a lane
 """
 
 import math
-import zlib
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -60,18 +58,10 @@ _EMPTY = 1e-80
 _descend_twig, _ascend_twig, _ascend_leaf = descent(TWIG), ascent(TWIG), ascent(0)
 
 
-def _entry(version: int) -> Any:
-    # numba's cache watches only this file, but its key also covers the values in a closure.
-    @entry_point
-    def walk_chunk(*arguments: Any) -> int:
-        _walk_chunk(*arguments)
-        return version
-
-    return walk_chunk
-
-
-_SOURCES = sorted(Path(__file__).parent.glob("*.py"))
-walk_chunk = _entry(zlib.crc32(b"".join(path.read_bytes() for path in _SOURCES)))
+@entry_point
+def walk_chunk(*arguments: Any) -> None:
+    """Call the kernel from Python."""
+    _walk_chunk(*arguments)
 
 
 @inlined
