@@ -156,7 +156,7 @@ class Average(Regression):
         return cls(design, prior, level, model_prior, rules, plan, space, census, survey)
 
     def _warned(self) -> Self:
-        conflicts = narrative.of_best(self.best_model._conflicts)
+        conflicts = narrative.with_best(self, self.best_model._conflicts)
         for caution in [*narrative.outdated(self), *self._survey.cautions, *conflicts]:
             warn(caution)
         return self

@@ -13,6 +13,7 @@ from bayesreg._display.formats import probabilities
 from bayesreg._display.records import plain
 from bayesreg._display.tables import Table, formatted
 from bayesreg._display.wording import counted, listing, percent
+from bayesreg._fitting.cautions import near_aliases
 
 if TYPE_CHECKING:
     from bayesreg._averaging.average import Average
@@ -110,6 +111,11 @@ def of_best(cautions: list[str]) -> list[str]:
     return [Caution(f"{c} (This is in the most probable model.)", code_of(c)) for c in cautions]
 
 
+def with_best(average: "Average", cautions: list[str]) -> list[str]:
+    """Return the best model's cautions, after any on columns that only larger models hold."""
+    return [c for c in near_aliases(average._design) if c not in cautions] + of_best(cautions)
+
+
 def outdated(average: "Average") -> list[str]:
     """Say if a stored average has models that its formula would no longer give."""
     old, rules, space = average._design.encoder, average._rules, average._space
@@ -136,7 +142,7 @@ def cautions(average: "Average") -> list[str]:
     found = [*outdated(average), *average._survey.cautions]
     if not average._has_bic and why_no_bic(average) not in found:
         found.append(why_no_bic(average))
-    return found + of_best(average.best_model.cautions())
+    return found + with_best(average, average.best_model.cautions())
 
 
 def why_no_bic(average: "Average") -> str:

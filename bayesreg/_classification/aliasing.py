@@ -1,5 +1,7 @@
 """Which columns are linearly dependent, in words."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from bayesreg._classification.classifier import codes_of
@@ -19,7 +21,7 @@ def dependence(factor: Factor, encoder: Encoder, columns: Ints, *, centred: bool
     """Return a clause that names the first dependence among some columns; empty if none."""
     columns = columns[encoder.owner[columns] >= 0]
     try:
-        solve_subsets(factor, columns[None], centred=centred)
+        solve_subsets(replace(factor, rounding=encoder.rounding), columns[None], centred=centred)
     except AliasedError as aliased:
         *others, last = np.array(encoder.names)[aliased.columns]
         return f"{last} is " + (f"a linear function of {listing(others)}" if others else "constant")

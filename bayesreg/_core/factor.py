@@ -11,6 +11,10 @@ from bayesreg._core.arrays import Floats, Ints
 
 # Blocks of rows stay in the cache, and are too small for BLAS to start threads, which slow them.
 _BLOCK_VALUES = 40_000
+# A column is aliased if changing the data by this much could make it exactly so: in their 13th
+# digit or, if they were stored as float32, by two units in their last place.
+ROUNDING = 1e-13
+SINGLE_ROUNDING = 2 * float(np.finfo(np.float32).eps)
 
 
 def _absorb(r: Floats, block: Floats) -> Floats:
@@ -39,6 +43,8 @@ class Factor:
         The sum of the precision weights over the observations; n if there are none.
     log_weight : float
         The sum of their logarithms.
+    rounding : float or (k + 1,) array
+        By column, the relative change that may be only the rounding of the stored values.
     """
 
     r: Floats
@@ -46,6 +52,7 @@ class Factor:
     n: int
     weight: float
     log_weight: float
+    rounding: Floats | float = ROUNDING
 
     @classmethod
     def from_rows(
@@ -93,18 +100,24 @@ class Factor:
             self.n + other.n,
             weight,
             self.log_weight + other.log_weight,
+            np.maximum(self.rounding, other.rounding),
         )
 
     def select(self, columns: Ints) -> Self:
         """Return the factor of some columns of X, with y."""
         kept = np.append(columns, -1).astype(np.intp)
-        return replace(self, r=np.linalg.qr(self.r[:, kept], mode="r"), means=self.means[kept])
+        r = np.linalg.qr(self.r[:, kept], mode="r")
+        return replace(self, r=r, means=self.means[kept], rounding=self.rounding_of(kept))
+
+    def rounding_of(self, columns: Ints) -> Floats:
+        """Return the rounding of some columns."""
+        return np.broadcast_to(self.rounding, self.means.shape)[columns]
 
     def transformed(self, matrix: Floats) -> Self:
         """Return the factor of X times a matrix, with y."""
         r = np.column_stack([self.r[:, :-1] @ matrix, self.r[:, -1]])
         means = np.append(self.means[:-1] @ matrix, self.means[-1])
-        return replace(self, r=np.linalg.qr(r, mode="r"), means=means)
+        return replace(self, r=np.linalg.qr(r, mode="r"), means=means, rounding=ROUNDING)
 
     @cached_property
     def uncentred(self) -> Floats:

@@ -154,6 +154,16 @@ class Stack:
         """Average (m, q) values over the shrinkage."""
         return np.sum(self.weights * values, axis=1)
 
+    def uncentred(self) -> Self:
+        """Return the same posteriors with coefficient 0 as the fit at X = 0, for their moments."""
+        weights, root = -self.centring.means[self.columns], self.root.matrix
+        return replace(
+            self,
+            columns=np.pad(self.columns, [(0, 0), (1, 0)]),
+            shift=np.column_stack([np.sum(weights * self.shift, axis=1), self.shift]),
+            root=DenseRoot(np.concatenate([weights[:, None] @ root, root], axis=1)),
+        )
+
     def thinned(self, size: int) -> Self:
         """Return the same posteriors on ``size`` values of u. Means and variances stay exact."""
         if self.weights.shape[1] <= size:

@@ -6,10 +6,7 @@ import numpy as np
 
 from bayesreg._core.arrays import Floats, Ints
 from bayesreg._core.errors import BayesregError
-from bayesreg._core.factor import Factor
-
-# A column is aliased if changing the data in their 13th digit could make it exactly so.
-ROUNDING = 1e-13
+from bayesreg._core.factor import ROUNDING, Factor
 
 
 class AliasedError(BayesregError):
@@ -63,13 +60,17 @@ def solve_subsets(factor: Factor, columns: Ints, *, centred: bool) -> Solution:
     with np.errstate(all="ignore"):
         inverse = np.linalg.inv(r)
         growth = np.abs(inverse).sum(axis=1)
-    dependent = ~(growth * ROUNDING < 1)
+        rounding = factor.rounding_of(chosen)
+        dependent = ~(np.einsum("mij,mi->mj", np.abs(inverse), rounding) < 1)
+    dependent[:, k] = ~(growth[:, k] * ROUNDING < 1)
     if dependent[:, :k].any():
         model, column = np.argwhere(dependent[:, :k])[0]
         parts = np.abs(inverse[model, : column + 1, column])
         parts[:-1] *= np.linalg.norm(r[model, :, :column], axis=0)
         size = np.linalg.norm(r[model, :, column])
-        involved = parts > 1e-6 * parts[-1] * size if size > ROUNDING else parts < 0
+        # Rounding gives every other column a small part too.
+        least = max(1e-6 * size, 10 * rounding[model].max())
+        involved = (parts > parts[-1] * min(least, size / 100)) & (size > rounding[model, column])
         involved[-1] = True
         raise AliasedError(columns[model, : column + 1][involved])
     root = inverse[:, :k, :k] / norms[columns][:, :, None]

@@ -43,12 +43,12 @@ class Design:
     _columns: Columns | None = None
     _sample: Sample | None = None
 
-    @property
+    @cached_property
     def factor(self) -> Factor:
         """The factor of the design matrix and of the response less its offset."""
         if self._factor is None:
             raise BayesregError("A response of class labels has no regression factor.")
-        return self._factor
+        return replace(self._factor, rounding=self.encoder.rounding)
 
     @property
     def has_rows(self) -> bool:

@@ -1,6 +1,7 @@
 """The rule that turns any table into the columns of one design."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -10,6 +11,7 @@ import numpy as np
 
 from bayesreg._core.arrays import Bools, Floats, Ints
 from bayesreg._core.errors import BayesregError, suggestion, warn
+from bayesreg._core.factor import ROUNDING, SINGLE_ROUNDING
 from bayesreg._data import limits
 from bayesreg._data.cells import Empty, Gaps, find_empty
 from bayesreg._data.columns import Columns
@@ -249,6 +251,20 @@ class Encoder:
         """For each term, the others that divide it: its margins, and lower powers."""
         powers = self.scope.submodels is not None
         return find_parents(self._whole.terms, self.schema.model.expressions, powers=powers)
+
+    @property
+    def rounding(self) -> Floats:
+        """The ``rounding`` of a factor of these columns and the response."""
+        # Columns computed from one stored number share its error, so it cannot make them aliased.
+        readers = Counter(name for v in self.inputs.values() for name in v.expression.variables)
+        coarse = {
+            code
+            for code, v in self.inputs.items()
+            if v.levels is None and v.fields is None
+            if any(readers[n] == 1 and n in self.schema.singles for n in v.expression.variables)
+        }
+        single = [len(recipe) == 1 and recipe[0][0] in coarse for recipe in self.layout.recipes]
+        return np.where([*single, False], SINGLE_ROUNDING, ROUNDING)
 
     @property
     def factors(self) -> dict[str, tuple[Level, ...]]:

@@ -102,6 +102,7 @@ class Schema:
     functions: Functions
     labels: bool
     reading: Reading = field(default_factory=Reading)
+    singles: frozenset[str] = frozenset()  # the columns that were stored as float32
 
     def inherited_by(self, data: Data) -> Data:
         """Give a later file the training file's missing-value codes, unless it has its own."""
@@ -212,7 +213,9 @@ def find_schema(
             notes.append(f"Column {name} only counts the rows. To leave it out, write '- {name}'.")
     called = {n.value for e in expressions for n in e.root.walk() if n.kind == "user"}
     functions = {name: functions[name] for name in sorted(called)}
-    return Schema(model, roles, kinds, functions, labels, table.reading), notes
+    stored = {name: getattr(t := table.frame[name].dtype, "numpy_dtype", t) for name in kinds}
+    singles = frozenset(name for name in kinds if stored[name] in (np.float32, np.float16))
+    return Schema(model, roles, kinds, functions, labels, table.reading, singles), notes
 
 
 def check_identifier(schema: Schema, expression: Expression, levels: int, rows: int) -> None:

@@ -30,7 +30,7 @@ from bayesreg._data.variables import Variable
 from bayesreg._display.records import plain
 from bayesreg._display.wording import listing
 
-# Version 2 added the keys submodels, terms and empty.
+# Version 2 added the keys submodels, terms, empty and singles.
 _VERSION = 2
 Arrays = Mapping[str, np.ndarray]
 
@@ -52,6 +52,7 @@ def write(
         "roles": vars(schema.roles),
         "functions": list(schema.functions),
         "labels": schema.labels,
+        "singles": sorted(schema.singles),
         "missing": schema.reading.given.missing,
         "reading": schema.reading.to_state(),
         # In the order in which the formulas first use them, the response first.
@@ -180,7 +181,8 @@ def _encoder(meta: Any, functions: Functions) -> Encoder:
     roles = Roles(*(_field(saved, role, str, optional=True) for role in vars(Roles())))
     _require(all(kinds.get(name) == "number" for name in roles.columns), "roles")
     reading = Reading.from_state(meta.get("reading"), _texts(meta, "missing", optional=True))
-    schema = Schema(model, roles, kinds, functions, _field(meta, "labels", bool), reading)
+    singles = frozenset(_texts(meta, "singles") if "singles" in meta else ())
+    schema = Schema(model, roles, kinds, functions, _field(meta, "labels", bool), reading, singles)
     expressions = [model.response, *model.expressions.values()]
     learned = _field(meta, "variables", list)
     _require(len(learned) == len(expressions), "variables")

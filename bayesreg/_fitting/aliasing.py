@@ -9,6 +9,7 @@ import pandas as pd
 
 from bayesreg._core.arrays import Floats, Ints
 from bayesreg._core.errors import BayesregError, NoPosteriorError
+from bayesreg._core.factor import ROUNDING
 from bayesreg._core.subsets import AliasedError, solve_models
 from bayesreg._data.design import Design, Encoder
 from bayesreg._display.wording import listing
@@ -85,6 +86,8 @@ def _error(design: Design, groups: list[Ints], remedy: str) -> NoPosteriorError:
         return f"{subject} is a linear combination of {', '.join(others)}"
 
     causes = "; ".join(describe(columns) for columns in groups)
+    single = design.factor.rounding_of(np.concatenate(groups)).max() > ROUNDING
+    rounding = "the rounding of float32, in which they were stored" if single else "rounding"
     return NoPosteriorError(
-        f"Some terms are aliased, to within rounding: {causes}. Drop a term, or {remedy}."
+        f"Some terms are aliased, to within {rounding}: {causes}. Drop a term, or {remedy}."
     )

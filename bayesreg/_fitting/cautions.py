@@ -13,6 +13,7 @@ from bayesreg.priors import Prior
 
 _RARE = 1e-3  # how surprising a prior must find the data
 _UNUSUAL = 1e-2  # and how surprising a pattern in the residuals must be
+_NEARLY_ALIASED = 1e-5  # the share of a column's spread that the others leave
 _MOST_ROWS = 5000
 _MOST_COLUMNS = 500
 
@@ -25,6 +26,32 @@ def rounding(fit: Solution) -> list[str]:
         "The columns are so nearly collinear, or the fit so nearly exact, that rounding the "
         f"data to float64 may change results by up to about {fit.error[0]:.0e} of their size. "
         "Centre the predictors, or use orthogonal polynomials such as poly(x, 3)."
+    ]
+
+
+def near_aliases(design: Design) -> list[str]:
+    """Name the columns of the largest model that come closest to being linearly dependent."""
+    encoder, factor = design.encoder, design.factor
+    columns = np.flatnonzero(encoder.candidates[np.argmax(encoder.candidates.sum(axis=1))])
+    slopes = columns[encoder.owner[columns] >= 0]
+    centred = len(slopes) < len(columns)
+    if len(slopes) < 2 or len(columns) >= factor.n:
+        return []
+    try:
+        root = solve_models(factor, columns[None], centred).root[0]
+    except AliasedError:
+        return []
+    lengths = np.linalg.norm((factor.r if centred else factor.uncentred)[:, slopes], axis=0)
+    root = root * lengths[:, None]
+    inflation = np.linalg.norm(root, axis=1)
+    if inflation.max() * _NEARLY_ALIASED < 1:
+        return []
+    parts = np.abs(root @ root[np.argmax(inflation)])
+    names = np.array(encoder.names)[slopes[parts > parts.max() / 1000]]
+    return [
+        f"Nearly aliased: {listing(names)}. The others give one of these columns to within "
+        f"{1 / inflation.max():.0e} of its spread, so their separate coefficients may rest on how "
+        "the data were rounded. Drop one or, for powers, use poly()."
     ]
 
 
@@ -41,7 +68,7 @@ def prior_and_rounding(design: Design, prior: Prior, stack: Stack) -> list[str]:
             "Some terms are aliased, so only the prior separates their coefficients. "
             "Read those coefficients together, or drop a term."
         ]
-    found = rounding(fit)
+    found = near_aliases(design) + rounding(fit)
     residual = np.sqrt(fit.rss[0] / df)
     believed = float(np.sqrt(stack.expect(stack.scale2)[0]))
     ratio = residual / believed

@@ -194,7 +194,7 @@ class LeastSquares(Result):
                 rows.x, rows.target, weights, coefficients, lambda g: root @ (root.T @ g)
             )
             rss = refined if rss else 0.0
-        notes = tuple(cautions.rounding(found))
+        notes = (*cautions.near_aliases(design), *cautions.rounding(found))
         variances = np.sum(root**2, axis=1)
         return cls(design, method, coefficients, variances, rss, size, 0.0, CLOSED_FORM, notes)
 

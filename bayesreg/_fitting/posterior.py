@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from scipy.special import gammaln, logsumexp
 
 from bayesreg._core.accuracy import Accuracy
-from bayesreg._core.arrays import Floats, Ints
+from bayesreg._core.arrays import Bools, Floats, Ints
 from bayesreg._core.distribution import Distribution
 from bayesreg._core.encoding import legible
 from bayesreg._core.errors import BayesregError, warn
@@ -22,6 +22,11 @@ from bayesreg._core.stack import Centring, Moments, Stack, pooled_moments
 _MAX_DRAWN = 2 * 10**8  # numbers in one array of joint draws
 # Each model's contribution to r quantities: the part to be shrunk, and its variance over u σ².
 Projection = Callable[[Stack], tuple[Floats, Floats]]
+
+
+def _cancels(contrasts: Floats, covariance: Floats, variance: Floats) -> Bools:
+    """Mark the combinations whose variance, summed from the matrix, has lost too many digits."""
+    return (np.abs(contrasts) @ np.sqrt(np.diag(covariance))) ** 2 > 1e9 * variance
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -57,6 +62,12 @@ class Posterior:
         """The coefficients' covariance matrix."""
         contrasts = self._centred(np.eye(len(self.names)))
         matrix = contrasts @ self._moments.covariance @ contrasts.T
+        if _cancels(contrasts[:1], self._moments.covariance, matrix[0, :1])[0]:
+            # The intercept's entries are small differences of huge ones, unlike in each root.
+            own = pooled_moments((stack.uncentred(), p) for stack, p in self._parts()).covariance
+            sd, own_sd = self._marginals().sd, np.sqrt(np.diag(own))
+            scale = np.divide(sd, own_sd, out=np.zeros_like(sd), where=own_sd > 0)
+            matrix[0] = matrix[:, 0] = own[0] * scale * scale[0]
         return pd.DataFrame(matrix, self._index, self._index)
 
     def sample(self, draws: int = 1, *, seed: int = SEED) -> pd.DataFrame:
@@ -233,8 +244,7 @@ class Posterior:
             mean = np.where(known, centred @ pooled.mean + offsets, np.nan)
             variance = np.sum(centred @ pooled.covariance * centred, axis=1) + noises * pooled.noise
             # With strongly collinear columns that sum cancels; each model's own root does not.
-            bulk = (np.abs(centred) @ np.sqrt(np.diag(pooled.covariance))) ** 2
-            shaky = np.flatnonzero(bulk > 1e9 * variance)
+            shaky = np.flatnonzero(_cancels(centred, pooled.covariance, variance))
             if len(shaky) and self._all_models:
                 warn(
                     "The columns are too collinear for the sd over all models to survive rounding. "

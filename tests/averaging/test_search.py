@@ -1,5 +1,7 @@
 """Refitting, the kernel and the sampler, as they are met through ``average``."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -103,3 +105,21 @@ def test_auto_says_why_it_samples(simulate, monkeypatch):
 def test_code_compiles_where_no_cache_can_be_written(monkeypatch):
     monkeypatch.setattr(CacheImpl, "_locator_classes", [])
     assert compiling.cached()(lambda x: x + 1)(1) == 2
+
+
+@pytest.mark.filterwarnings("ignore::bayesreg.BayesregWarning")
+@pytest.mark.parametrize("gap", [1e-7, 1e-8])
+def test_the_kernel_keeps_its_stated_bound_under_collinearity(monkeypatch, gap):
+    rng = np.random.default_rng(0)
+    x = rng.normal(3, 1, size=(60, 16))
+    x[:, 1] = x[:, 0] + gap * rng.normal(size=60)
+    data = pd.DataFrame(x).add_prefix("x").assign(y=x[:, 0] + x[:, 2] / 2 + rng.normal(size=60))
+    options = {"prior": "g", "model_prior": "uniform"}
+    exact = br.average("y ~ .", data, **options).marginals
+    monkeypatch.setattr("bayesreg._averaging.search.KEEP_ALL", 0)
+    average = br.average("y ~ .", data, **options)
+    (bound,) = re.findall(r"accurate only to (\S+) of an sd", " ".join(average.cautions()))
+    found = average.marginals
+    error = np.max(np.abs([found.mean - exact.mean, found.sd - exact.sd]) / exact.sd)
+    assert average._survey.exact.sample.draws
+    assert error <= float(bound) < 0.1

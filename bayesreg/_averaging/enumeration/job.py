@@ -37,7 +37,6 @@ from bayesreg._averaging.enumeration.totals import (
 from bayesreg._averaging.g_tables import LEAST_RHO, tabulate
 from bayesreg._core.arrays import Floats
 from bayesreg._core.factor import Factor
-from bayesreg._core.subsets import ROUNDING
 from bayesreg.priors._g import G, GPrior
 
 
@@ -69,7 +68,7 @@ class Job:
         ]
         problem = Problem(
             columns=np.ascontiguousarray(block.T),
-            least_pivot=(ROUNDING * stored) ** 2,
+            least_pivot=(factor.rounding_of(plan.columns) * stored) ** 2,
             starts=np.cumsum([0, *space.widths]),
             term_weight=np.array(space.term_weight, float),
             size_weight=np.array(space.size_weight, float),

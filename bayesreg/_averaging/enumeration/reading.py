@@ -7,10 +7,17 @@ from numpy.typing import NDArray
 
 from bayesreg._averaging.enumeration.plan import Plan
 from bayesreg._averaging.enumeration.totals import BY_SIZE, DRAWS, WITH, WITHOUT, Pool, Totals
-from bayesreg._averaging.plain import ACCURACY, TOP, measure_rounding, rounding_cautions, tally
+from bayesreg._averaging.plain import (
+    ACCURACY,
+    TOP,
+    condition,
+    measure_rounding,
+    rounding_cautions,
+    tally,
+)
 from bayesreg._averaging.space import Census, Subsets
 from bayesreg._averaging.survey import ModelSample, Survey, Tally
-from bayesreg._core.arrays import Bools
+from bayesreg._core.arrays import Bools, Floats
 from bayesreg._core.factor import Factor
 from bayesreg._core.quadrature import normalise
 from bayesreg._core.stack import Moments
@@ -44,11 +51,18 @@ def read_survey(
     moments = None
     if factor.n > 3:
         moments, loss = _moments(factor, plan, totals)
-        if loss > max(exact.sample.error, ACCURACY / 1000):
-            moments, loss = None, exact.sample.error
+        if not exact.sample.draws:
+            if loss > max(exact.sample.error, ACCURACY / 1000):
+                moments, loss = None, exact.sample.error
+        elif loss > ACCURACY:
+            drawn = _sampling_errors(factor, prior, plan, exact.sample)
+            if loss > drawn.max():
+                moments, loss = None, drawn.max()
+            # Either way, the intercept's sd may have to come from the draws.
+            loss = max(loss, drawn[0])
         if loss > ACCURACY:
             cautions.append(
-                f"The averaged means and sds may be accurate only to {loss:.1g} of an sd, "
+                f"The averaged means and sds may be accurate only to {loss:.2g} of an sd, "
                 "because predictors are nearly dependent or fit almost exactly."
             )
     return Survey("enumerate", exact, bic, moments, cautions=tuple(cautions))
@@ -110,6 +124,26 @@ def _draw(
     repeats = np.searchsorted(met, rng.random(draws) * met[known])
     counts = np.bincount(np.where(firsts[known] == np.arange(draws), known, repeats))
     return pool.models[others][: len(counts)], counts
+
+
+def _sampling_errors(factor: Factor, prior: GPrior, plan: Plan, sample: ModelSample) -> Floats:
+    """Return, by coefficient and in sds, four standard errors of the sample's mean or sd."""
+    means, variances = np.zeros((2, len(sample.weights), len(plan.space.owner)))
+    for rows, centred in condition(factor, prior, plan.space, sample.models[:, plan.order]):
+        stack = centred.uncentred()
+        cells, u = (rows[:, None], stack.columns), stack.expect(stack.u)[:, None]
+        means[cells] = u * stack.shift
+        variances[cells] = stack.expect(stack.u * stack.scale2)[:, None] * stack.root.diagonal
+        variances[cells] += stack.expect((stack.u - u) ** 2)[:, None] * stack.shift**2
+        variances[rows, 0] += stack.centring.variance * stack.expect(stack.scale2)
+    means -= sample.weights @ means
+    variances += means**2
+    total = np.maximum(sample.weights @ variances, np.finfo(float).tiny)
+    # The leaders count as if they had been drawn too, which errs on the safe side.
+    one_draw = 2 * sample.error / np.sqrt(sample.draws)
+    shares = sample.weights * np.minimum(sample.weights, one_draw)
+    squares = np.maximum(shares @ means**2 / total, shares @ (variances / total - 1) ** 2 / 4)
+    return 4 * np.sqrt(squares)
 
 
 def _moments(factor: Factor, plan: Plan, totals: Totals) -> tuple[Moments, float]:
