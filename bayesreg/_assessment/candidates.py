@@ -18,11 +18,10 @@ from bayesreg._data.source import Data
 from bayesreg._display.results import Result
 from bayesreg._display.wording import counted
 from bayesreg._fitting.fit import Fit
-from bayesreg._fitting.folds import counts_of
 from bayesreg._fitting.least_squares import LeastSquares
 from bayesreg._fitting.regression import Regression
+from bayesreg._models.registry import as_prior
 from bayesreg.priors import Prior
-from bayesreg.priors._parse import as_prior
 
 MAX_CANDIDATES = 1_000
 
@@ -288,7 +287,7 @@ def _same_observations(one: Design, other: Design) -> bool:
         a, b = one.rows, other.rows
         return len(a) == len(b) and bool(
             np.allclose(response_of(a), response_of(b), rtol=1e-12, atol=0)
-            and np.array_equal(counts_of(a), counts_of(b))
+            and np.array_equal(a.counts, b.counts)
         )
     if one.encoder.classes is not None:
         return one.summary.fingerprint == other.summary.fingerprint

@@ -14,7 +14,6 @@ from bayesreg._assessment.classical import check_sigma
 from bayesreg._core.errors import BayesregError
 from bayesreg._display.results import Result
 from bayesreg._display.wording import counted
-from bayesreg._fitting.folds import counts_of
 
 
 def discrepancy(result: Result, mean: ArrayLike, sigma: float) -> pd.Series:
@@ -53,7 +52,7 @@ def discrepancy(result: Result, mean: ArrayLike, sigma: float) -> pd.Series:
             f"mean needs a number for each of the {counted(len(rows), 'row')} used."
         )
     factor, fitted = candidate._design.factor, forecast(candidate, rows).point
-    weights, n = counts_of(rows) * rows.precision, factor.n
+    weights, n = rows.counts * rows.precision, factor.n
     gap, variance = weights @ (fitted - truth) ** 2, weights @ (response_of(rows) - fitted) ** 2 / n
     kl = np.inf
     if variance > 0:

@@ -13,10 +13,9 @@ from bayesreg._core.errors import BayesregError
 from bayesreg._core.factor import Factor
 from bayesreg._core.quadrature import trapezoid
 from bayesreg._core.shapes import StudentT
-from bayesreg._core.stack import Stack
 from bayesreg._core.subsets import triangles
 from bayesreg._data.rows import Rows
-from bayesreg._fitting.folds import counts_of
+from bayesreg._models.linear.stack import Stack
 from bayesreg.priors import Prior
 from bayesreg.priors._g import GPrior, MixtureOfG
 
@@ -34,7 +33,7 @@ class Remainders:
         if row in self._found:
             return self._found[row]
         rows = self.rows
-        counts = counts_of(rows).copy()
+        counts = rows.counts.copy()
         counts[row] -= 1
         kept, step = np.flatnonzero(counts), max(4096, rows.x.shape[1])
         target, parts = rows.target, np.split(kept, range(step, len(kept), step))

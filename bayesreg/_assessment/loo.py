@@ -23,7 +23,7 @@ from bayesreg._display.records import plain
 from bayesreg._display.results import Result
 from bayesreg._display.tables import Table
 from bayesreg._display.wording import counted
-from bayesreg._fitting.folds import counts_of, named_rows, observed_rows
+from bayesreg._fitting.folds import named_rows, observed_rows
 from bayesreg._fitting.least_squares import LeastSquares
 
 INFLUENTIAL = 0.5  # Cook's distance
@@ -96,7 +96,7 @@ class LeaveOneOut(Result):
             return np.nan
         rows = self._design.rows
         fitted = forecast(self._result, rows).log_density(response_of(rows))
-        return float(counts_of(rows) @ fitted) - self.elpd
+        return float(rows.counts @ fitted) - self.elpd
 
     @property
     def rows(self) -> pd.DataFrame:
@@ -145,7 +145,7 @@ class LeaveOneOut(Result):
     def _distance(self) -> np.ndarray:
         """Cook's distance: how far the fit moves without the row, in units of its uncertainty."""
         found, rows = self._omitted, self._design.rows
-        counts, w = counts_of(rows), rows.precision
+        counts, w = rows.counts, rows.precision
         parameters, squares = float(counts @ found.leverage), (counts * w) @ found.residual**2
         if not squares > 1e-24 * self._design.factor.tss:
             return found.error * 0
@@ -177,12 +177,12 @@ class LeaveOneOut(Result):
     def _labelled(self, positions: np.ndarray) -> pd.DataFrame:
         """Return some rows, labelled as their owner would look for them."""
         frame = self._frame(positions)
-        if self._design._kept().from_file:
+        if self._design.kept().from_file:
             return frame.set_axis(pd.Index(frame.index + 1, name="data row"))
         return frame.set_axis(frame.index.to_flat_index().rename("index"))
 
     def _named(self, positions: np.ndarray) -> list[str]:
-        return [self._design._kept().row(int(position)) for position in positions]
+        return [self._design.kept().row(int(position)) for position in positions]
 
     @property
     def title(self) -> str:

@@ -10,7 +10,6 @@ from bayesreg._core.arrays import Floats, Ints
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.options import check_choice
 from bayesreg._data.rows import Rows
-from bayesreg._fitting.folds import counts_of
 
 LOSSES = {
     "squared": "mean squared error",
@@ -88,7 +87,7 @@ class Loss:
 
     def over(self, values: Floats, rows: Rows) -> Pointwise:
         """Attach the rows' weights and frequencies to their losses."""
-        return Pointwise(values, self.weights(rows), counts_of(rows))
+        return Pointwise(values, self.weights(rows), rows.counts)
 
     def of(self, predicted: Forecast, rows: Rows) -> Pointwise:
         """Score predictions of some rows."""
@@ -101,4 +100,4 @@ DEVIANCE = Loss("deviance")
 def confusion_counts(predicted: Forecast, rows: Rows, size: int) -> Floats:
     """Count observations by true class, in rows, and predicted class, in columns."""
     cells = (response_of(rows) * size + predicted.point).astype(np.intp)
-    return np.bincount(cells, counts_of(rows), size**2).reshape(size, size)
+    return np.bincount(cells, rows.counts, size**2).reshape(size, size)

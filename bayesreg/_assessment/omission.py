@@ -18,12 +18,12 @@ from bayesreg._averaging.average import Average
 from bayesreg._core.arrays import Bools, Floats, Ints
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.progress import announce, progress
-from bayesreg._core.stack import DenseRoot, Stack
 from bayesreg._data.design import Design
 from bayesreg._data.rows import Rows
 from bayesreg._display.wording import counted
 from bayesreg._fitting.least_squares import LeastSquares
 from bayesreg._fitting.regression import Regression
+from bayesreg._models.linear.stack import DenseRoot, Stack
 from bayesreg.priors._g import GPrior, MixtureOfG
 
 MAX_MODELS = 2**17

@@ -211,7 +211,7 @@ def _resampling(
             )
     if wanted or resamples:
         for design in designs:
-            design._kept()  # says why, if the rows are gone
+            design.kept()  # says why, if the rows are gone
     if not wanted:
         return None, int(resamples)
     folds = folding.split(designs[0]).predictable(full_rank_designs(results.values()))

@@ -31,9 +31,9 @@ from bayesreg._display.records import plain
 from bayesreg._display.results import Result
 from bayesreg._display.tables import Table
 from bayesreg._display.wording import counted, listing
-from bayesreg._fitting.aliasing import check_rank, naming_aliases
 from bayesreg._fitting.folds import Folding
 from bayesreg._fitting.least_squares import LeastSquares
+from bayesreg._models.linear.aliasing import check_rank, naming_aliases
 from bayesreg.priors._models import Uniform
 
 _SQUARED = Loss("squared")

@@ -17,8 +17,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesreg._averaging.plain import can_list, list_models, too_many_to_refit
-from bayesreg._averaging.space import Census, Space, Subsets
+from bayesreg._averaging.space import Census, Space, Subsets, can_list, too_many_to_list
 from bayesreg._core.arrays import Bools, Floats, Ints
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.quadrature import normalise
@@ -43,8 +42,8 @@ def take_census(space: Subsets) -> Census:
     if space.widths.sum() <= space.max_columns:
         return unlimited
     if not can_list(space, unlimited.n_models):
-        raise too_many_to_refit(unlimited.n_models)
-    models = list_models(space)
+        raise too_many_to_list(unlimited.n_models)
+    models = space.every_model()
     if not len(models) or space.columns(models[:1])[0, space.owner >= 0].sum() > space.max_columns:
         raise BayesregError(_NO_MODEL)
     return sum_listed(space, models, unlimited.n_models - len(models))

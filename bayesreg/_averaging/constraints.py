@@ -7,6 +7,7 @@ import numpy as np
 
 from bayesreg._averaging.census import sum_listed, take_census
 from bayesreg._averaging.space import Census, Listed, Space, Subsets
+from bayesreg._core.arrays import Bools, Floats
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.options import check_count
 from bayesreg._data.design import Design
@@ -58,6 +59,7 @@ def build_space(design: Design, prior: ModelPrior, rules: Constraints) -> tuple[
             f"max_size is {max_size}, but it counts the terms that are always in, and those are "
             f"{listing(np.array(encoder.terms)[forced])}."
         )
+    size_weight, term_weight = _weights(prior, encoder.terms, forced)
     space = Subsets(
         terms=encoder.terms,
         owner=encoder.owner,
@@ -65,11 +67,29 @@ def build_space(design: Design, prior: ModelPrior, rules: Constraints) -> tuple[
         forced=forced,
         max_size=max_size,
         max_columns=design.summary.n - 1 - encoder.has_intercept,
-        size_weight=prior._size_weight(forced),
-        term_weight=prior._term_weight(encoder.terms, forced),
+        size_weight=size_weight,
+        term_weight=term_weight,
         recode=encoder.columns_of if encoder.recodes else None,
     )
     return space, take_census(space)
+
+
+def _weights(prior: ModelPrior, terms: tuple[str, ...], forced: Bools) -> tuple[Floats, Floats]:
+    """Return the log weights of each size, forced terms counted, and of each term."""
+    free = int(np.sum(~forced))
+    sizes = np.asarray(prior.size_weights(free), float)
+    each = np.asarray(prior.term_weights(terms, forced.copy()), float)
+    if (sizes.shape, each.shape) != ((free + 1,), forced.shape):
+        raise BayesregError(
+            f"The model prior {prior.name} must give {free + 1} size_weights and {len(terms)} "
+            f"term_weights here; it gave {sizes.size} and {each.size}."
+        )
+    if not np.all(np.abs(np.r_[sizes, each[~forced]]) < 1e100):
+        raise BayesregError(
+            f"The model prior {prior.name} must give finite log weights. To rule models out, use "
+            "always or max_size."
+        )
+    return np.pad(sizes, (len(terms) - free, 0), "edge"), np.where(forced, 0.0, each)
 
 
 def _listed(design: Design, prior: ModelPrior) -> tuple[Listed, Census]:
@@ -87,8 +107,7 @@ def _listed(design: Design, prior: ModelPrior) -> tuple[Listed, Census]:
         raise BayesregError(
             f"Every formula has as many coefficients as the {design.summary.n} rows, or more."
         )
-    unforced = np.zeros(len(encoder.terms), bool)
-    sizes, terms = prior._size_weight(unforced), prior._term_weight(encoder.terms, unforced)
+    sizes, terms = _weights(prior, encoder.terms, np.zeros(len(encoder.terms), bool))
     models, held = encoder.candidates[allowed], encoder.layout.members[allowed]
     if encoder.scope.submodels is None:
         held = models @ (encoder.owner[:, None] == np.arange(len(encoder.terms)))

@@ -13,7 +13,7 @@ from numpy.polynomial import chebyshev
 
 from bayesreg._averaging.compiling import cached
 from bayesreg._core.arrays import Floats, Ints
-from bayesreg.priors._g import GPrior
+from bayesreg._models.curves import Curve
 
 LEAST_RHO = 1e-30
 _DEGREE = 15
@@ -49,11 +49,11 @@ class GTable(NamedTuple):
     error: float
 
 
-def tabulate(prior: GPrior, n: int, max_columns: int, least_rho: float = LEAST_RHO) -> GTable:
+def tabulate(curve: Curve, n: int, max_columns: int, least_rho: float = LEAST_RHO) -> GTable:
     """Tabulate a prior for 0 to ``max_columns`` slopes and rho from ``least_rho`` to 1."""
     least_rho = min(max(float(least_rho), LEAST_RHO), 1.0)
     stretch, ends, series, errors = zip(
-        *(_tabulate_one(prior, n, k, least_rho) for k in range(max_columns + 1)), strict=True
+        *(_tabulate_one(curve, n, k, least_rho) for k in range(max_columns + 1)), strict=True
     )
     first = np.cumsum([0, *map(len, ends)])
     return GTable(
@@ -98,11 +98,11 @@ def rounding(n: int, log_bayes_factors: Floats) -> Floats:
 
 
 def _tabulate_one(
-    prior: GPrior, n: int, k: int, least_rho: float
+    curve: Curve, n: int, k: int, least_rho: float
 ) -> tuple[float, Floats, Floats, float]:
     """Halve the panels of one k until they agree with the prior between their nodes."""
     stretch, cuts = float(n), {0}
-    if (kink := prior._kink(n, k)) is not None:
+    if (kink := curve.kink(n, k)) is not None:
         gap = (1 - kink) / kink
         octave = max(1, round(np.log2(1 + n * gap)))
         stretch, cuts = (2.0**octave - 1) / gap, {0, octave}
@@ -113,7 +113,7 @@ def _tabulate_one(
     while len(pending):
         middle, half = pending.mean(axis=1), np.diff(pending) / 2
         t = np.maximum(middle[:, None] + half * np.concatenate([_NODES, _CHECKS]), 0)
-        values = _evaluate(prior, n, k, stretch / (stretch + np.expm1(t)))
+        values = _evaluate(curve, n, k, stretch / (stretch + np.expm1(t)))
         centre = values[..., :1]
         series = (values[..., : len(_NODES)] - centre) @ _FIT.T
         series[..., :1] += centre
@@ -132,12 +132,12 @@ def _tabulate_one(
     return stretch, np.array(ends), np.array(fits), float(max(worst))
 
 
-def _evaluate(prior: GPrior, n: int, k: int, rho: Floats) -> Floats:
+def _evaluate(curve: Curve, n: int, k: int, rho: Floats) -> Floats:
     """Return the three curves, (panels, 3, points), at (panels, points) values of rho."""
     values = np.zeros((3, rho.size))
     # Without slopes g plays no part, and rho is 1.
     if k:
-        g = prior._shrinkage(n, k, rho.ravel())
+        g = curve.shrinkage(n, k, rho.ravel())
         v = np.sum(g.weights * g.v, axis=1)
         values[:] = g.log_bayes_factor, np.log(v), np.sum(g.weights * g.v * g.u, axis=1) / v
     return values.reshape(3, *rho.shape).swapaxes(0, 1)

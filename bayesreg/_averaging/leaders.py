@@ -3,21 +3,21 @@
 import numpy as np
 import pandas as pd
 
-from bayesreg._averaging.plain import TOP, score_models
+from bayesreg._averaging.refitting import TOP, score_models
 from bayesreg._averaging.space import Census, Listed, Space
 from bayesreg._averaging.survey import Survey, Tally
 from bayesreg._core.arrays import Bools, Floats
-from bayesreg._data.design import Design
-from bayesreg.priors import Prior
+from bayesreg._models.interface import ModelClass
 
 
 def rank_models(
-    design: Design, prior: Prior, space: Space, census: Census, survey: Survey
+    model_class: ModelClass, space: Space, census: Census, survey: Survey
 ) -> tuple[Bools, pd.DataFrame]:
     """Refit the leading models, and return them with their table."""
     exact = survey.exact
     models = exact.top[:TOP]
-    evidence, bic = score_models(design.factor, prior, space, models)
+    design, scores = model_class.design, score_models(model_class, space, models)
+    evidence, bic = scores.log_evidence, scores.bic(design.summary.n)
     log_prior = space.log_weight(models) - census.log_total
     terms = np.array(space.terms, dtype=object)
     table = pd.DataFrame(

@@ -1,22 +1,18 @@
 """An average in sentences, tables and JSON."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from bayesreg._averaging.space import Listed
-from bayesreg._averaging.survey import NO_BIC
+from bayesreg._averaging.averaged import Averaged
 from bayesreg._core.accuracy import BIC_FOR_EVIDENCE, CLOSED_FORM, Accuracy
-from bayesreg._display.cautions import Caution, code_of
 from bayesreg._display.formats import probabilities
 from bayesreg._display.records import plain
 from bayesreg._display.tables import Table, formatted
 from bayesreg._display.wording import counted, listing, percent
-from bayesreg._fitting.cautions import near_aliases
-
-if TYPE_CHECKING:
-    from bayesreg._averaging.average import Average
+from bayesreg._fitting.estimates import coefficient_table
+from bayesreg.priors._base import label
 
 _SHOWN = 10
 
@@ -26,18 +22,18 @@ def model_name(terms: tuple[str, ...]) -> str:
     return " + ".join(terms) or "(no terms)"
 
 
-def findings(average: "Average") -> list[str]:
+def findings(average: Averaged) -> list[str]:
     """Say which terms matter, how sure the best model is, and how far off BIC is."""
     table = average.inclusion
     free = table[table["prior"] < 1]["posterior"].sort_values(ascending=False)
     found = []
-    for label, chosen in [
+    for words, chosen in [
         ("Very probably in the model (95% or more)", free[free >= 0.95]),
         ("More likely in than out", free[(free > 0.5) & (free < 0.95)]),
     ]:
         if len(chosen):
             found.append(
-                f"{label}: {listing((f'{t} ({percent(p)})' for t, p in chosen.items()), 12)}."
+                f"{words}: {listing((f'{t} ({percent(p)})' for t, p in chosen.items()), 12)}."
             )
     if len(free) and not found:
         found.append(
@@ -52,7 +48,7 @@ def findings(average: "Average") -> list[str]:
         f"{best.get('formula', model_name(best['terms']))}, with probability "
         f"{percent(best['probability'])}."
     )
-    if average._has_bic and len(free):
+    if average.has_bic and len(free):
         found.append(_bic_finding(average))
     how = "Every model was enumerated."
     if average.search == "mcmc":
@@ -61,7 +57,7 @@ def findings(average: "Average") -> list[str]:
             f"probability is {average.accuracy['probabilities'].error:.1g}."
         )
     found.append(
-        f"The prior is {average.prior._label} within models and {average.model_prior._label} "
+        f"The prior is {average.method} within models and {label(average.model_prior)} "
         f"over them. {how}{_evidence_finding(average)}"
     )
     if average.n_saturated:
@@ -69,19 +65,21 @@ def findings(average: "Average") -> list[str]:
             f"Excluded for having as many coefficients as rows, or more: "
             f"{counted(average.n_saturated, 'model')}."
         )
-    return found + average._design.summary.sentences()
+    return found
 
 
-def _evidence_finding(average: "Average") -> str:
+def _evidence_finding(average: Averaged) -> str:
     if average.log_evidence is None:
         return ""
-    kind = ", with each model's maximised over g," if average.prior._evidence_is_maximum else ""
-    error = average._survey.exact.errors.get("log_total")
+    kind = (
+        ", with each model's maximised over g," if average.model_class.evidence_is_maximum else ""
+    )
+    error = average.survey.exact.errors.get("log_total")
     spread = "" if error is None else f" ± {float(error):.1g}"
     return f" The log evidence{kind} is {average.log_evidence:.3f}{spread}."
 
 
-def _bic_finding(average: "Average") -> str:
+def _bic_finding(average: Averaged) -> str:
     table = average.inclusion
     gap = (table["bic_weight"] - table["posterior"]).abs()
     distance = ""
@@ -106,63 +104,20 @@ def _bic_finding(average: "Average") -> str:
     )
 
 
-def of_best(cautions: list[str]) -> list[str]:
-    """Mark cautions as coming from the most probable model."""
-    return [Caution(f"{c} (This is in the most probable model.)", code_of(c)) for c in cautions]
-
-
-def with_best(average: "Average", cautions: list[str]) -> list[str]:
-    """Return the best model's cautions, after any on columns that only larger models hold."""
-    return [c for c in near_aliases(average._design) if c not in cautions] + of_best(cautions)
-
-
-def outdated(average: "Average") -> list[str]:
-    """Say if a stored average has models that its formula would no longer give."""
-    old, rules, space = average._design.encoder, average._rules, average._space
-    if old.scope.submodels is not None:
-        return []
-    new = old.for_submodels(**rules.coding)
-    if isinstance(space, Listed):
-        differs = not np.array_equal(
-            space.held, new.layout.members[new.candidates.sum(1) < average.n]
-        )
-    else:
-        differs = (
-            new.recodes or new.layout.centred or (rules.heredity and new.parents != old.parents)
-        )
-    caution = (
-        "This average keeps the models of the earlier version of bayesreg that began it. They "
-        "depend on the order of terms, the names of levels or a predictor's origin. Run it afresh."
-    )
-    return [caution] if differs else []
-
-
-def cautions(average: "Average") -> list[str]:
-    """Gather the search's cautions and the best model's."""
-    found = [*outdated(average), *average._survey.cautions]
-    if not average._has_bic and why_no_bic(average) not in found:
-        found.append(why_no_bic(average))
-    return found + with_best(average, average.best_model.cautions())
-
-
-def why_no_bic(average: "Average") -> str:
-    """Explain the absence of BIC weights."""
-    reasons = (caution for caution in average._survey.cautions if code_of(caution) == NO_BIC)
-    return next(
-        reasons, Caution("There are no BIC weights: some models fit the data exactly.", NO_BIC)
-    )
-
-
-def tables(average: "Average") -> dict[str, Table]:
-    """Return the tables that the terminal shows."""
+def tables(average: Averaged, scale: str = "") -> dict[str, Table]:
+    """Return the tables of terms, models and coefficients. ``scale`` opens the last caption."""
     accuracy = average.accuracy["probabilities"]
     bic = BIC_FOR_EVIDENCE
-    if accuracy.kind == "sampled" and average._has_bic:
-        worst = average._survey.bic.errors["inclusion"].max(initial=0)
+    if accuracy.kind == "sampled" and average.has_bic:
+        worst = average.survey.bic.errors["inclusion"].max(initial=0)
         bic = replace(accuracy, error=float(worst))
 
     def marks(columns: Any) -> dict[str, Accuracy]:
-        special = {"prior": CLOSED_FORM, "bic_weight": bic, "bayes_factor": average.prior._accuracy}
+        special = {
+            "prior": CLOSED_FORM,
+            "bic_weight": bic,
+            "bayes_factor": average.model_class.accuracy,
+        }
         return {name: special.get(name, accuracy) for name in columns if name != "model"}
 
     inclusion = average.inclusion
@@ -171,7 +126,7 @@ def tables(average: "Average") -> dict[str, Table]:
     top = top.drop(columns=["terms", "formula", "prior", "log_evidence", "bic"], errors="ignore")
     top = top.set_axis(range(1, len(top) + 1)).rename_axis("rank")
     signs = average.signs
-    coefficients = average.summary().assign(p_zero=signs["zero"], p_positive=signs["positive"])
+    coefficients = average.estimates.assign(p_zero=signs["zero"], p_positive=signs["positive"])
     return {
         "inclusion": formatted(
             Table(
@@ -195,26 +150,28 @@ def tables(average: "Average") -> dict[str, Table]:
             probabilities("probability", "bic_weight"),
         ),
         "coefficients": formatted(
-            average._coefficient_table(
+            coefficient_table(
+                average,
                 "Averaged coefficients",
                 coefficients,
-                "An excluded term counts as zero: p_zero is that point mass, and p_positive the "
-                "probability above zero.",
+                f"{scale}An excluded term counts as zero: p_zero is that point mass, and "
+                "p_positive the probability above zero.",
             ),
             probabilities("p_zero", "p_positive"),
         ),
-        "sigma": average._sigma_table(),
     }
 
 
-def record(average: "Average") -> dict[str, Any]:
+def record(average: Averaged) -> dict[str, Any]:
     """Return the JSON keys that an average adds to those of a fit."""
-    bic_coefficients = average.summary(weighting="bic") if average._has_bic else None
+    bic_coefficients = (
+        average.summary(None, weighting="bic") if len(average.survey.bic.sample.weights) else None
+    )
     return plain(
         {
             "model_prior": str(average.model_prior),
             "search": average.search,
-            "seed": average._plan.seed,
+            "seed": average.plan.seed,
             "n_models": average.n_models,
             "n_saturated": average.n_saturated,
             "inclusion": average.inclusion.to_dict("index"),

@@ -1,27 +1,21 @@
 """Choosing how to visit the models: refit each, enumerate with the kernel, or sample."""
 
 from dataclasses import dataclass
-from math import isinf
+from math import inf, isinf
 from typing import Any
 
 from bayesreg._averaging.enumeration.run import enumerate_models, estimate_seconds
-from bayesreg._averaging.plain import (
-    KEEP_ALL,
-    MAX_REFITTED,
-    can_list,
-    survey_plainly,
-    too_many_to_refit,
-)
-from bayesreg._averaging.space import Census, Space, Subsets
+from bayesreg._averaging.refitting import KEEP_ALL, Criterion, refit_all
+from bayesreg._averaging.space import Census, Space, Subsets, can_list
 from bayesreg._averaging.survey import Survey
-from bayesreg._core.errors import BayesregError, warn
-from bayesreg._core.factor import Factor
+from bayesreg._core.errors import BayesregError
 from bayesreg._core.files import PathLike
 from bayesreg._core.options import SEED, check_choice, check_count, check_seed
 from bayesreg._core.progress import announce
 from bayesreg._display.wording import counted
-from bayesreg.priors import Prior
-from bayesreg.priors._g import GPrior
+from bayesreg._models.curves import Curve
+from bayesreg._models.interface import ModelClass
+from bayesreg._models.linear.aliasing import naming_aliases
 
 PATIENCE = 600.0  # the longest estimated enumeration, in seconds, that "auto" accepts
 
@@ -48,73 +42,63 @@ class Search:
         if self.threads is not None:
             check_count("threads", self.threads, 1, 4096)
 
-    def run(self, factor: Factor, prior: Prior, space: Space, census: Census) -> Survey:
-        """Visit the models."""
-        models = counted(census.n_models, "model")
-        listable = can_list(space, census.n_models)
+    def run(
+        self,
+        model_class: ModelClass,
+        space: Space,
+        census: Census,
+        criterion: tuple[Criterion, Curve] | None = None,
+    ) -> Survey:
+        """Visit the models. A ``criterion``, from scores or as a curve, replaces the evidence."""
+        of_scores = criterion[0] if criterion else None
+        subsets = space if isinstance(space, Subsets) else None
+        compiled = model_class.curve if subsets and subsets.recode is None else None
         long_run = self.checkpoint is not None or self.scheduler is not None
-        if not (isinstance(prior, GPrior) and isinstance(space, Subsets)):
-            if self.search == "mcmc" or long_run:
-                raise BayesregError(
-                    "Sampling, checkpoints and a scheduler serve the subsets of one formula under "
-                    "a prior of the g family. Otherwise every model is refitted; leave them out."
+        # The compiled sampler, unlike the kernel, takes a term that has no columns.
+        kernel = bool(compiled and subsets and subsets.regular)
+        self._check(subsets, kernel, long_run)
+        most = KEEP_ALL if kernel else model_class.most_refitted
+        few = can_list(space, census.n_models, most)
+        if subsets is None or (few and self.search != "mcmc" and not long_run):
+            return refit_all(model_class, space, census, self.seed, of_scores)
+        models = counted(census.n_models, "model")
+        if not kernel and self.search == "enumerate":
+            raise BayesregError(
+                f"There are {models}, and each would be refitted, which here is limited to "
+                f"{most:,} (fewer with over 128 columns). Set max_size, or use the search mcmc."
+            )
+        seconds = estimate_seconds(subsets, census) if kernel else inf
+        sampled = self.search == "mcmc"
+        if self.search == "auto" and not long_run and seconds > PATIENCE:
+            why = f"would take more than {PATIENCE / 60:g} minutes"
+            if isinf(seconds):
+                why = "is beyond the limits on models or coefficients"
+            announce(f"Sampling, since enumerating {models} {why}.")
+            sampled = True
+        if compiled and criterion:
+            compiled = compiled[0], criterion[1]
+        with naming_aliases(model_class.design):
+            if compiled and not sampled:
+                where = {"checkpoint": self.checkpoint, "scheduler": self.scheduler}
+                return enumerate_models(
+                    *compiled, subsets, census, seed=self.seed, threads=self.threads, **where
                 )
-            if not listable:
-                raise BayesregError(
-                    f"There are {models}, and under the prior {prior.name} each is refitted, which "
-                    f"is limited to {MAX_REFITTED:,} (fewer with over 128 columns). Set max_size, "
-                    "or use a prior of the g family."
-                )
-            return survey_plainly(factor, prior, space, census, self.seed)
-        # The sampler, unlike the kernel, takes a term that empty cells have left without columns.
-        sampled = self.search == "mcmc" or (self.search == "auto" and not (listable or long_run))
-        if not (space.regular or (sampled and space.recode is None)):
-            if not listable:
-                raise too_many_to_refit(census.n_models)
-            if self.search == "mcmc" or long_run:
-                warn(
-                    "A term's columns depend on the other terms, so every model is refitted, "
-                    "exactly. No sampler, checkpoint or scheduler is used."
-                )
-            return survey_plainly(factor, prior, space, census, self.seed)
-        if self.search != "mcmc" and census.n_models <= KEEP_ALL and listable and not long_run:
-            return survey_plainly(factor, prior, space, census, self.seed)
+            from bayesreg._averaging.mcmc.run import Sampler
+
+            sampler = Sampler(subsets, census, self.seed, self.draws, self.chains, self.threads)
+            if compiled:
+                return sampler.compiled(*compiled)
+            return sampler.refitting(model_class, of_scores)
+
+    def _check(self, subsets: Subsets | None, kernel: bool, long_run: bool) -> None:
+        if self.search == "mcmc" and subsets is None:
+            raise BayesregError("Each listed formula is refitted, so leave out search='mcmc'.")
         if self.search == "mcmc" and long_run:
             raise BayesregError(
                 "A checkpoint or a scheduler serves enumeration, not search='mcmc'."
             )
-        if self.search == "mcmc" or (
-            self.search == "auto" and not long_run and self._too_slow(space, census)
-        ):
-            from bayesreg._averaging.mcmc.run import sample_models
-
-            return sample_models(
-                factor,
-                prior,
-                space,
-                census,
-                seed=self.seed,
-                draws=self.draws,
-                chains=self.chains,
-                threads=self.threads,
+        if long_run and not kernel:
+            raise BayesregError(
+                "Checkpoints and a scheduler serve the subsets of one formula under a prior of the "
+                "g family, if each term always has the same columns. Leave them out."
             )
-        return enumerate_models(
-            factor,
-            prior,
-            space,
-            census,
-            seed=self.seed,
-            threads=self.threads,
-            checkpoint=self.checkpoint,
-            scheduler=self.scheduler,
-        )
-
-    @staticmethod
-    def _too_slow(space: Subsets, census: Census) -> bool:
-        seconds = estimate_seconds(space, census)
-        if seconds > PATIENCE:
-            why = f"would take more than {PATIENCE / 60:g} minutes"
-            if isinf(seconds):
-                why = "is beyond the limits on models or coefficients"
-            announce(f"Sampling, since enumerating {counted(census.n_models, 'model')} {why}.")
-        return seconds > PATIENCE

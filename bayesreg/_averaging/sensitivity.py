@@ -9,15 +9,16 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from bayesreg._averaging.average import Average
-from bayesreg._averaging.census import take_census
-from bayesreg._averaging.plain import KEEP_ALL, list_models, maximise, tally
+from bayesreg._averaging.averaged import Averaged, average_models
+from bayesreg._averaging.census import sum_listed, take_census
+from bayesreg._averaging.refitting import KEEP_ALL
 from bayesreg._averaging.search import Search
 from bayesreg._averaging.space import Subsets
 from bayesreg._averaging.survey import NO_BIC, NO_EVIDENCE, Survey, Tally
 from bayesreg._core.accuracy import Accuracy
 from bayesreg._core.arrays import Floats
 from bayesreg._core.errors import BayesregError, warn, within_memory
+from bayesreg._core.facade import Facade, inner
 from bayesreg._core.progress import progress
 from bayesreg._display.cautions import code_of
 from bayesreg._display.formats import probabilities
@@ -25,18 +26,21 @@ from bayesreg._display.records import plain
 from bayesreg._display.results import Result
 from bayesreg._display.tables import Table, formatted
 from bayesreg._display.wording import listing, percent
+from bayesreg._fitting.inference import Inference
+from bayesreg._models.curves import Curve, Shrinkage
+from bayesreg._models.interface import ModelScores
+from bayesreg._models.registry import as_prior, models_for
 from bayesreg.priors import ModelPrior, Prior
-from bayesreg.priors._g import GPrior, Shrinkage
-from bayesreg.priors._parse import as_model_prior, as_prior
+from bayesreg.priors._base import label
+from bayesreg.priors._parse import as_model_prior
 
-_PRIORS = ("zellner-siow", "g", "hyper-g", "hyper-g-n", "robust", "empirical-bayes")
 _MODEL_PRIORS = ("beta-binomial", "uniform")
 _AICC = "AICc"
 
 
 @within_memory
 def sensitivity(
-    average: Average,
+    average: Inference,
     *,
     priors: Sequence[Prior | str] | None = None,
     model_priors: Sequence[ModelPrior | str] | None = None,
@@ -50,9 +54,11 @@ def sensitivity(
 
     Parameters
     ----------
-    average : Average
+    average : Average or Classifier
+        A classifier must be a ``logistic-average``.
     priors : list of priors.Prior or str, optional
-        By default, the whole g family, with a fixed g at both n and the benchmark max(n, p²).
+        By default, the whole g family, with a fixed g at both n and the benchmark max(n, p²). For
+        a classifier, its prior with an sd of 1, 2.5 and 10.
     model_priors : list of priors.ModelPrior or str, optional
         By default, ``beta-binomial`` and ``uniform``.
     search : {"auto", "enumerate", "mcmc"}, optional
@@ -62,57 +68,55 @@ def sensitivity(
     -------
     Sensitivity
     """
-    if not isinstance(average, Average):
-        raise BayesregError("sensitivity takes the result of average.")
-    plan = average._plan if search is None else replace(average._plan, search=search)
-    benchmark = int(np.sum(average._space.owner >= 0)) ** 2
-    usual = (*_PRIORS, *[f"g({benchmark})"] * (benchmark > average.n))
-    variations: list[tuple[Prior | ModelPrior, bool]] = [
-        *((as_prior(item), priors is None) for item in _several(priors, usual)),
-        *((as_model_prior(item), False) for item in _several(model_priors, _MODEL_PRIORS)),
+    own = inner(average).analysis if isinstance(average, Inference) else None
+    if not isinstance(own, Averaged):
+        raise BayesregError("sensitivity takes the result of average, or a logistic average.")
+    plan = own.plan if search is None else replace(own.plan, search=search)
+    variations: list[Prior | ModelPrior] = [
+        *(as_prior(item, own.prior) for item in _several(priors, own.model_class.alternatives)),
+        *(as_model_prior(item) for item in _several(model_priors, _MODEL_PRIORS)),
     ]
-    surveys = {average.prior._label: average._survey}
-    over_models = []
-    done, skipped = [average.prior, average.model_prior], []
+    surveys, over_models, skipped = {own.method: own.survey}, [], []
+    done = [(type(choice), str(choice)) for choice in (own.prior, own.model_prior)]
     with progress("Trying other priors", len(variations)) as advance:
-        for choice, optional in variations:
+        for choice in variations:
             advance(1)
-            if choice in done:
+            if (type(choice), str(choice)) in done:
                 continue
-            done.append(choice)
-            prior = choice if isinstance(choice, Prior) else average.prior
-            model_prior = choice if isinstance(choice, ModelPrior) else average.model_prior
+            done.append((type(choice), str(choice)))
+            name, models, model_prior = label(choice), own.model_class, own.model_prior
             try:
-                other = Average._of(
-                    average._design, prior, model_prior, average._rules, plan, average.level
-                )
+                if isinstance(choice, Prior):
+                    models = models_for(own.design, choice)
+                else:
+                    name, model_prior = f"{name} models", choice
+                other = average_models(models, model_prior, own.rules, plan, own.level)
             except BayesregError:
-                if not optional:
+                if priors is not None or choice is model_prior:
                     raise
-                skipped.append(choice._label)
+                skipped.append(name)
                 continue
-            label = choice._label if choice is prior else f"{choice._label} models"
-            label = label if label not in surveys else f"{label} {len(surveys)}"
-            surveys[label] = other._survey
-            over_models += [label] * (choice is not prior)
+            name = name if name not in surveys else f"{name} {len(surveys)}"
+            surveys[name] = other.survey
+            over_models += [name] * (choice is model_prior)
     tallies = {name: survey.exact for name, survey in surveys.items()}
-    aicc = _under_aicc(average, plan)
-    criteria = {"BIC": average._survey.bic, _AICC: aicc.exact if aicc else None}
+    aicc = _under_aicc(own, plan)
+    criteria = {"BIC": own.survey.bic, _AICC: aicc.exact if aicc else None}
     doubts = _doubts(surveys | ({_AICC: aicc} if aicc else {}))
     for name, found in criteria.items():
         if found is None or np.isnan(found.log_odds).any():
             skipped.append(name)
         else:
             tallies[name] = found
-    terms = pd.Index(average._space.terms, name="term")
+    terms = pd.Index(own.space.terms, name="term")
     inclusion = pd.DataFrame(
         {name: expit(found.log_odds) for name, found in tallies.items()}, terms
     )
-    accuracy = {name: _accuracy(found, name in criteria) for name, found in tallies.items()}
+    accuracy = {name: _accuracy(found, name in criteria, own) for name, found in tallies.items()}
     kinds = dict.fromkeys(over_models, "model_prior") | dict.fromkeys(criteria, "criterion")
     for doubt in doubts:
         warn(doubt)
-    return Sensitivity(inclusion, average.formula, accuracy, tuple(skipped), doubts, kinds)
+    return Sensitivity(Variations(inclusion, own.formula, accuracy, skipped, doubts, kinds))
 
 
 def _doubts(surveys: dict[str, Survey]) -> tuple[str, ...]:
@@ -131,80 +135,83 @@ def _several[T](given: Sequence[T] | None, default: Sequence[T]) -> Sequence[T]:
     return default if given is None else given
 
 
-def _accuracy(found: Tally, criterion: bool) -> Accuracy:
+def _accuracy(found: Tally, criterion: bool, own: Averaged) -> Accuracy:
     if found.errors:
         return Accuracy(
             "sampled", "MCMC over models", float(found.errors["inclusion"].max(initial=0))
         )
     if criterion:
         return Accuracy("approximate", "a criterion in place of the evidence")
-    return Accuracy("exact", "every model enumerated")
+    within = own.model_class.accuracy
+    return Accuracy("exact", "every model enumerated") if within.kind == "exact" else within
 
 
 def _aicc_penalty(n: int, parameters: Any) -> Any:
-    """Return half of what AICc adds to the deviance."""
-    return parameters * n / (n - parameters - 1)
+    """Return half of what AICc adds to the deviance; infinity where it does not exist."""
+    with np.errstate(divide="ignore"):
+        return parameters * n / np.maximum(n - parameters - 1.0, 0)
 
 
-@dataclass(frozen=True)
-class _AICc(GPrior):
-    """AICc in place of a Bayes factor, so that the kernel and the sampler can sum it."""
+class _AkaikeCurve(Curve):
+    """exp(−AICc / 2) of least squares, over that of the intercept alone. It weighs no slopes."""
 
-    name = "AICc"
+    def identity(self, n: int) -> str:
+        return _AICC
 
-    def _describe_g(self) -> str:
-        return "AICc stands in for the evidence"
-
-    def _shrinkage(self, n: int, k: int, rho: Floats) -> Shrinkage:
+    def with_slopes(self, n: int, k: int, rho: Floats) -> Shrinkage:
         if np.any(rho == 0):
-            raise self._refuse_exact_fit()
+            raise BayesregError("AICc does not exist for an exact fit.")
         score = -n / 2 * np.log(rho) - _aicc_penalty(n, k + 2) + _aicc_penalty(n, 2)
-        one = np.ones((len(rho), 1))
-        return Shrinkage(score, one, one / 2, one / 2)  # no coefficient is read off this
+        return Shrinkage.at(0 * rho, score)
 
 
-def _under_aicc(average: Average, plan: Search) -> Survey | None:
+def _under_aicc(own: Averaged, plan: Search) -> Survey | None:
     """Sum the Akaike weights, exp(−AICc / 2) normalised over the models allowed."""
-    factor, space = average._design.factor, average._space
+    n, space = own.design.summary.n, own.space
     space = replace(space, size_weight=0 * space.size_weight, term_weight=0 * space.term_weight)
-    if (
-        average.n_models > KEEP_ALL
-        and isinstance(space, Subsets)
-        and isinstance(average.prior, GPrior)
-    ):
-        # AICc is infinite for a model with more columns than this.
-        space = replace(space, max_columns=min(space.max_columns, factor.n - 4))
-        try:
-            return plan.run(factor, _AICc(), space, take_census(space))
-        except BayesregError:  # it is infinite for an exact fit, or for every model allowed
-            return None
-    models = list_models(space)
-    log_likelihood, parameters = maximise(factor, space, models)
-    finite = parameters < factor.n - 1
-    if not finite.any():
+
+    def log_weights(scores: ModelScores) -> Floats:
+        with np.errstate(invalid="ignore"):
+            weights = scores.log_likelihood - _aicc_penalty(n, scores.parameters)
+        return np.where(scores.parameters >= n - 1, -np.inf, weights)
+
+    try:
+        if not isinstance(space, Subsets):
+            census = sum_listed(space, space.models, 0)
+        elif own.n_models <= KEEP_ALL:
+            census, plan = take_census(space), replace(plan, search="auto")
+        else:  # the faster searches need finite weights, which a model with more columns lacks
+            space = replace(space, max_columns=min(space.max_columns, n - 4))
+            census = take_census(space)
+        return plan.run(own.model_class, space, census, (log_weights, _AkaikeCurve()))
+    except BayesregError:  # it is infinite for an exact fit, or for every model allowed
         return None
-    score = log_likelihood[finite] - _aicc_penalty(factor.n, parameters[finite])
-    found = tally(space, models[finite], score, plan.seed)
-    return Survey("enumerate", found, found)
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Sensitivity(Result):
-    """Inclusion probabilities under several priors and criteria, as `sensitivity` returns them.
-
-    Attributes
-    ----------
-    inclusion : DataFrame
-        A row for each term and a column for each choice, the average's own first.
-    formula : str
-    """
+@dataclass(frozen=True, eq=False)
+class Variations:
+    """The inclusion probabilities under each choice, with what is known of each column."""
 
     inclusion: pd.DataFrame
     formula: str
-    _accuracy: dict[str, Accuracy]
-    _skipped: tuple[str, ...]
-    _doubts: tuple[str, ...]
-    _kinds: dict[str, str]  # of the columns that vary something other than the prior
+    accuracy: dict[str, Accuracy]
+    skipped: list[str]
+    doubts: tuple[str, ...]
+    kinds: dict[str, str]  # of the columns that vary something other than the prior
+
+
+class Sensitivity(Result, Facade[Variations]):
+    """Inclusion probabilities under several priors and criteria, as `sensitivity` returns them."""
+
+    @property
+    def inclusion(self) -> pd.DataFrame:
+        """A row for each term and a column for each choice, the average's own first."""
+        return self._inner.inclusion
+
+    @property
+    def formula(self) -> str:
+        """The average's formula."""
+        return self._inner.formula
 
     @property
     def _probabilities(self) -> pd.DataFrame:
@@ -236,9 +243,9 @@ class Sensitivity(Result):
             found.append(
                 f"More likely in than out under {choices}: {listing(inside.index[inside])}."
             )
-        if self._skipped:
+        if self._inner.skipped:
             found.append(
-                f"Left out, as they do not apply to these models: {listing(self._skipped)}."
+                f"Left out, as they do not apply to these models: {listing(self._inner.skipped)}."
             )
         return found
 
@@ -249,9 +256,9 @@ class Sensitivity(Result):
             for term, row in self._probabilities.loc[self.flips].iterrows()
         ]
         if not ranges:
-            return list(self._doubts)
+            return list(self._inner.doubts)
         return [
-            *self._doubts,
+            *self._inner.doubts,
             f"Conclusions that depend on the prior or criterion: {listing(ranges)}. The data do "
             "not settle these terms; report the range rather than one probability.",
         ]
@@ -271,12 +278,12 @@ class Sensitivity(Result):
         title = "Inclusion under other priors and criteria"
         return {
             "inclusion": formatted(
-                Table(title, frame, self._accuracy, caption), probabilities(*self.inclusion)
+                Table(title, frame, self._inner.accuracy, caption), probabilities(*self.inclusion)
             )
         }
 
     def to_dict(self) -> dict[str, Any]:
         """Return what ``--json`` prints: plain values, with None for one that does not exist."""
         inclusion = self.inclusion.to_dict("index")
-        record = {"inclusion": inclusion, "flips": self.flips, "accuracy": self._accuracy}
+        record = {"inclusion": inclusion, "flips": self.flips, "accuracy": self._inner.accuracy}
         return plain(record | {"cautions": self.cautions()})

@@ -7,6 +7,11 @@ from functools import cached_property
 import numpy as np
 
 from bayesreg._core.arrays import Bools, Floats, Ints
+from bayesreg._core.errors import BayesregError
+from bayesreg._display.wording import counted
+
+MOST_LISTED = 2**22
+_MOST_CELLS = 2**29  # models times columns
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,6 +77,46 @@ class Subsets:
         """Return each model's log prior weight, not normalised."""
         return self.size_weight[models.sum(axis=1)] + models @ self.term_weight
 
+    def _has_room(self, models: Bools) -> Bools:
+        return self.columns(models)[:, self.owner >= 0].sum(axis=1) <= self.max_columns
+
+    def allows(self, models: Bools) -> Bools:
+        """Mark the models that meet the constraints."""
+        allowed = (models.sum(axis=1) <= self.max_size) & models[:, self.forced].all(axis=1)
+        for term, parents in enumerate(self.parents):
+            if parents:
+                allowed &= ~models[:, term] | models[:, parents].all(axis=1)
+        return allowed & self._has_room(models)
+
+    def every_model(self) -> Bools:
+        """Return the models allowed, the smallest first."""
+        if self.recode is None:
+            return self._grown(self.max_columns)
+        models = self._grown(int(self.widths.sum()))
+        return models[self._has_room(models)]
+
+    def _grown(self, max_columns: int) -> Bools:
+        # A term needs more than any of its parents does, so this order puts parents first.
+        order = np.argsort([len(parents) for parents in self.parents], kind="stable")
+        order = order[~self.forced[order]]
+        level, last = self.forced[None], np.array([-1])
+        found = [level]
+        for _ in range(self.max_size - int(self.forced.sum())):
+            room = max_columns - level @ self.widths
+            can_add = (np.arange(len(order)) > last[:, None]) & (
+                self.widths[order] <= room[:, None]
+            )
+            for position, term in enumerate(order):
+                if self.parents[term]:
+                    can_add[:, position] &= level[:, self.parents[term]].all(axis=1)
+            rows, last = np.nonzero(can_add)
+            if not len(rows):
+                break
+            level = level[rows]
+            level[np.arange(len(rows)), order[last]] = True
+            found.append(level)
+        return np.concatenate(found)
+
 
 @dataclass(frozen=True, eq=False)
 class Listed:
@@ -102,8 +147,27 @@ class Listed:
         members = self.members(models)
         return self.size_weight[members.sum(axis=1)] + members @ self.term_weight
 
+    def every_model(self) -> Bools:
+        """Return the models allowed."""
+        return self.models
+
 
 Space = Subsets | Listed
+
+
+def can_list(space: Space, n_models: int, most: int = MOST_LISTED) -> bool:
+    """Return whether so many models can all be held at once."""
+    return n_models <= most and n_models * len(space.owner) <= _MOST_CELLS
+
+
+def too_many_to_list(n_models: int) -> BayesregError:
+    """Return the refusal for terms whose models must all be listed."""
+    return BayesregError(
+        f"There are {counted(n_models, 'model')}, and each must be refitted, because a term's "
+        f"columns depend on the other terms. That is limited to {MOST_LISTED:,} (fewer with over "
+        "128 columns). Put the margins of each interaction in the formula, as in x + g:x + k:x, "
+        "leave out an interaction that has empty cells, or set max_size."
+    )
 
 
 @dataclass(frozen=True, eq=False)

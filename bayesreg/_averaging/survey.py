@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from bayesreg._core.arrays import Bools, Floats
-from bayesreg._core.stack import Moments
+from bayesreg._core.joint import Moments
 
 # The codes of two cautions that have no bearing on the inclusion probabilities.
 NO_BIC, NO_EVIDENCE = "no-bic", "no-evidence"
@@ -76,6 +76,8 @@ class Survey:
     diagnostics : dict
         Arrays by name from a sampled search, such as "r_hat" and "ess" for each term.
     cautions : tuple of str
+    total_variation : float or None
+        Between the two weightings, if it was summed over all the models.
     """
 
     search: Literal["enumerate", "mcmc"]
@@ -84,3 +86,4 @@ class Survey:
     moments: Moments | None = None
     diagnostics: dict[str, Floats] = field(default_factory=dict)
     cautions: tuple[str, ...] = ()
+    total_variation: float | None = None

@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayesreg._classification.classifier import codes_of
 from bayesreg._core.arrays import Ints
 from bayesreg._core.factor import Factor
 from bayesreg._core.subsets import AliasedError, solve_subsets
@@ -14,7 +13,7 @@ from bayesreg._display.wording import listing
 
 def factor_of(rows: Rows) -> Factor:
     """Return the triangular factor of the rows, with the class's position as the response."""
-    return Factor.from_rows(rows.x, codes_of(rows).astype(float), None, rows.frequencies)
+    return Factor.from_rows(rows.x, rows.codes.astype(float), None, rows.frequencies)
 
 
 def dependence(factor: Factor, encoder: Encoder, columns: Ints, *, centred: bool) -> str:

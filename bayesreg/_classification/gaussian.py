@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -11,20 +11,19 @@ from scipy.linalg import solve_triangular
 from scipy.special import gammaln, log_softmax, multigammaln
 
 from bayesreg._classification.aliasing import dependence, factor_of
-from bayesreg._classification.classifier import Arrays, Classifier, Shapes, codes_of
+from bayesreg._classification.method import PLUGGED_IN, Trained, class_sizes
 from bayesreg._classification.priors import NormalInverseWishart
 from bayesreg._classification.settings import Settings
 from bayesreg._core.accuracy import CLOSED_FORM, Accuracy
-from bayesreg._core.arrays import Floats, Ints
+from bayesreg._core.arrays import Arrays, Floats, Ints
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.factor import Factor
-from bayesreg._core.options import SEED, check_count, check_level, check_seed
+from bayesreg._core.options import check_count, check_level, check_seed
 from bayesreg._core.shapes import StudentT
 from bayesreg._data import limits
 from bayesreg._data.contrasts import Level
-from bayesreg._data.design import Design, Encoder
+from bayesreg._data.design import Design, Encoder, Rows
 from bayesreg._display.formats import probabilities
-from bayesreg._display.records import plain
 from bayesreg._display.tables import Table, formatted
 from bayesreg._display.wording import counted, listing
 
@@ -54,23 +53,27 @@ def _half_log_det(roots: Floats) -> Floats:
     return np.log(np.diagonal(roots, axis1=-2, axis2=-1)).sum(axis=-1)
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Generative(Classifier):
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Generative(Trained):
     """A density for each class, with centre ``means`` and scale matrix ``roots @ roots.T``.
 
     It is Gaussian, or under ``qda-bayes`` Student's t.
     """
 
-    _NAMES: ClassVar = {
-        "lda": "Linear discriminant analysis",
-        "qda": "Quadratic discriminant analysis",
-        "qda-bayes": "Bayesian quadratic discriminant analysis",
-    }
+    data: Design
+    arrays: Mapping[str, np.ndarray]  # all that was fitted; `shapes` lists them
+
+    @property
+    def design(self) -> Design:
+        """The data that it was fitted to."""
+        return self.data
 
     @classmethod
-    def _fit(cls, design: Design, settings: Settings) -> tuple[Arrays, list[str]]:
+    def of(cls, design: Design, settings: Settings) -> Self:
+        """Fit each class's density."""
+        sizes = class_sizes(design)
         encoder, rows, classes = design.encoder, design.rows, design.encoder.classes or ()
-        features, codes = _features(encoder), codes_of(rows)
+        features, codes = _features(encoder), rows.codes
         if not len(features):
             raise BayesregError(f"{settings.method} needs at least one predictor.")
         if len(classes) * len(features) ** 2 > _MOST_CELLS:
@@ -79,7 +82,6 @@ class Generative(Classifier):
                 "Use fewer terms."
             )
         factors = [factor_of(rows.take(codes == j)) for j in range(len(classes))]
-        sizes = np.array([factor.n for factor in factors], float)
         bayesian = isinstance(settings.prior, NormalInverseWishart)
         given = settings.class_priors
         shares = np.array(given) if given else (sizes + bayesian) / np.sum(sizes + bayesian)
@@ -98,43 +100,58 @@ class Generative(Classifier):
             constant = len(features) * (1 + np.log(2 * np.pi)) / 2
             fitted = shares if given else sizes / sizes.sum()
             best = sizes @ (np.log(fitted) - _half_log_det(roots) - constant)
-        return arrays | {"class_priors": shares, "max_log_likelihood": np.array(best)}, []
+        # One memory layout, as after loading, so that the rounding in predictions is the same.
+        arrays = {name: np.array(values, order="C") for name, values in arrays.items()}
+        return cls(
+            settings=settings,
+            class_sizes=sizes,
+            max_log_likelihood=float(best),
+            data=design,
+            arrays=arrays | {"class_priors": shares},
+        )
 
-    @classmethod
-    def _shapes(cls, design: Design, settings: Settings, arrays: Mapping[str, Any]) -> Shapes:
+    @staticmethod
+    def shapes(design: Design, settings: Settings) -> dict[str, tuple[int, ...]]:
+        """Return the shape of each fitted array but the log evidence."""
         c, d = len(design.encoder.classes or ()), len(_features(design.encoder))
-        shapes: Shapes = {"means": (c, d), "roots": (c, d, d), "class_priors": (c,)}
+        shapes: dict[str, tuple[int, ...]] = {
+            "means": (c, d),
+            "roots": (c, d, d),
+            "class_priors": (c,),
+        }
         return shapes | ({"prior_mean": (d,), "prior_sd": (d,)} if settings.prior else {})
 
     @property
-    def _columns(self) -> list[str]:
-        encoder = self._design.encoder
+    def columns(self) -> list[str]:
+        """The names of the predictors' columns."""
+        encoder = self.design.encoder
         return [encoder.names[j] for j in _features(encoder)]
 
     @property
     def _prior(self) -> Wishart:
-        assert isinstance(self._settings.prior, NormalInverseWishart)
-        return _wishart(self._settings.prior, self._arrays["prior_mean"], self._arrays["prior_sd"])
+        assert isinstance(self.settings.prior, NormalInverseWishart)
+        return _wishart(self.settings.prior, self.arrays["prior_mean"], self.arrays["prior_sd"])
 
     @cached_property
-    def _posterior(self) -> Wishart:
-        prior, sizes = self._prior, self._arrays["class_sizes"]
+    def posterior(self) -> Wishart:
+        """The posterior under ``qda-bayes``."""
+        prior, sizes = self._prior, self.class_sizes
         kappa, df = prior.kappa + sizes, prior.df + sizes
         widening = _widening(kappa, df, len(prior.mean))
-        return Wishart(self._arrays["means"], kappa, df, self._arrays["roots"] / widening)
+        return Wishart(self.arrays["means"], kappa, df, self.arrays["roots"] / widening)
 
     @cached_property
-    def _df(self) -> Floats:
+    def df(self) -> Floats:
         """The degrees of freedom of each class's predictive density."""
-        if not self._has_posterior:
+        if not self.settings.prior:
             return np.full(len(self.classes), np.inf)
-        return self._posterior.df - len(self._columns) + 1
+        return self.posterior.df - len(self.columns) + 1
 
-    def _log_densities(self, points: Floats) -> Floats:
+    def log_densities(self, points: Floats) -> Floats:
         """Return the (n, classes) log predictive densities."""
-        means, roots, d = self._arrays["means"], self._arrays["roots"], points.shape[1]
+        means, roots, d = self.arrays["means"], self.arrays["roots"], points.shape[1]
         result = np.empty((len(points), len(means)))
-        for j, (mean, root, df) in enumerate(zip(means, roots, self._df, strict=True)):
+        for j, (mean, root, df) in enumerate(zip(means, roots, self.df, strict=True)):
             white = solve_triangular(root, (points - mean).T, lower=True, check_finite=False)
             squares = np.sum(white**2, axis=0)
             if np.isinf(df):
@@ -144,35 +161,35 @@ class Generative(Classifier):
                 result[:, j] = constant - (df + d) / 2 * np.log1p(squares / df)
         return result - _half_log_det(roots)
 
-    def _predict(self, x: Floats, offset: Floats) -> Floats:
-        points, means = x[:, _features(self._design.encoder)], self._arrays["means"]
+    def _predict(self, rows: Rows) -> Floats:
+        points, means = rows.x[:, _features(self.design.encoder)], self.arrays["means"]
         if self.method == "lda":
             # The shared quadratic term would swamp the differences far from the data.
-            root, origin = self._arrays["roots"][0], means.mean(axis=0)
+            root, origin = self.arrays["roots"][0], means.mean(axis=0)
             white, centres = (
-                solve_triangular(root, (rows - origin).T, lower=True, check_finite=False)
-                for rows in (points, means)
+                solve_triangular(root, (each - origin).T, lower=True, check_finite=False)
+                for each in (points, means)
             )
             scores = white.T @ centres - np.sum(centres**2, axis=0) / 2
         else:
-            scores = self._log_densities(points)
-        return log_softmax(scores + np.log(self._arrays["class_priors"]), axis=1)
+            scores = self.log_densities(points)
+        return log_softmax(scores + np.log(self.arrays["class_priors"]), axis=1)
 
     @cached_property
-    def _mean_scales(self) -> Floats:
+    def mean_scales(self) -> Floats:
         """The (classes, d) scales of the means' t posteriors, or their standard errors."""
-        sizes = self._posterior.kappa + 1 if self._has_posterior else self._arrays["class_sizes"]
-        return np.linalg.norm(self._arrays["roots"], axis=2) / np.sqrt(sizes)[:, None]
+        sizes = self.posterior.kappa + 1 if self.settings.prior else self.class_sizes
+        return np.linalg.norm(self.arrays["roots"], axis=2) / np.sqrt(sizes)[:, None]
 
-    def summary(self, level: float | None = None) -> pd.DataFrame:
+    def summary(self, level: float | None) -> pd.DataFrame:
         """Return the estimate of each class's mean of each column, and its interval."""
-        tail = (1 - (self.level if level is None else check_level(level))) / 2
-        shapes, means, scales = map(StudentT, self._df), self._arrays["means"], self._mean_scales
+        tail = (1 - (self.settings.level if level is None else check_level(level))) / 2
+        shapes, means, scales = map(StudentT, self.df), self.arrays["means"], self.mean_scales
         sd, cut = np.array([[s.variance**0.5, s.cut(tail, upper=True)] for s in shapes]).T[
             ..., None
         ]
         columns = [means, sd * scales, means - cut * scales, means + cut * scales]
-        index = pd.MultiIndex.from_product([self.classes, self._columns], names=["class", "column"])
+        index = pd.MultiIndex.from_product([self.classes, self.columns], names=["class", "column"])
         values = np.column_stack([column.ravel() for column in columns])
         return pd.DataFrame(values, index, ["mean", "sd", "lower", "upper"])
 
@@ -180,60 +197,68 @@ class Generative(Classifier):
     def class_priors(self) -> pd.Series:
         """Each class's probability before the predictors are seen."""
         index = pd.Index(self.classes, name="class")
-        return pd.Series(self._arrays["class_priors"], index, name="prior", copy=True)
+        return pd.Series(self.arrays["class_priors"], index, name="prior", copy=True)
 
     @property
     def covariances(self) -> dict[Level, pd.DataFrame]:
         """Each class's covariance matrix, or its posterior mean."""
-        roots, names = self._arrays["roots"], self._columns
-        if self._has_posterior:
-            posterior = self._posterior
+        roots, names = self.arrays["roots"], self.columns
+        if self.settings.prior:
+            posterior = self.posterior
             roots = posterior.root / np.sqrt(posterior.df - len(names) - 1)[:, None, None]
         pairs = zip(self.classes, roots, strict=True)
         return {label: pd.DataFrame(root @ root.T, names, names) for label, root in pairs}
 
-    def sample(self, draws: int = 1, *, seed: int = SEED) -> pd.DataFrame:
+    def sample(self, draws: int, seed: int) -> pd.DataFrame:
         """Draw new points with their classes, each on its own from the predictive distribution."""
-        draws = check_count("draws", draws, 1, limits.REPEATED_CELLS // len(self._columns))
+        draws = check_count("draws", draws, 1, limits.REPEATED_CELLS // len(self.columns))
         rng = np.random.default_rng(check_seed(seed))
-        codes = rng.choice(len(self.classes), draws, p=self._arrays["class_priors"])
-        points = rng.standard_normal((draws, len(self._columns)))
-        if self._has_posterior:
-            points *= np.sqrt(self._df[codes] / rng.chisquare(self._df[codes]))[:, None]
-        for j, root in enumerate(self._arrays["roots"]):
-            points[codes == j] = self._arrays["means"][j] + points[codes == j] @ root.T
-        frame = pd.DataFrame(points, columns=self._columns)
-        frame[self._design.encoder.response] = pd.Index(self.classes)[codes]
+        codes = rng.choice(len(self.classes), draws, p=self.arrays["class_priors"])
+        points = rng.standard_normal((draws, len(self.columns)))
+        if self.settings.prior:
+            points *= np.sqrt(self.df[codes] / rng.chisquare(self.df[codes]))[:, None]
+        for j, root in enumerate(self.arrays["roots"]):
+            points[codes == j] = self.arrays["means"][j] + points[codes == j] @ root.T
+        frame = pd.DataFrame(points, columns=self.columns)
+        frame[self.design.encoder.response] = pd.Index(self.classes)[codes]
         return frame
 
     @property
-    def _n_parameters(self) -> int:
-        c, d = self._arrays["means"].shape
-        covariances = (1 if self.method == "lda" else c) * d * (d + 1) // 2
-        return c * d + covariances + (0 if self._settings.class_priors else c - 1)
+    def log_evidence(self) -> float | None:
+        """The evidence of the classes and the predictors together, under ``qda-bayes``."""
+        return float(self.arrays["log_evidence"]) if self.settings.prior else None
 
     @property
-    def _accuracy(self) -> Accuracy:
-        return CLOSED_FORM if self._has_posterior else Accuracy("exact", "the estimate plugged in")
+    def n_parameters(self) -> int:
+        """The number of free parameters."""
+        c, d = self.arrays["means"].shape
+        covariances = (1 if self.method == "lda" else c) * d * (d + 1) // 2
+        return c * d + covariances + (0 if self.settings.class_priors else c - 1)
 
-    def _describe(self) -> str:
+    @property
+    def accuracy(self) -> Accuracy:
+        """How the class probabilities are obtained."""
+        return CLOSED_FORM if self.settings.prior else PLUGGED_IN
+
+    def describe(self) -> str:
+        """Return the model and its prior."""
         shares = "their proportions in the data"
-        if self._settings.class_priors:
-            shares = f"as supplied, {listing(f'{p:.3g}' for p in self._settings.class_priors)}"
-        elif self._has_posterior:
+        if self.settings.class_priors:
+            shares = f"as supplied, {listing(f'{p:.3g}' for p in self.settings.class_priors)}"
+        elif self.settings.prior:
             shares = "the posterior means of their proportions under a uniform prior"
         covariance = "a shared covariance" if self.method == "lda" else "its own covariance"
         how = "fitted by maximum likelihood"
-        if self._has_posterior:
+        if self.settings.prior:
             how = (
-                f"under the normal-inverse-Wishart prior {self._settings.prior}, so that its "
+                f"under the normal-inverse-Wishart prior {self.settings.prior}, so that its "
                 "predictive density is exactly Student's t"
             )
         return f"Each class is Gaussian with {covariance}, {how}. The class priors are {shares}."
 
     def cautions(self) -> list[str]:
         """Return the reasons for care with this result, each with what to do about it."""
-        if not (factors := self._design.summary.factors):
+        if not (factors := self.design.summary.factors):
             return super().cautions()
         return [
             *super().cautions(),
@@ -242,12 +267,12 @@ class Generative(Classifier):
         ]
 
     def tables(self) -> dict[str, Table]:
-        """Return the tables ``classes``, ``means`` and ``confusion``."""
+        """Return the tables ``classes`` and ``means``."""
         classes = self.class_priors.to_frame().rename(index=str)
-        classes.insert(0, "n", self._arrays["class_sizes"].astype(np.int64))
-        columns, means = pd.Index(self._columns, name="column"), {}
+        classes.insert(0, "n", self.class_sizes.astype(np.int64))
+        columns, means = pd.Index(self.columns, name="column"), {}
         for j, (label, covariance) in enumerate(self.covariances.items()):
-            means[f"mean ({label})"] = self._arrays["means"][j]
+            means[f"mean ({label})"] = self.arrays["means"][j]
             means[f"sd ({label})"] = np.sqrt(np.diag(covariance))
         caption = "Each class's centre, and the sd of its members about it."
         return {
@@ -256,18 +281,16 @@ class Generative(Classifier):
                 probabilities("prior"),
             ),
             "means": Table("Class densities", pd.DataFrame(means, columns), CLOSED_FORM, caption),
-        } | super().tables()
+        }
 
-    def to_dict(self) -> dict[str, Any]:
-        """Return what ``--json`` prints: plain values, with None for one that does not exist."""
-        means = pd.DataFrame(self._arrays["means"], list(self.classes), self._columns)
-        return super().to_dict() | plain(
-            {
-                "class_priors": self.class_priors.to_dict(),
-                "means": means.to_dict("index"),
-                "covariances": {c: cov.to_dict("index") for c, cov in self.covariances.items()},
-            }
-        )
+    def record(self) -> dict[str, Any]:
+        """Return the classes' priors, means and covariances."""
+        means = pd.DataFrame(self.arrays["means"], list(self.classes), self.columns)
+        return {
+            "class_priors": self.class_priors.to_dict(),
+            "means": means.to_dict("index"),
+            "covariances": {c: cov.to_dict("index") for c, cov in self.covariances.items()},
+        }
 
 
 def _singular(factor: Factor, encoder: Encoder) -> str:

@@ -1,59 +1,11 @@
 """The priors of the classifiers, which users give by their short forms."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
-from bayesreg._core.arrays import Floats
 from bayesreg._core.errors import BayesregError
-from bayesreg.priors._base import Declared, OneOrEach
+from bayesreg._models.logistic.prior import LogisticNormal
+from bayesreg.priors._base import Declared
 from bayesreg.priors._parse import parse_short_form
-
-DEFAULT_SD = 2.5
-
-
-@dataclass(frozen=True)
-class CoefficientPrior(Declared):
-    """Independent normal priors on logistic coefficients: one value, one each, or by name."""
-
-    name = "normal"
-    sd: OneOrEach = DEFAULT_SD
-    mean: OneOrEach = 0.0
-    intercept_sd: float | None = None
-    standardise: bool = True
-
-    def __post_init__(self) -> None:
-        self._check_each("sd", 1e-8, 1e6)
-        self._check_each("mean", -1e6, 1e6)
-        if self.intercept_sd is not None:
-            self._check("intercept_sd", 1e-8, 1e6)
-        if not isinstance(self.standardise, bool):
-            raise BayesregError("In the prior normal, standardise must be True or False.")
-
-    def moments(self, names: Sequence[str], has_intercept: bool) -> tuple[Floats, Floats]:
-        """Return each coefficient's prior mean and sd."""
-        sd = self._spread("sd", names, DEFAULT_SD).copy()
-        if self.intercept_sd is not None:
-            if not has_intercept:
-                raise BayesregError(
-                    "The prior has an intercept_sd, but the model has no intercept."
-                )
-            sd[0] = self.intercept_sd
-        return np.array(self._spread("mean", names, 0.0)), sd
-
-    def describe(self) -> str:
-        """Return the prior in words."""
-        columns = "standardised columns and the centred intercept"
-        mean, sd = (
-            f"{value:g}" if isinstance(value, float) else "as supplied"
-            for value in (self.mean, self.sd)
-        )
-        own = "" if self.intercept_sd is None else f" (sd {self.intercept_sd:g} for the intercept)"
-        return (
-            f"normal with mean {mean} and sd {sd}{own}, on the coefficients of the "
-            f"{columns if self.standardise else 'columns as they are'}"
-        )
 
 
 @dataclass(frozen=True)
@@ -85,7 +37,7 @@ class NormalInverseWishart(Declared):
         return size + 2.0 if self.df is None else self.df
 
 
-ClassifierPrior = CoefficientPrior | NormalInverseWishart
+ClassifierPrior = LogisticNormal | NormalInverseWishart
 
 
 def read_prior(text: object, kind: type[ClassifierPrior], method: str) -> ClassifierPrior:

@@ -1,31 +1,40 @@
 """What the user chose for a classifier, apart from the formula and the data."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any, Self
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
 
 from bayesreg._averaging.constraints import Constraints
+from bayesreg._averaging.search import Search
+from bayesreg._classification.labels import ClassPriors, read_class_priors
 from bayesreg._classification.priors import (
     ClassifierPrior,
-    CoefficientPrior,
     NormalInverseWishart,
     read_prior,
 )
 from bayesreg._core.errors import BayesregError
-from bayesreg._core.options import as_names, check_choice, check_level
-from bayesreg.priors import ModelPrior
+from bayesreg._core.options import check_choice, check_level
+from bayesreg._data.design import Design
+from bayesreg._models.logistic.prior import LogisticNormal
+from bayesreg.priors import Flat, ModelPrior, Prior
 from bayesreg.priors._parse import as_model_prior
 
-_PRIORS: dict[str, type[ClassifierPrior] | None] = {
-    "logistic": CoefficientPrior,
-    "logistic-map": CoefficientPrior,
-    "logistic-ml": None,
-    "logistic-average": CoefficientPrior,
-    "lda": None,
-    "qda": None,
-    "qda-bayes": NormalInverseWishart,
+
+class _Method(NamedTuple):
+    """A method's title, and the kind of prior that it takes."""
+
+    title: str
+    prior: type[ClassifierPrior] | None = None
+
+
+METHODS = {
+    "logistic": _Method("Bayesian logistic regression", LogisticNormal),
+    "logistic-map": _Method("Logistic regression at the posterior mode", LogisticNormal),
+    "logistic-ml": _Method("Logistic regression by maximum likelihood"),
+    "logistic-average": _Method("Average of logistic regressions", LogisticNormal),
+    "lda": _Method("Linear discriminant analysis"),
+    "qda": _Method("Quadratic discriminant analysis"),
+    "qda-bayes": _Method("Bayesian quadratic discriminant analysis", NormalInverseWishart),
 }
-METHODS = tuple(_PRIORS)
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,15 +46,16 @@ class Settings:
     level: float
     model_prior: ModelPrior | None
     rules: Constraints
+    plan: Search
     class_priors: tuple[float, ...] | None = None
 
     @classmethod
     def read(
-        cls, method: Any, prior: Any, level: Any, model_prior: Any, rules: Constraints
+        cls, method: Any, prior: Any, level: Any, model_prior: Any, rules: Constraints, plan: Search
     ) -> Self:
         """Check the user's arguments, and refuse any that the method would ignore."""
         method = check_choice("method", method, METHODS)
-        kind = _PRIORS[method]
+        kind = METHODS[method].prior
         if kind is None and prior is not None:
             bayesian = "logistic" if method == "logistic-ml" else "qda-bayes"
             raise BayesregError(
@@ -54,36 +64,34 @@ class Settings:
             )
         if method == "logistic-average":
             model_prior = as_model_prior("beta-binomial" if model_prior is None else model_prior)
-        elif model_prior is not None or rules != Constraints():
+        elif model_prior is not None or rules != Constraints() or plan != Search(seed=plan.seed):
             raise BayesregError(
-                "model_prior, always, max_size, heredity and a list of formulas are for averaging "
-                f"over models, which {method} does not do. Use the method logistic-average."
+                "model_prior, always, max_size, heredity, search, draws and a list of formulas are "
+                f"for averaging over models, which {method} does not do. Use the method "
+                "logistic-average."
             )
         prior = None if kind is None else read_prior(prior, kind, method)
-        return cls(method, prior, check_level(level), model_prior, rules)
+        return cls(method, prior, check_level(level), model_prior, rules, plan)
+
+    def with_class_priors(self, given: ClassPriors | None, design: Design) -> Self:
+        """Return the settings with the user's class priors, if there are any."""
+        if given is None:
+            return self
+        shares = read_class_priors(given, design.encoder.classes or ())
+        return replace(self, class_priors=tuple(shares.tolist()))
 
     @property
     def generative(self) -> bool:
         """Whether the method models the predictors in each class."""
         return not self.method.startswith("logistic")
 
-    def to_state(self) -> dict[str, Any]:
-        """Return strict JSON."""
-        return {
-            "method": self.method,
-            "prior": self.prior and str(self.prior),
-            "level": self.level,
-            "model_prior": self.model_prior and str(self.model_prior),
-            "listed": self.rules.listed,
-            "always": list(self.rules.always),
-            "max_size": self.rules.max_size,
-            "heredity": self.rules.heredity,
-            "class_priors": self.class_priors and list(self.class_priors),
-        }
+    @property
+    def logistic_prior(self) -> LogisticNormal | Flat:
+        """The prior of a logistic method. Maximum likelihood is the mode under a flat one."""
+        return self.prior if isinstance(self.prior, LogisticNormal) else Flat()
 
-    @classmethod
-    def from_state(cls, meta: Mapping[str, Any]) -> Self:
-        """Invert ``to_state``, but for the class priors, which need the classes to be checked."""
-        always = as_names(meta["always"], "always")
-        rules = Constraints(bool(meta["listed"]), always, meta["max_size"], meta["heredity"])
-        return cls.read(meta["method"], meta["prior"], meta["level"], meta["model_prior"], rules)
+    def of_one_model(self, prior: Prior) -> "Settings":
+        """Return the settings of one of a logistic classifier's models, under its own prior."""
+        method = "logistic" if self.model_prior else self.method
+        own = prior if isinstance(prior, LogisticNormal) else None
+        return Settings(method, own, self.level, None, Constraints(), Search())

@@ -1,12 +1,15 @@
 """Least squares on many subsets of a factor's columns at once."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
-from bayesreg._core.arrays import Floats, Ints
+from bayesreg._core.arrays import Bools, Floats, Ints
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.factor import ROUNDING, Factor
+
+_BLOCK = 2**21  # numbers in a batch of factors
 
 
 class AliasedError(BayesregError):
@@ -37,6 +40,17 @@ class Solution:
     rss: Floats
     explained: Floats
     error: Floats
+
+
+def batches(factor: Factor, masks: Bools, intercept: bool) -> Iterator[tuple[Ints, Ints, bool]]:
+    """Yield positions in ``masks``, their (m, k) columns, and whether those have the intercept."""
+    kinds = 2 * masks.sum(axis=1) + (masks[:, 0] & intercept)
+    for kind in np.unique(kinds):
+        rows, (size, centred) = np.flatnonzero(kinds == kind), divmod(int(kind), 2)
+        step = max(1, _BLOCK // max(512, (size + 1) * (len(factor.r) + size)))
+        for start in range(0, len(rows), step):
+            part = rows[start : start + step]
+            yield part, np.nonzero(masks[part])[1].reshape(len(part), size), bool(centred)
 
 
 def triangles(blocks: Floats) -> Floats:

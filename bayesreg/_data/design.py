@@ -60,7 +60,8 @@ class Design:
         """Whether ``sample_rows`` has any rows to give."""
         return self.has_rows or self._sample is not None
 
-    def _kept(self) -> Columns:
+    def kept(self) -> Columns:
+        """Return the used columns of every row, or say why they are gone."""
         if self._columns is not None:
             return self._columns
         if self._sample is not None:
@@ -76,12 +77,12 @@ class Design:
     @cached_property
     def rows(self) -> Rows:
         """The encoded rows."""
-        return self.encoder.rows(self._kept())
+        return self.encoder.rows(self.kept())
 
     @property
     def frame(self) -> pd.DataFrame:
         """The used rows and columns before any transform, from which a fold can be rebuilt."""
-        return self._as_frame(self._kept())
+        return self._as_frame(self.kept())
 
     def _as_frame(self, columns: Columns) -> pd.DataFrame:
         frame = columns.to_frame()
@@ -91,7 +92,7 @@ class Design:
         return frame
 
     def _subset(self, limit: int, seed: int) -> Columns:
-        columns = self._kept() if self._sample is None else self._sample.columns
+        columns = self.kept() if self._sample is None else self._sample.columns
         if len(columns) <= limit and self.encoder.frequencies is None:
             return columns
         return draw(self.encoder, columns, limit, np.random.default_rng(seed))
@@ -117,7 +118,7 @@ class Design:
         if self._factor is None:
             return self._with(encoder, None)
         if columns is None:
-            return self._with(encoder, factorise(encoder, encoder.rows(self._kept())))
+            return self._with(encoder, factorise(encoder, encoder.rows(self.kept())))
         return self._with(encoder, self._factor.select(columns))
 
     def positions(self, encoder: Encoder) -> Ints | None:
@@ -151,7 +152,7 @@ class Design:
 
         Positions may repeat. In a design with frequencies, ``frequencies`` replaces the rows' own.
         """
-        columns = self._kept().take(positions)
+        columns = self.kept().take(positions)
         if frequencies is not None and (name := self.encoder.frequencies) is not None:
             counts = np.array(frequencies, dtype=float)
             columns = replace(columns, values={**columns.values, name: counts}).take(counts > 0)
@@ -173,7 +174,7 @@ class Design:
 
     def encoded(self, encoder: Encoder, positions: Ints | Bools) -> Rows:
         """Return some of the rows as a fold's encoder sees them."""
-        return encoder.rows(self._kept().take(positions))
+        return encoder.rows(self.kept().take(positions))
 
     def extended(self, data: Data) -> "Design":
         """Return the design of these rows and more."""

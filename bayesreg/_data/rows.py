@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from bayesreg._core.arrays import Bools, Floats
+from bayesreg._core.arrays import Bools, Floats, Ints
 from bayesreg._core.errors import BayesregError
 from bayesreg._data import limits
 
@@ -60,6 +60,16 @@ class Rows:
     def precision(self) -> Floats:
         """The precision weights, or ones."""
         return np.ones(len(self)) if self.weights is None else self.weights
+
+    @property
+    def counts(self) -> Floats:
+        """How many observations each row stands for."""
+        return np.ones(len(self)) if self.frequencies is None else self.frequencies
+
+    @property
+    def codes(self) -> Ints:
+        """The position of each row's class."""
+        return np.asarray(self.y).astype(np.intp)
 
     def take(self, positions: Any) -> Self:
         """Return the rows at some positions, or where a mask is true."""

@@ -13,10 +13,30 @@ import pandas as pd
 
 from bayesreg._core.arrays import Floats
 from bayesreg._core.errors import BayesregError, suggestion
+from bayesreg._data.design import Encoder
 from bayesreg._data.expressions import Aliases
+from bayesreg._display.wording import listing
 
 _NUMBER = r"(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
 _PIECE = re.compile(r"""`[^`]*`|'[^']*'|"[^"]*"|[\w.]+|\s*:\s*|.""", re.DOTALL)
+
+
+def read_estimable(contrasts: Any, encoder: Encoder) -> tuple[Floats, Floats, pd.Index]:
+    """Read contrasts, which may name dropped coefficients. Refuse any that are not estimable."""
+    try:
+        matrix, constants, index = read_contrasts(contrasts, encoder.names)
+    except BayesregError:
+        if not encoder.dropped:
+            raise
+        matrix, constants, index = read_contrasts(contrasts, (*encoder.names, *encoder.dropped))
+    whole = np.zeros((len(matrix), len(encoder.kept)))
+    whole[:, np.argsort(~encoder.kept, kind="stable")[: matrix.shape[1]]] = matrix
+    if not (estimable := encoder.gaps.estimable(whole)).all():
+        raise BayesregError(
+            f"The contrast {listing(index[~estimable])} is not estimable: it depends on "
+            f"{encoder.gaps.describe()}. Compare cells that have rows, or drop the interaction."
+        )
+    return whole[:, encoder.kept], constants, index
 
 
 def read_contrasts(contrasts: Any, names: Sequence[str]) -> tuple[Floats, Floats, pd.Index]:

@@ -12,7 +12,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from bayesreg._core.arrays import Floats, Ints
+from bayesreg._core.arrays import Ints
 from bayesreg._core.errors import BayesregError, suggestion
 from bayesreg._core.options import SEED, check_choice, check_count, check_seed
 from bayesreg._data import limits
@@ -94,7 +94,7 @@ def _unpredictable(design: Design, train: Ints, test: Ints) -> tuple[Ints, Ints]
 def named_rows(design: Design, positions: Ints) -> str:
     """Return the first few of some rows, as their owner would look for them."""
     more = [f"{len(positions) - 5:,} more"] * (len(positions) > 5)
-    return listing([*(design._kept().row(int(row)) for row in positions[:5]), *more])
+    return listing([*(design.kept().row(int(row)) for row in positions[:5]), *more])
 
 
 @dataclass(frozen=True, eq=False)
@@ -287,11 +287,6 @@ def _check_pairs(pairs: list[tuple[Ints, Ints]], n: int) -> None:
             raise BayesregError("The splitter holds out rows that it also trains on.")
 
 
-def counts_of(rows: Rows) -> Floats:
-    """Return how many observations each row stands for."""
-    return np.ones(len(rows)) if rows.frequencies is None else rows.frequencies
-
-
 def observed_rows(design: Design) -> Ints:
     """Return the row of each observation: a row appears as often as its frequency."""
     rows = design.rows
@@ -314,7 +309,7 @@ def one_row_each(design: Design) -> Design:
 
 def with_observations(design: Design, positions: Ints) -> Design:
     """Return a design whose rows are one observation from each position. Its factor is kept."""
-    columns, name = design._kept().take(positions), design.encoder.frequencies
+    columns, name = design.kept().take(positions), design.encoder.frequencies
     ones = {} if name is None else {name: np.ones(len(columns))}
     return replace(
         design,

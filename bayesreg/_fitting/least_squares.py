@@ -23,12 +23,12 @@ from bayesreg._display.formats import reproducing
 from bayesreg._display.records import plain
 from bayesreg._display.results import Result
 from bayesreg._display.tables import Table, formatted
-from bayesreg._fitting import cautions
-from bayesreg._fitting.aliasing import check_rank
 from bayesreg._fitting.folds import Folding
 from bayesreg._fitting.penalties import penalised_trace, solve_penalised
 from bayesreg._fitting.ridge import CRITERIA, Tuner
 from bayesreg._fitting.smoother import Smoother
+from bayesreg._models.linear import cautions
+from bayesreg._models.linear.aliasing import check_rank
 
 _ALWAYS_REFINED, _NEVER_REFINED = 10**5, 5 * 10**7  # cells in the design
 

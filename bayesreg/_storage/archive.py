@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 
 from bayesreg import __version__
+from bayesreg._core.arrays import Arrays
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.files import PathLike, whole_file
 
-FORMAT, VERSION = "bayesreg", 1
+FORMAT, VERSION = "bayesreg", 2
 _HEADER = "header.json"
-Arrays = dict[str, np.ndarray]
 
 
 def write_archive(

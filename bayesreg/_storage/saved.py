@@ -4,28 +4,27 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from bayesreg._averaging.average import Average
-from bayesreg._averaging.constraints import Constraints
-from bayesreg._averaging.search import Search
+from bayesreg._averaging.averaged import Averaged
 from bayesreg._classification.classifier import Classifier
-from bayesreg._classification.classify import from_state
+from bayesreg._core.arrays import Arrays
 from bayesreg._core.errors import BayesregError
+from bayesreg._core.facade import inner
 from bayesreg._core.files import PathLike
-from bayesreg._core.options import as_names, check_level
+from bayesreg._core.options import check_level
 from bayesreg._data.design import Design
-from bayesreg._display.records import plain
 from bayesreg._fitting.fit import Fit
+from bayesreg._models.registry import named_priors
+from bayesreg._storage.analyses import analysis_from_state, analysis_state, declared, redeclared
 from bayesreg._storage.archive import (
     MALFORMED,
-    Arrays,
     damaged,
     nested,
     read_archive,
     within,
     write_archive,
 )
-from bayesreg._storage.surveys import check_survey, survey_from_state, survey_state
-from bayesreg.priors._base import Declared
-from bayesreg.priors._parse import MODEL_PRIORS, PRIORS
+from bayesreg._storage.classifiers import classifier_from_state, classifier_state
+from bayesreg.priors._parse import MODEL_PRIORS
 
 Saveable = Fit | Average | Classifier
 
@@ -33,7 +32,8 @@ Saveable = Fit | Average | Classifier
 def save(result: Saveable, path: PathLike, *, rows: bool = True) -> None:
     """Save a fit, an average or a classifier, as versioned arrays and JSON.
 
-    The file is written whole or not at all, and never over the result's data file.
+    The file is written whole or not at all, and never over the result's data file. A result
+    under a prior of your own is refused, since a file holds no code.
 
     Parameters
     ----------
@@ -48,13 +48,22 @@ def save(result: Saveable, path: PathLike, *, rows: bool = True) -> None:
         raise BayesregError(
             f"save takes a fit, an average or a classifier; got {type(result).__name__}."
         )
-    design, design_arrays = result._design.to_state(bool(rows))
-    kind, state, arrays = _state(result)
+    design = inner(result).design
+    rows = bool(rows) and design.can_sample
+    if isinstance(result, Classifier):
+        kind, (state, arrays) = "classifier", classifier_state(inner(result), rows)
+    else:
+        analysis = inner(result)
+        kind, (state, arrays) = "fit", analysis_state(analysis, rows)
+        state |= {"prior": declared(analysis.prior, named_priors()), "level": analysis.level}
+        if isinstance(analysis, Averaged):
+            kind, state["model_prior"] = "average", declared(analysis.model_prior, MODEL_PRIORS)
+    meta, design_arrays = design.to_state(rows)
     write_archive(
         path,
-        {"kind": kind, "design": design, "result": state},
+        {"kind": kind, "design": meta, "result": state},
         nested("design", design_arrays) | nested("result", arrays),
-        result._design.summary.inputs,
+        design.summary.inputs,
     )
 
 
@@ -79,51 +88,12 @@ def load(path: PathLike, *, functions: Mapping[str, Callable[..., Any]] | None =
         raise damaged(path) from error
 
 
-def _declared(prior: Declared) -> dict[str, Any]:
-    return {"name": prior.name, "arguments": plain(prior._arguments())}
-
-
-def _state(result: Saveable) -> tuple[str, dict[str, Any], Arrays]:
-    if isinstance(result, Classifier):
-        return "classifier", *result._state()
-    state: dict[str, Any] = {"prior": _declared(result.prior), "level": result.level}
-    if isinstance(result, Fit):
-        return "fit", state, {}
-    rules, plan = result._rules, result._plan
-    survey, arrays = survey_state(result._survey)
-    state |= {
-        "model_prior": _declared(result.model_prior),
-        "listed": rules.listed,
-        "always": list(rules.always),
-        "max_size": rules.max_size,
-        "heredity": rules.heredity,
-        "search": plan.search,
-        "seed": plan.seed,
-        "draws": plan.draws,
-        "chains": plan.chains,
-        "survey": survey,
-    }
-    return "average", state, arrays
-
-
 def _from_state(kind: str, design: Design, state: dict[str, Any], arrays: Arrays) -> Saveable:
     if kind == "classifier":
-        return from_state(design, state, arrays)
-    prior = PRIORS[state["prior"]["name"]](**state["prior"]["arguments"])
-    level = check_level(state["level"])
-    if kind == "fit":
-        return Fit._of(design, prior, level)
-    if kind != "average":
+        return Classifier(classifier_from_state(design, state, arrays))
+    if kind not in ("fit", "average"):
         raise ValueError(kind)
-    always = as_names(state["always"], "always")
-    average = Average._of(
-        design,
-        prior,
-        MODEL_PRIORS[state["model_prior"]["name"]](**state["model_prior"]["arguments"]),
-        Constraints(bool(state["listed"]), always, state["max_size"], state["heredity"]),
-        Search(state["search"], state["seed"], state["draws"], state["chains"]),
-        level,
-        survey_from_state(state["survey"], arrays),
-    )
-    check_survey(average)
-    return average
+    prior, level = redeclared(state["prior"], named_priors()), check_level(state["level"])
+    over = redeclared(state["model_prior"], MODEL_PRIORS) if kind == "average" else None
+    analysis = analysis_from_state(design, prior, over, level, state, arrays)
+    return Average(analysis) if isinstance(analysis, Averaged) else Fit(analysis)

@@ -4,12 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from bayesreg._averaging.average import Average
+from bayesreg._averaging.averaged import Averaged
 from bayesreg._averaging.space import Listed
 from bayesreg._averaging.survey import NO_BIC, NO_EVIDENCE, ModelSample, Survey, Tally
-from bayesreg._core.stack import Moments
+from bayesreg._core.arrays import Arrays
+from bayesreg._core.joint import Moments
 from bayesreg._display.cautions import code_of, with_codes
-from bayesreg._storage.archive import Arrays, nested, within
+from bayesreg._storage.archive import nested, within
 
 
 def survey_state(survey: Survey) -> tuple[dict[str, Any], Arrays]:
@@ -33,6 +34,8 @@ def survey_state(survey: Survey) -> tuple[dict[str, Any], Arrays]:
     if moments := survey.moments:
         parts = {"mean": moments.mean, "covariance": moments.covariance, "noise": moments.noise}
         arrays |= nested("moments", parts)
+    if survey.total_variation is not None:
+        arrays["total_variation"] = np.array(survey.total_variation)
     cautions = {"cautions": list(survey.cautions), "codes": [*map(code_of, survey.cautions)]}
     return {"search": survey.search} | cautions, arrays
 
@@ -61,6 +64,7 @@ def survey_from_state(header: dict[str, Any], arrays: Arrays) -> Survey:
         moments,
         within("diagnostics", arrays),
         notes,
+        float(arrays["total_variation"]) if "total_variation" in arrays else None,
     )
 
 
@@ -70,9 +74,9 @@ def _code_when_none_was_saved(text: str) -> str | None:
     return next((code for code, words in openings.items() if text.startswith(words)), None)
 
 
-def check_survey(average: Average) -> None:
+def check_survey(average: Averaged) -> None:
     """Raise ValueError unless the loaded arrays have the shapes and types that the models imply."""
-    survey, space = average._survey, average._space
+    survey, space = average.survey, average.space
     count, size = len(space.terms), len(space.owner)
     width = size if isinstance(space, Listed) else count
     expected: list[tuple[np.ndarray, tuple[int, ...], type]] = []
@@ -103,4 +107,4 @@ def check_survey(average: Average) -> None:
         ]
     if any(array.shape != shape or array.dtype != kind for array, shape, kind in expected):
         raise ValueError("an array does not fit the models")
-    average.best_model  # noqa: B018 - fails here, not later, if the leading models are unusable
+    average.best  # noqa: B018 - fails here, not later, if the leading models are unusable

@@ -23,7 +23,6 @@ from bayesreg._core.options import SEED, check_count, check_seed
 from bayesreg._data.design import Design, Rows
 from bayesreg._data.source import Data, Source
 from bayesreg._display.wording import counted, percent
-from bayesreg._fitting.folds import counts_of
 from bayesreg._validation.bridge import bridge
 from bayesreg._validation.claims import read_tolerance
 from bayesreg._validation.classifier_draws import log_joint_of_draws
@@ -196,7 +195,7 @@ def _changes(
     result: Classifier, rows: Rows, kind: str, rule: Rule, ours: Floats, theirs: Floats
 ) -> str:
     """Say whether PyMC's probabilities would give other decisions, and what ours then cost."""
-    counts, sampled = counts_of(rows), np.column_stack([1 - theirs, theirs])
+    counts, sampled = rows.counts, np.column_stack([1 - theirs, theirs])
     made, ideal = (
         Decisions(result.classes, p, rows.index, rule, None, counts, result._accuracy)
         for p in (ours, sampled)

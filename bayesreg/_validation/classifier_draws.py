@@ -7,7 +7,7 @@ import xarray as xr
 from scipy.special import expit, log_expit, log_softmax
 
 from bayesreg import __version__
-from bayesreg._classification.classifier import Classifier, codes_of
+from bayesreg._classification.classifier import Classifier
 from bayesreg._classification.gaussian import Generative
 from bayesreg._classification.logistic import LAPLACE, Logistic
 from bayesreg._core.accuracy import CLOSED_FORM
@@ -78,7 +78,7 @@ def classifier_to_datatree(
         log_likelihood, replicated = _pointwise(result, drawn, chosen, rng)
         groups["log_likelihood"] = group({"y": log_likelihood}, labels)
         groups["posterior_predictive"] = group({"y": replicated}, labels)
-        groups["observed_data"] = xr.Dataset({"y": ("row", codes_of(chosen))}, labels)
+        groups["observed_data"] = xr.Dataset({"y": ("row", chosen.codes)}, labels)
         if len(chosen) < result.n:
             about["note"] = (
                 f"The log likelihood and the posterior predictive cover a random {len(chosen):,} "
@@ -133,7 +133,7 @@ def _pointwise(
     result: Classifier, drawn: dict[str, Floats], rows: Rows, rng: np.random.Generator
 ) -> tuple[Floats, np.ndarray]:
     """Return each row's log likelihood and a replicate of its class, as (draws, rows)."""
-    codes = codes_of(rows)
+    codes = rows.codes
     if not result._generative:
         odds = drawn["coefficients"] @ rows.x.T + (0.0 if rows.offset is None else rows.offset)
         return log_expit(odds * (2 * codes - 1)), (rng.random(odds.shape) < expit(odds)).astype(int)

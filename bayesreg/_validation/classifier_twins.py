@@ -12,10 +12,9 @@ import pytensor.tensor as pt
 
 from bayesreg._averaging.plain import list_models
 from bayesreg._classification.average import space_of
-from bayesreg._classification.classifier import Classifier, codes_of
+from bayesreg._classification.classifier import Classifier
 from bayesreg._classification.priors import CoefficientPrior, NormalInverseWishart
 from bayesreg._core.arrays import Bools, Floats
-from bayesreg._fitting.folds import counts_of
 
 MASK = "columns_in_model"
 
@@ -81,7 +80,7 @@ def _add_logistic(
     names, first = np.array(encoder.names), np.arange(len(encoder.names)) == 0
     centre, scale = np.zeros(len(names)), np.ones(len(names))
     if prior.standardise:
-        mean, sd = _moments(rows.x, counts_of(rows))
+        mean, sd = _moments(rows.x, rows.counts)
         centre = np.where(first, 0.0, mean) if encoder.has_intercept else centre
         scale = np.where(np.ptp(rows.x, axis=0) > 1e-13 * np.abs(mean), sd, 1.0)
     shown = np.arange(len(names)) if reported is None else np.flatnonzero(reported)
@@ -97,10 +96,10 @@ def _add_logistic(
     )
     odds = pt.dot((rows.x - centre) / scale, theta) + (0.0 if rows.offset is None else rows.offset)
     if rows.frequencies is None:
-        pm.Bernoulli("y", logit_p=odds, observed=codes_of(rows))
+        pm.Bernoulli("y", logit_p=odds, observed=rows.codes)
     else:  # all or none of a row's trials succeed, so the binomial coefficient is 1
         trials = rows.frequencies.astype(np.int64)
-        pm.Binomial("y", trials, logit_p=odds, observed=trials * codes_of(rows))
+        pm.Binomial("y", trials, logit_p=odds, observed=trials * rows.codes)
 
 
 def gaussian_twin(result: Classifier) -> pm.Model:
@@ -111,7 +110,7 @@ def gaussian_twin(result: Classifier) -> pm.Model:
     names = np.array(encoder.names)[encoder.owner >= 0]
     x, codes, count, d = (
         rows.x[:, encoder.owner >= 0],
-        codes_of(rows),
+        rows.codes,
         len(result.classes),
         len(names),
     )

@@ -21,7 +21,7 @@ from bayesreg._display.records import plain
 from bayesreg._display.results import Result
 from bayesreg._display.tables import Table
 from bayesreg._display.wording import counted
-from bayesreg._fitting.folds import counts_of, with_observations
+from bayesreg._fitting.folds import with_observations
 from bayesreg._fitting.regression import Regression
 
 MOST_CANDIDATES = 4
@@ -57,7 +57,7 @@ def psis_loo(result: Result, *, draws: int = 1000, chains: int = 4, seed: int = 
     design = next(iter(exact.values()))._design
     n, most = design.summary.n, min(MOST_ROWS, _MOST_VALUES // (draws * chains))
     chosen = np.sort(np.random.default_rng(seed).choice(n, min(n, most), replace=False))
-    positions = np.searchsorted(np.cumsum(counts_of(design.rows)), chosen, side="right")
+    positions = np.searchsorted(np.cumsum(design.rows.counts), chosen, side="right")
     leading = sorted(exact, key=lambda name: -exact[name].elpd)[:MOST_CANDIDATES]
     summaries, rows, problems = {}, {}, []
     for name in (name for name in exact if name in leading):

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from bayesreg._classification.classifier import Classifier, codes_of
+from bayesreg._classification.classifier import Classifier
 from bayesreg._classification.decisions import decide
 from bayesreg._classification.known import BayesClassifier
 from bayesreg._classification.labels import Loss

@@ -7,7 +7,7 @@ Any function that takes a prior takes one of these objects or its short form, so
 from bayesreg.priors._base import Prior
 from bayesreg.priors._conjugate import NIG, Normal
 from bayesreg.priors._flat import Flat
-from bayesreg.priors._g import EmpiricalBayes, G, HyperG, HyperGN, Robust, ZellnerSiow
+from bayesreg.priors._g import EmpiricalBayes, G, HyperG, HyperGN, MixtureOfG, Robust, ZellnerSiow
 from bayesreg.priors._models import Bernoulli, BetaBinomial, ModelPrior, Uniform
 
 __all__ = [
@@ -19,6 +19,7 @@ __all__ = [
     "G",
     "HyperG",
     "HyperGN",
+    "MixtureOfG",
     "ModelPrior",
     "Normal",
     "Prior",

@@ -1,19 +1,15 @@
-"""What every prior shares."""
+"""What every prior shares. A prior is a declaration: it computes no posterior."""
 
 import math
 import numbers
-from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
-from typing import Any, ClassVar, Literal, Self
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar
 
 import numpy as np
 
-from bayesreg._core.accuracy import CLOSED_FORM, Accuracy
 from bayesreg._core.arrays import Floats, Ints
 from bayesreg._core.errors import BayesregError, suggestion
-from bayesreg._core.factor import Factor
-from bayesreg._core.stack import Stack
 
 OneOrEach = float | Sequence[float] | Mapping[str, float] | Floats
 
@@ -24,21 +20,18 @@ class Declared:
 
     name: ClassVar[str]
 
-    def _arguments(self) -> dict[str, Any]:
-        values = {field.name: getattr(self, field.name) for field in fields(self)}
-        return {name: value for name, value in values.items() if value is not None}
+    def __init_subclass__(cls) -> None:
+        # A subclass may mean something else, so it must not pass for its parent.
+        if "name" not in vars(cls):
+            cls.name = cls.__name__
 
     def __str__(self) -> str:
-        shown = [
-            f"{name}={value!r}".removesuffix(".0") for name, value in self._arguments().items()
-        ]
+        shown = [f"{name}={value!r}".removesuffix(".0") for name, value in arguments(self).items()]
         return f"{self.name}({', '.join(shown)})" if shown else self.name
 
-    @property
-    def _label(self) -> str:
-        """The short form, or just the name if that would be too long for a sentence."""
-        text = str(self)
-        return text if len(text) <= 70 else f"{self.name}(...)"
+    def describe(self) -> str:
+        """Return the prior in words, for a report's methods paragraph."""
+        return f"the prior {self}"
 
     def _number(self, field: str, value: object, low: float, high: float) -> float:
         if isinstance(value, bool) or not isinstance(value, numbers.Real):
@@ -69,58 +62,65 @@ class Declared:
             value = self._number(field, value, low, high)
         object.__setattr__(self, field, value)
 
-    def _spread(self, field: str, names: Sequence[str], default: float = math.nan) -> Floats:
-        """Return a field's value for each of ``names``."""
-        value = getattr(self, field)
-        if isinstance(value, dict):
-            for key in value.keys() - set(names):
-                raise BayesregError(
-                    f"In the prior {self.name}, {field} names {key!r}, which the model does not "
-                    f"have. {suggestion(key, names)}"
-                )
-            missing = [name for name in names if name not in value]
-            if missing and math.isnan(default):
-                raise BayesregError(
-                    f"In the prior {self.name}, {field} has no value for {', '.join(missing[:8])}."
-                )
-            return np.array([value.get(name, default) for name in names])
-        if isinstance(value, tuple) and len(value) != len(names):
-            raise BayesregError(
-                f"In the prior {self.name}, {field} has {len(value)} values but needs one, or "
-                f"{len(names)}: for {', '.join(names[:8])}{', ...' if len(names) > 8 else ''}."
-            )
-        return np.broadcast_to(np.asarray(value, float), len(names))
-
 
 @dataclass(frozen=True)
-class Prior(Declared, ABC):
-    """The base class of the priors on coefficients and noise."""
+class Prior(Declared):
+    """The base class of the priors on coefficients and noise. For your own, see `MixtureOfG`."""
 
-    # Evidences are comparable only within a family. None means that there is no evidence.
-    _evidence_family: ClassVar[Literal["proper", "g"] | None]
-    _accuracy: ClassVar[Accuracy] = CLOSED_FORM
-    _evidence_is_maximum: ClassVar[bool] = False
-    _needs_full_rank: ClassVar[bool] = True
+    # The fields that may hold a value for each coefficient, with that of one that a dict omits.
+    by_coefficient: ClassVar[Mapping[str, float]] = {}
 
-    @abstractmethod
-    def _describe(self) -> str:
-        """Return the prior in words and symbols, for a methods paragraph."""
 
-    def _bind(self, names: Sequence[str], has_intercept: bool) -> Self:
-        """Check that the prior suits these coefficients; return it with any names resolved."""
-        return self
+def arguments(prior: Declared) -> dict[str, Any]:
+    """Return the hyperparameters that are set."""
+    return {k: value for k, value in vars(prior).items() if value is not None and k[0] != "_"}
 
-    def _marginal(self, columns: Ints) -> Self:
-        """Return the prior of a submodel. Names must have been resolved by ``_bind``."""
-        return self
 
-    @abstractmethod
-    def _condition(self, factor: Factor, columns: Ints, intercept: bool) -> Stack:
-        """Return the posteriors of m models with the (m, k) coefficients ``columns``.
+def label(prior: Declared) -> str:
+    """Return the short form, or just the name if that would be too long for a sentence."""
+    text = str(prior)
+    return text if len(text) <= 70 else f"{prior.name}(...)"
 
-        With ``intercept``, each model's first coefficient is the intercept.
-        """
 
-    def _log_posterior_of_g(self, stack: Stack, n: int, g: Floats) -> Floats:
-        """Return log p(g | y) for a single model, or zeros if g is not random."""
-        return np.zeros_like(g)
+def spread(prior: Declared, field: str, names: Sequence[str], default: float = math.nan) -> Floats:
+    """Return a field's value for each of ``names``."""
+    value = getattr(prior, field)
+    if isinstance(value, dict):
+        for key in value.keys() - set(names):
+            raise BayesregError(
+                f"In the prior {prior.name}, {field} names {key!r}, which the model does not "
+                f"have. {suggestion(key, names)}"
+            )
+        missing = [name for name in names if name not in value]
+        if missing and math.isnan(default):
+            raise BayesregError(
+                f"In the prior {prior.name}, {field} has no value for {', '.join(missing[:8])}."
+            )
+        return np.array([value.get(name, default) for name in names])
+    if isinstance(value, tuple) and len(value) != len(names):
+        raise BayesregError(
+            f"In the prior {prior.name}, {field} has {len(value)} "
+            f"{'rows' if np.ndim(value) > 1 else 'values'} but needs one for each of "
+            f"{len(names)}: {', '.join(names[:8])}{', ...' if len(names) > 8 else ''}."
+        )
+    return np.array(value) if isinstance(value, tuple) else np.full(len(names), value, float)
+
+
+def bind[P: Prior](prior: P, names: Sequence[str]) -> P:
+    """Return a prior with its values by coefficient in the order of ``names``."""
+    resolved: dict[str, Any] = {
+        field: spread(prior, field, names, default)
+        for field, default in prior.by_coefficient.items()
+        if isinstance(getattr(prior, field), dict | tuple)
+    }
+    return replace(prior, **resolved) if resolved else prior
+
+
+def marginal[P: Prior](prior: P, columns: Ints) -> P:
+    """Return a bound prior on some of its coefficients."""
+    blocks: dict[str, Any] = {
+        field: np.array(value)[np.ix_(*[columns] * np.ndim(value))]
+        for field in prior.by_coefficient
+        if isinstance(value := getattr(prior, field), tuple)
+    }
+    return replace(prior, **blocks) if blocks else prior

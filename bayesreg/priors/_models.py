@@ -1,6 +1,5 @@
 """Priors on which terms are in the model."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -8,26 +7,37 @@ import numpy as np
 from scipy.special import betaln, logit
 
 from bayesreg._core.arrays import Bools, Floats
-from bayesreg.priors._base import Declared, OneOrEach
+from bayesreg.priors._base import Declared, OneOrEach, spread
 
 
 @dataclass(frozen=True)
-class ModelPrior(Declared, ABC):
-    """The base class of the priors on models.
+class ModelPrior(Declared):
+    """The base class of the priors on models. Subclass it for your own.
 
-    Each applies to the terms that are not forced in, and is renormalised over the models allowed.
+    A model's log weight is the `size_weights` of its number of terms, plus the `term_weights` of
+    its terms. Both must be finite. The weights apply to the terms that are not forced in, and are
+    normalised over the models allowed.
     """
 
-    @abstractmethod
-    def _describe(self) -> str:
-        """Return the prior in words, for a methods paragraph."""
+    def size_weights(self, count: int) -> Floats:
+        """Return the log weight of one model with each number of terms, from 0 to ``count``.
 
-    def _size_weight(self, forced: Bools) -> Floats:
-        """Return the log weight of each number of terms, from none to all, forced ones counted."""
-        return np.zeros(len(forced) + 1)
+        Parameters
+        ----------
+        count : int
+            The number of terms that are not forced in.
+        """
+        return np.zeros(count + 1)
 
-    def _term_weight(self, terms: Sequence[str], forced: Bools) -> Floats:
-        """Return the log weight that each term adds to a model."""
+    def term_weights(self, terms: Sequence[str], forced: Bools) -> Floats:
+        """Return the log weight that each term adds to a model.
+
+        Parameters
+        ----------
+        terms : list of str
+        forced : bool array
+            Which terms are in every model. Their weights play no part.
+        """
         return np.zeros(len(terms))
 
 
@@ -37,7 +47,8 @@ class Uniform(ModelPrior):
 
     name = "uniform"
 
-    def _describe(self) -> str:
+    def describe(self) -> str:
+        """Return the prior in words, for a report's methods paragraph."""
         return "a uniform prior over the models"
 
 
@@ -59,12 +70,14 @@ class BetaBinomial(ModelPrior):
         self._check("a", 1e-9, 1e9)
         self._check("b", 1e-9, 1e9)
 
-    def _describe(self) -> str:
+    def describe(self) -> str:
+        """Return the prior in words, for a report's methods paragraph."""
         return f"a beta-binomial({self.a:g}, {self.b:g}) prior on the number of terms"
 
-    def _size_weight(self, forced: Bools) -> Floats:
-        chosen = np.maximum(np.arange(len(forced) + 1) - forced.sum(), 0)
-        return betaln(self.a + chosen, self.b + np.sum(~forced) - chosen)
+    def size_weights(self, count: int) -> Floats:
+        """Return the log weight of one model with each number of terms, from 0 to ``count``."""
+        chosen = np.arange(count + 1)
+        return betaln(self.a + chosen, self.b + count - chosen)
 
 
 @dataclass(frozen=True)
@@ -84,12 +97,14 @@ class Bernoulli(ModelPrior):
     def __post_init__(self) -> None:
         self._check_each("p", 0, 1)
 
-    def _describe(self) -> str:
+    def describe(self) -> str:
+        """Return the prior in words, for a report's methods paragraph."""
         each = f"{self.p:g}" if isinstance(self.p, float) else "as supplied for each term"
         return f"independent inclusion of the terms, with prior probability {each}"
 
-    def _term_weight(self, terms: Sequence[str], forced: Bools) -> Floats:
+    def term_weights(self, terms: Sequence[str], forced: Bools) -> Floats:
+        """Return each term's prior log odds."""
         prior = self
         if isinstance(self.p, dict):  # a forced term needs no probability
             prior = Bernoulli({terms[i]: 0.5 for i in np.flatnonzero(forced).tolist()} | self.p)
-        return np.where(forced, 0.0, logit(prior._spread("p", terms)))
+        return logit(spread(prior, "p", terms))

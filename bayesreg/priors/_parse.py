@@ -8,25 +8,13 @@ from collections.abc import Mapping
 from typing import Any
 
 from bayesreg._core.errors import BayesregError, suggestion
-from bayesreg.priors._base import Declared, Prior
-from bayesreg.priors._conjugate import NIG, Normal
-from bayesreg.priors._flat import Flat
-from bayesreg.priors._g import EmpiricalBayes, G, HyperG, HyperGN, Robust, ZellnerSiow
+from bayesreg.priors._base import Declared
 from bayesreg.priors._models import Bernoulli, BetaBinomial, ModelPrior, Uniform
 
-PRIORS: dict[str, type[Prior]] = {
-    kind.name: kind
-    for kind in (Normal, NIG, Flat, G, ZellnerSiow, HyperG, HyperGN, Robust, EmpiricalBayes)
-}
 MODEL_PRIORS: dict[str, type[ModelPrior]] = {
     kind.name: kind for kind in (Uniform, BetaBinomial, Bernoulli)
 }
 MAX_LENGTH = 100_000
-
-
-def as_prior(prior: Prior | str) -> Prior:
-    """Return a prior on coefficients, given one or its short form."""
-    return prior if isinstance(prior, Prior) else parse_short_form(prior, PRIORS, "prior")
 
 
 def as_model_prior(prior: ModelPrior | str) -> ModelPrior:
@@ -39,6 +27,7 @@ def as_model_prior(prior: ModelPrior | str) -> ModelPrior:
 
 
 def parse_short_form[T: Declared](text: object, kinds: Mapping[str, type[T]], what: str) -> T:
+    """Return the prior that a short form names among ``kinds``."""
     if not isinstance(text, str):
         raise BayesregError(
             f"A {what} is an object from bayesreg.priors or a short form "

@@ -26,7 +26,7 @@ from bayesreg._averaging.space import Subsets
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.factor import Factor
 from bayesreg._core.quadrature import normalise
-from bayesreg._core.stack import pooled_moments
+from bayesreg._models.linear.stack import pooled_moments
 from bayesreg._core.subsets import AliasedError
 from bayesreg.priors import EmpiricalBayes, G, HyperG, HyperGN, Robust, ZellnerSiow
 

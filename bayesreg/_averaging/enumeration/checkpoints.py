@@ -15,7 +15,7 @@ from bayesreg._core.arrays import Floats
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.factor import Factor
 from bayesreg._core.files import PathLike, check_output, whole_file
-from bayesreg.priors._g import GPrior
+from bayesreg._models.curves import Curve
 
 # The versions hold the same things, but 1 was written before `Submodels` decided the models.
 _FORMAT, _VERSION = "bayesreg enumeration checkpoint", 2
@@ -77,9 +77,7 @@ def predates_submodels(path: PathLike | None) -> bool:
 class Checkpoint:
     """A NumPy archive, with no pickles, that belongs to one problem."""
 
-    def __init__(
-        self, path: PathLike, factor: Factor, prior: GPrior, plan: Plan, seed: int
-    ) -> None:
+    def __init__(self, path: PathLike, factor: Factor, curve: Curve, plan: Plan, seed: int) -> None:
         self.path: Path = check_output(path)
         self.plan = plan
         self.version = 1 if predates_submodels(path) else _VERSION
@@ -87,7 +85,7 @@ class Checkpoint:
         self.problem: dict[str, Any] = {
             "number of rows": int(factor.n),
             "formula": [space.terms, space.owner.tolist()],
-            "prior": str(prior),
+            "prior": curve.identity(int(factor.n)),
             "set of models": [space.parents, space.forced.tolist(), int(space.max_size)],
             "seed": seed,
         }

@@ -37,7 +37,7 @@ from bayesreg._averaging.enumeration.totals import (
 from bayesreg._averaging.g_tables import LEAST_RHO, tabulate
 from bayesreg._core.arrays import Floats
 from bayesreg._core.factor import Factor
-from bayesreg.priors._g import G, GPrior
+from bayesreg._models.curves import Curve
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +51,7 @@ class Job:
     seed: int
 
     @classmethod
-    def prepare(cls, factor: Factor, prior: GPrior, plan: Plan, seed: int) -> Self:
+    def prepare(cls, factor: Factor, curve: Curve, plan: Plan, seed: int) -> Self:
         """Scale the columns and tabulate the prior."""
         space, first_tail = plan.space, plan.first_tail
         block = factor.r[:, plan.columns]
@@ -61,7 +61,7 @@ class Job:
         stored = np.maximum(np.linalg.norm(factor.uncentred[:, plan.columns], axis=0) / lengths, 1)
         # No model fits better than all the columns together.
         least_rho = block[-1, -1] ** 2 / 2 if block.shape[0] == block.shape[1] else 0.0
-        table = tabulate(prior, factor.n, space.max_columns, least_rho)
+        table = tabulate(curve, factor.n, space.max_columns, least_rho)
         needs = [
             sum(1 << parent - first_tail for parent in parents if parent >= first_tail)
             for parents in space.parents[first_tail:]
@@ -77,7 +77,7 @@ class Job:
             max_size=int(space.max_size),
             max_columns=int(space.max_columns),
             per_df=1 / max(factor.n - 3, 1),
-            powers=_powers(prior, factor.n, plan, least_rho),
+            powers=_powers(curve, factor.n, plan, least_rho),
         )
         return cls(plan, problem, *build_lookup(table, factor.n), seed)
 
@@ -188,8 +188,8 @@ class Job:
         )
 
 
-def _powers(prior: GPrior, n: int, plan: Plan, least_rho: float) -> Powers:
-    g = float(prior.g or n) if isinstance(prior, G) else 0.0
+def _powers(curve: Curve, n: int, plan: Plan, least_rho: float) -> Powers:
+    g = curve.fixed_g(n) or 0.0
     penalty = (float(np.log1p(g)) / 2, float(np.log(n)) / 2)
     space, tail = plan.space, slice(plan.first_tail, None)
     spread = np.ptp(space.size_weight[: space.max_size + 1]) + np.abs(space.term_weight[tail]).sum()

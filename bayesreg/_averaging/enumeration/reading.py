@@ -7,22 +7,15 @@ from numpy.typing import NDArray
 
 from bayesreg._averaging.enumeration.plan import Plan
 from bayesreg._averaging.enumeration.totals import BY_SIZE, DRAWS, WITH, WITHOUT, Pool, Totals
-from bayesreg._averaging.plain import (
-    ACCURACY,
-    TOP,
-    condition,
-    measure_rounding,
-    rounding_cautions,
-    tally,
-)
+from bayesreg._averaging.refitting import ACCURACY, TOP, measure_rounding, rounding_cautions, tally
 from bayesreg._averaging.space import Census, Subsets
 from bayesreg._averaging.survey import ModelSample, Survey, Tally
 from bayesreg._core.arrays import Bools, Floats
 from bayesreg._core.factor import Factor
+from bayesreg._core.joint import Moments
 from bayesreg._core.quadrature import normalise
-from bayesreg._core.stack import Moments
 from bayesreg._core.subsets import AliasedError, max_log_likelihood, solve_models
-from bayesreg.priors._g import GPrior
+from bayesreg._models.curves import Curve, null_log_evidence
 
 # Mass beyond the leaders that is not worth drawing from.
 _NEGLIGIBLE = 1e-9
@@ -30,7 +23,7 @@ _NEGLIGIBLE = 1e-9
 
 def read_survey(
     factor: Factor,
-    prior: GPrior,
+    curve: Curve,
     plan: Plan,
     census: Census,
     totals: Totals,
@@ -41,9 +34,9 @@ def read_survey(
     totals = totals.trimmed()
     rng = np.random.default_rng(seed)
     watched = np.vstack([totals.pools[0].models[:TOP], totals.least_models[totals.least_rho < 2]])
-    error, exact_fit = measure_rounding(factor, prior, plan.space, unpack(watched, plan.space))
+    error, exact_fit = measure_rounding(factor, curve, plan.space, unpack(watched, plan.space))
     cautions = rounding_cautions(error + table_error)
-    exact = _tally(plan, totals, 0, prior._null_log_evidence(factor) - census.log_total, rng)
+    exact = _tally(plan, totals, 0, null_log_evidence(factor) - census.log_total, rng)
     null = float(max_log_likelihood(factor, factor.tss) - np.log(factor.n))
     bic = _tally(plan, totals, 1, null - census.log_total, rng)
     if exact_fit:

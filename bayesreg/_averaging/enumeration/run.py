@@ -24,7 +24,8 @@ from bayesreg._core.files import PathLike
 from bayesreg._core.options import SEED, check_count, check_seed
 from bayesreg._core.progress import announce, progress
 from bayesreg._display.wording import counted
-from bayesreg.priors._g import G, GPrior
+from bayesreg._models.curves import Curve, FixedG, null_log_evidence
+from bayesreg.priors import G
 
 if TYPE_CHECKING:
     from bayesreg._averaging.enumeration.workers import Workers
@@ -38,7 +39,7 @@ _WORK_A_SECOND = 2.5e9  # on one core
 
 def enumerate_models(
     factor: Factor,
-    prior: GPrior,
+    curve: Curve,
     space: Subsets,
     census: Census,
     *,
@@ -52,11 +53,11 @@ def enumerate_models(
     if threads is not None:
         threads = check_count("threads", threads, 1, 4096)
     _check_size(space, census)
-    prior._null_log_evidence(factor)  # refuses a constant response before any work is done
+    null_log_evidence(factor)  # refuses a constant response before any work is done
     plan = Plan.of(factor, space)
-    file = None if checkpoint is None else Checkpoint(checkpoint, factor, prior, plan, seed)
-    totals, table_error = _sum_all(factor, prior, plan, census, seed, threads, file, scheduler)
-    return read_survey(factor, prior, plan, census, totals, table_error, seed)
+    file = None if checkpoint is None else Checkpoint(checkpoint, factor, curve, plan, seed)
+    totals, table_error = _sum_all(factor, curve, plan, census, seed, threads, file, scheduler)
+    return read_survey(factor, curve, plan, census, totals, table_error, seed)
 
 
 def estimate_seconds(space: Subsets, census: Census, cores: int = 2) -> float:
@@ -77,7 +78,7 @@ def best_subsets(factor: Factor, space: Subsets) -> tuple[Bools, Floats]:
     if not factor.tss > 0:
         raise BayesregError("The response is constant, so every subset fits it exactly.")
     plan = Plan.of(factor, space)
-    totals, _ = _sum_all(factor, G(), plan, census, SEED)
+    totals, _ = _sum_all(factor, FixedG(G()), plan, census, SEED)
     sizes = np.isfinite(totals.least_rho)
     models = unpack(totals.least_models[sizes], space)[:, np.argsort(plan.order)]
     return models, totals.least_rho[sizes] * factor.tss
@@ -98,7 +99,7 @@ def _check_size(space: Subsets, census: Census) -> None:
 
 def _sum_all(
     factor: Factor,
-    prior: GPrior,
+    curve: Curve,
     plan: Plan,
     census: Census,
     seed: int,
@@ -112,7 +113,7 @@ def _sum_all(
 
     chunks = plan.chunks()
     stage = _resume(file, chunks) if file else Stage.start(plan)
-    prepare = partial(Job.prepare, factor, prior, plan, seed)
+    prepare = partial(Job.prepare, factor, curve, plan, seed)
     hire = (
         local_workers(prepare, threads) if scheduler is None else dask_workers(prepare, scheduler)
     )

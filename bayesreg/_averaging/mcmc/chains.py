@@ -1,5 +1,6 @@
 """Several chains on threads, whose record grows in bounded memory."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from concurrent.futures import Executor, wait
 
@@ -16,12 +17,12 @@ MAX_KEPT = 64
 MAX_LADDER_BYTES = 2**26
 
 
-def can_interpolate(layout: Layout, n: float) -> bool:
+def can_interpolate(max_columns: int, n: float) -> bool:
     """Say whether the largest models allowed leave almost no residual degrees of freedom."""
-    return layout.max_columns > 0.9 * (n - 2)
+    return max_columns > 0.9 * (n - 2)
 
 
-class Chains:
+class Chains(ABC):
     """Chains on one target. Each has its own generator, so threads cannot change the outcome.
 
     Attributes
@@ -32,12 +33,84 @@ class Chains:
         The sweeps in a batch: a power of 2.
     """
 
+    def __init__(self, terms: int, generators: list[np.random.Generator]) -> None:
+        self.terms, self.generators = terms, generators
+        self.forget()
+
+    @property
+    @abstractmethod
+    def work(self) -> int:
+        """Roughly the number of matrix entries updated so far, over all chains."""
+
+    @abstractmethod
+    def look(self, inside: Bools) -> tuple[float, Floats]:
+        """Return a model's log weight, and the gain from flipping each term."""
+
+    @abstractmethod
+    def _advance(
+        self, new: Record, heat: float, pool: Executor, report: Callable[[float], None]
+    ) -> None:
+        """Fill a blank record, reporting the share done as it grows."""
+
+    @property
+    def sweeps(self) -> int:
+        """The length of each chain's record."""
+        return self.record.sizes.shape[1] * self.length
+
+    def forget(self) -> None:
+        """Discard the record, as warm-up."""
+        self.length = 1
+        self.record = self._blank(0)
+
+    def _blank(self, batches: int) -> Record:
+        shape, terms = (len(self.generators), batches), self.terms
+        kept = min(self.length, MAX_KEPT)
+        return Record(
+            np.zeros((*shape, terms)),
+            np.zeros((*shape, terms)),
+            np.zeros((*shape, terms + 1)),
+            np.zeros((*shape, kept, terms // 8 + 1), np.uint8),
+            np.zeros((*shape, kept)),
+        )
+
+    def extend(
+        self, sweeps: int, heat: float, pool: Executor, report: Callable[[float], None]
+    ) -> None:
+        """Lengthen the record to at least ``sweeps``."""
+        while sweeps > MAX_BATCHES * self.length:
+            self._coarsen()
+        new = self._blank(-((self.sweeps - sweeps) // self.length))
+        self._advance(new, heat, pool, report)
+        self.record = Record._make(
+            np.concatenate([self.record[i], part], axis=1) for i, part in enumerate(new)
+        )
+
+    def _coarsen(self) -> None:
+        """Join the batches in pairs. An odd one out, the oldest, goes with the warm-up."""
+        self.length *= 2
+        odd = self.record.sizes.shape[1] % 2
+        first, second = (
+            Record._make(part[:, odd + i :: 2] for part in self.record) for i in (0, 1)
+        )
+        kept = slice(1, None, 2) if self.length > MAX_KEPT else slice(None)
+        self.record = Record(
+            first.inside + second.inside,
+            first.outside + second.outside,
+            first.sizes + second.sizes,
+            np.concatenate([first.models, second.models], axis=2)[:, :, kept],
+            np.concatenate([first.log_weights, second.log_weights], axis=2)[:, :, kept],
+        )
+
+
+class CompiledChains(Chains):
+    """Tempered chains that update one factorisation as terms come and go."""
+
     def __init__(
         self, layout: Layout, target: Target, rungs: int, generators: list[np.random.Generator]
     ) -> None:
-        self.layout, self.target, self.generators = layout, target, generators
-        self.forget()
-        self._stop = np.zeros(1, bool)
+        super().__init__(len(layout.forced), generators)
+        self.layout, self.target, self._stop = layout, target, np.zeros(1, bool)
+        self._spare = Model(*(part[0] for part in blank_models(layout, 1)))
         rungs = max(2, min(rungs, MAX_LADDER_BYTES // layout.data.nbytes))
         self.ladders = [
             self._start(rungs, rng, crowded=i % 2 == 1) for i, rng in enumerate(generators)
@@ -50,7 +123,7 @@ class Chains:
         energy = np.zeros(rungs)
         depth = np.diff(self.layout.parent_start)
         room = self.layout
-        if can_interpolate(room, self.target.n):
+        if can_interpolate(room.max_columns, self.target.n):
             # From a fit that nearly interpolates, a chain can take very long to find its way down.
             room = room._replace(max_columns=min(room.max_columns, int(self.target.n) // 4))
         for i in range(rungs):
@@ -72,51 +145,19 @@ class Chains:
         gains = np.empty(len(model.inside))
         return look_around(self.layout, self.target, model, np.zeros(2), gains), gains
 
-    def neighbourhood(self) -> Callable[[Bools], tuple[float, Floats]]:
-        """Return a function for a model's log weight and the gain from flipping each term."""
-        model = Model(*(part[0] for part in blank_models(self.layout, 1)))
-
-        def look(inside: Bools) -> tuple[float, Floats]:
-            model.inside[:] = inside
-            return self._look(model)
-
-        return look
+    def look(self, inside: Bools) -> tuple[float, Floats]:
+        """Return a model's log weight, and the gain from flipping each term."""
+        self._spare.inside[:] = inside
+        return self._look(self._spare)
 
     @property
     def work(self) -> int:
         """Roughly the number of matrix entries updated so far, over all chains."""
         return sum(int(ladder.models.counts[:, WORK].sum()) for ladder in self.ladders)
 
-    @property
-    def sweeps(self) -> int:
-        """The length of each chain's record."""
-        return self.record.sizes.shape[1] * self.length
-
-    def forget(self) -> None:
-        """Discard the record, as warm-up."""
-        self.length = 1
-        self.record = self._blank(0)
-
-    def _blank(self, batches: int) -> Record:
-        shape, terms = (len(self.generators), batches), len(self.layout.forced)
-        kept = min(self.length, MAX_KEPT)
-        return Record(
-            np.zeros((*shape, terms)),
-            np.zeros((*shape, terms)),
-            np.zeros((*shape, terms + 1)),
-            np.zeros((*shape, kept, terms // 8 + 1), np.uint8),
-            np.zeros((*shape, kept)),
-        )
-
-    def extend(
-        self, sweeps: int, heat: float, pool: Executor, report: Callable[[float], None]
+    def _advance(
+        self, new: Record, heat: float, pool: Executor, report: Callable[[float], None]
     ) -> None:
-        """Lengthen the record to at least ``sweeps``, reporting the share done as it grows."""
-        while sweeps > MAX_BATCHES * self.length:
-            self._coarsen()
-        batches = -((self.sweeps - sweeps) // self.length)
-        new = self._blank(batches)
-
         def run(i: int) -> None:
             own, rng = Record._make(part[i] for part in new), self.generators[i]
             advance(self.layout, self.target, self.ladders[i], own, self.length, heat, rng)
@@ -132,7 +173,7 @@ class Chains:
             shown, running = 0.0, True
             while running:
                 running = bool(wait(futures, timeout=0.1).not_done)
-                share = new.sizes.sum() / (len(futures) * batches * self.length)
+                share = new.sizes.sum() / (len(futures) * new.sizes.shape[1] * self.length)
                 report(share - shown)
                 shown = share
         except BaseException:
@@ -140,22 +181,3 @@ class Chains:
             raise
         for future in futures:
             future.result()
-        self.record = Record._make(
-            np.concatenate([self.record[i], part], axis=1) for i, part in enumerate(new)
-        )
-
-    def _coarsen(self) -> None:
-        """Join the batches in pairs. An odd one out, the oldest, goes with the warm-up."""
-        self.length *= 2
-        odd = self.record.sizes.shape[1] % 2
-        first, second = (
-            Record._make(part[:, odd + i :: 2] for part in self.record) for i in (0, 1)
-        )
-        kept = slice(1, None, 2) if self.length > MAX_KEPT else slice(None)
-        self.record = Record(
-            first.inside + second.inside,
-            first.outside + second.outside,
-            first.sizes + second.sizes,
-            np.concatenate([first.models, second.models], axis=2)[:, :, kept],
-            np.concatenate([first.log_weights, second.log_weights], axis=2)[:, :, kept],
-        )

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from scipy.special import logsumexp
 
 from bayesreg._averaging.mcmc.moves import Record
-from bayesreg._averaging.plain import TOP
+from bayesreg._averaging.refitting import TOP
 from bayesreg._averaging.space import Census, Subsets
 from bayesreg._averaging.survey import ModelSample, Tally
 from bayesreg._core.arrays import Bools, Floats, Ints

@@ -1,24 +1,29 @@
 """Sample models until their probabilities are known to a stated error."""
 
 import os
+from collections.abc import Callable
 from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass
 
 import numpy as np
 
 from bayesreg._averaging.g_tables import log_bayes_factor, tabulate
-from bayesreg._averaging.mcmc.chains import Chains, can_interpolate
+from bayesreg._averaging.mcmc.chains import Chains, CompiledChains, can_interpolate
 from bayesreg._averaging.mcmc.estimates import MAX_R_HAT, Precision, measure, tally
 from bayesreg._averaging.mcmc.model import ALIASED, Layout
 from bayesreg._averaging.mcmc.moves import DRIFT, SINGULARS, Target
-from bayesreg._averaging.plain import measure_rounding, rounding_cautions
+from bayesreg._averaging.mcmc.refitted import RefittedChains
+from bayesreg._averaging.refitting import KEEP_ALL, Criterion, measure_rounding, rounding_cautions
 from bayesreg._averaging.space import Census, Subsets
 from bayesreg._averaging.survey import NO_BIC, NO_EVIDENCE, ModelSample, Survey, Tally
+from bayesreg._core.arrays import Bools, Floats
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.factor import Factor
-from bayesreg._core.options import check_count, check_seed
 from bayesreg._core.progress import progress
 from bayesreg._display.cautions import Caution
-from bayesreg.priors._g import GPrior
+from bayesreg._models.curves import Curve, null_log_evidence
+from bayesreg._models.interface import ModelClass
 
 MAX_WORK = 1e11
 # BIC is shown for comparison only. It gets this fraction of the draws and of the work.
@@ -32,69 +37,118 @@ SLOW = 50  # sweeps for each effective draw
 MAX_RUNGS = 10
 
 
-def sample_models(
-    factor: Factor,
-    prior: GPrior,
-    space: Subsets,
-    census: Census,
-    *,
-    seed: int,
-    draws: int | None = None,
-    chains: int = 4,
-    threads: int | None = None,
-) -> Survey:
-    """Estimate the posterior over models by Markov chains.
+class _NoMaximumError(Exception):
+    """Some model has no BIC."""
+
+
+@dataclass(frozen=True, eq=False)
+class Sampler:
+    """Estimates the posterior over models by Markov chains.
 
     ``draws`` counts each chain's sweeps over all the terms. By default they run until the
     standard errors are below ERROR and SIZE_ERROR, or MAX_WORK is spent.
     """
-    chains = check_count("chains", chains, 1, 256)
-    if draws is not None:
-        draws = check_count("draws", draws, MIN_DRAWS, 10**9)
-    threads = (os.cpu_count() or 1) if threads is None else check_count("threads", threads)
-    streams = np.random.default_rng(check_seed(seed)).spawn(2)
-    log_null = prior._null_log_evidence(factor)  # refuses a constant response
-    layout = _lay_out(factor, space)
-    target, rungs = _target(factor, prior, space, layout)
 
-    def run(target: Target, share: float, log_null: float) -> tuple[Tally, Precision, Chains]:
-        group = Chains(layout, target, rungs, streams[target.bic].spawn(chains))
-        length = draws and max(MIN_DRAWS, int(share * draws))
-        with ThreadPoolExecutor(min(threads, chains)) as pool:
-            precision = _converge(group, space, census, length, share, pool)
-        found = tally(group.record, precision, group.neighbourhood(), log_null - census.log_total)
-        return found, precision, group
+    space: Subsets
+    census: Census
+    seed: int
+    draws: int | None = None
+    chains: int = 4
+    threads: int | None = None
 
-    exact, precision, group = run(target, 1, log_null)
-    rounding, exact_fit = measure_rounding(factor, prior, space, exact.top)
-    cautions = _mixing_cautions(space, exact, precision, draws) + _numerical_cautions(
-        group, rounding
-    )
-    diagnostics = {
-        "r_hat": precision.r_hat,
-        "ess": precision.ess,
-        "draws": np.array(chains * group.sweeps),
-        "chains": np.array(chains),
-    }
-    n = factor.n
-    if exact_fit:
-        bic = _no_tally(len(space.terms))
-    elif can_interpolate(layout, n):
-        bic = _no_tally(len(space.terms))
-        cautions.append(
-            Caution(
-                f"There are no BIC weights: with up to {layout.max_columns} coefficients for "
-                f"{n} observations, BIC favours models that merely interpolate. Set a maximum "
-                "size to get them.",
-                NO_BIC,
+    def compiled(self, factor: Factor, curve: Curve) -> Survey:
+        """Sample linear models whose weights lie on a curve."""
+        n, log_null = factor.n, null_log_evidence(factor)  # refuses a constant response
+        layout = _lay_out(factor, self.space)
+        target, rungs = _target(factor, curve, self.space, layout)
+        group = CompiledChains(layout, target, rungs, self._generators(bic=False))
+        exact, precision = self._run(group, log_null, bic=False)
+        rounding, exact_fit = measure_rounding(factor, curve, self.space, exact.top)
+
+        def by_bic() -> tuple[Tally, Precision]:
+            if exact_fit:
+                raise _NoMaximumError
+            deviance = n * (np.log(2 * np.pi * factor.tss / n) + 1) - factor.log_weight
+            others = CompiledChains(
+                layout, target._replace(bic=True), rungs, self._generators(True)
             )
+            return self._run(others, -deviance / 2 - np.log(n), bic=True)
+
+        return self._survey(
+            group, exact, precision, _numerical_cautions(group, rounding), by_bic, n
         )
-    else:
-        deviance = n * (np.log(2 * np.pi * factor.tss / n) + 1) - factor.log_weight
-        bic, precision, _ = run(target._replace(bic=True), BIC_SHARE, -deviance / 2 - np.log(n))
-        if precision.unmixed.any():
-            cautions.append("The chains for BIC disagree, so its weights are rough. Raise draws.")
-    return Survey("mcmc", exact, bic, None, diagnostics, tuple(cautions))
+
+    def refitting(self, model_class: ModelClass, criterion: Criterion | None = None) -> Survey:
+        """Sample models of any class, by refitting each one that is proposed."""
+        space, n = self.space, model_class.design.summary.n
+
+        def run(bic: bool) -> tuple[Chains, Tally, Precision]:
+            def weigh(models: Bools) -> Floats:
+                scores = model_class.score(space.columns(models))
+                own = criterion(scores) if criterion else scores.log_evidence
+                if bic and not np.isfinite(own := -scores.bic(n) / 2).all():
+                    raise _NoMaximumError
+                return space.log_weight(models) + own
+
+            cost = max(1, KEEP_ALL // model_class.most_refitted)
+            group = RefittedChains(space, weigh, cost, self._generators(bic))
+            return group, *self._run(group, 0.0, bic)
+
+        group, exact, precision = run(bic=False)
+        rounding = float(np.max(model_class.score(space.columns(exact.top)).rounding))
+        cautions = rounding_cautions(rounding, MAX_ROUNDING)
+        return self._survey(group, exact, precision, cautions, lambda: run(bic=True)[1:], n)
+
+    def _generators(self, bic: bool) -> list[np.random.Generator]:
+        return np.random.default_rng(self.seed).spawn(2)[bic].spawn(self.chains)
+
+    def _run(self, group: Chains, log_null: float, bic: bool) -> tuple[Tally, Precision]:
+        draws = self.draws and max(MIN_DRAWS, int((BIC_SHARE if bic else 1) * self.draws))
+        with ThreadPoolExecutor(min(self.threads or os.cpu_count() or 1, self.chains)) as pool:
+            precision = _converge(group, self.space, self.census, draws, bic, pool)
+        log_scale = log_null - self.census.log_total
+        return tally(group.record, precision, group.look, log_scale), precision
+
+    def _survey(
+        self,
+        group: Chains,
+        exact: Tally,
+        precision: Precision,
+        numerical: list[str],
+        by_bic: Callable[[], tuple[Tally, Precision]],
+        n: int,
+    ) -> Survey:
+        """Add BIC's own chains, where they have a meaning, and the diagnostics."""
+        cautions = _mixing_cautions(self.space, exact, precision, self.draws) + numerical
+        bic, widest = _no_tally(len(self.space.terms)), _widest(self.space)
+        if can_interpolate(widest, n):
+            cautions.append(
+                Caution(
+                    f"There are no BIC weights: with up to {widest} coefficients for {n} "
+                    "observations, BIC favours models that merely interpolate. Set a maximum "
+                    "size to get them.",
+                    NO_BIC,
+                )
+            )
+        else:
+            with suppress(_NoMaximumError):
+                bic, rough = by_bic()
+                if rough.unmixed.any():
+                    cautions.append(
+                        "The chains for BIC disagree, so its weights are rough. Raise draws."
+                    )
+        diagnostics = {
+            "r_hat": precision.r_hat,
+            "ess": precision.ess,
+            "draws": np.array(self.chains * group.sweeps),
+            "chains": np.array(self.chains),
+        }
+        return Survey("mcmc", exact, bic, None, diagnostics, tuple(cautions))
+
+
+def _widest(space: Subsets) -> int:
+    """Return the most slopes that a model can have."""
+    return min(space.max_columns, int(np.sort(space.widths)[::-1][: space.max_size].sum()))
 
 
 def _lay_out(factor: Factor, space: Subsets) -> Layout:
@@ -105,7 +159,6 @@ def _lay_out(factor: Factor, space: Subsets) -> Layout:
     forced = data[:, :-1][:, space.forced[space.owner[columns]]]
     if (np.diag(np.linalg.qr(forced, mode="r")) ** 2 >= ALIASED).sum() < forced.shape[1]:
         raise BayesregError("The forced terms are linearly dependent. Force fewer of them.")
-    widest = np.sort(space.widths)[::-1][: space.max_size].sum()
     return Layout(
         data,
         np.cumsum([0, *space.widths]),
@@ -113,15 +166,15 @@ def _lay_out(factor: Factor, space: Subsets) -> Layout:
         np.array([p for parents in space.parents for p in parents], np.intp),
         np.array(space.forced),
         int(space.max_size),
-        int(min(space.max_columns, int(widest))),
+        _widest(space),
     )
 
 
-def _target(factor: Factor, prior: GPrior, space: Subsets, layout: Layout) -> tuple[Target, int]:
+def _target(factor: Factor, curve: Curve, space: Subsets, layout: Layout) -> tuple[Target, int]:
     """Return the weights of models, and the halvings that flatten the largest Bayes factor."""
     square = factor.r.shape[0] == factor.r.shape[1]
     least_rho = max(square * factor.r[-1, -1] ** 2 / factor.tss / 2, 1e-30)
-    table = tabulate(prior, factor.n, layout.max_columns, least_rho)
+    table = tabulate(curve, factor.n, layout.max_columns, least_rho)
     highest = log_bayes_factor(table, min(1, layout.max_columns), least_rho)
     target = Target(
         table,
@@ -135,11 +188,12 @@ def _target(factor: Factor, prior: GPrior, space: Subsets, layout: Layout) -> tu
 
 
 def _converge(
-    group: Chains, space: Subsets, census: Census, draws: int | None, share: float, pool: Executor
+    group: Chains, space: Subsets, census: Census, draws: int | None, bic: bool, pool: Executor
 ) -> Precision:
     """Warm up, then lengthen the chains in rounds. Nothing here depends on the clock."""
+    share = BIC_SHARE if bic else 1
     budget, goal = share * MAX_WORK, 1 / np.sqrt(share)
-    name = "Sampling models for BIC" if group.target.bic else "Sampling models"
+    name = "Sampling models for BIC" if bic else "Sampling models"
 
     def extend(sweeps: float, heat: float, label: str) -> float:
         """Return the sweeps that the budget would allow in all, at this round's cost."""
@@ -209,7 +263,7 @@ def _mixing_cautions(
     return cautions
 
 
-def _numerical_cautions(group: Chains, rounding: float) -> list[str]:
+def _numerical_cautions(group: CompiledChains, rounding: float) -> list[str]:
     health = np.max([ladder.health for ladder in group.ladders], axis=0)
     cautions = []
     if health[SINGULARS]:

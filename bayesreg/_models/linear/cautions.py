@@ -5,10 +5,10 @@ from scipy import special
 
 from bayesreg._core.arrays import Floats
 from bayesreg._core.options import SEED
-from bayesreg._core.stack import Stack
 from bayesreg._core.subsets import AliasedError, Solution, solve_models
 from bayesreg._data.design import Design
 from bayesreg._display.wording import listing
+from bayesreg._models.linear.stack import Stack
 from bayesreg.priors import Prior
 
 _RARE = 1e-3  # how surprising a prior must find the data
@@ -70,7 +70,7 @@ def prior_and_rounding(design: Design, prior: Prior, stack: Stack) -> list[str]:
         ]
     found = near_aliases(design) + rounding(fit)
     residual = np.sqrt(fit.rss[0] / df)
-    believed = float(np.sqrt(stack.expect(stack.scale2)[0]))
+    believed = float(np.sqrt(stack.expect(stack.noise)[0]))
     ratio = residual / believed
     tail = min(special.chdtr(df, df * ratio**2), special.chdtrc(df, df * ratio**2))
     if tail < _RARE and not 2 / 3 < ratio < 3 / 2:

@@ -2,18 +2,14 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from bayesreg._core.arrays import Floats, Ints
-from bayesreg._core.errors import BayesregError, NoPosteriorError
-from bayesreg._core.factor import ROUNDING
+from bayesreg._core.arrays import Ints
+from bayesreg._core.errors import NoPosteriorError
+from bayesreg._core.factor import ROUNDING, Factor
 from bayesreg._core.subsets import AliasedError, solve_models
-from bayesreg._data.design import Design, Encoder
-from bayesreg._display.wording import listing
-from bayesreg._fitting.contrasts import read_contrasts
+from bayesreg._data.design import Design
 
 _PROPER_PRIOR = "use the prior normal or nig"
 _MOST_NAMED = 5
@@ -28,9 +24,10 @@ def naming_aliases(design: Design) -> Iterator[None]:
         raise _error(design, [aliased.columns], _PROPER_PRIOR) from None
 
 
-def check_rank(design: Design, remedy: str = _PROPER_PRIOR) -> None:
+def check_rank(design: Design, remedy: str = _PROPER_PRIOR, factor: Factor | None = None) -> None:
     """Refuse a design whose coefficients the data cannot tell apart."""
-    columns, n = np.flatnonzero(design.encoder.candidates[0]), design.factor.n
+    factor = factor or design.factor
+    columns, n = np.flatnonzero(design.encoder.candidates[0]), factor.n
     size = len(columns)
     if size > n:
         raise NoPosteriorError(
@@ -40,31 +37,13 @@ def check_rank(design: Design, remedy: str = _PROPER_PRIOR) -> None:
     found = list[Ints]()
     while len(found) < _MOST_NAMED:
         try:
-            solve_models(design.factor, columns[None], design.encoder.has_intercept)
+            solve_models(factor, columns[None], design.encoder.has_intercept)
             break
         except AliasedError as aliased:
             found.append(aliased.columns)
             columns = columns[columns != aliased.columns[-1]]
     if found:
         raise _error(design, found, remedy)
-
-
-def read_estimable(contrasts: Any, encoder: Encoder) -> tuple[Floats, Floats, pd.Index]:
-    """Read contrasts, which may name dropped coefficients. Refuse any that are not estimable."""
-    try:
-        matrix, constants, index = read_contrasts(contrasts, encoder.names)
-    except BayesregError:
-        if not encoder.dropped:
-            raise
-        matrix, constants, index = read_contrasts(contrasts, (*encoder.names, *encoder.dropped))
-    whole = np.zeros((len(matrix), len(encoder.kept)))
-    whole[:, np.argsort(~encoder.kept, kind="stable")[: matrix.shape[1]]] = matrix
-    if not (estimable := encoder.gaps.estimable(whole)).all():
-        raise BayesregError(
-            f"The contrast {listing(index[~estimable])} is not estimable: it depends on "
-            f"{encoder.gaps.describe()}. Compare cells that have rows, or drop the interaction."
-        )
-    return whole[:, encoder.kept], constants, index
 
 
 def _error(design: Design, groups: list[Ints], remedy: str) -> NoPosteriorError:

@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import expit
 
-from bayesreg._classification.newton import Objective
 from bayesreg._core.arrays import Floats
 from bayesreg._core.errors import BayesregError
 from bayesreg._data.design import Encoder
 from bayesreg._display.wording import listing
+from bayesreg._models.logistic.newton import Objective
 
 _ROWS = 1000
 _RANK = 1e-12  # of the largest singular value

@@ -1,0 +1,305 @@
+"""The workings of an average: a class of models, a space of them, and what a search found."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit, logit
+
+from bayesreg._averaging.constraints import Constraints, build_space
+from bayesreg._averaging.leaders import rank_models
+from bayesreg._averaging.mixing import mix, sample_accuracy, worth_mixing
+from bayesreg._averaging.refitting import score_models
+from bayesreg._averaging.search import Search
+from bayesreg._averaging.space import Census, Listed, Space
+from bayesreg._averaging.survey import NO_BIC, Survey, Tally
+from bayesreg._core.accuracy import Accuracy
+from bayesreg._core.arrays import Bools, Floats
+from bayesreg._core.errors import BayesregError
+from bayesreg._core.joint import Joint
+from bayesreg._core.options import check_choice
+from bayesreg._data.design import Design
+from bayesreg._display.cautions import Caution, code_of
+from bayesreg._fitting.analysis import Analysis, Weighting
+from bayesreg._models.interface import ModelClass
+from bayesreg.priors import ModelPrior
+
+
+def average_models(
+    model_class: ModelClass,
+    model_prior: ModelPrior,
+    rules: Constraints,
+    plan: Search,
+    level: float,
+    survey: Survey | None = None,
+) -> "Averaged":
+    """Search the models, unless a saved ``survey`` says what the search found."""
+    if model_class.evidence_scale is None:
+        raise BayesregError(
+            f"The prior {model_class.prior.name} has no evidence, so models cannot be weighed "
+            "under it. Use another, such as the default, zellner-siow."
+        )
+    design = model_class.design
+    space, census = build_space(design, model_prior, rules)
+    if survey is None:
+        if not rules.listed and design.encoder.candidates[0].sum() <= design.summary.n:
+            model_class.check_identified()
+        survey = plan.run(model_class, space, census)
+    plan = replace(plan, checkpoint=None, scheduler=None)
+    return Averaged(model_class, level, model_prior, rules, plan, space, census, survey)
+
+
+@dataclass(frozen=True, eq=False)
+class Averaged(Analysis):
+    """Many models of one class, weighted by their posterior probabilities."""
+
+    model_prior: ModelPrior
+    rules: Constraints
+    plan: Search
+    space: Space
+    census: Census
+    survey: Survey
+
+    def refit(self, design: Design) -> "Averaged":
+        """Return the same analysis of other rows, without warnings."""
+        again = self.model_class.on(design)
+        return average_models(again, self.model_prior, self.rules, self.plan, self.level)
+
+    @property
+    def n_models(self) -> int:
+        """The number of models allowed."""
+        return self.census.n_models
+
+    @property
+    def n_saturated(self) -> int:
+        """The number of models that have too many coefficients."""
+        return self.census.n_saturated
+
+    @property
+    def search(self) -> str:
+        """How the models were visited."""
+        return self.survey.search
+
+    @property
+    def has_bic(self) -> bool:
+        """Whether there are BIC weights."""
+        return len(self.survey.bic.top) > 0
+
+    @property
+    def retained(self) -> Bools:
+        """The columns, (m, K), of the models that the posteriors and `top_models` rest on."""
+        samples = self.survey.exact.sample, self.survey.bic.sample
+        mixed = [sample.models[worth_mixing(sample, self.model_class)] for sample in samples]
+        return self.space.columns(np.unique(np.vstack([*mixed, self.survey.exact.top]), axis=0))
+
+    def every_model(self) -> tuple[Bools, Floats]:
+        """Return the columns, (m, K), and the log prior probability of every model."""
+        models = self.space.every_model()
+        return self.space.columns(models), self.space.log_weight(models) - self.census.log_total
+
+    @cached_property
+    def posterior(self) -> Joint:
+        """The joint posterior."""
+        sample, moments = self.survey.exact.sample, self.survey.moments
+        return mix(self.model_class, self.space, sample, moments, self.level)
+
+    @cached_property
+    def _bic_posterior(self) -> Joint:
+        return mix(self.model_class, self.space, self.survey.bic.sample, None, self.level)
+
+    def _tally(self, weighting: Weighting) -> Tally:
+        if check_choice("weighting", weighting, ("exact", "bic")) == "exact":
+            return self.survey.exact
+        if not len(self.survey.bic.sample.weights):
+            raise BayesregError(self._why_no_bic())
+        return self.survey.bic
+
+    def weighted(self, weighting: Weighting) -> Joint:
+        """Return the posterior, with the models weighted exactly or by BIC."""
+        return (
+            self.posterior if self._tally(weighting) is self.survey.exact else self._bic_posterior
+        )
+
+    def included(self, weighting: Weighting = "exact") -> Floats:
+        """Return the probability that each coefficient is in the model."""
+        tally = self._tally(weighting)
+        if isinstance(self.space, Listed) or self.space.recode is not None:
+            return np.minimum(tally.sample.weights @ self.space.columns(tally.sample.models), 1)
+        return np.r_[expit(tally.log_odds), 1.0][self.space.owner]
+
+    @property
+    def log_evidence(self) -> float | None:
+        """The log of Σ p(M) p(y | M), if the search could estimate it."""
+        total = self.survey.exact.log_total
+        return float(total) if np.isfinite(total) else None
+
+    @property
+    def accuracy(self) -> dict[str, Accuracy]:
+        """How each kind of number was obtained."""
+        errors, sampled = self.survey.exact.errors, "MCMC over models"
+        probabilities = evidence = self.model_class.accuracy
+        bic = self.survey.bic
+        sets = distance = sample_accuracy(self.survey.exact.sample, self.model_class.accuracy)
+        if self.survey.total_variation is not None:
+            distance = self.model_class.accuracy
+        if errors:
+            worst = float(np.max(errors["inclusion"], initial=0))
+            probabilities = Accuracy("sampled", sampled, worst)
+            evidence = Accuracy("sampled", sampled, float(errors["log_total"]))
+            # The distance moves by at most as much as either of the two log totals does.
+            totals = np.hypot(errors["log_total"], bic.errors["log_total"])
+            distance = Accuracy("sampled", sampled, float(np.hypot(sets.error or 0.0, totals)))
+        found = {
+            "probabilities": probabilities,
+            "log_evidence": evidence,
+            "moments": self.model_class.accuracy if self.survey.moments and not errors else sets,
+            "intervals": self.posterior.accuracy,
+            "sets": sets,
+            "total_variation": distance,
+        }
+        return found | (
+            {"bic": sample_accuracy(bic.sample, self.model_class.accuracy)} if self.has_bic else {}
+        )
+
+    @property
+    def inclusion(self) -> pd.DataFrame:
+        """Each term's probabilities."""
+        survey, prior = self.survey, self.census.inclusion
+        with np.errstate(invalid="ignore"):
+            log_factor = survey.exact.log_odds - logit(prior)
+        columns = {
+            "prior": prior,
+            "posterior": expit(survey.exact.log_odds),
+            "bic_weight": expit(survey.bic.log_odds),
+            "log_bayes_factor": np.where(np.isfinite(log_factor), log_factor, np.nan),
+        }
+        if survey.exact.errors:
+            error = survey.exact.errors["inclusion"]
+            columns["log_bayes_factor"][expit(-np.abs(survey.exact.log_odds)) <= error] = np.nan
+            columns |= {"mcse": error, "bic_mcse": survey.bic.errors["inclusion"]}
+            columns |= {name: survey.diagnostics[name] for name in ("r_hat", "ess")}
+        return pd.DataFrame(columns, pd.Index(self.space.terms, name="term"))
+
+    @property
+    def sizes(self) -> pd.DataFrame:
+        """The probabilities of each number of terms."""
+        exact, bic = self.survey.exact, self.survey.bic
+        columns = {"prior": self.census.sizes, "posterior": exact.sizes, "bic_weight": bic.sizes}
+        if exact.errors:
+            columns["mcse"] = exact.errors["sizes"]
+        table = pd.DataFrame(columns).rename_axis("size")
+        return table[(table["prior"] > 0) | (table["posterior"] > 0)]
+
+    @cached_property
+    def leaders(self) -> tuple[Bools, pd.DataFrame]:
+        """The leading models, and the table that describes them."""
+        return rank_models(self.model_class, self.space, self.census, self.survey)
+
+    @property
+    def top_models(self) -> pd.DataFrame:
+        """That table."""
+        return self.leaders[1]
+
+    @cached_property
+    def best(self) -> Analysis:
+        """The most probable model."""
+        return self.fit_of(self.survey.exact.top[0])
+
+    def fit_of(self, model: Bools) -> Analysis:
+        """Return one of the space's models on its own."""
+        encoder = self.design.encoder
+        if not isinstance(self.space, Listed):
+            encoder = encoder.subset(model)
+        elif encoder.scope.submodels is None:
+            encoder = encoder.select(np.flatnonzero(model))
+        else:
+            encoder = encoder.candidate(int(np.argmax((encoder.candidates == model).all(axis=1))))
+        return Analysis.of(self.model_class.recoded(encoder), self.level)
+
+    def submodel(self, terms: Bools) -> Analysis:
+        """Return the model with some of the terms."""
+        space = self.space
+        if not isinstance(space, Listed):
+            return self.fit_of(terms) if space.allows(terms[None])[0] else super().submodel(terms)
+        for model in space.models[np.all(space.held == terms, axis=1)]:
+            return self.fit_of(model)
+        names = ", ".join(np.array(space.terms)[terms]) or "none"
+        raise BayesregError(f"No listed formula has just these terms: {names}.")
+
+    def probability_of_any(self, terms: Bools, weighting: Weighting) -> float:
+        """Return the probability that at least one of some terms is in the model."""
+        tally = self._tally(weighting)
+        hits = self.space.members(tally.sample.models)[:, terms].any(axis=1)
+        # The inclusion probabilities are better known than the sample, and bound the answer.
+        each = expit(tally.log_odds[terms])
+        return float(np.clip(tally.sample.weights @ hits, each.max(initial=0), min(each.sum(), 1)))
+
+    @cached_property
+    def total_variation(self) -> float:
+        """The largest gap between the exact probability and the BIC weight of any set of models."""
+        survey = self.survey
+        if survey.total_variation is not None:
+            return survey.total_variation
+        if np.isnan(totals := survey.exact.log_total - survey.bic.log_total):
+            return np.nan
+        scores = score_models(self.model_class, self.space, survey.exact.sample.models)
+        gaps = totals - scores.bic(self.design.summary.n) / 2 - scores.log_evidence
+        return float(survey.exact.sample.weights @ -np.expm1(np.minimum(gaps, 0)))
+
+    @property
+    def disagreements(self) -> list[str]:
+        """The terms that the exact probability and the BIC weight put on opposite sides of 1/2."""
+        exact, bic = self.survey.exact.log_odds, self.survey.bic.log_odds
+        differs = ((exact > 0) != (bic > 0)) & ~np.isnan(bic)
+        return [self.space.terms[term] for term in np.flatnonzero(differs)]
+
+    @cached_property
+    def warnings(self) -> list[str]:
+        """The cautions that are raised as soon as the result is made."""
+        return [*self._outdated(), *self.survey.cautions, *_of_best(self.best.warnings)]
+
+    @cached_property
+    def cautions(self) -> list[str]:
+        """The search's cautions and the best model's."""
+        found = [
+            *self._outdated(),
+            *self.survey.cautions,
+            *[self._why_no_bic()] * (not self.has_bic),
+        ]
+        return [*dict.fromkeys(found), *_of_best(self.best.cautions)]
+
+    def _why_no_bic(self) -> str:
+        for caution in self.survey.cautions:
+            if code_of(caution) == NO_BIC:
+                return caution
+        if self.has_bic:
+            return "This result was saved without the models that BIC favours. Fit it again."
+        cause = "some models fit the data exactly"
+        if np.isnan(self.best.scores.log_likelihood[0]):
+            cause = f"the likelihood of a {self.model_class.title} is not maximised"
+        return Caution(f"There are no BIC weights: {cause}.", NO_BIC)
+
+    def _outdated(self) -> list[str]:
+        """Say if a stored average has models that its formula would no longer give."""
+        old, rules, space = self.design.encoder, self.rules, self.space
+        if old.scope.submodels is not None:
+            return []
+        new = old.for_submodels(**rules.coding)
+        if isinstance(space, Listed):
+            differs = not np.array_equal(
+                space.held, new.layout.members[new.candidates.sum(1) < self.design.summary.n]
+            )
+        else:
+            differs = (
+                new.recodes or new.layout.centred or (rules.heredity and new.parents != old.parents)
+            )
+        caution = (
+            "This average keeps the models of the earlier version of bayesreg that began it. They "
+            "depend on the order of terms, the names of levels or a predictor's origin. Run it afresh."
+        )
+        return [caution] if differs else []
+
+
+def _of_best(cautions: list[str]) -> list[str]:
+    return [Caution(f"{c} (This is in the most probable model.)", code_of(c)) for c in cautions]

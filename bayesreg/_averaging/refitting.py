@@ -1,0 +1,125 @@
+"""Enumeration by refitting. It serves any class of models, and is the kernel's reference."""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy.special import logsumexp
+
+from bayesreg._averaging.space import Census, Space
+from bayesreg._averaging.survey import ModelSample, Survey, Tally
+from bayesreg._core.arrays import Bools, Floats
+from bayesreg._core.factor import Factor
+from bayesreg._core.joint import pooled_moments
+from bayesreg._core.progress import progress
+from bayesreg._core.quadrature import normalise
+from bayesreg._core.subsets import batches, solve_models
+from bayesreg._models.curves import Curve
+from bayesreg._models.interface import ModelClass, ModelScores
+
+KEEP_ALL = 2**16  # up to this many models, every one is retained
+TOP = 100
+ACCURACY = 1e-6  # of an enumerated log Bayes factor
+_LEADING, _DRAWS = 2**13, 2**15  # beyond it: these at their probabilities, and draws of the rest
+_STEP = 2**12  # models scored between reports of progress
+
+# Log weights to sum in place of the log evidences.
+Criterion = Callable[[ModelScores], Floats]
+
+
+def score_models(model_class: ModelClass, space: Space, models: Bools) -> ModelScores:
+    """Score some of a space's models."""
+    found = np.empty((4, len(models)))
+    with progress("Scoring models", len(models)) as advance:
+        for start in range(0, len(models), _STEP):
+            part = slice(start, start + _STEP)
+            found[:, part] = np.broadcast_arrays(*model_class.score(space.columns(models[part])))
+            advance(len(models[part]))
+    return ModelScores(*found)
+
+
+def refit_all(
+    model_class: ModelClass,
+    space: Space,
+    census: Census,
+    seed: int,
+    criterion: Criterion | None = None,
+) -> Survey:
+    """Score every model."""
+    models = space.every_model()
+    log_prior = space.log_weight(models) - census.log_total
+    scores = score_models(model_class, space, models)
+    logs = log_prior + (criterion(scores) if criterion else scores.log_evidence)
+    logs_by_bic = log_prior - scores.bic(model_class.design.summary.n) / 2
+    exact, by_bic = (tally(space, models, each, seed) for each in (logs, logs_by_bic))
+    with np.errstate(invalid="ignore"):
+        weights, bic_weights = (
+            np.exp(logs - exact.log_total),
+            np.exp(logs_by_bic - by_bic.log_total),
+        )
+    moments = None
+    if len(models) > KEEP_ALL and not criterion:
+        parts = model_class.condition(space.columns(models))
+        moments = pooled_moments((part, weights[rows]) for rows, part in parts)
+    # Rounding matters in the leading models, and in the best of each size.
+    order = np.argsort(-scores.log_evidence, kind="stable")
+    _, best = np.unique(models.sum(axis=1)[order], return_index=True)
+    watched = np.r_[np.argsort(-logs, kind="stable")[:TOP], order[best]]
+    cautions = tuple(rounding_cautions(np.asarray(scores.rounding)[watched].max()))
+    distance = float(np.abs(weights - bic_weights).sum() / 2)
+    return Survey("enumerate", exact, by_bic, moments, {}, cautions, distance)
+
+
+def measure_rounding(
+    factor: Factor, curve: Curve, space: Space, models: Bools
+) -> tuple[float, bool]:
+    """Return how far rounding can move these models' log Bayes factors, and if one fits exactly."""
+    worst, exact_fit = 0.0, False
+    for _, columns, _ in batches(factor, space.columns(models), True):
+        fit = solve_models(factor, columns, intercept=True)
+        worst = max(worst, factor.n * float(fit.error.max()))
+        if not fit.rss.all():
+            # A prior that has no posterior for an exact fit says so here.
+            curve.shrinkage(factor.n, columns.shape[1] - 1, np.zeros(1))
+            exact_fit = True
+    return worst, exact_fit
+
+
+def rounding_cautions(error: float, tolerance: float = ACCURACY) -> list[str]:
+    """Say if float64 cannot deliver the log Bayes factors."""
+    if error <= tolerance:
+        return []
+    return [
+        f"Rounding may move a log Bayes factor by up to {error:.1g}. The error grows with the "
+        "number of rows, and as predictors near dependence or an exact fit. Centre them, or "
+        "remove redundant ones."
+    ]
+
+
+def tally(space: Space, models: Bools, log_weights: Floats, seed: int) -> Tally:
+    """Sum over all models. A missing or infinite weight, as of an exact fit, leaves all NaN."""
+    count = len(space.terms)
+    if not np.isfinite(log_weights.max()):
+        nothing = ModelSample(models[:0], np.empty(0))
+        return Tally(
+            np.nan, np.full(count, np.nan), np.full(count + 1, np.nan), nothing, models[:0]
+        )
+    weights, log_total = normalise(log_weights)
+    members = space.members(models)
+    relative = log_weights - log_weights.max()
+    with np.errstate(divide="ignore"):
+        log_odds = [logsumexp(relative[has]) - logsumexp(relative[~has]) for has in members.T]
+    sizes = np.bincount(members.sum(axis=1), weights, count + 1)
+    order = np.argsort(-log_weights, kind="stable")
+    sample = _retain(models[order], weights[order], seed)
+    return Tally(log_total, np.array(log_odds), sizes, sample, models[order[:TOP]])
+
+
+def _retain(models: Bools, weights: Floats, seed: int) -> ModelSample:
+    """Choose what stands in for models that are sorted by weight."""
+    omitted = float(weights[KEEP_ALL:].sum())
+    if omitted < 1e-9:
+        return ModelSample(models[:KEEP_ALL], weights[:KEEP_ALL] / (1 - omitted), omitted)
+    rest = float(weights[_LEADING:].sum())
+    counts = np.random.default_rng(seed).multinomial(_DRAWS, weights[_LEADING:] / rest)
+    kept = np.r_[weights[:_LEADING], counts * rest / _DRAWS]
+    return ModelSample(models[kept > 0], kept[kept > 0], rest / 2 / np.sqrt(_DRAWS), _DRAWS)

@@ -1,0 +1,264 @@
+"""The posterior of one model or of an average: moments, quantiles and draws, written once."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from bayesreg._core.accuracy import Accuracy
+from bayesreg._core.arrays import Bools, Floats, Ints
+from bayesreg._core.components import Components, spread_out
+from bayesreg._core.distribution import Distribution
+from bayesreg._core.errors import BayesregError, warn
+from bayesreg._core.mixture import Mixture
+from bayesreg._core.shapes import InverseChi, StudentT
+
+# Some models' posteriors, with the probability of each.
+Part = tuple[Components, Floats]
+# The (r, m, q) locations and squared scales of r quantities in some models' components.
+Projection = Callable[[Components], tuple[Floats, Floats]]
+
+
+@dataclass(frozen=True, eq=False)
+class Moments:
+    """The coefficients' means and covariances, and the mean of σ².
+
+    Coefficient 0 is the fit at the components' origin.
+    """
+
+    mean: Floats
+    covariance: Floats
+    noise: float
+
+
+def pooled_moments(parts: Iterable[Part], at_zero: bool = False) -> Moments:
+    """Return the moments of a mixture of models; if asked, with the intercept at X = 0."""
+    mass, noise = 0.0, 0.0
+    for index, (part, weights) in enumerate(parts):
+        size, shape = len(part.origin), StudentT(part.df)
+        if index == 0:
+            mean, spread = np.zeros(size), np.zeros((size, size))
+        if not weights.any():
+            continue
+        columns, means, roots = part.moments()
+        if at_zero:
+            means[:, 0] -= np.sum(part.origin[columns] * means, axis=1)
+            roots[:, 0] -= np.einsum("mk,mkj->mj", part.origin[columns], roots)
+        cells = (size * columns[:, :, None] + columns[:, None, :]).ravel()
+        within = weights[:, None, None] * (roots @ roots.mT)
+        spread += np.bincount(cells, within.ravel(), size**2).reshape(size, size)
+        # Sums of squares are taken about running means, so that nothing cancels.
+        means, added = spread_out(columns, means, size), weights.sum()
+        centre = (weights / added) @ means
+        means -= centre
+        gap = centre - mean
+        spread += (means.T * weights) @ means + np.outer(gap, gap) * (mass * added / (mass + added))
+        mass += added
+        mean += gap * (added / mass)
+        if part.noise is not None:
+            noise += shape.variance * float(weights @ np.sum(part.weights * part.noise, axis=1))
+    return Moments(mean + shape.mean, spread + 0 * shape.variance, noise)
+
+
+@dataclass(frozen=True, eq=False)
+class Joint:
+    """A mixture of models' components.
+
+    Attributes
+    ----------
+    accuracy : Accuracy
+        Of quantiles, probabilities and draws.
+    level : float
+        The usual probability of an interval.
+    overall : Moments, optional
+        Exact over all the models, when ``parts`` holds only some of them.
+    """
+
+    names: tuple[str, ...]
+    parts: Sequence[Part]
+    accuracy: Accuracy
+    level: float
+    overall: Moments | None = None
+
+    @property
+    def index(self) -> pd.Index:
+        """The coefficients' labels."""
+        return pd.Index(self.names, name="coefficient")
+
+    @property
+    def first(self) -> Components:
+        """The first components, which share their ``df`` and ``origin`` with all the others."""
+        return self.parts[0][0]
+
+    @cached_property
+    def n_models(self) -> int:
+        """The number of models that are held."""
+        return sum(len(p) for _, p in self.parts)
+
+    @cached_property
+    def weights(self) -> Floats:
+        """The weight of every component."""
+        return np.concatenate([(p[:, None] * part.weights).ravel() for part, p in self.parts])
+
+    @cached_property
+    def moments(self) -> Moments:
+        """The first two moments."""
+        return self.overall or pooled_moments(self.parts)
+
+    def centred(self, contrasts: Floats) -> Floats:
+        """Rewrite combinations of the user's coefficients in terms of those that are held."""
+        return contrasts - contrasts[:, :1] * self.first.origin
+
+    def covariance(self) -> Floats:
+        """Return the covariance matrix of the user's coefficients."""
+        contrasts = self.centred(np.eye(len(self.names)))
+        matrix = contrasts @ self.moments.covariance @ contrasts.T
+        if self._cancels(contrasts[:1], matrix[0, :1])[0]:
+            # The intercept's entries are small differences of huge ones, unlike in each root.
+            own = pooled_moments(self.parts, at_zero=True).covariance
+            sd, own_sd = self.marginals().sd, np.sqrt(np.diag(own))
+            scale = np.divide(sd, own_sd, out=np.zeros_like(sd), where=own_sd > 0)
+            matrix[0] = matrix[:, 0] = own[0] * scale * scale[0]
+        return matrix
+
+    def _cancels(self, centred: Floats, variance: Floats) -> Bools:
+        """Mark the combinations whose variance, summed from the moments, lost too many digits."""
+        return (np.abs(centred) @ np.sqrt(np.diag(self.moments.covariance))) ** 2 > 1e9 * variance
+
+    def single(self) -> Components:
+        """Return the components of the only model."""
+        if self.n_models > 1 or not self.first.present().all():
+            raise BayesregError(
+                "An average has point masses at zero, so it has no joint density. "
+                "Take one of its models, such as best_model."
+            )
+        return self.first
+
+    def mode(self) -> Floats:
+        """Return the mode of the only model's coefficients."""
+        mode = self.single().mode().copy()
+        mode[0] -= self.first.origin @ mode
+        return mode
+
+    def draw(self, count: int, rng: np.random.Generator) -> dict[str, Floats]:
+        """Return joint draws of ``coefficients``, (count, K), and of ``sigma`` if there is one."""
+        picks, df = rng.choice(len(self.weights), count, p=self.weights), self.first.df
+        stretch = np.ones(count) if np.isinf(df) else InverseChi(df).sample(rng, (count,))
+        points, sigma, start = np.empty((count, len(self.names))), stretch.copy(), 0
+        for part, _ in self.parts:
+            rows = np.flatnonzero((picks >= start) & (picks < start + part.weights.size))
+            models, nodes = np.divmod(picks[rows] - start, part.weights.shape[1])
+            start += part.weights.size
+            points[rows] = part.draw(models, nodes, stretch[rows], rng)
+            if part.noise is not None:
+                sigma[rows] *= np.sqrt(part.noise[models, nodes])
+        points[:, 0] -= points @ self.first.origin
+        return {"coefficients": points} | ({} if self.first.noise is None else {"sigma": sigma})
+
+    def mixture(self, project: Projection) -> Mixture:
+        """Return the mixtures of r quantities."""
+        found = [[a.reshape(len(a), -1) for a in project(part)] for part, _ in self.parts]
+        loc, scale2 = (np.hstack(arrays) for arrays in zip(*found, strict=True))
+        return Mixture.of(StudentT(self.first.df), self.weights, loc, np.sqrt(scale2))
+
+    def combine(self, contrasts: Floats, offset: Floats, noise: Floats) -> Mixture:
+        """Return the mixtures of ``contrasts @ w + offset`` plus N(0, ``noise`` σ²)."""
+        centred = self.centred(contrasts)
+
+        def project(part: Components) -> tuple[Floats, Floats]:
+            loc, scale2 = part.project(centred)
+            if part.noise is not None and noise.any():
+                scale2 = scale2 + noise[:, None, None] * part.noise
+            return loc + offset[:, None, None], scale2
+
+        return self.mixture(project)
+
+    def _linear_moments(
+        self, contrasts: Floats, offset: Floats, noise: Floats
+    ) -> tuple[Floats, Floats]:
+        centred, pooled = self.centred(contrasts), self.moments
+        variance = np.sum(centred @ pooled.covariance * centred, axis=1) + noise * pooled.noise
+        # With strongly collinear columns that sum cancels; each model's own root does not.
+        shaky = np.flatnonzero(self._cancels(centred, variance))
+        if len(shaky) and self.overall:
+            warn(
+                "The columns are too collinear for the sd over all models to survive rounding. "
+                f"It comes from the retained models instead: {self.accuracy}."
+            )
+        for row in shaky[:, None]:
+            variance[row] = self.combine(contrasts[row], offset[row], noise[row]).moments()[1]
+        return centred @ pooled.mean + offset + 0 * noise, variance + 0 * offset
+
+    def linear(
+        self,
+        contrasts: Floats,
+        index: pd.Index,
+        offset: Floats | float = 0.0,
+        noise: Floats | float = 0.0,
+    ) -> Distribution:
+        """Return the distribution of ``contrasts @ w + offset`` plus N(0, ``noise`` σ²)."""
+        offsets, noises = np.broadcast_to(offset, len(index)), np.broadcast_to(noise, len(index))
+        return self.distribution(
+            index,
+            lambda rows: self.combine(contrasts[rows], offsets[rows], noises[rows]),
+            lambda: self._linear_moments(contrasts, offsets, noises),
+            np.flatnonzero(np.isfinite(contrasts).all(axis=1) & np.isfinite(offsets + noises)),
+        )
+
+    def marginals(self, conditional: bool = False) -> Distribution:
+        """Return each coefficient's distribution; if ``conditional``, given that it is included."""
+        # The intercept is a combination of the coefficients as held; the others are their own.
+        intercept, zero = np.eye(1, len(self.names)), np.zeros(1)
+        present = [part.present() for part, _ in self.parts] if conditional else []
+
+        def mixture(rows: Ints) -> Mixture:
+            mixed = self.mixture(lambda part: part.marginals(rows))
+            weights, loc, scale = mixed.weights, mixed.loc.copy(), mixed.scale.copy()
+            if rows[0] == 0:
+                own = self.combine(intercept, zero, zero)
+                loc[0], scale[0] = own.loc[0], own.scale[0]
+            if conditional:
+                nodes = [part.weights.shape[1] for part, _ in self.parts]
+                has = [np.repeat(p[:, rows].T, q, 1) for p, q in zip(present, nodes, strict=True)]
+                weights = weights * np.hstack(has)
+            return Mixture(mixed.shape, weights / weights.sum(axis=1, keepdims=True), loc, scale)
+
+        def moments() -> tuple[Floats, Floats]:
+            mean, variance = self.moments.mean.copy(), np.diag(self.moments.covariance).copy()
+            mean[:1], variance[:1] = self._linear_moments(intercept, zero, zero)
+            return mean, variance
+
+        if not conditional:
+            return self.distribution(self.index, mixture, moments)
+        seen = np.flatnonzero(np.any([each.any(axis=0) for each in present], axis=0))
+        return self.distribution(self.index, mixture, None, seen)
+
+    def parameter(self, name: str) -> Distribution:
+        """Return the distribution of one of the components' parameters, or of a known σ."""
+        noise = self.first.noise
+        if name in self.first.parameters():
+            shapes, *arrays = zip(*(part.parameters()[name] for part, _ in self.parts), strict=True)
+            loc, scale = (np.concatenate([a.ravel() for a in each])[None] for each in arrays)
+            mixed = Mixture.of(shapes[0], self.weights, loc, scale)
+        elif name == "sigma" and noise is not None:
+            mixed = Mixture.of(StudentT(np.inf), np.ones(1), np.sqrt(noise[:1, :1]), np.zeros(1))
+        else:
+            raise BayesregError(f"This model has no {name}.")
+        return self.distribution(pd.Index([name]), lambda rows: mixed)
+
+    def distribution(
+        self,
+        index: pd.Index,
+        mixture: Callable[[Ints], Mixture],
+        moments: Callable[[], tuple[Floats, Floats]] | None = None,
+        known: Ints | None = None,
+    ) -> Distribution:
+        """Return quantities whose mixtures are made on demand, for any of the ``known`` ones."""
+        # Pooled moments save a pass over the models, if their covariance matrix is affordable.
+        pooled = self.overall or (self.n_models > 1 and len(self.names) <= 2000)
+        width = len(self.weights)
+        return Distribution(
+            index, self.accuracy, mixture, width, known, moments if pooled else None, self.level
+        )

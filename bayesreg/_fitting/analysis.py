@@ -1,0 +1,255 @@
+"""The workings of a fit. An average has the same members, so a fit is an average of one model."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache, cached_property
+from typing import Literal, Self
+
+import numpy as np
+import pandas as pd
+
+from bayesreg._core.accuracy import Accuracy
+from bayesreg._core.arrays import Bools, Floats
+from bayesreg._core.distribution import Distribution, in_blocks
+from bayesreg._core.errors import warn, within_memory
+from bayesreg._core.joint import Joint
+from bayesreg._core.options import LEVEL, as_names, check_choice
+from bayesreg._data.blocks import Blocks
+from bayesreg._data.design import Design
+from bayesreg._data.rows import Rows
+from bayesreg._fitting.predictor import Forecast, Predictor
+from bayesreg._models.interface import ModelClass, ModelScores
+from bayesreg.priors import Prior
+from bayesreg.priors._base import label
+
+Weighting = Literal["exact", "bic"]
+
+
+@dataclass(frozen=True, eq=False)
+class Analysis(Predictor):
+    """The model with every column of a class's design. See `Inference` for what members mean."""
+
+    model_class: ModelClass
+    level: float
+
+    @staticmethod
+    def of(model_class: ModelClass, level: float = LEVEL) -> "Analysis":
+        """Fit the model now, so that a refusal comes now."""
+        model_class.check_identified()
+        analysis = Analysis(model_class, level)
+        analysis.posterior  # noqa: B018
+        return analysis
+
+    def refit(self, design: Design) -> "Analysis":
+        """Return the same analysis of other rows, without warnings."""
+        return self.of(self.model_class.on(design), self.level)
+
+    @property
+    def analysis(self) -> Self:
+        """This one itself."""
+        return self
+
+    @property
+    def design(self) -> Design:
+        """The data that it was fitted to."""
+        return self.model_class.design
+
+    @property
+    def prior(self) -> Prior:
+        """The prior within each model."""
+        return self.model_class.prior
+
+    @property
+    def method(self) -> str:
+        """The prior's short form."""
+        return label(self.prior)
+
+    @property
+    def n_models(self) -> int:
+        """The number of models allowed."""
+        return 1
+
+    @property
+    def n_saturated(self) -> int:
+        """The number of models that have too many coefficients."""
+        return 0
+
+    @property
+    def search(self) -> str:
+        """How the models were visited."""
+        return "enumerate"
+
+    @property
+    def has_bic(self) -> bool:
+        """Whether there are BIC weights to show. For one model they say nothing."""
+        return False
+
+    @cached_property
+    def total_variation(self) -> float:
+        """Zero: BIC also gives the one model all the weight."""
+        return 0.0
+
+    @property
+    def retained(self) -> Bools:
+        """The columns, (m, K), of the models that `posterior` and `top_models` rest on."""
+        return np.ones((1, len(self.design.encoder.names)), bool)
+
+    def every_model(self) -> tuple[Bools, Floats]:
+        """Return the columns, (m, K), and the log prior probability of every model."""
+        return self.retained, np.zeros(1)
+
+    @cached_property
+    def posterior(self) -> Joint:
+        """The joint posterior."""
+        ((_, components),) = self.model_class.condition(self.retained)
+        parts = [(components, np.ones(1))]
+        return Joint(self.design.encoder.names, parts, self.model_class.accuracy, self.level)
+
+    def weighted(self, weighting: Weighting) -> Joint:
+        """Return the posterior, with the models weighted exactly or by BIC."""
+        check_choice("weighting", weighting, ("exact", "bic"))
+        return self.posterior
+
+    def included(self, weighting: Weighting = "exact") -> Floats:
+        """Return the probability that each coefficient is in the model."""
+        return np.ones(len(self.design.encoder.names))
+
+    @property
+    def log_evidence(self) -> float | None:
+        """The log marginal likelihood, if there is one."""
+        evidence = float(self.posterior.first.log_evidence[0])
+        return evidence if self.model_class.evidence_scale else None
+
+    @cached_property
+    def scores(self) -> ModelScores:
+        """The scores of the model with every column."""
+        return self.model_class.score(np.ones((1, len(self.design.encoder.names)), bool))
+
+    @property
+    def accuracy(self) -> dict[str, Accuracy]:
+        """How each kind of number was obtained."""
+        kinds = ["probabilities", "log_evidence", "moments", "intervals", "sets"]
+        return dict.fromkeys(kinds, self.model_class.accuracy)
+
+    @property
+    def inclusion(self) -> pd.DataFrame:
+        """Every term is certainly in."""
+        terms = pd.Index(self.design.encoder.terms, name="term")
+        certain = pd.DataFrame(1.0, terms, ["prior", "posterior", "bic_weight"])
+        return certain.assign(log_bayes_factor=np.nan)
+
+    @property
+    def sizes(self) -> pd.DataFrame:
+        """The one size is certain."""
+        size = pd.Index([len(self.design.encoder.terms)], name="size")
+        return pd.DataFrame(1.0, size, ["prior", "posterior", "bic_weight"])
+
+    @property
+    def top_models(self) -> pd.DataFrame:
+        """The one model."""
+        certain = dict.fromkeys(["probability", "bic_weight", "prior", "bayes_factor"], 1.0)
+        evidence, bic = self.scores.log_evidence, self.scores.bic(self.design.summary.n)
+        terms = [self.design.encoder.terms]
+        return pd.DataFrame({"terms": terms, **certain, "log_evidence": evidence, "bic": bic})
+
+    @property
+    def disagreements(self) -> list[str]:
+        """There are none."""
+        return []
+
+    @property
+    def best(self) -> "Analysis":
+        """The most probable model."""
+        return self
+
+    def mask(self, terms: str | Sequence[str]) -> Bools:
+        """Mark the terms that a user names."""
+        encoder = self.design.encoder
+        chosen = [encoder.term_index(name) for name in as_names(terms, "terms")]
+        return np.isin(np.arange(len(encoder.terms)), chosen)
+
+    def submodel(self, terms: Bools) -> "Analysis":
+        """Return the model with some of the terms, with new columns if they lean on the others."""
+        encoder = self.design.encoder.subset(terms)
+        if encoder.names and not encoder.layout.centred:
+            alone = encoder.alone()
+            encoder = encoder if set(alone.names) == set(encoder.names) else alone
+        return Analysis.of(self.model_class.recoded(encoder), self.level)
+
+    def probability_of_any(self, terms: Bools, weighting: Weighting) -> float:
+        """Return the probability that at least one of some terms is in the model."""
+        self.weighted(weighting)
+        return float(terms.any())
+
+    @cached_property
+    def estimates(self) -> pd.DataFrame:
+        """Each coefficient's mean, sd and usual interval."""
+        return self.posterior.marginals().summary()
+
+    def summary(
+        self, level: float | None, conditional: bool = False, weighting: Weighting = "exact"
+    ) -> pd.DataFrame:
+        """Return each coefficient's mean, sd and interval."""
+        if level is None and not conditional and weighting == "exact":
+            return self.estimates.copy()
+        posterior = self.weighted(weighting)
+        table = posterior.marginals(conditional).summary(level)
+        if conditional and posterior.overall:
+            # The moments over all models give the conditional ones, unless inclusion is very rare.
+            whole, p = posterior.marginals(), self.included(weighting)
+            common = p > 1e-6
+            mean, p = whole.mean[common] / p[common], p[common]
+            table.loc[common, "mean"] = mean
+            table.loc[common, "sd"] = np.sqrt(whole.sd[common] ** 2 / p - mean**2 * (1 - p))
+        return table
+
+    @cached_property
+    def signs(self) -> pd.DataFrame:
+        """By coefficient, the probabilities that it is negative, zero and positive."""
+        given, included = self.posterior.marginals(conditional=True), self.included()
+        below, up_to = given.cdf(np.array([[-np.finfo(float).tiny], [0.0]]))
+        shares = {"negative": below, "zero": up_to - below, "positive": 1 - up_to}
+        signs = pd.DataFrame(shares, self.posterior.index).mul(included, axis=0)
+        signs[included == 0] = 0.0
+        return signs.assign(zero=signs["zero"].fillna(0) + (1 - included))
+
+    @within_memory
+    def predict(
+        self, blocks: Blocks, weighting: Weighting = "exact", noise: bool = True
+    ) -> Distribution:
+        """Return the distribution of an observation or, without ``noise``, of the mean response."""
+        posterior, rows = self.weighted(weighting), blocks.rows
+
+        def part(positions: np.ndarray | slice) -> Distribution:
+            return self.model_class.predict(posterior, blocks.take(positions), noise)
+
+        if len(rows) <= blocks.step:
+            return part(slice(None))
+        return in_blocks(part, rows.index, rows.complete, blocks.step)
+
+    def forecast(self, rows: Rows) -> Forecast:
+        """Predict complete rows."""
+        found = self.predict(Blocks(rows, rows.x.shape[1]))
+        return Forecast(found.mean, found.logpdf, cache(lambda: found.quantile(0.5)))
+
+    @cached_property
+    def warnings(self) -> list[str]:
+        """The cautions that are raised as soon as the result is made."""
+        return self.model_class.warnings(self.posterior.first)
+
+    @cached_property
+    def cautions(self) -> list[str]:
+        """All the reasons for care."""
+        missing, df = [], self.posterior.first.df
+        if df <= 2:
+            moments = "means and sds" if df <= 1 else "sds"
+            missing.append(
+                f"With so few rows the posterior {moments} do not exist. Use the intervals."
+            )
+        return missing + self.warnings + self.model_class.diagnose()
+
+    def warned(self) -> Self:
+        """Raise the warnings, and return the analysis."""
+        for caution in self.warnings:
+            warn(caution)
+        return self

@@ -1,0 +1,44 @@
+"""An analysis's means, sds and intervals as tables."""
+
+from dataclasses import replace
+
+import pandas as pd
+
+from bayesreg._display.formats import SUMMARY, reproducing
+from bayesreg._display.tables import Table, formatted
+from bayesreg._fitting.analysis import Analysis
+
+
+def estimates_table(
+    analysis: Analysis, title: str, frame: pd.DataFrame, caption: str, level: float | None = None
+) -> Table:
+    """Return a table of means, sds and intervals, each marked with its accuracy."""
+    accuracy = dict.fromkeys(frame.columns, analysis.posterior.accuracy)
+    accuracy |= dict.fromkeys(["mean", "sd"], analysis.accuracy["moments"])
+    caption += f" The {100 * (level or analysis.level):g}% interval is equal-tailed."
+    return formatted(Table(title, frame, accuracy, caption), SUMMARY)
+
+
+def coefficient_table(analysis: Analysis, title: str, frame: pd.DataFrame, caption: str) -> Table:
+    """Return the coefficients, with enough digits to reproduce predictions."""
+    table = estimates_table(analysis, title, frame, caption)
+    if analysis.posterior.first.noise is None:
+        return table
+    sigma = float(analysis.posterior.parameter("sigma").mean[0])
+    return formatted(table, reproducing("mean", "sd", frame.index, analysis.design.factor, sigma))
+
+
+def parameter_tables(analysis: Analysis) -> dict[str, Table]:
+    """Return the table ``sigma``, if the model has one."""
+    if analysis.posterior.first.noise is None:
+        return {}
+    frame = analysis.posterior.parameter("sigma").summary().rename_axis("parameter")
+    table = estimates_table(analysis, "Noise", frame, "The sd of the noise, σ.")
+    return {"sigma": replace(table, accuracy=analysis.posterior.accuracy)}
+
+
+def clear_signs(analysis: Analysis) -> tuple[list[str], list[str], int]:
+    """Return the slopes whose intervals lie above zero and below it, and count the others."""
+    slopes = analysis.estimates[analysis.design.encoder.owner >= 0]
+    above, below = slopes.index[slopes["lower"] > 0], slopes.index[slopes["upper"] < 0]
+    return list(above), list(below), len(slopes) - len(above) - len(below)

@@ -1,0 +1,1 @@
+"""The classes of models. Everything above knows one only through `interface.ModelClass`."""

@@ -1,0 +1,171 @@
+"""The one interface of a class of models."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple, Self
+
+import numpy as np
+
+from bayesreg._core.accuracy import CLOSED_FORM, Accuracy
+from bayesreg._core.arrays import Arrays, Bools, Floats, Ints
+from bayesreg._core.components import Components
+from bayesreg._core.distribution import Distribution
+from bayesreg._core.errors import BayesregError
+from bayesreg._core.factor import Factor
+from bayesreg._core.joint import Joint
+from bayesreg._data.design import Design, Encoder
+from bayesreg._data.rows import Rows
+from bayesreg._models.curves import Curve
+from bayesreg.priors._base import Prior, bind, marginal
+
+
+class ModelScores(NamedTuple):
+    """An array with a value for each of m models.
+
+    Attributes
+    ----------
+    log_evidence
+        NaN under a prior that has none.
+    log_likelihood, parameters
+        The likelihood's maximum, and the number of parameters that are free in it.
+    rounding
+        How far rounding may have moved the log evidence.
+    """
+
+    log_evidence: Floats
+    log_likelihood: Floats
+    parameters: Floats
+    rounding: Floats | float = 0.0
+
+    def bic(self, n: int) -> Floats:
+        """Return each model's BIC."""
+        return self.parameters * np.log(n) - 2 * self.log_likelihood
+
+
+@dataclass(frozen=True, eq=False)
+class ModelClass[P: Prior](ABC):
+    """A likelihood and a prior on one design. A model is a row of K booleans: its columns.
+
+    A subclass must give ``title``, ``priors`` and `condition`. The other members have
+    defaults, which suit independent Gaussian noise or else refuse.
+    """
+
+    design: Design
+    prior: P
+
+    # A noun for one model, such as "Gaussian linear model".
+    title: ClassVar[str]
+    # The priors that users can name by their short forms, and so save.
+    priors: ClassVar[tuple[type[Prior], ...]]
+    # The probability of an average's least probable models that its posterior may leave out.
+    negligible: ClassVar[float] = 0.0
+
+    @classmethod
+    def suits(cls, design: Design, prior: Prior) -> bool:
+        """Return whether this is the class that a design and a prior ask for."""
+        return isinstance(prior, cls.priors)
+
+    @classmethod
+    def of(cls, design: Design, prior: P) -> Self:
+        """Return the models of a design, or refuse it. Nothing is fitted yet."""
+        return cls(design, bind(prior, design.encoder.names))
+
+    def on(self, design: Design) -> Self:
+        """Return the same models of other rows."""
+        return self.of(design, self.prior)
+
+    def recoded(self, encoder: Encoder) -> Self:
+        """Return the models of the same rows with other columns, such as those of a submodel."""
+        prior, columns = self.prior, self.design.positions(encoder)
+        if columns is not None:
+            prior = marginal(prior, columns)
+        elif marginal(prior, np.arange(1)) != prior:
+            raise BayesregError(
+                f"{encoder.formula} has coefficients for which the prior gives no values. "
+                "Fit it with a prior of its own."
+            )
+        return self.of(self.design.recoded(encoder), prior)
+
+    @property
+    def accuracy(self) -> Accuracy:
+        """How one model's evidence and posterior are obtained."""
+        return CLOSED_FORM
+
+    @property
+    def evidence_scale(self) -> str | None:
+        """A name shared by the priors whose evidences can be compared; None if there is none."""
+        return "proper"
+
+    @property
+    def evidence_is_maximum(self) -> bool:
+        """Whether the evidence is a maximum over a hyperparameter, and not an average."""
+        return False
+
+    @property
+    def most_refitted(self) -> int:
+        """The most models that an average refits. Beyond that it samples them."""
+        return 2**16
+
+    @property
+    def alternatives(self) -> list[Prior]:
+        """The priors that `sensitivity` tries by default."""
+        return []
+
+    @abstractmethod
+    def condition(self, columns: Bools) -> Iterator[tuple[Ints, Components]]:
+        """Yield positions among m models, in batches of any size, with those models' posteriors."""
+
+    def score(self, columns: Bools) -> ModelScores:
+        """Score m models. Without a maximum of the likelihood there are no BIC weights."""
+        evidence, none = np.full((2, len(columns)), np.nan)
+        for rows, posterior in self.condition(columns):
+            evidence[rows] = posterior.log_evidence
+        return ModelScores(evidence, none, none)
+
+    def check_identified(self) -> None:  # noqa: B027
+        """Refuse the model with every column, if the data and the prior leave it undetermined."""
+
+    @property
+    def curve(self) -> tuple[Factor, Curve] | None:
+        """What the compiled searches need, if the evidence depends on least squares alone."""
+        return None
+
+    def predict(self, posterior: Joint, rows: Rows, noise: bool) -> Distribution:
+        """Return the distribution of the mean response or, with ``noise``, of an observation."""
+        offset = 0.0 if rows.offset is None else rows.offset
+        return posterior.linear(rows.x, rows.index, offset, noise / rows.precision)
+
+    def replicate(
+        self, draws: Mapping[str, Floats], rows: Rows, rng: np.random.Generator
+    ) -> tuple[Floats, np.ndarray]:
+        """Return each row's log likelihood and a new response under s draws, both (s, rows)."""
+        mean = draws["coefficients"] @ rows.x.T + (0.0 if rows.offset is None else rows.offset)
+        sd = draws["sigma"][:, None] / np.sqrt(rows.precision)
+        log_likelihood = -(((rows.y - mean) / sd) ** 2) / 2 - np.log(np.sqrt(2 * np.pi) * sd)
+        return log_likelihood, mean + sd * rng.standard_normal(mean.shape)
+
+    def log_posterior(self, posterior: Components, values: Mapping[str, Floats]) -> Floats | None:
+        """Return one model's exact joint log density at s points, if it has one in closed form."""
+        return None
+
+    def shrinkage(self, posterior: Components) -> float | None:
+        """Return one model's posterior mean of g / (1 + g), if it has a g."""
+        return None
+
+    def warnings(self, posterior: Components) -> list[str]:
+        """Return the cautions about one model that are cheap to find, and are raised at once."""
+        return []
+
+    def diagnose(self) -> list[str]:
+        """Return the signs that the likelihood does not suit the rows."""
+        return []
+
+    def state(self, columns: Bools) -> Arrays:
+        """Return what `restored` needs to score and condition these models without the rows."""
+        raise BayesregError(f"A {self.title} cannot be saved without its rows.")
+
+    @classmethod
+    def restored(cls, design: Design, prior: P, state: Arrays) -> Self:
+        """Return the models of a saved result. ``state`` is empty if the rows were saved."""
+        return cls.of(design, prior)

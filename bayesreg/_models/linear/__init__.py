@@ -1,0 +1,1 @@
+"""The Gaussian linear model with independent rows."""

@@ -1,0 +1,94 @@
+"""What the linear models share: all that they need is the design's triangular factor."""
+
+from abc import abstractmethod
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayesreg import priors
+from bayesreg._core.arrays import Arrays, Bools, Floats, Ints
+from bayesreg._core.components import Components
+from bayesreg._core.factor import Factor
+from bayesreg._core.subsets import batches, max_log_likelihood, residuals_and_ranks
+from bayesreg._models.interface import ModelClass, ModelScores
+from bayesreg._models.linear import cautions
+from bayesreg._models.linear.aliasing import check_rank, naming_aliases
+from bayesreg._models.linear.stack import Stack
+from bayesreg.priors import Prior
+
+
+@dataclass(frozen=True, eq=False)
+class LinearModels[P: Prior](ModelClass[P]):
+    """Models whose posteriors are a `Stack`."""
+
+    title = "Gaussian linear model"
+
+    @property
+    def most_refitted(self) -> int:
+        """The most models that an average refits."""
+        return 2**22
+
+    @property
+    def alternatives(self) -> list[Prior]:
+        """The whole g family, with a fixed g at both n and the benchmark max(n, p²)."""
+        benchmark = int(np.sum(self.design.encoder.owner >= 0)) ** 2
+        mixed = [priors.HyperG(), priors.HyperGN(), priors.Robust(), priors.EmpiricalBayes()]
+        larger = [priors.G(benchmark)] if benchmark > self.design.summary.n else []
+        return [priors.ZellnerSiow(), priors.G(), *mixed, *larger]
+
+    @abstractmethod
+    def stack(self, factor: Factor, columns: Ints, intercept: bool) -> Stack:
+        """Return the posteriors of m models with the (m, k) coefficients ``columns``.
+
+        With ``intercept``, each model's first coefficient is the intercept.
+        """
+
+    def _batches(self, columns: Bools) -> Iterator[tuple[Ints, Ints, bool]]:
+        return batches(self.design.factor, columns, self.design.encoder.has_intercept)
+
+    def condition(self, columns: Bools) -> Iterator[tuple[Ints, Stack]]:
+        """Yield positions among the models, with those models' posteriors."""
+        for rows, own, intercept in self._batches(columns):
+            with naming_aliases(self.design):
+                stack = self.stack(self.design.factor, own, intercept)
+            yield rows, stack
+
+    def score(self, columns: Bools) -> ModelScores:
+        """Score m models."""
+        factor, found = self.design.factor, np.zeros((4, len(columns)))
+        with naming_aliases(self.design):
+            for rows, own, intercept in self._batches(columns):
+                found[:, rows] = self._score(own, intercept)
+        evidence, rss, ranks, rounding = found
+        return ModelScores(evidence, max_log_likelihood(factor, rss), ranks + 1, rounding)
+
+    def _score(self, columns: Ints, intercept: bool) -> tuple[np.ndarray, ...]:
+        """Return the log evidences, residual sums of squares, ranks and rounding errors."""
+        factor, (m, k) = self.design.factor, columns.shape
+        rss, ranks = np.full((2, m), np.nan)
+        if k < factor.n:
+            rss, ranks = residuals_and_ranks(factor, columns, intercept)
+        return self.stack(factor, columns, intercept).log_evidence, rss, ranks, np.zeros(m)
+
+    def check_identified(self) -> None:
+        """Refuse columns that the data cannot tell apart."""
+        check_rank(self.design)
+
+    def log_posterior(self, posterior: Components, values: Mapping[str, Floats]) -> Floats:
+        """Return log p(coefficients, sigma2 | g, y). A value that is fixed is absent."""
+        assert isinstance(posterior, Stack)
+        return posterior.log_density(values["coefficients"], values.get("sigma2"), values.get("g"))
+
+    def warnings(self, posterior: Components) -> list[str]:
+        """Compare the posterior with least squares."""
+        assert isinstance(posterior, Stack)
+        return cautions.prior_and_rounding(self.design, self.prior, posterior)
+
+    def diagnose(self) -> list[str]:
+        """Look for patterns in the residuals."""
+        return cautions.residual_patterns(self.design)
+
+    def state(self, columns: Bools) -> Arrays:
+        """Return nothing, since a design is always saved with its factor."""
+        return {}

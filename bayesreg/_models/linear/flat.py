@@ -1,0 +1,40 @@
+"""The linear model under the reference prior."""
+
+import numpy as np
+
+from bayesreg._core.arrays import Ints
+from bayesreg._core.errors import NoPosteriorError
+from bayesreg._core.factor import Factor
+from bayesreg._core.subsets import solve_models
+from bayesreg._models.linear.base import LinearModels
+from bayesreg._models.linear.stack import Centring, DenseRoot, Stack
+from bayesreg.priors import Flat
+
+
+class FlatModels(LinearModels[Flat]):
+    """Posteriors whose intervals are those of least squares."""
+
+    priors = (Flat,)
+
+    @property
+    def evidence_scale(self) -> None:
+        """An improper prior on the slopes has no evidence."""
+
+    def stack(self, factor: Factor, columns: Ints, intercept: bool) -> Stack:
+        """Return the posteriors of models of one size."""
+        df = factor.n - columns.shape[1]
+        fit = solve_models(factor, columns, intercept)
+        if np.any(fit.rss == 0):
+            raise NoPosteriorError(
+                "The model fits the response exactly, so the posterior of σ does not exist under "
+                "the prior flat. Use least_squares, or a proper prior such as nig."
+            )
+        return Stack.conjugate(
+            columns[:, int(intercept) :],
+            np.full(len(columns), np.nan),
+            fit.coefficients,
+            DenseRoot(fit.root),
+            fit.rss / df,
+            df,
+            Centring.of(factor) if intercept else Centring(np.zeros(len(factor.means) - 1)),
+        )

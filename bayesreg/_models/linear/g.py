@@ -1,0 +1,133 @@
+"""The linear model under Zellner's g-prior, with g fixed, maximised or integrated out."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from bayesreg import priors
+from bayesreg._core.accuracy import CLOSED_FORM, Accuracy
+from bayesreg._core.arrays import Floats, Ints
+from bayesreg._core.components import Components
+from bayesreg._core.errors import BayesregError
+from bayesreg._core.factor import Factor
+from bayesreg._core.subsets import Solution, solve_models
+from bayesreg._data.design import Design
+from bayesreg._models.curves import (
+    FixedG,
+    IntegratedG,
+    MaximisedG,
+    PriorCurve,
+    Shrinkage,
+    log_bayes_factor,
+    null_log_evidence,
+)
+from bayesreg._models.linear.base import LinearModels
+from bayesreg._models.linear.stack import Centring, DenseRoot, Stack
+from bayesreg.priors._g import GPrior
+
+_CURVES: dict[type, type[PriorCurve]] = {
+    priors.G: FixedG,
+    priors.EmpiricalBayes: MaximisedG,
+    priors.MixtureOfG: IntegratedG,
+}
+
+
+class GModels(LinearModels[GPrior]):
+    """Least squares, shrunk by g / (1 + g)."""
+
+    priors = (
+        priors.G,
+        priors.ZellnerSiow,
+        priors.HyperG,
+        priors.HyperGN,
+        priors.Robust,
+        priors.EmpiricalBayes,
+    )
+
+    @classmethod
+    def suits(cls, design: Design, prior: object) -> bool:
+        """Take a user's own prior on g too."""
+        return isinstance(prior, tuple(_CURVES))
+
+    @classmethod
+    def of(cls, design: Design, prior: GPrior) -> Self:
+        """Refuse a formula without an intercept."""
+        if not (design.encoder.has_intercept and design.encoder.candidates[:, 0].all()):
+            raise BayesregError(
+                f"The prior {prior.name} needs an intercept. Put it back in the formula, "
+                "or use the prior flat, normal or nig."
+            )
+        return cls(design, prior)
+
+    @cached_property
+    def g(self) -> PriorCurve:
+        """How g is dealt with."""
+        return next(_CURVES[base] for base in type(self.prior).__mro__ if base in _CURVES)(
+            self.prior
+        )
+
+    @property
+    def curve(self) -> tuple[Factor, PriorCurve]:
+        """What the compiled searches need."""
+        return self.design.factor, self.g
+
+    @property
+    def accuracy(self) -> Accuracy:
+        """How one model's evidence and posterior are obtained."""
+        mixed = isinstance(self.g, IntegratedG)
+        return Accuracy("exact", "quadrature over g") if mixed else CLOSED_FORM
+
+    @property
+    def evidence_scale(self) -> str:
+        """The family shares the arbitrary constant of its flat priors."""
+        return "g"
+
+    @property
+    def evidence_is_maximum(self) -> bool:
+        """Whether g is chosen to maximise the evidence."""
+        return isinstance(self.g, MaximisedG)
+
+    def _solve(self, factor: Factor, columns: Ints) -> tuple[Floats, Solution, Shrinkage]:
+        null, fit = null_log_evidence(factor), solve_models(factor, columns, intercept=True)
+        g = self.g.shrinkage(factor.n, columns.shape[1] - 1, fit.rss / (fit.rss + fit.explained))
+        return null + g.log_bayes_factor, fit, g
+
+    def _score(self, columns: Ints, intercept: bool) -> tuple[np.ndarray, ...]:
+        evidence, fit, _ = self._solve(self.design.factor, columns)
+        ranks = np.full(len(columns), columns.shape[1])
+        return evidence, fit.rss, ranks, self.design.factor.n * fit.error
+
+    def stack(self, factor: Factor, columns: Ints, intercept: bool) -> Stack:
+        """Return the posteriors of models of one size."""
+        (evidence, fit, g), df = self._solve(factor, columns), factor.n - 1
+        return Stack(
+            columns=columns[:, 1:],
+            log_evidence=evidence,
+            shift=fit.coefficients,
+            root=DenseRoot(fit.root),
+            weights=g.weights,
+            u=g.u,
+            v=g.v,
+            floor=fit.rss / df,
+            slope=fit.explained / df,
+            df=df,
+            centring=Centring.of(factor),
+        )
+
+    def log_posterior(self, posterior: Components, values: Mapping[str, Floats]) -> Floats:
+        """Return log p(coefficients, sigma2, g | y). ``g`` is absent unless it has a prior."""
+        density = super().log_posterior(posterior, values)
+        if "g" not in values:
+            return density
+        assert isinstance(posterior, Stack)
+        g, n, k = values["g"], self.design.factor.n, posterior.columns.shape[1]
+        rho = posterior.floor / (posterior.floor + posterior.slope)
+        joint = log_bayes_factor(g, n, k, rho) + self.g.prior.log_density(g, n, k)
+        return density + joint - self.g.shrinkage(n, k, rho).log_bayes_factor
+
+    def shrinkage(self, posterior: Components) -> float | None:
+        """Return the posterior mean of g / (1 + g), if there are slopes."""
+        assert isinstance(posterior, Stack)
+        return float(posterior.expect(posterior.u)[0]) if posterior.columns.size else None

@@ -1,0 +1,285 @@
+"""The posteriors of several linear models of one size, as arrays."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from scipy.special import gammaln
+
+from bayesreg._core.arrays import Bools, Floats, Ints
+from bayesreg._core.components import Components, spread_out
+from bayesreg._core.errors import BayesregError, warn
+from bayesreg._core.factor import Factor
+from bayesreg._core.quadrature import gauss_rule
+from bayesreg._core.shapes import StudentT
+
+
+@dataclass(frozen=True, eq=False)
+class DenseRoot:
+    """For each of m models, a (k, k) matrix L such that L Lᵀ is a covariance."""
+
+    matrix: Floats
+
+    def variance(self, contrasts: Floats) -> Floats:
+        """Return ‖Lᵀc‖², (m, r), for contrasts (m, r, k)."""
+        return np.sum((contrasts @ self.matrix) ** 2, axis=2)
+
+    @cached_property
+    def diagonal(self) -> Floats:
+        """The (m, k) variances."""
+        return np.sum(self.matrix**2, axis=2)
+
+    def colour(self, models: Ints, z: Floats) -> Floats:
+        """Return L z for each row of ``z`` and its model."""
+        if len(self.matrix) == 1:
+            return z @ self.matrix[0].T
+        return np.einsum("sij,sj->si", self.matrix[models], z)
+
+
+@dataclass(frozen=True, eq=False)
+class LowRankRoot:
+    """One model's L = diag(scale) (I - V diag(1 - kept) Vᵀ), for far more columns than rows.
+
+    V's columns are orthonormal: the directions that the data inform. ``kept`` is the share of the
+    prior sd that remains along each.
+    """
+
+    scale: Floats
+    directions: Floats
+    kept: Floats
+
+    def _narrow(self, z: Floats) -> Floats:
+        return z - (z @ self.directions * (1 - self.kept)) @ self.directions.T
+
+    @property
+    def matrix(self) -> Floats:
+        """L in full, (1, k, k)."""
+        return (self.scale[:, None] * self._narrow(np.eye(len(self.scale))))[None]
+
+    def variance(self, contrasts: Floats) -> Floats:
+        """Return ‖Lᵀc‖², (1, r), for contrasts (1, r, k)."""
+        return np.sum(self._narrow(contrasts * self.scale) ** 2, axis=2)
+
+    @cached_property
+    def diagonal(self) -> Floats:
+        """The (1, k) variances."""
+        share = 1 - self.directions**2 @ (1 - self.kept**2)
+        # The subtraction cancels for the few coefficients that the data pin down.
+        pinned = np.flatnonzero(share < 1e-4)
+        units = (pinned[:, None] == np.arange(len(share))).astype(float)
+        share[pinned] = np.sum(self._narrow(units) ** 2, axis=1)
+        return (self.scale**2 * share)[None]
+
+    def colour(self, models: Ints, z: Floats) -> Floats:
+        """Return L z for each row of ``z``."""
+        return self._narrow(z) * self.scale
+
+
+@dataclass(frozen=True, eq=False)
+class Centring:
+    """The change of variables that makes the intercept independent of the slopes.
+
+    The centred intercept is the fit at ``means``. Given σ it is N(level, σ² variance), and it is
+    never shrunk. A prior that treats the intercept like any other coefficient has zeros here.
+    """
+
+    means: Floats
+    level: float = 0.0
+    variance: float = 0.0
+
+    @classmethod
+    def of(cls, factor: Factor) -> Self:
+        """Return the centring for a flat prior on the intercept, which is coefficient 0."""
+        return cls(np.r_[0.0, factor.means[1:-1]], float(factor.means[-1]), 1 / factor.weight)
+
+
+@dataclass(frozen=True, eq=False)
+class Stack(Components):
+    """The posteriors of m models that have k coefficients each, besides any centred intercept.
+
+    In each model the shrinkage u = g / (1 + g) takes q values. Given u, with v = 1 - u:
+
+    - σ² is ``df * (floor + v * slope) / χ²(df)``, and known if ``df`` is infinite;
+    - the coefficients in ``columns`` are N(u * shift, u σ² L Lᵀ), with L the ``root``.
+
+    A conjugate prior has the single value u = 1.
+
+    Attributes
+    ----------
+    columns : (m, k) int array
+    log_evidence : (m,) array
+        NaN under a prior that has none.
+    shift : (m, k) array
+    root : DenseRoot or LowRankRoot
+    weights, u, v : (m, q) arrays
+    floor, slope : (m,) arrays
+    df : float
+    centring : Centring
+    """
+
+    columns: Ints
+    log_evidence: Floats
+    shift: Floats
+    root: DenseRoot | LowRankRoot
+    weights: Floats
+    u: Floats
+    v: Floats
+    floor: Floats
+    slope: Floats
+    df: float
+    centring: Centring
+
+    @classmethod
+    def conjugate(
+        cls,
+        columns: Ints,
+        log_evidence: Floats,
+        mean: Floats,
+        root: DenseRoot | LowRankRoot,
+        scale2: Floats,
+        df: float,
+        centring: Centring,
+    ) -> Self:
+        """Return posteriors that are each a single Gaussian or Student's t."""
+        one, zero = np.ones((len(columns), 1)), np.zeros((len(columns), 1))
+        return cls(
+            columns, log_evidence, mean, root, one, one, zero, scale2, zero[:, 0], df, centring
+        )
+
+    @cached_property
+    def origin(self) -> Floats:  # type: ignore[override]
+        """The row at which the intercept is held."""
+        return self.centring.means
+
+    @cached_property
+    def noise(self) -> Floats:  # type: ignore[override]
+        """The squared scale of σ, (m, q)."""
+        return self.floor[:, None] + self.v * self.slope[:, None]
+
+    def expect(self, values: Floats) -> Floats:
+        """Average (m, q) values over the shrinkage."""
+        return np.sum(self.weights * values, axis=1)
+
+    def thinned(self, size: int) -> Self:
+        """Return the same posteriors on ``size`` values of u. Means and variances stay exact."""
+        if self.weights.shape[1] <= size:
+            return self
+        v, weights = gauss_rule(self.v, self.weights, size)
+        return replace(self, weights=weights, u=1 - v, v=v)
+
+    def present(self) -> Bools:
+        """Return the coefficients, (m, K), that each model has."""
+        present = spread_out(self.columns, np.ones(self.columns.shape, bool), len(self.origin))
+        present[:, 0] |= self.centring.variance > 0
+        return present
+
+    def _scaled(self, shift: Floats, variance: Floats, first: Floats) -> tuple[Floats, Floats]:
+        """Shrink (r, m) least-squares values, and add ``first`` times the centred intercept."""
+        level, unshrunk = first * self.centring.level, first**2 * self.centring.variance
+        return (
+            shift[:, :, None] * self.u + level[:, None, None],
+            self.noise * (variance[:, :, None] * self.u + unshrunk[:, None, None]),
+        )
+
+    def project(self, contrasts: Floats) -> tuple[Floats, Floats]:
+        """Return the (r, m, q) locations and squared scales of (r, K) linear combinations."""
+        own = np.swapaxes(contrasts.T[self.columns], 1, 2)
+        shift = np.einsum("mrk,mk->rm", own, self.shift)
+        return self._scaled(shift, self.root.variance(own).T, contrasts[:, 0])
+
+    def marginals(self, positions: Ints) -> tuple[Floats, Floats]:
+        """Return what `project` would for single coefficients."""
+        shift, variance = (
+            spread_out(self.columns, values, len(self.origin))[:, positions].T
+            for values in (self.shift, self.root.diagonal)
+        )
+        return self._scaled(shift, variance, 1.0 * (positions == 0))
+
+    def moments(self) -> tuple[Ints, Floats, Floats]:
+        """Return (m, k) positions of coefficients, their means, and (m, k, j) covariance roots."""
+        tails, mean = StudentT(self.df).variance, self.expect(self.u)[:, None] * self.shift
+        within = np.sqrt(tails * self.expect(self.u * self.noise))[:, None, None] * self.root.matrix
+        wobble = np.sqrt(self.expect((self.v - self.expect(self.v)[:, None]) ** 2))
+        roots = np.concatenate([within, (wobble[:, None] * self.shift)[:, :, None]], axis=2)
+        if not self.centring.variance:
+            return self.columns, mean, roots
+        roots, before = np.pad(roots, [(0, 0), (1, 0), (1, 0)]), [(0, 0), (1, 0)]
+        roots[:, 0, 0] = np.sqrt(tails * self.centring.variance * self.expect(self.noise))
+        mean = np.pad(mean, before, constant_values=self.centring.level)
+        return np.pad(self.columns, before), mean, roots
+
+    def draw(self, models: Ints, nodes: Ints, stretch: Floats, rng: np.random.Generator) -> Floats:
+        """Return a draw of the K coefficients from each of some components, given its stretch."""
+        u, sigma = self.u[models, nodes, None], stretch * np.sqrt(self.noise[models, nodes])
+        noise = self.root.colour(models, rng.standard_normal(self.shift[models].shape))
+        values = u * self.shift[models] + np.sqrt(u) * sigma[:, None] * noise
+        points, centring = spread_out(self.columns[models], values, len(self.origin)), self.centring
+        points[:, 0] += rng.normal(centring.level, np.sqrt(centring.variance) * sigma)
+        return points
+
+    def distances(self, points: Floats) -> tuple[Floats, Floats]:
+        """Return (s, q) squared Mahalanobis lengths and log volumes, for a model that has all K."""
+        length, log_volume = self._distances(points, self.u)
+        return length / self.noise, log_volume + len(self.origin) / 2 * np.log(self.noise)
+
+    def _distances(self, points: Floats, u: Floats) -> tuple[Floats, Floats]:
+        """Do the same for given values of u, with σ = 1."""
+        root, centring = self.root.matrix[0], self.centring
+        if len(root) and not np.all(u > 0):
+            raise BayesregError("With g = 0 the slopes are exactly zero, so they have no density.")
+        u = u if len(root) else np.ones_like(u)
+        gaps = points[:, None, self.columns[0]] - u[:, :, None] * self.shift[0]
+        length = np.sum((gaps @ np.linalg.inv(root).T) ** 2, axis=2) / u
+        log_volume = np.linalg.slogdet(root)[1] + len(root) / 2 * np.log(u)
+        if centring.variance:
+            length = length + (points[:, :1] - centring.level) ** 2 / centring.variance
+            log_volume = log_volume + np.log(centring.variance) / 2
+        return length, log_volume
+
+    def log_density(self, points: Floats, sigma2: Floats | None, g: Floats | None) -> Floats:
+        """Return log p(w, σ² | g, y) at the user's coefficients. Pass None for what is fixed."""
+        u, v = (self.u[0], self.v[0]) if g is None else (1 / (1 + 1 / g), 1 / (1 + g))
+        sigma2 = self.floor if sigma2 is None else sigma2
+        length, log_volume = self._distances(self.held(points), u[:, None])
+        density = -length[:, 0] / (2 * sigma2) - log_volume[:, 0]
+        density -= len(self.origin) / 2 * np.log(2 * np.pi * sigma2)
+        if np.isinf(self.df):
+            return density
+        shape, ratio = self.df / 2, self.df / 2 * (self.floor + v * self.slope) / sigma2
+        return density + shape * np.log(ratio) - gammaln(shape) - np.log(sigma2) - ratio
+
+    def mode(self) -> Floats:
+        """Return the mode of a model that has all K coefficients, with σ and g integrated out."""
+        mode = spread_out(self.columns, self._shrinkage_at_mode() * self.shift, len(self.origin))[0]
+        mode[0] += self.centring.level
+        return mode
+
+    def _shrinkage_at_mode(self) -> float:
+        """Return the c for which the mode is c times the least-squares slopes.
+
+        Every component is centred on that line and has the same shape, so the mode is on it too. EM
+        climbs from c = 1 to the nearest mode. That matters under hyper-g and hyper-g-n, whose density
+        also has an unbounded spike at zero whenever there are two slopes or more.
+        """
+        alive = self.weights[0] > 0
+        weights, u, scale2 = self.weights[0, alive], self.u[0, alive], self.noise[0, alive]
+        if len(u) == 1:
+            return float(u[0])
+        k, df = self.columns.shape[1], self.df
+        steepness = self.slope[0] / (u * scale2)
+        log_height = np.log(weights) - k / 2 * np.log(u) - (k + 1) / 2 * np.log(scale2)
+        c = 1.0
+        for _ in range(100_000):
+            stretch = 1 + steepness * (c - u) ** 2
+            log_pull = log_height - (df + k + 3) / 2 * np.log(stretch)
+            pull = np.exp(log_pull - log_pull.max()) * steepness
+            c, previous = float(pull @ u / pull.sum()), c
+            if c < 1e-9:
+                warn(
+                    "This posterior has no mode away from its peak at zero, so the MAP slopes are 0."
+                )
+                return 0.0
+            if abs(c - previous) < 1e-15 * c:
+                break
+        return c

@@ -1,0 +1,1 @@
+"""Logistic regression under independent normal priors, by Laplace's method."""
