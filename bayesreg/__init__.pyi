@@ -25,13 +25,13 @@ from ._averaging.average import Average as Average
 from ._averaging.average import average as average
 from ._averaging.sensitivity import Sensitivity as Sensitivity
 from ._averaging.sensitivity import sensitivity as sensitivity
+from ._classification.bayes_classifier import BayesClassifier as BayesClassifier
 from ._classification.classifier import Classifier as Classifier
 from ._classification.classify import classify as classify
-from ._classification.contest import DecisionComparison as DecisionComparison
-from ._classification.contest import compare_decisions as compare_decisions
+from ._classification.decision_comparison import DecisionComparison as DecisionComparison
+from ._classification.decision_comparison import compare_decisions as compare_decisions
 from ._classification.decisions import Decisions as Decisions
 from ._classification.decisions import decide as decide
-from ._classification.known import BayesClassifier as BayesClassifier
 from ._core.accuracy import Accuracy as Accuracy
 from ._core.distribution import Distribution as Distribution
 from ._core.errors import BayesregError as BayesregError

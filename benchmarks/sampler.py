@@ -14,9 +14,9 @@ import numpy as np
 import pandas as pd
 from scipy.special import betaln, expit
 
-from bayesreg._averaging.census import take_census
 from bayesreg._averaging.mcmc.run import sample_models
-from bayesreg._averaging.plain import survey_plainly
+from bayesreg._averaging.prior_sums import sum_prior
+from bayesreg._averaging.refitting import survey_plainly
 from bayesreg._averaging.space import Subsets
 from bayesreg._core.factor import Factor
 from bayesreg.priors._g import G, ZellnerSiow
@@ -32,7 +32,7 @@ def problem(x, y, prior, **changes):
         names, np.arange(-1, p), ((),) * p, free, p, n - 2, np.zeros(p + 1), np.zeros(p)
     )
     space = replace(space, **changes)
-    return Factor.from_rows(np.column_stack([np.ones(n), x]), y), prior, space, take_census(space)
+    return Factor.from_rows(np.column_stack([np.ones(n), x]), y), prior, space, sum_prior(space)
 
 
 def timed(inputs, **options):

@@ -118,22 +118,24 @@ def _search(
     rules: Constraints, design: Design, repeats: int = 1
 ) -> dict[int, tuple[Ints, LeastSquares]]:
     """Return the best model's columns and fit for each number of terms."""
-    space, census = build_space(design, Uniform(), rules)
+    space, prior_sums = build_space(design, Uniform(), rules)
     assert isinstance(space, Subsets)
     factor = design.factor
     if design.encoder.candidates[0].sum() <= factor.n:
         check_rank(design, "use average with the prior normal or nig")
     with naming_aliases(design):
-        if not space.regular and not refitting.can_list(space, census.n_models):
-            raise refitting.too_many_to_refit(census.n_models)
-        if census.n_models <= _REFITTED or not space.regular:
+        if not space.regular and not refitting.can_list(space, prior_sums.n_models):
+            raise refitting.too_many_to_refit(prior_sums.n_models)
+        if prior_sums.n_models <= _REFITTED or not space.regular:
             models = refitting.list_models(space)
             rss = np.empty(len(models))
             for rows, columns, intercept in refitting.batches(factor, space, models):
                 rss[rows], _ = residuals_and_ranks(factor, columns, intercept)
             models = models[pd.Series(rss).groupby(models.sum(axis=1)).idxmin()]
         else:
-            _check_searchable(design, repeats * estimate_seconds(space, census), census.n_models)
+            _check_searchable(
+                design, repeats * estimate_seconds(space, prior_sums), prior_sums.n_models
+            )
 
             models, _ = enumerate_subsets(factor, space)
     # Without an intercept, the empty subset has no coefficient to fit.

@@ -12,8 +12,8 @@ from bayesreg._averaging.leaders import rank_models
 from bayesreg._averaging.mixing import mix, sample_accuracy, worth_mixing
 from bayesreg._averaging.refitting import score_models
 from bayesreg._averaging.search import Search
-from bayesreg._averaging.space import Census, Listed, Space
-from bayesreg._averaging.survey import NO_BIC, Survey, Tally
+from bayesreg._averaging.search_result import NO_BIC, ModelSums, SearchResult
+from bayesreg._averaging.space import Listed, PriorSums, Space
 from bayesreg._core.accuracy import Accuracy
 from bayesreg._core.arrays import Bools, Floats
 from bayesreg._core.errors import BayesregError
@@ -32,22 +32,22 @@ def average_models(
     rules: Constraints,
     plan: Search,
     level: float,
-    survey: Survey | None = None,
+    searched: SearchResult | None = None,
 ) -> "Averaged":
-    """Search the models, unless a saved ``survey`` says what the search found."""
+    """Search the models, unless a saved ``searched`` says what the search found."""
     if model_class.evidence_scale is None:
         raise BayesregError(
             f"The prior {model_class.prior.name} has no evidence, so models cannot be weighed "
             "under it. Use another, such as the default, zellner-siow."
         )
     design = model_class.design
-    space, census = build_space(design, model_prior, rules)
-    if survey is None:
+    space, prior_sums = build_space(design, model_prior, rules)
+    if searched is None:
         if not rules.listed and design.encoder.candidates[0].sum() <= design.summary.n:
             model_class.check_identified()
-        survey = plan.run(model_class, space, census)
+        searched = plan.run(model_class, space, prior_sums)
     plan = replace(plan, checkpoint=None, scheduler=None)
-    return Averaged(model_class, level, model_prior, rules, plan, space, census, survey)
+    return Averaged(model_class, level, model_prior, rules, plan, space, prior_sums, searched)
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,8 +58,8 @@ class Averaged(Analysis):
     rules: Constraints
     plan: Search
     space: Space
-    census: Census
-    survey: Survey
+    prior_sums: PriorSums
+    searched: SearchResult
 
     def refit(self, design: Design) -> "Averaged":
         """Return the same analysis of other rows, without warnings."""
@@ -69,56 +69,56 @@ class Averaged(Analysis):
     @property
     def n_models(self) -> int:
         """The number of models allowed."""
-        return self.census.n_models
+        return self.prior_sums.n_models
 
     @property
     def n_saturated(self) -> int:
         """The number of models that have too many coefficients."""
-        return self.census.n_saturated
+        return self.prior_sums.n_saturated
 
     @property
     def search(self) -> str:
         """How the models were visited."""
-        return self.survey.search
+        return self.searched.search
 
     @property
     def has_bic(self) -> bool:
         """Whether there are BIC weights."""
-        return len(self.survey.bic.top) > 0
+        return len(self.searched.bic.top) > 0
 
     @property
     def retained(self) -> Bools:
         """The columns, (m, K), of the models that the posteriors and `top_models` rest on."""
-        samples = self.survey.exact.sample, self.survey.bic.sample
+        samples = self.searched.exact.sample, self.searched.bic.sample
         mixed = [sample.models[worth_mixing(sample, self.model_class)] for sample in samples]
-        return self.space.columns(np.unique(np.vstack([*mixed, self.survey.exact.top]), axis=0))
+        return self.space.columns(np.unique(np.vstack([*mixed, self.searched.exact.top]), axis=0))
 
     def every_model(self) -> tuple[Bools, Floats]:
         """Return the columns, (m, K), and the log prior probability of every model."""
         models = self.space.every_model()
-        return self.space.columns(models), self.space.log_weight(models) - self.census.log_total
+        return self.space.columns(models), self.space.log_weight(models) - self.prior_sums.log_total
 
     @cached_property
     def posterior(self) -> Joint:
         """The joint posterior."""
-        sample, moments = self.survey.exact.sample, self.survey.moments
+        sample, moments = self.searched.exact.sample, self.searched.moments
         return mix(self.model_class, self.space, sample, moments, self.level)
 
     @cached_property
     def _bic_posterior(self) -> Joint:
-        return mix(self.model_class, self.space, self.survey.bic.sample, None, self.level)
+        return mix(self.model_class, self.space, self.searched.bic.sample, None, self.level)
 
-    def _tally(self, weighting: Weighting) -> Tally:
+    def _tally(self, weighting: Weighting) -> ModelSums:
         if check_choice("weighting", weighting, ("exact", "bic")) == "exact":
-            return self.survey.exact
-        if not len(self.survey.bic.sample.weights):
+            return self.searched.exact
+        if not len(self.searched.bic.sample.weights):
             raise BayesregError(self._why_no_bic())
-        return self.survey.bic
+        return self.searched.bic
 
     def weighted(self, weighting: Weighting) -> Joint:
         """Return the posterior, with the models weighted exactly or by BIC."""
         return (
-            self.posterior if self._tally(weighting) is self.survey.exact else self._bic_posterior
+            self.posterior if self._tally(weighting) is self.searched.exact else self._bic_posterior
         )
 
     def included(self, weighting: Weighting = "exact") -> Floats:
@@ -131,17 +131,17 @@ class Averaged(Analysis):
     @property
     def log_evidence(self) -> float | None:
         """The log of Σ p(M) p(y | M), if the search could estimate it."""
-        total = self.survey.exact.log_total
+        total = self.searched.exact.log_total
         return float(total) if np.isfinite(total) else None
 
     @property
     def accuracy(self) -> dict[str, Accuracy]:
         """How each kind of number was obtained."""
-        errors, sampled = self.survey.exact.errors, "MCMC over models"
+        errors, sampled = self.searched.exact.errors, "MCMC over models"
         probabilities = evidence = self.model_class.accuracy
-        bic = self.survey.bic
-        sets = distance = sample_accuracy(self.survey.exact.sample, self.model_class.accuracy)
-        if self.survey.total_variation is not None:
+        bic = self.searched.bic
+        sets = distance = sample_accuracy(self.searched.exact.sample, self.model_class.accuracy)
+        if self.searched.total_variation is not None:
             distance = self.model_class.accuracy
         if errors:
             worst = float(np.max(errors["inclusion"], initial=0))
@@ -153,7 +153,7 @@ class Averaged(Analysis):
         found = {
             "probabilities": probabilities,
             "log_evidence": evidence,
-            "moments": self.model_class.accuracy if self.survey.moments and not errors else sets,
+            "moments": self.model_class.accuracy if self.searched.moments and not errors else sets,
             "intervals": self.posterior.accuracy,
             "sets": sets,
             "total_variation": distance,
@@ -165,27 +165,31 @@ class Averaged(Analysis):
     @property
     def inclusion(self) -> pd.DataFrame:
         """Each term's probabilities."""
-        survey, prior = self.survey, self.census.inclusion
+        searched, prior = self.searched, self.prior_sums.inclusion
         with np.errstate(invalid="ignore"):
-            log_factor = survey.exact.log_odds - logit(prior)
+            log_factor = searched.exact.log_odds - logit(prior)
         columns = {
             "prior": prior,
-            "posterior": expit(survey.exact.log_odds),
-            "bic_weight": expit(survey.bic.log_odds),
+            "posterior": expit(searched.exact.log_odds),
+            "bic_weight": expit(searched.bic.log_odds),
             "log_bayes_factor": np.where(np.isfinite(log_factor), log_factor, np.nan),
         }
-        if survey.exact.errors:
-            error = survey.exact.errors["inclusion"]
-            columns["log_bayes_factor"][expit(-np.abs(survey.exact.log_odds)) <= error] = np.nan
-            columns |= {"mcse": error, "bic_mcse": survey.bic.errors["inclusion"]}
-            columns |= {name: survey.diagnostics[name] for name in ("r_hat", "ess")}
+        if searched.exact.errors:
+            error = searched.exact.errors["inclusion"]
+            columns["log_bayes_factor"][expit(-np.abs(searched.exact.log_odds)) <= error] = np.nan
+            columns |= {"mcse": error, "bic_mcse": searched.bic.errors["inclusion"]}
+            columns |= {name: searched.diagnostics[name] for name in ("r_hat", "ess")}
         return pd.DataFrame(columns, pd.Index(self.space.terms, name="term"))
 
     @property
     def sizes(self) -> pd.DataFrame:
         """The probabilities of each number of terms."""
-        exact, bic = self.survey.exact, self.survey.bic
-        columns = {"prior": self.census.sizes, "posterior": exact.sizes, "bic_weight": bic.sizes}
+        exact, bic = self.searched.exact, self.searched.bic
+        columns = {
+            "prior": self.prior_sums.sizes,
+            "posterior": exact.sizes,
+            "bic_weight": bic.sizes,
+        }
         if exact.errors:
             columns["mcse"] = exact.errors["sizes"]
         table = pd.DataFrame(columns).rename_axis("size")
@@ -194,7 +198,7 @@ class Averaged(Analysis):
     @cached_property
     def leaders(self) -> tuple[Bools, pd.DataFrame]:
         """The leading models, and the table that describes them."""
-        return rank_models(self.model_class, self.space, self.census, self.survey)
+        return rank_models(self.model_class, self.space, self.prior_sums, self.searched)
 
     @property
     def top_models(self) -> pd.DataFrame:
@@ -204,7 +208,7 @@ class Averaged(Analysis):
     @cached_property
     def best(self) -> Analysis:
         """The most probable model."""
-        return self.fit_of(self.survey.exact.top[0])
+        return self.fit_of(self.searched.exact.top[0])
 
     def fit_of(self, model: Bools) -> Analysis:
         """Return one of the space's models on its own."""
@@ -238,39 +242,45 @@ class Averaged(Analysis):
     @cached_property
     def total_variation(self) -> float:
         """The largest gap between the exact probability and the BIC weight of any set of models."""
-        survey = self.survey
-        if survey.total_variation is not None:
-            return survey.total_variation
-        if np.isnan(totals := survey.exact.log_total - survey.bic.log_total):
+        searched = self.searched
+        if searched.total_variation is not None:
+            return searched.total_variation
+        if np.isnan(totals := searched.exact.log_total - searched.bic.log_total):
             return np.nan
-        scores = score_models(self.model_class, self.space, survey.exact.sample.models)
+        scores = score_models(self.model_class, self.space, searched.exact.sample.models)
         gaps = totals - scores.bic(self.design.summary.n) / 2 - scores.log_evidence
-        return float(survey.exact.sample.weights @ -np.expm1(np.minimum(gaps, 0)))
+        return float(searched.exact.sample.weights @ -np.expm1(np.minimum(gaps, 0)))
 
     @property
     def disagreements(self) -> list[str]:
         """The terms that the exact probability and the BIC weight put on opposite sides of 1/2."""
-        exact, bic = self.survey.exact.log_odds, self.survey.bic.log_odds
+        exact, bic = self.searched.exact.log_odds, self.searched.bic.log_odds
         differs = ((exact > 0) != (bic > 0)) & ~np.isnan(bic)
         return [self.space.terms[term] for term in np.flatnonzero(differs)]
 
     @cached_property
     def warnings(self) -> list[str]:
         """The cautions that are raised as soon as the result is made."""
-        return [*self._outdated(), *self.survey.cautions, *_of_best(self.best.warnings)]
+        return [*self._outdated(), *self.searched.cautions, *self._with_best(self.best.warnings)]
 
     @cached_property
     def cautions(self) -> list[str]:
         """The search's cautions and the best model's."""
         found = [
             *self._outdated(),
-            *self.survey.cautions,
+            *self.searched.cautions,
             *[self._why_no_bic()] * (not self.has_bic),
         ]
-        return [*dict.fromkeys(found), *_of_best(self.best.cautions)]
+        return [*dict.fromkeys(found), *self._with_best(self.best.cautions)]
+
+    def _with_best(self, cautions: list[str]) -> list[str]:
+        """Return the best model's cautions, after any on columns that only larger models hold."""
+        others = [caution for caution in self.model_class.doubts() if caution not in cautions]
+        where = "(This is in the most probable model.)"
+        return others + [Caution(f"{caution} {where}", code_of(caution)) for caution in cautions]
 
     def _why_no_bic(self) -> str:
-        for caution in self.survey.cautions:
+        for caution in self.searched.cautions:
             if code_of(caution) == NO_BIC:
                 return caution
         if self.has_bic:
@@ -296,10 +306,7 @@ class Averaged(Analysis):
             )
         caution = (
             "This average keeps the models of the earlier version of bayesreg that began it. They "
-            "depend on the order of terms, the names of levels or a predictor's origin. Run it afresh."
+            "depend on the order of terms, the names of levels or a predictor's origin. Run it "
+            "afresh."
         )
         return [caution] if differs else []
-
-
-def _of_best(cautions: list[str]) -> list[str]:
-    return [Caution(f"{c} (This is in the most probable model.)", code_of(c)) for c in cautions]

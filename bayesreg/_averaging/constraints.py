@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from bayesreg._averaging.census import sum_listed, take_census
-from bayesreg._averaging.space import Census, Listed, Space, Subsets
+from bayesreg._averaging.prior_sums import sum_listed, sum_prior
+from bayesreg._averaging.space import Listed, PriorSums, Space, Subsets
 from bayesreg._core.arrays import Bools, Floats
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.options import check_count
@@ -41,7 +41,7 @@ class Constraints:
         return {"heredity": self.heredity or self.listed, "always": self.always}
 
 
-def build_space(design: Design, prior: ModelPrior, rules: Constraints) -> tuple[Space, Census]:
+def build_space(design: Design, prior: ModelPrior, rules: Constraints) -> tuple[Space, PriorSums]:
     """Return the models allowed, and the prior summed over them."""
     if design.summary.n < 2:
         raise BayesregError("Averaging needs at least two rows.")
@@ -71,7 +71,7 @@ def build_space(design: Design, prior: ModelPrior, rules: Constraints) -> tuple[
         term_weight=term_weight,
         recode=encoder.columns_of if encoder.recodes else None,
     )
-    return space, take_census(space)
+    return space, sum_prior(space)
 
 
 def _weights(prior: ModelPrior, terms: tuple[str, ...], forced: Bools) -> tuple[Floats, Floats]:
@@ -92,7 +92,7 @@ def _weights(prior: ModelPrior, terms: tuple[str, ...], forced: Bools) -> tuple[
     return np.pad(sizes, (len(terms) - free, 0), "edge"), np.where(forced, 0.0, each)
 
 
-def _listed(design: Design, prior: ModelPrior) -> tuple[Listed, Census]:
+def _listed(design: Design, prior: ModelPrior) -> tuple[Listed, PriorSums]:
     encoder = design.encoder
     seen: dict[bytes, str] = {}
     for formula, columns in zip(encoder.formulas, encoder.candidates, strict=True):

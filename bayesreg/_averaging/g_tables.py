@@ -6,14 +6,16 @@ Bayes factor, log E[v] and E[uv] / E[v], with u = g / (1 + g) and v = 1 - u. A s
 out the region of width 1/n next to rho = 1, and all three curves straighten as rho goes to 0.
 """
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.polynomial import chebyshev
 
 from bayesreg._averaging.compiling import cached
 from bayesreg._core.arrays import Floats, Ints
-from bayesreg._models.curves import Curve
+
+if TYPE_CHECKING:  # the compiled code's cache depends on all that this module imports
+    from bayesreg._models.curves import Curve
 
 LEAST_RHO = 1e-30
 _DEGREE = 15
@@ -49,7 +51,7 @@ class GTable(NamedTuple):
     error: float
 
 
-def tabulate(curve: Curve, n: int, max_columns: int, least_rho: float = LEAST_RHO) -> GTable:
+def tabulate(curve: "Curve", n: int, max_columns: int, least_rho: float = LEAST_RHO) -> GTable:
     """Tabulate a prior for 0 to ``max_columns`` slopes and rho from ``least_rho`` to 1."""
     least_rho = min(max(float(least_rho), LEAST_RHO), 1.0)
     stretch, ends, series, errors = zip(
@@ -98,7 +100,7 @@ def rounding(n: int, log_bayes_factors: Floats) -> Floats:
 
 
 def _tabulate_one(
-    curve: Curve, n: int, k: int, least_rho: float
+    curve: "Curve", n: int, k: int, least_rho: float
 ) -> tuple[float, Floats, Floats, float]:
     """Halve the panels of one k until they agree with the prior between their nodes."""
     stretch, cuts = float(n), {0}
@@ -132,7 +134,7 @@ def _tabulate_one(
     return stretch, np.array(ends), np.array(fits), float(max(worst))
 
 
-def _evaluate(curve: Curve, n: int, k: int, rho: Floats) -> Floats:
+def _evaluate(curve: "Curve", n: int, k: int, rho: Floats) -> Floats:
     """Return the three curves, (panels, 3, points), at (panels, points) values of rho."""
     values = np.zeros((3, rho.size))
     # Without slopes g plays no part, and rho is 1.

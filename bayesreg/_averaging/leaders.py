@@ -4,27 +4,27 @@ import numpy as np
 import pandas as pd
 
 from bayesreg._averaging.refitting import TOP, score_models
-from bayesreg._averaging.space import Census, Listed, Space
-from bayesreg._averaging.survey import Survey, Tally
+from bayesreg._averaging.search_result import ModelSums, SearchResult
+from bayesreg._averaging.space import Listed, PriorSums, Space
 from bayesreg._core.arrays import Bools, Floats
 from bayesreg._models.interface import ModelClass
 
 
 def rank_models(
-    model_class: ModelClass, space: Space, census: Census, survey: Survey
+    model_class: ModelClass, space: Space, prior_sums: PriorSums, searched: SearchResult
 ) -> tuple[Bools, pd.DataFrame]:
     """Refit the leading models, and return them with their table."""
-    exact = survey.exact
+    exact = searched.exact
     models = exact.top[:TOP]
     design, scores = model_class.design, score_models(model_class, space, models)
     evidence, bic = scores.log_evidence, scores.bic(design.summary.n)
-    log_prior = space.log_weight(models) - census.log_total
+    log_prior = space.log_weight(models) - prior_sums.log_total
     terms = np.array(space.terms, dtype=object)
     table = pd.DataFrame(
         {
             "terms": [tuple(terms[members]) for members in space.members(models)],
             "probability": _probabilities(exact, models, log_prior + evidence),
-            "bic_weight": _probabilities(survey.bic, models, log_prior - bic / 2),
+            "bic_weight": _probabilities(searched.bic, models, log_prior - bic / 2),
             "prior": np.exp(log_prior),
             "bayes_factor": np.exp(np.minimum(evidence - evidence[0], 700)),
             "log_evidence": evidence,
@@ -44,7 +44,7 @@ def rank_models(
     return models, table
 
 
-def _probabilities(tally: Tally, models: Bools, log_weights: Floats) -> Floats:
+def _probabilities(tally: ModelSums, models: Bools, log_weights: Floats) -> Floats:
     """Normalise by the sum over all models or, where that is unknown, count the visits."""
     if np.isfinite(tally.log_total):
         return np.exp(np.minimum(log_weights - tally.log_total, 0))

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from bayesreg._averaging.search_result import ModelSample
 from bayesreg._averaging.space import Space
-from bayesreg._averaging.survey import ModelSample
 from bayesreg._core.accuracy import Accuracy
 from bayesreg._core.arrays import Ints
 from bayesreg._core.joint import Joint, Moments

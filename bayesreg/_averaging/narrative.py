@@ -74,7 +74,7 @@ def _evidence_finding(average: Averaged) -> str:
     kind = (
         ", with each model's maximised over g," if average.model_class.evidence_is_maximum else ""
     )
-    error = average.survey.exact.errors.get("log_total")
+    error = average.searched.exact.errors.get("log_total")
     spread = "" if error is None else f" ± {float(error):.1g}"
     return f" The log evidence{kind} is {average.log_evidence:.3f}{spread}."
 
@@ -109,7 +109,7 @@ def tables(average: Averaged, scale: str = "") -> dict[str, Table]:
     accuracy = average.accuracy["probabilities"]
     bic = BIC_FOR_EVIDENCE
     if accuracy.kind == "sampled" and average.has_bic:
-        worst = average.survey.bic.errors["inclusion"].max(initial=0)
+        worst = average.searched.bic.errors["inclusion"].max(initial=0)
         bic = replace(accuracy, error=float(worst))
 
     def marks(columns: Any) -> dict[str, Accuracy]:
@@ -165,7 +165,7 @@ def tables(average: Averaged, scale: str = "") -> dict[str, Table]:
 def record(average: Averaged) -> dict[str, Any]:
     """Return the JSON keys that an average adds to those of a fit."""
     bic_coefficients = (
-        average.summary(None, weighting="bic") if len(average.survey.bic.sample.weights) else None
+        average.summary(None, weighting="bic") if len(average.searched.bic.sample.weights) else None
     )
     return plain(
         {

@@ -5,8 +5,8 @@ from collections.abc import Callable
 import numpy as np
 from scipy.special import logsumexp
 
-from bayesreg._averaging.space import Census, Space
-from bayesreg._averaging.survey import ModelSample, Survey, Tally
+from bayesreg._averaging.search_result import ModelSample, ModelSums, SearchResult
+from bayesreg._averaging.space import PriorSums, Space
 from bayesreg._core.arrays import Bools, Floats
 from bayesreg._core.factor import Factor
 from bayesreg._core.joint import pooled_moments
@@ -40,13 +40,13 @@ def score_models(model_class: ModelClass, space: Space, models: Bools) -> ModelS
 def refit_all(
     model_class: ModelClass,
     space: Space,
-    census: Census,
+    prior_sums: PriorSums,
     seed: int,
     criterion: Criterion | None = None,
-) -> Survey:
+) -> SearchResult:
     """Score every model."""
     models = space.every_model()
-    log_prior = space.log_weight(models) - census.log_total
+    log_prior = space.log_weight(models) - prior_sums.log_total
     scores = score_models(model_class, space, models)
     logs = log_prior + (criterion(scores) if criterion else scores.log_evidence)
     logs_by_bic = log_prior - scores.bic(model_class.design.summary.n) / 2
@@ -66,7 +66,7 @@ def refit_all(
     watched = np.r_[np.argsort(-logs, kind="stable")[:TOP], order[best]]
     cautions = tuple(rounding_cautions(np.asarray(scores.rounding)[watched].max()))
     distance = float(np.abs(weights - bic_weights).sum() / 2)
-    return Survey("enumerate", exact, by_bic, moments, {}, cautions, distance)
+    return SearchResult("enumerate", exact, by_bic, moments, {}, cautions, distance)
 
 
 def measure_rounding(
@@ -95,12 +95,12 @@ def rounding_cautions(error: float, tolerance: float = ACCURACY) -> list[str]:
     ]
 
 
-def tally(space: Space, models: Bools, log_weights: Floats, seed: int) -> Tally:
+def tally(space: Space, models: Bools, log_weights: Floats, seed: int) -> ModelSums:
     """Sum over all models. A missing or infinite weight, as of an exact fit, leaves all NaN."""
     count = len(space.terms)
     if not np.isfinite(log_weights.max()):
         nothing = ModelSample(models[:0], np.empty(0))
-        return Tally(
+        return ModelSums(
             np.nan, np.full(count, np.nan), np.full(count + 1, np.nan), nothing, models[:0]
         )
     weights, log_total = normalise(log_weights)
@@ -111,7 +111,7 @@ def tally(space: Space, models: Bools, log_weights: Floats, seed: int) -> Tally:
     sizes = np.bincount(members.sum(axis=1), weights, count + 1)
     order = np.argsort(-log_weights, kind="stable")
     sample = _retain(models[order], weights[order], seed)
-    return Tally(log_total, np.array(log_odds), sizes, sample, models[order[:TOP]])
+    return ModelSums(log_total, np.array(log_odds), sizes, sample, models[order[:TOP]])
 
 
 def _retain(models: Bools, weights: Floats, seed: int) -> ModelSample:

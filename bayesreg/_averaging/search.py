@@ -6,8 +6,8 @@ from typing import Any
 
 from bayesreg._averaging.enumeration.run import enumerate_models, estimate_seconds
 from bayesreg._averaging.refitting import KEEP_ALL, Criterion, refit_all
-from bayesreg._averaging.space import Census, Space, Subsets, can_list
-from bayesreg._averaging.survey import Survey
+from bayesreg._averaging.search_result import SearchResult
+from bayesreg._averaging.space import PriorSums, Space, Subsets, can_list
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.files import PathLike
 from bayesreg._core.options import SEED, check_choice, check_count, check_seed
@@ -46,9 +46,9 @@ class Search:
         self,
         model_class: ModelClass,
         space: Space,
-        census: Census,
+        prior_sums: PriorSums,
         criterion: tuple[Criterion, Curve] | None = None,
-    ) -> Survey:
+    ) -> SearchResult:
         """Visit the models. A ``criterion``, from scores or as a curve, replaces the evidence."""
         of_scores = criterion[0] if criterion else None
         subsets = space if isinstance(space, Subsets) else None
@@ -58,16 +58,16 @@ class Search:
         kernel = bool(compiled and subsets and subsets.regular)
         self._check(subsets, kernel, long_run)
         most = KEEP_ALL if kernel else model_class.most_refitted
-        few = can_list(space, census.n_models, most)
+        few = can_list(space, prior_sums.n_models, most)
         if subsets is None or (few and self.search != "mcmc" and not long_run):
-            return refit_all(model_class, space, census, self.seed, of_scores)
-        models = counted(census.n_models, "model")
+            return refit_all(model_class, space, prior_sums, self.seed, of_scores)
+        models = counted(prior_sums.n_models, "model")
         if not kernel and self.search == "enumerate":
             raise BayesregError(
                 f"There are {models}, and each would be refitted, which here is limited to "
                 f"{most:,} (fewer with over 128 columns). Set max_size, or use the search mcmc."
             )
-        seconds = estimate_seconds(subsets, census) if kernel else inf
+        seconds = estimate_seconds(subsets, prior_sums) if kernel else inf
         sampled = self.search == "mcmc"
         if self.search == "auto" and not long_run and seconds > PATIENCE:
             why = f"would take more than {PATIENCE / 60:g} minutes"
@@ -81,11 +81,11 @@ class Search:
             if compiled and not sampled:
                 where = {"checkpoint": self.checkpoint, "scheduler": self.scheduler}
                 return enumerate_models(
-                    *compiled, subsets, census, seed=self.seed, threads=self.threads, **where
+                    *compiled, subsets, prior_sums, seed=self.seed, threads=self.threads, **where
                 )
             from bayesreg._averaging.mcmc.run import Sampler
 
-            sampler = Sampler(subsets, census, self.seed, self.draws, self.chains, self.threads)
+            sampler = Sampler(subsets, prior_sums, self.seed, self.draws, self.chains, self.threads)
             if compiled:
                 return sampler.compiled(*compiled)
             return sampler.refitting(model_class, of_scores)

@@ -10,11 +10,11 @@ import pandas as pd
 from scipy.special import expit
 
 from bayesreg._averaging.averaged import Averaged, average_models
-from bayesreg._averaging.census import sum_listed, take_census
+from bayesreg._averaging.prior_sums import sum_listed, sum_prior
 from bayesreg._averaging.refitting import KEEP_ALL
 from bayesreg._averaging.search import Search
+from bayesreg._averaging.search_result import NO_BIC, NO_EVIDENCE, ModelSums, SearchResult
 from bayesreg._averaging.space import Subsets
-from bayesreg._averaging.survey import NO_BIC, NO_EVIDENCE, Survey, Tally
 from bayesreg._core.accuracy import Accuracy
 from bayesreg._core.arrays import Floats
 from bayesreg._core.errors import BayesregError, warn, within_memory
@@ -76,7 +76,7 @@ def sensitivity(
         *(as_prior(item, own.prior) for item in _several(priors, own.model_class.alternatives)),
         *(as_model_prior(item) for item in _several(model_priors, _MODEL_PRIORS)),
     ]
-    surveys, over_models, skipped = {own.method: own.survey}, [], []
+    searches, over_models, skipped = {own.method: own.searched}, [], []
     done = [(type(choice), str(choice)) for choice in (own.prior, own.model_prior)]
     with progress("Trying other priors", len(variations)) as advance:
         for choice in variations:
@@ -96,13 +96,13 @@ def sensitivity(
                     raise
                 skipped.append(name)
                 continue
-            name = name if name not in surveys else f"{name} {len(surveys)}"
-            surveys[name] = other.survey
+            name = name if name not in searches else f"{name} {len(searches)}"
+            searches[name] = other.searched
             over_models += [name] * (choice is model_prior)
-    tallies = {name: survey.exact for name, survey in surveys.items()}
+    tallies = {name: searched.exact for name, searched in searches.items()}
     aicc = _under_aicc(own, plan)
-    criteria = {"BIC": own.survey.bic, _AICC: aicc.exact if aicc else None}
-    doubts = _doubts(surveys | ({_AICC: aicc} if aicc else {}))
+    criteria = {"BIC": own.searched.bic, _AICC: aicc.exact if aicc else None}
+    doubts = _doubts(searches | ({_AICC: aicc} if aicc else {}))
     for name, found in criteria.items():
         if found is None or np.isnan(found.log_odds).any():
             skipped.append(name)
@@ -119,11 +119,11 @@ def sensitivity(
     return Sensitivity(Variations(inclusion, own.formula, accuracy, skipped, doubts, kinds))
 
 
-def _doubts(surveys: dict[str, Survey]) -> tuple[str, ...]:
+def _doubts(searches: dict[str, SearchResult]) -> tuple[str, ...]:
     """Return the searches' cautions on inclusion, each with the columns that it concerns."""
     columns = defaultdict(list)
-    for name, survey in surveys.items():
-        for caution in survey.cautions:
+    for name, searched in searches.items():
+        for caution in searched.cautions:
             if code_of(caution) not in (NO_BIC, NO_EVIDENCE):
                 columns[caution].append(name)
     return tuple(f"Under {listing(names)}: {caution}" for caution, names in columns.items())
@@ -135,7 +135,7 @@ def _several[T](given: Sequence[T] | None, default: Sequence[T]) -> Sequence[T]:
     return default if given is None else given
 
 
-def _accuracy(found: Tally, criterion: bool, own: Averaged) -> Accuracy:
+def _accuracy(found: ModelSums, criterion: bool, own: Averaged) -> Accuracy:
     if found.errors:
         return Accuracy(
             "sampled", "MCMC over models", float(found.errors["inclusion"].max(initial=0))
@@ -165,7 +165,7 @@ class _AkaikeCurve(Curve):
         return Shrinkage.at(0 * rho, score)
 
 
-def _under_aicc(own: Averaged, plan: Search) -> Survey | None:
+def _under_aicc(own: Averaged, plan: Search) -> SearchResult | None:
     """Sum the Akaike weights, exp(−AICc / 2) normalised over the models allowed."""
     n, space = own.design.summary.n, own.space
     space = replace(space, size_weight=0 * space.size_weight, term_weight=0 * space.term_weight)
@@ -177,13 +177,13 @@ def _under_aicc(own: Averaged, plan: Search) -> Survey | None:
 
     try:
         if not isinstance(space, Subsets):
-            census = sum_listed(space, space.models, 0)
+            prior_sums = sum_listed(space, space.models, 0)
         elif own.n_models <= KEEP_ALL:
-            census, plan = take_census(space), replace(plan, search="auto")
+            prior_sums, plan = sum_prior(space), replace(plan, search="auto")
         else:  # the faster searches need finite weights, which a model with more columns lacks
             space = replace(space, max_columns=min(space.max_columns, n - 4))
-            census = take_census(space)
-        return plan.run(own.model_class, space, census, (log_weights, _AkaikeCurve()))
+            prior_sums = sum_prior(space)
+        return plan.run(own.model_class, space, prior_sums, (log_weights, _AkaikeCurve()))
     except BayesregError:  # it is infinite for an exact fit, or for every model allowed
         return None
 

@@ -171,7 +171,7 @@ def too_many_to_list(n_models: int) -> BayesregError:
 
 
 @dataclass(frozen=True, eq=False)
-class Census:
+class PriorSums:
     """The prior over a space of models, summed exactly.
 
     Attributes

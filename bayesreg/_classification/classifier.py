@@ -10,9 +10,9 @@ from bayesreg._classification.decisions import Decisions, confusion_table
 from bayesreg._classification.gaussian import Generative
 from bayesreg._classification.labels import Loss
 from bayesreg._classification.logistic import Logistic
-from bayesreg._classification.method import Trained
 from bayesreg._classification.rule import Rule
 from bayesreg._classification.settings import METHODS
+from bayesreg._classification.trained import Trained
 from bayesreg._core.arrays import Floats, Ints
 from bayesreg._core.errors import BayesregError, warn, within_memory
 from bayesreg._core.options import SEED

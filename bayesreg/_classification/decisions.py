@@ -10,9 +10,13 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.special import betaincinv
 
+from bayesreg._classification.given_probabilities import (
+    read_frequencies,
+    read_probabilities,
+    read_truth,
+)
 from bayesreg._classification.labels import Loss, positions_of
 from bayesreg._classification.rule import Rule
-from bayesreg._classification.sources import read_frequencies, read_probabilities, read_truth
 from bayesreg._core.accuracy import Accuracy
 from bayesreg._core.arrays import Bools, Floats, Ints
 from bayesreg._core.errors import BayesregError

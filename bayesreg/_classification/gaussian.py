@@ -11,9 +11,9 @@ from scipy.linalg import solve_triangular
 from scipy.special import gammaln, log_softmax, multigammaln
 
 from bayesreg._classification.aliasing import dependence, factor_of
-from bayesreg._classification.method import PLUGGED_IN, Trained, class_sizes
 from bayesreg._classification.priors import NormalInverseWishart
 from bayesreg._classification.settings import Settings
+from bayesreg._classification.trained import PLUGGED_IN, Trained, class_sizes
 from bayesreg._core.accuracy import CLOSED_FORM, Accuracy
 from bayesreg._core.arrays import Arrays, Floats, Ints
 from bayesreg._core.errors import BayesregError

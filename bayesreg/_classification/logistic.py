@@ -9,8 +9,8 @@ import pandas as pd
 from bayesreg._averaging import narrative
 from bayesreg._averaging.averaged import Averaged, average_models
 from bayesreg._classification.aliasing import dependence, factor_of
-from bayesreg._classification.method import PLUGGED_IN, Trained, class_sizes
 from bayesreg._classification.settings import Settings
+from bayesreg._classification.trained import PLUGGED_IN, Trained, class_sizes
 from bayesreg._core.accuracy import Accuracy
 from bayesreg._core.arrays import Floats
 from bayesreg._core.errors import BayesregError
@@ -48,12 +48,11 @@ class Logistic(Trained):
         fitted = average_models(
             models, settings.model_prior, settings.rules, settings.plan, settings.level
         )
-        note = "A model that separates has no maximum likelihood, so its BIC uses the upper limit."
         return cls(
             settings=settings,
             class_sizes=sizes,
             max_log_likelihood=np.nan,
-            warnings=(*fitted.survey.cautions, *models.doubts(note)),
+            warnings=tuple(fitted.warnings),
             fitted=fitted,
             n_free=float(fitted.included().sum()),
         )

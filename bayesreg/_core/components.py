@@ -45,6 +45,13 @@ class Components(ABC):
     def draw(self, models: Ints, nodes: Ints, stretch: Floats, rng: np.random.Generator) -> Floats:
         """Return a draw of the K coefficients from each of some components, given its stretch."""
 
+    def moments_at_zero(self) -> tuple[Ints, Floats, Floats]:
+        """Return `moments` with coefficient 0 as the fit at X = 0, as users have it."""
+        columns, means, roots = self.moments()
+        means[:, 0] -= np.sum(self.origin[columns] * means, axis=1)
+        roots[:, 0] -= np.einsum("mk,mkj->mj", self.origin[columns], roots)
+        return columns, means, roots
+
     def marginals(self, positions: Ints) -> tuple[Floats, Floats]:
         """Return what `project` would for single coefficients."""
         return self.project((positions[:, None] == np.arange(len(self.origin))).astype(float))

@@ -42,10 +42,7 @@ def pooled_moments(parts: Iterable[Part], at_zero: bool = False) -> Moments:
             mean, spread = np.zeros(size), np.zeros((size, size))
         if not weights.any():
             continue
-        columns, means, roots = part.moments()
-        if at_zero:
-            means[:, 0] -= np.sum(part.origin[columns] * means, axis=1)
-            roots[:, 0] -= np.einsum("mk,mkj->mj", part.origin[columns], roots)
+        columns, means, roots = part.moments_at_zero() if at_zero else part.moments()
         cells = (size * columns[:, :, None] + columns[:, None, :]).ravel()
         within = weights[:, None, None] * (roots @ roots.mT)
         spread += np.bincount(cells, within.ravel(), size**2).reshape(size, size)

@@ -46,7 +46,7 @@ class Analysis(Predictor):
 
     @property
     def analysis(self) -> Self:
-        """This one itself."""
+        """The analysis itself."""
         return self
 
     @property

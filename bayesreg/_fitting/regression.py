@@ -38,7 +38,7 @@ class Regression[A: Analysis, One](Inference[A, One]):
     def log_evidence(self) -> float | None:
         """The log marginal likelihood; None under ``flat``, and a maximum under empirical Bayes.
 
-        An average's is the log of Σ p(M) p(y | M). From a sampled search it is an estimate, or None.
+        An average's is log Σ p(M) p(y | M). From a sampled search it is an estimate, or None.
         """
         return self._inner.log_evidence
 

@@ -174,5 +174,5 @@ class IntegratedG(PriorCurve[priors.MixtureOfG]):
             raise BayesregError(
                 f"The prior {self.prior.name} must be a smooth density of g that integrates to 1 "
                 f"over its support. With n = {n} and k = {k} its integral from {low:g} to {high:g} "
-                f"is {total:.8g}. Check the constant in log_density, and give any bounds in support."
+                f"is {total:.8g}. Check the constant in log_density, and give bounds in support."
             )

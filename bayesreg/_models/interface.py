@@ -140,10 +140,10 @@ class ModelClass[P: Prior](ABC):
         self, draws: Mapping[str, Floats], rows: Rows, rng: np.random.Generator
     ) -> tuple[Floats, np.ndarray]:
         """Return each row's log likelihood and a new response under s draws, both (s, rows)."""
-        mean = draws["coefficients"] @ rows.x.T + (0.0 if rows.offset is None else rows.offset)
+        mean, offset = draws["coefficients"] @ rows.x.T, 0.0 if rows.offset is None else rows.offset
         sd = draws["sigma"][:, None] / np.sqrt(rows.precision)
-        log_likelihood = -(((rows.y - mean) / sd) ** 2) / 2 - np.log(np.sqrt(2 * np.pi) * sd)
-        return log_likelihood, mean + sd * rng.standard_normal(mean.shape)
+        log_likelihood = -(((rows.target - mean) / sd) ** 2) / 2 - np.log(np.sqrt(2 * np.pi) * sd)
+        return log_likelihood, mean + offset + sd * rng.standard_normal(mean.shape)
 
     def log_posterior(self, posterior: Components, values: Mapping[str, Floats]) -> Floats | None:
         """Return one model's exact joint log density at s points, if it has one in closed form."""
@@ -155,6 +155,10 @@ class ModelClass[P: Prior](ABC):
 
     def warnings(self, posterior: Components) -> list[str]:
         """Return the cautions about one model that are cheap to find, and are raised at once."""
+        return []
+
+    def doubts(self) -> list[str]:
+        """Return the cautions about all the columns together, which an average raises too."""
         return []
 
     def diagnose(self) -> list[str]:

@@ -14,7 +14,7 @@ from bayesreg._display.records import plain
 from bayesreg._fitting.analysis import Analysis
 from bayesreg._models.registry import class_for
 from bayesreg._storage.archive import nested, within
-from bayesreg._storage.surveys import check_survey, survey_from_state, survey_state
+from bayesreg._storage.search_results import check_search, search_from_state, search_state
 from bayesreg.priors import ModelPrior, Prior
 from bayesreg.priors._base import Declared, arguments
 
@@ -53,8 +53,8 @@ def analysis_state(analysis: Analysis, rows: bool) -> tuple[dict[str, Any], Arra
     arrays = {} if rows else nested("models", analysis.model_class.state(analysis.retained))
     if not isinstance(analysis, Averaged):
         return {}, arrays
-    survey, found = survey_state(analysis.survey)
-    return choices_state(analysis.rules, analysis.plan) | {"survey": survey}, arrays | found
+    searched, found = search_state(analysis.searched)
+    return choices_state(analysis.rules, analysis.plan) | {"survey": searched}, arrays | found
 
 
 def analysis_from_state(
@@ -69,7 +69,7 @@ def analysis_from_state(
     models = class_for(design, prior).restored(design, prior, within("models", arrays))
     if model_prior is None:
         return Analysis.of(models, level)
-    survey = survey_from_state(state["survey"], arrays)
-    average = average_models(models, model_prior, *choices_from_state(state), level, survey)
-    check_survey(average)
+    searched = search_from_state(state["survey"], arrays)
+    average = average_models(models, model_prior, *choices_from_state(state), level, searched)
+    check_search(average)
     return average

@@ -7,9 +7,9 @@ import numpy as np
 
 from bayesreg._classification.gaussian import Generative
 from bayesreg._classification.logistic import Logistic
-from bayesreg._classification.method import Trained
 from bayesreg._classification.rule import Rule
 from bayesreg._classification.settings import Settings
+from bayesreg._classification.trained import Trained
 from bayesreg._core.arrays import Arrays
 from bayesreg._core.errors import BayesregError
 from bayesreg._data.design import Design
@@ -33,7 +33,7 @@ def classifier_state(trained: Trained, rows: bool) -> tuple[dict[str, Any], Arra
     settings = trained.settings
     if settings.model_prior:
         declared(settings.model_prior, MODEL_PRIORS)  # refuses a user's own
-    state = choices_state(settings.rules, settings.plan) | {
+    state: dict[str, Any] = choices_state(settings.rules, settings.plan) | {
         "method": settings.method,
         "prior": settings.prior and str(settings.prior),
         "level": settings.level,
@@ -53,7 +53,7 @@ def classifier_state(trained: Trained, rows: bool) -> tuple[dict[str, Any], Arra
         return state, arrays | dict(trained.arrays)
     assert trained.analysis is not None
     own, fitted = analysis_state(trained.analysis, rows)
-    return state | own, arrays | fitted | {"n_parameters": trained.n_parameters}
+    return state | own, arrays | fitted | {"n_parameters": np.array(trained.n_parameters)}
 
 
 def classifier_from_state(design: Design, state: Any, arrays: Arrays) -> Trained:
@@ -66,7 +66,7 @@ def classifier_from_state(design: Design, state: Any, arrays: Arrays) -> Trained
 
 def _read(design: Design, state: Any, arrays: Arrays) -> Trained:
     classes = design.encoder.classes or ()
-    options = (state[name] for name in ("method", "prior", "level", "model_prior"))
+    options = state["method"], state["prior"], state["level"], state["model_prior"]
     settings, size = Settings.read(*options, *choices_from_state(state)), len(classes)
     if state["class_priors"] is not None:
         given = dict(zip(classes, state["class_priors"], strict=True))

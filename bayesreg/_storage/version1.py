@@ -6,13 +6,13 @@ import numpy as np
 from scipy.special import logit
 
 from bayesreg._averaging.constraints import build_space
+from bayesreg._averaging.search_result import ModelSample, ModelSums, SearchResult
 from bayesreg._averaging.space import Listed
-from bayesreg._averaging.survey import ModelSample, Survey, Tally
 from bayesreg._classification.settings import Settings
 from bayesreg._core.arrays import Arrays
 from bayesreg._data.design import Design
 from bayesreg._storage.archive import nested
-from bayesreg._storage.surveys import survey_state
+from bayesreg._storage.search_results import search_state
 
 
 def logistic_from_version_1(
@@ -46,13 +46,15 @@ def logistic_from_version_1(
         sizes = np.bincount(space.members(models[:kept]).sum(axis=1), weights, len(space.terms) + 1)
         _, odds, bic_odds = logit(old["inclusion"]).T
         sample, leaders = ModelSample(models[:kept], weights, 1e-6), models[: len(top)]
-        exact = Tally(float(old["log_evidence"]), odds, sizes, sample, leaders)
+        exact = ModelSums(float(old["log_evidence"]), odds, sizes, sample, leaders)
         with np.errstate(divide="ignore"):
             total = (np.log(prior) - bic / 2 - np.log(by_bic))[by_bic.argmax()]
         none = ModelSample(models[:0], np.empty(0))
-        rough = Tally(total, bic_odds, sizes * np.nan, none, leaders)
-        survey = Survey("enumerate", exact, rough, total_variation=float(old["total_variation"]))
-        header, arrays = survey_state(survey)
+        rough = ModelSums(total, bic_odds, sizes * np.nan, none, leaders)
+        searched = SearchResult(
+            "enumerate", exact, rough, total_variation=float(old["total_variation"])
+        )
+        header, arrays = search_state(searched)
         state, arrays["n_parameters"] = state | {"survey": header}, weights @ columns[:kept].sum(1)
     saved = {"columns": columns, "scores": scores, "modes": modes, "roots": roots}
     return state, arrays | nested("models", saved | {"origin": old["centre"]})

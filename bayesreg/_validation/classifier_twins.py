@@ -10,7 +10,7 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
-from bayesreg._averaging.plain import list_models
+from bayesreg._averaging.refitting import list_models
 from bayesreg._classification.average import space_of
 from bayesreg._classification.classifier import Classifier
 from bayesreg._classification.priors import CoefficientPrior, NormalInverseWishart
@@ -26,10 +26,10 @@ def classifier_to_pymc(result: Classifier) -> pm.Model:
         return gaussian_twin(result)
     if result.method != "logistic-average":
         return logistic_twin(result)
-    space, census = space_of(result._design, result._settings)
+    space, prior_sums = space_of(result._design, result._settings)
     models = list_models(space)
     with pm.Model(coords={"term": space.terms}) as model:
-        chosen = pm.Categorical("model", np.exp(space.log_weight(models) - census.log_total))
+        chosen = pm.Categorical("model", np.exp(space.log_weight(models) - prior_sums.log_total))
         members = pt.as_tensor(space.members(models).astype(np.int64))
         pm.Deterministic("included", members[chosen], dims="term")
         mask = pt.as_tensor(space.columns(models).astype(float))[chosen]

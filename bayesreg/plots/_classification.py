@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from bayesreg._classification.classifier import Classifier
-from bayesreg._classification.contest import DecisionComparison
+from bayesreg._classification.decision_comparison import DecisionComparison
 from bayesreg._classification.decisions import Decisions
 from bayesreg.plots._style import (
     BLUE,

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
+from bayesreg._classification.bayes_classifier import BayesClassifier
 from bayesreg._classification.classifier import Classifier
 from bayesreg._classification.decisions import decide
-from bayesreg._classification.known import BayesClassifier
 from bayesreg._classification.labels import Loss
 from bayesreg._core.arrays import Floats, Ints
 from bayesreg._core.errors import BayesregError
@@ -118,7 +118,7 @@ def _points(result: Any, seed: int) -> tuple[pd.DataFrame, Ints, list[str]]:
     needed = dict.fromkeys([*design.encoder.variables, *filter(None, [design.encoder.offset])])
     frame = design.sample_frame(MOST_POINTS, seed)[list(needed)]
     notes = [f"A random {len(frame):,} of {result.n:,} rows"] if len(frame) < result.n else []
-    return frame, codes_of(design.sample_rows(MOST_POINTS, seed)), notes
+    return frame, design.sample_rows(MOST_POINTS, seed).codes, notes
 
 
 def _choose(result: Any, frame: pd.DataFrame, codes: Ints, features: Any) -> tuple[str, str]:

@@ -16,18 +16,18 @@ from hypothesis import strategies as st
 from scipy import stats
 from scipy.special import expit
 
-from bayesreg._averaging.census import take_census
 from bayesreg._averaging.enumeration import plan
 from bayesreg._averaging.enumeration.job import Job
 from bayesreg._averaging.enumeration.run import best_subsets, enumerate_models, estimate_seconds
 from bayesreg._averaging.enumeration.totals import DRAWS, LEADERS
-from bayesreg._averaging.plain import condition, list_models, score_models, survey_plainly
+from bayesreg._averaging.prior_sums import sum_prior
+from bayesreg._averaging.refitting import condition, list_models, score_models, survey_plainly
 from bayesreg._averaging.space import Subsets
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.factor import Factor
 from bayesreg._core.quadrature import normalise
-from bayesreg._models.linear.stack import pooled_moments
 from bayesreg._core.subsets import AliasedError
+from bayesreg._models.linear.stack import pooled_moments
 from bayesreg.priors import EmpiricalBayes, G, HyperG, HyperGN, Robust, ZellnerSiow
 
 PRIORS = [G(), G(3.0), ZellnerSiow(), HyperG(), HyperGN(), Robust(), EmpiricalBayes()]
@@ -59,7 +59,7 @@ def simulate(n, p, effect=0.2, seed=0):
 
 
 def enumerated(factor, prior, space, seed=0, **options):
-    return enumerate_models(factor, prior, space, take_census(space), seed=seed, **options)
+    return enumerate_models(factor, prior, space, sum_prior(space), seed=seed, **options)
 
 
 @contextmanager
@@ -85,7 +85,7 @@ def assert_same_tallies(found, expected, tolerance):
 
 
 def assert_matches_refitting(found, factor, prior, space, tolerance=1e-8):
-    expected = survey_plainly(factor, prior, space, take_census(space))
+    expected = survey_plainly(factor, prior, space, sum_prior(space))
     assert_same_tallies(found, expected, tolerance)
     # Models can tie, so the lists are compared by weight.
     for kind, scale, name in [(0, 1, "exact"), (1, -0.5, "bic")]:
@@ -207,7 +207,7 @@ def test_a_first_model_far_below_the_best_does_not_overflow():
     # One call loads the kernel, and the only chunk needs two.
     assert walk.call_count == 3
     assert found.exact.top[0, 4:].all()
-    assert_same_tallies(found, survey_plainly(factor, G(), space, take_census(space)), 1e-7)
+    assert_same_tallies(found, survey_plainly(factor, G(), space, sum_prior(space)), 1e-7)
 
 
 def test_many_predictors_with_a_maximum_size():
@@ -374,7 +374,7 @@ def test_an_exact_fit_has_no_bic_and_no_posterior_under_a_mixture():
     x, _ = simulate(20, 5)
     factor, space = factor_of(x, x[:, 1] - x[:, 3]), subsets(20, [1] * 5)
     found = enumerated(factor, G(), space)
-    expected = survey_plainly(factor, G(), space, take_census(space))
+    expected = survey_plainly(factor, G(), space, sum_prior(space))
     np.testing.assert_allclose(found.exact.log_odds, expected.exact.log_odds, atol=1e-8)
     assert np.isnan(found.bic.log_odds).all()
     with pytest.raises(BayesregError, match="exact linear function"):
@@ -386,7 +386,7 @@ def test_three_rows_have_no_moments():
     factor, space = factor_of(x, y), subsets(3, [1] * 4)
     found = enumerated(factor, G(), space)
     assert found.moments is None
-    assert_same_tallies(found, survey_plainly(factor, G(), space, take_census(space)), 1e-9)
+    assert_same_tallies(found, survey_plainly(factor, G(), space, sum_prior(space)), 1e-9)
 
 
 def test_bad_input_is_refused_before_any_work():
@@ -402,7 +402,7 @@ def test_bad_input_is_refused_before_any_work():
 def test_the_estimate_follows_the_number_of_models():
     def seconds(p, **changes):
         space = subsets(200, [1] * p, **changes)
-        return estimate_seconds(space, take_census(space))
+        return estimate_seconds(space, sum_prior(space))
 
     assert seconds(35) / seconds(30) == pytest.approx(32, rel=0.1)
     assert seconds(100, max_size=4) < seconds(32)

@@ -11,17 +11,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import betaln, expit, logsumexp
 
-from bayesreg._averaging.census import take_census
 from bayesreg._averaging.mcmc import run
 from bayesreg._averaging.mcmc.chains import Chains
 from bayesreg._averaging.mcmc.model import (
-    Model,
+    ChainState,
     blank_models,
     flip,
     rebuild,
     residual_with,
     residual_without,
 )
+from bayesreg._averaging.prior_sums import sum_prior
 from bayesreg._averaging.space import Subsets
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.factor import Factor
@@ -46,7 +46,7 @@ def problem(x, y, widths=None, weights=None, **changes):
 
 
 def sample(factor, space, prior=None, seed=0, **options):
-    return run.sample_models(factor, prior or G(), space, take_census(space), seed=seed, **options)
+    return run.sample_models(factor, prior or G(), space, sum_prior(space), seed=seed, **options)
 
 
 def residual(factor, columns):
@@ -103,7 +103,7 @@ def collinear():
 
 def single_model(factor, space):
     layout = run._lay_out(factor, space)
-    model = Model(*(part[0] for part in blank_models(layout, 1)))
+    model = ChainState(*(part[0] for part in blank_models(layout, 1)))
     rebuild(layout, model)
     return layout, model
 

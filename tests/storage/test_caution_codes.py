@@ -5,10 +5,10 @@ import pytest
 
 import bayesreg as br
 from bayesreg._averaging.narrative import why_no_bic
-from bayesreg._averaging.survey import NO_BIC, NO_EVIDENCE, Survey
+from bayesreg._averaging.search_result import NO_BIC, NO_EVIDENCE, SearchResult
 from bayesreg._display.cautions import Caution, code_of
 from bayesreg._display.records import plain
-from bayesreg._storage.surveys import survey_from_state, survey_state
+from bayesreg._storage.search_results import search_from_state, search_state
 
 
 def test_a_caution_is_text_that_keeps_its_code():
@@ -36,6 +36,6 @@ def test_cautions_saved_without_codes_get_them(simulate):
         "The chains have too few models in common to estimate the evidence, and the best",
         "Rounding may move a log Bayes factor by up to 0.001.",
     ]
-    _, arrays = survey_state(Survey("enumerate", tally, tally))
-    loaded = survey_from_state({"search": "enumerate", "cautions": texts}, arrays).cautions
+    _, arrays = search_state(SearchResult("enumerate", tally, tally))
+    loaded = search_from_state({"search": "enumerate", "cautions": texts}, arrays).cautions
     assert (list(loaded), [*map(code_of, loaded)]) == (texts, [NO_BIC, NO_EVIDENCE, None])

@@ -140,7 +140,7 @@ def closed_forms_rigged():
     """Raise on entering any function of the closed forms, under whatever name it was imported."""
     root = Path(br.__file__).parent
     core = [f"_core/{name}.py" for name in ("factor", "stack", "subsets", "quadrature", "mixture")]
-    averaging = [f"_averaging/{name}.py" for name in ("plain", "census", "mixing", "g_tables")]
+    averaging = [f"_averaging/{name}.py" for name in ("plain", "prior_sums", "mixing", "g_tables")]
     rigged = tuple(str(root / name) for name in ["priors", "_fitting", *core, *averaging])
 
     def refuse(frame, event, argument):

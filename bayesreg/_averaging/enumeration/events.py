@@ -5,9 +5,9 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
+from bayesreg._averaging.enumeration.heaps import Pools, admit, uniform
 from bayesreg._averaging.enumeration.lanes import inlined, internal
 from bayesreg._averaging.enumeration.plan import LANES
-from bayesreg._averaging.enumeration.pools import Pools, admit, uniform
 from bayesreg._averaging.enumeration.records import (
     BAR,
     CEILING,
@@ -25,8 +25,8 @@ from bayesreg._averaging.enumeration.records import (
     WEIGHTS,
     Bundle,
     Findings,
-    Node,
     Scratch,
+    TreeNode,
 )
 from bayesreg._core.arrays import Floats
 
@@ -123,7 +123,9 @@ def set_darkness(scratch: Scratch, found: Findings, bundle: Bundle) -> None:
 
 
 @internal
-def keep_best_fit(scratch: Scratch, found: Findings, bundle: Bundle, node: Node, leaf: int) -> None:
+def keep_best_fit(
+    scratch: Scratch, found: Findings, bundle: Bundle, node: TreeNode, leaf: int
+) -> None:
     """Record any of a leaf's models that fits best for its size."""
     size, chosen = node.size + scratch.leaf_sizes[leaf], node.chosen | scratch.leaf_terms[leaf]
     for lane in range(bundle.live):

@@ -7,11 +7,11 @@ import numpy as np
 from scipy.special import logsumexp
 
 from bayesreg._averaging.compiling import announcing
+from bayesreg._averaging.enumeration.heaps import Pools
 from bayesreg._averaging.enumeration.kernel import walk_chunk
 from bayesreg._averaging.enumeration.lanes import allocate
 from bayesreg._averaging.enumeration.lookup import Lookup, build_lookup
 from bayesreg._averaging.enumeration.plan import LANES, Chunk, Plan
-from bayesreg._averaging.enumeration.pools import Pools
 from bayesreg._averaging.enumeration.records import (
     CEILING,
     LEAF_SIZE,

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesreg._averaging.enumeration.events import offset, pour, write_model
+from bayesreg._averaging.enumeration.heaps import Pools
 from bayesreg._averaging.enumeration.lanes import (
     any_negative,
     entry_point,
@@ -25,7 +26,6 @@ from bayesreg._averaging.enumeration.lanes import (
 from bayesreg._averaging.enumeration.leaves import weigh
 from bayesreg._averaging.enumeration.lookup import Lookup
 from bayesreg._averaging.enumeration.plan import LANES
-from bayesreg._averaging.enumeration.pools import Pools
 from bayesreg._averaging.enumeration.records import (
     HEAD_PRIOR,
     NOISE,
@@ -35,9 +35,9 @@ from bayesreg._averaging.enumeration.records import (
     VISITED,
     Bundle,
     Findings,
-    Node,
     Problem,
     Scratch,
+    TreeNode,
 )
 from bayesreg._averaging.enumeration.triangles import (
     BIC_WEIGHT,
@@ -49,7 +49,7 @@ from bayesreg._averaging.enumeration.triangles import (
     residual,
     sums_row,
 )
-from bayesreg._averaging.enumeration.twigs import ascent, descent
+from bayesreg._averaging.enumeration.unrolled import ascent, descent
 from bayesreg._core.arrays import Ints
 
 # The pivots of an empty factor. They keep rotations defined where columns outnumber rows.
@@ -199,7 +199,7 @@ def _walk(
             _descend_twig(scratch, base)
         else:
             store(scratch.leaves, RHO, residual(factors, base, item(edges, i)))
-        count, node = 2**TWIG if twig else 1, Node(chosen, item(priors, i), size, k)
+        count, node = 2**TWIG if twig else 1, TreeNode(chosen, item(priors, i), size, k)
         weigh(problem, lookup, scratch, found, pools, bundle, node, count, visited == 0)
         visited += count
         if twig:

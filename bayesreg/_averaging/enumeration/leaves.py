@@ -7,11 +7,10 @@ while it waits for a division or a polynomial.
 import math
 
 from bayesreg._averaging.enumeration.events import attend, begin, keep_best_fit, set_darkness
+from bayesreg._averaging.enumeration.heaps import Pools
 from bayesreg._averaging.enumeration.lanes import any_negative, inlined, item, load, store
 from bayesreg._averaging.enumeration.lookup import Lookup, evaluate, locate
 from bayesreg._averaging.enumeration.plan import LANES
-from bayesreg._averaging.enumeration.pools import Pools
-from bayesreg._averaging.enumeration.quads import GROUPS
 from bayesreg._averaging.enumeration.records import (
     ANCHOR,
     CURVES,
@@ -23,12 +22,13 @@ from bayesreg._averaging.enumeration.records import (
     UV,
     Bundle,
     Findings,
-    Node,
     Powers,
     Problem,
     Scratch,
+    TreeNode,
     V,
 )
+from bayesreg._averaging.enumeration.registers import GROUPS
 from bayesreg._averaging.enumeration.weights import exponentials, exponentiate_factors, powers
 
 _weigh_twig, _weigh_leaf = exponentials(TWIG), exponentials(0)
@@ -43,7 +43,7 @@ def weigh(
     found: Findings,
     pools: Pools,
     bundle: Bundle,
-    node: Node,
+    node: TreeNode,
     count: int,
     first: bool,
 ) -> None:
@@ -88,7 +88,7 @@ def weigh(
 
 
 @inlined
-def _look_up(lookup: Lookup, scratch: Scratch, node: Node, count: int) -> None:
+def _look_up(lookup: Lookup, scratch: Scratch, node: TreeNode, count: int) -> None:
     leaves = scratch.leaves
     for leaf in range(count):
         at, k = leaf * LEAF_SIZE, node.columns + item(scratch.leaf_sizes, leaf)
@@ -99,7 +99,7 @@ def _look_up(lookup: Lookup, scratch: Scratch, node: Node, count: int) -> None:
 
 
 @inlined
-def _set_anchors(form: Powers, scratch: Scratch, node: Node) -> None:
+def _set_anchors(form: Powers, scratch: Scratch, node: TreeNode) -> None:
     """Make the powers give weights in the same units as the exponentials."""
     for kind in range(2):
         level = scratch.leaf_offsets[0] - node.columns * form.penalty[kind]
@@ -110,7 +110,7 @@ def _set_anchors(form: Powers, scratch: Scratch, node: Node) -> None:
 
 
 @inlined
-def _raise_to_powers(form: Powers, scratch: Scratch, node: Node) -> int:
+def _raise_to_powers(form: Powers, scratch: Scratch, node: TreeNode) -> int:
     """Weigh a twig, and return a bit for each kind and group of lanes that needs attention."""
     for kind in range(2):
         for leaf in range(2**TWIG):

@@ -1,4 +1,4 @@
-"""From the sums over all models to a survey, with what float64 can and cannot vouch for."""
+"""From the sums over all models to their result, with what float64 can and cannot vouch for."""
 
 from typing import NoReturn
 
@@ -8,37 +8,38 @@ from numpy.typing import NDArray
 from bayesreg._averaging.enumeration.plan import Plan
 from bayesreg._averaging.enumeration.totals import BY_SIZE, DRAWS, WITH, WITHOUT, Pool, Totals
 from bayesreg._averaging.refitting import ACCURACY, TOP, measure_rounding, rounding_cautions, tally
-from bayesreg._averaging.space import Census, Subsets
-from bayesreg._averaging.survey import ModelSample, Survey, Tally
+from bayesreg._averaging.search_result import ModelSample, ModelSums, SearchResult
+from bayesreg._averaging.space import PriorSums, Subsets
 from bayesreg._core.arrays import Bools, Floats
 from bayesreg._core.factor import Factor
 from bayesreg._core.joint import Moments
 from bayesreg._core.quadrature import normalise
-from bayesreg._core.subsets import AliasedError, max_log_likelihood, solve_models
+from bayesreg._core.subsets import AliasedError, batches, max_log_likelihood, solve_models
 from bayesreg._models.curves import Curve, null_log_evidence
+from bayesreg._models.linear.g import shrunk
 
 # Mass beyond the leaders that is not worth drawing from.
 _NEGLIGIBLE = 1e-9
 
 
-def read_survey(
+def read_totals(
     factor: Factor,
     curve: Curve,
     plan: Plan,
-    census: Census,
+    prior_sums: PriorSums,
     totals: Totals,
     table_error: float,
     seed: int,
-) -> Survey:
-    """Return the survey, with terms and columns back in the user's order."""
+) -> SearchResult:
+    """Return the search's result, with terms and columns back in the user's order."""
     totals = totals.trimmed()
     rng = np.random.default_rng(seed)
     watched = np.vstack([totals.pools[0].models[:TOP], totals.least_models[totals.least_rho < 2]])
     error, exact_fit = measure_rounding(factor, curve, plan.space, unpack(watched, plan.space))
     cautions = rounding_cautions(error + table_error)
-    exact = _tally(plan, totals, 0, null_log_evidence(factor) - census.log_total, rng)
+    exact = _tally(plan, totals, 0, null_log_evidence(factor) - prior_sums.log_total, rng)
     null = float(max_log_likelihood(factor, factor.tss) - np.log(factor.n))
-    bic = _tally(plan, totals, 1, null - census.log_total, rng)
+    bic = _tally(plan, totals, 1, null - prior_sums.log_total, rng)
     if exact_fit:
         bic = tally(plan.space, bic.top[:1], np.array([np.inf]), seed)
     moments = None
@@ -48,7 +49,7 @@ def read_survey(
             if loss > max(exact.sample.error, ACCURACY / 1000):
                 moments, loss = None, exact.sample.error
         elif loss > ACCURACY:
-            drawn = _sampling_errors(factor, prior, plan, exact.sample)
+            drawn = _sampling_errors(factor, curve, plan, exact.sample)
             if loss > drawn.max():
                 moments, loss = None, drawn.max()
             # Either way, the intercept's sd may have to come from the draws.
@@ -58,7 +59,7 @@ def read_survey(
                 f"The averaged means and sds may be accurate only to {loss:.2g} of an sd, "
                 "because predictors are nearly dependent or fit almost exactly."
             )
-    return Survey("enumerate", exact, bic, moments, cautions=tuple(cautions))
+    return SearchResult("enumerate", exact, bic, moments, cautions=tuple(cautions))
 
 
 def unpack(models: NDArray[np.uint8], space: Subsets) -> Bools:
@@ -73,7 +74,9 @@ def refuse_singular(factor: Factor, space: Subsets, model: NDArray[np.uint8]) ->
     raise AliasedError(columns[1:])
 
 
-def _tally(plan: Plan, totals: Totals, kind: int, null: float, rng: np.random.Generator) -> Tally:
+def _tally(
+    plan: Plan, totals: Totals, kind: int, null: float, rng: np.random.Generator
+) -> ModelSums:
     tallies, leaders, back = totals.tallies[kind], totals.pools[kind], np.argsort(plan.order)
     sizes, log_total = normalise(tallies[BY_SIZE])
     weights = np.exp(leaders.log_weights - log_total)
@@ -96,7 +99,7 @@ def _tally(plan: Plan, totals: Totals, kind: int, null: float, rng: np.random.Ge
     )
     log_odds = (tallies[WITH, :-1] - tallies[WITHOUT, :-1])[back]
     top = unpack(leaders.models[:TOP], plan.space)[:, back]
-    return Tally(null + log_total, log_odds, sizes, sample, top)
+    return ModelSums(null + log_total, log_odds, sizes, sample, top)
 
 
 def _draw(
@@ -119,16 +122,13 @@ def _draw(
     return pool.models[others][: len(counts)], counts
 
 
-def _sampling_errors(factor: Factor, prior: GPrior, plan: Plan, sample: ModelSample) -> Floats:
+def _sampling_errors(factor: Factor, curve: Curve, plan: Plan, sample: ModelSample) -> Floats:
     """Return, by coefficient and in sds, four standard errors of the sample's mean or sd."""
     means, variances = np.zeros((2, len(sample.weights), len(plan.space.owner)))
-    for rows, centred in condition(factor, prior, plan.space, sample.models[:, plan.order]):
-        stack = centred.uncentred()
-        cells, u = (rows[:, None], stack.columns), stack.expect(stack.u)[:, None]
-        means[cells] = u * stack.shift
-        variances[cells] = stack.expect(stack.u * stack.scale2)[:, None] * stack.root.diagonal
-        variances[cells] += stack.expect((stack.u - u) ** 2)[:, None] * stack.shift**2
-        variances[rows, 0] += stack.centring.variance * stack.expect(stack.scale2)
+    for rows, own, _ in batches(factor, plan.space.columns(sample.models[:, plan.order]), True):
+        columns, centres, roots = shrunk(factor, curve, own).moments_at_zero()
+        means[rows[:, None], columns] = centres
+        variances[rows[:, None], columns] = np.sum(roots**2, axis=2)
     means -= sample.weights @ means
     variances += means**2
     total = np.maximum(sample.weights @ variances, np.finfo(float).tiny)

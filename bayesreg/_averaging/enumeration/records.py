@@ -166,7 +166,7 @@ class Bundle(NamedTuple):
     first_tail: int
 
 
-class Node(NamedTuple):
+class TreeNode(NamedTuple):
     """A place in the tail's tree: the terms ``chosen`` as bits, and their log prior weight.
 
     ``size`` and ``columns`` count the head too.

@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bayesreg._averaging.census import take_census
 from bayesreg._averaging.enumeration.checkpoints import Checkpoint, Stage, extend_trail
 from bayesreg._averaging.enumeration.plan import Chunk, Plan, cheapest_tail
-from bayesreg._averaging.enumeration.reading import read_survey, refuse_singular, unpack
+from bayesreg._averaging.enumeration.reading import read_totals, refuse_singular, unpack
 from bayesreg._averaging.enumeration.totals import SingularModelError, Totals
-from bayesreg._averaging.space import Census, Subsets
-from bayesreg._averaging.survey import Survey
+from bayesreg._averaging.prior_sums import sum_prior
+from bayesreg._averaging.search_result import SearchResult
+from bayesreg._averaging.space import PriorSums, Subsets
 from bayesreg._core.arrays import Bools, Floats
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.factor import Factor
@@ -41,54 +41,54 @@ def enumerate_models(
     factor: Factor,
     curve: Curve,
     space: Subsets,
-    census: Census,
+    prior_sums: PriorSums,
     *,
     seed: int,
     threads: int | None = None,
     checkpoint: PathLike | None = None,
     scheduler: Any = None,
-) -> Survey:
+) -> SearchResult:
     """Return the exact posterior over models. ``scheduler`` is a Dask client or address."""
     seed = check_seed(seed)
     if threads is not None:
         threads = check_count("threads", threads, 1, 4096)
-    _check_size(space, census)
+    _check_size(space, prior_sums)
     null_log_evidence(factor)  # refuses a constant response before any work is done
     plan = Plan.of(factor, space)
     file = None if checkpoint is None else Checkpoint(checkpoint, factor, curve, plan, seed)
-    totals, table_error = _sum_all(factor, curve, plan, census, seed, threads, file, scheduler)
-    return read_survey(factor, curve, plan, census, totals, table_error, seed)
+    totals, table_error = _sum_all(factor, curve, plan, prior_sums, seed, threads, file, scheduler)
+    return read_totals(factor, curve, plan, prior_sums, totals, table_error, seed)
 
 
-def estimate_seconds(space: Subsets, census: Census, cores: int = 2) -> float:
+def estimate_seconds(space: Subsets, prior_sums: PriorSums, cores: int = 2) -> float:
     """Return roughly how long enumeration takes, or infinity if it would be refused."""
     columns = int(space.widths.sum())
-    if census.n_models > MAX_MODELS or columns > MAX_COLUMNS or not space.regular:
+    if prior_sums.n_models > MAX_MODELS or columns > MAX_COLUMNS or not space.regular:
         return np.inf
     _, work = cheapest_tail(space, min(columns, space.max_columns + 1) + 1)
     # Heredity leaves some lanes idle, and makes the kernel step over terms that may not enter.
     idle = 2 if any(space.parents) else 1
-    return idle * work * census.n_models / (_WORK_A_SECOND * cores)
+    return idle * work * prior_sums.n_models / (_WORK_A_SECOND * cores)
 
 
 def best_subsets(factor: Factor, space: Subsets) -> tuple[Bools, Floats]:
     """Return the model with the least RSS for each allowed number of terms, and those RSS."""
-    census = take_census(space)
-    _check_size(space, census)
+    prior_sums = sum_prior(space)
+    _check_size(space, prior_sums)
     if not factor.tss > 0:
         raise BayesregError("The response is constant, so every subset fits it exactly.")
     plan = Plan.of(factor, space)
-    totals, _ = _sum_all(factor, FixedG(G()), plan, census, SEED)
+    totals, _ = _sum_all(factor, FixedG(G()), plan, prior_sums, SEED)
     sizes = np.isfinite(totals.least_rho)
     models = unpack(totals.least_models[sizes], space)[:, np.argsort(plan.order)]
     return models, totals.least_rho[sizes] * factor.tss
 
 
-def _check_size(space: Subsets, census: Census) -> None:
-    if census.n_models > MAX_MODELS:
+def _check_size(space: Subsets, prior_sums: PriorSums) -> None:
+    if prior_sums.n_models > MAX_MODELS:
         raise BayesregError(
-            f"There are {counted(census.n_models, 'model')}, and enumeration is limited to 2^48. "
-            "Set a maximum size, or use the search mcmc."
+            f"There are {counted(prior_sums.n_models, 'model')}, and enumeration is limited to "
+            "2^48. Set a maximum size, or use the search mcmc."
         )
     if space.widths.sum() > MAX_COLUMNS:
         raise BayesregError(
@@ -101,7 +101,7 @@ def _sum_all(
     factor: Factor,
     curve: Curve,
     plan: Plan,
-    census: Census,
+    prior_sums: PriorSums,
     seed: int,
     threads: int | None = None,
     file: Checkpoint | None = None,
@@ -117,11 +117,11 @@ def _sum_all(
     hire = (
         local_workers(prepare, threads) if scheduler is None else dask_workers(prepare, scheduler)
     )
-    left = census.n_models - int(stage.totals.visited)
+    left = prior_sums.n_models - int(stage.totals.visited)
     with hire as workers:
-        seconds = estimate_seconds(plan.space, replace(census, n_models=left), workers.cores)
+        seconds = estimate_seconds(plan.space, replace(prior_sums, n_models=left), workers.cores)
         if stage.done:
-            announce(f"Resuming with {left:,} of {census.n_models:,} models left.")
+            announce(f"Resuming with {left:,} of {prior_sums.n_models:,} models left.")
         if seconds > _WORTH_ANNOUNCING:
             announce(f"Enumerating {left:,} models, which should take about {_in_words(seconds)}.")
         saved = time.monotonic()
@@ -136,8 +136,8 @@ def _sum_all(
         finally:
             if file:
                 file.save(stage)
-    if stage.totals.visited != census.n_models:
-        raise RuntimeError(f"Visited {stage.totals.visited} models of {census.n_models}.")
+    if stage.totals.visited != prior_sums.n_models:
+        raise RuntimeError(f"Visited {stage.totals.visited} models of {prior_sums.n_models}.")
     return stage.totals, workers.table_error
 
 

@@ -18,7 +18,6 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from bayesreg._averaging.enumeration.lanes import INT64
-from bayesreg._averaging.enumeration.quads import QUAD, Entries, Group, Quad
 from bayesreg._averaging.enumeration.records import (
     ANCHOR,
     BAR,
@@ -33,6 +32,7 @@ from bayesreg._averaging.enumeration.records import (
     WEIGHT_BAR,
     WEIGHTS,
 )
+from bayesreg._averaging.enumeration.registers import QUAD, Entries, Group, Quad
 
 _LEAVES = range(0, LEAF_SIZE << TWIG, LEAF_SIZE)
 

@@ -7,7 +7,14 @@ from concurrent.futures import Executor, wait
 import numpy as np
 
 from bayesreg._averaging.compiling import announcing
-from bayesreg._averaging.mcmc.model import SIZE, WORK, Layout, Model, blank_models, rebuild
+from bayesreg._averaging.mcmc.model import (
+    SIZE,
+    WORK,
+    ChainState,
+    TermColumns,
+    blank_models,
+    rebuild,
+)
 from bayesreg._averaging.mcmc.moves import Ladder, Record, Target, advance, fill, look_around
 from bayesreg._core.arrays import Bools, Floats
 
@@ -106,11 +113,11 @@ class CompiledChains(Chains):
     """Tempered chains that update one factorisation as terms come and go."""
 
     def __init__(
-        self, layout: Layout, target: Target, rungs: int, generators: list[np.random.Generator]
+        self, layout: TermColumns, target: Target, rungs: int, generators: list[np.random.Generator]
     ) -> None:
         super().__init__(len(layout.forced), generators)
         self.layout, self.target, self._stop = layout, target, np.zeros(1, bool)
-        self._spare = Model(*(part[0] for part in blank_models(layout, 1)))
+        self._spare = ChainState(*(part[0] for part in blank_models(layout, 1)))
         rungs = max(2, min(rungs, MAX_LADDER_BYTES // layout.data.nbytes))
         self.ladders = [
             self._start(rungs, rng, crowded=i % 2 == 1) for i, rng in enumerate(generators)
@@ -127,7 +134,7 @@ class CompiledChains(Chains):
             # From a fit that nearly interpolates, a chain can take very long to find its way down.
             room = room._replace(max_columns=min(room.max_columns, int(self.target.n) // 4))
         for i in range(rungs):
-            model = Model(*(part[i] for part in stack))
+            model = ChainState(*(part[i] for part in stack))
             rebuild(self.layout, model)
             chosen = rng.permutation(terms)[: terms if crowded else i]
             fill(room, model, chosen[np.argsort(depth[chosen], kind="stable")])
@@ -141,7 +148,7 @@ class CompiledChains(Chains):
             stack, powers, np.arange(rungs), turns, energy, clock, np.zeros(2), scratch, self._stop
         )
 
-    def _look(self, model: Model) -> tuple[float, Floats]:
+    def _look(self, model: ChainState) -> tuple[float, Floats]:
         gains = np.empty(len(model.inside))
         return look_around(self.layout, self.target, model, np.zeros(2), gains), gains
 

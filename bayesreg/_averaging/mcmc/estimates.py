@@ -11,8 +11,8 @@ from scipy.special import logsumexp
 
 from bayesreg._averaging.mcmc.moves import Record
 from bayesreg._averaging.refitting import TOP
-from bayesreg._averaging.space import Census, Subsets
-from bayesreg._averaging.survey import ModelSample, Tally
+from bayesreg._averaging.search_result import ModelSample, ModelSums
+from bayesreg._averaging.space import PriorSums, Subsets
 from bayesreg._core.arrays import Bools, Floats, Ints
 
 ERROR, SIZE_ERROR = 0.002, 0.005
@@ -79,7 +79,7 @@ class Precision:
         return max(self.inclusion.max(initial=0) / ERROR, self.sizes.max() / SIZE_ERROR)
 
 
-def measure(record: Record, space: Subsets, census: Census) -> Precision:
+def measure(record: Record, space: Subsets, prior_sums: PriorSums) -> Precision:
     """Find the errors of a record's estimates."""
     terms = len(space.terms)
     draws = record.sizes.sum()
@@ -93,18 +93,20 @@ def measure(record: Record, space: Subsets, census: Census) -> Precision:
     unmixed = (r_hat > MAX_R_HAT) & (errors[:terms] > 1e-4)
     # Models with a mass of about one in the effective draws may never have been visited. So no
     # error is below that, even for an indicator that never flipped, unless the prior fixes it.
-    open_sizes = _possible_sizes(space, census)
-    unsettled = np.r_[~space.forced & (census.inclusion > 0), open_sizes & (open_sizes.sum() > 1)]
+    open_sizes = _possible_sizes(space, prior_sums)
+    unsettled = np.r_[
+        ~space.forced & (prior_sums.inclusion > 0), open_sizes & (open_sizes.sum() > 1)
+    ]
     errors = np.minimum(np.hypot(errors, 1 / slowest), 0.5) * unsettled
     return Precision(errors[:terms], errors[terms:], r_hat, ess[:terms], slowest, unmixed)
 
 
-def _possible_sizes(space: Subsets, census: Census) -> Bools:
+def _possible_sizes(space: Subsets, prior_sums: PriorSums) -> Bools:
     """Mark the sizes that the limits leave open; the prior of some may underflow."""
     forced = int(space.forced.sum())
     room = space.max_columns - space.widths[space.forced].sum()
     most = forced + (np.cumsum(np.sort(space.widths[~space.forced])) <= room).sum()
-    sizes = np.arange(len(census.sizes))
+    sizes = np.arange(len(prior_sums.sizes))
     return (forced <= sizes) & (sizes <= min(int(most), space.max_size))
 
 
@@ -113,7 +115,7 @@ def tally(
     precision: Precision,
     look: Callable[[Bools], tuple[float, Floats]],
     log_scale: float,
-) -> Tally:
+) -> ModelSums:
     """Summarise a record. ``log_scale`` turns its log weights into log p(M) p(y | M)."""
     terms, draws = record.inside.shape[2], record.sizes.sum()
     # A term that the constraints never left free to move gets half a draw on its other side.
@@ -137,7 +139,7 @@ def tally(
         # The models in hand bound the total from below.
         log_total = max(log_total, logsumexp(log_weights), logsumexp(top_weights))
         error = float(np.hypot(error, 1 / precision.slowest))
-    return Tally(
+    return ModelSums(
         float(log_total + log_scale),
         log_odds,
         record.sizes.sum(axis=(0, 1)) / draws,

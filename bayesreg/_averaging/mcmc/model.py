@@ -31,7 +31,7 @@ SINGULAR = -1.0
 COLUMNS, SIZE, MOVES, WORK = range(4)
 
 
-class Layout(NamedTuple):
+class TermColumns(NamedTuple):
     """The data and the constraints. Lists by term are slices: ``start[t]`` to ``start[t + 1]``."""
 
     data: Floats  # (m, p + 1), columns of unit length, the response last
@@ -43,7 +43,7 @@ class Layout(NamedTuple):
     max_columns: int
 
 
-class Model(NamedTuple):
+class ChainState(NamedTuple):
     """A model's state. Several are stacked along a first axis."""
 
     rotated: Floats  # (m, p + 1)
@@ -57,11 +57,11 @@ class Model(NamedTuple):
     block: Floats  # (widest term + 1, m) scratch
 
 
-def blank_models(layout: Layout, count: int) -> Model:
+def blank_models(layout: TermColumns, count: int) -> ChainState:
     """Allocate a stack of models; each needs ``rebuild`` before use."""
     rows, columns = layout.data.shape
     terms = len(layout.forced)
-    return Model(
+    return ChainState(
         np.zeros((count, rows, columns)),
         np.zeros((count, columns)),
         np.zeros((count, columns)),
@@ -75,7 +75,7 @@ def blank_models(layout: Layout, count: int) -> Model:
 
 
 @compiled
-def _add_column(model: Model, column: int) -> None:
+def _add_column(model: ChainState, column: int) -> None:
     a, squares, products, line = model.rotated, model.squares, model.products, model.line
     rows, width = a.shape
     k = model.counts[COLUMNS]
@@ -109,7 +109,7 @@ def _add_column(model: Model, column: int) -> None:
 
 
 @compiled
-def _release_row(model: Model, i: int) -> None:
+def _release_row(model: ChainState, i: int) -> None:
     """Count a row among the residuals."""
     a, squares, products = model.rotated, model.squares, model.products
     y = a[i, -1]
@@ -119,7 +119,7 @@ def _release_row(model: Model, i: int) -> None:
 
 
 @inlined
-def _place(model: Model, column: int) -> int:
+def _place(model: ChainState, column: int) -> int:
     place = 0
     while model.order[place] != column:
         place += 1
@@ -127,7 +127,7 @@ def _place(model: Model, column: int) -> int:
 
 
 @compiled
-def _drop_column(model: Model, column: int) -> None:
+def _drop_column(model: ChainState, column: int) -> None:
     a, order = model.rotated, model.order
     k = model.counts[COLUMNS] - 1
     for i in range(_place(model, column), k):
@@ -145,7 +145,7 @@ def _drop_column(model: Model, column: int) -> None:
 
 
 @compiled
-def flip(layout: Layout, model: Model, term: int) -> None:
+def flip(layout: TermColumns, model: ChainState, term: int) -> None:
     """Add a term that is out, or drop one that is in."""
     step = -1 if model.inside[term] else 1
     for column in range(layout.start[term], layout.start[term + 1]):
@@ -161,7 +161,7 @@ def flip(layout: Layout, model: Model, term: int) -> None:
 
 
 @compiled
-def rebuild(layout: Layout, model: Model) -> None:
+def rebuild(layout: TermColumns, model: ChainState) -> None:
     """Factorise afresh the terms marked as inside, which clears accumulated rounding."""
     rows, width = layout.data.shape
     for j in range(width):
@@ -181,7 +181,7 @@ def rebuild(layout: Layout, model: Model) -> None:
 
 
 @inlined
-def may_flip(layout: Layout, model: Model, term: int) -> bool:
+def may_flip(layout: TermColumns, model: ChainState, term: int) -> bool:
     """Say whether the constraints allow the model with this term added or dropped."""
     if model.inside[term]:
         return not layout.forced[term] and model.needed[term] == 0
@@ -215,7 +215,7 @@ def _project(block: Floats, width: int, low: int, high: int) -> tuple[float, flo
 
 
 @inlined
-def residual_with(model: Model, first: int, width: int) -> float:
+def residual_with(model: ChainState, first: int, width: int) -> float:
     """Return 1 - R² with some adjacent columns added, or SINGULAR."""
     a, block = model.rotated, model.block
     if width == 1 and model.squares[first] >= ALIASED:
@@ -232,7 +232,7 @@ def residual_with(model: Model, first: int, width: int) -> float:
 
 
 @compiled
-def residual_without(model: Model, first: int, width: int) -> float:
+def residual_without(model: ChainState, first: int, width: int) -> float:
     """Return 1 - R² with some adjacent columns dropped."""
     a, block, order = model.rotated, model.block, model.order
     k = model.counts[COLUMNS]

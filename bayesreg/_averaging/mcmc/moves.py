@@ -12,8 +12,8 @@ from bayesreg._averaging.mcmc.model import (
     SINGULAR,
     SIZE,
     WORK,
-    Layout,
-    Model,
+    ChainState,
+    TermColumns,
     compiled,
     flip,
     inlined,
@@ -47,7 +47,7 @@ class Target(NamedTuple):
 class Ladder(NamedTuple):
     """A chain: one model at the posterior, and others at ever smaller powers of it."""
 
-    models: Model
+    models: ChainState
     powers: Floats
     rung: Ints  # the model at each power
     turns: Ints  # the order in which the hot rungs are swept, repeated
@@ -76,12 +76,12 @@ def _score(target: Target, columns: int, rho: float) -> float:
 
 
 @inlined
-def _current(target: Target, model: Model) -> float:
+def _current(target: Target, model: ChainState) -> float:
     return _score(target, model.counts[COLUMNS], model.squares[-1])
 
 
 @compiled
-def _log_weight(target: Target, model: Model) -> float:
+def _log_weight(target: Target, model: ChainState) -> float:
     total = _current(target, model) + target.size_weight[model.counts[SIZE]]
     for term in range(len(model.inside)):
         total += target.term_weight[term] * model.inside[term]
@@ -90,7 +90,7 @@ def _log_weight(target: Target, model: Model) -> float:
 
 @inlined
 def _gain(
-    layout: Layout, target: Target, model: Model, term: int, score: float, health: Floats
+    layout: TermColumns, target: Target, model: ChainState, term: int, score: float, health: Floats
 ) -> float:
     """Return the change in log weight from flipping a term of a model with this score."""
     if not may_flip(layout, model, term):
@@ -111,7 +111,7 @@ def _gain(
 
 
 @compiled
-def _refresh(layout: Layout, target: Target, model: Model, health: Floats) -> None:
+def _refresh(layout: TermColumns, target: Target, model: ChainState, health: Floats) -> None:
     """Rebuild a model, and note how far rounding had moved its log weight."""
     before = _current(target, model)
     rebuild(layout, model)
@@ -120,9 +120,9 @@ def _refresh(layout: Layout, target: Target, model: Model, health: Floats) -> No
 
 @compiled
 def _swap(
-    layout: Layout,
+    layout: TermColumns,
     target: Target,
-    model: Model,
+    model: ChainState,
     ladder: Ladder,
     power: float,
     rng: np.random.Generator,
@@ -155,9 +155,9 @@ def _swap(
 
 @compiled
 def _sweep(
-    layout: Layout,
+    layout: TermColumns,
     target: Target,
-    model: Model,
+    model: ChainState,
     ladder: Ladder,
     power: float,
     rng: np.random.Generator,
@@ -192,13 +192,13 @@ def _sweep(
 
 
 @compiled
-def _energy(target: Target, model: Model) -> float:
+def _energy(target: Target, model: ChainState) -> float:
     return _log_weight(target, model) + target.penalty * model.counts[SIZE]
 
 
 @compiled
 def advance(
-    layout: Layout,
+    layout: TermColumns,
     target: Target,
     ladder: Ladder,
     record: Record,
@@ -214,7 +214,7 @@ def advance(
     while done < batches * length and not ladder.stop[0]:
         level = ladder.turns[clock[0] % len(ladder.turns)] if owed >= 1 else 0
         i = rung[level]
-        model = Model(
+        model = ChainState(
             stack.rotated[i],
             stack.squares[i],
             stack.products[i],
@@ -250,7 +250,7 @@ def advance(
 
 
 @compiled
-def fill(layout: Layout, model: Model, terms: Ints) -> None:
+def fill(layout: TermColumns, model: ChainState, terms: Ints) -> None:
     """Add those of the terms that fit, in the order given."""
     for term in terms:
         first = layout.start[term]
@@ -264,7 +264,7 @@ def fill(layout: Layout, model: Model, terms: Ints) -> None:
 
 @compiled
 def look_around(
-    layout: Layout, target: Target, model: Model, health: Floats, gains: Floats
+    layout: TermColumns, target: Target, model: ChainState, health: Floats, gains: Floats
 ) -> float:
     """Return the log weight of the terms marked as inside, and fill in each flip's gain."""
     rebuild(layout, model)

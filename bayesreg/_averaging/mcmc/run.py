@@ -11,12 +11,18 @@ import numpy as np
 from bayesreg._averaging.g_tables import log_bayes_factor, tabulate
 from bayesreg._averaging.mcmc.chains import Chains, CompiledChains, can_interpolate
 from bayesreg._averaging.mcmc.estimates import MAX_R_HAT, Precision, measure, tally
-from bayesreg._averaging.mcmc.model import ALIASED, Layout
+from bayesreg._averaging.mcmc.model import ALIASED, TermColumns
 from bayesreg._averaging.mcmc.moves import DRIFT, SINGULARS, Target
 from bayesreg._averaging.mcmc.refitted import RefittedChains
 from bayesreg._averaging.refitting import KEEP_ALL, Criterion, measure_rounding, rounding_cautions
-from bayesreg._averaging.space import Census, Subsets
-from bayesreg._averaging.survey import NO_BIC, NO_EVIDENCE, ModelSample, Survey, Tally
+from bayesreg._averaging.search_result import (
+    NO_BIC,
+    NO_EVIDENCE,
+    ModelSample,
+    ModelSums,
+    SearchResult,
+)
+from bayesreg._averaging.space import PriorSums, Subsets
 from bayesreg._core.arrays import Bools, Floats
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.factor import Factor
@@ -50,13 +56,13 @@ class Sampler:
     """
 
     space: Subsets
-    census: Census
+    prior_sums: PriorSums
     seed: int
     draws: int | None = None
     chains: int = 4
     threads: int | None = None
 
-    def compiled(self, factor: Factor, curve: Curve) -> Survey:
+    def compiled(self, factor: Factor, curve: Curve) -> SearchResult:
         """Sample linear models whose weights lie on a curve."""
         n, log_null = factor.n, null_log_evidence(factor)  # refuses a constant response
         layout = _lay_out(factor, self.space)
@@ -65,7 +71,7 @@ class Sampler:
         exact, precision = self._run(group, log_null, bic=False)
         rounding, exact_fit = measure_rounding(factor, curve, self.space, exact.top)
 
-        def by_bic() -> tuple[Tally, Precision]:
+        def by_bic() -> tuple[ModelSums, Precision]:
             if exact_fit:
                 raise _NoMaximumError
             deviance = n * (np.log(2 * np.pi * factor.tss / n) + 1) - factor.log_weight
@@ -74,15 +80,17 @@ class Sampler:
             )
             return self._run(others, -deviance / 2 - np.log(n), bic=True)
 
-        return self._survey(
+        return self._result(
             group, exact, precision, _numerical_cautions(group, rounding), by_bic, n
         )
 
-    def refitting(self, model_class: ModelClass, criterion: Criterion | None = None) -> Survey:
+    def refitting(
+        self, model_class: ModelClass, criterion: Criterion | None = None
+    ) -> SearchResult:
         """Sample models of any class, by refitting each one that is proposed."""
         space, n = self.space, model_class.design.summary.n
 
-        def run(bic: bool) -> tuple[Chains, Tally, Precision]:
+        def run(bic: bool) -> tuple[Chains, ModelSums, Precision]:
             def weigh(models: Bools) -> Floats:
                 scores = model_class.score(space.columns(models))
                 own = criterion(scores) if criterion else scores.log_evidence
@@ -97,27 +105,27 @@ class Sampler:
         group, exact, precision = run(bic=False)
         rounding = float(np.max(model_class.score(space.columns(exact.top)).rounding))
         cautions = rounding_cautions(rounding, MAX_ROUNDING)
-        return self._survey(group, exact, precision, cautions, lambda: run(bic=True)[1:], n)
+        return self._result(group, exact, precision, cautions, lambda: run(bic=True)[1:], n)
 
     def _generators(self, bic: bool) -> list[np.random.Generator]:
         return np.random.default_rng(self.seed).spawn(2)[bic].spawn(self.chains)
 
-    def _run(self, group: Chains, log_null: float, bic: bool) -> tuple[Tally, Precision]:
+    def _run(self, group: Chains, log_null: float, bic: bool) -> tuple[ModelSums, Precision]:
         draws = self.draws and max(MIN_DRAWS, int((BIC_SHARE if bic else 1) * self.draws))
         with ThreadPoolExecutor(min(self.threads or os.cpu_count() or 1, self.chains)) as pool:
-            precision = _converge(group, self.space, self.census, draws, bic, pool)
-        log_scale = log_null - self.census.log_total
+            precision = _converge(group, self.space, self.prior_sums, draws, bic, pool)
+        log_scale = log_null - self.prior_sums.log_total
         return tally(group.record, precision, group.look, log_scale), precision
 
-    def _survey(
+    def _result(
         self,
         group: Chains,
-        exact: Tally,
+        exact: ModelSums,
         precision: Precision,
         numerical: list[str],
-        by_bic: Callable[[], tuple[Tally, Precision]],
+        by_bic: Callable[[], tuple[ModelSums, Precision]],
         n: int,
-    ) -> Survey:
+    ) -> SearchResult:
         """Add BIC's own chains, where they have a meaning, and the diagnostics."""
         cautions = _mixing_cautions(self.space, exact, precision, self.draws) + numerical
         bic, widest = _no_tally(len(self.space.terms)), _widest(self.space)
@@ -143,7 +151,7 @@ class Sampler:
             "draws": np.array(self.chains * group.sweeps),
             "chains": np.array(self.chains),
         }
-        return Survey("mcmc", exact, bic, None, diagnostics, tuple(cautions))
+        return SearchResult("mcmc", exact, bic, None, diagnostics, tuple(cautions))
 
 
 def _widest(space: Subsets) -> int:
@@ -151,7 +159,7 @@ def _widest(space: Subsets) -> int:
     return min(space.max_columns, int(np.sort(space.widths)[::-1][: space.max_size].sum()))
 
 
-def _lay_out(factor: Factor, space: Subsets) -> Layout:
+def _lay_out(factor: Factor, space: Subsets) -> TermColumns:
     columns = np.argsort(space.owner, kind="stable")[(space.owner < 0).sum() :]
     data = factor.r[:, np.r_[columns, -1]]
     data = data / np.maximum(np.abs(data).max(axis=0), np.finfo(float).tiny)
@@ -159,7 +167,7 @@ def _lay_out(factor: Factor, space: Subsets) -> Layout:
     forced = data[:, :-1][:, space.forced[space.owner[columns]]]
     if (np.diag(np.linalg.qr(forced, mode="r")) ** 2 >= ALIASED).sum() < forced.shape[1]:
         raise BayesregError("The forced terms are linearly dependent. Force fewer of them.")
-    return Layout(
+    return TermColumns(
         data,
         np.cumsum([0, *space.widths]),
         np.cumsum([0, *map(len, space.parents)]),
@@ -170,7 +178,9 @@ def _lay_out(factor: Factor, space: Subsets) -> Layout:
     )
 
 
-def _target(factor: Factor, curve: Curve, space: Subsets, layout: Layout) -> tuple[Target, int]:
+def _target(
+    factor: Factor, curve: Curve, space: Subsets, layout: TermColumns
+) -> tuple[Target, int]:
     """Return the weights of models, and the halvings that flatten the largest Bayes factor."""
     square = factor.r.shape[0] == factor.r.shape[1]
     least_rho = max(square * factor.r[-1, -1] ** 2 / factor.tss / 2, 1e-30)
@@ -188,7 +198,12 @@ def _target(factor: Factor, curve: Curve, space: Subsets, layout: Layout) -> tup
 
 
 def _converge(
-    group: Chains, space: Subsets, census: Census, draws: int | None, bic: bool, pool: Executor
+    group: Chains,
+    space: Subsets,
+    prior_sums: PriorSums,
+    draws: int | None,
+    bic: bool,
+    pool: Executor,
 ) -> Precision:
     """Warm up, then lengthen the chains in rounds. Nothing here depends on the clock."""
     share = BIC_SHARE if bic else 1
@@ -211,7 +226,7 @@ def _converge(
     heat = COOL
     while True:
         affordable = extend(sweeps, heat, f"{int(sweeps):,} draws a chain")
-        precision = measure(group.record, space, census)
+        precision = measure(group.record, space, prior_sums)
         slow = precision.unmixed.any() or SLOW * precision.slowest < group.record.sizes.sum()
         if slow and heat == COOL:
             heat = HOT
@@ -230,7 +245,7 @@ def _converge(
 
 
 def _mixing_cautions(
-    space: Subsets, found: Tally, precision: Precision, draws: int | None
+    space: Subsets, found: ModelSums, precision: Precision, draws: int | None
 ) -> list[str]:
     cautions = []
     if precision.unmixed.any():
@@ -275,8 +290,8 @@ def _numerical_cautions(group: CompiledChains, rounding: float) -> list[str]:
     return cautions + rounding_cautions(max(rounding, health[DRIFT]), MAX_ROUNDING)
 
 
-def _no_tally(terms: int) -> Tally:
+def _no_tally(terms: int) -> ModelSums:
     none = np.zeros((0, terms), bool)
     by_term, by_size = np.full(terms, np.nan), np.full(terms + 1, np.nan)
     errors = {"log_total": np.array(np.nan), "inclusion": by_term, "sizes": by_size}
-    return Tally(np.nan, by_term, by_size, ModelSample(none, np.zeros(0), 1.0), none, errors)
+    return ModelSums(np.nan, by_term, by_size, ModelSample(none, np.zeros(0), 1.0), none, errors)

@@ -65,7 +65,7 @@ def _error(design: Design, groups: list[Ints], remedy: str) -> NoPosteriorError:
         return f"{subject} is a linear combination of {', '.join(others)}"
 
     causes = "; ".join(describe(columns) for columns in groups)
-    single = design.factor.rounding_of(np.concatenate(groups)).max() > ROUNDING
+    single = design.encoder.rounding.take(np.concatenate(groups)).max() > ROUNDING
     rounding = "the rounding of float32, in which they were stored" if single else "rounding"
     return NoPosteriorError(
         f"Some terms are aliased, to within {rounding}: {causes}. Drop a term, or {remedy}."

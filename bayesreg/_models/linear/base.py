@@ -85,6 +85,10 @@ class LinearModels[P: Prior](ModelClass[P]):
         assert isinstance(posterior, Stack)
         return cautions.prior_and_rounding(self.design, self.prior, posterior)
 
+    def doubts(self) -> list[str]:
+        """Name columns that are nearly aliased."""
+        return cautions.near_aliases(self.design)
+
     def diagnose(self) -> list[str]:
         """Look for patterns in the residuals."""
         return cautions.residual_patterns(self.design)

@@ -15,6 +15,7 @@ from bayesreg._core.factor import Factor
 from bayesreg._core.subsets import Solution, solve_models
 from bayesreg._data.design import Design
 from bayesreg._models.curves import (
+    Curve,
     FixedG,
     IntegratedG,
     MaximisedG,
@@ -89,32 +90,14 @@ class GModels(LinearModels[GPrior]):
         """Whether g is chosen to maximise the evidence."""
         return isinstance(self.g, MaximisedG)
 
-    def _solve(self, factor: Factor, columns: Ints) -> tuple[Floats, Solution, Shrinkage]:
-        null, fit = null_log_evidence(factor), solve_models(factor, columns, intercept=True)
-        g = self.g.shrinkage(factor.n, columns.shape[1] - 1, fit.rss / (fit.rss + fit.explained))
-        return null + g.log_bayes_factor, fit, g
-
     def _score(self, columns: Ints, intercept: bool) -> tuple[np.ndarray, ...]:
-        evidence, fit, _ = self._solve(self.design.factor, columns)
+        evidence, fit, _ = _solve(self.design.factor, self.g, columns)
         ranks = np.full(len(columns), columns.shape[1])
         return evidence, fit.rss, ranks, self.design.factor.n * fit.error
 
     def stack(self, factor: Factor, columns: Ints, intercept: bool) -> Stack:
         """Return the posteriors of models of one size."""
-        (evidence, fit, g), df = self._solve(factor, columns), factor.n - 1
-        return Stack(
-            columns=columns[:, 1:],
-            log_evidence=evidence,
-            shift=fit.coefficients,
-            root=DenseRoot(fit.root),
-            weights=g.weights,
-            u=g.u,
-            v=g.v,
-            floor=fit.rss / df,
-            slope=fit.explained / df,
-            df=df,
-            centring=Centring.of(factor),
-        )
+        return shrunk(factor, self.g, columns)
 
     def log_posterior(self, posterior: Components, values: Mapping[str, Floats]) -> Floats:
         """Return log p(coefficients, sigma2, g | y). ``g`` is absent unless it has a prior."""
@@ -131,3 +114,27 @@ class GModels(LinearModels[GPrior]):
         """Return the posterior mean of g / (1 + g), if there are slopes."""
         assert isinstance(posterior, Stack)
         return float(posterior.expect(posterior.u)[0]) if posterior.columns.size else None
+
+
+def _solve(factor: Factor, curve: Curve, columns: Ints) -> tuple[Floats, Solution, Shrinkage]:
+    null, fit = null_log_evidence(factor), solve_models(factor, columns, intercept=True)
+    g = curve.shrinkage(factor.n, columns.shape[1] - 1, fit.rss / (fit.rss + fit.explained))
+    return null + g.log_bayes_factor, fit, g
+
+
+def shrunk(factor: Factor, curve: Curve, columns: Ints) -> Stack:
+    """Return the posteriors of models of one size, whose first column is the intercept."""
+    (evidence, fit, g), df = _solve(factor, curve, columns), factor.n - 1
+    return Stack(
+        columns=columns[:, 1:],
+        log_evidence=evidence,
+        shift=fit.coefficients,
+        root=DenseRoot(fit.root),
+        weights=g.weights,
+        u=g.u,
+        v=g.v,
+        floor=fit.rss / df,
+        slope=fit.explained / df,
+        df=df,
+        centring=Centring.of(factor),
+    )

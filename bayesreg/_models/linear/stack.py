@@ -259,8 +259,8 @@ class Stack(Components):
         """Return the c for which the mode is c times the least-squares slopes.
 
         Every component is centred on that line and has the same shape, so the mode is on it too. EM
-        climbs from c = 1 to the nearest mode. That matters under hyper-g and hyper-g-n, whose density
-        also has an unbounded spike at zero whenever there are two slopes or more.
+        climbs from c = 1 to the nearest mode. That matters under hyper-g and hyper-g-n, whose
+        density also has an unbounded spike at zero whenever there are two slopes or more.
         """
         alive = self.weights[0] > 0
         weights, u, scale2 = self.weights[0, alive], self.u[0, alive], self.noise[0, alive]
@@ -276,9 +276,7 @@ class Stack(Components):
             pull = np.exp(log_pull - log_pull.max()) * steepness
             c, previous = float(pull @ u / pull.sum()), c
             if c < 1e-9:
-                warn(
-                    "This posterior has no mode away from its peak at zero, so the MAP slopes are 0."
-                )
+                warn("This posterior has no mode but its peak at zero, so the MAP slopes are 0.")
                 return 0.0
             if abs(c - previous) < 1e-15 * c:
                 break

@@ -44,8 +44,7 @@ class Modes(NamedTuple):
 
     def take(self, models: Ints | Bools) -> "Modes":
         """Return some of the models."""
-        columns, scores, modes, roots = (each[models] for each in self[:4])
-        return Modes(columns, scores, modes, roots, self.origin)
+        return Modes._make([*(each[models] for each in self[:4]), self.origin])
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,7 +118,8 @@ class LogisticModels(ModelClass[LogisticNormal | Flat]):
     @cached_property
     def _factor(self) -> Factor:
         rows = self.design.rows
-        return Factor.from_rows(rows.x, 1.0 * rows.codes, None, rows.frequencies)
+        factor = Factor.from_rows(rows.x, rows.codes.astype(float), None, rows.frequencies)
+        return replace(factor, rounding=self.design.encoder.rounding)
 
     @cached_property
     def _scaling(self) -> tuple[Floats, Floats, Bools]:
@@ -234,7 +234,7 @@ class LogisticModels(ModelClass[LogisticNormal | Flat]):
         replicates = (rng.random(odds.shape) < expit(odds)).astype(int)
         return log_expit(odds * (2 * rows.codes - 1)), replicates
 
-    def doubts(self, if_separated: str = "") -> list[str]:
+    def doubts(self) -> list[str]:
         """Return the cautions about the model with every column."""
         found, names = [], np.array(self.design.encoder.names)[self._scaling[2]]
         if len(names):
@@ -246,7 +246,8 @@ class LogisticModels(ModelClass[LogisticNormal | Flat]):
             found.append(
                 f"{self.maximum.separation}. The fit is finite, but only the prior limits its "
                 "coefficients, and Laplace's approximation is poor for so skewed a posterior. "
-                f"Measure the gap with check. {if_separated}".strip()
+                "Measure the gap with check. Where a model separates, its BIC uses the upper limit "
+                "of the likelihood."
             )
         return found
 

@@ -1,10 +1,10 @@
 """A classifier, its decisions, and a comparison of decisions."""
 
 from bayesreg import plots
+from bayesreg._classification.bayes_classifier import BayesClassifier
 from bayesreg._classification.classifier import Classifier
-from bayesreg._classification.contest import DecisionComparison
+from bayesreg._classification.decision_comparison import DecisionComparison
 from bayesreg._classification.decisions import COUNTED, Decisions
-from bayesreg._classification.known import BayesClassifier
 from bayesreg._classification.rule import Rule
 from bayesreg._core.accuracy import CLOSED_FORM
 from bayesreg._display.wording import counted

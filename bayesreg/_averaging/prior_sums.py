@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesreg._averaging.space import Census, Space, Subsets, can_list, too_many_to_list
+from bayesreg._averaging.space import PriorSums, Space, Subsets, can_list, too_many_to_list
 from bayesreg._core.arrays import Bools, Floats, Ints
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.quadrature import normalise
@@ -33,7 +33,7 @@ Shape = tuple[tuple[tuple[int, ...], int], ...]
 Polynomial = NDArray[Any]
 
 
-def take_census(space: Subsets) -> Census:
+def sum_prior(space: Subsets) -> PriorSums:
     """Count the models allowed, and find the prior of each term and of each size."""
     if space.regular:
         return _sum_subsets(space)
@@ -49,16 +49,16 @@ def take_census(space: Subsets) -> Census:
     return sum_listed(space, models, unlimited.n_models - len(models))
 
 
-def sum_listed(space: Space, models: Bools, n_saturated: int) -> Census:
+def sum_listed(space: Space, models: Bools, n_saturated: int) -> PriorSums:
     """Sum the prior over models that are all at hand."""
     weights, log_total = normalise(space.log_weight(models))
     members = space.members(models)
     inclusion = np.where(members.all(axis=0), 1.0, weights @ members)
     sizes = np.bincount(members.sum(axis=1), weights, len(space.terms) + 1)
-    return Census(len(models), n_saturated, log_total, inclusion, sizes)
+    return PriorSums(len(models), n_saturated, log_total, inclusion, sizes)
 
 
-def _sum_subsets(space: Subsets) -> Census:
+def _sum_subsets(space: Subsets) -> PriorSums:
     free = np.flatnonzero(~space.forced)
     n_forced = len(space.terms) - len(free)
     max_size = min(space.max_size - n_forced, len(free))
@@ -83,7 +83,7 @@ def _sum_subsets(space: Subsets) -> Census:
     sizes = np.zeros(len(space.terms) + 1)
     sizes[n_forced : n_forced + len(by_size)] = by_size
     log_total += float(space.term_weight[space.forced].sum())
-    return Census(n_models, n_saturated, log_total, inclusion, sizes)
+    return PriorSums(n_models, n_saturated, log_total, inclusion, sizes)
 
 
 class _Limits(NamedTuple):

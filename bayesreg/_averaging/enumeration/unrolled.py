@@ -18,8 +18,8 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from bayesreg._averaging.enumeration.lanes import INT64
-from bayesreg._averaging.enumeration.quads import GROUPS, Entries, Group, Quad
 from bayesreg._averaging.enumeration.records import LEAF_SIZE, NOISE, RHO, UV, WEIGHTS, V
+from bayesreg._averaging.enumeration.registers import GROUPS, Entries, Group, Quad
 from bayesreg._averaging.enumeration.triangles import SPREAD, factor_row
 
 

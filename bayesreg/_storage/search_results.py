@@ -5,18 +5,24 @@ from typing import Any
 import numpy as np
 
 from bayesreg._averaging.averaged import Averaged
+from bayesreg._averaging.search_result import (
+    NO_BIC,
+    NO_EVIDENCE,
+    ModelSample,
+    ModelSums,
+    SearchResult,
+)
 from bayesreg._averaging.space import Listed
-from bayesreg._averaging.survey import NO_BIC, NO_EVIDENCE, ModelSample, Survey, Tally
 from bayesreg._core.arrays import Arrays
 from bayesreg._core.joint import Moments
 from bayesreg._display.cautions import code_of, with_codes
 from bayesreg._storage.archive import nested, within
 
 
-def survey_state(survey: Survey) -> tuple[dict[str, Any], Arrays]:
-    """Return the survey's JSON and arrays."""
-    arrays = nested("diagnostics", survey.diagnostics)
-    for name, tally in [("exact", survey.exact), ("bic", survey.bic)]:
+def search_state(searched: SearchResult) -> tuple[dict[str, Any], Arrays]:
+    """Return the search's JSON and arrays."""
+    arrays = nested("diagnostics", searched.diagnostics)
+    for name, tally in [("exact", searched.exact), ("bic", searched.bic)]:
         sample = tally.sample
         arrays |= nested(f"{name}/errors", tally.errors) | nested(
             name,
@@ -31,25 +37,25 @@ def survey_state(survey: Survey) -> tuple[dict[str, Any], Arrays]:
                 "sample_draws": sample.draws,
             },
         )
-    if moments := survey.moments:
+    if moments := searched.moments:
         parts = {"mean": moments.mean, "covariance": moments.covariance, "noise": moments.noise}
         arrays |= nested("moments", parts)
-    if survey.total_variation is not None:
-        arrays["total_variation"] = np.array(survey.total_variation)
-    cautions = {"cautions": list(survey.cautions), "codes": [*map(code_of, survey.cautions)]}
-    return {"search": survey.search} | cautions, arrays
+    if searched.total_variation is not None:
+        arrays["total_variation"] = np.array(searched.total_variation)
+    cautions = {"cautions": list(searched.cautions), "codes": [*map(code_of, searched.cautions)]}
+    return {"search": searched.search} | cautions, arrays
 
 
-def survey_from_state(header: dict[str, Any], arrays: Arrays) -> Survey:
-    """Rebuild a survey. `check_survey` then holds it against its models."""
+def search_from_state(header: dict[str, Any], arrays: Arrays) -> SearchResult:
+    """Rebuild a search's result. `check_search` then holds it against its models."""
 
-    def tally(name: str) -> Tally:
+    def tally(name: str) -> ModelSums:
         own = within(name, arrays)
         sample = ModelSample(
             own["models"], own["weights"], float(own["sample_error"]), int(own["sample_draws"])
         )
         total = float(own["log_total"])
-        return Tally(
+        return ModelSums(
             total, own["log_odds"], own["sizes"], sample, own["top"], within("errors", own)
         )
 
@@ -57,7 +63,7 @@ def survey_from_state(header: dict[str, Any], arrays: Arrays) -> Survey:
     moments = Moments(parts["mean"], parts["covariance"], float(parts["noise"])) if parts else None
     texts = header["cautions"]
     notes = with_codes(texts, header.get("codes") or map(_code_when_none_was_saved, texts))
-    return Survey(
+    return SearchResult(
         header["search"],
         tally("exact"),
         tally("bic"),
@@ -74,13 +80,13 @@ def _code_when_none_was_saved(text: str) -> str | None:
     return next((code for code, words in openings.items() if text.startswith(words)), None)
 
 
-def check_survey(average: Averaged) -> None:
+def check_search(average: Averaged) -> None:
     """Raise ValueError unless the loaded arrays have the shapes and types that the models imply."""
-    survey, space = average.survey, average.space
+    searched, space = average.searched, average.space
     count, size = len(space.terms), len(space.owner)
     width = size if isinstance(space, Listed) else count
     expected: list[tuple[np.ndarray, tuple[int, ...], type]] = []
-    for tally in survey.exact, survey.bic:
+    for tally in searched.exact, searched.bic:
         kept = len(tally.sample.weights)
         expected += [
             (tally.log_odds, (count,), float),
@@ -89,21 +95,21 @@ def check_survey(average: Averaged) -> None:
             (tally.sample.models, (kept, width), bool),
             (tally.sample.weights, (kept,), float),
         ]
-        if survey.search == "mcmc":
+        if searched.search == "mcmc":
             shapes = {"log_total": (), "inclusion": (count,), "sizes": (count + 1,)}
             expected += [(tally.errors[name], shape, float) for name, shape in shapes.items()]
-            expected += [(survey.diagnostics[name], (count,), float) for name in ("r_hat", "ess")]
-        elif tally.errors or survey.search != "enumerate":
+            expected += [(searched.diagnostics[name], (count,), float) for name in ("r_hat", "ess")]
+        elif tally.errors or searched.search != "enumerate":
             raise ValueError("unknown search")
         weights = tally.sample.weights
-        if (kept or tally is survey.exact) and not (
+        if (kept or tally is searched.exact) and not (
             abs(weights.sum() - 1) < 1e-6 and weights.min() >= 0
         ):
             raise ValueError("the weights are not probabilities")
-    if survey.moments:
+    if searched.moments:
         expected += [
-            (survey.moments.mean, (size,), float),
-            (survey.moments.covariance, (size, size), float),
+            (searched.moments.mean, (size,), float),
+            (searched.moments.covariance, (size, size), float),
         ]
     if any(array.shape != shape or array.dtype != kind for array, shape, kind in expected):
         raise ValueError("an array does not fit the models")

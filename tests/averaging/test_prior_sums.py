@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.special import logsumexp
 
-from bayesreg._averaging.census import take_census
+from bayesreg._averaging.prior_sums import sum_prior
 from bayesreg._averaging.space import Subsets
 from bayesreg._core.errors import BayesregError
 
@@ -74,60 +74,60 @@ def test_equals_brute_force(space):
     log_weight = space.log_weight(models)
     prior = np.exp(log_weight - logsumexp(log_weight))
 
-    census = take_census(space)
-    assert (census.n_models, census.n_saturated) == (len(models), (keep & ~fits).sum())
-    assert census.log_total == pytest.approx(logsumexp(log_weight), abs=1e-11)
-    np.testing.assert_allclose(census.inclusion, prior @ models, rtol=1e-11)
+    prior_sums = sum_prior(space)
+    assert (prior_sums.n_models, prior_sums.n_saturated) == (len(models), (keep & ~fits).sum())
+    assert prior_sums.log_total == pytest.approx(logsumexp(log_weight), abs=1e-11)
+    np.testing.assert_allclose(prior_sums.inclusion, prior @ models, rtol=1e-11)
     np.testing.assert_allclose(
-        census.sizes, np.bincount(models.sum(axis=1), prior, count + 1), rtol=1e-11
+        prior_sums.sizes, np.bincount(models.sum(axis=1), prior, count + 1), rtol=1e-11
     )
 
 
 def test_forced_term_leaves_the_others_at_their_prior():
     space = subsets([()] * 5, forced=[2], term_weight=[log(0.3 / 0.7)] * 5)
-    np.testing.assert_allclose(take_census(space).inclusion, [0.3, 0.3, 1, 0.3, 0.3])
+    np.testing.assert_allclose(sum_prior(space).inclusion, [0.3, 0.3, 1, 0.3, 0.3])
 
 
 def test_maximum_size():
-    census = take_census(subsets([()] * 6, max_size=2))
-    assert (census.n_models, census.n_saturated) == (22, 0)
-    assert census.sizes.sum() == pytest.approx(1)
+    prior_sums = sum_prior(subsets([()] * 6, max_size=2))
+    assert (prior_sums.n_models, prior_sums.n_saturated) == (22, 0)
+    assert prior_sums.sizes.sum() == pytest.approx(1)
 
 
 def test_one_interaction():
-    census = take_census(subsets(pairs(2)))
-    assert census.n_models == 5
-    np.testing.assert_allclose(census.inclusion, [0.6, 0.6, 0.2])
+    prior_sums = sum_prior(subsets(pairs(2)))
+    assert prior_sums.n_models == 5
+    np.testing.assert_allclose(prior_sums.inclusion, [0.6, 0.6, 0.2])
 
 
 @pytest.mark.parametrize("m", [10, 20])
 def test_all_pairwise_interactions(m):
     ways = [comb(m, j) * 2 ** comb(j, 2) for j in range(m + 1)]
-    census = take_census(subsets(pairs(m)))
-    assert census.n_models == sum(ways)
+    prior_sums = sum_prior(subsets(pairs(m)))
+    assert prior_sums.n_models == sum(ways)
     main = sum(j * w for j, w in enumerate(ways)) / (m * sum(ways))
-    np.testing.assert_allclose(census.inclusion[:m], main, rtol=1e-11)
+    np.testing.assert_allclose(prior_sums.inclusion[:m], main, rtol=1e-11)
 
 
 def test_ten_thousand_terms_do_not_overflow():
-    census = take_census(subsets([()] * 10_000, max_columns=198))
-    assert census.n_models == sum(comb(10_000, j) for j in range(199))
-    assert census.n_models + census.n_saturated == 2**10_000
-    assert census.log_total == pytest.approx(log(census.n_models))
+    prior_sums = sum_prior(subsets([()] * 10_000, max_columns=198))
+    assert prior_sums.n_models == sum(comb(10_000, j) for j in range(199))
+    assert prior_sums.n_models + prior_sums.n_saturated == 2**10_000
+    assert prior_sums.log_total == pytest.approx(log(prior_sums.n_models))
 
 
 def test_a_thousand_different_weights():
     inclusion = np.linspace(0.001, 0.999, 1000)
-    census = take_census(subsets([()] * 1000, term_weight=np.log(inclusion / (1 - inclusion))))
-    np.testing.assert_allclose(census.inclusion, inclusion, rtol=1e-10)
+    prior_sums = sum_prior(subsets([()] * 1000, term_weight=np.log(inclusion / (1 - inclusion))))
+    np.testing.assert_allclose(prior_sums.inclusion, inclusion, rtol=1e-10)
 
 
 def test_refuses_a_tangle():
     space = subsets(pairs(24), term_weight=np.linspace(-1, 1, 300))
     with pytest.raises(BayesregError, match="too entangled"):
-        take_census(space)
+        sum_prior(space)
 
 
 def test_refuses_an_empty_space():
     with pytest.raises(BayesregError, match="No model is allowed"):
-        take_census(subsets([()] * 3, forced=[0, 1], max_columns=1))
+        sum_prior(subsets([()] * 3, forced=[0, 1], max_columns=1))

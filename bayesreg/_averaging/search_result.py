@@ -35,7 +35,7 @@ class ModelSample:
 
 
 @dataclass(frozen=True, eq=False)
-class Tally:
+class ModelSums:
     """Sums over all models under one weighting: the exact one, or BIC's.
 
     Attributes
@@ -64,13 +64,13 @@ class Tally:
 
 
 @dataclass(frozen=True, eq=False)
-class Survey:
+class SearchResult:
     """The outcome of a search.
 
     Attributes
     ----------
     search : {"enumerate", "mcmc"}
-    exact, bic : Tally
+    exact, bic : ModelSums
     moments : Moments or None
         Exact over all models. None if they are to be read off ``exact.sample``.
     diagnostics : dict
@@ -81,8 +81,8 @@ class Survey:
     """
 
     search: Literal["enumerate", "mcmc"]
-    exact: Tally
-    bic: Tally
+    exact: ModelSums
+    bic: ModelSums
     moments: Moments | None = None
     diagnostics: dict[str, Floats] = field(default_factory=dict)
     cautions: tuple[str, ...] = ()
