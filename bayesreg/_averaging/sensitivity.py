@@ -199,6 +199,11 @@ class Variations:
     doubts: tuple[str, ...]
     kinds: dict[str, str]  # of the columns that vary something other than the prior
 
+    @property
+    def probabilities(self) -> pd.DataFrame:
+        """The columns that are posterior probabilities, or approximate them."""
+        return self.inclusion.drop(columns=_AICC, errors="ignore")
+
 
 class Sensitivity(Result, Facade[Variations]):
     """Inclusion probabilities under several priors and criteria, as `sensitivity` returns them."""
@@ -214,14 +219,9 @@ class Sensitivity(Result, Facade[Variations]):
         return self._inner.formula
 
     @property
-    def _probabilities(self) -> pd.DataFrame:
-        """The columns that are posterior probabilities, or approximate them."""
-        return self.inclusion.drop(columns=_AICC, errors="ignore")
-
-    @property
     def flips(self) -> list[str]:
         """The terms that are above 1/2 under some choices and not others, leaving AICc aside."""
-        inside = self._probabilities > 0.5
+        inside = self._inner.probabilities > 0.5
         return list(inside.index[inside.any(axis=1) & ~inside.all(axis=1)])
 
     @property
@@ -231,8 +231,8 @@ class Sensitivity(Result, Facade[Variations]):
 
     def findings(self) -> list[str]:
         """Return the main conclusions in plain sentences, the most important first."""
-        flips, inside = self.flips, (self._probabilities > 0.5).all(axis=1)
-        choices = f"all {self._probabilities.shape[1]} choices of prior or criterion"
+        flips, inside = self.flips, (self._inner.probabilities > 0.5).all(axis=1)
+        choices = f"all {self._inner.probabilities.shape[1]} choices of prior or criterion"
         if not flips:
             found = [f"Each term stays on the same side of 50% under {choices}."]
         else:
@@ -253,7 +253,7 @@ class Sensitivity(Result, Facade[Variations]):
         """Return the reasons for care with this result, each with what to do about it."""
         ranges = [
             f"{term} ({percent(row.min())} to {percent(row.max())})"
-            for term, row in self._probabilities.loc[self.flips].iterrows()
+            for term, row in self._inner.probabilities.loc[self.flips].iterrows()
         ]
         if not ranges:
             return list(self._inner.doubts)

@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from bayesreg._classification.choices import Choices
 from bayesreg._classification.decisions import Decisions, confusion_table
 from bayesreg._classification.gaussian import Generative
 from bayesreg._classification.labels import Loss
@@ -157,7 +158,9 @@ class Classifier(Inference[Trained, "Classifier"]):
         rows = blocks.rows
         truth, counts = (rows.codes, rows.counts) if new is None else self._outcomes(new)
         p = np.exp(blocks.map(self._inner.log_probabilities))
-        return Decisions(self.classes, p, rows.index, rule, truth, counts, self._inner.accuracy)
+        return Decisions(
+            Choices(self.classes, p, rows.index, rule, truth, counts, self._inner.accuracy)
+        )
 
     @within_memory
     def update(self, data: Data) -> Self:

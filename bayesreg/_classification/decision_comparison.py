@@ -1,16 +1,17 @@
 """Several sources of probabilities, judged by their decisions on the same cases."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from bayesreg._classification.choices import Choices
 from bayesreg._classification.decisions import COUNTED, Decisions
 from bayesreg._core.accuracy import Accuracy
 from bayesreg._core.errors import BayesregError
+from bayesreg._core.facade import Facade, inner
 from bayesreg._display.records import plain
 from bayesreg._display.results import Result
 from bayesreg._display.tables import Table
@@ -37,18 +38,18 @@ def compare_decisions(decisions: Mapping[str, Decisions]) -> "DecisionComparison
         and all(isinstance(item, Decisions) for item in decisions.values())
     ):
         raise BayesregError("compare_decisions takes a dict of two or more results of decide.")
-    (first, one), *others = decisions.items()
+    (first, one), *others = ((name, inner(item)) for name, item in decisions.items())
     for name, other in others:
         cases = all(
             np.array_equal(getattr(one, part), getattr(other, part))
-            for part in ("_codes", "_scored", "_counts")
+            for part in ("codes", "scored", "counts")
         )
         if not cases or list(map(str, one.classes)) != list(map(str, other.classes)):
             raise BayesregError(
                 f"{first} and {name} were scored on different cases, or have their classes in "
                 "different orders. Give both the same complete rows."
             )
-        mine, theirs = vars(one._rule).values(), vars(other._rule).values()
+        mine, theirs = vars(one.rule).values(), vars(other.rule).values()
         if not all(map(np.array_equal, mine, theirs)):
             raise BayesregError(
                 f"{first} and {name} follow different rules. Give both the same loss and the "
@@ -57,11 +58,8 @@ def compare_decisions(decisions: Mapping[str, Decisions]) -> "DecisionComparison
     return DecisionComparison({str(name): item for name, item in decisions.items()})
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class DecisionComparison(Result):
+class DecisionComparison(Result, Facade[Mapping[str, Decisions]]):
     """Several methods' decisions on the same cases, as `compare_decisions` returns them."""
-
-    _decisions: Mapping[str, Decisions]
 
     @property
     def table(self) -> pd.DataFrame:
@@ -73,34 +71,34 @@ class DecisionComparison(Result):
         return self._table.copy()
 
     @property
-    def _first(self) -> Decisions:
-        return next(iter(self._decisions.values()))
+    def _first(self) -> Choices:
+        return inner(next(iter(self._inner.values())))
 
     @cached_property
     def _table(self) -> pd.DataFrame:
-        methods = self._decisions
-        table = pd.DataFrame([item._scores() for item in methods.values()], list(methods))
+        methods = {name: inner(item) for name, item in self._inner.items()}
+        table = pd.DataFrame([item.scores for item in methods.values()], list(methods))
         best = methods[table["mean_loss"].fillna(np.inf).idxmin()]
-        counts, n = best._counts * best._scored, best._total(best._scored)
+        counts, n = best.counts * best.scored, best.total(best.scored)
 
-        def influence(item: Decisions) -> np.ndarray:
+        def influence(item: Choices) -> np.ndarray:
             # A threshold leaves each method its own cases, which makes its mean loss a ratio.
-            return item._charged * (item._losses - item.mean_loss) / item._total(item._charged)
+            return (
+                item.charged * (item.losses - item.scores["mean_loss"]) / item.total(item.charged)
+            )
 
         with np.errstate(invalid="ignore", divide="ignore"):
             squares = [counts @ (influence(m) - influence(best)) ** 2 for m in methods.values()]
             errors = np.sqrt(np.array(squares) * n / (n - 1))
-        table = table.assign(excess=table["mean_loss"] - best.mean_loss, excess_se=errors)
-        differ = [
-            best._total(best._scored & (m._actions != best._actions)) for m in methods.values()
-        ]
+        table = table.assign(excess=table["mean_loss"] - best.scores["mean_loss"], excess_se=errors)
+        differ = [best.total(best.scored & (m.actions != best.actions)) for m in methods.values()]
         return table.assign(n_differ=differ).rename_axis("method")
 
     @property
     def title(self) -> str:
         """One line that says what this is."""
-        cases = counted(self._first._total(self._first._scored), "case")
-        return f"Decisions of {len(self._decisions)} methods on {cases}"
+        cases = counted(self._first.total(self._first.scored), "case")
+        return f"Decisions of {len(self._inner)} methods on {cases}"
 
     def findings(self) -> list[str]:
         """Return the main conclusions in plain sentences, the most important first."""
@@ -118,19 +116,19 @@ class DecisionComparison(Result):
         return [
             *found,
             f"The best probabilities, by deviance, are those of {deviance.idxmin()}.",
-            self._first._rule.describe(self._first.classes),
+            self._first.rule.describe(self._first.classes),
         ]
 
     def cautions(self) -> list[str]:
         """Return the reasons for care with this result, each with what to do about it."""
-        found, differ = self._first.cautions(), self._table["n_differ"]
+        found, differ = next(iter(self._inner.values())).cautions(), self._table["n_differ"]
         if len(few := differ.index[(differ > 0) & (differ < _FEW)]):
             found.append(
                 f"Fewer than {_FEW} decisions differ from the best method's for {listing(few)}. A "
                 "standard error from so few can be much too small, above all if a costly error is "
                 "rare. Do not rank these methods without more cases."
             )
-        if self._first._rule.below is not None:
+        if self._first.rule.below is not None:
             found.append(
                 "Under a threshold each method is scored on the cases that it keeps, so one that "
                 "rejects more looks better. Compare the rejection curves, or set reject_cost."
@@ -140,7 +138,7 @@ class DecisionComparison(Result):
     def tables(self) -> dict[str, Table]:
         """Return the table ``methods``."""
         table = self.table
-        if not self._first._rule.rejects:
+        if not self._first.rule.rejects:
             table = table.drop(columns="rejection_rate")
         accuracy = dict.fromkeys(table.columns, COUNTED)
         accuracy["excess_se"] = Accuracy("approximate", "standard error of paired differences")

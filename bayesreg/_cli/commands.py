@@ -13,12 +13,14 @@ from bayesreg._cli.printing import Printer
 from bayesreg._cli.study import read_study
 from bayesreg._core.accuracy import BIC_FOR_EVIDENCE
 from bayesreg._core.errors import BayesregError
+from bayesreg._core.facade import inner
 from bayesreg._core.files import check_output
 from bayesreg._core.options import check_level, check_seed
 from bayesreg._display.formats import SUMMARY
 from bayesreg._display.records import plain
 from bayesreg._display.tables import formatted
 from bayesreg._display.wording import printable
+from bayesreg._fitting.estimates import estimates_table
 
 Options = dict[str, Any]
 _DEMO = {
@@ -167,19 +169,13 @@ def _show_predictions(result: Any, new: Any, options: Options, printer: Printer)
     what = "the mean response" if options.get("mean") else "a new observation, noise included"
     frame = _numbered(frame)
     caption = f"The distribution of {what}."
-    printer.blocks.append(
-        repr(result._estimates("Predictions", frame, caption, options.get("level")))
-    )
-    if getattr(result, "_has_bic", False):
+    table = estimates_table(inner(result), "Predictions", frame, caption, options.get("level"))
+    printer.blocks.append(repr(table))
+    if inner(result).has_bic:
         frame = predict(new, weighting="bic").summary(options.get("level")).set_axis(frame.index)
         printer.record["bic_predictions"] = plain(frame.to_dict("records"))
-        printer.blocks.append(
-            repr(
-                formatted(
-                    br.Table("Predictions under BIC weights", frame, BIC_FOR_EVIDENCE), SUMMARY
-                )
-            )
-        )
+        table = br.Table("Predictions under BIC weights", frame, BIC_FOR_EVIDENCE)
+        printer.blocks.append(repr(formatted(table, SUMMARY)))
 
 
 def _show_decisions(result: Any, new: Any, options: Options, printer: Printer) -> None:
@@ -190,7 +186,7 @@ def _show_decisions(result: Any, new: Any, options: Options, printer: Printer) -
     record = decisions.to_dict()
     printer.record |= {"predictions": record.pop("predictions"), "decisions": record}
     printer.warn(decisions.cautions())
-    table = decisions._table()
+    table = inner(decisions).table()
     printer.blocks += [
         repr(replace(table, frame=_numbered(table.frame))),
         "\n".join(map(printable, decisions.findings())),

@@ -12,6 +12,7 @@ from bayesreg._core.accuracy import Accuracy
 from bayesreg._core.arrays import Bools, Floats, Ints
 from bayesreg._core.encoding import legible
 from bayesreg._core.errors import BayesregError, within_memory
+from bayesreg._core.facade import Facade, inner
 from bayesreg._core.mixture import Mixture
 from bayesreg._core.options import LEVEL, SEED, check_count, check_level, check_seed
 from bayesreg._core.progress import progress
@@ -20,64 +21,82 @@ _BLOCK = 2**20  # numbers held at once for each working array
 _FEW_POINTS = 8
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Distribution:
+@dataclass(frozen=True, eq=False)
+class Quantities:
+    """Mixtures that are made on demand, a block at a time, since an average has many components.
+
+    Attributes
+    ----------
+    width : int
+        The number of components in each mixture.
+    known : int array
+        The quantities that have a distribution.
+    exact_moments : callable or None
+        Gives the means and variances, if not the mixtures themselves.
+    """
+
+    index: pd.Index
+    accuracy: Accuracy
+    mixture: Callable[[Ints], Mixture]
+    width: int
+    known: Ints
+    exact_moments: Callable[[], tuple[Floats, Floats]] | None = None
+    level: float = LEVEL
+
+    def blocks(self) -> Iterator[tuple[Ints, Mixture]]:
+        """Yield the positions of some quantities, with their mixtures."""
+        rows = self.known
+        step = max(1, _BLOCK // self.width)
+        if len(rows) <= 8 * step:
+            for start in range(0, len(rows), step):
+                yield rows[start : start + step], self.mixture(rows[start : start + step])
+            return
+        with progress("Computing distributions", len(rows)) as advance:
+            for start in range(0, len(rows), step):
+                yield rows[start : start + step], self.mixture(rows[start : start + step])
+                advance(step)
+
+    @cached_property
+    def moments(self) -> tuple[Floats, Floats]:
+        """The means and variances."""
+        if self.exact_moments is not None:
+            return self.exact_moments()
+        mean, variance = np.full((2, len(self.index)), np.nan)
+        for rows, mixture in self.blocks():
+            mean[rows], variance[rows] = mixture.moments()
+        return mean, variance
+
+
+class Distribution(Facade[Quantities]):
     """The marginal distributions of r quantities: predictions, coefficients, contrasts or σ.
 
     Each is a finite mixture, so its intervals are computed, not simulated. Methods return arrays
     whose last axis runs over the quantities. A moment that does not exist is NaN, and so is
     everything about a new row that has a missing value.
-
-    Attributes
-    ----------
-    index : pandas.Index
-        The labels of the quantities.
-    accuracy : Accuracy
-        How the quantiles and probabilities are obtained.
     """
 
-    index: pd.Index
-    accuracy: Accuracy
-    # The mixtures are built a block of rows at a time, since an average has many components.
-    _mixture: Callable[[Ints], Mixture]
-    _width: int
-    _known: Ints | None = None
-    _exact_moments: Callable[[], tuple[Floats, Floats]] | None = None
-    _level: float = LEVEL
+    @property
+    def index(self) -> pd.Index:
+        """The labels of the quantities."""
+        return self._inner.index
+
+    @property
+    def accuracy(self) -> Accuracy:
+        """How the quantiles and probabilities are obtained."""
+        return self._inner.accuracy
 
     def __len__(self) -> int:
         return len(self.index)
 
-    def _blocks(self) -> Iterator[tuple[Ints, Mixture]]:
-        rows = np.arange(len(self)) if self._known is None else self._known
-        step = max(1, _BLOCK // self._width)
-        if len(rows) <= 8 * step:
-            for start in range(0, len(rows), step):
-                yield rows[start : start + step], self._mixture(rows[start : start + step])
-            return
-        with progress("Computing distributions", len(rows)) as advance:
-            for start in range(0, len(rows), step):
-                yield rows[start : start + step], self._mixture(rows[start : start + step])
-                advance(step)
-
-    @cached_property
-    def _moments(self) -> tuple[Floats, Floats]:
-        if self._exact_moments is not None:
-            return self._exact_moments()
-        mean, variance = np.full((2, len(self)), np.nan)
-        for rows, mixture in self._blocks():
-            mean[rows], variance[rows] = mixture.moments()
-        return mean, variance
-
     @property
     def mean(self) -> Floats:
         """The (r,) means."""
-        return self._moments[0].copy()
+        return self._inner.moments[0].copy()
 
     @property
     def sd(self) -> Floats:
         """The (r,) standard deviations."""
-        return np.sqrt(self._moments[1])
+        return np.sqrt(self._inner.moments[1])
 
     @within_memory
     def quantile(self, p: ArrayLike) -> Floats:
@@ -97,7 +116,7 @@ class Distribution:
         if not np.all((levels > 0) & (levels < 1)):
             raise BayesregError(f"A quantile's probability must lie between 0 and 1; got {p!r}.")
         result = np.full((levels.size, len(self)), np.nan)
-        for rows, mixture in self._blocks() if levels.size else ():
+        for rows, mixture in self._inner.blocks() if levels.size else ():
             result[:, rows] = mixture.pooled().quantiles(levels.ravel())
         return result.reshape(*levels.shape, len(self))
 
@@ -109,7 +128,7 @@ class Distribution:
         level : float, optional
             The probability inside; by default the fit's, which is 0.95 unless it was set.
         """
-        tail = (1 - (self._level if level is None else check_level(level))) / 2
+        tail = (1 - (self._inner.level if level is None else check_level(level))) / 2
         lower, upper = self.quantile([tail, 1 - tail])
         return lower, upper
 
@@ -147,7 +166,7 @@ class Distribution:
             return np.empty(shape)
         points = np.broadcast_to(values, shape).reshape(-1, len(self))
         result = np.full(points.shape, np.nan)
-        for rows, mixture in self._blocks():
+        for rows, mixture in self._inner.blocks():
             # A few points afford every component, which keeps densities right far into the tails.
             mixture = mixture.pooled() if len(points) > _FEW_POINTS else mixture
             step = max(1, _BLOCK // mixture.loc.size)
@@ -169,7 +188,7 @@ class Distribution:
         """
         result = np.full((check_count("draws", draws), len(self)), np.nan)
         rng = np.random.default_rng(check_seed(seed))
-        for rows, mixture in self._blocks():
+        for rows, mixture in self._inner.blocks():
             result[:, rows] = mixture.sample(rng, draws)
         return result
 
@@ -196,21 +215,28 @@ def in_blocks(
     part: Callable[[Ints], Distribution], index: pd.Index, known: Bools, most: int
 ) -> Distribution:
     """Join the distributions that ``part`` makes on demand, of at most ``most`` rows each."""
-    first = part(np.arange(1))
+    first = inner(part(np.arange(1)))
 
     def moments() -> tuple[Floats, Floats]:
         rows = np.array_split(np.arange(len(index)), -(-len(index) // most))
-        mean, variance = np.hstack([part(some)._moments for some in rows])
+        mean, variance = np.hstack([inner(part(some)).moments for some in rows])
         return mean, variance
 
-    return replace(
+    joined = replace(
         first,
         index=index,
-        _mixture=lambda rows: part(rows)._mixture(np.arange(len(rows))),
-        _width=max(first._width, _BLOCK // most),
-        _known=np.flatnonzero(known),
-        _exact_moments=moments if first._exact_moments else None,
+        mixture=lambda rows: inner(part(rows)).mixture(np.arange(len(rows))),
+        width=max(first.width, _BLOCK // most),
+        known=np.flatnonzero(known),
+        exact_moments=moments if first.exact_moments else None,
     )
+    return Distribution(joined)
+
+
+def only(distribution: Distribution, positions: Ints) -> Distribution:
+    """Return the same distribution, computed at some positions and NaN at the others."""
+    whole = inner(distribution)
+    return Distribution(replace(whole, known=np.intersect1d(whole.known, positions)))
 
 
 def _numbers(values: ArrayLike, name: str) -> Floats:

@@ -10,7 +10,7 @@ import pandas as pd
 from bayesreg._core.accuracy import Accuracy
 from bayesreg._core.arrays import Bools, Floats, Ints
 from bayesreg._core.components import Components, spread_out
-from bayesreg._core.distribution import Distribution
+from bayesreg._core.distribution import Distribution, Quantities
 from bayesreg._core.errors import BayesregError, warn
 from bayesreg._core.mixture import Mixture
 from bayesreg._core.shapes import InverseChi, StudentT
@@ -255,7 +255,8 @@ class Joint:
         """Return quantities whose mixtures are made on demand, for any of the ``known`` ones."""
         # Pooled moments save a pass over the models, if their covariance matrix is affordable.
         pooled = self.overall or (self.n_models > 1 and len(self.names) <= 2000)
-        width = len(self.weights)
+        known = np.arange(len(index)) if known is None else known
+        moments, width = moments if pooled else None, len(self.weights)
         return Distribution(
-            index, self.accuracy, mixture, width, known, moments if pooled else None, self.level
+            Quantities(index, self.accuracy, mixture, width, known, moments, self.level)
         )

@@ -9,6 +9,7 @@ from importlib.metadata import version
 
 from bayesreg import __version__
 from bayesreg._classification.classifier import Classifier
+from bayesreg._core.facade import inner
 from bayesreg._data.source import Data
 from bayesreg._display.results import Result
 from bayesreg._display.tables import Table
@@ -41,7 +42,7 @@ def predicted(result: Result, new: Data | None, whole: bool) -> list[Section]:
     if new is not None and isinstance(result, Regression):
         return [predictions(result, new, most)]
     if new is not None and isinstance(result, Classifier):
-        return [Section("Predictions", [result.decide(new)._table()])]
+        return [Section("Predictions", [inner(result.decide(new)).table()])]
     return []
 
 

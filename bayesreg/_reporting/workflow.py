@@ -8,14 +8,14 @@ from typing import Any
 from bayesreg._averaging.average import Average
 from bayesreg._averaging.sensitivity import Sensitivity
 from bayesreg._averaging.sensitivity import sensitivity as vary_priors
-from bayesreg._classification.classifier import Classifier
 from bayesreg._core.errors import BayesregError, within_memory
+from bayesreg._core.facade import inner
 from bayesreg._core.files import PathLike, check_folder, check_output, whole_file
 from bayesreg._core.options import SEED, check_count, check_seed
 from bayesreg._core.progress import progress
 from bayesreg._data.source import Data, Source
 from bayesreg._display.results import Result
-from bayesreg._fitting.regression import Regression
+from bayesreg._fitting.inference import Inference
 from bayesreg._reporting.outcome import Entry, Report, Unchecked
 from bayesreg._validation.psis import exact_values, psis_loo
 from bayesreg._validation.result import Validation
@@ -141,7 +141,7 @@ def _check_options(named: dict[str, Result], check: object, varied: object, new:
             "A finished check or sensitivity goes with one result. With several, give it its own "
             "heading in the dict."
         )
-    if new is not None and not any(isinstance(r, Regression | Classifier) for r in named.values()):
+    if new is not None and not any(isinstance(r, Inference) for r in named.values()):
         raise BayesregError(
             "new holds rows to predict, so the report needs a fit, an average or a classifier."
         )
@@ -172,9 +172,7 @@ def _data_files(results: Iterable[Result]) -> list[PathLike]:
 
 
 def _can_check(result: Result) -> bool:
-    return (
-        result._has_posterior if isinstance(result, Classifier) else isinstance(result, Regression)
-    )
+    return isinstance(result, Inference) and inner(result).has_prior
 
 
 def _examined(

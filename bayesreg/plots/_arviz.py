@@ -11,6 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from bayesreg._core.errors import BayesregError, BayesregWarning
+from bayesreg._core.facade import inner
 from bayesreg._core.options import SEED
 from bayesreg._fitting.regression import Regression
 from bayesreg._validation.calibration.result import Calibration
@@ -156,7 +157,7 @@ def energy(result: Validation) -> Figure:
 def _replicates(result: Regression, seed: int) -> xr.DataTree:
     """Return exact draws for a manageable number of rows."""
     expect(result, Regression, "fit or average")
-    result._design.sample_rows(1, SEED)  # refuses a result that has no rows
+    inner(result).design.sample_rows(1, SEED)  # refuses a result that has no rows
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", BayesregWarning)  # the figure states the subsampling
         return to_datatree(result, draws=_PREDICTIVE_DRAWS, rows=_MOST_ROWS, seed=seed)
@@ -192,7 +193,7 @@ def posterior_predictive(result: Regression, *, seed: int = SEED) -> Figure:
     )
     ax.lines[0].set_label("Replicated")
     ax.lines[-1].set_label("Observed")
-    ax.set_xlabel(label(result._design.encoder.response))
+    ax.set_xlabel(label(inner(result).design.encoder.response))
     legend(figure)
     sampled_note(figure, tree["observed_data"].sizes["row"], result.n)
     return figure

@@ -8,10 +8,12 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator
 
 from bayesreg._averaging.average import Average
+from bayesreg._averaging.averaged import Averaged
 from bayesreg._averaging.sensitivity import Sensitivity
 from bayesreg._classification.classifier import Classifier
 from bayesreg._core.arrays import Bools, Floats
 from bayesreg._core.errors import BayesregError
+from bayesreg._core.facade import inner
 from bayesreg._display.wording import counted
 from bayesreg.plots._style import (
     BLUE,
@@ -33,6 +35,13 @@ from bayesreg.plots._style import (
 _MAPPED = 40  # models
 _THINNEST = 0.004  # of the map's width
 _SMALLEST = 1e-6  # of the largest weight, on a log scale
+
+
+def _averaged(result: Average | Classifier) -> Averaged:
+    expect(result, Average | Classifier, "average or classify")
+    if not isinstance(analysis := inner(result).analysis, Averaged):
+        raise BayesregError("This plot needs an average. Use the method logistic-average.")
+    return analysis
 
 
 def _ranked(probabilities: pd.Series) -> pd.Index:
@@ -58,13 +67,13 @@ def inclusion(result: Average | Classifier) -> Figure:
     result : Average or Classifier
         A classifier must be an average too.
     """
-    expect(result, Average | Classifier, "average or classify")
+    average = _averaged(result)
     whole = result.inclusion
     table = whole.loc[_ranked(whole["posterior"])]
     figure, ax = rows(table.index)
     y = np.arange(len(table))
     ax.barh(y, table["posterior"], 0.62, xerr=table.get("mcse"), color=SKY, label="Posterior")
-    if result._has_bic:
+    if average.has_bic:
         style: dict[str, Any] = {
             "color": ORANGE,
             "mec": INK,
@@ -80,15 +89,16 @@ def inclusion(result: Average | Classifier) -> Figure:
 
 
 @plot
-def model_weights(result: Average) -> Figure:
+def model_weights(result: Average | Classifier) -> Figure:
     """Plot the leading models' BIC weights against their posterior probabilities.
 
     Parameters
     ----------
-    result : Average
+    result : Average or Classifier
     """
-    expect(result, Average, "average")
-    if np.isnan(result._tally("bic").log_total + result._survey.exact.log_total):
+    average = _averaged(result)
+    average.included("bic")  # says why, if there are no BIC weights
+    if np.isnan(average.searched.bic.log_total + average.searched.exact.log_total):
         raise BayesregError(
             "The sampler visited each model too rarely to weigh it. Take more draws."
         )
@@ -112,19 +122,20 @@ def model_weights(result: Average) -> Figure:
     return figure
 
 
-def _signs(result: Average, models: Bools) -> Floats:
+def _signs(average: Averaged, models: Bools) -> Floats:
     """Return each term's sign in each model: 0 if its coefficients differ, and NaN if it is out."""
-    owner = result._design.encoder.owner
-    signs = np.full((len(models), len(result._space.terms)), np.nan)
-    for row, model, columns in zip(signs, models, result._space.columns(models), strict=True):
-        each = np.sign(result._fit_of(model).coefficients)
-        agreement = each.groupby(owner[columns]).mean().drop(-1, errors="ignore")
-        row[agreement.index] = np.trunc(agreement)
-    return signs
+    space = average.space
+    owned, columns = space.owner[:, None] == np.arange(len(space.terms)), space.columns(models)
+    each = np.zeros(columns.shape)
+    for positions, part in average.model_class.condition(columns):
+        own, means, _ = part.moments()
+        each[positions[:, None], own] = np.sign(means)
+    agreement = each @ owned / np.maximum(columns @ owned.astype(float), 1)
+    return np.where(space.members(models), np.trunc(agreement), np.nan)
 
 
 @plot
-def model_map(result: Average) -> Figure:
+def model_map(result: Average | Classifier) -> Figure:
     """Plot which terms the leading models hold, and with which sign.
 
     Each model is a column as wide as its probability. A model too improbable to see is left out,
@@ -132,16 +143,16 @@ def model_map(result: Average) -> Figure:
 
     Parameters
     ----------
-    result : Average
+    result : Average or Classifier
     """
-    expect(result, Average, "average")
+    average = _averaged(result)
     probabilities = result.inclusion["posterior"]
     terms = _ranked(probabilities)
-    models, table = result._top
+    models, table = average.leaders
     widths = table["probability"].to_numpy()[:_MAPPED]
     visible = np.flatnonzero(widths >= _THINNEST * widths.sum())
     widths = widths[visible]
-    signs = _signs(result, models[visible])[:, probabilities.index.get_indexer(terms)]
+    signs = _signs(average, models[visible])[:, probabilities.index.get_indexer(terms)]
     if (used := ~np.isnan(signs).all(axis=0)).any():
         terms, signs = terms[used], signs[:, used]
     edges = np.r_[0, np.cumsum(widths)]
@@ -165,20 +176,20 @@ def model_map(result: Average) -> Figure:
 
 
 @plot
-def model_sizes(result: Average) -> Figure:
+def model_sizes(result: Average | Classifier) -> Figure:
     """Plot the prior and posterior probability of each number of terms.
 
     Parameters
     ----------
-    result : Average
+    result : Average or Classifier
     """
-    expect(result, Average, "average")
+    average = _averaged(result)
     table = result.sizes
     if len(table) > MOST_ROWS:
         table = table.loc[: max(table.index[table["posterior"] > 1e-6].max() + 5, 10)]
     figure, ax = canvas(3.3)
     ax.bar(table.index, table["posterior"], yerr=table.get("mcse"), color=SKY, label="Posterior")
-    if result._has_bic:
+    if average.has_bic:
         ax.plot(table["bic_weight"], "D", color=ORANGE, mec=INK, mew=0.5, label="BIC weight")
     ax.plot(table["prior"], ".--", color=INK, linewidth=1, label="Prior")
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
@@ -201,14 +212,14 @@ def sensitivity(result: Sensitivity) -> Figure:
     table = result.inclusion.loc[_ranked(result.inclusion.iloc[:, 0])]
     figure, ax = rows(table.index)
     y = np.arange(len(table))
-    band = result._probabilities.loc[table.index]
+    band = inner(result).probabilities.loc[table.index]
     ax.hlines(y, band.min(axis=1), band.max(axis=1), color=PALE, linewidth=7)
     ax.axvline(0.5, color=GREY, linewidth=0.8, linestyle=":")
     ax.plot(table.iloc[:, 0], y, "o", color=BLUE, zorder=3, clip_on=False, label="As run")
     for name, column in table.iloc[:, 1:].items():
-        if result._kinds.get(name) == "criterion":
+        if inner(result).kinds.get(name) == "criterion":
             marker, colour, kind = "D", ORANGE, "BIC, AICc"
-        elif result._kinds.get(name) == "model_prior":
+        elif inner(result).kinds.get(name) == "model_prior":
             marker, colour, kind = "s", GREEN, "Other model priors"
         else:
             marker, colour, kind = "|", INK, "Other priors"

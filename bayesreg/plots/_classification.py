@@ -11,6 +11,7 @@ from matplotlib.ticker import PercentFormatter
 from bayesreg._classification.classifier import Classifier
 from bayesreg._classification.decision_comparison import DecisionComparison
 from bayesreg._classification.decisions import Decisions
+from bayesreg._core.facade import inner
 from bayesreg.plots._style import (
     BLUE,
     COLOURS,
@@ -35,7 +36,7 @@ _MOST_REJECTED = 0.9  # beyond this so few cases are left that the curve is nois
 
 def _by_name(result: Scored) -> Mapping[str, Decisions]:
     if isinstance(result, DecisionComparison):
-        return result._decisions
+        return inner(result)
     result = result.decide() if isinstance(result, Classifier) else result
     expect(result, Decisions, "decide, compare_decisions or classify")
     return {"": result}
@@ -53,14 +54,15 @@ def rejection(result: Scored) -> Figure:
         Decisions need their true classes. A classifier is scored on the rows that it was fitted to.
     """
     methods = _by_name(result)
-    rule = next(iter(methods.values()))._rule
+    rule = inner(next(iter(methods.values()))).rule
     measure = "error_rate" if rule.counts_errors else "mean_loss"
     figure, ax = canvas(3.6, wide=True) if len(methods) > 3 else canvas()
     styles = zip((*COLOURS, INK), (*DASHES, "-"), strict=True)
     for (name, decisions), (colour, dash) in zip(methods.items(), styles, strict=False):
         curve, used = decisions.rejection_curve(), 0.0
         if rule.rejects:
-            used = decisions._mean(decisions._rejected, decisions._scored)
+            made = inner(decisions)
+            used = made.mean(made.rejected, made.scored)
             point = curve[np.isclose(curve["rejection_rate"], used, rtol=0, atol=1e-12)]
             ax.plot(
                 point["rejection_rate"], point[measure], "o", color=colour, mec="w", ms=7, zorder=3

@@ -7,12 +7,13 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from bayesreg._classification.bayes_classifier import BayesClassifier
+from bayesreg._classification.bayes_classifier import BayesClassifier, draw_points
 from bayesreg._classification.classifier import Classifier
 from bayesreg._classification.decisions import decide
 from bayesreg._classification.labels import Loss
 from bayesreg._core.arrays import Floats, Ints
 from bayesreg._core.errors import BayesregError
+from bayesreg._core.facade import inner
 from bayesreg._core.options import SEED, check_seed
 from bayesreg._display.wording import listing
 from bayesreg.plots._style import (
@@ -62,23 +63,23 @@ def decision_regions(
     if len(result.classes) > len(COLOURS):
         raise BayesregError(f"This plot is limited to {len(COLOURS)} classes.")
     across, up = pair = _choose(result, frame, codes, features)
-    models = len(result._arrays.get("weights", [1])) if isinstance(result, Classifier) else 1
+    analysis = inner(result).analysis if isinstance(result, Classifier) else None
+    models = analysis.posterior.n_models if analysis else 1
     size = min(_GRID, max(24, int(np.sqrt(_MOST_TERMS / models / 8))))
     x, y = np.meshgrid(*(np.linspace(frame[n].min(), frame[n].max(), size) for n in pair))
     grid = pd.DataFrame({across: x.ravel(), up: y.ravel()})
     for name, column in frame.drop(columns=list(pair)).items():
         grid[name] = column.median() if column.dtype.kind == "f" else column.mode().iloc[0]
-    made = decide(
-        result.predict(grid), loss=loss, reject_below=reject_below, reject_cost=reject_cost
-    )
+    p = result.predict(grid)
+    made = inner(decide(p, loss=loss, reject_below=reject_below, reject_cost=reject_cost))
 
     figure, ax = canvas(3.5)
-    risks, rule = made._p @ made._rule.loss, made._rule
+    risks, rule = made.p @ made.rule.loss, made.rule
     doubt = np.full(len(risks), -1.0)
     if rule.cost is not None:
-        doubt = made._risk - rule.cost
+        doubt = made.risk - rule.cost
     elif rule.below is not None:
-        doubt = rule.below - made._p.max(axis=1)
+        doubt = rule.below - made.p.max(axis=1)
 
     many = len(frame) > 300  # one size for all the classes, so that none looks commoner than it is
     dots: dict[str, Any] = {"ms": 2.6 if many else 3.8, "mew": 0, "alpha": 0.8, "rasterized": many}
@@ -111,10 +112,10 @@ def decision_regions(
 def _points(result: Any, seed: int) -> tuple[pd.DataFrame, Ints, list[str]]:
     """Return the columns that predictions need, each point's class, and any note."""
     if isinstance(result, BayesClassifier):
-        points, codes = result._sample(600, np.random.default_rng(seed))
+        points, codes = draw_points(result, 600, np.random.default_rng(seed))
         return pd.DataFrame(points, columns=result.columns), codes, ["Points drawn at random"]
     expect(result, Classifier, "classify, or a BayesClassifier")
-    design = result._design
+    design = inner(result).design
     needed = dict.fromkeys([*design.encoder.variables, *filter(None, [design.encoder.offset])])
     frame = design.sample_frame(MOST_POINTS, seed)[list(needed)]
     notes = [f"A random {len(frame):,} of {result.n:,} rows"] if len(frame) < result.n else []
@@ -124,7 +125,7 @@ def _points(result: Any, seed: int) -> tuple[pd.DataFrame, Ints, list[str]]:
 def _choose(result: Any, frame: pd.DataFrame, codes: Ints, features: Any) -> tuple[str, str]:
     names = list(frame)
     if isinstance(result, Classifier):
-        encoder = result._design.encoder
+        encoder = inner(result).design.encoder
         factors = [v.expression.variables for v in encoder.inputs.values() if v.levels]
         names = [name for name in encoder.variables if (name,) not in factors]
     names = [n for n in names if frame[n].dtype.kind == "f" and frame[n].nunique() > 1]

@@ -8,8 +8,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from bayesreg._core.arrays import Floats, Ints
-from bayesreg._core.distribution import Distribution
+from bayesreg._core.distribution import Distribution, only
 from bayesreg._core.errors import BayesregError
+from bayesreg._core.facade import inner
 from bayesreg._core.options import SEED, check_seed
 from bayesreg._data.rows import Rows
 from bayesreg._display.wording import percent
@@ -41,17 +42,11 @@ _MOST_INTERVALS = 100
 _GRID = 61
 
 
-def only(distribution: Distribution, positions: Ints) -> Distribution:
-    """Return the same distribution, computed at some positions and NaN at the others."""
-    known = np.arange(len(distribution)) if distribution._known is None else distribution._known
-    return replace(distribution, _known=np.intersect1d(known, positions))
-
-
 def _leading(result: Regression, among: Ints, most: int) -> Ints:
     """Return the coefficients most likely to be in, then those furthest from zero in sds."""
     with np.errstate(invalid="ignore", divide="ignore"):
         distance = np.nan_to_num(np.abs(result.marginals.mean / result.marginals.sd))
-    order = np.lexsort([-distance[among], -result._included("exact")[among].round(6)])
+    order = np.lexsort([-distance[among], -inner(result).included()[among].round(6)])
     return among[order[:most]]
 
 
@@ -77,7 +72,7 @@ def coefficients(result: Regression, *, standardised: bool = True) -> Figure:
         Multiply each slope by its column's sd, so that slopes in different units can be compared.
     """
     expect(result, Regression, _SOURCE)
-    design = result._design
+    design = inner(result).design
     slopes = np.flatnonzero(design.encoder.owner >= 0)
     if not len(slopes):
         raise BayesregError("The model has no slopes to plot.")
@@ -114,12 +109,12 @@ def densities(result: Regression) -> Figure:
     result : Fit or Average
     """
     expect(result, Regression, _SOURCE)
-    names, included = result.posterior.names, result._included("exact")
+    names, included = result.posterior.names, inner(result).included()
     shown = _leading(result, np.arange(len(names)), _MOST_DENSITIES)
     if len(shown) < len(names):  # a rare coefficient's curve would be too low to see
         shown = shown[: max(np.count_nonzero(included[shown] > 0.02), 4)]
     shown = shown if result.n_models > 1 else np.sort(shown)
-    given = only(result.posterior._marginals(conditional=True), shown)
+    given = only(inner(result).posterior.marginals(conditional=True), shown)
     tail = 0.002 if result.n - len(names) > 4 else 0.03
     low, high = np.nan_to_num(given.quantile([tail, 1 - tail]))
     grid = np.linspace(low, high, _GRID)
@@ -146,13 +141,13 @@ def densities(result: Regression) -> Figure:
 
 
 def _predicted(result: Regression, sample: Rows, noise: bool) -> Distribution:
-    offset = 0.0 if sample.offset is None else sample.offset
-    return result.posterior._linear(sample.x, sample.index, offset, noise / sample.precision)
+    analysis = inner(result)
+    return analysis.model_class.predict(analysis.posterior, sample, noise)
 
 
 def lone_predictor(result: Regression) -> str | None:
     """Return the one column that predictions depend on, if there is just one."""
-    encoder = result._design.encoder
+    encoder = inner(result).design.encoder
     return encoder.variables[0] if len(encoder.variables) == 1 and not encoder.offset else None
 
 
@@ -173,14 +168,14 @@ def predictive(result: Regression, *, seed: int = SEED) -> Figure:
     figure, ax = canvas(3.4)
     draw = _against_predictor if lone_predictor(result) else _against_prediction
     shown = draw(ax, result, check_seed(seed))
-    ax.set_ylabel(label(result._design.encoder.response))
+    ax.set_ylabel(label(inner(result).design.encoder.response))
     legend(figure, 2)
     sampled_note(figure, shown, result.n)
     return figure
 
 
 def _against_prediction(ax: Axes, result: Regression, seed: int) -> int:
-    sample = result._design.sample_rows(_MOST_INTERVALS, seed)
+    sample = inner(result).design.sample_rows(_MOST_INTERVALS, seed)
     assert sample.y is not None
     new = _predicted(result, sample, noise=True)
     centre, (lower, upper) = _centres(new), new.interval()
@@ -196,7 +191,11 @@ def _against_prediction(ax: Axes, result: Regression, seed: int) -> int:
 
 
 def _against_predictor(ax: Axes, result: Regression, seed: int) -> int:
-    design, encoder, name = result._design, result._design.encoder, lone_predictor(result)
+    design, encoder, name = (
+        inner(result).design,
+        inner(result).design.encoder,
+        lone_predictor(result),
+    )
     x, sample = design.sample_frame(MOST_POINTS, seed)[name], design.sample_rows(MOST_POINTS, seed)
     assert sample.y is not None
     levels = bool(encoder.factors) or not pd.api.types.is_float_dtype(x)
@@ -238,7 +237,7 @@ def residuals(result: Regression, *, seed: int = SEED) -> Figure:
         Chooses the rows, if there are too many to draw.
     """
     expect(result, Regression, _SOURCE)
-    sample = result._design.sample_rows(MOST_POINTS, check_seed(seed))
+    sample = inner(result).design.sample_rows(MOST_POINTS, check_seed(seed))
     assert sample.y is not None
     fitted = _centres(_predicted(result, sample, noise=False))
     scaled = (sample.y - fitted) * np.sqrt(sample.precision) / result.sigma.quantile(0.5)
@@ -254,7 +253,7 @@ def residuals(result: Regression, *, seed: int = SEED) -> Figure:
         if abs(scaled[row]) > 2:
             left = fitted[row] > (fitted.min() + fitted.max()) / 2
             ax.annotate(
-                label(result._design.row_labels(sample.index)[row], 12),
+                label(inner(result).design.row_labels(sample.index)[row], 12),
                 (fitted[row], scaled[row]),
                 xytext=(-4 if left else 4, 0),
                 textcoords="offset points",

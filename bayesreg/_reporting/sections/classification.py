@@ -2,11 +2,13 @@
 
 from bayesreg import plots
 from bayesreg._classification.bayes_classifier import BayesClassifier
+from bayesreg._classification.choices import Choices
 from bayesreg._classification.classifier import Classifier
 from bayesreg._classification.decision_comparison import DecisionComparison
 from bayesreg._classification.decisions import COUNTED, Decisions
-from bayesreg._classification.rule import Rule
+from bayesreg._classification.settings import METHODS
 from bayesreg._core.accuracy import CLOSED_FORM
+from bayesreg._core.facade import inner
 from bayesreg._display.wording import counted
 from bayesreg._reporting.facts import data_facts
 from bayesreg._reporting.parts import Chapter, Chart, Section, attempt, chapter, report_seed
@@ -16,8 +18,8 @@ _REGIONS = "Each shade is where that class is the most probable."
 
 @chapter.register
 def _classifier(result: Classifier) -> Chapter:
-    tables, design, settings = result.tables(), result._design, result._settings
-    confusion = tables.pop("confusion")
+    trained, tables = inner(result), result.tables()
+    design, settings, confusion = trained.design, trained.settings, tables.pop("confusion", None)
     charts: list[Chart | str] = []
     if "inclusion" in tables:
         charts.append(
@@ -34,7 +36,7 @@ def _classifier(result: Classifier) -> Chapter:
         regions = attempt(
             "Decision regions",
             lambda: plots.decision_regions(result, seed=report_seed.get()),
-            result._accuracy,
+            trained.accuracy,
             f"{_REGIONS} The points are the fitted rows. With more than two features this is one "
             "slice, so a point in the other shade need not be an error.",
         )
@@ -45,7 +47,7 @@ def _classifier(result: Classifier) -> Chapter:
         facts["Prior over models"] = str(settings.model_prior)
     methods = (
         f"We fitted {result.formula} to {counted(result.n, 'observation')} in "
-        f"{len(result.classes)} classes ({result._NAMES[result.method]}). {result._describe()}"
+        f"{len(result.classes)} classes ({METHODS[result.method].title}). {trained.describe()}"
     )
     sections = [
         Section("The model", [*charts, *tables.values()]),
@@ -56,21 +58,21 @@ def _classifier(result: Classifier) -> Chapter:
 
 @chapter.register
 def _decisions(result: Decisions) -> Chapter:
-    charts = _scored(result) if result._has_truth else []
+    charts = _scored(result) if inner(result).has_truth else []
     section = Section("Decisions", [*charts, *result.tables().values()])
-    return Chapter([section], result._rule.describe(result.classes))
+    return Chapter([section], inner(result).rule.describe(result.classes))
 
 
 @chapter.register
 def _comparison(result: DecisionComparison) -> Chapter:
-    first = result._first
+    first = _first(result)
     methods = (
-        f"We scored {counted(len(result._decisions), 'method')} on the same "
-        f"{counted(first._total(first._scored), 'case')}, with standard errors from the paired "
-        f"differences in loss. {first._rule.describe(first.classes)}"
+        f"We scored {counted(len(inner(result)), 'method')} on the same "
+        f"{counted(first.total(first.scored), 'case')}, with standard errors from the paired "
+        f"differences in loss. {first.rule.describe(first.classes)}"
     )
     curves, calibration = _scored(result)
-    blocks = [*result.tables().values(), curves, None if first._rule.rejects else calibration]
+    blocks = [*result.tables().values(), curves, None if first.rule.rejects else calibration]
     return Chapter([Section("Scores", blocks)], methods)
 
 
@@ -88,8 +90,12 @@ def _known(result: BayesClassifier) -> Chapter:
     return Chapter([Section("The Bayes classifier", [regions, *result.tables().values()])], methods)
 
 
+def _first(result: Decisions | DecisionComparison) -> Choices:
+    return inner(result if isinstance(result, Decisions) else next(iter(inner(result).values())))
+
+
 def _scored(result: Decisions | DecisionComparison, aside: str = "") -> list[Chart]:
-    rule: Rule = result._rule if isinstance(result, Decisions) else result._first._rule
+    rule = _first(result).rule
     dot = " A dot marks the reject option in use." * rule.rejects
     return [
         Chart(

@@ -9,17 +9,19 @@ from bayesreg import plots
 from bayesreg._averaging.average import Average
 from bayesreg._averaging.sensitivity import Sensitivity
 from bayesreg._core.accuracy import Accuracy
-from bayesreg._core.distribution import Distribution
+from bayesreg._core.distribution import Distribution, only
+from bayesreg._core.facade import inner
 from bayesreg._data.frames import as_source
 from bayesreg._data.source import Data
 from bayesreg._display.formats import BIC_SUMMARY
 from bayesreg._display.tables import Table, formatted
 from bayesreg._display.wording import counted, listing
+from bayesreg._fitting.estimates import estimates_table
 from bayesreg._fitting.fit import Fit
 from bayesreg._fitting.regression import Regression
 from bayesreg._reporting.facts import Verbatim, data_facts
 from bayesreg._reporting.parts import Chapter, Chart, Section, attempt, chapter, report_seed
-from bayesreg.plots._regression import lone_predictor, only
+from bayesreg.plots._regression import lone_predictor
 
 _BY_BIC = Accuracy("approximate", "the same models, weighted by BIC")
 _REPLICATED = Accuracy("sampled", "independent draws from the posterior")
@@ -28,28 +30,28 @@ _REPLICATED = Accuracy("sampled", "independent draws from the posterior")
 @chapter.register
 def _fit(result: Fit) -> Chapter:
     tables = result.tables()
-    blocks = [_forest(result), tables["coefficients"], tables["sigma"], _densities(result)]
+    blocks = [_forest(result), tables["coefficients"], tables.get("sigma"), _densities(result)]
     methods = (
-        f"We fitted the Gaussian linear model {_spelled_out(result)} to {_observations(result)}, "
-        f"with {result.prior._describe()}. {_computation(result)}"
+        f"We fitted the {inner(result).model_class.title} {_spelled_out(result)} to {_observations(result)}, "
+        f"with {result.prior.describe()}. {_computation(result)}"
     )
-    facts = {"Prior": str(result.prior), **data_facts(result._design.summary)}
+    facts = {"Prior": str(result.prior), **data_facts(inner(result).design.summary)}
     sections = [Section("Coefficients", blocks), _fit_to_data(result)]
     return Chapter(sections, methods, facts | {"Call": Verbatim(_call("fit", result))})
 
 
 @chapter.register
 def _average(result: Average) -> Chapter:
-    tables, has_terms = result.tables(), bool(result._space.terms)
+    tables, has_terms = result.tables(), bool(inner(result).space.terms)
     inclusion = tables["inclusion"]
     accuracy = inclusion.accuracy
     assert isinstance(accuracy, dict)
     weights = {"posterior": accuracy["posterior"]}
-    weights |= {"BIC weight": accuracy["bic_weight"]} if result._has_bic else {}
+    weights |= {"BIC weight": accuracy["bic_weight"]} if inner(result).has_bic else {}
     coefficients = [
         _forest(result),
         _beside_bic(result, tables["coefficients"]),
-        tables["sigma"],
+        tables.get("sigma"),
         _densities(result),
     ]
     terms: list[Chart | Table] = [
@@ -80,7 +82,7 @@ def _average(result: Average) -> Chapter:
             "Each point is a model, on log scales. BIC gives too much weight to those above the "
             "line and too little to those below it.",
         )
-        if result._has_bic
+        if inner(result).has_bic
         else None,
         Chart(
             "Model size",
@@ -100,7 +102,7 @@ def _average(result: Average) -> Chapter:
     facts = {
         "Prior within models": str(result.prior),
         "Prior over models": str(result.model_prior),
-        **data_facts(result._design.summary),
+        **data_facts(inner(result).design.summary),
         "Call": Verbatim(_call("average", result, **_averaging_options(result))),
     }
     return Chapter(sections, _averaging_methods(result), facts)
@@ -124,7 +126,7 @@ def _sensitivity(result: Sensitivity) -> Chapter:
 
 
 def _forest(result: Regression) -> Chart | None:
-    encoder = result._design.encoder
+    encoder = inner(result).design.encoder
     if not encoder.terms:
         return None
     # Contrasts between levels are all in the response's units already.
@@ -138,7 +140,7 @@ def _forest(result: Regression) -> Chart | None:
     return Chart(
         "Slopes on a common scale" if standardised else "Slopes",
         plots.coefficients(result, standardised=standardised),
-        {"means": result._moment_accuracy, "intervals": result.posterior.accuracy},
+        {"means": result.accuracy["moments"], "intervals": result.posterior.accuracy},
         f"{caption}. An interval that stays clear of zero is a slope whose sign is well known."
         + " A model that leaves a term out counts as zero." * (result.n_models > 1),
     )
@@ -159,10 +161,10 @@ def _densities(result: Regression) -> Chart:
 
 
 def _beside_bic(result: Average, table: Table) -> Table:
-    if not result._has_bic:
+    if not inner(result).has_bic:
         return table
     assert isinstance(table.accuracy, dict)
-    bic = result._weighted("bic")._marginals()
+    bic = inner(result).weighted("bic").marginals()
     return replace(
         formatted(table, BIC_SUMMARY),
         frame=table.frame.assign(bic_mean=bic.mean, bic_sd=bic.sd),
@@ -173,13 +175,13 @@ def _beside_bic(result: Average, table: Table) -> Table:
 
 def _fit_to_data(result: Regression) -> Section:
     title, seed = "Fit to the data", report_seed.get()
-    if not result._design.can_sample:
+    if not inner(result).design.can_sample:
         return Section(title, ["This result does not hold its rows, so they cannot be drawn."])
     level = f"{100 * result.level:g}%"
     bands = "Each bar is the interval for a new observation like that row."
     if lone_predictor(result):
         bands = "The dark band is the interval for the mean, and the pale one for a new observation"
-        bands += " of median weight." if result._design.encoder.weights else "."
+        bands += " of median weight." if inner(result).design.encoder.weights else "."
     charts = [
         attempt(
             "Predictive intervals",
@@ -191,7 +193,7 @@ def _fit_to_data(result: Regression) -> Section:
         attempt(
             "Residuals",
             lambda: plots.residuals(result, seed=seed),
-            result._moment_accuracy,
+            result.accuracy["moments"],
             "These should form a level band about zero, with about 1 in 20 outside the shading. "
             "A curve calls for another term, and a funnel for a transformed response or weights. "
             "The furthest rows are labelled.",
@@ -229,8 +231,8 @@ def predictions(result: Regression, new: Data, most: int | None) -> Section:
     caption = "The distribution of a new observation at each row, noise included."
     if len(frame) < len(exact):
         caption += f" These are the first {len(frame):,} of {len(exact):,} rows."
-    table = result._estimates("Predictions for new rows", frame, caption)
-    if isinstance(result, Average) and result._has_bic:
+    table = estimates_table(inner(result), "Predictions for new rows", frame, caption)
+    if inner(result).has_bic:
         assert isinstance(table.accuracy, dict)
         bic = summary(result.predict(new, weighting="bic")).add_prefix("bic_")
         table = replace(
@@ -244,14 +246,14 @@ def predictions(result: Regression, new: Data, most: int | None) -> Section:
 
 def _spelled_out(result: Regression) -> str:
     """Return the formula, with the terms in place of a dot if they are few."""
-    encoder = result._design.encoder
+    encoder = inner(result).design.encoder
     if result.formula.rstrip().endswith(("~ .", "~.")) and 0 < len(encoder.terms) <= 20:
         return f"{encoder.response} ~ {' + '.join(encoder.terms)}"
     return result.formula
 
 
 def _observations(result: Regression) -> str:
-    encoder, dropped = result._design.encoder, result.n_dropped
+    encoder, dropped = inner(result).design.encoder, result.n_dropped
     roles = {"precision weights": encoder.weights, "an offset": encoder.offset}
     details = [f"{counted(dropped, 'row')} with a missing value dropped"] * bool(dropped)
     details += [f"{name} as {role}" for role, name in roles.items() if name]
@@ -259,7 +261,7 @@ def _observations(result: Regression) -> str:
 
 
 def _computation(result: Regression) -> str:
-    how = result.prior._accuracy.method
+    how = inner(result).model_class.accuracy.method
     subject = "The posterior" if result.n_models == 1 else "Each model's posterior"
     return (
         f"{subject} was computed {'in' if how == 'closed form' else 'by'} {how}, without "
@@ -268,14 +270,14 @@ def _computation(result: Regression) -> str:
 
 
 def _averaging_methods(result: Average) -> str:
-    rules, terms = result._rules, counted(len(result._space.terms), "term")
+    rules, terms = inner(result).rules, counted(len(inner(result).space.terms), "term")
     source = f"formed from the {terms} of {_spelled_out(result)}"
     limits = [f"every model held {listing(rules.always, 20)}"] * bool(rules.always)
     if rules.max_size is not None:
         limits.append(f"a model had at most {counted(rules.max_size, 'term')}")
     if rules.listed:
         source = f"({result.formula})"
-    elif any(map(len, result._design.encoder.parents)):
+    elif any(map(len, inner(result).design.encoder.parents)):
         needs = "required" if rules.heredity else "did not require"
         limits.append(f"an interaction {needs} its main effects")
     if result.n_saturated:
@@ -283,27 +285,27 @@ def _averaging_methods(result: Average) -> str:
     search = "All the models were enumerated."
     if result.search == "mcmc":
         search = (
-            f"The models were sampled by MCMC in {result._plan.chains} chains; the largest Monte "
+            f"The models were sampled by MCMC in {inner(result).plan.chains} chains; the largest Monte "
             "Carlo standard error of an inclusion probability was "
             f"{result.accuracy['probabilities'].error:.1g}."
         )
     intervals = result.posterior.accuracy
     sentences = [
-        f"We averaged over {counted(result.n_models, 'Gaussian linear model')} {source}, fitted "
+        f"We averaged over {counted(result.n_models, inner(result).model_class.title)} {source}, fitted "
         f"to {_observations(result)}{'; ' * bool(limits)}{listing(limits)}.",
-        f"Within each model we used {result.prior._describe()}.",
-        f"Over the models we used {result.model_prior._describe()}.",
+        f"Within each model we used {result.prior.describe()}.",
+        f"Over the models we used {result.model_prior.describe()}.",
         search,
         _computation(result),
         f"The averaged intervals are {intervals}." * (intervals.kind != "exact"),
         "Averaged coefficients count an excluded term as zero.",
-        "For comparison we also weighted each model M by p(M) exp(−BIC/2)." * result._has_bic,
+        "For comparison we also weighted each model M by p(M) exp(−BIC/2)." * inner(result).has_bic,
     ]
     return " ".join(filter(None, sentences))
 
 
 def _averaging_options(result: Average) -> dict[str, object]:
-    rules, plan = result._rules, result._plan
+    rules, plan = inner(result).rules, inner(result).plan
     sampled = {"draws": plan.draws, "chains": plan.chains} if result.search == "mcmc" else {}
     return {
         "model_prior": str(result.model_prior),
@@ -318,7 +320,7 @@ def _averaging_options(result: Average) -> dict[str, object]:
 
 def _call(function: str, result: Regression, **options: object) -> str:
     """Return the Python that gives this result."""
-    encoder = result._design.encoder
+    encoder = inner(result).design.encoder
     formula = list(encoder.formulas) if len(encoder.formulas) > 1 else encoder.formula
     roles = {name: getattr(encoder, name) for name in ("weights", "frequencies", "offset")}
     given = {"prior": str(result.prior), **options, **roles, "level": result.level}
