@@ -100,8 +100,8 @@ def _data(options: Options, clustered: bool = False) -> Any:
 
 
 def _second_file(options: Options, key: str) -> Any:
-    """Return the rows to predict or to test on, read in the same dialect as the data."""
-    return br.Source(options[key], **_pick(options, names.DIALECT)) if key in options else None
+    """Return the rows to predict or to test on, which a result reads as it did its own."""
+    return br.Source(options[key]) if key in options else None
 
 
 def _formula(options: Options, several: bool = False) -> Any:

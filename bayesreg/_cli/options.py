@@ -78,6 +78,7 @@ OPTIONS = {
     "missing": Option(list, "TEXT", "a spelling of a missing value; repeat for more"),
     "sheet": Option(str, "NAME", "the sheet of a workbook"),
     "header_row": Option(int, "N", "the line that holds the column names, counting from 1"),
+    "last_row": Option(int, "N", "the line on which the table ends, counting from 1"),
     "chunk_rows": Option(int, "N", "stream the file, this many rows at a time"),
 }
 
@@ -89,8 +90,8 @@ OWN_HELP = {
     ("compare", "loss"): _LOSS,
 }
 
-DIALECT = ("sep", "decimal", "thousands", "encoding", "missing")
-READING = (*DIALECT, "sheet", "header_row", "chunk_rows")
+_DIALECT = ("sep", "decimal", "thousands", "encoding", "missing")
+READING = (*_DIALECT, "sheet", "header_row", "last_row", "chunk_rows")
 COLUMNS = ("weights", "frequencies", "offset")
 FITTING = ("prior", "level", *COLUMNS)
 MODELS = ("model_prior", "always", "max_size", "heredity")
@@ -159,7 +160,10 @@ COMMANDS = {
     ),
 }
 ARGUMENTS = {
-    "data": "a CSV, TSV, Parquet, Excel or Stata file, a Parquet folder, or - for standard input",
+    "data": (
+        "a CSV, TSV, Parquet, Excel, Stata, SPSS or SAS file, a Parquet folder, or - for "
+        "standard input"
+    ),
     "formula": 'such as "y ~ x1 + x2" or "y ~ ."',
     "study": "a TOML file, such as models/uscrime.toml",
     "script": "a Python file of your own; it is run",

@@ -20,14 +20,19 @@ Kind = Literal["number", "flag", "text"]
 Values = Any
 
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?|[-+]?inf(inity)?", re.I | re.A)
-_DRESSED = re.compile(r"[-+−–<>≤≥=~($€£¥'\s]*[.,]?\d[\d.,'’\s]*([eE][-+]?\d+)?[-%)*$€£¥\s]*")
+# Unicode's currency signs, some with a country's letters, and the commonest abbreviations.
+_SIGNS = r"$¢-¥\u058f\u060b\u09f3\u0e3f\u17db\u20a0-\u20cf\ufdfc\uff04\uffe0-\uffe6元円원"
+_CURRENCY = rf"[A-Za-z]{{0,3}}[{_SIGNS}]|(Rs|Rp|kr|Fr|zł|Kč)\.?"
+_DRESSED = re.compile(
+    rf"([-+−–<>≤≥=~('\s]|{_CURRENCY})*[.,]?\d[\d.,'’\s]*([eE][-+]?\d+)?([-%)*\s]|{_CURRENCY})*+"
+)
 _WITH_UNIT = re.compile(r"[-+]?\d[\d.,]*\s*[^\W\d_][^\d]{0,8}|[A-Z]{3} -?\d[\d.,]*")
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DATE = re.compile(
     r"([a-z]{3,9},? )?(\d{4}([-/.])\d\d?\3\d\d?|\d\d?([-/.]) ?\d\d?\4 ?(\d\d|\d{4})"
     rf"|\d\d?(st|nd|rd|th|\.)?[-/ ]?{_MONTH}[-/ ,]*\d{{2,4}}|{_MONTH}[-/ ](\d\d?\w*,? )?\d{{2,4}}"
     r"|(19|20)\d\d[-/](0[1-9]|1[0-2])|\d\d?/(19|20)\d\d)([T ,]+\d\d?:\d\d.*)?"
-    r"|\d\d?:\d\d(:\d\d(\.\d+)?)?( ?[ap]m)?",
+    r"|\d\d?:\d\d(:\d\d(\.\d+)?)?( ?[ap]m)?|(-?\d+ days?,? \+?)?\d+:\d\d:\d\d(\.\d+)?",
     re.I,
 )
 _TIMES = ("datetime64", "datetime", "date", "timedelta64", "timedelta", "time", "period")
@@ -75,9 +80,12 @@ class Columns:
 def _join(parts: list[Values]) -> Values:
     if not isinstance(parts[0], pd.Categorical):
         return np.concatenate(parts)
-    levels = list(dict.fromkeys(level for part in parts for level in part.categories))
-    ordered = any(part.ordered for part in parts)
-    known = pd.Index(levels if ordered else sorted(levels, key=str), dtype=object)
+    # The parts' own order stands if one of them lists every level, however the parts are grouped.
+    levels = {level for part in parts for level in part.categories}
+    given = (p.categories for p in parts if p.ordered and len(p.categories) == len(levels))
+    order = next(given, None)
+    ordered, alike = order is not None, len({isinstance(level, str) for level in levels}) == 1
+    known = pd.Index(order if ordered else sorted(levels, key=None if alike else str), dtype=object)
     codes = [known.get_indexer(part.categories)[part.codes] for part in parts]
     return pd.Categorical.from_codes(np.concatenate(codes), known, ordered=ordered)
 
@@ -139,7 +147,7 @@ def _check_text(table: RawTable, name: str) -> None:
             f"the start; write C({quote(name)}) for one level per value; or leave it out with "
             f"'- {quote(name)}'."
         )
-    # Stata gives mixed categories for a measurement that has a label on a few of its values.
+    # pandas.read_stata gives mixed categories for a measurement with a few labelled values.
     if declared and not content.startswith("mixed"):
         return
     if not (most(_NUMBER, _DRESSED) or (len(texts) > _CODES and most(_NUMBER, _WITH_UNIT))):
@@ -181,6 +189,8 @@ def _cell_error(table: RawTable, name: str, position: int, advice: str) -> Bayes
         problem = "is not a number. Correct it, or give it as the missing option if it means none."
         if table.frame.index[position] == 0:
             problem += " If that row holds units, delete it; if the names, give header_row."
+        else:
+            problem += " If the table ends above that row, give last_row."
     where = row_name(table.frame.index, position, table.from_file)
     return BayesregError(
         f"Column {name!r} holds {shorten(text)!r} in {where}, which {problem}{advice}"

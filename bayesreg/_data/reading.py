@@ -1,5 +1,6 @@
 """What a result remembers of how its file was written."""
 
+import codecs
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
@@ -49,7 +50,43 @@ class Reading:
 class Purpose:
     """What a file is read for.
 
-    ``numbers`` takes its column names and returns those that are wanted as numbers.
+    Attributes
+    ----------
+    numbers : callable
+        Takes the file's column names, and returns those that are wanted as numbers.
+    earlier : Reading or None
+        For rows to predict or to add, how the result's own file was read.
+    columns : collection of str
+        The columns that the result reads.
     """
 
     numbers: Callable[[Sequence[str]], Collection[str]] = list
+    earlier: Reading | None = None
+    columns: Collection[str] = ()
+
+    def fits(self, names: Sequence[str]) -> bool:
+        """Return whether a header names any of the result's columns."""
+        return not {name.casefold() for name in names}.isdisjoint(map(str.casefold, self.columns))
+
+    @property
+    def code_page(self) -> str:
+        """The encoding to expect of text that is not Unicode."""
+        given = self.earlier and self.earlier.given.encoding
+        return codecs.lookup(given).name if given else "cp1252"
+
+    def marks(self, sep: str | None) -> tuple[str | None, str | None]:
+        """Return the decimal and thousands marks to expect, if the cells do not contradict them.
+
+        ``sep`` is this file's separator: empty for a single column, and None for a workbook.
+        """
+        if self.earlier is None:
+            return None, None
+        given, found = self.earlier.given, self.earlier.found
+        if decimal := given.decimal or {".": ",", ",": "."}.get(given.thousands or ""):
+            return decimal, given.thousands or (
+                found.thousands if found.decimal == decimal else None
+            )
+        if not sep or sep == found.sep:
+            return found.decimal, found.thousands
+        # Another separator suggests another program. After decimal commas, 1.234 stays in doubt.
+        return ("," if found.decimal == "," and sep != "," else None), None

@@ -17,7 +17,7 @@ from bayesreg._data.formula import Model, expand
 from bayesreg._data.frames import as_source, load
 from bayesreg._data.reading import Purpose, Reading
 from bayesreg._data.source import Data, Request
-from bayesreg._data.table import UNNAMED, RawTable, shorten
+from bayesreg._data.table import UNNAMED, RawTable, respellings, shorten
 from bayesreg._display.wording import listing
 
 _ROW_LABELS = re.compile(rf"{UNNAMED.pattern}|rownames|row\.names|\.\.\.1")
@@ -105,10 +105,14 @@ class Schema:
     singles: frozenset[str] = frozenset()  # the columns that were stored as float32
 
     def inherited_by(self, data: Data) -> Data:
-        """Give a later file the training file's missing-value codes, unless it has its own."""
+        """Have a later file read as the training file was, unless it has options of its own."""
+
+        def numbers(names: Sequence[str]) -> list[str]:
+            spelled = respellings(names, self.kinds)
+            return [n for n in names if self.kinds.get(spelled.get(n, n), "text") != "text"]
+
         source = as_source(data)
-        missing = self.reading.given.missing
-        return replace(source, missing=missing) if source and source.missing is None else data
+        return Request.of(source, Purpose(numbers, self.reading, self.kinds)) if source else data
 
     def load_new(self, data: Data) -> RawTable:
         """Read rows to predict, each in its place."""
@@ -163,14 +167,15 @@ def read_for(data: Data, formulas: Sequence[str], roles: Roles, functions: Funct
     """Tell a file's reader which columns the formulas take as numbers."""
 
     def numbers(names: Sequence[str]) -> list[str]:
-        model = expand(
-            formulas, [n for n in names if n not in roles.columns], functions, quiet=True
-        )
-        expressions = [model.response, *model.expressions.values()]
-        return [
-            *roles.columns,
-            *(n for e in expressions if not e.takes_any_text for n in e.variables),
-        ]
+        try:
+            model = expand(
+                formulas, [n for n in names if n not in roles.columns], functions, quiet=True
+            )
+        except BayesregError:  # reported later, as the formula's fault and not the file's
+            return list(names)
+        strict = [e for e in (model.response, *model.expressions.values()) if not e.takes_any_text]
+        wanted = [*roles.columns, *(name for e in strict for name in e.variables)]
+        return [*wanted, *respellings(names, wanted)]
 
     source = as_source(data)
     return Request.of(source, Purpose(numbers)) if source else data
@@ -215,7 +220,9 @@ def find_schema(
     functions = {name: functions[name] for name in sorted(called)}
     stored = {name: getattr(t := table.frame[name].dtype, "numpy_dtype", t) for name in kinds}
     singles = frozenset(name for name in kinds if stored[name] in (np.float32, np.float16))
-    return Schema(model, roles, kinds, functions, labels, table.reading, singles), notes
+    labelled = {n: c for n, c in table.reading.labelled.items() if c and kinds.get(n) == "number"}
+    reading = replace(table.reading, labelled=labelled)
+    return Schema(model, roles, kinds, functions, labels, reading, singles), notes
 
 
 def check_identifier(schema: Schema, expression: Expression, levels: int, rows: int) -> None:

@@ -1,7 +1,9 @@
 """A file with the options for reading it."""
 
 import os
+from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass, field
+from itertools import combinations
 from typing import Any, Self
 
 import pandas as pd
@@ -10,7 +12,7 @@ from bayesreg._core.errors import BayesregError
 from bayesreg._core.files import PathLike
 from bayesreg._core.options import check_count
 from bayesreg._data.readers.files import Files, open_files
-from bayesreg._data.readers.options import ReadOptions
+from bayesreg._data.readers.options import ReadOptions, stated
 from bayesreg._data.reading import Purpose
 
 
@@ -23,7 +25,8 @@ class Source(ReadOptions):
     Parameters
     ----------
     path : str or path
-        A CSV, TSV, Parquet, Excel or Stata file; a folder of Parquet files; or ``"-"``.
+        A CSV, TSV, Parquet, Excel, Stata, SPSS or SAS file; a folder of Parquet files; or
+        ``"-"``.
     sep : str, optional
         The sign between cells, or ``"tab"`` or ``"space"``.
     decimal : {".", ","}, optional
@@ -33,9 +36,12 @@ class Source(ReadOptions):
     encoding : str, optional
         Needed for text that is neither Unicode nor Windows-1252.
     sheet : str or int, optional
-        A sheet's name, or its number counting from 1. By default, the first that holds a table.
+        A sheet's name, or its number among the visible sheets, counting from 1. By default, the
+        first visible sheet that holds a table.
     header_row : int, optional
         The row of column names, counting from 1.
+    last_row : int, optional
+        The last row of the table in a text file or a sheet, counted as ``header_row`` is.
     missing : list of str, optional
         More spellings of a missing value, such as ``["-999"]``. A list that includes ``""``
         replaces the usual spellings, so ``[""]`` makes ``NA`` an ordinary level.
@@ -71,8 +77,7 @@ class Source(ReadOptions):
 
     def _open(self) -> Files:
         # Plain options, because they travel to a cluster's workers and a client cannot.
-        options = {name: getattr(self, name) for name in ReadOptions.__dataclass_fields__}
-        return open_files(os.fspath(self.path), ReadOptions(**options))
+        return open_files(os.fspath(self.path), ReadOptions(**stated(self)), Purpose())
 
 
 @dataclass(frozen=True, repr=False)
@@ -84,7 +89,26 @@ class Request(Source):
     @classmethod
     def of(cls, source: Source, purpose: Purpose) -> Self:
         """Return the request for a source."""
-        return cls(**vars(source) | {"purpose": purpose})
+        fields: dict[str, Any] = vars(source) | {"purpose": purpose}
+        return cls(**fields)
+
+    def _open(self) -> Files:
+        name, own, purpose = os.fspath(self.path), stated(self), self.purpose
+        if purpose.earlier is None:
+            return open_files(name, ReadOptions(**own), purpose)
+        given = stated(purpose.earlier.given)
+        if "missing" in given:
+            own = {"missing": given["missing"]} | own
+        # The earlier file's layout holds as far as it leads to the result's columns.
+        layout = {key: given[key] for key in ("sep", "sheet", "header_row") if key in given}
+        for size in range(len(layout), 0, -1):
+            for keys in combinations(layout, size):
+                with suppress(BayesregError):
+                    options = ReadOptions(**{key: layout[key] for key in keys} | own)
+                    files = open_files(name, options, purpose)
+                    if files.names is None or purpose.fits(files.names):
+                        return files
+        return open_files(name, ReadOptions(**own), purpose)
 
 
 # A path, a Source, a dict of columns, a list of records, an xarray Dataset, or a pandas, Polars,

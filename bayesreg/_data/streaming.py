@@ -12,6 +12,7 @@ import numpy as np
 
 from bayesreg._core.errors import BayesregError, import_extra
 from bayesreg._core.progress import progress
+from bayesreg._data.cluster import announce_wait
 from bayesreg._data.encoder import Encoder
 from bayesreg._data.frames import as_source, library, load
 from bayesreg._data.readers.files import Files
@@ -71,6 +72,8 @@ class Stream:
 
     def head(self) -> RawTable:
         """Return the first rows, from which the kinds of the columns are decided."""
+        if not isinstance(self.parts[0], Files):
+            announce_wait(_active_client())
         for part in self.parts:
             if isinstance(part, Files):
                 tables = part.tables(max(CHUNK_VALUES // part.width, 100))
@@ -114,6 +117,7 @@ class Stream:
                 groups = range(0, len(layer), _FAN_IN)
                 layer = [delayed(merge)(*layer[j : j + _FAN_IN]) for j in groups]
             with _client(self.scheduler) as client:
+                announce_wait(client or _active_client())
                 return layer[0].compute(scheduler=client)
 
 

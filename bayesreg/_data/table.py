@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import pandas as pd
@@ -52,6 +52,10 @@ class RawTable:
             frame=self.frame.rename(columns=names),
             notes=(*self.notes, f"Ignoring letter case, used the column {taken}."),
             faults={names.get(name, name): row for name, row in self.faults.items()},
+            reading=replace(
+                self.reading,
+                labelled={names.get(n, n): c for n, c in self.reading.labelled.items()},
+            ),
             aside=tuple(names.get(name, name) for name in self.aside),
         )
 
@@ -67,6 +71,24 @@ def respellings(present: Collection[str], wanted: Collection[str]) -> dict[str, 
         if name in spare and folded[name.casefold()] == alike[name.casefold()] == 1:
             pairs[name] = by_fold[name.casefold()]
     return pairs
+
+
+def shared_order(lists: Sequence[pd.Index]) -> pd.Index | None:
+    """Return the first list of categories that holds all the others', if there is one."""
+    count = len(set().union(*lists))
+    return next((levels for levels in lists if len(levels) == count), None)
+
+
+def stacked(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
+    """Return the rows of all the frames. A column keeps an order that suits every part."""
+    whole = pd.concat(frames)
+    for name in frames[0].select_dtypes("category"):
+        parts = [frame[name] for frame in frames]
+        if all(isinstance(part.dtype, pd.CategoricalDtype) for part in parts):
+            order = shared_order([part.cat.categories for part in parts])
+            values = whole[name].astype(object)
+            whole[name] = values if order is None else pd.Categorical(values, order)
+    return whole
 
 
 def row_name(index: pd.Index, position: int, from_file: bool) -> str:

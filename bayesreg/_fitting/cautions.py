@@ -7,6 +7,7 @@ from bayesreg._core.arrays import Floats
 from bayesreg._core.options import SEED
 from bayesreg._core.stack import Stack
 from bayesreg._core.subsets import AliasedError, Solution, solve_models
+from bayesreg._data.codes import labelled_codes, suspected_codes
 from bayesreg._data.design import Design
 from bayesreg._display.wording import listing
 from bayesreg.priors import Prior
@@ -96,6 +97,11 @@ def prior_and_rounding(design: Design, prior: Prior, stack: Stack) -> list[str]:
 
 
 def residual_patterns(design: Design) -> list[str]:
+    """Look for codes among the values and, if none would distort them, at the residuals."""
+    return [*labelled_codes(design), *(suspected_codes(design) or _residual_patterns(design))]
+
+
+def _residual_patterns(design: Design) -> list[str]:
     """Look for influential rows, outliers, curvature and uneven spread under least squares."""
     size = len(design.encoder.names)
     if size > _MOST_COLUMNS or design.factor.n < size + 5 or not design.can_sample:
@@ -117,21 +123,23 @@ def residual_patterns(design: Design) -> list[str]:
     if np.linalg.norm(residuals) <= 1e-10 * np.linalg.norm(y) or n < rank + 5 or rank == 0:
         return []
     df, found, labels = n - rank, [], design.row_labels(rows.index)
+    how = "data rows, counted from 1" if design.summary.source else "by the table's index"
     leverage = np.sum(basis**2, axis=1)
     room = np.maximum(1 - leverage, 1e-10)
     standard = residuals / np.sqrt(residuals @ residuals / df * room)
     influential = (standard**2 * leverage / (rank * room) > 1) | (leverage > 1 - 1e-8)
     if influential.any():
         found.append(
-            f"Influential rows: {listing(labels[influential].unique())}. Each moves the fit by "
-            "more than its uncertainty (Cook's distance above 1) or alone fixes a coefficient. "
-            "Check them, and refit without them to see what depends on them."
+            f"Influential rows: {listing(labels[influential].unique())} ({how}). Each moves the "
+            "fit by more than its uncertainty (Cook's distance above 1) or alone fixes a "
+            "coefficient. Check them, and refit without them to see what depends on them."
         )
     outlying = special.betaincc(0.5, (df - 1) / 2, np.minimum(standard**2 / df, 1)) < _UNUSUAL / n
     if (outlying & ~influential).any():
         found.append(
-            f"Outlying rows: {listing(labels[outlying & ~influential].unique())}. Their "
-            "residuals are too large for Gaussian noise. Check them, or transform the response."
+            f"Outlying rows: {listing(labels[outlying & ~influential].unique())} ({how}). "
+            "Their residuals are too large for Gaussian noise. Check them, or transform the "
+            "response."
         )
     fitted = (y - residuals) / root
     if np.ptp(fitted) > 1e-8 * np.abs(fitted).max():

@@ -10,8 +10,7 @@ from typing import Any, NamedTuple
 
 from bayesreg._averaging.enumeration.job import Job
 from bayesreg._core.errors import BayesregError, import_extra
-
-_PATIENCE = 30  # seconds
+from bayesreg._data.cluster import announce_wait
 
 
 class Workers(NamedTuple):
@@ -51,20 +50,20 @@ def dask_workers(prepare: Callable[[], Job], scheduler: Any) -> Iterator[Workers
         try:
             if not isinstance(scheduler, distributed.Client):
                 client = stack.enter_context(distributed.Client(scheduler, set_as_default=False))
-            client.wait_for_workers(1, timeout=_PATIENCE)
+            announce_wait(client)
         except (OSError, RuntimeError, ValueError) as error:
             raise BayesregError(
-                f"Cannot use the Dask scheduler {scheduler}: {error}. Check its address, and that "
-                "it has workers."
+                f"Cannot use the Dask scheduler {scheduler}: {error}. Check its address."
             ) from error
         # As a task, unlike scattered data, the job is rebuilt if the workers that hold it die.
         job = client.submit(prepare, pure=False)
         stack.callback(client.cancel, job)
         try:
+            # This waits for the first worker, so the cores are counted after it.
+            table_error = client.submit(attrgetter("table_error"), job).result()
+            cores = sum(client.nthreads().values()) or 1
             yield Workers(
-                partial(client.submit, Job.sum_chunk, job, pure=False),
-                sum(client.nthreads().values()),
-                client.submit(attrgetter("table_error"), job).result(),
+                partial(client.submit, Job.sum_chunk, job, pure=False), cores, table_error
             )
         except (distributed.KilledWorker, distributed.CancelledError) as error:
             raise BayesregError(

@@ -1,12 +1,12 @@
 """From cells of text to numbers, flags and levels."""
 
-import itertools
 import re
 import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import zip_longest
 from typing import Any, Self
 
 import numpy as np
@@ -15,6 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from bayesreg._data.readers.options import ReadOptions
+from bayesreg._data.reading import Purpose
 from bayesreg._data.table import UNNAMED, respellings
 
 _MISSING = ("", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "#N/A", "<NA>", ".", "?")
@@ -22,6 +23,7 @@ _MISSING = ("", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "#N/A", "<NA>"
 _MISSING_NUMBER = ("None", "none", "-", "--", "–", "—", "na", "n.a.", "missing", "Missing", "\\N")
 _FLAGS = pa.array(["false", "true"])
 _GROUPED = r"[1-9]\d{0,2}(?:[%s]\d{3})+"
+_OTHER = {".": ",", ",": "."}
 _SAMPLE_CELLS = 20_000
 _SPACERS = " '’"
 _NUMERAL = re.compile(r"[-+−]?[.,]?\d[\d.,'’ ]*([eE][-+]?\d+)?")
@@ -40,13 +42,28 @@ def is_value(cell: str) -> bool:
 
 def listed_numbers(spellings: Iterable[str] | None, decimal: str = ".") -> list[float]:
     """Return the missing-value codes that are numbers, such as -999."""
-    codes = [s for s in spellings or () if re.fullmatch(rf"[-+]?\d+([.{decimal}]\d*)?", s)]
-    return [float(code.replace(",", ".")) for code in codes]
+    number = re.compile(rf"[-+]?\d+([.{decimal}]\d*)?([eE][-+]?\d+)?")
+    return [float(code.replace(",", ".")) for code in filter(number.fullmatch, spellings or ())]
 
 
-def _may_be_thousands(column: Iterable[str], mark: str) -> bool:
+def _marks(numerals: Iterable[str]) -> Counter[str]:
+    """Count the cells that can be read in only one way, by their decimal and thousands marks."""
+    shown: Counter[str] = Counter()
+    for cell in numerals:
+        digits = re.sub(rf"[eE].*|[-+−{_SPACERS}]", "", cell)
+        for mark, other in (".,", ",."):
+            if re.fullmatch(rf"[1-9]\d{{0,2}}[{mark}]\d{{3}}", digits):
+                shown[f"?{mark}"] += 1
+            elif re.fullmatch(rf"\d*[{mark}]\d+", digits):
+                shown[mark] += 1
+            elif re.fullmatch(rf"{_GROUPED % other}([{mark}]\d+|[{other}]\d{{3}})", digits):
+                shown.update([mark, mark + other])
+    return shown
+
+
+def _may_be_thousands(numerals: Sequence[str], mark: str) -> bool:
     """Return whether a column reads like 800, 1.600, 950, whatever the other columns say."""
-    cells = [cell.lstrip("-+−") for cell in filter(_NUMERAL.fullmatch, column)]
+    cells = [cell.lstrip("-+−") for cell in numerals]
     plain = [cell for cell in cells if not re.fullmatch(_GROUPED % mark, cell)]
     whole = all(cell.isdigit() for cell in plain)
     return whole and len(plain) < len(cells) and max(map(len, plain), default=0) == 3
@@ -66,44 +83,44 @@ class CellStyle:
 
     @classmethod
     def of(
-        cls, rows: Sequence[Sequence[str]], options: ReadOptions, sep: str | None = None
-    ) -> Self:
-        """Take what the options say, and the rest from cells that can be read in only one way."""
-        votes: Counter[str] = Counter()
-        grouping, doubtful = set(), False
-        rows = rows[: max(8, _SAMPLE_CELLS // max(map(len, rows[:8]), default=1))]
-        for cell in filter(_NUMERAL.fullmatch, itertools.chain(*rows)):
-            digits = re.sub(rf"[eE].*|[-+−{_SPACERS}]", "", cell)
-            for mark, other in (".,", ",."):
-                if re.fullmatch(_GROUPED % mark, digits) and digits.count(mark) == 1:
-                    doubtful |= mark == "."
-                elif re.fullmatch(rf"\d*[{mark}]\d+", digits):
-                    votes[mark] += 1
-                elif re.fullmatch(
-                    rf"{_GROUPED % other}[{mark}]\d+|{_GROUPED % other}", digits
-                ) and (mark in digits or digits.count(other) > 1):
-                    votes[mark] += 1
-                    grouping.add(other)
-        decimal = options.decimal or {".": ",", ",": "."}.get(options.thousands or "")
-        if decimal is None:
-            decimal = "," if votes[","] > votes["."] else "."
-            # Where semicolons separate the cells, 1.234 is as likely to be a thousand and more.
-            if sep == ";" and doubtful and not votes:
-                decimal = ""
-        thousands = options.thousands or "".join(grouping - {decimal})
+        cls,
+        names: Sequence[str],
+        rows: Sequence[Sequence[str]],
+        options: ReadOptions,
+        purpose: Purpose,
+        sep: str | None,
+    ) -> tuple[Self, ReadOptions]:
+        """Go by the options, an earlier file and the cells. Also return what the cells showed."""
+        rows = rows[: max(8, _SAMPLE_CELLS // len(names))]
+        columns = [list(filter(_NUMERAL.fullmatch, c)) for c in zip_longest(*rows, fillvalue="")]
+        marks = list(map(_marks, columns))
+        shown: Counter[str] = sum(marks, Counter())
+        if purpose.earlier or shown[","] or (sep == ";" and shown["?."]):
+            # 1.1 in a column that is not used may be the number of a section.
+            used = set(purpose.numbers(names))
+            own = sum((m for n, m in zip(names, marks, strict=False) if n in used), Counter[str]())
+            shown = own if own["."] or own[","] or sep == "," else own + Counter({",": shown[","]})
+        decimal = "," if shown[","] > shown["."] else "."
+        found = ReadOptions(sep=sep or None, decimal=decimal if shown[decimal] else None)
+        found = replace(
+            found, thousands=_OTHER[decimal] if shown[decimal + _OTHER[decimal]] else None
+        )
+        habit, grouping = purpose.marks(sep)
+        stated = options.decimal or _OTHER.get(options.thousands or "")
+        if not stated and habit and not (own[_OTHER[habit]] and decimal != habit):
+            stated, options = habit, replace(options, thousands=options.thousands or grouping)
+        # Where semicolons separate the cells, 1.234 is as likely to be a thousand and more.
+        decimal = stated or ("" if sep == ";" and shown["?."] and not found.decimal else decimal)
+        thousands = options.thousands or (found.thousands if decimal == found.decimal else "")
         settled = (
-            options.decimal or options.thousands or not decimal or (sep, decimal) == (",", ".")
+            stated or options.thousands or not decimal or (sep in (",", "") and decimal == ".")
         )
-        columns = () if settled else itertools.zip_longest(*rows, fillvalue="")
-        unclear = frozenset(
-            j for j, cells in enumerate(columns) if _may_be_thousands(cells, decimal)
+        unclear = (
+            j for j, c in enumerate(columns) if not settled and _may_be_thousands(c, decimal)
         )
-        return cls(decimal, thousands, tuple(options.missing or ()), unclear)
-
-    @property
-    def notes(self) -> list[str]:
-        """What the user should know about this reading."""
-        return ["Read numbers with a decimal comma."] if self.decimal == "," else []
+        return cls(
+            decimal, thousands or "", tuple(options.missing or ()), frozenset(unclear)
+        ), found
 
     @cached_property
     def _missing(self) -> tuple[pa.Array, pa.Array]:

@@ -1,13 +1,9 @@
 """CSV and its relatives."""
 
-import bz2
-import csv
-import gzip
 import itertools
-import lzma
 import re
 import statistics
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -16,181 +12,202 @@ import pyarrow as pa
 import pyarrow.csv
 
 from bayesreg._core.errors import BayesregError
-from bayesreg._data.readers.cells import CellStyle, is_value
-from bayesreg._data.readers.grid import Grid, as_block, find_header, tidied
+from bayesreg._data.readers.grid import END, Grid, find_header, is_comment, tidied
 from bayesreg._data.readers.options import ReadOptions
+from bayesreg._data.reading import Purpose
 from bayesreg._data.table import shorten
 from bayesreg._display.wording import counted
 
-COMPRESSED: dict[bytes, Callable[..., Any]] = {
-    b"\x1f\x8b": gzip.open,
-    **{b"BZh%d1AY" % level: bz2.open for level in range(1, 10)},
-    b"\xfd7zXZ": lzma.open,
-}
-# In order of preference. Guesses among other code pages are too often wrong on a short table.
-_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
 _HEAD = 1 << 20
 _BLOCK = 1 << 22
 _LINE = 1 << 24
+_QUOTED = r'"(?:[^"]|"")*+"'
+# Stands in for a separator that is absent, or that the parser cannot take.
+_UNIT = "\x1f"
 
 
-def _records(lines: Iterable[str], sep: str, *, strict: bool = False) -> Any:
-    if sep == " ":
-        lines = (line.strip() + "\n" for line in lines)
-    elif strict:
-        # The strict reader, which notices a quote left open, rejects spaces after a closing one.
-        lines = (re.sub(rf'(?<=") +(?={re.escape(sep)}|$)', "", line) for line in lines)
-    return csv.reader(lines, delimiter=sep, skipinitialspace=True, strict=strict)
+def _encoding(head: bytes, code_page: str) -> str:
+    if len(head) == _HEAD:
+        head = head[: max(head.rfind(b"\n"), head.rfind(b"\r"))]
+    # One chunk of one byte: judging a table by how much it looks like prose misreads short ones.
+    known = ["utf_8", "utf_16", "utf_32", code_page]
+    match = charset_normalizer.from_bytes(
+        head, 1, 1, threshold=100, cp_isolation=known, preemptive_behaviour=False
+    ).best()
+    return match.encoding if match else "utf_8"
 
 
 def _separator(lines: list[str]) -> str:
-    """Return the sign that splits most lines into the same number of cells."""
-    filled = [line for line in lines if line.strip()]
+    """Return the sign between cells, or nothing if there is one column."""
+    import clevercsv  # slow to import
 
-    numerals = all(re.fullmatch(r"-?\d+(,\d+)?\s*", line) for line in filled[1:])
-    if numerals and not re.search(r"[\t;|,]", filled[0]):
-        return ";"  # one column, perhaps with decimal commas
-
-    def regularity(sep: str) -> int:
-        try:
-            rows = list(_records(filled, sep))
-        except csv.Error:
-            return 0
-        width = statistics.median_high(map(len, rows))
-        plausible = sep != " " or any(is_value(cell) for row in rows for cell in row)
-        return sum(len(row) == width for row in rows) if width > 1 and plausible else 0
-
-    # A comma may be a decimal mark, so it loses a tie.
-    best = max("\t;|,", key=regularity)
-    return best if regularity(best) else " " if regularity(" ") else ","
+    # The sniffer sees each cell as 0, so that commas and spaces within cells do not sway it.
+    lines = [re.sub(_QUOTED, "0", line).strip(" ") for line in lines if line.strip()]
+    commas = "," in re.sub(r"(?m)\n-?[\d.]+,\d+$", "", "\n".join(lines))
+    lines = [line for line in lines if line[0] != "#"] or lines
+    if len({len(line.split()) for line in lines}) == 1 < len({line.count("\t") for line in lines}):
+        lines = [" ".join(line.split()) for line in lines]
+    spaces = sum(bool(re.search(r"(^| )[-+]?[\d.]+ | [-+]?[\d.]+$", line)) for line in lines)
+    text = re.sub(r" *([\t;|,]) *", r"\1", "\n".join(lines))
+    text = re.sub(r"(?<=[\t;|])-?[\d.]+,\d+|(?<![^\n])-?[\d.]+,\d+(?=[\t;|])", "0", text)
+    spaced = " " * (3 * spaces >= len(lines))
+    text = re.sub(" +", " ", re.sub(rf"[^\t;|,\n{spaced}]+", "0", text))
+    dialect = clevercsv.Detector().detect(text, "\t;|" + "," * commas + spaced)
+    return (dialect.delimiter or "") if dialect else ","
 
 
 class Delimited(Grid):
     """A text file, read a block at a time."""
 
-    def __init__(self, path: Path, opener: Callable[..., Any], options: ReadOptions) -> None:
-        self._path, self._opener = path, opener
-        self._encoding = options.encoding or self._detect_encoding()
-        lines = self._first_lines(options.header_row or 0)
-        if not any(line.strip() for line in lines):
-            raise BayesregError("it is empty.")
+    def __init__(
+        self, path: Path, opener: Callable[..., Any], options: ReadOptions, purpose: Purpose
+    ) -> None:
+        self._path, self._opener, self._last = path, opener, options.last_row
+        with opener(path, "rb") as stream:
+            head = stream.read(_HEAD)
+        self._encoding = options.encoding or _encoding(head, purpose.code_page)
+        top = (options.header_row or 1) - 1
+        lines = _take(itertools.islice(self._lines(), top, self._last), _HEAD // 32, 8)[:200]
         if sum(line.count("\0") for line in lines) > sum(map(len, lines)) / 4:
             raise BayesregError("it is not a table of text. If it is, give its encoding.")
-        declared = re.fullmatch(r'"?sep=([^"\n])"?\s*', lines[0])
-        self._sep = options.sep or (declared[1] if declared else _separator(lines))
-        reader = _records(lines, self._sep)
-        records = [(row, reader.line_num) for row in reader]
-        rows = tidied([row for row, _ in records])
-        at = find_header(rows, options.header_row)
-        self._skip = records[at][1]
-        body = [row for row in rows[at + 1 :] if any(row)]
-        header = self._align(rows[at], body, lines[self._skip :])
-        super().__init__(header, rows[:at], CellStyle.of(body, options, self._sep))
+        declared = re.fullmatch(r'"?sep=([^"\n])"?\s*', next(self._lines(), ""))
+        sep = options.sep or (declared[1] if declared else _separator(lines))
+        self._sep = sep or _UNIT
+        records = _take(itertools.islice(self._records(), top + 2000), _HEAD // 8, top + 8)
+        rows = self._rows(records)
+        self._at = at = find_header(rows, options.header_row)
+        body = [row for row in rows[at + 1 :] if any(row) and not is_comment(row)]
+        header = _align(rows[at], body, "".join(records[at + 1 : at + 2]))
+        super().__init__(header, rows[:at], body, options, purpose, sep)
         if options.encoding is None and self._encoding == "cp1252":
             self.notes.append("Read the text as Windows-1252. If names look wrong, give encoding.")
 
-    def _detect_encoding(self) -> str:
-        with self._opener(self._path, "rb") as stream:
-            head = stream.read(_HEAD)
-        if len(head) == _HEAD:
-            head = head[: max(head.rfind(b"\n"), head.rfind(b"\r"))]
-        matches = charset_normalizer.from_bytes(
-            head, cp_isolation=_ENCODINGS, threshold=100, preemptive_behaviour=False
-        )
-        possible = {name for match in matches for name in match.could_be_from_charset}
-        return next((name for name in _ENCODINGS if name in possible), "utf_8")
-
     def _lines(self) -> Iterator[str]:
-        with self._opener(self._path, "rt", encoding=self._encoding) as stream:
-            for number, line in enumerate(iter(lambda: stream.readline(_LINE), "")):
-                if len(line) == _LINE:
-                    raise BayesregError(f"a line is limited to {_LINE:,} characters.")
-                yield line if number else line.removeprefix("\ufeff")
+        def pages() -> Iterator[list[str]]:
+            with self._opener(self._path, "rt", encoding=self._encoding) as stream:
+                while page := stream.read(1 << 16):
+                    if len(rest := stream.readline(_LINE)) == _LINE:
+                        raise BayesregError(f"a line is limited to {_LINE:,} characters.")
+                    yield (page + rest).removeprefix("\ufeff").removesuffix("\n").split("\n")
 
-    def _first_lines(self, at_least: int) -> list[str]:
-        lines = self._lines()
-        found = list(itertools.islice(lines, at_least + 8))
-        return found + _take(itertools.islice(lines, 2000), _HEAD // 8)
+        return itertools.chain.from_iterable(pages())
 
-    @staticmethod
-    def _align(header: list[str], body: list[list[str]], lines: list[str]) -> list[str]:
-        """Give the header as many cells as the rows have, where the reason is plain."""
-        width = statistics.median_high([len(row) for row in body] or [len(header)])
-        while len(header) > width and not header[-1]:
-            header = header[:-1]
-        if width != len(header) + 1:
-            return header
-        if not any(row[-1] for row in body if len(row) == width):
-            return [*header, ""]
-        # R's write.table quotes its row labels and puts no name above them.
-        labelled = lines[0].startswith('"') and len({row[0] for row in body}) == len(body)
-        return ["", *header] if labelled else header
+    def _records(self) -> Iterator[str]:
+        """Yield the text of each row, which has several lines if a quoted cell does."""
+        edge = r"[ \t]" if self._sep == " " else re.escape(self._sep)
+        closed = re.compile(rf'(?:(?: *{_QUOTED} *|(?! *")(?:(?!{edge}).)*)(?:{edge}|\Z))*+')
+        lines = enumerate(self._lines(), 1)
+        for number, record in itertools.islice(lines, self._last):
+            if '"' in record and record.count('"') % 2:
+                first = record = record.replace('"', "'") if record.startswith("# ") else record
+                while not closed.fullmatch(record):
+                    _, more = next(lines, (0, None))
+                    if more is None or len(record) > len(first) + _HEAD // 16:
+                        raise BayesregError(
+                            f"line {number} has a quotation mark that is out of place or never "
+                            f"closed: {shorten(first.strip())!r}."
+                        )
+                    record += "\n" + more
+            yield record
+
+    def _parse(self, records: list[str], width: int) -> tuple[pa.Table, dict[int, int]]:
+        """Return the rows that have ``width`` cells, and how many cells each other one has."""
+        text, sep, ragged = "\n".join(records) + "\n", self._sep, {}
+        if sep == " ":
+            text = re.sub(rf"(?m)^[ \t]+|[ \t]+(?=[ \t\n])|(?<![^ \t\n])({_QUOTED})", r"\1", text)
+            text = text.replace("\t", " ")
+        elif '"' in text and " " in text and ' "' in text:  # one sign is the quicker to find
+            text = re.sub(rf"(?<![^\n{re.escape(sep)}]) *({_QUOTED})", r"\1", text)
+        if not sep.isascii():
+            text, sep = text.replace(sep, _UNIT), _UNIT
+
+        def set_aside(row: pyarrow.csv.InvalidRow) -> str:
+            ragged[row.number - 1] = row.actual_columns
+            return "skip"
+
+        names, data = list(map(str, range(width))), text.encode()
+        block = pyarrow.csv.read_csv(
+            pa.BufferReader(data),
+            pyarrow.csv.ReadOptions(
+                use_threads=False, block_size=len(data) + 2, column_names=names
+            ),
+            pyarrow.csv.ParseOptions(
+                delimiter=sep, ignore_empty_lines=False, invalid_row_handler=set_aside
+            ),
+            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+        )
+        if records and block.num_rows + len(ragged) != len(records):
+            raise BayesregError("it has a quotation mark that is out of place or never closed.")
+        return block[: len(records)], ragged
+
+    def _rows(self, records: list[str]) -> list[list[str]]:
+        """Return the tidy cells of rows of any lengths."""
+        widths = self._parse(records, 1)[1]
+        rows: dict[int, tuple[str, ...]] = {}
+        for width in {1, *widths.values()}:
+            alike = [j for j in range(len(records)) if widths.get(j, 1) == width]
+            columns = self._parse([records[j] for j in alike], width)[0].to_pydict().values()
+            rows.update(zip(alike, zip(*columns, strict=True), strict=True))
+        return tidied([rows[j] for j in range(len(records))])
 
     def blocks(self) -> Iterator[pa.Table]:
-        """Yield the rows below the header."""
-        lines = itertools.islice(self._lines(), self._skip, None)
+        """Yield the rows below the header, without comments and closing notes."""
+        records = self._records()
+        done = len(list(itertools.islice(records, self._at + 1)))
         # Each block costs something for each column, so a wide file needs larger ones.
-        number, size = self._skip, _BLOCK * min(1 + len(self.names) // 1000, 16)
-        while batch := _take(lines, size):
-            block, used = self._split_plain(batch), len(batch)
-            if block is None:
-                block, used = self._split(batch, lines, number)
-            number += used
-            yield block
+        size, ahead = _BLOCK * min(1 + len(self.names) // 1000, 16), list[str]()
+        while len(batch := ahead + _take(records, size, END + 1)) > len(ahead) + END:
+            batch, ahead = batch[:-END], batch[-END:]
+            yield self._block(batch, done)
+            done += len(batch)
+        yield self._block(batch[: len(batch) - self.closing_notes(self._rows(batch[-END:]))], done)
 
-    def _split_plain(self, batch: list[str]) -> pa.Table | None:
-        """Split lines quickly if each is one regular row; otherwise return None."""
-        text = "".join(batch)
-        if self._sep == " " or not self._sep.isascii() or ' "' in text or text.count('"') % 2:
-            return None
-        names = list(map(str, range(len(self.names))))
-        data = text.encode()
-        try:
-            block = pyarrow.csv.read_csv(
-                pa.BufferReader(data),
-                pyarrow.csv.ReadOptions(
-                    column_names=names, use_threads=False, block_size=len(data) + 1
-                ),
-                pyarrow.csv.ParseOptions(delimiter=self._sep),
-                pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
-            )
-        except pa.ArrowInvalid:
-            return None
-        return block if block.num_rows == len(batch) else None
-
-    def _split(self, batch: list[str], rest: Iterator[str], number: int) -> tuple[pa.Table, int]:
-        """Split lines, reading on if the last cell spans more. Also return how many were used."""
+    def _block(self, records: list[str], done: int) -> pa.Table:
         width = len(self.names)
-        reader = _records(itertools.chain(batch, rest), self._sep, strict=True)
-        rows = []
-        while (done := reader.line_num) < len(batch):
-            try:
-                row = next(reader)
-            except csv.Error:
+        block, ragged = self._parse(records, width)
+        # Empty lines and comments are among the records that sort before a dollar sign.
+        marked = [j for j, r in enumerate(records) if r < "$" and (not r or r[0] == "#")]
+        if not (odd := sorted({*ragged, *marked})):
+            return block
+        mended = dict(enumerate(records))
+        for j, row in zip(odd, self._rows([records[j] for j in odd]), strict=True):
+            if is_comment(row) or (j in ragged and row[0].startswith("#")):
+                del mended[j]
+                self._skips.add("Skipped the comment lines among the rows.")
+            elif not "".join(row).strip("`\x1a"):
+                if width > 1:
+                    del mended[j]
+            elif len(row) < width or any(row[width:]):
+                above = itertools.islice(self._records(), done + j)
+                line = 1 + sum(1 + record.count("\n") for record in above)
                 raise BayesregError(
-                    f"line {number + done + 1} has a quotation mark that is out of place or never "
-                    f"closed: {shorten(batch[done].strip())!r}."
-                ) from None
-            if len(row) != width:
-                content = "".join(row).strip()
-                if not content.strip("`\x1a"):
-                    row = [""] if width == 1 else []
-                elif len(row) < width or "".join(row[width:]).strip():
-                    raise BayesregError(
-                        f"line {number + done + 1} has {counted(len(row), 'cell')}, but the header "
-                        f"has {width}: {shorten(batch[done].strip())!r}. Correct the line, or give "
-                        "sep or header_row."
-                    )
-            if row:
-                rows.append(row[:width])
-        return as_block(rows, width), reader.line_num
+                    f"line {line} has {counted(len(row), 'cell')}, but the header has {width}: "
+                    f"{shorten(records[j].strip())!r}. Correct the line, or give sep or "
+                    "header_row. If the table ends above it, give last_row."
+                )
+            elif len(row) > width:
+                mended[j] = records[j].rsplit(self._sep, len(row) - width)[0]
+        return self._parse(list(mended.values()), width)[0]
 
 
-def _take(lines: Iterator[str], size: int) -> list[str]:
-    """Return the next lines, up to about ``size`` characters."""
-    found = []
-    for line in lines:
-        found.append(line)
-        if (size := size - len(line)) <= 0:
-            break
+def _align(header: list[str], body: list[list[str]], first: str) -> list[str]:
+    """Give the header as many cells as the rows have, where the reason is plain."""
+    width = statistics.median_high([len(row) for row in body] or [len(header)])
+    while len(header) > width and not header[-1]:
+        header = header[:-1]
+    if width != len(header) + 1:
+        return header
+    if not any(row[-1] for row in body if len(row) == width):
+        return [*header, ""]
+    # R's write.table quotes its row labels and puts no name above them.
+    labelled = first.startswith('"') and len({row[0] for row in body}) == len(body)
+    return ["", *header] if labelled else header
+
+
+def _take(lines: Iterator[str], size: int, at_least: int) -> list[str]:
+    """Return the next few lines, and then more up to about ``size`` characters."""
+    found = list(itertools.islice(lines, at_least))
+    while size > 0 and (more := list(itertools.islice(lines, 32))):
+        found += more
+        size -= sum(map(len, more)) + len(more)
     return found

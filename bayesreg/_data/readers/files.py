@@ -1,27 +1,42 @@
 """Finding the right reader for a path, and wording its failures."""
 
+import atexit
+import bz2
+import gzip
+import lzma
 import re
 import shutil
 import sys
 import tempfile
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
-from typing import IO, Any, Protocol
-
-import pandas as pd
+from typing import Any, Protocol
 
 from bayesreg._core.errors import BayesregError, suggestion
 from bayesreg._data import limits
-from bayesreg._data.readers.delimited import COMPRESSED, Delimited
+from bayesreg._data.readers.delimited import Delimited
 from bayesreg._data.readers.options import ReadOptions
-from bayesreg._data.table import RawTable
+from bayesreg._data.readers.typed import Labelled, Parquet, parquet_files
+from bayesreg._data.readers.workbook import Workbook
+from bayesreg._data.reading import Purpose
+from bayesreg._data.table import RawTable, stacked
 
-_FOREIGN = re.compile(
-    r"\.(jsonl?|sav|sas7bdat|rds|rdata|rda|pkl|pickle|nc|h5|np[yz]|feather|zip|pdf|html|png)", re.I
-)
+_FOREIGN = re.compile(r"\.(jsonl?|rds|rdata|rda|pkl|pickle|nc|h5|np[yz]|feather|zip|pdf|html|png)")
+_LABELLED = {
+    "dta": (rb"<stata_dta>|[\x71-\x73][\x01\x02]\x01", [".dta"]),
+    "sav": (rb"\$FL[23]@", [".sav", ".zsav"]),
+    "por": (rb".{40}ASCII SPSS PORT", [".por"]),
+    "sas7bdat": (rb"\0{12}\xc2\xea\x81\x60", [".sas7bdat"]),
+    "xport": (rb"HEADER RECORD\*{7}", [".xpt"]),
+}
+_COMPRESSED: dict[bytes, Callable[..., Any]] = {
+    b"\x1f\x8b": gzip.open,
+    b"BZh[1-9]1AY": bz2.open,
+    b"\xfd7zXZ": lzma.open,
+}
 # A generous guess at how far a table compresses.
 _COMPRESSION = 5
 
@@ -64,6 +79,7 @@ class Files:
     width: int
     large: bool = False
     is_parquet: bool = False
+    names: Sequence[str] | None = None
 
     def tables(
         self, rows: int | None, text: Collection[str] = (), *, keep_empty: bool = False
@@ -80,7 +96,7 @@ class Files:
             if odd := set(first.frame.columns) ^ set(table.frame.columns):
                 raise BayesregError(f"Only some files in {self.name} have the column {min(odd)!r}.")
         frames = [table.frame for table in (first, *rest) if len(table.frame)]
-        return replace(first, frame=pd.concat(frames)) if rest and frames else first
+        return replace(first, frame=stacked(frames)) if rest and frames else first
 
     def each(self) -> list["Files"]:
         """Return the files one by one."""
@@ -88,25 +104,26 @@ class Files:
 
 
 @cache
-def _spooled(stream: Any, identity: object = None) -> IO[bytes]:
+def _spooled(stream: Any, identity: object = None) -> Path:
     """Copy standard input or a pipe, which can be read only once, to a file."""
-    copy = tempfile.NamedTemporaryFile(prefix="bayesreg-")  # noqa: SIM115 - lives until exit
-    if isinstance(stream, Path):
-        with stream.open("rb") as pipe:
-            shutil.copyfileobj(pipe, copy)
-    elif hasattr(stream, "buffer"):
-        shutil.copyfileobj(stream.buffer, copy)
-    else:
-        copy.write(stream.read().encode())
-    copy.flush()
-    return copy
+    # Windows cannot reopen a temporary file that is held open.
+    with tempfile.NamedTemporaryFile(prefix="bayesreg-", delete=False) as copy:
+        atexit.register(Path(copy.name).unlink, missing_ok=True)
+        if isinstance(stream, Path):
+            with stream.open("rb") as pipe:
+                shutil.copyfileobj(pipe, copy)
+        elif hasattr(stream, "buffer"):
+            shutil.copyfileobj(stream.buffer, copy)
+        else:
+            copy.write(stream.read().encode())
+    return Path(copy.name)
 
 
 def _locate(name: str) -> Path:
     if name == "-":
         if sys.stdin is None or sys.stdin.isatty():
             raise BayesregError("nothing is piped in. Name a file.")
-        return Path(_spooled(sys.stdin).name)
+        return _spooled(sys.stdin)
     path = Path(name).expanduser()
     if "://" in name:
         raise BayesregError("addresses are not read. Download the file first.")
@@ -117,40 +134,37 @@ def _locate(name: str) -> Path:
     if path.is_fifo():
         # A named pipe may carry other rows next time; one that the shell made cannot.
         identity = path.stat().st_ino if name.startswith(("/dev/", "/proc/")) else object()
-        return Path(_spooled(path, identity).name)
+        return _spooled(path, identity)
     if not path.is_file() and not path.is_dir():
         raise BayesregError("it is not an ordinary file.")
     return path
 
 
-def open_files(name: str, options: ReadOptions) -> Files:
+def open_files(name: str, options: ReadOptions, purpose: Purpose) -> Files:
     """Choose a reader by what the file holds, since names mislead and a pipe has none."""
     shown = "standard input" if name == "-" else name
     with _reading(shown):
         path = _locate(name).absolute()
-        magic = b""
+        magic, suffix = b"", path.suffix.lower()
         if not path.is_dir():
             with path.open("rb") as stream:
-                magic = stream.read(16)
-        if path.is_dir() or magic.startswith(b"PAR1\x15") or path.suffix.lower() == ".parquet":
-            from bayesreg._data.readers.typed import Parquet, parquet_files
-
+                magic = stream.read(64)
+        if path.is_dir() or magic.startswith(b"PAR1\x15") or suffix == ".parquet":
             files = parquet_files(path, options) if path.is_dir() else [Parquet(path, options)]
             rows, width = files[-1].shape()
             large = (files[-1].start + rows) * width > limits.STREAM_VALUES
             return Files(shown, files, width, large, is_parquet=True)
-        if _FOREIGN.fullmatch(path.suffix):
-            raise BayesregError("the formats are CSV, TSV, Parquet, Excel and Stata. Convert it.")
-        if magic.startswith(b"<stata_dta>") or path.suffix.lower() == ".dta":
-            from bayesreg._data.readers.typed import Stata
-
-            return Files(shown, [Stata(path, options)], 1)
+        if _FOREIGN.fullmatch(suffix):
+            raise BayesregError(
+                "the formats are CSV, TSV, Parquet, Excel, Stata, SPSS and SAS. Convert it."
+            )
+        for kind, (start, suffixes) in _LABELLED.items():
+            if re.match(start, magic, re.S) or suffix in suffixes:
+                return Files(shown, [Labelled(path, kind, options, purpose)], 1)
         if magic.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-            from bayesreg._data.readers.workbook import Workbook
-
-            book = Workbook(path, options)
-            return Files(shown, [book], len(book.names))
-        opener = next((o for start, o in COMPRESSED.items() if magic.startswith(start)), None)
-        text = Delimited(path, opener or open, options)
+            book = Workbook(path, options, purpose)
+            return Files(shown, [book], len(book.names), names=book.names)
+        opener = next((o for start, o in _COMPRESSED.items() if re.match(start, magic)), None)
+        text = Delimited(path, opener or open, options, purpose)
         size = path.stat().st_size * (_COMPRESSION if opener else 1)
-        return Files(shown, [text], len(text.names), size > limits.STREAM_BYTES)
+        return Files(shown, [text], len(text.names), size > limits.STREAM_BYTES, names=text.names)

@@ -13,14 +13,21 @@ import pyarrow.compute as pc
 from bayesreg._core.errors import BayesregError, warn
 from bayesreg._data.readers.cells import CellStyle, is_value, tidy
 from bayesreg._data.readers.options import ReadOptions
-from bayesreg._data.reading import Reading
-from bayesreg._data.table import RawTable
+from bayesreg._data.reading import Purpose, Reading
+from bayesreg._data.table import RawTable, shorten
 from bayesreg._display.wording import counted
 
 Cells = Sequence[Sequence[str]]
 
-_TOP = 50
+# How many rows at each end of a table may be titles or notes.
+END = 50
+_NOTE = re.compile(r"[#*†]|[^\W\d][^:]{0,30}:(\s|$)")
 _TOTAL = re.compile(r"((grand )?totals?|sum|summe|gesamt|mean|average):?", re.I)
+
+
+def is_comment(row: Sequence[str]) -> bool:
+    """Return whether a row is a comment, though a name or a label may also begin with #."""
+    return row[0].partition(" ")[0] in ("#", "##") and not any(map(is_value, row))
 
 
 def find_header(rows: Cells, given: int | None) -> int:
@@ -35,20 +42,25 @@ def find_header(rows: Cells, given: int | None) -> int:
         if given > len(rows) or not filled[given - 1]:
             raise BayesregError(f"header_row is {given}, but that row is empty.")
         return given - 1
-    width = statistics.median_high(filter(None, filled))
+    plain = [count for count, row in zip(filled, rows, strict=True) if count and row[0][:1] != "#"]
+    width = statistics.median_high(plain or filter(None, filled))
     wide = [j for j, count in enumerate(filled) if 2 * count > width]
     top = next(j for j, count in enumerate(filled) if count)
     # The name above a column of row labels may be blank.
     if filled[top] >= width - 1 and len(rows[top]) > 1 and not rows[top][0]:
         wide = sorted({top, *wide})
-    data = next((j for j in wide if filled[j] >= width and any(map(is_value, rows[j]))), 0)
-    above = [j for j in wide if j < min(data, _TOP) and not any(map(is_value, rows[j]))]
+    # A row that begins with # holds the names only if no other row does.
+    bare = [j for j in wide if not re.match("#(?!N/A)", rows[j][0])] or wide
+    data = next((j for j in bare if filled[j] >= width and any(map(is_value, rows[j]))), 0)
+    above = [j for j in wide if j < data and not any(map(is_value, rows[j]))]
+    above = [j for j in above if j in bare][:END] or above[-1:]
+    first = next((j for j in wide if not is_comment(rows[j]) or rows[j][0] == "#"), wide[0])
 
     def merit(j: int) -> tuple[int, bool, bool]:
         names = min(filled[j] + (not rows[j][0]), width)
         return names, len(rows[j]) == len(rows[data]), j > 0 and not filled[j - 1]
 
-    return max(above, key=merit, default=wide[0])
+    return max(above, key=merit, default=first)
 
 
 def as_block(rows: Cells, width: int) -> pa.Table:
@@ -67,14 +79,56 @@ def _blank(block: pa.Table) -> np.ndarray:
 
 
 class Grid(ABC):
-    """Rows of text under a header."""
+    """Rows of text under a header. ``sample`` holds the first of them."""
 
-    def __init__(self, header: Sequence[str], above: Cells, style: CellStyle) -> None:
+    def __init__(
+        self,
+        header: Sequence[str],
+        above: Cells,
+        sample: Cells,
+        options: ReadOptions,
+        purpose: Purpose,
+        sep: str | None = None,
+    ) -> None:
         self.names = [re.sub(r"\s*\n\s*", " ", n) or f"Unnamed: {j}" for j, n in enumerate(header)]
-        self.style = style
-        self.notes = style.notes
+        self.style, found = CellStyle.of(self.names, sample, options, purpose, sep)
+        self.reading, self._sample = Reading(options, found), sample[:END]
+        self.notes = ["Read numbers with a decimal comma."] * (self.style.decimal == ",")
+        self._skips: set[str] = set()
         if skipped := sum(map(any, above)):
             self.notes.append(f"Skipped {counted(skipped, 'row')} above the header.")
+
+    def closing_notes(self, last: Cells) -> int:
+        """Return how many of the last rows are notes, and point out a row of totals above them."""
+        filled = [j for j, row in enumerate(last) if any(row)]
+        end = len(last)
+        while filled and self._is_note(last[filled[-1]]):
+            note = next(filter(None, last[filled.pop()]))
+            end = filled[-1] + 1 if filled else 0
+        if end < len(last):
+            self._skips.add(f"Skipped the notes under the table, from {shorten(note)!r}.")
+        rows = [row for row in last[:end] if sum(map(bool, row)) > 1]
+        for row in rows[2:][-3:]:
+            for name, label in zip(self.names, row, strict=False):
+                if _TOTAL.fullmatch(label) and sum(label in other for other in rows) == 1:
+                    warn(
+                        f"A row at the end has {label!r} in column {name!r}, and is read as data. "
+                        "If it summarises the other rows, delete it or give last_row."
+                    )
+        return len(last) - end
+
+    def _is_note(self, row: Sequence[str]) -> bool:
+        """Tell a note from a row of data, whose other cells may all be missing."""
+        j, first = next((j, cell) for j, cell in enumerate(row) if cell)
+        alone, ragged = sum(map(bool, row)) == 1, len(row) != len(self.names)
+        column = [other[j] for other in self._sample if any(other[j : j + 1]) and other != row]
+        numeric = 2 * sum(map(is_value, column)) > len(column)
+        if first[0] in "#*†" and any(map(is_value, row)):
+            return ragged and not is_value(first)
+        if _NOTE.match(first):
+            return ragged or numeric or (alone and not any(map(_NOTE.match, column[:1] or [first])))
+        prose = first[0].isalpha() and " " in first and len(self.names) > 1
+        return prose and (alone or not any(map(is_value, row))) and (ragged or numeric)
 
     @abstractmethod
     def blocks(self) -> Iterator[pa.Table]:
@@ -90,9 +144,9 @@ class Grid(ABC):
             while rows is not None and held.num_rows > rows:
                 yield self._table(held.slice(0, rows), start, text, keep_empty)
                 held, start = held.slice(rows), start + rows
-        last = self._table(held, start, text, keep_empty)
-        _check_total(last)
-        yield last
+        for note in self._skips if keep_empty else ():
+            warn(note)  # a prediction has no notes to show
+        yield self._table(held, start, text, keep_empty)
 
     def _table(
         self, block: pa.Table, start: int, text: Collection[str], keep_empty: bool
@@ -107,18 +161,9 @@ class Grid(ABC):
         if not keep.all():
             block, index = block.filter(pa.array(keep)), index[keep]
         frame, faults = self.style.table(self.names, block.columns, index, text)
-        reading = Reading(ReadOptions(missing=self.style.missing or None))
-        return RawTable(frame, True, tuple(self.notes), faults, reading=reading)
-
-
-def _check_total(table: RawTable) -> None:
-    for name, column in table.frame.select_dtypes("str").items():
-        label = column.iloc[-1] if len(column) > 2 else None
-        if isinstance(label, str) and _TOTAL.fullmatch(label) and (column == label).sum() == 1:
-            warn(
-                f"The last row has {label!r} in column {name!r}, and is read as data. "
-                "If it summarises the other rows, delete it."
-            )
+        return RawTable(
+            frame, True, (*self.notes, *sorted(self._skips)), faults, reading=self.reading
+        )
 
 
 def tidied(rows: Cells) -> list[list[str]]:

@@ -22,6 +22,7 @@ class ReadOptions:
     encoding: str | None = None
     sheet: str | int | None = None
     header_row: int | None = None
+    last_row: int | None = None
     missing: Sequence[str] | None = None
 
     def __post_init__(self) -> None:
@@ -49,6 +50,8 @@ class ReadOptions:
             check_count("sheet", self.sheet)
         if self.header_row is not None:
             check_count("header_row", self.header_row, maximum=10_000)
+        if self.last_row is not None:
+            check_count("last_row", self.last_row, minimum=(self.header_row or 0) + 1)
         if self.missing is not None:
             several = isinstance(self.missing, list | tuple | set)
             given = list(self.missing) if several else [self.missing]

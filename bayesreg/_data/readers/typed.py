@@ -1,46 +1,80 @@
-"""Parquet and Stata files, whose columns already have types."""
+"""Parquet, Stata, SPSS and SAS files, whose columns already have types."""
 
 import re
+from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
-import pyarrow.dataset
 import pyarrow.parquet
 
 from bayesreg._core.errors import BayesregError
 from bayesreg._data.readers.cells import listed_numbers
 from bayesreg._data.readers.options import ReadOptions
-from bayesreg._data.reading import Reading
+from bayesreg._data.reading import Purpose, Reading
 from bayesreg._data.table import RawTable
 
 
-def _table(
-    frame: pd.DataFrame, start: int, options: ReadOptions, aside: tuple[str, ...] = ()
-) -> RawTable:
-    frame.index = pd.RangeIndex(start, start + len(frame))
-    if options.missing:
-        frame = frame.mask(frame.isin([*options.missing, *listed_numbers(options.missing)]))
-    return RawTable(frame, from_file=True, aside=aside, reading=Reading(options))
+def _without_codes(frame: pd.DataFrame, options: ReadOptions) -> pd.DataFrame:
+    if not options.missing:
+        return frame
+    # No float32 equals -99.9, even after it has been copied into a float64.
+    numbers = listed_numbers(options.missing, options.decimal or ".")
+    singles = pd.Series(
+        [n for n in numbers if not n.is_integer() or abs(n) > 1e15], dtype="float32"
+    )
+    return frame.mask(frame.isin([*options.missing, *numbers, *singles.tolist()]))
 
 
 @dataclass(frozen=True)
-class Stata:
-    """A .dta file. A column with value labels is a factor."""
+class Labelled:
+    """A file that keeps codes and their labels apart. ``kind`` is pyreadstat's name for it."""
 
     path: Path
+    kind: str
     options: ReadOptions
+    purpose: Purpose
 
     def tables(
         self, rows: int | None, text: Collection[str], *, keep_empty: bool = False
     ) -> Iterator[RawTable]:
         """Yield tables of up to ``rows`` rows."""
-        frame = pd.read_stata(self.path, compression=None)
-        step = rows or len(frame) or 1
+        import pyreadstat
+
+        encoding = {"encoding": self.options.encoding} if self.kind != "por" else {}
+        with self.path.open("rb") as stream:
+            frame, about = getattr(pyreadstat, f"read_{self.kind}")(stream, **encoding)
+        singles = [name for name, kind in about.readstat_variable_types.items() if kind == "float"]
+        frame = frame.infer_objects().astype(dict.fromkeys(singles, "float32"))
+        frame, labelled = _without_codes(frame, self.options), {}
+        # New rows may hold only labelled codes of a column that the fit took as a number.
+        numbers = self.purpose.numbers(list(frame)) if self.purpose.earlier else ()
+        for name, labels in about.variable_value_labels.items():
+            column = frame[name]
+            column = column.mask(
+                column.map(labels).isin(self.options.missing or ()) | (column == "")
+            )
+            codes = sorted(column.dropna().unique().tolist())
+            if name in text or (codes and name not in numbers and labels.keys() >= set(codes)):
+                column = column.map(levels := _levels(codes, labels))
+                column = column.astype(pd.CategoricalDtype(list(levels.values()), ordered=True))
+            elif column.dtype.kind in "fiu":
+                labelled[name] = {code: labels[code] for code in codes if code in labels}
+            frame[name] = column
+        step, reading = rows or len(frame) or 1, Reading(self.options, labelled=labelled)
         for start in range(0, len(frame) or 1, step):
-            yield _table(frame.iloc[start : start + step], start, self.options)
+            yield RawTable(frame.iloc[start : start + step], True, reading=reading)
+
+
+def _levels(codes: list[Any], labels: dict[Any, str]) -> dict[Any, str]:
+    """Name each code by its label. Codes that share a label stay apart."""
+    uses, levels = Counter(labels.values()), {}
+    for code in codes:
+        label, plain = labels.get(code, ""), str(code).removesuffix(".0")
+        levels[code] = (f"{label} ({plain})" if uses[label] > 1 else label.strip()) or plain
+    return levels
 
 
 @dataclass(frozen=True)
@@ -62,24 +96,28 @@ class Parquet:
     ) -> Iterator[RawTable]:
         """Yield tables of up to ``rows`` rows."""
         with pyarrow.parquet.ParquetFile(self.path, buffer_size=1 << 16, pre_buffer=False) as file:
-            names = file.schema_arrow.names
-            wanted = [
-                n for n in names if not re.fullmatch(r"__(index_level_\d+|null_dask_index)__", n)
-            ]
-            whole = rows is None or not file.metadata.num_rows
-            blocks = [file.read(wanted)] if whole else file.iter_batches(rows, columns=wanted)
-            index = (file.schema_arrow.pandas_metadata or {}).get("index_columns", ())
+            schema = file.schema_arrow
+            unnamed = re.compile(r"__(index_level_\d+|null_dask_index)__")
+            wanted = [name for name in schema.names if not unnamed.fullmatch(name)]
+            if rows and file.metadata.num_rows:
+                blocks = file.iter_batches(rows, columns=wanted)
+            else:  # a batch for each list of categories, as when streaming
+                blocks = (whole := file.read(wanted)).to_batches() or [whole]
+            index = (schema.pandas_metadata or {}).get("index_columns", ())
             start, aside = self.start, tuple(name for name in wanted if name in index)
             for block in blocks:
                 frame = block.to_pandas(ignore_metadata=True)
                 for name, value in self.keys.items():
-                    frame[name] = value
-                yield _table(frame, start, self.options, aside)
-                start += len(frame)
+                    frame[name] = str(value) if name in text and type(value) is float else value
+                frame.index = pd.RangeIndex(start, start := start + len(frame))
+                frame = _without_codes(frame, self.options)
+                yield RawTable(frame, True, aside=aside, reading=Reading(self.options))
 
 
 def parquet_files(folder: Path, options: ReadOptions) -> list[Parquet]:
     """Return the Parquet files in and below a folder, with part 2 before part 10."""
+    import pyarrow.dataset
+
     paths = [
         str(path)
         for path in folder.rglob("*")
@@ -91,9 +129,13 @@ def parquet_files(folder: Path, options: ReadOptions) -> list[Parquet]:
         raise BayesregError("it is a folder with no Parquet files. Name a file.")
     paths.sort(key=lambda path: re.sub(r"\d+", lambda digits: digits[0].zfill(20), path))
     dataset = pyarrow.dataset.dataset(paths, partitioning="hive", partition_base_dir=str(folder))
+    parts = list(dataset.get_fragments())
+    keys = [pyarrow.dataset.get_partition_keys(part.partition_expression) for part in parts]
+    # Arrow takes only small whole numbers for numbers.
+    text = {n for own in keys for n, v in own.items() if v and not listed_numbers([str(v)])}
     files, start = [], 0
-    for fragment in dataset.get_fragments():
-        keys = pyarrow.dataset.get_partition_keys(fragment.partition_expression)
-        files.append(Parquet(Path(fragment.path), options, start, dict(sorted(keys.items()))))
+    for part, own in zip(parts, keys, strict=True):
+        own |= {n: float(v) for n, v in own.items() if v and isinstance(v, str) and n not in text}
+        files.append(Parquet(Path(part.path), options, start, dict(sorted(own.items()))))
         start += files[-1].shape()[0]
     return files

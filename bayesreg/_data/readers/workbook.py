@@ -5,66 +5,82 @@ from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
-from python_calamine import CalamineWorkbook
+from python_calamine import CalamineSheet, CalamineWorkbook, SheetVisibleEnum
 
 from bayesreg._core.errors import BayesregError, suggestion
-from bayesreg._data.readers.cells import CellStyle, is_value
-from bayesreg._data.readers.grid import Grid, as_block, find_header, tidied
+from bayesreg._data.readers.cells import is_value
+from bayesreg._data.readers.grid import END, Grid, as_block, find_header, tidied
 from bayesreg._data.readers.options import ReadOptions
+from bayesreg._data.reading import Purpose
 
 _SAMPLE_ROWS = 500
 
 
-def _spell(cell: Any, decimal: str = ".") -> str:
-    if not isinstance(cell, float):
-        return str(cell)
-    return repr(cell).removesuffix(".0").replace(".", decimal)
+def _spelled(rows: list[list[Any]], decimal: str = ".") -> list[list[str]]:
+    def spell(cell: Any) -> str:
+        return (
+            str(cell).removesuffix(".0").replace(".", decimal) if type(cell) is float else str(cell)
+        )
+
+    return [list(map(spell, row)) for row in rows]
 
 
 def _is_table(rows: list[list[Any]]) -> bool:
     """Tell a sheet of data from a sheet of notes."""
-    filled = ([_spell(cell) for cell in row if cell != ""] for row in rows[:_SAMPLE_ROWS])
-    return sum(len(row) > 1 and any(map(is_value, row)) for row in filled) > 2
+    return sum(sum(map(bool, row)) > 1 and any(map(is_value, row)) for row in _spelled(rows)) > 2
 
 
-def _choose(book: CalamineWorkbook, sheet: str | int | None) -> tuple[str, list[list[Any]]]:
-    def cells(name: str) -> list[list[Any]]:
-        return book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+def _choose(book: CalamineWorkbook, sheet: str | int | None) -> CalamineSheet:
+    visible = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
+    if sheet is None:
+        sheets = map(book.get_sheet_by_name, visible)
+        first = next((s for s in sheets if _is_table(s.to_python(nrows=_SAMPLE_ROWS))), None)
+        return first or max(map(book.get_sheet_by_name, visible), key=lambda s: s.height > 0)
+    numbered = {key: name for j, name in enumerate(visible, 1) for key in (j, str(j))}
+    name = (numbered | {name: name for name in book.sheet_names}).get(sheet)
+    if name is None:
+        raise BayesregError(
+            f"it has no sheet {sheet!r}. {suggestion(str(sheet), book.sheet_names)}"
+        )
+    return book.get_sheet_by_name(name)
 
-    names = book.sheet_names
-    if sheet is not None:
-        known = {str(j + 1): name for j, name in enumerate(names)} | {n: n for n in names}
-        name = names[sheet - 1] if isinstance(sheet, int) and sheet <= len(names) else None
-        name = name or known.get(str(sheet))
-        if name is None:
-            raise BayesregError(f"it has no sheet {sheet!r}. {suggestion(str(sheet), names)}")
-        return name, cells(name)
-    for wanted in (_is_table, bool):
-        for name in names:
-            if wanted(rows := cells(name)):
-                return name, rows
-    raise BayesregError("it is empty.")
+
+def _fill_merged(cells: list[list[Any]], sheet: CalamineSheet, header: int) -> None:
+    """Give a merged value to each of its cells, in the rows of data that hold anything else."""
+    filled = [len(row) - row.count("") for row in cells]
+    for (top, left), (bottom, right) in sheet.merged_cell_ranges or ():
+        for j in range(top, min(bottom + 1, len(cells))):
+            if j == header:
+                cells[j][left : left + 1] = cells[top][left : left + 1]
+            elif top > header and filled[j] > (j == top) and left < len(cells[j]):
+                cells[j][left : right + 1] = [cells[top][left]] * len(cells[j][left : right + 1])
 
 
 class Workbook(Grid):
     """One sheet of a workbook."""
 
-    def __init__(self, path: Path, options: ReadOptions) -> None:
+    def __init__(self, path: Path, options: ReadOptions, purpose: Purpose) -> None:
         # Given a stream, calamine goes by the content and not by the file's name.
         with path.open("rb") as stream, CalamineWorkbook.from_filelike(stream) as book:
-            sheet, cells = _choose(book, options.sheet)
+            sheet = _choose(book, options.sheet)
+            cells = sheet.to_python(skip_empty_area=False)[: options.last_row]
             several = len(book.sheet_names) > 1
-        sample = cells[: _SAMPLE_ROWS + (options.header_row or 0)]
-        top = tidied([[_spell(cell) for cell in row] for row in sample])
+        top = tidied(_spelled(cells[: _SAMPLE_ROWS + (options.header_row or 0)]))
         at = find_header(top, options.header_row)
+        _fill_merged(cells, sheet, at)
         self._rows = cells[at + 1 :]
-        typed = tidied([[c if isinstance(c, str) else "" for c in row] for row in sample[at + 1 :]])
-        style = CellStyle.of(typed, options)
-        super().__init__(top[at], top[:at], style)
-        if several and options.sheet is None:
-            self.notes.append(f"Read the sheet {sheet!r}. To read another, give sheet.")
+        # A true number shows that its column holds numbers, but not how typed ones are written.
+        sample = [
+            ["0" if type(c) in (int, float) else c for c in row]
+            for row in self._rows[:_SAMPLE_ROWS]
+        ]
+        super().__init__(
+            tidied(_spelled([cells[at]]))[0], top[:at], tidied(_spelled(sample)), options, purpose
+        )
+        if several and options.sheet != sheet.name:
+            self.notes.append(f"Read the sheet {sheet.name!r}. To read another, give sheet.")
 
     def blocks(self) -> Iterator[pa.Table]:
         """Yield the rows below the header, with true numbers spelled like those typed as text."""
-        rows = [[_spell(cell, self.style.decimal) for cell in row] for row in self._rows]
-        yield as_block(rows, len(self.names))
+        rows = _spelled(self._rows, self.style.decimal)
+        yield as_block(rows[: len(rows) - self.closing_notes(tidied(rows[-END:]))], len(self.names))
