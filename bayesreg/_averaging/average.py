@@ -26,7 +26,7 @@ from bayesreg._core.options import LEVEL, SEED, as_names, check_choice, check_le
 from bayesreg._data.design import Design, build_design
 from bayesreg._data.source import Data
 from bayesreg._display.tables import Table
-from bayesreg._fitting.aliasing import check_rank, naming_aliases
+from bayesreg._fitting.aliasing import bind_prior, check_rank, naming_aliases
 from bayesreg._fitting.fit import Fit
 from bayesreg._fitting.posterior import Posterior
 from bayesreg._fitting.regression import Regression, Weighting
@@ -141,7 +141,7 @@ class Average(Regression):
                 "Use another, such as the default, zellner-siow."
             )
         encoder = design.encoder
-        prior = prior._bind(encoder.names, encoder.has_intercept and all(encoder.candidates[:, 0]))
+        prior = bind_prior(prior, encoder, encoder.has_intercept and all(encoder.candidates[:, 0]))
         space, census = build_space(design, model_prior, rules)
         if survey is None:
             if (

@@ -37,7 +37,10 @@ class Constraints:
     @property
     def coding(self) -> dict[str, Any]:
         """What `build_design` must know to make the columns of these models."""
-        return {"heredity": self.heredity or self.listed, "always": self.always}
+        return {
+            "heredity": self.heredity or self.listed,
+            "always": None if self.listed else self.always,
+        }
 
 
 def build_space(design: Design, prior: ModelPrior, rules: Constraints) -> tuple[Space, Census]:

@@ -301,7 +301,7 @@ def build_design(
     functions: Functions | None = None,
     labels: bool = False,
     heredity: bool | None = None,
-    always: Sequence[str] = (),
+    always: Sequence[str] | None = (),
 ) -> Design:
     """Read data and encode it, with the same rows for every formula.
 

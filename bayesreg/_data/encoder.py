@@ -164,8 +164,13 @@ class Encoder:
         """Return the encoder with some fields of its scope changed."""
         return type(self)(self.schema, self.outcome, self.inputs, replace(self.scope, **changes))
 
-    def for_submodels(self, heredity: bool, always: Sequence[str]) -> Self:
-        """Return the encoder whose columns serve every subset of the terms."""
+    def for_submodels(self, heredity: bool, always: Sequence[str] | None) -> Self:
+        """Return the encoder whose columns serve every subset of the terms.
+
+        ``always`` is None if the models are just the formulas.
+        """
+        if always is None:
+            return self.scoped(submodels=Submodels(True, tuple(range(len(self.terms)))))
         terms = [self.term_index(name) for name in always]
         if heredity and terms:
             parents = find_parents(self.layout.terms, self.schema.model.expressions, powers=True)

@@ -14,6 +14,7 @@ from bayesreg._core.subsets import AliasedError, solve_models
 from bayesreg._data.design import Design, Encoder
 from bayesreg._display.wording import listing
 from bayesreg._fitting.contrasts import read_contrasts
+from bayesreg.priors import Prior
 
 _PROPER_PRIOR = "use the prior normal or nig"
 _MOST_NAMED = 5
@@ -47,6 +48,18 @@ def check_rank(design: Design, remedy: str = _PROPER_PRIOR) -> None:
             columns = columns[columns != aliased.columns[-1]]
     if found:
         raise _error(design, found, remedy)
+
+
+def bind_prior(prior: Prior, encoder: Encoder, has_intercept: bool) -> Prior:
+    """Bind a prior to the coefficients. It may also give values for those that were dropped."""
+    try:
+        return prior._bind(encoder.names, has_intercept)
+    except BayesregError:
+        if not encoder.dropped:
+            raise
+    order = np.argsort(np.argsort(~encoder.kept, kind="stable"))
+    names = np.array([*encoder.names, *encoder.dropped])[order].tolist()
+    return prior._bind(names, has_intercept)._marginal(np.flatnonzero(encoder.kept))
 
 
 def read_estimable(contrasts: Any, encoder: Encoder) -> tuple[Floats, Floats, pd.Index]:

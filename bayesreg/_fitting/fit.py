@@ -20,7 +20,7 @@ from bayesreg._display.records import plain
 from bayesreg._display.tables import Table
 from bayesreg._display.wording import listing
 from bayesreg._fitting import cautions
-from bayesreg._fitting.aliasing import check_rank, naming_aliases
+from bayesreg._fitting.aliasing import bind_prior, check_rank, naming_aliases
 from bayesreg._fitting.mode import posterior_mode
 from bayesreg._fitting.posterior import Posterior
 from bayesreg._fitting.regression import Regression, Weighting
@@ -83,7 +83,7 @@ class Fit(Regression):
     @classmethod
     def _of(cls, design: Design, prior: Prior, level: float = LEVEL) -> Self:
         encoder = design.encoder
-        prior = prior._bind(encoder.names, encoder.has_intercept)
+        prior = bind_prior(prior, encoder, encoder.has_intercept)
         if prior._needs_full_rank:
             check_rank(design)
         with naming_aliases(design):

@@ -188,6 +188,7 @@ def test_updating_an_average(simulate):
 
 
 @pytest.mark.filterwarnings("ignore:The columns are so nearly collinear")
+@pytest.mark.filterwarnings("ignore:Nearly aliased")
 def test_ill_conditioned_predictions_keep_their_sd(simulate):
     data = simulate(40, 2).assign(x0=lambda d: d.x1 + 1e-8 * d.x0)
     with pytest.warns(br.BayesregWarning, match="Rounding may move"):

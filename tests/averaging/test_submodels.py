@@ -218,3 +218,8 @@ def test_new_averages_and_their_models_survive_saving(tmp_path, options):
         loaded = br.load(tmp_path / "saved.npz")
         assert loaded.findings() == result.findings()
         np.testing.assert_array_equal(loaded.predict(data).mean, result.predict(data).mean)
+
+
+def test_a_list_of_one_formula_is_its_fit():
+    found, expected = br.average(["y ~ g:x + k:x"], table()), br.fit("y ~ g:x + k:x", table())
+    pd.testing.assert_series_equal(found.coefficients, expected.coefficients)

@@ -114,3 +114,13 @@ def test_streaming_finds_the_same_cells(tmp_path):
     data.to_csv(tmp_path / "data.csv", index=False)
     streamed = br.fit("y ~ g * h", br.Source(tmp_path / "data.csv", chunk_rows=5))
     pd.testing.assert_frame_equal(streamed.summary(), br.fit("y ~ g * h", data).summary())
+
+
+@pytest.mark.parametrize("analyse", [br.fit, br.average])
+def test_a_prior_may_give_values_for_dropped_coefficients(analyse):
+    data = without(layout("ab", "pq"), "bq")
+    found, expected = (
+        analyse("y ~ g * h + g:x", data, prior=br.priors.Normal(sigma=1, sd=sd)).log_evidence
+        for sd in ([1, 2, 3, 4, 5, 6], [1, 2, 3, 5, 6])
+    )
+    assert found == expected

@@ -21,6 +21,7 @@ DIGITS |= {f"Wampler{i}": 12.5 if i == 2 else 14 for i in range(1, 6)}
 
 @pytest.mark.filterwarnings("ignore:The columns are so nearly collinear")
 @pytest.mark.parametrize("name", DIGITS)
+@pytest.mark.filterwarnings("ignore:Nearly aliased")
 def test_nist_certified_values(outside, name):
     certified = json.loads((outside / "nist" / "certified.json").read_text())[name]
     terms = certified["predictors"] + [
