@@ -155,7 +155,7 @@ def test_files_that_are_not_checkpoints_are_refused(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("change", "reason"), [({"version": 2}, "newer version"), ({"trail": "0"}, "another way")]
+    ("change", "reason"), [({"version": 3}, "newer version"), ({"trail": "0"}, "another way")]
 )
 def test_another_releases_checkpoint_is_refused(change, reason, tmp_path):
     with np.load(VERSION_1) as archive:
