@@ -52,7 +52,7 @@ class Gaussian:
     @classmethod
     def _from_root(cls, mean: Floats, root: Floats) -> Self:
         new = cls.__new__(cls)
-        new._mean, new._root = _frozen(mean), root * np.sign(np.diag(root))
+        vars(new).update(_mean=_frozen(mean), _root=root * np.sign(np.diag(root)))
         return new
 
     @classmethod

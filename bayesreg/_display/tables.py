@@ -65,7 +65,7 @@ class Table:
 
     def to_markdown(self) -> str:
         """Return a rounded pipe table between its title and its notes."""
-        columns = self._columns()
+        columns = _columns(self)
         lines = [
             [_markdown(column.name) for column in columns],
             ["---:" if column.numeric else ":---" for column in columns],
@@ -79,7 +79,7 @@ class Table:
 
         Columns that do not fit the page continue below, and rows in further environments.
         """
-        columns = self._columns()
+        columns = _columns(self)
         labels = len(columns) - self.frame.shape[1]
         return latex.floats(printable(self.title), columns, labels, self._notes(columns))
 
@@ -105,11 +105,8 @@ class Table:
         obtained = [f"Accuracy: {'; '.join(ways)}."] * bool(ways)
         return printable(" ".join([self.caption, *footnotes(columns), *obtained]).strip())
 
-    def _columns(self, most: int | None = None) -> list[Column]:
-        return columns_of(self.frame.iloc[:most], _formats(self))
-
     def __repr__(self) -> str:
-        columns = self._columns()
+        columns = _columns(self)
         grids = terminal.grids(columns, len(columns) - self.frame.shape[1])
         title, notes = map(terminal.paragraph, [self.title, self._notes(columns)])
         return "\n".join([title, grids, notes])
@@ -129,6 +126,10 @@ def _formats(table: Table) -> Formats:
     return table.formats if isinstance(table, _Formatted) else {}
 
 
+def _columns(table: Table, most: int | None = None) -> list[Column]:
+    return columns_of(table.frame.iloc[:most], _formats(table))
+
+
 def formatted(table: Table, formats: Formats) -> Table:
     """Declare how some of a table's columns are rounded. The others keep three digits or more."""
     return _Formatted(
@@ -138,7 +139,7 @@ def formatted(table: Table, formats: Formats) -> Table:
 
 def table_html(table: Table, most: int = _NOTEBOOK_ROWS) -> str:
     """Lay out a table's first rows for a page."""
-    columns = table._columns(most)
+    columns = _columns(table, most)
     notes = [table.caption, *footnotes(columns)]
     if len(table.frame) > most:
         notes.append(f"These are the first {most:,} of {len(table.frame):,} rows.")

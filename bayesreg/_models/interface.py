@@ -69,7 +69,16 @@ class ModelClass[P: Prior](ABC):
     @classmethod
     def of(cls, design: Design, prior: P) -> Self:
         """Return the models of a design, or refuse it. Nothing is fitted yet."""
-        return cls(design, bind(prior, design.encoder.names))
+        encoder = design.encoder
+        try:
+            return cls(design, bind(prior, encoder.names))
+        except BayesregError:
+            if not encoder.dropped:
+                raise
+        # The prior may also give values for the coefficients that empty cells have removed.
+        order = np.argsort(np.argsort(~encoder.kept, kind="stable"))
+        names = np.array([*encoder.names, *encoder.dropped])[order].tolist()
+        return cls(design, marginal(bind(prior, names), np.flatnonzero(encoder.kept)))
 
     def on(self, design: Design) -> Self:
         """Return the same models of other rows."""

@@ -3,16 +3,18 @@
 import os
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 from bayesreg._averaging.average import Average
 from bayesreg._averaging.sensitivity import Sensitivity
 from bayesreg._averaging.sensitivity import sensitivity as vary_priors
+from bayesreg._classification.classifier import Classifier
 from bayesreg._core.errors import BayesregError, within_memory
-from bayesreg._core.facade import inner
+from bayesreg._core.facade import Facade, inner
 from bayesreg._core.files import PathLike, check_folder, check_output, whole_file
 from bayesreg._core.options import SEED, check_count, check_seed
 from bayesreg._core.progress import progress
+from bayesreg._data.design import Design
 from bayesreg._data.source import Data, Source
 from bayesreg._display.results import Result
 from bayesreg._fitting.inference import Inference
@@ -21,6 +23,15 @@ from bayesreg._validation.psis import exact_values, psis_loo
 from bayesreg._validation.result import Validation
 
 _CHEAP_MODELS = 2**16  # the largest average that is repeated under other priors unasked
+
+
+@runtime_checkable
+class OnDesign(Protocol):
+    """The workings of a result that was computed from a table."""
+
+    @property
+    def design(self) -> Design:
+        """The encoded table, which knows its files."""
 
 
 @within_memory
@@ -163,16 +174,15 @@ def _files(items: Iterable[object]) -> list[PathLike]:
 
 
 def _data_files(results: Iterable[Result]) -> list[PathLike]:
-    found = []
-    for result in results:
-        found += _files(getattr(result, "_inputs", ()))
-        if design := getattr(result, "_design", None):
-            found += _files(design.summary.inputs)
-    return found
+    workings = (inner(result) for result in results if isinstance(result, Facade))
+    designs = (each.design for each in workings if isinstance(each, OnDesign))
+    return _files(path for design in designs for path in design.summary.inputs)
 
 
 def _can_check(result: Result) -> bool:
-    return isinstance(result, Inference) and inner(result).has_prior
+    if isinstance(result, Classifier):
+        return inner(result).settings.prior is not None
+    return isinstance(result, Inference)
 
 
 def _examined(

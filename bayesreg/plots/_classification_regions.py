@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from bayesreg._classification.bayes_classifier import BayesClassifier, draw_points
+from bayesreg._classification.bayes_classifier import BayesClassifier
 from bayesreg._classification.classifier import Classifier
 from bayesreg._classification.decisions import decide
 from bayesreg._classification.labels import Loss
@@ -112,8 +112,9 @@ def decision_regions(
 def _points(result: Any, seed: int) -> tuple[pd.DataFrame, Ints, list[str]]:
     """Return the columns that predictions need, each point's class, and any note."""
     if isinstance(result, BayesClassifier):
-        points, codes = draw_points(result, 600, np.random.default_rng(seed))
-        return pd.DataFrame(points, columns=result.columns), codes, ["Points drawn at random"]
+        drawn = result.sample(600, seed=seed)
+        codes = pd.Index(result.classes).get_indexer(drawn.pop("y"))
+        return drawn, codes, ["Points drawn at random"]
     expect(result, Classifier, "classify, or a BayesClassifier")
     design = inner(result).design
     needed = dict.fromkeys([*design.encoder.variables, *filter(None, [design.encoder.offset])])

@@ -279,7 +279,7 @@ def _averaging_methods(result: Average) -> str:
         source = f"({result.formula})"
     elif any(map(len, inner(result).design.encoder.parents)):
         needs = "required" if rules.heredity else "did not require"
-        limits.append(f"an interaction {needs} its main effects")
+        limits.append(f"an interaction {needs} its main effects, and a power the lower powers")
     if result.n_saturated:
         limits.append("models with as many coefficients as observations were excluded")
     search = "All the models were enumerated."
