@@ -1,20 +1,21 @@
 """Every criterion for one model."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bayesreg._assessment import narrative
-from bayesreg._assessment.candidates import gather, method_of
+from bayesreg._assessment.candidates import (
+    gather,
+)
 from bayesreg._assessment.criteria import CRITERIA, in_order, worth_showing
 from bayesreg._assessment.loo import LeaveOneOut
-from bayesreg._assessment.scoring import Plan, Resamples, Score, Scores, score_all
+from bayesreg._assessment.scoring import Resamples, Scoreboard, Scorecard, ScoringOptions, score_all
 from bayesreg._core.errors import BayesregError, within_memory
+from bayesreg._core.facade import Facade
 from bayesreg._core.options import SEED
-from bayesreg._data.design import Design
 from bayesreg._data.source import Data
 from bayesreg._display.records import plain
 from bayesreg._display.results import Result
@@ -74,45 +75,37 @@ def assess(
     """
     if isinstance(result, list | tuple | Mapping):
         raise BayesregError("assess takes one model. For several, use compare.")
-    plan = Plan(loss, folds, groups, bootstrap, test, sigma, seed)
+    options = ScoringOptions(loss, folds, groups, bootstrap, test, sigma, seed)
     roles = {"weights": weights, "frequencies": frequencies, "offset": offset}
-    results = gather([result], data, prior, functions=functions, **roles)  # type: ignore[arg-type]
-    plan.check_use_of(data, [result])
-    return Assessment(score_all(results, plan, data))
+    results = gather([result], data, prior, groups, functions=functions, **roles)  # type: ignore[arg-type]
+    return Assessment(score_all(results, options, data))
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Assessment(Result):
+class Assessment(Result, Facade[Scoreboard]):
     """One model's criteria, as `assess` returns them.
 
     For a Bayesian fit, the criteria from ``train_mse`` to ``loo_mse`` describe the least-squares
     fit of its formula, and the rest describe the posterior.
     """
 
-    _scores: Scores
-
     @property
-    def _score(self) -> Score:
-        return next(iter(self._scores.by_name.values()))
-
-    @property
-    def _design(self) -> Design:
-        return self._scores.design
+    def _score(self) -> Scorecard:
+        return next(iter(self._inner.by_name.values()))
 
     @property
     def n(self) -> int:
         """The number of observations used."""
-        return self._design.summary.n
+        return self._inner.design.summary.n
 
     @property
     def loss(self) -> str:
         """The loss behind the criteria named ``*_error`` and the bootstrap."""
-        return self._scores.loss.name
+        return self._inner.loss.name
 
     @property
     def criteria(self) -> pd.Series:
         """Every criterion by name, with standard errors as ``*_se``. NaN if it does not exist."""
-        return in_order(self._scores.frame).iloc[0].rename("value").rename_axis("criterion")
+        return in_order(self._inner.frame).iloc[0].rename("value").rename_axis("criterion")
 
     @property
     def loo(self) -> LeaveOneOut | None:
@@ -136,7 +129,7 @@ class Assessment(Result):
         """
         if self._score.confusion is None:
             return None
-        classes = list(self._design.encoder.classes or ())
+        classes = list(self._inner.design.encoder.classes or ())
         labels = pd.Index(classes, name="truth"), pd.Index(classes, name="predicted")
         return pd.DataFrame(self._score.confusion[1].round().astype(int), *labels)
 
@@ -144,26 +137,26 @@ class Assessment(Result):
     def title(self) -> str:
         """One line that says what this is."""
         result = self._score.result
-        return f"Assessment of {next(iter(self._scores.by_name))}, {method_of(result)}"
+        return f"Assessment of {next(iter(self._inner.by_name))}, {result.method}"
 
     def findings(self) -> list[str]:
         """Return the main conclusions in plain sentences, the most important first."""
-        scores, score = self._scores, self._score
+        scores, score = self._inner, self._score
         return [
             *narrative.of_one(scores, score),
             *(self.loo.findings() if self.loo else ()),
             *score.notes,
             *scores.notes,
-            *self._design.summary.sentences()[:1],
+            *self._inner.design.summary.sentences()[:1],
         ]
 
     def cautions(self) -> list[str]:
         """Return the reasons for care with this result, each with what to do about it."""
-        return [*self._scores.cautions, *self._score.cautions]
+        return [*self._inner.cautions, *self._score.cautions]
 
     def tables(self) -> dict[str, Table]:
         """Return the table ``criteria``, and ``influence`` or ``confusion``."""
-        scores, values = self._scores, self.criteria
+        scores, values = self._inner, self.criteria
         names = worth_showing(scores.frame)
         columns = {
             "value": values[names].to_numpy(),
@@ -188,8 +181,8 @@ class Assessment(Result):
         """Return what ``--json`` prints: plain values, with None for one that does not exist."""
         result, counts = self._score.result, self.confusion
         return plain(
-            {"formula": result.formula, "method": method_of(result)}
-            | narrative.settings(self._scores)
+            {"formula": result.formula, "method": result.method}
+            | narrative.settings(self._inner)
             | self.criteria.to_dict()
             | {
                 "fold_errors": self._score.by_fold,

@@ -8,20 +8,24 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesreg._assessment import narrative, weighing
+from bayesreg._assessment import candidate_weights, narrative
 from bayesreg._assessment.assess import Assessment
-from bayesreg._assessment.candidates import Candidates, gather, method_of
+from bayesreg._assessment.candidates import (
+    Candidates,
+    gather,
+)
 from bayesreg._assessment.criteria import CRITERIA, in_order, worth_showing
-from bayesreg._assessment.scoring import Plan, Resamples, Scores, score_all
+from bayesreg._assessment.scoring import Resamples, Scoreboard, ScoringOptions, score_all
 from bayesreg._core.accuracy import BIC_FOR_EVIDENCE, Accuracy
 from bayesreg._core.errors import BayesregError, within_memory
+from bayesreg._core.facade import Facade, inner
 from bayesreg._core.options import SEED
-from bayesreg._data.design import Design
 from bayesreg._data.source import Data
 from bayesreg._display.formats import probabilities
 from bayesreg._display.records import plain
 from bayesreg._display.results import Result
 from bayesreg._display.tables import Table, formatted
+from bayesreg._fitting.predictor import Predictor
 from bayesreg.priors import Prior
 
 _SIDE_BY_SIDE = 8  # with more candidates than this, each gets a row instead of a column
@@ -36,7 +40,7 @@ def compare(
     data: Data | None = None,
     *,
     prior: Prior | str | None = None,
-    model_prior: weighing.ModelWeights = None,
+    model_prior: candidate_weights.ModelWeights = None,
     weights: str | None = None,
     frequencies: str | None = None,
     offset: str | None = None,
@@ -68,34 +72,28 @@ def compare(
     -------
     Comparison
     """
-    plan = Plan(loss, folds, groups, bootstrap, test, sigma, seed)
+    options = ScoringOptions(loss, folds, groups, bootstrap, test, sigma, seed)
     roles = {"weights": weights, "frequencies": frequencies, "offset": offset}
-    results = gather(candidates, data, prior, functions=functions, **roles)
-    plan.check_use_of(data, candidates)
-    chances = weighing.prior_probabilities(model_prior, list(results))
-    return Comparison(score_all(results, plan, data), chances)
+    results = gather(candidates, data, prior, groups, functions=functions, **roles)
+    chances = candidate_weights.prior_probabilities(model_prior, list(results))
+    return Comparison(score_all(results, options, data), chances)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Comparison(Result):
+class Comparison(Result, Facade[Scoreboard]):
     """Several models' criteria and weights, as `compare` returns them."""
 
-    _scores: Scores
     _prior: pd.Series
-
-    @property
-    def _design(self) -> Design:
-        return self._scores.design
 
     @property
     def n(self) -> int:
         """The number of observations on which every candidate is scored."""
-        return self._design.summary.n
+        return self._inner.design.summary.n
 
     @property
     def table(self) -> pd.DataFrame:
         """A row for each candidate, with the criteria of `assess` and the `weights`."""
-        return in_order(self._scores.frame).join(self.weights)
+        return in_order(self._inner.frame).join(self.weights)
 
     @property
     def weights(self) -> pd.DataFrame:
@@ -107,9 +105,9 @@ class Comparison(Result):
         frame, log_prior = self._comparable, np.log(self._prior)
         columns = {
             "prior": self._prior,
-            "aic_weight": weighing.softmax(-frame["aic"] / 2),
-            "bic_weight": weighing.softmax(log_prior - frame["bic"] / 2),
-            "posterior": weighing.softmax(log_prior + frame["log_evidence"]),
+            "aic_weight": candidate_weights.softmax(-frame["aic"] / 2),
+            "bic_weight": candidate_weights.softmax(log_prior - frame["bic"] / 2),
+            "posterior": candidate_weights.softmax(log_prior + frame["log_evidence"]),
             "stacking_weight": self._stacking[0],
             "log_bayes_factor": frame["log_evidence"] - frame["log_evidence"].max(),
         }
@@ -141,11 +139,11 @@ class Comparison(Result):
 
         It covers the criteria that are sums or means over held-out observations.
         """
-        frame, records = self._scores.frame, []
+        frame, records = self._inner.frame, []
         for name, criterion in CRITERIA.items():
             each = {
                 candidate: score.pointwise[name]
-                for candidate, score in self._scores.by_name.items()
+                for candidate, score in self._inner.by_name.items()
                 if name in score.pointwise and not np.isnan(frame.loc[candidate, name])
             }
             if len(each) < 2:
@@ -162,7 +160,7 @@ class Comparison(Result):
     @property
     def assessments(self) -> dict[str, Assessment]:
         """Each candidate's own assessment, with its leave-one-out rows or confusion table."""
-        scores = self._scores
+        scores = self._inner
         return {
             name: Assessment(replace(scores, by_name={name: score}))
             for name, score in scores.by_name.items()
@@ -171,49 +169,40 @@ class Comparison(Result):
     def to_arviz(self) -> dict[str, Any]:
         """Return each candidate's exact leave-one-out values, ready for ``arviz.compare``."""
         found = {}
-        for name, score in self._scores.by_name.items():
+        for name, score in self._inner.by_name.items():
             if score.loo is None or np.isnan(score.loo.elpd):
                 raise BayesregError(f"The candidate {name!r} has no elpd_loo to pass to ArviZ.")
             found[name] = score.loo.to_arviz()
         return found
 
-    def _having(self, criterion: str) -> list[Any]:
-        scores = self._scores.by_name.values()
+    def _having(self, criterion: str) -> list[Predictor]:
+        scores = self._inner.by_name.values()
         return [score.result for score in scores if not np.isnan(score.values[criterion])]
 
     @cached_property
     def _refusals(self) -> dict[str, str]:
         """The criteria whose values cannot be compared, with the reason."""
-        ratio = weighing.why_no_likelihood_ratio(self._having("aic"))
-        if any(score.exact_fit for score in self._scores.by_name.values()):
+        ratio = candidate_weights.why_no_likelihood_ratio(self._having("aic"))
+        if any(score.exact_fit for score in self._inner.by_name.values()):
             ratio = "AIC and BIC pick nothing, since one candidate's likelihood has no maximum."
-        factor = weighing.why_no_bayes_factor(self._having("log_evidence"))
+        factor = candidate_weights.why_no_bayes_factor(self._having("log_evidence"))
         reasons = {"aic": ratio, "aicc": ratio, "bic": ratio, "log_evidence": factor}
         return {name: reason for name, reason in reasons.items() if reason}
 
     @cached_property
     def _comparable(self) -> pd.DataFrame:
-        frame = self._scores.frame
+        frame = self._inner.frame
         alone = [name for name in frame if frame[name].count() < min(2, len(frame))]
         return frame.assign(**dict.fromkeys([*self._refusals, *alone], np.nan))
 
     @cached_property
-    def _yardstick(self) -> str | None:
-        """The criterion with paired errors that covers most candidates and suits the rows."""
-        order = ["cv_error"] if self._scores.dependent else ["elpd_loo", "cv_error", "loo_error"]
-        if self._scores.plan.loss is not None:  # the user has said what matters
-            order.sort(key=lambda name: name == "elpd_loo")
-        covered = self.differences.index.get_level_values("criterion").tolist()
-        return max((name for name in order if name in covered), key=covered.count, default=None)
-
-    @cached_property
     def _stacking(self) -> tuple[pd.Series, str | None]:
-        return weighing.stacking_weights(self._scores)
+        return candidate_weights.stacking_weights(self._inner)
 
     @property
     def title(self) -> str:
         """One line that says what this is."""
-        return f"Comparison of models for {self._design.encoder.response}"
+        return f"Comparison of models for {self._inner.design.encoder.response}"
 
     def findings(self) -> list[str]:
         """Return the main conclusions in plain sentences, the most important first."""
@@ -221,26 +210,26 @@ class Comparison(Result):
             name: " or ".join(map(narrative.quoted, winners[:4]))
             for name, winners in self._winners.items()
         }
-        notes = {name: score.notes for name, score in self._scores.by_name.items()}
+        notes = {name: score.notes for name, score in self._inner.by_name.items()}
         return [
             *narrative.of_picks(pd.Series(picks, dtype=object), self.n),
-            *narrative.of_margin(self.differences, self._yardstick),
+            *narrative.of_margin(self.differences, yardstick(self)),
             *narrative.of_weights(self.weights),
             *narrative.by_candidate(notes),
-            *self._scores.notes,
-            self._design.summary.sentences()[0],
+            *self._inner.notes,
+            self._inner.design.summary.sentences()[0],
         ]
 
     def cautions(self) -> list[str]:
         """Return the reasons for care with this result, each with what to do about it."""
-        own = {name: score.cautions for name, score in self._scores.by_name.items()}
+        own = {name: score.cautions for name, score in self._inner.by_name.items()}
         reasons = dict.fromkeys(self._refusals.values())
-        return [*reasons, *self._scores.cautions, *narrative.by_candidate(own)]
+        return [*reasons, *self._inner.cautions, *narrative.by_candidate(own)]
 
     @property
     def _labels(self) -> dict[str, str]:
         """Column headings: the candidates' names if all are short, and otherwise M1, M2, ..."""
-        names = list(self._scores.by_name)
+        names = list(self._inner.by_name)
         short = max(map(len, names)) <= _SHORT_NAME and "pick" not in names
         if short or len(names) > _SIDE_BY_SIDE:
             return dict(zip(names, names, strict=True))
@@ -248,7 +237,7 @@ class Comparison(Result):
 
     def tables(self) -> dict[str, Table]:
         """Return the tables ``weights``, ``criteria`` and ``differences``."""
-        scores, labels = self._scores, self._labels
+        scores, labels = self._inner, self._labels
         names = worth_showing(scores.frame)
         criteria = scores.frame[names]
         if len(labels) <= _SIDE_BY_SIDE:
@@ -288,13 +277,13 @@ class Comparison(Result):
     def to_dict(self) -> dict[str, Any]:
         """Return what ``--json`` prints: plain values, with None for one that does not exist."""
         candidates = [
-            {"name": name, "formula": score.result.formula, "method": method_of(score.result)} | row
+            {"name": name, "formula": score.result.formula, "method": score.result.method} | row
             for (name, score), row in zip(
-                self._scores.by_name.items(), self.table.to_dict("records"), strict=True
+                self._inner.by_name.items(), self.table.to_dict("records"), strict=True
             )
         ]
         return plain(
-            narrative.settings(self._scores)
+            narrative.settings(self._inner)
             | {
                 "candidates": candidates,
                 "picks": self.picks.to_dict(),
@@ -302,3 +291,13 @@ class Comparison(Result):
                 "cautions": self.cautions(),
             }
         )
+
+
+def yardstick(comparison: Comparison) -> str | None:
+    """Return the criterion with paired errors that covers most candidates and suits the rows."""
+    scores = inner(comparison)
+    order = ["cv_error"] if scores.dependent else ["elpd_loo", "cv_error", "loo_error"]
+    if scores.options.loss is not None:  # the user has said what matters
+        order.sort(key=lambda name: name == "elpd_loo")
+    covered = comparison.differences.index.get_level_values("criterion").tolist()
+    return max((name for name in order if name in covered), key=covered.count, default=None)

@@ -6,12 +6,11 @@ from numpy.typing import ArrayLike
 
 from bayesreg._assessment.candidates import (
     check_candidate,
-    classifies,
-    forecast,
-    response_of,
 )
 from bayesreg._assessment.classical import check_sigma
+from bayesreg._assessment.losses import response_of
 from bayesreg._core.errors import BayesregError
+from bayesreg._core.facade import inner
 from bayesreg._display.results import Result
 from bayesreg._display.wording import counted
 
@@ -39,10 +38,10 @@ def discrepancy(result: Result, mean: ArrayLike, sigma: float) -> pd.Series:
         - ``expected_deviance``: −2 times the expected log likelihood of fresh responses at the
           same rows, which is 2n ``kl`` plus a constant. ``aic`` and ``aicc`` estimate it.
     """
-    candidate, noise = check_candidate(result), (check_sigma(sigma) or np.nan) ** 2
-    if classifies(candidate) or np.isnan(noise):
+    candidate, noise = inner(check_candidate(result)), (check_sigma(sigma) or np.nan) ** 2
+    if candidate.classifies or np.isnan(noise):
         raise BayesregError("discrepancy needs a regression, and the true sd of its noise.")
-    rows = candidate._design.rows
+    rows = candidate.design.rows
     try:
         truth = np.broadcast_to(np.asarray(mean, dtype=float), len(rows))
     except (TypeError, ValueError):
@@ -51,7 +50,7 @@ def discrepancy(result: Result, mean: ArrayLike, sigma: float) -> pd.Series:
         raise BayesregError(
             f"mean needs a number for each of the {counted(len(rows), 'row')} used."
         )
-    factor, fitted = candidate._design.factor, forecast(candidate, rows).point
+    factor, fitted = candidate.design.factor, candidate.forecast(rows).point
     weights, n = rows.counts * rows.precision, factor.n
     gap, variance = weights @ (fitted - truth) ** 2, weights @ (response_of(rows) - fitted) ** 2 / n
     kl = np.inf

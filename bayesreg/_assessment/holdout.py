@@ -2,27 +2,23 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from bayesreg._assessment.candidates import (
-    Candidate,
     Candidates,
-    forecast,
-    full_rank_designs,
+    Lineup,
     gather,
-    on_same_rows,
-    weighted_alike,
 )
-from bayesreg._assessment.losses import LOSSES, Loss, Pointwise
+from bayesreg._assessment.losses import LOSSES, Pointwise
 from bayesreg._assessment.narrative import quoted, with_error
 from bayesreg._assessment.resampling import ON_ROWS
-from bayesreg._assessment.scoring import Plan
 from bayesreg._core.accuracy import Accuracy
 from bayesreg._core.arrays import Ints
 from bayesreg._core.errors import BayesregError, within_memory
+from bayesreg._core.facade import Facade
 from bayesreg._core.options import SEED
 from bayesreg._data.design import Design
 from bayesreg._data.source import Data
@@ -31,6 +27,7 @@ from bayesreg._display.results import Result
 from bayesreg._display.tables import Table
 from bayesreg._display.wording import counted
 from bayesreg._fitting.folds import Folding, Folds, held_out, one_row_each
+from bayesreg._fitting.predictor import Predictor
 from bayesreg.priors import Prior
 
 PARTS = ("train", "validation", "test")
@@ -69,16 +66,13 @@ def holdout(
     Holdout
     """
     edges, folding = _edges(shares), Folding(groups=groups, seed=seed).reading(data)
-    results, notes = on_same_rows(gather(candidates, data, prior))
-    Plan(groups=groups).check_use_of(data, candidates)
-    first = next(iter(results.values()))
-    scoring = Loss.choose(loss, first, weighted_alike(results))
-    units = folding.group_numbers(first._design, as_times=not shuffle)
-    designs = {name: one_row_each(result._design) for name, result in results.items()}
-    part = _assign(first._design.summary.n, units, edges, seed if shuffle else None)
+    given = gather(candidates, data, prior, groups)
+    lineup = Lineup.of(given, loss)
+    results, units = lineup.by_name, folding.group_numbers(lineup.design, as_times=not shuffle)
+    designs = {name: one_row_each(result.design) for name, result in results.items()}
+    part = _assign(lineup.design.summary.n, units, edges, seed if shuffle else None)
     pair = np.flatnonzero(part == 0), np.flatnonzero(part > 0)
-    split = Folds(next(iter(designs.values())), [pair], units, "")
-    split = split.predictable(full_rank_designs(results.values()))
+    split = lineup.predictable(Folds(next(iter(designs.values())), [pair], units, ""))
     ((train, held),) = split.pairs
     part[train] = 0
     validation, test = held[part[held] == 1], held[part[held] == 2]
@@ -86,14 +80,14 @@ def holdout(
         raise BayesregError(f"A part has no row left to score. {split.cautions[0]}")
 
     def score(name: str, positions: Ints) -> Pointwise:
-        rows = held_out(designs[name], fitted[name]._design, positions)
-        found = scoring.of(forecast(fitted[name], rows), rows)
+        rows = held_out(designs[name], fitted[name].design, positions)
+        found = lineup.loss.on(fitted[name], rows)
         return found if units is None else found.grouped(units[positions])
 
-    fitted: dict[str, Candidate] = {}
+    fitted: dict[str, Predictor] = {}
     for name, result in results.items():
         try:
-            fitted[name] = result._refit(designs[name].rebuilt(train))
+            fitted[name] = result.refit(designs[name].rebuilt(train))
         except BayesregError as error:
             raise BayesregError(
                 f"Cannot fit {name!r} to the {counted(len(train), 'training observation')}. {error}"
@@ -108,9 +102,9 @@ def holdout(
     columns = ["train_error", "validation_error", "se", "difference", "difference_se"]
     table = pd.DataFrame(rows, pd.Index(list(results), name="candidate"), columns)
     parts = pd.Series(pd.Categorical.from_codes(part, PARTS), designs[best].rows.index, name="part")
-    final = score(best, test)
-    chosen = best, fitted[best], final.mean, final.se, scoring.name
-    return Holdout(*chosen, table, parts, first._design, (*notes, *split.cautions))
+    final, model = score(best, test), type(given[best])(fitted[best])
+    split_rows = ThreeWaySplit(lineup.design, parts, table, (*lineup.notes, *split.cautions))
+    return Holdout(split_rows, best, model, final.mean, final.se, lineup.loss.name)
 
 
 def _edges(shares: Sequence[float]) -> np.ndarray:
@@ -137,8 +131,22 @@ def _assign(n: int, groups: Ints | None, edges: np.ndarray, seed: int | None) ->
     return part if groups is None else part[groups]
 
 
+class ThreeWaySplit(NamedTuple):
+    """Each observation's part, and each candidate's errors."""
+
+    design: Design
+    parts: pd.Series
+    table: pd.DataFrame
+    notes: tuple[str, ...]
+
+    @property
+    def sizes(self) -> dict[str, int]:
+        """The number of observations in each part."""
+        return {part: int((self.parts == part).sum()) for part in PARTS}
+
+
 @dataclass(frozen=True, eq=False, repr=False)
-class Holdout(Result):
+class Holdout(Result, Facade[ThreeWaySplit]):
     """The outcome of a three-way split, as `holdout` returns it.
 
     Attributes
@@ -157,10 +165,6 @@ class Holdout(Result):
     test_error: float
     test_error_se: float
     loss: str
-    _table: pd.DataFrame
-    _parts: pd.Series
-    _design: Design
-    _notes: tuple[str, ...]
 
     @property
     def table(self) -> pd.DataFrame:
@@ -169,36 +173,32 @@ class Holdout(Result):
         The columns are ``train_error``, ``validation_error`` and its ``se``, and the
         ``difference`` from the best with its paired ``difference_se``.
         """
-        return self._table.copy()
+        return self._inner.table.copy()
 
     @property
     def parts(self) -> pd.Series:
         """Each observation's part: "train", "validation" or "test"."""
-        return self._parts.copy()
-
-    @property
-    def _sizes(self) -> dict[str, int]:
-        return {part: int((self._parts == part).sum()) for part in PARTS}
+        return self._inner.parts.copy()
 
     @property
     def title(self) -> str:
         """One line that says what this is."""
-        return f"Training, validation and test for {self._design.encoder.response}"
+        return f"Training, validation and test for {self._inner.design.encoder.response}"
 
     def findings(self) -> list[str]:
         """Return the main conclusions in plain sentences, the most important first."""
-        train, validation, test = self._sizes.values()
+        train, validation, test = self._inner.sizes.values()
         return [
             f"Fitted to {counted(train, 'observation')}, {quoted(self.best)} does best on the "
             f"{validation:,} kept for validation.",
             f"On the {test:,} kept for testing, which took no part in the choice, its "
             f"{LOSSES[self.loss]} is {with_error(self.test_error, self.test_error_se)}.",
-            *self._notes,
+            *self._inner.notes,
         ]
 
     def cautions(self) -> list[str]:
         """Return the reasons for care with this result, each with what to do about it."""
-        if min(self._sizes.values()) >= 30:
+        if min(self._inner.sizes.values()) >= 30:
             return []
         return [
             "With so few rows in a part, another split could give another answer. "
@@ -207,7 +207,7 @@ class Holdout(Result):
 
     def tables(self) -> dict[str, Table]:
         """Return the table ``validation``."""
-        accuracy = dict.fromkeys(self._table, Accuracy("sampled", "one split of the rows"))
+        accuracy = dict.fromkeys(self._inner.table, Accuracy("sampled", "one split of the rows"))
         caption = (
             f"Each error is the {LOSSES[self.loss]}. The least validation error is optimistic, "
             "because it was chosen for being the least."
@@ -219,6 +219,9 @@ class Holdout(Result):
         """Return plain values, with None for one that does not exist."""
         return plain(
             {name: getattr(self, name) for name in ("best", "test_error", "test_error_se", "loss")}
-            | {"sizes": self._sizes, "candidates": self._table.reset_index().to_dict("records")}
+            | {
+                "sizes": self._inner.sizes,
+                "candidates": self._inner.table.reset_index().to_dict("records"),
+            }
             | {"cautions": self.cautions()}
         )

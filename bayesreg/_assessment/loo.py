@@ -8,23 +8,20 @@ import numpy as np
 import pandas as pd
 
 from bayesreg._assessment.candidates import (
-    Candidate,
     check_candidate,
-    classifies,
-    forecast,
-    response_of,
 )
-from bayesreg._assessment.losses import DEVIANCE, Loss, Pointwise
-from bayesreg._assessment.omission import Omitted, omit_from_posterior, omit_from_smoother
-from bayesreg._core.accuracy import CLOSED_FORM, Accuracy
+from bayesreg._assessment.losses import DEVIANCE, SQUARED, LossFunction, Pointwise, response_of
+from bayesreg._core.accuracy import Accuracy
 from bayesreg._core.errors import BayesregError, within_memory
+from bayesreg._core.facade import Facade, inner
 from bayesreg._data.design import Design
 from bayesreg._display.records import plain
 from bayesreg._display.results import Result
 from bayesreg._display.tables import Table
 from bayesreg._display.wording import counted
 from bayesreg._fitting.folds import named_rows, observed_rows
-from bayesreg._fitting.least_squares import LeastSquares
+from bayesreg._fitting.predictor import Predictor
+from bayesreg._models.interface import LeftOut
 
 INFLUENTIAL = 0.5  # Cook's distance
 _SHOWN = 10
@@ -46,48 +43,99 @@ def leave_one_out(result: Result) -> "LeaveOneOut":
     -------
     LeaveOneOut
     """
-    candidate = check_candidate(result)
-    if classifies(candidate):
-        raise BayesregError(
-            "A classifier's leave-one-out has no closed form. Use assess with folds='loo'."
-        )
-    omit = omit_from_smoother if isinstance(result, LeastSquares) else omit_from_posterior
-    return LeaveOneOut(candidate, omit(candidate))
+    predictor = inner(check_candidate(result))
+    return LeaveOneOut(Influence(predictor, predictor.leave_one_out()))
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class LeaveOneOut(Result):
+@dataclass(frozen=True, eq=False)
+class Influence:
+    """Each row's prediction from the others, and how far the fit moves without it."""
+
+    predictor: Predictor
+    left_out: LeftOut
+
+    def losses(self, loss: LossFunction) -> Pointwise:
+        """Score the predictions."""
+        error, log_density = self.left_out.error, self.left_out.log_density
+        if loss.name == "deviance":
+            values = error * np.nan if log_density is None else -2 * log_density
+        else:
+            values = np.abs(error) if loss.name == "absolute" else error**2
+        return loss.over(values, self.predictor.design.rows)
+
+    @cached_property
+    def distance(self) -> np.ndarray:
+        """Cook's distance: how far the fit moves without the row, in units of its uncertainty."""
+        found, rows = self.left_out, self.predictor.design.rows
+        counts, w = rows.counts, rows.precision
+        parameters, squares = float(counts @ found.leverage), (counts * w) @ found.residual**2
+        if not squares > 1e-24 * self.predictor.design.factor.tss:
+            return found.error * 0
+        noise = squares / max(counts.sum() - parameters, 1e-12)
+        return w * found.error**2 * found.leverage / (max(parameters, 1e-300) * noise)
+
+    @cached_property
+    def ranked(self) -> np.ndarray:
+        """The rows, from the most influential to the least."""
+        return np.argsort(-np.nan_to_num(self.distance, nan=np.inf), kind="stable")
+
+    @property
+    def flagged(self) -> np.ndarray:
+        """The rows that are influential or have no prediction, the worst first."""
+        return self.ranked[: np.sum(~(self.distance <= INFLUENTIAL))]
+
+    def frame(self, which: Any) -> pd.DataFrame:
+        """Return the values of some rows."""
+        found, rows = self.left_out, self.predictor.design.rows
+        y = response_of(rows)[which]
+        columns = {
+            "observed": y,
+            "fitted": y - found.residual[which],
+            "predicted": y - found.error[which],
+            "elpd": np.nan if found.log_density is None else found.log_density[which],
+            "leverage": found.leverage[which],
+            "cooks_distance": self.distance[which],
+            "influential": ~(self.distance[which] <= INFLUENTIAL),
+        }
+        return pd.DataFrame(columns, rows.index[which])
+
+    def labelled(self, positions: np.ndarray) -> pd.DataFrame:
+        """Return some rows, labelled as their owner would look for them."""
+        frame = self.frame(positions)
+        if self.predictor.design.kept().from_file:
+            return frame.set_axis(pd.Index(frame.index + 1, name="data row"))
+        return frame.set_axis(frame.index.to_flat_index().rename("index"))
+
+
+class LeaveOneOut(Result, Facade[Influence]):
     """How well each observation is predicted from the others, as `leave_one_out` returns it.
 
     A total is NaN if some row has no prediction. A point estimate has no ``elpd``.
     """
 
-    _result: Candidate
-    _omitted: Omitted
-
     @property
     def _design(self) -> Design:
-        return self._result._design
+        return self._inner.predictor.design
 
     @property
     def accuracy(self) -> Accuracy:
         """How the values were obtained."""
-        return CLOSED_FORM if self._omitted.log_density is None else self._result.prior._accuracy
+        return self._inner.left_out.accuracy
 
     @property
     def mse(self) -> float:
         """The mean squared error of the predictions, weighted by any precision weights."""
-        return self._loss(Loss("squared")).mean
+        return self._inner.losses(SQUARED).mean
 
     @property
     def elpd(self) -> float:
         """Σ log p(yᵢ | y₋ᵢ), the expected log predictive density. Higher is better."""
-        return -self._design.summary.n / 2 * self._loss(DEVIANCE).mean
+        return -self._design.summary.n / 2 * self._inner.losses(DEVIANCE).mean
 
     @property
     def se(self) -> float:
         """The standard error of `elpd` as an estimate for new data, computed as ArviZ does."""
-        return self._design.summary.n / 2 * self._loss(DEVIANCE).se
+        return self._design.summary.n / 2 * self._inner.losses(DEVIANCE).se
 
     @cached_property
     def p(self) -> float:
@@ -95,7 +143,7 @@ class LeaveOneOut(Result):
         if np.isnan(self.elpd):
             return np.nan
         rows = self._design.rows
-        fitted = forecast(self._result, rows).log_density(response_of(rows))
+        fitted = self._inner.predictor.forecast(rows).log_density(response_of(rows))
         return float(rows.counts @ fitted) - self.elpd
 
     @property
@@ -105,12 +153,12 @@ class LeaveOneOut(Result):
         The columns are ``observed``, ``fitted``, ``predicted`` (from the others), ``elpd``,
         ``leverage``, ``cooks_distance`` and ``influential``.
         """
-        return self._frame(slice(None))
+        return self._inner.frame(slice(None))
 
     @property
     def influential(self) -> pd.DataFrame:
         """The rows with a Cook's distance above 0.5 or no prediction, the worst first."""
-        return self._frame(self._ranked[: self._n_influential])
+        return self._inner.frame(self._inner.flagged)
 
     def to_arviz(self) -> Any:
         """Return the exact values as an ``arviz.ELPDDataLOO``, which ``arviz.compare`` accepts."""
@@ -120,7 +168,7 @@ class LeaveOneOut(Result):
         import arviz as az
         import xarray as xr
 
-        values = self._loss(DEVIANCE).values[observed_rows(self._design)] / -2
+        values = self._inner.losses(DEVIANCE).values[observed_rows(self._design)] / -2
         return az.ELPDDataLOO(
             elpd=self.elpd,
             se=self.se,
@@ -133,61 +181,10 @@ class LeaveOneOut(Result):
             elpd_i=xr.DataArray(values, dims="row", name="y"),
         )
 
-    def _loss(self, loss: Loss) -> Pointwise:
-        error, log_density = self._omitted.error, self._omitted.log_density
-        if loss.name == "deviance":
-            values = error * np.nan if log_density is None else -2 * log_density
-        else:
-            values = np.abs(error) if loss.name == "absolute" else error**2
-        return loss.over(values, self._design.rows)
-
-    @cached_property
-    def _distance(self) -> np.ndarray:
-        """Cook's distance: how far the fit moves without the row, in units of its uncertainty."""
-        found, rows = self._omitted, self._design.rows
-        counts, w = rows.counts, rows.precision
-        parameters, squares = float(counts @ found.leverage), (counts * w) @ found.residual**2
-        if not squares > 1e-24 * self._design.factor.tss:
-            return found.error * 0
-        noise = squares / max(counts.sum() - parameters, 1e-12)
-        return w * found.error**2 * found.leverage / (max(parameters, 1e-300) * noise)
-
-    @cached_property
-    def _ranked(self) -> np.ndarray:
-        return np.argsort(-np.nan_to_num(self._distance, nan=np.inf), kind="stable")
-
-    @property
-    def _n_influential(self) -> int:
-        return int(np.sum(~(self._distance <= INFLUENTIAL)))
-
-    def _frame(self, which: Any) -> pd.DataFrame:
-        found, rows = self._omitted, self._design.rows
-        y = response_of(rows)[which]
-        columns = {
-            "observed": y,
-            "fitted": y - found.residual[which],
-            "predicted": y - found.error[which],
-            "elpd": np.nan if found.log_density is None else found.log_density[which],
-            "leverage": found.leverage[which],
-            "cooks_distance": self._distance[which],
-            "influential": ~(self._distance[which] <= INFLUENTIAL),
-        }
-        return pd.DataFrame(columns, rows.index[which])
-
-    def _labelled(self, positions: np.ndarray) -> pd.DataFrame:
-        """Return some rows, labelled as their owner would look for them."""
-        frame = self._frame(positions)
-        if self._design.kept().from_file:
-            return frame.set_axis(pd.Index(frame.index + 1, name="data row"))
-        return frame.set_axis(frame.index.to_flat_index().rename("index"))
-
-    def _named(self, positions: np.ndarray) -> list[str]:
-        return [self._design.kept().row(int(position)) for position in positions]
-
     @property
     def title(self) -> str:
         """One line that says what this is."""
-        return f"Leave-one-out for {self._result.formula}"
+        return f"Leave-one-out for {self._inner.predictor.formula}"
 
     def findings(self) -> list[str]:
         """Return the main conclusions in plain sentences, the most important first."""
@@ -201,14 +198,14 @@ class LeaveOneOut(Result):
             found.append(
                 f"The exact elpd_loo is {self.elpd:,.2f}, with a standard error of {self.se:,.2f}."
             )
-        if not self._n_influential:
+        if not len(self._inner.flagged):
             found.append(f"No row is influential: no Cook's distance is above {INFLUENTIAL}.")
         return found
 
     def cautions(self) -> list[str]:
         """Return the reasons for care with this result, each with what to do about it."""
-        found, flagged = [], self._ranked[: self._n_influential]
-        lost = np.isnan(self._distance[flagged])
+        found, flagged = [], self._inner.flagged
+        lost = np.isnan(self._inner.distance[flagged])
         if lost.any():
             found.append(
                 "Leave-one-out has no total over all the rows, because "
@@ -222,17 +219,12 @@ class LeaveOneOut(Result):
                 f"distance above {INFLUENTIAL}: {named_rows(self._design, flagged[~lost])}. "
                 "Check the values, and see whether your conclusions hold without them."
             )
-        if isinstance(self._result, LeastSquares) and isinstance(self._result._method.ridge, str):
-            found.append(
-                "Leave-one-out keeps the ridge penalty that was tuned on all the rows, so it is "
-                "optimistic. Cross-validation by folds tunes it afresh."
-            )
-        return found
+        return [*found, *self._inner.left_out.cautions]
 
     def tables(self) -> dict[str, Table]:
         """Return the table ``influence``."""
-        frame = self._labelled(self._ranked[:_SHOWN])
-        if self._omitted.log_density is None:
+        frame = self._inner.labelled(self._inner.ranked[:_SHOWN])
+        if self._inner.left_out.log_density is None:
             frame = frame.drop(columns="elpd")
         caption = (
             "fitted uses every row; predicted leaves this one out. Cook's distance says how far "
@@ -242,9 +234,10 @@ class LeaveOneOut(Result):
 
     def to_dict(self) -> dict[str, Any]:
         """Return plain values, with None for one that does not exist."""
-        flagged = self._ranked[: self._n_influential]
+        flagged = self._inner.flagged
+        named = [self._design.kept().row(row) for row in flagged[:100].tolist()]
         return plain(
             {name: getattr(self, name) for name in ("mse", "elpd", "se", "p", "accuracy")}
             | {"n": self._design.summary.n, "n_influential": len(flagged)}
-            | {"influential": self._named(flagged[:100]), "cautions": self.cautions()}
+            | {"influential": named, "cautions": self.cautions()}
         )

@@ -5,11 +5,11 @@ from typing import Self
 
 import numpy as np
 
-from bayesreg._assessment.candidates import Candidate, Forecast, classifies, response_of
 from bayesreg._core.arrays import Floats, Ints
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.options import check_choice
 from bayesreg._data.rows import Rows
+from bayesreg._fitting.predictor import Forecast, Predictor
 
 LOSSES = {
     "squared": "mean squared error",
@@ -17,6 +17,11 @@ LOSSES = {
     "zero-one": "misclassification rate",
     "deviance": "mean deviance",
 }
+
+
+def response_of(rows: Rows) -> Floats:
+    """Return the response, with any offset still in it."""
+    return rows.target if rows.y is None else rows.y
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,21 +66,21 @@ class Pointwise:
 
 
 @dataclass(frozen=True)
-class Loss:
+class LossFunction:
     """A loss, and whether rows count by their precision weights."""
 
     name: str
     weighted: bool = True
 
     @classmethod
-    def choose(cls, name: str | None, result: Candidate, weighted: bool = True) -> Self:
+    def choose(cls, name: str | None, result: Predictor, weighted: bool = True) -> Self:
         """Return the loss asked for, if it suits the result, or the usual one."""
-        allowed = ("zero-one",) if classifies(result) else ("squared", "absolute")
+        allowed = ("zero-one",) if result.classifies else ("squared", "absolute")
         if name is None:
             return cls(allowed[0], weighted)
         name = check_choice("loss", "zero-one" if name == "0-1" else name, LOSSES)
         if name not in (*allowed, "deviance"):
-            kind = "a classifier" if classifies(result) else "a regression"
+            kind = "a classifier" if result.classifies else "a regression"
             raise BayesregError(
                 f"The loss {name} does not suit {kind}. Use {', '.join(allowed)} or deviance."
             )
@@ -89,12 +94,26 @@ class Loss:
         """Attach the rows' weights and frequencies to their losses."""
         return Pointwise(values, self.weights(rows), rows.counts)
 
+    def each(self, predicted: Forecast, y: Floats) -> Floats:
+        """Return each row's loss if its response is ``y``, from the prediction that suits it."""
+        if self.name == "deviance":
+            return -2 * predicted.log_density(y)
+        if self.name == "zero-one":
+            return (predicted.point != y).astype(float)
+        if self.name == "absolute":
+            return np.abs(y - (predicted.median() if predicted.median else predicted.point))
+        return (y - predicted.point) ** 2
+
     def of(self, predicted: Forecast, rows: Rows) -> Pointwise:
         """Score predictions of some rows."""
-        return self.over(predicted.loss(self.name, response_of(rows)), rows)
+        return self.over(self.each(predicted, response_of(rows)), rows)
+
+    def on(self, fitted: Predictor, rows: Rows) -> Pointwise:
+        """Predict some rows and score them."""
+        return self.of(fitted.forecast(rows), rows)
 
 
-DEVIANCE = Loss("deviance")
+DEVIANCE, SQUARED = LossFunction("deviance"), LossFunction("squared")
 
 
 def confusion_counts(predicted: Forecast, rows: Rows, size: int) -> Floats:

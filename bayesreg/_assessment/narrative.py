@@ -5,11 +5,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesreg._assessment.candidates import classifies
 from bayesreg._assessment.losses import LOSSES
-from bayesreg._assessment.scoring import Score, Scores
+from bayesreg._assessment.scoring import Scoreboard, Scorecard
 from bayesreg._display.wording import listing, percent
-from bayesreg._fitting.fit import Fit
 
 WEIGHTS = (
     "posterior is a candidate's probability, if one of them is true, and bic_weight approximates "
@@ -33,35 +31,35 @@ def with_error(value: float, se: float) -> str:
     return f"{value:.4g}" + f" (standard error {se:.2g})" * bool(np.isfinite(se))
 
 
-def settings(scores: Scores) -> dict[str, Any]:
+def settings(scores: Scoreboard) -> dict[str, Any]:
     """Return what was run, as plain values."""
     return {
         "n": scores.design.summary.n,
         "loss": scores.loss.name,
         "folds": scores.folds,
         "bootstrap": scores.resamples,
-        "sigma": scores.plan.sigma,
-        "seed": scores.plan.seed,
+        "sigma": scores.options.sigma,
+        "seed": scores.options.seed,
     }
 
 
-def caption(scores: Scores) -> str:
+def caption(scores: Scoreboard) -> str:
     """Say how to read a table of criteria."""
-    results = [score.result for score in scores.by_name.values()]
+    cards = scores.by_name.values()
     parts = [
         "Higher is better for log_evidence and elpd_loo, lower for errors, Cp, AIC, BIC and GCV.",
         f"Each *_error and the bootstrap give the {LOSSES[scores.loss.name]} of the model itself.",
     ]
-    if any(isinstance(result, Fit) for result in results):
+    if any(card.classical.least_squares not in (None, card.result) for card in cards):
         parts.append("train_mse to loo_mse describe least squares on a Bayesian fit's formula.")
-    if not classifies(results[0]):
-        sigma = scores.plan.sigma
+    if any(np.isfinite(card.classical.rss) for card in cards):
+        sigma = scores.options.sigma
         source = "estimated from the largest model" if sigma is None else f"known to be {sigma:g}"
         parts.append(f"For the optimism and Cp, σ is {source}.")
     return " ".join(parts)
 
 
-def of_one(scores: Scores, score: Score) -> list[str]:
+def of_one(scores: Scoreboard, score: Scorecard) -> list[str]:
     """Set the training error beside the estimates of the error on new rows."""
     values, found = score.values, []
     ways = {"test_error": "the test rows", "cv_error": scores.folds, "loo_error": "leave-one-out"}

@@ -5,8 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bayesreg._assessment.candidates import Candidate, Forecast, forecast, response_of
-from bayesreg._assessment.losses import Loss, Pointwise, confusion_counts
+from bayesreg._assessment.losses import LossFunction, Pointwise, confusion_counts, response_of
 from bayesreg._core.accuracy import Accuracy
 from bayesreg._core.arrays import Floats, Ints
 from bayesreg._core.errors import BayesregError
@@ -14,6 +13,7 @@ from bayesreg._core.progress import progress
 from bayesreg._data.design import Design
 from bayesreg._data.rows import Rows
 from bayesreg._fitting.folds import Folds, held_out, one_row_each
+from bayesreg._fitting.predictor import Forecast, Predictor
 
 ON_ROWS = Accuracy("exact", "computed on the rows")
 CV = ("cv_error", "cv_error_se")
@@ -23,7 +23,7 @@ _RESPONSES = 256  # the no-information error pairs each prediction with at most 
 class HeldOut:
     """Losses gathered fold by fold. An observation held out more than once gets its mean loss."""
 
-    def __init__(self, folds: Folds, loss: Loss) -> None:
+    def __init__(self, folds: Folds, loss: LossFunction) -> None:
         self.folds, self.loss = folds, loss
         self.totals, self.times = np.zeros((2, folds.design.summary.n))
         self.by_fold: list[float] = []
@@ -68,23 +68,21 @@ def in_each_fold[T](folds: Folds, fit: Callable[[Design], T]) -> Iterator[tuple[
             advance(1)
 
 
-def refitted(result: Candidate, folds: Folds) -> Iterator[tuple[Candidate, Rows]]:
+def refitted(result: Predictor, folds: Folds) -> Iterator[tuple[Predictor, Rows]]:
     """Yield a result refitted in each fold, with the held-out rows."""
-    own = replace(folds, design=one_row_each(result._design))
-    return in_each_fold(own, result._refit)
+    own = replace(folds, design=one_row_each(result.design))
+    return in_each_fold(own, result.refit)
 
 
 def cross_validate(
-    result: Candidate, folds: Folds, losses: Sequence[Loss]
+    result: Predictor, folds: Folds, losses: Sequence[LossFunction]
 ) -> tuple[list[HeldOut], Floats]:
     """Return the held-out losses of each kind, and a classifier's confusion counts."""
-    found, size = (
-        [HeldOut(folds, loss) for loss in losses],
-        len(result._design.encoder.classes or ()),
-    )
+    found = [HeldOut(folds, loss) for loss in losses]
+    size = len(result.design.encoder.classes or ())
     confusion = np.zeros((size, size))
     for fitted, rows in refitted(result, folds):
-        predicted = forecast(fitted, rows)
+        predicted = fitted.forecast(rows)
         for each in found:
             each.add(predicted, rows)
         if size:
@@ -105,10 +103,10 @@ class Bootstrapped:
 
 
 def bootstrap(
-    result: Candidate, loss: Loss, resamples: int, groups: Ints | None, seed: int
+    result: Predictor, loss: LossFunction, resamples: int, groups: Ints | None, seed: int
 ) -> Bootstrapped:
     """Refit to observations, or whole groups, drawn with replacement."""
-    design = one_row_each(result._design)
+    design = one_row_each(result.design)
     rows, everyone = design.rows, np.arange(design.summary.n)
     units = everyone if groups is None else groups
     count, weights = int(units.max()) + 1, loss.weights(rows)
@@ -121,7 +119,7 @@ def bootstrap(
             try:
                 trained = design.rebuilt(np.repeat(everyone, drawn))
                 encoded = held_out(design, trained, everyone)
-                scored = loss.of(forecast(result._refit(trained), encoded), encoded)
+                scored = loss.on(result.refit(trained), encoded)
             except BayesregError as error:
                 reason = str(error)
                 continue
@@ -135,7 +133,7 @@ def bootstrap(
     if len(gaps) < max(2, resamples / 2) or not seen.any():
         failed = f"{resamples - len(gaps):,} of the {resamples:,} resamples cannot be fitted."
         raise BayesregError(f"{failed} {reason}" if reason else "No resample left a row out.")
-    fitted = forecast(result, rows)
+    fitted = result.forecast(rows)
     train, optimism = loss.of(fitted, rows).mean, float(np.mean(gaps))
     left_out = float(np.average(totals[seen] / times[seen], weights=weights[seen]))
     with np.errstate(invalid="ignore"):
@@ -153,7 +151,7 @@ def plus_632(train: float, left_out: float, uninformed: float) -> float:
     )
 
 
-def no_information(predicted: Forecast, rows: Rows, loss: Loss) -> float:
+def no_information(predicted: Forecast, rows: Rows, loss: LossFunction) -> float:
     """Return the mean loss over every pairing of a response with a prediction."""
     y, weights = response_of(rows), loss.weights(rows)
     if loss.name == "squared":
@@ -167,5 +165,5 @@ def no_information(predicted: Forecast, rows: Rows, loss: Loss) -> float:
         middles = (np.arange(_RESPONSES) + 0.5) / _RESPONSES
         values = values[np.searchsorted(np.cumsum(shares), middles)]
         shares = np.full(_RESPONSES, 1 / _RESPONSES)
-    each = [predicted.loss(loss.name, np.full(len(y), value)) @ weights for value in values]
+    each = [loss.each(predicted, np.full(len(y), value)) @ weights for value in values]
     return float(shares @ each / weights.sum())

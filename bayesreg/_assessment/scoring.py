@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -11,37 +12,29 @@ import pandas as pd
 
 from bayesreg._assessment import classical, resampling
 from bayesreg._assessment.candidates import (
-    Candidate,
-    classifies,
-    forecast,
-    full_rank_designs,
-    on_same_rows,
-    refit_cost,
-    scoring_cost,
-    weighted_alike,
+    Lineup,
 )
-from bayesreg._assessment.loo import LeaveOneOut, leave_one_out
-from bayesreg._assessment.losses import DEVIANCE, Loss, Pointwise, confusion_counts
-from bayesreg._averaging.average import Average
+from bayesreg._assessment.loo import Influence, LeaveOneOut
+from bayesreg._assessment.losses import DEVIANCE, LossFunction, Pointwise, confusion_counts
 from bayesreg._core.accuracy import CLOSED_FORM, Accuracy
 from bayesreg._core.arrays import Floats, Ints
 from bayesreg._core.errors import BayesregError, BayesregWarning
+from bayesreg._core.facade import inner
 from bayesreg._core.options import SEED, check_count, check_seed
 from bayesreg._data.design import Design
 from bayesreg._data.rows import Rows
 from bayesreg._data.source import Data
 from bayesreg._fitting.folds import MOST_UNSCORED, Folding, Folds, named_rows
-from bayesreg._fitting.regression import Regression
-from bayesreg.priors._g import MixtureOfG
+from bayesreg._fitting.predictor import ClassicalFit, Fitted, Predictor
 
 RESAMPLES = 200
-_FOLD_BUDGET, _BOOTSTRAP_BUDGET = 30.0, 10.0  # the most that "auto" spends, by `refit_cost`
+_FOLD_BUDGET, _BOOTSTRAP_BUDGET = 30.0, 10.0  # the most that "auto" spends, in seconds
 
 Resamples = int | Literal["auto"] | None
 
 
 @dataclass(frozen=True, eq=False)
-class Plan:
+class ScoringOptions:
     """What to compute. See `assess` for the fields."""
 
     loss: str | None = None
@@ -60,19 +53,13 @@ class Plan:
         if self.folds is not None:
             Folding(self.folds, self.groups, self.seed)
 
-    def check_use_of(self, data: Data | None, candidates: Any) -> None:
-        """Refuse data that nothing would read, since they were probably meant as a test set."""
-        items = candidates.values() if isinstance(candidates, Mapping) else candidates
-        read = isinstance(self.groups, str) or all(isinstance(item, str) for item in items)
-        if data is not None and not read:
-            raise BayesregError("A fitted result has its data. To score new rows, pass test=rows.")
-
 
 @dataclass(eq=False)
-class Score:
+class Scorecard:
     """One candidate's criteria, filled in as they are computed."""
 
-    result: Candidate
+    result: Predictor
+    classical: ClassicalFit
     values: dict[str, float] = field(default_factory=dict)
     pointwise: dict[str, Pointwise] = field(default_factory=dict)
     accuracy: dict[str, Accuracy] = field(default_factory=dict)
@@ -109,12 +96,12 @@ class Score:
 
 
 @dataclass(frozen=True, eq=False)
-class Scores:
+class Scoreboard:
     """Every candidate's criteria, and what was run to get them."""
 
-    by_name: dict[str, Score]
-    plan: Plan
-    loss: Loss
+    by_name: dict[str, Scorecard]
+    options: ScoringOptions
+    loss: LossFunction
     folds: str | None
     dependent: bool
     resamples: int
@@ -124,9 +111,9 @@ class Scores:
     @property
     def design(self) -> Design:
         """The first candidate's design."""
-        return next(iter(self.by_name.values())).result._design
+        return next(iter(self.by_name.values())).result.design
 
-    @property
+    @cached_property
     def frame(self) -> pd.DataFrame:
         """A row for each candidate."""
         rows = [score.values for score in self.by_name.values()]
@@ -138,72 +125,86 @@ class Scores:
         return max(ways, key=lambda way: (way.kind != "exact", way.error or 0, way != CLOSED_FORM))
 
 
-def score_all(results: dict[str, Candidate], plan: Plan, data: Data | None = None) -> Scores:
-    """Score candidates. ``data`` is read only for the column that ``plan.groups`` names."""
-    results, notes = on_same_rows(results)
-    first = next(iter(results.values()))
-    loss, cautions = Loss.choose(plan.loss, first, weighted_alike(results)), []
-    if classifies(first) and plan.sigma is not None:
+def score_all(
+    fitted: Mapping[str, Fitted], options: ScoringOptions, data: Data | None = None
+) -> Scoreboard:
+    """Score candidates. ``data`` is read only for the column that ``options.groups`` names."""
+    lineup = Lineup.of(fitted, options.loss)
+    loss, notes, cautions = lineup.loss, lineup.notes, []
+    classifies = lineup.design.encoder.classes is not None
+    if classifies and options.sigma is not None:
         raise BayesregError("sigma is the noise of a regression; a classifier has none.")
     if not loss.weighted:
         cautions.append(
             "The candidates have different precision weights, so errors are unweighted means, and "
             "Cp and GCV are left out."
         )
-    folding = Folding("auto" if plan.folds is None else plan.folds, plan.groups, plan.seed)
+    folding = Folding(
+        "auto" if options.folds is None else options.folds, options.groups, options.seed
+    )
     folding = folding.reading(data)
-    folds, resamples = _resampling(results, plan, folding, loss, notes)
-    groups = folding.group_numbers(first._design) if resamples else None
+    folds, resamples = _resampling(lineup, options, folding)
+    groups = folding.group_numbers(lineup.design) if resamples else None
     dependent = folding.groups is not None or folding.in_time
     if dependent:
         cautions.append(
             "Leave-one-out, the evidence and the classical criteria treat the rows as independent. "
             "If they are not, go by cv_error."
         )
-    tests = encode_test(results, plan.test)
-    noise = np.nan
-    if not classifies(first) and loss.weighted and plan.sigma is None:
-        noise = classical.noise_of_largest(results.values())
-    scores = {name: Score(result) for name, result in results.items()}
-    densities = classifies(first) or len(results) > 1  # stacking may need them
+    tests, noise = lineup.test_rows(options.test), np.nan
+    scores = {name: Scorecard(r, r.classical_fit()) for name, r in lineup.by_name.items()}
+    if loss.weighted and options.sigma is None:
+        squares = (s.result.design for s in scores.values() if np.isfinite(s.classical.rss))
+        noise = classical.noise_of_largest(squares)
+    densities = classifies or len(scores) > 1  # stacking may need them
     for name, score in scores.items():
-        if classifies(first):
-            _classifier_criteria(score)
+        if np.isfinite(score.classical.rss):
+            _by_squares(score, loss, noise, options.sigma)
         else:
-            _regression_criteria(score, loss, noise, plan.sigma)
-        if score.result._design.has_rows:
-            _on_rows(score, "train", score.result._design.rows, loss)
+            _by_likelihood(score, options.sigma)
+        _evidence(score)
+        if not classifies:
+            _leave_one_out(score, loss)
+        if score.result.design.has_rows:
+            _on_rows(score, "train", score.result.design.rows, loss)
         if folds is not None:
             _cross_validate(score, folds, loss, densities)
         if resamples:
-            _bootstrap(score, loss, resamples, groups, plan.seed)
+            _bootstrap(score, loss, resamples, groups, options.seed)
         if tests:
             _on_rows(score, "test", tests[name], loss)
     cautions += folds.cautions if folds else ()
     for name in "loo_error", "loo_mse":
         cautions += _on_predictable_rows(list(scores.values()), name)
     description = None if folds is None else folds.description
-    return Scores(
-        scores, replace(plan, test=None), loss, description, dependent, resamples, notes, cautions
+    return Scoreboard(
+        scores,
+        replace(options, test=None),
+        loss,
+        description,
+        dependent,
+        resamples,
+        notes,
+        cautions,
     )
 
 
 def _resampling(
-    results: dict[str, Candidate], plan: Plan, folding: Folding, loss: Loss, notes: list[str]
+    lineup: Lineup, options: ScoringOptions, folding: Folding
 ) -> tuple[Folds | None, int]:
     """Make the folds and count the resamples. "auto" leaves out what would be slow."""
-    designs = [result._design for result in results.values()]
-    cost = sum(map(refit_cost, results.values()))
+    results, notes = lineup.by_name.values(), lineup.notes
+    designs, cost = [r.design for r in results], sum(r.seconds() for r in results)
     possible = all(design.has_rows for design in designs) and designs[0].summary.n > 2
-    wanted = plan.folds is not None
-    if isinstance(plan.folds, str) and plan.folds == "auto" and plan.groups is None:
+    wanted = options.folds is not None
+    if isinstance(options.folds, str) and options.folds == "auto" and options.groups is None:
         wanted = possible and 10 * cost <= _FOLD_BUDGET
         if possible and not wanted:
             notes.append("Cross-validation would be slow, so it was left out. Set folds to run it.")
-    resamples = plan.bootstrap or 0
+    resamples = options.bootstrap or 0
     if resamples == "auto":
         possible &= not folding.in_time
-        cost += sum(scoring_cost(result, loss.name) for result in results.values())
+        cost = sum(r.seconds(densities=lineup.loss.name != "squared") for r in results)
         resamples = RESAMPLES if possible and RESAMPLES * cost <= _BOOTSTRAP_BUDGET else 0
         if possible and not resamples:
             notes.append(
@@ -214,11 +215,11 @@ def _resampling(
             design.kept()  # says why, if the rows are gone
     if not wanted:
         return None, int(resamples)
-    folds = folding.split(designs[0]).predictable(full_rank_designs(results.values()))
+    folds = lineup.predictable(folding.split(lineup.design))
     return folds, int(resamples)
 
 
-def _on_predictable_rows(scores: list[Score], name: str) -> list[str]:
+def _on_predictable_rows(scores: list[Scorecard], name: str) -> list[str]:
     """Score a leave-one-out mean on the rows that every candidate can predict, and say so."""
     gaps = [(s, np.isnan(s.pointwise[name].values)) for s in scores if name in s.pointwise]
     gaps = [(score, gap) for score, gap in gaps if gap.mean() <= MOST_UNSCORED]
@@ -230,109 +231,82 @@ def _on_predictable_rows(scores: list[Score], name: str) -> list[str]:
         score.record(
             name, replace(old, values=np.where(lost, 0, old.values), counts=old.counts * ~lost)
         )
-    rows = named_rows(scores[0].result._design, np.flatnonzero(lost))
+    rows = named_rows(scores[0].result.design, np.flatnonzero(lost))
     return [f"{name} is scored without {rows}, which the other rows cannot predict."]
 
 
-def encode_test(results: dict[str, Candidate], test: Data | None) -> dict[str, Rows]:
-    """Encode the test rows that are complete for every candidate."""
-    if test is None:
-        return {}
-    rows = {name: r._design.encoder.encode(test, response=True) for name, r in results.items()}
-    usable = np.all([part.complete for part in rows.values()], axis=0)
-    counts = next(iter(rows.values())).frequencies
-    usable &= True if counts is None else counts > 0
-    if not usable.any():
-        raise BayesregError("No row of the test data is complete, so there is no test error.")
-    return {name: part.take(usable) for name, part in rows.items()}
-
-
-def _regression_criteria(score: Score, loss: Loss, noise: float, sigma: float | None) -> None:
-    result, factor = score.result, score.result._design.factor
-    point = classical.point_fit(result)
+def _by_squares(score: Scorecard, loss: LossFunction, noise: float, sigma: float | None) -> None:
+    fit, factor = score.classical, score.result.design.factor
     if sigma is not None:
         noise = sigma**2 * factor.n / factor.weight
-    found = classical.squared_error_criteria(factor, point.rss, point.parameters, noise)
+    found = classical.squared_error_criteria(factor, fit.rss, fit.parameters, noise)
     score.values |= dict.fromkeys([*found, "aic", "aicc", "bic", "loo_mse"], np.nan)
-    score.values |= found if loss.weighted else {"effective_parameters": point.parameters}
-    if point.estimate is None:
-        kind = "An average" if isinstance(result, Average) else "This model"
+    score.values |= found if loss.weighted else {"effective_parameters": fit.parameters}
+    if fit.least_squares is None:
+        subject = "An average" if score.result.kind == "average" else "This model"
         score.notes.append(
-            f"{kind} has no single least-squares fit, so it has no AIC or BIC, and the other "
+            f"{subject} has no single least-squares fit, so it has no AIC or BIC, and the other "
             "classical criteria describe its posterior mean."
         )
-        score.accuracy |= dict.fromkeys(found, result.posterior.accuracy)
     else:
-        score.values |= classical.gaussian_criteria(factor, point.rss, point.parameters, sigma)
-        score.accuracy |= dict.fromkeys([*found, "aic", "aicc", "bic"], point.estimate.accuracy)
-        score.exact_fit = point.rss == 0 and sigma is None
+        found = found | classical.gaussian_criteria(factor, fit.rss, fit.parameters, sigma)
+        score.values |= {name: found[name] for name in ("aic", "aicc", "bic")}
+        score.exact_fit = fit.rss == 0 and sigma is None
         if score.exact_fit:
             score.cautions.append("Least squares fits exactly, so AIC and BIC do not exist.")
-    _evidence(score)
+    score.accuracy |= dict.fromkeys(found, fit.accuracy)
+
+
+def _by_likelihood(score: Scorecard, sigma: float | None) -> None:
+    fit, n = score.classical, score.result.design.summary.n
+    best = fit.log_likelihood if sigma is None else np.nan
+    score.values["parameters"] = fit.parameters
+    score.values |= classical.information_criteria(best, fit.parameters, n)
+    if not score.result.classifies:
+        score.notes.append("Least squares does not describe it, so it has no Cp or GCV.")
+    if np.isnan(best):
+        at = "" if sigma is None else " at a known σ"
+        score.notes.append(
+            f"It has no single maximum of the likelihood{at}, so it has no AIC or BIC."
+        )
+
+
+def _evidence(score: Scorecard) -> None:
+    score.values["log_evidence"] = np.nan
+    if evidence := score.result.evidence:
+        score.values["log_evidence"], score.accuracy["log_evidence"] = evidence[:2]
+    score.cautions += score.result.scoring_cautions
+
+
+def _leave_one_out(score: Scorecard, loss: LossFunction) -> None:
+    result, design, estimate = score.result, score.result.design, score.classical.least_squares
     score.values |= dict.fromkeys(["elpd_loo", "elpd_loo_se", "p_loo"], np.nan)
     with score.unless_impossible("leave-one-out error"):
-        loo = score.loo = leave_one_out(result)
+        loo = score.loo = LeaveOneOut(Influence(result, result.leave_one_out()))
         score.cautions += loo.cautions()
-        score.record("loo_error", loo._loss(loss))
+        score.record("loo_error", inner(loo).losses(loss))
         score.values |= {"elpd_loo": loo.elpd, "elpd_loo_se": loo.se, "p_loo": loo.p}
-        score.pointwise["elpd_loo"] = loo._loss(DEVIANCE)
-        score.accuracy |= dict.fromkeys(["loo_error", "elpd_loo", "p_loo"], loo.accuracy)
-        if isinstance(result, Average):
-            score.accuracy["p_loo"] = result.posterior.accuracy
-        mixes = isinstance(result, Average) or isinstance(getattr(result, "prior", 0), MixtureOfG)
-        if mixes and loss.name == "absolute":
+        score.pointwise["elpd_loo"] = inner(loo).losses(DEVIANCE)
+        score.accuracy |= dict.fromkeys(["loo_error", "elpd_loo"], loo.accuracy)
+        score.accuracy["p_loo"] = result.mixture_accuracy or loo.accuracy
+        if result.mixture_accuracy and loss.name == "absolute":
             score.accuracy["loo_error"] = Accuracy("approximate", "the mean for the median")
             score.notes.append(
                 "Absolute loss scores the predictive median, but loo_error scores the mean, which "
                 "alone has a closed form. folds='loo' scores the median."
             )
-    classic: LeaveOneOut | None = score.loo
-    if isinstance(result, Regression) and point.estimate is not None:
-        design = result._design
-        classic = leave_one_out(point.estimate) if design.has_rows and factor.n > 1 else None
-        if classic and np.isnan(classic.mse) and np.isfinite(score.values["elpd_loo"]):
+    classic = score.loo
+    if estimate and estimate is not result and design.has_rows and design.summary.n > 1:
+        classic = LeaveOneOut(Influence(estimate, estimate.leave_one_out()))
+        if np.isnan(classic.mse) and np.isfinite(score.values["elpd_loo"]):
             score.cautions.append(f"For least squares: {classic.cautions()[0]}")
-    if classic:
-        score.record("loo_mse", classic._loss(Loss("squared", loss.weighted)))
+    if classic and np.isfinite(score.classical.rss):
+        score.record("loo_mse", inner(classic).losses(LossFunction("squared", loss.weighted)))
 
 
-def _evidence(score: Score) -> None:
-    result = score.result
-    evidence = getattr(result, "log_evidence", None)
-    score.values["log_evidence"] = np.nan if evidence is None else evidence
-    if evidence is None:
-        return
-    if isinstance(result, Average):
-        score.accuracy["log_evidence"] = result.accuracy["log_evidence"]
-    elif isinstance(result, Regression):
-        score.accuracy["log_evidence"] = result.prior._accuracy
-    elif not result._generative:
-        score.accuracy["log_evidence"] = Accuracy("approximate", "Laplace's method")
-    if isinstance(result, Regression) and result.prior._evidence_is_maximum:
-        score.cautions.append(
-            "g was chosen on all the rows, so the evidence and elpd_loo flatter the model. "
-            "Cross-validation by folds chooses it afresh."
-        )
-
-
-def _classifier_criteria(score: Score) -> None:
-    result = score.result
-    best = np.nan if result._max_log_likelihood is None else result._max_log_likelihood
-    score.values["parameters"] = result._n_parameters
-    score.values |= classical.information_criteria(best, result._n_parameters, result.n)
-    if np.isnan(best):
-        score.notes.append("It has no single maximum of the likelihood, so it has no AIC or BIC.")
-    if result._settings.class_priors:
-        score.cautions.append(
-            "The errors are for classes as common as they are in the rows scored, not as "
-            "class_priors says. To judge it fairly, give test rows with that balance."
-        )
-    _evidence(score)
-
-
-def _on_rows(score: Score, part: str, rows: Rows, loss: Loss) -> None:
+def _on_rows(score: Scorecard, part: str, rows: Rows, loss: LossFunction) -> None:
     """Score the fitted candidate on its training rows or on test rows."""
-    predicted, classes = forecast(score.result, rows), score.result._design.encoder.classes
+    predicted, classes = score.result.forecast(rows), score.result.design.encoder.classes
     found = {f"{part}_error": loss.of(predicted, rows)}
     if classes is not None:
         found[f"{part}_deviance"] = DEVIANCE.of(predicted, rows)
@@ -345,7 +319,7 @@ def _on_rows(score: Score, part: str, rows: Rows, loss: Loss) -> None:
             score.record(name, losses)
 
 
-def _cross_validate(score: Score, folds: Folds, loss: Loss, densities: bool) -> None:
+def _cross_validate(score: Scorecard, folds: Folds, loss: LossFunction, densities: bool) -> None:
     score.values |= {"cv_error": np.nan, "cv_error_se": np.nan}
     with score.unless_impossible("cross-validated error"):
         losses = [loss, *[DEVIANCE] * (densities and loss.name != "deviance")]
@@ -353,14 +327,16 @@ def _cross_validate(score: Score, folds: Folds, loss: Loss, densities: bool) -> 
         score.record("cv_error", found[0].losses)
         score.by_fold = np.array(found[0].by_fold)
         score.held_out_density = found[-1].losses if losses[-1].name == "deviance" else None
-        if classifies(score.result):
+        if score.result.classifies:
             score.record("cv_deviance", found[-1].losses)
             score.confusion = "cv", confusion
         way = resampling.accuracy_of(folds.description)
         score.accuracy |= dict.fromkeys(["cv_error", "cv_deviance"], way)
 
 
-def _bootstrap(score: Score, loss: Loss, resamples: int, groups: Ints | None, seed: int) -> None:
+def _bootstrap(
+    score: Scorecard, loss: LossFunction, resamples: int, groups: Ints | None, seed: int
+) -> None:
     names = ["bootstrap_optimism", "bootstrap_error", "bootstrap_632"]
     score.values |= dict.fromkeys(names, np.nan)
     with score.unless_impossible("bootstrap error"):

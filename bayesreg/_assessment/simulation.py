@@ -18,12 +18,12 @@ from bayesreg._display.results import Result
 from bayesreg._display.tables import Table, formatted
 from bayesreg._display.wording import listing
 
-Outcome = Mapping[str, Mapping[str, float]]
+Measurements = Mapping[str, Mapping[str, float]]
 MAX_REPETITIONS = 10**6
 
 
 def simulate(
-    trial: Callable[[Any, np.random.Generator], Outcome],
+    trial: Callable[[Any, np.random.Generator], Measurements],
     settings: Iterable[float],
     *,
     name: str = "setting",
@@ -77,7 +77,7 @@ def simulate(
     return Simulation(next(frames), next(frames), repetitions, seed)
 
 
-def _flat(outcome: Outcome) -> dict[tuple[str, str], float]:
+def _flat(outcome: Measurements) -> dict[tuple[str, str], float]:
     try:
         flat = {
             (str(m), str(k)): float(v)

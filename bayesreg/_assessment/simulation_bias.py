@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -14,6 +14,7 @@ from bayesreg._assessment.simulation_learners import as_learner, exact_errors, o
 from bayesreg._core.accuracy import Accuracy
 from bayesreg._core.arrays import Floats
 from bayesreg._core.errors import BayesregError
+from bayesreg._core.facade import Facade
 from bayesreg._core.options import SEED, check_count, check_seed
 from bayesreg._core.progress import progress
 from bayesreg._display.records import plain
@@ -104,7 +105,10 @@ def bias_variance(
                 )
     table, spread = (pd.DataFrame(part).T.rename_axis("learner") for part in (estimates, errors))
     known = pd.DataFrame({name: values for name, values in exact.items() if values}, dtype=float).T
-    return BiasVariance(table, spread, known.reindex_like(table), n, repetitions, seed, drawn)
+    trials = Trials(
+        drawn, Accuracy("sampled", f"{repetitions:,} repetitions", spread.max(axis=None))
+    )
+    return BiasVariance(trials, table, spread, known.reindex_like(table), n, repetitions, seed)
 
 
 def _name(learner: Any) -> str:
@@ -157,8 +161,15 @@ def _estimate(
     return means, {name: float(np.sqrt(value)) for name, value in variances.items()}
 
 
+class Trials(NamedTuple):
+    """Whether each repetition drew a new design, and the largest Monte Carlo error."""
+
+    drawn: bool
+    accuracy: Accuracy
+
+
 @dataclass(frozen=True, eq=False, repr=False)
-class BiasVariance(Result):
+class BiasVariance(Result, Facade[Trials]):
     """Learners' errors by source, as `bias_variance` returns them.
 
     Attributes
@@ -178,16 +189,11 @@ class BiasVariance(Result):
     n: int
     repetitions: int
     seed: int
-    _drawn: bool
-
-    @property
-    def _accuracy(self) -> Accuracy:
-        return Accuracy("sampled", f"{self.repetitions:,} repetitions", self.errors.max(axis=None))
 
     @property
     def title(self) -> str:
         """One line that says what this is."""
-        return f"Bias and variance with {self.n:,} {'drawn' if self._drawn else 'fixed'} rows"
+        return f"Bias and variance with {self.n:,} {'drawn' if self._inner.drawn else 'fixed'} rows"
 
     def findings(self) -> list[str]:
         """Return the main conclusions in plain sentences, the most important first."""
@@ -223,7 +229,7 @@ class BiasVariance(Result):
                 Table(
                     title,
                     with_errors(self.means[names], self.errors[names]),
-                    self._accuracy,
+                    self._inner.accuracy,
                     f"The first column is {sum_of}. Each mcse is a Monte Carlo standard error.",
                 ),
                 error_formats(names),

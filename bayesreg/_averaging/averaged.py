@@ -67,6 +67,11 @@ class Averaged(Analysis):
         return average_models(again, self.model_prior, self.rules, self.plan, self.level)
 
     @property
+    def kind(self) -> str:
+        """What messages call it."""
+        return "average"
+
+    @property
     def n_models(self) -> int:
         """The number of models allowed."""
         return self.prior_sums.n_models

@@ -26,6 +26,7 @@ from bayesreg._data.design import Design, Encoder, Rows
 from bayesreg._display.formats import probabilities
 from bayesreg._display.tables import Table, formatted
 from bayesreg._display.wording import counted, listing
+from bayesreg._fitting.predictor import Evidence
 
 _MOST_CELLS = 50_000_000  # classes × columns²
 
@@ -227,6 +228,17 @@ class Generative(Trained):
     def log_evidence(self) -> float | None:
         """The evidence of the classes and the predictors together, under ``qda-bayes``."""
         return float(self.arrays["log_evidence"]) if self.settings.prior else None
+
+    @property
+    def evidence(self) -> Evidence | None:
+        """The same, with its accuracy."""
+        log = self.log_evidence
+        return None if log is None else Evidence(log, CLOSED_FORM, "proper", self.method)
+
+    @property
+    def modelled(self) -> frozenset[str]:
+        """The predictors, whose density is part of the likelihood."""
+        return frozenset(self.columns)
 
     @property
     def n_parameters(self) -> int:

@@ -19,6 +19,7 @@ from bayesreg._display.tables import Table
 from bayesreg._display.wording import counted, listing
 from bayesreg._fitting.analysis import Analysis
 from bayesreg._fitting.estimates import clear_signs, coefficient_table
+from bayesreg._fitting.predictor import Evidence
 from bayesreg._models.logistic.models import LogisticModels
 
 
@@ -93,6 +94,20 @@ class Logistic(Trained):
     def log_evidence(self) -> float | None:
         """Laplace's approximation."""
         return self.fitted.log_evidence
+
+    @property
+    def evidence(self) -> Evidence | None:
+        """The same, with its accuracy."""
+        return self.fitted.evidence
+
+    @property
+    def needs_full_rank(self) -> bool:
+        """Whether it is a fit by maximum likelihood."""
+        return self.settings.prior is None
+
+    def seconds(self, densities: bool = False) -> float:
+        """Return roughly the time to refit it."""
+        return self.fitted.seconds()
 
     @property
     def n_parameters(self) -> float:

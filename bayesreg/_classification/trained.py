@@ -18,7 +18,8 @@ from bayesreg._data.blocks import Blocks
 from bayesreg._data.contrasts import Level
 from bayesreg._data.design import Design, Rows
 from bayesreg._display.tables import Table
-from bayesreg._fitting.predictor import Forecast, Predictor
+from bayesreg._fitting.analysis import Analysis
+from bayesreg._fitting.predictor import ClassicalFit, Forecast, Predictor
 
 MOST_CLASSES = 200
 _MOST_FRACTIONAL = 20  # more labels than this, such as 27.4, are measurements
@@ -97,6 +98,11 @@ class Trained(Predictor):
         return []
 
     @property
+    def analysis(self) -> Analysis | None:
+        """Its posterior over models and coefficients, if it has one from a class of models."""
+        return None
+
+    @property
     def method(self) -> str:
         """The method's name."""
         return self.settings.method
@@ -144,6 +150,18 @@ class Trained(Predictor):
         logs = self.log_probabilities(rows)
         best = logs.argmax(axis=1).astype(float)
         return Forecast(best, lambda y: logs[np.arange(len(y)), y.astype(np.intp)])
+
+    def classical_fit(self) -> ClassicalFit:
+        """Return the maximum of the likelihood."""
+        return ClassicalFit(self.n_parameters, self.max_log_likelihood)
+
+    @property
+    def scoring_cautions(self) -> list[str]:
+        """Say if the classes are expected in other proportions than the rows have."""
+        return [
+            "The errors are for classes as common as they are in the rows scored, not as "
+            "class_priors says. To judge it fairly, give test rows with that balance."
+        ] * bool(self.settings.class_priors)
 
     @cached_property
     def confusion(self) -> Floats | None:

@@ -11,18 +11,20 @@ import pandas as pd
 from bayesreg._core.accuracy import Accuracy
 from bayesreg._core.arrays import Bools, Floats
 from bayesreg._core.distribution import Distribution, in_blocks
-from bayesreg._core.errors import warn, within_memory
+from bayesreg._core.errors import BayesregError, warn, within_memory
 from bayesreg._core.joint import Joint
 from bayesreg._core.options import LEVEL, as_names, check_choice
 from bayesreg._data.blocks import Blocks
 from bayesreg._data.design import Design
 from bayesreg._data.rows import Rows
-from bayesreg._fitting.predictor import Forecast, Predictor
-from bayesreg._models.interface import ModelClass, ModelScores
+from bayesreg._fitting.point_estimate import unpenalised
+from bayesreg._fitting.predictor import ClassicalFit, Evidence, Forecast, Predictor
+from bayesreg._models.interface import LeftOut, ModelClass, ModelScores
 from bayesreg.priors import Prior
 from bayesreg.priors._base import label
 
 Weighting = Literal["exact", "bic"]
+MOST_REWEIGHTED = 2**17  # models, in leave-one-out
 
 
 @dataclass(frozen=True, eq=False)
@@ -231,6 +233,67 @@ class Analysis(Predictor):
         """Predict complete rows."""
         found = self.predict(Blocks(rows, rows.x.shape[1]))
         return Forecast(found.mean, found.logpdf, cache(lambda: found.quantile(0.5)))
+
+    def classical_fit(self) -> ClassicalFit:
+        """Return the one model's maximum likelihood or, failing that, the posterior mean's fit."""
+        single = self.kind == "model"
+        if not self.model_class.is_least_squares:
+            if not single:
+                return ClassicalFit()
+            scores = self.scores
+            return ClassicalFit(float(scores.parameters[0]), float(scores.log_likelihood[0]))
+        if single and (estimate := unpenalised(self.design)):
+            return estimate.classical_fit()
+        rss, parameters = self.model_class.mean_fit(self.posterior)
+        return ClassicalFit(parameters, rss=rss, accuracy=self.posterior.accuracy)
+
+    def complexity(self) -> float:
+        """Return the posterior mean's degrees of freedom, or else count the parameters."""
+        count = np.nan if self.model_class.is_least_squares else super().complexity()
+        return self.model_class.mean_fit(self.posterior)[1] if np.isnan(count) else count
+
+    def leave_one_out(self) -> LeftOut:
+        """Predict each row from the others without refitting, or refuse."""
+        if self.n_models > MOST_REWEIGHTED:
+            raise BayesregError(
+                "Exact leave-one-out reweights every model, which is limited to "
+                f"{MOST_REWEIGHTED:,}; this average has {self.n_models:,} models. Set max_size, or "
+                "use folds."
+            )
+        columns, log_prior = self.every_model()
+        # Log weights near zero keep their digits.
+        return self.model_class.leave_one_out(columns, log_prior - (self.best.log_evidence or 0))
+
+    @property
+    def mixture_accuracy(self) -> Accuracy | None:
+        """The posterior's accuracy, if it has several components."""
+        return self.posterior.accuracy if len(self.posterior.weights) > 1 else None
+
+    @property
+    def evidence(self) -> Evidence | None:
+        """The evidence, if there is one."""
+        if (log := self.log_evidence) is None:
+            return None
+        scale = self.model_class.evidence_scale
+        return Evidence(log, self.accuracy["log_evidence"], scale, self.prior.name)
+
+    @property
+    def needs_full_rank(self) -> bool:
+        """Whether the prior cannot stand in for rows."""
+        return self.model_class.needs_full_rank
+
+    @property
+    def scoring_cautions(self) -> list[str]:
+        """Say if the prior was tuned on the rows."""
+        return [
+            "g was chosen on all the rows, so the evidence and elpd_loo flatter the model. "
+            "Cross-validation by folds chooses it afresh."
+        ] * self.model_class.evidence_is_maximum
+
+    def seconds(self, densities: bool = False) -> float:
+        """Return roughly the time to refit it and, if asked, to find each row's density."""
+        scoring = 2e-5 * self.design.summary.n * min(self.n_models, 2**20)
+        return self.model_class.seconds(min(self.n_models, 2**40)) + densities * scoring
 
     @cached_property
     def warnings(self) -> list[str]:

@@ -1,18 +1,20 @@
 """Anything that was fitted to a design and predicts from it. Assessment needs no more."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import NamedTuple
 
+import numpy as np
+
+from bayesreg._core.accuracy import CLOSED_FORM, Accuracy
 from bayesreg._core.arrays import Floats
+from bayesreg._core.errors import BayesregError
 from bayesreg._core.facade import Facade
 from bayesreg._data.design import Design
 from bayesreg._data.rows import Rows
 from bayesreg._display.results import Result
-
-if TYPE_CHECKING:
-    from bayesreg._fitting.analysis import Analysis
+from bayesreg._models.interface import LeftOut, pass_seconds
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +27,45 @@ class Forecast:
     point: Floats
     log_density: Callable[[Floats], Floats]
     median: Callable[[], Floats] | None = None
+
+
+class ClassicalFit(NamedTuple):
+    """The fit that the classical criteria describe. What it lacks is NaN.
+
+    Attributes
+    ----------
+    log_likelihood
+        Its maximum over ``parameters`` free parameters, if that is not a sum of squares.
+    rss
+        The residual sum of squares, if the noise is independent and Gaussian. Then ``parameters``
+        are the degrees of freedom, without σ.
+    least_squares
+        The estimate that has that ``rss``; None if it is a posterior mean's.
+    """
+
+    parameters: float = np.nan
+    log_likelihood: float = np.nan
+    rss: float = np.nan
+    least_squares: "Predictor | None" = None
+    accuracy: Accuracy = CLOSED_FORM
+
+
+class Evidence(NamedTuple):
+    """A log marginal likelihood. It compares only with those of the same ``scale``."""
+
+    log: float
+    accuracy: Accuracy
+    scale: str | None
+    prior: str
+
+    def mismatch(self, other: "Evidence") -> str | None:
+        """Return why the priors allow no Bayes factor, if they do not."""
+        if self.scale == other.scale:
+            return None
+        return (
+            f"There is no Bayes factor between the priors {self.prior} and {other.prior}: the g "
+            "family's evidence has an arbitrary constant. Compare them by elpd_loo."
+        )
 
 
 class Predictor(ABC):
@@ -49,14 +90,62 @@ class Predictor(ABC):
         """Predict complete rows."""
 
     @property
-    def analysis(self) -> "Analysis | None":
-        """Its posterior over models and coefficients, if it has one from a class of models."""
-        return None
-
-    @property
     def formula(self) -> str:
         """The formula; several are joined by semicolons."""
         return "; ".join(self.design.encoder.formulas)
+
+    @property
+    def kind(self) -> str:
+        """What messages call it: "model" or "average"."""
+        return "model"
+
+    @property
+    def classifies(self) -> bool:
+        """Whether the response is a class."""
+        return self.design.encoder.classes is not None
+
+    @abstractmethod
+    def classical_fit(self) -> ClassicalFit:
+        """Return what Cp, AIC and their kin rest on."""
+
+    def complexity(self) -> float:
+        """Return the effective number of parameters of its own predictions."""
+        return self.classical_fit().parameters
+
+    def leave_one_out(self) -> LeftOut:
+        """Predict each row from the others without refitting, or refuse."""
+        raise BayesregError(
+            "A classifier's leave-one-out has no closed form. Use assess with folds='loo'."
+        )
+
+    @property
+    def mixture_accuracy(self) -> Accuracy | None:
+        """How good its predictive densities are, if they are mixtures and so can be skewed."""
+        return None
+
+    @property
+    def evidence(self) -> Evidence | None:
+        """Its evidence, if it has one."""
+        return None
+
+    @property
+    def modelled(self) -> Hashable:
+        """What its likelihood is a density of, besides the response."""
+        return None
+
+    @property
+    def needs_full_rank(self) -> bool:
+        """Whether it has no prior or penalty to fall back on where the rows say nothing."""
+        return True
+
+    @property
+    def scoring_cautions(self) -> list[str]:
+        """The reasons why its scores may mislead."""
+        return []
+
+    def seconds(self, densities: bool = False) -> float:
+        """Return roughly the time to refit it and, if asked, to find each row's density."""
+        return 5e-3 + 10 * pass_seconds(self.design)
 
 
 class Fitted[P: Predictor](Result, Facade[P]):

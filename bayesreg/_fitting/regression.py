@@ -152,15 +152,11 @@ class Regression[A: Analysis, One](Inference[A, One]):
 
 def why_no_bayes_factor(one: Analysis, other: Analysis) -> str | None:
     """Return why two evidences cannot be compared, if they cannot."""
-    for result in one, other:
-        if result.log_evidence is None:
-            return f"There is no Bayes factor: one result has no evidence ({result.prior})."
-    if one.model_class.evidence_scale != other.model_class.evidence_scale:
-        return (
-            f"There is no Bayes factor between the priors {one.prior.name} and "
-            f"{other.prior.name}: the g family's evidence has an arbitrary constant. "
-            "Compare them by elpd_loo."
-        )
+    if one.evidence is None or other.evidence is None:
+        lacking = other if one.evidence else one
+        return f"There is no Bayes factor: one result has no evidence ({lacking.prior})."
+    if reason := one.evidence.mismatch(other.evidence):
+        return reason
     mine, theirs = one.design, other.design
     if mine.encoder.response != theirs.encoder.response:
         return (

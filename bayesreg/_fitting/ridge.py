@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from bayesreg._core.accuracy import CLOSED_FORM, Accuracy
 from bayesreg._core.arrays import Floats
 from bayesreg._core.errors import BayesregError, within_memory
+from bayesreg._core.facade import Facade
 from bayesreg._core.options import SEED
 from bayesreg._data.design import Design, build_design
 from bayesreg._data.rows import Rows
@@ -23,7 +24,7 @@ from bayesreg._display.wording import listing
 from bayesreg._fitting.folds import Folding
 from bayesreg._fitting.smoother import Smoother
 
-CRITERIA = {
+TUNINGS = {
     "loo": "leave-one-out",
     "gcv": "generalised cross-validation",
     "kfold": "K-fold cross-validation",
@@ -75,7 +76,7 @@ def ridge_path(
     index = pd.Index(grid, name="ridge")
     usable = [
         name
-        for name in CRITERIA
+        for name in TUNINGS
         if (design.has_rows or name in ("gcv", "evidence"))
         and (folds is not None or name != "kfold")
     ]
@@ -88,7 +89,7 @@ def ridge_path(
     else:
         best = {name: float(grid[_best_position(name, scores[name])]) for name in usable}
     coefficients = pd.DataFrame(smoother.coefficients(grid).T, index, list(design.encoder.names))
-    return RidgePath(pd.DataFrame(scores, index), coefficients, best, design)
+    return RidgePath(design, pd.DataFrame(scores, index), coefficients, best)
 
 
 def _checked(ridges: ArrayLike) -> Floats:
@@ -158,7 +159,7 @@ def _best_position(criterion: str, scores: Floats) -> int:
 
 
 def _mean_square(smoother: Smoother, rows: Rows, ridges: Floats, leave_out: bool) -> Floats:
-    weights = rows.precision * (1 if rows.frequencies is None else rows.frequencies)
+    weights = rows.precision * rows.counts
     coefficients, total = smoother.coefficients(ridges), np.zeros(len(ridges))
     step = max(1, _BLOCK // max(coefficients.shape))
     for start in range(0, len(rows), step):
@@ -171,7 +172,7 @@ def _mean_square(smoother: Smoother, rows: Rows, ridges: Floats, leave_out: bool
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class RidgePath(Result):
+class RidgePath(Result, Facade[Design]):
     """Ridge fits at many penalties, as `ridge_path` returns them.
 
     Attributes
@@ -188,23 +189,22 @@ class RidgePath(Result):
     scores: pd.DataFrame
     coefficients: pd.DataFrame
     best: dict[str, float]
-    _design: Design
 
     @property
     def title(self) -> str:
         """One line that says what this is."""
-        return f"Ridge path of {self._design.encoder.formula}"
+        return f"Ridge path of {self._inner.encoder.formula}"
 
     def findings(self) -> list[str]:
         """Return the main conclusions in plain sentences, the most important first."""
-        picks = listing(f"{ridge:.3g} by {CRITERIA[name]}" for name, ridge in self.best.items())
-        return [f"The best penalty is {picks}.", *self._design.summary.sentences()]
+        picks = listing(f"{ridge:.3g} by {TUNINGS[name]}" for name, ridge in self.best.items())
+        return [f"The best penalty is {picks}.", *self._inner.summary.sentences()]
 
     def cautions(self) -> list[str]:
         """Return the reasons for care with this result, each with what to do about it."""
         ends = self.scores.index[[0, -1]]
         at_end = [
-            CRITERIA[name] for name, ridge in self.best.items() if np.isclose(ends / ridge, 1).any()
+            TUNINGS[name] for name, ridge in self.best.items() if np.isclose(ends / ridge, 1).any()
         ]
         if not at_end:
             return []

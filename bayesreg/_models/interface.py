@@ -43,6 +43,33 @@ class ModelScores(NamedTuple):
         return self.parameters * np.log(n) - 2 * self.log_likelihood
 
 
+class LeftOut(NamedTuple):
+    """An array with a value for one observation of each row. One that does not exist is NaN.
+
+    Attributes
+    ----------
+    residual, leverage
+        From the fit to all the observations.
+    error
+        The observation less its predictive mean given the others.
+    log_density
+        log p(yᵢ | y₋ᵢ); None for a point estimate.
+    """
+
+    residual: Floats
+    leverage: Floats
+    error: Floats
+    log_density: Floats | None = None
+    accuracy: Accuracy = CLOSED_FORM
+    cautions: tuple[str, ...] = ()
+
+
+def pass_seconds(design: Design) -> float:
+    """Return roughly the seconds to factor the rows, by a rule that is the same everywhere."""
+    n, k = design.summary.n, len(design.encoder.names)
+    return n * k * (2e-8 + 1e-9 * min(n, k))
+
+
 @dataclass(frozen=True, eq=False)
 class ModelClass[P: Prior](ABC):
     """A likelihood and a prior on one design. A model is a row of K booleans: its columns.
@@ -60,6 +87,10 @@ class ModelClass[P: Prior](ABC):
     priors: ClassVar[tuple[type[Prior], ...]]
     # The probability of an average's least probable models that its posterior may leave out.
     negligible: ClassVar[float] = 0.0
+    # Whether least squares maximises the likelihood, so that Cp, GCV and `mean_fit` apply.
+    is_least_squares: ClassVar[bool] = False
+    # Whether each coefficient needs rows that determine it. If not, the prior stands in.
+    needs_full_rank: ClassVar[bool] = True
 
     @classmethod
     def suits(cls, design: Design, prior: Prior) -> bool:
@@ -153,6 +184,20 @@ class ModelClass[P: Prior](ABC):
         sd = draws["sigma"][:, None] / np.sqrt(rows.precision)
         log_likelihood = -(((rows.target - mean) / sd) ** 2) / 2 - np.log(np.sqrt(2 * np.pi) * sd)
         return log_likelihood, mean + offset + sd * rng.standard_normal(mean.shape)
+
+    def seconds(self, models: int) -> float:
+        """Return roughly the time to fit some models, from which `assess` plans its refits."""
+        return 5e-3 + models * (1e-4 + 10 * pass_seconds(self.design))
+
+    def leave_one_out(self, columns: Bools, log_prior: Floats) -> LeftOut:
+        """Predict each row from the others, reweighting m models, with the prior held fixed."""
+        raise BayesregError(
+            f"Leave-one-out has no closed form for this {self.title}. Use assess with folds='loo'."
+        )
+
+    def mean_fit(self, posterior: Joint) -> tuple[float, float]:
+        """Return the posterior mean's residual sum of squares and degrees of freedom."""
+        raise BayesregError(f"The effective parameters of this {self.title} are not known.")
 
     def log_posterior(self, posterior: Components, values: Mapping[str, Floats]) -> Floats | None:
         """Return one model's exact joint log density at s points, if it has one in closed form."""

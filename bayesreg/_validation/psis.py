@@ -15,12 +15,14 @@ from bayesreg._assessment.narrative import quoted
 from bayesreg._averaging.average import Average
 from bayesreg._core.accuracy import Accuracy
 from bayesreg._core.errors import BayesregError
+from bayesreg._core.facade import inner
 from bayesreg._core.options import SEED, check_count, check_seed
 from bayesreg._data.design import Design
 from bayesreg._display.records import plain
 from bayesreg._display.results import Result
 from bayesreg._display.tables import Table
 from bayesreg._display.wording import counted
+from bayesreg._fitting.fit import Fit
 from bayesreg._fitting.folds import with_observations
 from bayesreg._fitting.regression import Regression
 
@@ -54,14 +56,16 @@ def psis_loo(result: Result, *, draws: int = 1000, chains: int = 4, seed: int = 
             "psis_loo needs a fit or an average with an exact elpd_loo, or an assessment or "
             "comparison of one."
         )
-    design = next(iter(exact.values()))._design
+    design = inner(next(iter(exact.values()))).predictor.design
     n, most = design.summary.n, min(MOST_ROWS, _MOST_VALUES // (draws * chains))
     chosen = np.sort(np.random.default_rng(seed).choice(n, min(n, most), replace=False))
     positions = np.searchsorted(np.cumsum(design.rows.counts), chosen, side="right")
     leading = sorted(exact, key=lambda name: -exact[name].elpd)[:MOST_CANDIDATES]
     summaries, rows, problems = {}, {}, []
     for name in (name for name in exact if name in leading):
-        estimate, source, faults = _estimate(exact[name]._result, positions, draws, chains, seed)
+        analysis: Any = inner(exact[name]).predictor
+        fitted = Average(analysis) if analysis.kind == "average" else Fit(analysis)
+        estimate, source, faults = _estimate(fitted, positions, draws, chains, seed)
         problems += [f"{quoted(name)}: {fault}" for fault in faults]
         rows[name] = part = pd.DataFrame(
             {
@@ -92,7 +96,7 @@ def exact_values(result: object) -> dict[str, LeaveOneOut]:
     if isinstance(result, Regression):
         found = {name: leave_one_out(result) for name in gather([result])}
     elif isinstance(result, Assessment | Comparison):
-        found = {name: score.loo for name, score in result._scores.by_name.items()}
+        found = {name: score.loo for name, score in inner(result).by_name.items()}
     return {name: loo for name, loo in found.items() if loo and np.isfinite(loo.elpd)}
 
 

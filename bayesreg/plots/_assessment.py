@@ -4,10 +4,11 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from bayesreg._assessment.assess import Assessment
-from bayesreg._assessment.compare import Comparison
+from bayesreg._assessment.compare import Comparison, yardstick
 from bayesreg._assessment.loo import INFLUENTIAL, LeaveOneOut
 from bayesreg._assessment.losses import LOSSES
 from bayesreg._core.errors import BayesregError
+from bayesreg._core.facade import inner
 from bayesreg._validation.psis import PsisLoo
 from bayesreg.plots._style import (
     BLUE,
@@ -75,7 +76,7 @@ def differences(result: Comparison, criterion: str | None = None) -> Figure:
     expect(result, Comparison, "compare")
     gaps = result.differences
     known = list(gaps.index.unique("criterion"))
-    criterion = criterion or result._yardstick
+    criterion = criterion or yardstick(result)
     if criterion is None or criterion not in known:
         raise BayesregError(f"Paired differences exist for: {', '.join(known) or 'nothing here'}.")
     whole = gaps.xs(criterion).sort_values("difference", key=abs, kind="stable")
@@ -84,7 +85,7 @@ def differences(result: Comparison, criterion: str | None = None) -> Figure:
     ax.axvline(0, color=GREY, linewidth=0.8)
     y = np.arange(len(table))
     ax.errorbar(table["difference"], y, xerr=2 * table["se"], fmt="o", color=BLUE)
-    what = f" ({LOSSES[result._scores.loss.name]})" * criterion.endswith("_error")
+    what = f" ({LOSSES[inner(result).loss.name]})" * criterion.endswith("_error")
     ax.set_xlabel(f"{criterion} less the best{what}".replace(" (", "\n("))
     if len(table) < len(whole):
         note(figure, f"The best {len(table)} of {len(whole):,} candidates")
@@ -102,11 +103,11 @@ def influence(result: LeaveOneOut | Assessment) -> Figure:
     loo = result.loo if isinstance(result, Assessment) else result
     expect(loo, LeaveOneOut, "leave_one_out, or of assess for a regression")
     assert loo is not None
-    ranked, half = loo._ranked, _POINTS // 2
+    ranked, half = inner(loo).ranked, _POINTS // 2
     shown = ranked
     if len(ranked) > _POINTS:
         shown = np.r_[ranked[:half], ranked[np.linspace(half, len(ranked) - 1, half).astype(int)]]
-    table = loo._labelled(shown)
+    table = inner(loo).labelled(shown)
     error, flagged = table["observed"] - table["predicted"], table["influential"]
     figure, ax = canvas()
     ax.axhline(0, color=GREY, linewidth=0.8)

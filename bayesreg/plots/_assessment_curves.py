@@ -6,9 +6,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from bayesreg._assessment.curves import ErrorCurve
+from bayesreg._assessment.best_subsets import BestSubsets
+from bayesreg._assessment.error_curves import ErrorCurve
 from bayesreg._assessment.losses import LOSSES
-from bayesreg._assessment.subsets import BestSubsets
+from bayesreg._core.facade import inner
 from bayesreg._fitting.ridge import RidgePath
 from bayesreg.plots._style import (
     BLUE,
@@ -140,7 +141,7 @@ def ridge_coefficients(result: RidgePath) -> Figure:
     """
     expect(result, RidgePath, "ridge_path")
     paths = result.coefficients
-    if result._design.encoder.has_intercept and paths.shape[1] > 1:
+    if inner(result).encoder.has_intercept and paths.shape[1] > 1:
         paths = paths.iloc[:, 1:]
     order = paths.abs().max().sort_values(ascending=False, kind="stable").index
     figure, ax = canvas(3.3)

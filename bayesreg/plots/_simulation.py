@@ -35,11 +35,10 @@ def simulation(result: Simulation, measure: str | None = None) -> Figure:
         By default, the first.
     """
     expect(result, Simulation, "simulate")
-    measure = result._measures[0] if measure is None else measure
-    if measure not in result._measures:
-        raise BayesregError(
-            f"There is no measure {measure!r}. {suggestion(measure, result._measures)}"
-        )
+    measures = list(result.means.columns.unique("measure"))
+    measure = measures[0] if measure is None else measure
+    if measure not in measures:
+        raise BayesregError(f"There is no measure {measure!r}. {suggestion(measure, measures)}")
     figure, ax = canvas()
     means, errors = result.means[measure].sort_index(), result.errors[measure].sort_index()
     x = means.index.to_numpy(float)

@@ -12,6 +12,7 @@ from sklearn.model_selection import GroupKFold, KFold, ShuffleSplit, TimeSeriesS
 
 import bayesreg as br
 from bayesreg._assessment.resampling import plus_632
+from bayesreg._core.facade import inner
 from bayesreg._fitting.folds import Folding
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayesreg.BayesregWarning")
@@ -130,7 +131,7 @@ def test_a_time_column_orders_the_folds_and_keeps_ties_together(simulate):
     frame = simulate(24)
     times = pd.Series(pd.date_range("2020", periods=8).repeat(3)).sample(frac=1, random_state=0)
     times.index = frame.index
-    split = Folding("time(3)", times).split(br.fit("y ~ a", frame)._design)
+    split = Folding("time(3)", times).split(inner(br.fit("y ~ a", frame)).design)
     assert len(split.pairs) == 3
     for train, test in split.pairs:
         assert times[train].max() < times[test].min()
@@ -273,7 +274,7 @@ def test_an_exact_fit_has_no_aic(simulate):
 
 
 def test_slow_resampling_is_left_out_unless_asked_for(simulate, monkeypatch):
-    monkeypatch.setattr("bayesreg._assessment.scoring.refit_cost", lambda result: 100.0)
+    monkeypatch.setattr("bayesreg._fitting.analysis.Analysis.seconds", lambda *_, **__: 100.0)
     found = br.assess("y ~ a", simulate())
     assert "cv_error" not in found.criteria
     assert sum("would be slow" in line for line in found.findings()) == 2

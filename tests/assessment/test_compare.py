@@ -10,7 +10,7 @@ from pandas.testing import assert_frame_equal
 from scipy.special import softmax
 
 import bayesreg as br
-from bayesreg._assessment.weighing import stack
+from bayesreg._assessment.candidate_weights import best_mixture
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayesreg.BayesregWarning")
 CLOSED = {"folds": None, "bootstrap": 0}
@@ -76,7 +76,7 @@ def test_paired_errors_and_stacking_match_arviz(three):
 @given(seed=st.integers(0, 999), size=st.integers(2, 6), spread=st.sampled_from([0.01, 1, 1e4]))
 def test_no_candidate_could_improve_the_stack(seed, size, spread):
     logs = np.random.default_rng(seed).normal(size=(40, size)) * spread
-    weights, densities = stack(logs, np.ones(40)), softmax(logs, axis=1)
+    weights, densities = best_mixture(logs, np.ones(40)), softmax(logs, axis=1)
     assert weights.sum() == pytest.approx(1)
     assert np.mean(densities / (densities @ weights)[:, None], axis=0).max() < 1 + 1e-6
 

@@ -12,7 +12,8 @@ from numpy.testing import assert_allclose
 from scipy.special import gammaln, logsumexp, softmax
 
 import bayesreg as br
-from bayesreg._assessment import omission
+from bayesreg._models.linear import g as g_models
+from bayesreg._models.linear import leave_one_out
 
 STEP = 0.125
 T = np.arange(-40, 120, STEP)
@@ -162,11 +163,13 @@ def test_an_average_with_nearly_saturated_models(simulate):
 def test_blocks_and_pruning_do_not_change_an_average(simulate, monkeypatch):
     frame = simulate(600)
     average = br.average("y ~ a + b + c", frame, model_prior="uniform")
-    assert omission._models(average)[0] < 8
+    counts = []
+    monkeypatch.setattr(leave_one_out, "_check_work", lambda models, *_: counts.append(models))
     found = exact(average)
-    monkeypatch.setattr(omission, "_reach", lambda design: np.inf)
-    monkeypatch.setattr(omission, "_BLOCK", 5000)
+    monkeypatch.setattr(g_models, "reach", lambda design: np.inf)
+    monkeypatch.setattr(leave_one_out, "_BLOCK", 5000)
     assert_allclose(found, exact(average), rtol=1e-11)
+    assert counts[0] < counts[1] == 8
 
 
 def test_thousands_of_models_give_the_ratio_of_evidences(crime):
@@ -253,7 +256,7 @@ def test_memory_is_a_few_numbers_for_each_row(simulate):
 
 def test_refusals(simulate, crime, monkeypatch):
     frame = simulate()
-    monkeypatch.setattr(omission, "MAX_MODELS", 4)
+    monkeypatch.setattr("bayesreg._fitting.analysis.MOST_REWEIGHTED", 4)
     average = br.average("y ~ a + b + c", frame)
     cases = {
         "limited to 4": average,

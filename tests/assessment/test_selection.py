@@ -56,7 +56,7 @@ def test_the_kernel_finds_the_same_subsets(crime, monkeypatch):
     options = {"always": "So", "max_size": 5}
     expected = br.best_subsets("y ~ .", crime, **options).table
     assert expected.index.tolist() == [1, 2, 3, 4, 5]
-    monkeypatch.setattr("bayesreg._assessment.subsets._REFITTED", 0)
+    monkeypatch.setattr("bayesreg._assessment.best_subsets._REFITTED", 0)
     pd.testing.assert_frame_equal(br.best_subsets("y ~ .", crime, **options).table, expected)
 
 

@@ -10,8 +10,9 @@ from bayesreg import priors
 from bayesreg._core.arrays import Arrays, Bools, Floats, Ints
 from bayesreg._core.components import Components
 from bayesreg._core.factor import Factor
+from bayesreg._core.joint import Joint
 from bayesreg._core.subsets import batches, max_log_likelihood, residuals_and_ranks
-from bayesreg._models.interface import ModelClass, ModelScores
+from bayesreg._models.interface import ModelClass, ModelScores, pass_seconds
 from bayesreg._models.linear import cautions
 from bayesreg._models.linear.aliasing import check_rank, naming_aliases
 from bayesreg._models.linear.stack import Stack
@@ -23,6 +24,7 @@ class LinearModels[P: Prior](ModelClass[P]):
     """Models whose posteriors are a `Stack`."""
 
     title = "Gaussian linear model"
+    is_least_squares = True
 
     @property
     def most_refitted(self) -> int:
@@ -74,6 +76,34 @@ class LinearModels[P: Prior](ModelClass[P]):
     def check_identified(self) -> None:
         """Refuse columns that the data cannot tell apart."""
         check_rank(self.design)
+
+    def seconds(self, models: int) -> float:
+        """Return roughly the time to fit some models, which share one factor."""
+        rows = pass_seconds(self.design) + 2e-6 * self.design.summary.n
+        return 4e-3 + rows + 1e-4 * min(models, 2**20)
+
+    def mean_fit(self, posterior: Joint) -> tuple[float, float]:
+        """Return the posterior mean's residual sum of squares and degrees of freedom, Σ ∂ŷᵢ/∂yᵢ.
+
+        Given the model and g the fit is linear, and they are tr(S). Letting the data weigh models
+        and values of g adds the posterior covariance of the residuals with the residuals over σ².
+        """
+        factor, first, squares = self.design.factor, posterior.first, np.zeros(())
+        assert isinstance(first, Stack)
+        centred = first.centring.variance > 0
+        matrix = factor.r if centred else factor.uncentred
+        residual, scaled = np.zeros((2, len(matrix)))
+        for stack, p in posterior.parts:
+            assert isinstance(stack, Stack)
+            x = np.swapaxes(matrix.T[stack.columns], 1, 2)
+            fitted = np.einsum("mik,mk->mi", x, stack.shift)
+            left = matrix[:, -1] - fitted
+            by = [p * stack.expect(stack.v**power / stack.noise) for power in range(3)]
+            squares += p @ (centred + stack.expect(stack.u) * stack.root.variance(x).sum(axis=1))
+            squares += np.sum(by[0] @ left**2 + 2 * by[1] @ (left * fitted) + by[2] @ fitted**2)
+            residual += p @ left + p * stack.expect(stack.v) @ fitted
+            scaled += by[0] @ left + by[1] @ fitted
+        return float(residual @ residual), float(squares - residual @ scaled)
 
     def log_posterior(self, posterior: Components, values: Mapping[str, Floats]) -> Floats:
         """Return log p(coefficients, sigma2 | g, y). A value that is fixed is absent."""

@@ -1,12 +1,17 @@
 """The linear model under a proper Gaussian prior, with the noise known or inverse-gamma."""
 
+from functools import partial
+
 import numpy as np
 from scipy.special import gammaln
 
-from bayesreg._core.arrays import Floats, Ints
+from bayesreg._core.arrays import Bools, Floats, Ints
 from bayesreg._core.factor import Factor
 from bayesreg._core.subsets import triangles
+from bayesreg._models.interface import LeftOut
 from bayesreg._models.linear.base import LinearModels
+from bayesreg._models.linear.extreme_rows import under_fixed_prior
+from bayesreg._models.linear.leave_one_out import leave_out
 from bayesreg._models.linear.stack import Centring, DenseRoot, LowRankRoot, Stack
 from bayesreg.priors import NIG, Normal
 
@@ -17,9 +22,14 @@ class ConjugateModels(LinearModels[Normal | NIG]):
     """Coefficients that are Gaussian given σ."""
 
     priors = (Normal, NIG)
+    needs_full_rank = False
 
     def check_identified(self) -> None:
         """Refuse nothing, since the prior determines what the data do not."""
+
+    def leave_one_out(self, columns: Bools, log_prior: Floats) -> LeftOut:
+        """Predict each row from the others."""
+        return leave_out(self, columns, log_prior, partial(under_fixed_prior, self.stack))
 
     def stack(self, factor: Factor, columns: Ints, intercept: bool) -> Stack:
         """Return the posteriors of models of one size."""

@@ -1,12 +1,17 @@
 """The linear model under the reference prior."""
 
+from functools import partial
+
 import numpy as np
 
-from bayesreg._core.arrays import Ints
+from bayesreg._core.arrays import Bools, Floats, Ints
 from bayesreg._core.errors import NoPosteriorError
 from bayesreg._core.factor import Factor
 from bayesreg._core.subsets import solve_models
+from bayesreg._models.interface import LeftOut
 from bayesreg._models.linear.base import LinearModels
+from bayesreg._models.linear.extreme_rows import under_fixed_prior
+from bayesreg._models.linear.leave_one_out import leave_out
 from bayesreg._models.linear.stack import Centring, DenseRoot, Stack
 from bayesreg.priors import Flat
 
@@ -19,6 +24,10 @@ class FlatModels(LinearModels[Flat]):
     @property
     def evidence_scale(self) -> None:
         """An improper prior on the slopes has no evidence."""
+
+    def leave_one_out(self, columns: Bools, log_prior: Floats) -> LeftOut:
+        """Predict each row from the others."""
+        return leave_out(self, columns, log_prior, partial(under_fixed_prior, self.stack))
 
     def stack(self, factor: Factor, columns: Ints, intercept: bool) -> Stack:
         """Return the posteriors of models of one size."""

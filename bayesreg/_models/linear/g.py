@@ -1,14 +1,14 @@
 """The linear model under Zellner's g-prior, with g fixed, maximised or integrated out."""
 
 from collections.abc import Mapping
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Self
 
 import numpy as np
 
 from bayesreg import priors
 from bayesreg._core.accuracy import CLOSED_FORM, Accuracy
-from bayesreg._core.arrays import Floats, Ints
+from bayesreg._core.arrays import Bools, Floats, Ints
 from bayesreg._core.components import Components
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.factor import Factor
@@ -24,7 +24,10 @@ from bayesreg._models.curves import (
     log_bayes_factor,
     null_log_evidence,
 )
+from bayesreg._models.interface import LeftOut
 from bayesreg._models.linear.base import LinearModels
+from bayesreg._models.linear.extreme_rows import under_g
+from bayesreg._models.linear.leave_one_out import check_rows, leave_out, reach
 from bayesreg._models.linear.stack import Centring, DenseRoot, Stack
 from bayesreg.priors._g import GPrior
 
@@ -98,6 +101,16 @@ class GModels(LinearModels[GPrior]):
     def stack(self, factor: Factor, columns: Ints, intercept: bool) -> Stack:
         """Return the posteriors of models of one size."""
         return shrunk(factor, self.g, columns)
+
+    def leave_one_out(self, columns: Bools, log_prior: Floats) -> LeftOut:
+        """Predict each row from the others, skipping models that no one row could revive."""
+        check_rows(self.design, 3)
+        if len(columns) > 1 and len(self.design.rows) > 500:
+            logs = log_prior + self.score(columns).log_evidence
+            kept = logs - logs.max() > -reach(self.design) - 30 - np.log(len(columns))
+            columns, log_prior = columns[kept], log_prior[kept]
+        nodes = 64 if isinstance(self.g, IntegratedG) else 4
+        return leave_out(self, columns, log_prior, partial(under_g, self.g), nodes)
 
     def log_posterior(self, posterior: Components, values: Mapping[str, Floats]) -> Floats:
         """Return log p(coefficients, sigma2, g | y). ``g`` is absent unless it has a prior."""

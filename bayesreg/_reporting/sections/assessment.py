@@ -2,19 +2,19 @@
 
 from bayesreg import plots
 from bayesreg._assessment.assess import Assessment
-from bayesreg._assessment.candidates import classifies
-from bayesreg._assessment.compare import Comparison
-from bayesreg._assessment.curves import ErrorCurve
+from bayesreg._assessment.best_subsets import BestSubsets
+from bayesreg._assessment.compare import Comparison, yardstick
+from bayesreg._assessment.error_curves import ErrorCurve
 from bayesreg._assessment.holdout import Holdout
 from bayesreg._assessment.loo import LeaveOneOut
 from bayesreg._assessment.losses import LOSSES
 from bayesreg._assessment.narrative import quoted
 from bayesreg._assessment.resampling import accuracy_of
-from bayesreg._assessment.scoring import Scores
-from bayesreg._assessment.subsets import BestSubsets
+from bayesreg._assessment.scoring import Scoreboard
 from bayesreg._core.accuracy import CLOSED_FORM
+from bayesreg._core.facade import inner
 from bayesreg._display.wording import counted, listing
-from bayesreg._fitting.ridge import CRITERIA, RidgePath
+from bayesreg._fitting.ridge import TUNINGS, RidgePath
 from bayesreg._reporting.facts import data_facts
 from bayesreg._reporting.parts import Chapter, Chart, Section, chapter
 from bayesreg._validation.psis import PsisLoo
@@ -38,7 +38,7 @@ def _influence(loo: LeaveOneOut) -> Section:
     return Section("Influential rows", [chart, loo.tables()["influence"]])
 
 
-def _methods(scores: Scores) -> str:
+def _methods(scores: Scoreboard) -> str:
     frame, ways = scores.frame.dropna(axis=1, how="all"), []
     if "loo_error" in frame:
         ways.append("leave-one-out in closed form")
@@ -56,15 +56,15 @@ def _methods(scores: Scores) -> str:
             "The expected log predictive density was exact, with the prior held fixed."
         )
     if "aic" in frame:
-        regression = not classifies(next(iter(scores.by_name.values())).result)
-        noise = "counted as a parameter" if scores.plan.sigma is None else "taken as known"
+        regression = scores.design.encoder.classes is None
+        noise = "counted as a parameter" if scores.options.sigma is None else "taken as known"
         detail = f", σ being {noise}" if regression else ""
         sentences.append(f"AIC and BIC used the likelihood with all its constants{detail}.")
     return " ".join(sentences)
 
 
-def _facts(scores: Scores) -> dict[str, str]:
-    seed = {"Seed of folds and resamples": str(scores.plan.seed)}
+def _facts(scores: Scoreboard) -> dict[str, str]:
+    seed = {"Seed of folds and resamples": str(scores.options.seed)}
     return data_facts(scores.design.summary) | (seed if scores.folds or scores.resamples else {})
 
 
@@ -74,12 +74,12 @@ def _assessment(result: Assessment) -> Chapter:
     sections = [Section("How well it predicts", [tables["criteria"], tables.get("confusion")])]
     if result.loo:
         sections.append(_influence(result.loo))
-    return Chapter(sections, _methods(result._scores), _facts(result._scores))
+    return Chapter(sections, _methods(inner(result)), _facts(inner(result)))
 
 
 @chapter.register
 def _comparison(result: Comparison) -> Chapter:
-    tables, scores, criterion = result.tables(), result._scores, result._yardstick
+    tables, scores, criterion = result.tables(), inner(result), yardstick(result)
     weights = gaps = None
     if result.weights.drop(columns="prior").notna().any(axis=None):
         caption = (
@@ -101,7 +101,7 @@ def _comparison(result: Comparison) -> Chapter:
     if gaps:
         sections.append(Section("Are the differences real?", [gaps, tables.get("differences")]))
         leader = result.assessments[result.differences.xs(criterion)["difference"].abs().idxmin()]
-        named = f"For {quoted(next(iter(leader._scores.by_name)))}, which leads by {criterion}."
+        named = f"For {quoted(next(iter(inner(leader).by_name)))}, which leads by {criterion}."
         if leader.loo:
             rows = _influence(leader.loo)
             sections.append(Section(rows.title, [named, *rows.blocks]))
@@ -117,7 +117,9 @@ def _comparison(result: Comparison) -> Chapter:
 @chapter.register
 def _leave_one_out(result: LeaveOneOut) -> Chapter:
     methods = "We predicted each observation from the others in closed form, without refitting."
-    return Chapter([_influence(result)], methods, data_facts(result._design.summary))
+    return Chapter(
+        [_influence(result)], methods, data_facts(inner(result).predictor.design.summary)
+    )
 
 
 @chapter.register
@@ -138,38 +140,39 @@ def _psis(result: PsisLoo) -> Chapter:
 @chapter.register
 def _curve(result: ErrorCurve) -> Chapter:
     title, caption = f"{result.kind.capitalize()} curve", f"{_CURVES[result.kind]} {_BAND}"
-    chart = Chart(title, plots.error_curve(result), accuracy_of(result._folds), caption)
+    folds = inner(result).folds
+    chart = Chart(title, plots.error_curve(result), accuracy_of(folds), caption)
     return Chapter(
         [Section(title, [chart, result.tables()["errors"]])],
-        f"We estimated the {LOSSES[result.loss]} along the curve in the same {result._folds}.",
-        data_facts(result._design.summary),
+        f"We estimated the {LOSSES[result.loss]} along the curve in the same {folds}.",
+        data_facts(inner(result).design.summary),
     )
 
 
 @chapter.register
 def _subsets(result: BestSubsets) -> Chapter:
-    tables, folds = result.tables(), result._folds
+    tables, folds = result.tables(), inner(result).folds
     caption = "The training error falls with every term; the others allow for that."
     accuracy = {"training and Cp": CLOSED_FORM}
-    methods = f"We searched all {result._searched:,} subsets for the best of each size."
+    methods = f"We searched all {inner(result).searched:,} subsets for the best of each size."
     if folds:
         caption, accuracy["cross-validated"] = f"{caption} {_BAND}", accuracy_of(folds)
         methods += f" We repeated the search in each of {folds}."
     chart = Chart("Error against size", plots.best_subsets(result), accuracy, caption)
     sections = [Section("Best subsets", [chart, *tables.values()])]
-    return Chapter(sections, methods, data_facts(result._design.summary))
+    return Chapter(sections, methods, data_facts(inner(result).design.summary))
 
 
 @chapter.register
 def _holdout(result: Holdout) -> Chapter:
-    train, validation, test = result._sizes.values()
+    train, validation, test = inner(result).sizes.values()
     methods = (
         f"We fitted the candidates to {train:,} observations, chose one by its "
         f"{LOSSES[result.loss]} on another {validation:,}, and scored only that one on the "
         f"remaining {test:,}."
     )
     sections = [Section("Validation", list(result.tables().values()))]
-    return Chapter(sections, methods, data_facts(result._design.summary))
+    return Chapter(sections, methods, data_facts(inner(result).design.summary))
 
 
 @chapter.register
@@ -191,7 +194,7 @@ def _ridge_path(result: RidgePath) -> Chapter:
     ]
     methods = (
         f"We fitted ridge regression at {len(result.scores):,} penalties from one factorisation, "
-        f"and scored each by {listing(CRITERIA[name] for name in result.best)}."
+        f"and scored each by {listing(TUNINGS[name] for name in result.best)}."
     )
     sections = [Section("Ridge path", [*blocks, table])]
-    return Chapter(sections, methods, data_facts(result._design.summary))
+    return Chapter(sections, methods, data_facts(inner(result).summary))

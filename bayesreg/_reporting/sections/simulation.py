@@ -3,6 +3,7 @@
 from bayesreg import plots
 from bayesreg._assessment.simulation import Simulation
 from bayesreg._assessment.simulation_bias import BiasVariance
+from bayesreg._core.facade import inner
 from bayesreg._reporting.parts import Chapter, Chart, Section, chapter
 
 
@@ -27,11 +28,11 @@ def _bias_variance(result: BiasVariance) -> Chapter:
     chart = Chart(
         "Where the error comes from",
         plots.bias_variance(result),
-        result._accuracy,
+        inner(result).accuracy,
         "A whole bar is the error on fresh data, give or take two Monte Carlo standard errors. "
         "Flexibility trades bias² for variance, which the training error does not show.",
     )
-    design = "a new design each time" if result._drawn else "a fixed design"
+    design = "a new design each time" if inner(result).drawn else "a fixed design"
     return Chapter(
         [Section("Bias and variance", [chart, *result.tables().values()])],
         f"We simulated {result.repetitions:,} data sets of {result.n:,} rows, with {design} and "

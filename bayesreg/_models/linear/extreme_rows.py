@@ -3,21 +3,19 @@
 Such a row's prediction comes from the triangular factor of the other rows, with its own grid for g.
 """
 
+from collections.abc import Callable
 from functools import reduce
 
 import numpy as np
 from scipy.special import gammaln
 
-from bayesreg._core.arrays import Floats
-from bayesreg._core.errors import BayesregError
+from bayesreg._core.arrays import Floats, Ints
 from bayesreg._core.factor import Factor
-from bayesreg._core.quadrature import trapezoid
 from bayesreg._core.shapes import StudentT
 from bayesreg._core.subsets import triangles
 from bayesreg._data.rows import Rows
+from bayesreg._models.curves import Curve, IntegratedG, null_log_evidence
 from bayesreg._models.linear.stack import Stack
-from bayesreg.priors import Prior
-from bayesreg.priors._g import GPrior, MixtureOfG
 
 _CACHED = 2**23  # numbers
 
@@ -47,20 +45,12 @@ class Remainders:
         return factor
 
 
-def without(prior: Prior, stack: Stack, remainders: Remainders, row: int) -> Floats:
-    """Return (2, m) log densities and errors of a row; NaN where the others have no posterior."""
-    others, one = remainders[row], remainders.rows.take([row])
-    try:
-        if isinstance(prior, GPrior):
-            return _under_g(prior, stack, others, one)
-        return _conjugate(prior, stack, others, one)
-    except BayesregError:
-        return np.full((2, len(stack.columns)), np.nan)
-
-
-def _conjugate(prior: Prior, stack: Stack, others: Factor, one: Rows) -> Floats:
+def under_fixed_prior(
+    condition: Callable[[Factor, Ints, bool], Stack], stack: Stack, others: Factor, one: Rows
+) -> Floats:
+    """Return a row's (2, m) log densities and errors, under a prior that no row has shaped."""
     centred = stack.centring.variance > 0
-    rest = prior._condition(others, np.pad(stack.columns, [(0, 0), (int(centred), 0)]), centred)
+    rest = condition(others, np.pad(stack.columns, [(0, 0), (int(centred), 0)]), centred)
     own = (one.x[0] - rest.centring.means)[rest.columns]
     error = one.target - rest.centring.level - np.sum(own * rest.shift, axis=1)
     variance = 1 / one.precision + rest.centring.variance + rest.root.variance(own[:, None])[:, 0]
@@ -68,10 +58,10 @@ def _conjugate(prior: Prior, stack: Stack, others: Factor, one: Rows) -> Floats:
     return np.stack([StudentT(rest.df).logpdf(error / scale) - np.log(scale), error])
 
 
-def _under_g(prior: GPrior, stack: Stack, others: Factor, one: Rows) -> Floats:
+def under_g(curve: Curve, stack: Stack, others: Factor, one: Rows) -> Floats:
     """Divide the evidence by that of the other rows, under the prior that all the rows define."""
     (m, k), n, root = stack.columns.shape, others.n + 1, stack.root.matrix
-    prior._null_log_evidence(others)  # refuses a response that is constant without the row
+    null_log_evidence(others)  # refuses a response that is constant without the row
     # In these coordinates the slopes' prior is N(0, g σ² I).
     whitened = np.swapaxes(others.r.T[stack.columns], 1, 2) @ root
     response = np.broadcast_to(others.r[:, -1:], (m, len(others.r), 1))
@@ -86,15 +76,8 @@ def _under_g(prior: GPrior, stack: Stack, others: Factor, one: Rows) -> Floats:
         squares = r[:, k, k, None] ** 2 + np.sum(along[:, None, :] ** 2 / (1 + growth), axis=2)
         return -half * np.log(np.pi * squares) - np.log1p(growth).sum(axis=2) / 2
 
-    if isinstance(prior, MixtureOfG) and k:
-        mixture, bound = prior, prior._lower_bound(n, k)
-
-        def log_integrand(t: Floats) -> Floats:
-            g = bound + np.exp(t)
-            return log_evidence(g) + mixture._log_density(g, n, k) + t
-
-        evidence, t, weights = trapezoid(log_integrand, min(0.3, 0.7 / np.sqrt(k + 3)))
-        g = bound + np.exp(t)
+    if isinstance(curve, IntegratedG) and k:
+        evidence, g, weights = curve.integrate(log_evidence, n, k)
     else:
         g, weights = stack.u / stack.v, stack.weights
         evidence = log_evidence(g)[:, 0]

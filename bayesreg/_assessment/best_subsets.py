@@ -1,29 +1,30 @@
 """The subset of terms of each size that fits best."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from bayesreg._assessment import classical, narrative, resampling
-from bayesreg._assessment.candidates import forecast
-from bayesreg._assessment.curves import within_one_se
-from bayesreg._assessment.losses import Loss
-from bayesreg._assessment.scoring import encode_test
-from bayesreg._averaging import plain as refitting
+from bayesreg._assessment.candidates import (
+    encode_test,
+)
+from bayesreg._assessment.error_curves import within_one_se
+from bayesreg._assessment.losses import SQUARED
 from bayesreg._averaging.constraints import Constraints, build_space
 from bayesreg._averaging.enumeration.run import best_subsets as enumerate_subsets
 from bayesreg._averaging.enumeration.run import estimate_seconds
 from bayesreg._averaging.search import PATIENCE
-from bayesreg._averaging.space import Subsets
+from bayesreg._averaging.space import Subsets, can_list, too_many_to_list
 from bayesreg._core.accuracy import CLOSED_FORM
 from bayesreg._core.arrays import Ints
-from bayesreg._core.errors import BayesregError
+from bayesreg._core.errors import BayesregError, within_memory
+from bayesreg._core.facade import Facade
 from bayesreg._core.options import SEED, as_names
-from bayesreg._core.subsets import residuals_and_ranks
+from bayesreg._core.subsets import batches, residuals_and_ranks
 from bayesreg._data.design import Design, build_design
 from bayesreg._data.rows import Rows
 from bayesreg._data.source import Data
@@ -33,13 +34,14 @@ from bayesreg._display.tables import Table
 from bayesreg._display.wording import counted, listing
 from bayesreg._fitting.folds import Folding
 from bayesreg._fitting.least_squares import LeastSquares
+from bayesreg._fitting.point_estimate import PointEstimate
 from bayesreg._models.linear.aliasing import check_rank, naming_aliases
 from bayesreg.priors._models import Uniform
 
-_SQUARED = Loss("squared")
 _REFITTED = 2**16  # up to this many subsets are solved one by one, which needs no compiler
 
 
+@within_memory
 def best_subsets(
     formula: str,
     data: Data,
@@ -77,28 +79,27 @@ def best_subsets(
     folding = Folding("auto" if folds is None else folds, groups, seed).reading(data)
     roles: dict[str, Any] = {"weights": weights, "frequencies": frequencies, "offset": offset}
     design = build_design(formula, data, functions=functions, **roles, **rules.coding)
-    split = folding.split(design) if wanted else None
+    split = folding.split(design).predictable([design]) if wanted else None
     repeats = 1 + (len(split.pairs) if split else 0)
     found = _search(rules, design, repeats)
-    whole = BestSubsets(design, found, pd.DataFrame(), 0, None)
-    tests = encode_test({"": whole}, test)
-    noise = classical.noise_of_largest([whole, *(fit for _, fit in found.values())])
+    tests = encode_test([design], test)
+    noise = classical.noise_of_largest([design, *(fit.design for _, fit in found.values())])
     rows = {}
     for size, (columns, fit) in found.items():
-        measures = design.factor, fit.rss, fit.effective_parameters
+        measures = design.factor, fit.rss, fit.parameters
         rows[size] = (
-            {"terms": fit._design.encoder.terms, "rss": fit.rss}
+            {"terms": fit.design.encoder.terms, "rss": fit.rss}
             | classical.squared_error_criteria(*measures, noise)
             | classical.gaussian_criteria(*measures, None)
         )
-        for part in tests.values():
-            rows[size]["test_error"] = _SQUARED.of(forecast(fit, _some(part, columns)), part).mean
+        for part in tests:
+            rows[size]["test_error"] = SQUARED.of(fit.forecast(_some(part, columns)), part).mean
     if split:
-        held = {size: resampling.HeldOut(split, _SQUARED) for size in found}
+        held = {size: resampling.HeldOut(split, SQUARED) for size in found}
         for models, part in resampling.in_each_fold(split, partial(_search, rules)):
             for size in held.keys() & models.keys():
                 columns, fit = models[size]
-                held[size].add(forecast(fit, _some(part, columns)), part)
+                held[size].add(fit.forecast(_some(part, columns)), part)
             # A fold has fewer rows, so it may be unable to fit the largest sizes.
             held = {size: each for size, each in held.items() if size in models}
         for size, each in held.items():
@@ -107,7 +108,8 @@ def best_subsets(
         pd.DataFrame.from_dict(rows, orient="index").drop(columns="optimism").rename_axis("size")
     )
     count = build_space(design, Uniform(), rules)[1].n_models
-    return BestSubsets(design, found, table, count, split.description if split else None)
+    how = (split.description, split.cautions) if split else ()
+    return BestSubsets(SubsetSearch(design, found, table, count, *how))
 
 
 def _some(rows: Rows, columns: Ints) -> Rows:
@@ -116,20 +118,20 @@ def _some(rows: Rows, columns: Ints) -> Rows:
 
 def _search(
     rules: Constraints, design: Design, repeats: int = 1
-) -> dict[int, tuple[Ints, LeastSquares]]:
+) -> dict[int, tuple[Ints, PointEstimate]]:
     """Return the best model's columns and fit for each number of terms."""
     space, prior_sums = build_space(design, Uniform(), rules)
     assert isinstance(space, Subsets)
-    factor = design.factor
+    factor, has_intercept = design.factor, design.encoder.has_intercept
     if design.encoder.candidates[0].sum() <= factor.n:
         check_rank(design, "use average with the prior normal or nig")
     with naming_aliases(design):
-        if not space.regular and not refitting.can_list(space, prior_sums.n_models):
-            raise refitting.too_many_to_refit(prior_sums.n_models)
+        if not space.regular and not can_list(space, prior_sums.n_models):
+            raise too_many_to_list(prior_sums.n_models)
         if prior_sums.n_models <= _REFITTED or not space.regular:
-            models = refitting.list_models(space)
+            models = space.every_model()
             rss = np.empty(len(models))
-            for rows, columns, intercept in refitting.batches(factor, space, models):
+            for rows, columns, intercept in batches(factor, space.columns(models), has_intercept):
                 rss[rows], _ = residuals_and_ranks(factor, columns, intercept)
             models = models[pd.Series(rss).groupby(models.sum(axis=1)).idxmin()]
         else:
@@ -142,7 +144,7 @@ def _search(
     return {
         int(m.sum()): (
             np.flatnonzero(c),
-            LeastSquares._of(design.recoded(design.encoder.subset(m))),
+            PointEstimate.of(design.recoded(design.encoder.subset(m))),
         )
         for m, c in zip(models, space.columns(models), strict=True)
         if c.any()
@@ -162,15 +164,19 @@ def _check_searchable(design: Design, seconds: float, count: int) -> None:
         )
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class BestSubsets(Result):
-    """The best subset of each size, as `best_subsets` returns it."""
+class SubsetSearch(NamedTuple):
+    """By size, the best model's columns and fit, and their criteria."""
 
-    _design: Design
-    _models: dict[int, tuple[Ints, LeastSquares]]
-    _table: pd.DataFrame
-    _searched: int
-    _folds: str | None
+    design: Design
+    models: dict[int, tuple[Ints, PointEstimate]]
+    table: pd.DataFrame
+    searched: int
+    folds: str | None = None
+    cautions: tuple[str, ...] = ()
+
+
+class BestSubsets(Result, Facade[SubsetSearch]):
+    """The best subset of each size, as `best_subsets` returns it."""
 
     @property
     def table(self) -> pd.DataFrame:
@@ -178,12 +184,12 @@ class BestSubsets(Result):
 
         Folds add ``cv_error`` and ``cv_error_se``, and test rows ``test_error``.
         """
-        return self._table.copy()
+        return self._inner.table.copy()
 
     @property
     def picks(self) -> pd.Series:
         """The size that each criterion prefers. ``one_se`` is the one-standard-error rule."""
-        table = self._table.dropna(axis=1, how="all")
+        table = self._inner.table.dropna(axis=1, how="all")
         names = [name for name in ("cp", "aic", "aicc", "bic", "gcv", "cv_error") if name in table]
         if (table["rss"] == 0).any():  # such a likelihood has no maximum
             names = [name for name in names if name not in ("aic", "aicc", "bic")]
@@ -200,40 +206,43 @@ class BestSubsets(Result):
         size : int
             The number of terms.
         """
-        if size not in list(self._models):
-            raise BayesregError(f"The sizes are {listing(self._models, 50)}; got {size!r}.")
-        return self._models[size][1]
+        if size not in list(self._inner.models):
+            raise BayesregError(f"The sizes are {listing(self._inner.models, 50)}; got {size!r}.")
+        return LeastSquares(self._inner.models[size][1])
 
     @property
     def title(self) -> str:
         """One line that says what this is."""
-        return f"Best subsets of {self._design.encoder.formula}"
+        return f"Best subsets of {self._inner.design.encoder.formula}"
 
     def findings(self) -> list[str]:
         """Return the main conclusions in plain sentences, the most important first."""
-        terms = self._table["terms"]
+        terms = self._inner.table["terms"]
         names = self.picks.map(lambda size: narrative.quoted(" + ".join(terms[size]) or "1"))
         return [
-            *narrative.of_picks(names, self._design.summary.n),
-            f"Searched {counted(self._searched, 'subset')}.",
-            *self._design.summary.sentences(),
+            *narrative.of_picks(names, self._inner.design.summary.n),
+            f"Searched {counted(self._inner.searched, 'subset')}.",
+            *self._inner.design.summary.sentences(),
         ]
 
     def cautions(self) -> list[str]:
         """Return the reasons for care with this result, each with what to do about it."""
         remedy = (
-            "Go by cv_error" if self._folds else "Set folds for an error that counts the search"
+            "Go by cv_error"
+            if self._inner.folds
+            else "Set folds for an error that counts the search"
         )
         return [
             "Each subset is the best of many, so its Cp, AIC, BIC, GCV and standard errors flatter "
-            f"it. {remedy}, and use average for honest intervals."
+            f"it. {remedy}, and use average for honest intervals.",
+            *self._inner.cautions,
         ]
 
     def tables(self) -> dict[str, Table]:
         """Return the tables ``subsets`` and ``criteria``."""
-        terms = self._table[["rss", "terms"]]
-        frame = self._table.drop(columns=["terms", "rss", "effective_parameters"])
-        held = resampling.accuracy_of(self._folds or "")
+        terms = self._inner.table[["rss", "terms"]]
+        frame = self._inner.table.drop(columns=["terms", "rss", "effective_parameters"])
+        held = resampling.accuracy_of(self._inner.folds or "")
         accuracy = {name: held if name in resampling.CV else CLOSED_FORM for name in frame}
         counts = "size counts terms, so a factor counts once. rss is the residual sum of squares."
         caption = "Lower is better. Cp takes σ from the largest model."
@@ -246,10 +255,10 @@ class BestSubsets(Result):
         """Return plain values, with None for one that does not exist."""
         return plain(
             {
-                "n": self._design.summary.n,
-                "n_models": self._searched,
-                "folds": self._folds,
-                "subsets": self._table.reset_index().to_dict("records"),
+                "n": self._inner.design.summary.n,
+                "n_models": self._inner.searched,
+                "folds": self._inner.folds,
+                "subsets": self._inner.table.reset_index().to_dict("records"),
                 "picks": self.picks.to_dict(),
                 "cautions": self.cautions(),
             }

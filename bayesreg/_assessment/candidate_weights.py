@@ -6,11 +6,11 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 
-from bayesreg._assessment.candidates import Candidate, classifies
-from bayesreg._assessment.scoring import Scores
+from bayesreg._assessment.scoring import Scoreboard
 from bayesreg._core.arrays import Floats
 from bayesreg._core.errors import BayesregError, suggestion
 from bayesreg._core.quadrature import normalise
+from bayesreg._fitting.predictor import Predictor
 
 ModelWeights = Mapping[str, float] | Sequence[float] | str | None
 
@@ -46,14 +46,9 @@ def softmax(scores: pd.Series) -> pd.Series:
     return pd.Series(weights, known.index, dtype=float).reindex(scores.index)
 
 
-def why_no_likelihood_ratio(results: list[Candidate]) -> str | None:
+def why_no_likelihood_ratio(results: list[Predictor]) -> str | None:
     """Return why some classifiers' likelihoods are not comparable, if they are not."""
-    modelled = {
-        frozenset(result._columns) if result._generative else None
-        for result in results
-        if classifies(result)
-    }
-    if len(modelled) < 2:
+    if len({result.modelled for result in results}) < 2:
         return None
     return (
         "AIC, BIC and the evidence do not compare these classifiers: a generative model's "
@@ -62,17 +57,14 @@ def why_no_likelihood_ratio(results: list[Candidate]) -> str | None:
     )
 
 
-def why_no_bayes_factor(results: list[Candidate]) -> str | None:
+def why_no_bayes_factor(results: list[Predictor]) -> str | None:
     """Return why the evidences of results that have one are not comparable, if they are not."""
-    if not results or classifies(results[0]):
-        return why_no_likelihood_ratio(results)
-    for one, other in pairwise(results):
-        if one.prior._evidence_family != other.prior._evidence_family:
-            return str(one._why_no_bayes_factor(other))
-    return None
+    evidences = filter(None, (result.evidence for result in results))
+    reasons = (one.mismatch(other) for one, other in pairwise(evidences))
+    return why_no_likelihood_ratio(results) or next(filter(None, reasons), None)
 
 
-def stacking_weights(scores: Scores) -> tuple[pd.Series, str | None]:
+def stacking_weights(scores: Scoreboard) -> tuple[pd.Series, str | None]:
     """Return the mixture that predicts held-out rows best, and which held-out rows those were."""
     ways = {
         "leave-one-out": {n: s.pointwise.get("elpd_loo") for n, s in scores.by_name.items()},
@@ -87,11 +79,11 @@ def stacking_weights(scores: Scores) -> tuple[pd.Series, str | None]:
     if len(deviances) < min(2, len(weights)):
         return weights, None
     log_densities = np.column_stack([deviance.values for deviance in deviances]) / -2
-    weights[list(usable[way])] = stack(log_densities, deviances[0].counts)
+    weights[list(usable[way])] = best_mixture(log_densities, deviances[0].counts)
     return weights, way
 
 
-def stack(log_densities: Floats, counts: Floats) -> Floats:
+def best_mixture(log_densities: Floats, counts: Floats) -> Floats:
     """Maximise Σᵢ log Σₖ wₖ pᵢₖ over weights that sum to 1.
 
     Subtracting Σ wₖ from the mean log density makes that sum 1 at the optimum, so that only the

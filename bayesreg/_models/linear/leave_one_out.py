@@ -5,91 +5,50 @@ models and values of g, 1 / p(yᵢ | y₋ᵢ) is the posterior mean of the same 
 of that mean are the weights that the models would have without the observation.
 """
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 from scipy.special import logsumexp, poch
 
-from bayesreg._assessment.candidates import response_of, rows_at_once
-from bayesreg._assessment.extremes import Remainders, without
-from bayesreg._averaging import plain
-from bayesreg._averaging.average import Average
 from bayesreg._core.arrays import Bools, Floats, Ints
 from bayesreg._core.errors import BayesregError
+from bayesreg._core.factor import Factor
 from bayesreg._core.progress import announce, progress
+from bayesreg._core.subsets import Solution, solve_models
+from bayesreg._data.blocks import Blocks
 from bayesreg._data.design import Design
 from bayesreg._data.rows import Rows
 from bayesreg._display.wording import counted
-from bayesreg._fitting.least_squares import LeastSquares
-from bayesreg._fitting.regression import Regression
+from bayesreg._models.interface import LeftOut, ModelClass
+from bayesreg._models.linear.extreme_rows import Remainders
 from bayesreg._models.linear.stack import DenseRoot, Stack
-from bayesreg.priors._g import GPrior, MixtureOfG
 
-MAX_MODELS = 2**17
 MAX_WORK = 2**33  # models times rows times values of g
-_NODES = 64  # about as many values of g as a mixture takes
 _BLOCK = 2**16  # numbers in each working array
-_CANCELLED = 1e-6  # a difference this small, relative to its terms, has lost too many digits
+CANCELLED = 1e-6  # a difference this small, relative to its terms, has lost too many digits
 
 
-@dataclass(frozen=True, eq=False)
-class Omitted:
-    """By row, for one of its observations. A value that does not exist is NaN.
+def leave_out(
+    model_class: ModelClass,
+    columns: Bools,
+    log_prior: Floats,
+    afresh: Callable[[Stack, Factor, Rows], Floats],
+    nodes: int = 4,
+) -> LeftOut:
+    """Leave out each observation's likelihood, with the prior held as it is for all the rows.
 
-    Attributes
-    ----------
-    residual, leverage : (n,) arrays
-        From the fit to all the observations.
-    error : (n,) array
-        The observation less its prediction from the others.
-    log_density : (n,) array or None
-        log p(yᵢ | y₋ᵢ); None for a point estimate.
+    ``afresh`` predicts an extreme row from the others' factor. ``nodes`` is the work for each row
+    in one model: about its number of values of g.
     """
-
-    residual: Floats
-    leverage: Floats
-    error: Floats
-    log_density: Floats | None = None
-
-
-def omit_from_smoother(fit: LeastSquares) -> Omitted:
-    """Apply eᵢ / (1 - Sᵢᵢ), with the smoother's own leverages and its penalty held fixed."""
-    design = fit._design
-    rows = design.rows
-    _check_rows(design, 2)
-    residual, leverage = np.empty((2, len(rows)))
-    for part in rows_at_once(rows):
-        block = rows.take(part)
-        found = fit._leverages(block)
-        if found is None:
-            raise BayesregError(
-                "A p-norm penalty is not a linear smoother, so leave-one-out has no closed form. "
-                "Use folds, such as folds='loo'."
-            )
-        residual[part], leverage[part] = response_of(block) - fit._mean(block), found
-    extreme = leverage > 1 - _CANCELLED
-    error = residual / np.where(extreme, np.nan, 1 - leverage)
-    method, remainders = replace(fit._method, ridge=fit.ridge), Remainders(rows)
-    for row in np.flatnonzero(extreme).tolist():
-        others = Design(design.encoder, design.summary, remainders[row])
-        try:
-            one = rows.take([row])
-            error[row] = (response_of(one) - fit._of(others, method)._mean(one))[0]
-        except BayesregError:
-            pass  # only this row determines some coefficient, so it has no prediction
-    return Omitted(residual, leverage, error)
-
-
-def omit_from_posterior(result: Regression) -> Omitted:
-    """Leave out each observation's likelihood, with the prior held as it is for all the rows."""
-    design, prior = result._design, result.prior
-    rows = design.rows
-    _check_rows(design, 3 if isinstance(prior, GPrior) else 2)
-    count, parts = _models(result)
-    sums, remainders = _Sums(len(rows)), Remainders(rows)
-    with progress("Leaving out each row", count * len(rows)) as advance:
-        for log_weight, stack in parts:
+    rows = model_class.design.rows
+    check_rows(model_class.design, 2)
+    _check_work(len(columns), len(rows), nodes)
+    sums, remainders = _RowMeans(len(rows)), Remainders(rows)
+    with progress("Leaving out each row", len(columns) * len(rows)) as advance:
+        for chosen, stack in model_class.condition(columns):
+            assert isinstance(stack, Stack)
+            log_weight = log_prior[chosen] + np.nan_to_num(stack.log_evidence)
             if stack.df <= 1:
                 raise BayesregError(
                     "With one row left out there is no residual left, so under the prior flat "
@@ -107,15 +66,20 @@ def omit_from_posterior(result: Regression) -> Omitted:
                     terms, extreme = _rank_one(some, rows.take(part))
                     for row in np.flatnonzero(extreme.any(axis=0)).tolist():
                         which = np.flatnonzero(extreme[:, row])
-                        terms[:2, which, row] = without(
-                            prior, _take(some, which), remainders, start + row
-                        )
+                        others, one = remainders[start + row], rows.take([start + row])
+                        try:
+                            terms[:2, which, row] = afresh(_take(some, which), others, one)
+                        except BayesregError:  # the other rows have no posterior
+                            terms[:2, which, row] = np.nan
                     sums.add(part, log_weight[models], terms)
                     advance(extreme.size)
-    return sums.finish()
+    error, residual, leverage = sums.means
+    log_density = sums.log_mass - sums.log_tilted
+    return LeftOut(residual, leverage, error, log_density, model_class.accuracy)
 
 
-def _check_rows(design: Design, least: int) -> None:
+def check_rows(design: Design, least: int) -> None:
+    """Refuse too few observations."""
     if design.summary.n < least:
         raise BayesregError(f"Leave-one-out needs at least {least} observations for this model.")
 
@@ -128,55 +92,45 @@ def _take(stack: Stack, models: Ints) -> Stack:
     return replace(stack, root=DenseRoot(stack.root.matrix[models]), **arrays)
 
 
-def _models(result: Regression) -> tuple[int, Iterator[tuple[Floats, Stack]]]:
-    """Return the number of models, and their posteriors with relative log weights."""
-    if not isinstance(result, Average):
-        return 1, iter([(np.zeros(1), result.best_model._stack)])
-    design, prior, space = result._design, result.prior, result._space
-    if result.n_models > MAX_MODELS:
-        raise BayesregError(
-            f"Exact leave-one-out reweights every model, which is limited to {MAX_MODELS:,}; this "
-            f"average has {counted(result.n_models, 'model')}. Set max_size, or use folds."
-        )
-    models = plain.list_models(space)
-    each = len(design.rows) * (_NODES if isinstance(prior, MixtureOfG) else 4)
-    if isinstance(prior, GPrior) and len(design.rows) > 500:
-        evidence, _ = plain.score_models(design.factor, prior, space, models)
-        log_weight = space.log_weight(models) + evidence
-        models = models[log_weight - log_weight.max() > -_reach(design) - 30 - np.log(len(models))]
-    size = f"{counted(len(models), 'model')} for each of {counted(len(design.rows), 'row')}"
-    if len(models) * each > MAX_WORK:
+def _check_work(models: int, rows: int, nodes: int) -> None:
+    size, work = f"{counted(models, 'model')} for each of {counted(rows, 'row')}", models * rows
+    if models > 1 and work > MAX_WORK // nodes:
         raise BayesregError(
             f"Exact leave-one-out would reweight {size}, and under this prior the product is "
-            f"limited to {MAX_WORK * len(design.rows) // each:,}. Set max_size, or use folds."
+            f"limited to {MAX_WORK // nodes:,}. Set max_size, or use folds."
         )
-    if len(models) * each > MAX_WORK // 16:
+    if models > 1 and work > MAX_WORK // nodes // 16:
         announce(f"Leave-one-out is reweighting {size}.")
-    best = result.best_model.log_evidence or 0.0
-    return len(models), (
-        (space.log_weight(models[chosen]) + (stack.log_evidence - best), stack)
-        for chosen, stack in plain.condition(design.factor, prior, space, models)
-    )
 
 
-def _reach(design: Design) -> float:
+def hat_values(design: Design, fit: Solution, rows: Rows) -> Floats:
+    """Return some rows' leverages in the least-squares fit of every column."""
+    factor, intercept = design.factor, design.encoder.has_intercept
+    x = rows.x[:, 1:] - factor.means[1:-1] if intercept else rows.x
+    return rows.precision * (np.sum((x @ fit.root[0]) ** 2, axis=1) + intercept / factor.weight)
+
+
+def reach(design: Design) -> float:
     """Bound how far dropping one observation moves the log odds of any two g-prior models.
 
     No submodel gives a row more leverage than the full model does, and at that row the two fits
     differ by at most √(leverage × the submodel's sum of squares).
     """
+    factor, rows = design.factor, design.rows
     try:
-        full = LeastSquares._of(design)
-        found = omit_from_smoother(full)
+        full = solve_models(factor, np.arange(rows.x.shape[1])[None], intercept=True)
     except BayesregError:
         return np.inf
-    if not full.rss > 0 or found.leverage.max() > 0.5:
+    leverage = Blocks.of(design, None).map(lambda part: hat_values(design, full, part))
+    if not full.rss[0] > 0 or leverage.max() > 0.5:
         return np.inf
-    own = np.abs(found.residual) * np.sqrt(design.rows.precision / full.rss)
-    share = np.max((own + np.sqrt(found.leverage)) ** 2 / (1 - found.leverage))
+    residual = rows.target - rows.x[:, 1:] @ full.coefficients[0]
+    residual -= np.average(residual, weights=rows.precision * rows.counts)
+    own = np.abs(residual) * np.sqrt(rows.precision / full.rss[0])
+    share = np.max((own + np.sqrt(leverage)) ** 2 / (1 - leverage))
     if share >= 1:
         return np.inf
-    return float(np.log(2 * design.factor.tss / full.rss) - full.n * np.log1p(-share)) / 2
+    return float(np.log(2 * factor.tss / full.rss[0]) - factor.n * np.log1p(-share)) / 2
 
 
 def _rank_one(stack: Stack, rows: Rows) -> tuple[Floats, Bools]:
@@ -187,7 +141,7 @@ def _rank_one(stack: Stack, rows: Rows) -> tuple[Floats, Bools]:
     lever = w * stack.root.variance(own)
     # With no shrinkage: the residual, and 1 less the leverage.
     residual, room = rows.target - centring.level - shift, 1 - w * centring.variance - lever
-    v, scale2 = stack.v[:, None, :], stack.scale2[:, None, :]
+    v, scale2 = stack.v[:, None, :], stack.noise[:, None, :]
     with np.errstate(all="ignore"):
         spare = room[:, :, None] + v * lever[:, :, None]
         gap = residual[:, :, None] + v * shift[:, :, None]
@@ -200,13 +154,13 @@ def _rank_one(stack: Stack, rows: Rows) -> tuple[Floats, Bools]:
             share /= -df
             tail, left = (1 - df) / 2 * np.log1p(share), spare * (1 + share)
         # The posterior of g without the observation, before it is normalised.
-        tail += (np.log(stack.weights) + np.log(stack.scale2) / 2)[:, None, :]
+        tail += (np.log(stack.weights) + np.log(stack.noise) / 2)[:, None, :]
         peak = tail.max(axis=2)
         tilted = np.exp(tail - peak[:, :, None]) / np.sqrt(spare)
         total = tilted.sum(axis=2)
         log_density = constant + np.log(w) / 2 - peak - np.log(total)
         mean_error = np.einsum("mrq,mrq->mr", tilted, error) / total
-        sound = (left.min(axis=2) > _CANCELLED) & (spare[:, :, -1] > 0)
+        sound = (left.min(axis=2) > CANCELLED) & (spare[:, :, -1] > 0)
         if tilted.shape[2] > 1:
             # The grid was made for all the rows. It must still cover and resolve the posterior,
             # which can have a second mode far beyond it if the row has great leverage.
@@ -218,7 +172,7 @@ def _rank_one(stack: Stack, rows: Rows) -> tuple[Floats, Bools]:
     return np.stack([log_density, mean_error, *fitted]), ~sound
 
 
-class _Sums:
+class _RowMeans:
     """Running weighted means over models, by row."""
 
     def __init__(self, n: int) -> None:
@@ -236,7 +190,3 @@ class _Sums:
                 means[:, part] *= np.exp(totals[part] - total)
                 means[:, part] += np.sum(np.exp(logs - total) * values, axis=1)
             totals[part] = total
-
-    def finish(self) -> Omitted:
-        error, residual, leverage = self.means
-        return Omitted(residual, leverage, error, self.log_mass - self.log_tilted)

@@ -4,7 +4,7 @@ import math
 import numbers
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,20 +12,15 @@ import pandas as pd
 from bayesreg._assessment import resampling
 from bayesreg._assessment.candidates import (
     MAX_CANDIDATES,
-    Candidate,
     Candidates,
+    Lineup,
     check_candidate,
-    forecast,
-    full_rank_designs,
     gather,
-    on_same_rows,
-    weighted_alike,
 )
-from bayesreg._assessment.classical import effective_parameters
-from bayesreg._assessment.losses import LOSSES, Loss
+from bayesreg._assessment.losses import LOSSES
 from bayesreg._assessment.narrative import by_candidate, quoted
-from bayesreg._assessment.scoring import Plan, encode_test
 from bayesreg._core.errors import BayesregError, within_memory
+from bayesreg._core.facade import Facade
 from bayesreg._core.options import SEED, check_count
 from bayesreg._data.design import Design
 from bayesreg._data.source import Data
@@ -33,6 +28,7 @@ from bayesreg._display.records import plain
 from bayesreg._display.results import Result
 from bayesreg._display.tables import Table
 from bayesreg._fitting.folds import Folding, Folds
+from bayesreg._fitting.predictor import Fitted
 from bayesreg.priors import Prior
 
 _MOST_SIZES = 200
@@ -65,12 +61,12 @@ def learning_curve(
     -------
     ErrorCurve
     """
-    candidate, folding = check_candidate(result), Folding(folds, groups, seed)
-    scoring, split = Loss.choose(loss, candidate), folding.split(candidate._design)
-    split = split.predictable(full_rank_designs([candidate]))
+    folding = Folding(folds, groups, seed)
+    lineup = Lineup.of({"": check_candidate(result)}, loss)
+    candidate, split = lineup.by_name[""], lineup.predictable(folding.split(lineup.design))
     most = min(len(train) for train, _ in split.pairs)
     if sizes is None:
-        least = min(max(2 * len(candidate._design.encoder.names) + 2, most // 20), -(-most // 2))
+        least = min(max(2 * len(candidate.design.encoder.names) + 2, most // 20), -(-most // 2))
         sizes = np.geomspace(least, most, 8).round().astype(int).tolist()
     chosen = sorted(
         {check_count("a size", s, 1, most) for s in _listed(sizes, "sizes", _MOST_SIZES)}
@@ -89,18 +85,18 @@ def learning_curve(
             (np.sort(order[:size]), t) for order, (_, t) in zip(orders, split.pairs, strict=True)
         ]
         smaller, fitted_errors = replace(split, pairs=pairs), []
-        held = resampling.HeldOut(smaller, scoring)
+        held = resampling.HeldOut(smaller, lineup.loss)
         try:
             for fitted, test in resampling.refitted(candidate, smaller):
-                held.add(forecast(fitted, test), test)
-                fitted_errors.append(_train_error(fitted, scoring))
+                held.add(fitted.forecast(test), test)
+                fitted_errors.append(lineup.loss.on(fitted, fitted.design.rows).mean)
             rows.append([np.mean(fitted_errors), held.losses.mean, held.losses.se])
         except BayesregError as error:
             rows.append([np.nan] * 3)
             failures[f"size {size:,}"] = [str(error)]
     columns = ["train_error", "cv_error", "cv_error_se"]
     table = pd.DataFrame(rows, pd.Index(chosen, name="size"), columns)
-    return ErrorCurve._of("learning", table, scoring, split, candidate, failures)
+    return _finished("learning", table, lineup, split, failures)
 
 
 @within_memory
@@ -165,8 +161,7 @@ def complexity_curve(
     ErrorCurve
     """
     folding = Folding(folds, groups, seed).reading(data)
-    results = gather(candidates, data, prior)
-    Plan(groups=groups).check_use_of(data, candidates)
+    results = gather(candidates, data, prior, groups)
     index = pd.Index(list(results), name="candidate")
     return _curve("complexity", results, index, loss, folding, test)
 
@@ -177,28 +172,21 @@ def _listed(values: Any, name: str, most: int) -> list[Any]:
     return list(values)
 
 
-def _train_error(result: Candidate, loss: Loss) -> float:
-    rows = result._design.rows
-    return loss.of(forecast(result, rows), rows).mean
-
-
 def _curve(
     kind: str,
-    results: dict[str, Candidate],
+    results: dict[str, Fitted],
     index: pd.Index,
     loss: str | None,
     folding: Folding,
     test: Data | None,
 ) -> "ErrorCurve":
-    results, notes = on_same_rows(results)
-    first = next(iter(results.values()))
-    scoring, split = Loss.choose(loss, first, weighted_alike(results)), folding.split(first._design)
-    split = split.predictable(full_rank_designs(results.values()))
-    tests, rows, failures = encode_test(results, test), [], {}
-    for name, result in results.items():
+    lineup = Lineup.of(results, loss)
+    scoring, split = lineup.loss, lineup.predictable(folding.split(lineup.design))
+    tests, rows, failures = lineup.test_rows(test), [], {}
+    for name, result in lineup.by_name.items():
         row = {
-            "effective_parameters": effective_parameters(result),
-            "train_error": _train_error(result, scoring),
+            "effective_parameters": float(result.complexity()),
+            "train_error": scoring.on(result, result.design.rows).mean,
             "cv_error": np.nan,
             "cv_error_se": np.nan,
         }
@@ -208,13 +196,23 @@ def _curve(
         except BayesregError as error:
             failures[name] = [str(error)]
         if tests:
-            row["test_error"] = scoring.of(forecast(result, tests[name]), tests[name]).mean
+            row["test_error"] = scoring.on(result, tests[name]).mean
         rows.append(row)
     table = pd.DataFrame(rows, index)
     if kind == "complexity":
         table = table.sort_values("effective_parameters", kind="stable")
-    curve = ErrorCurve._of(kind, table, scoring, split, first, failures)
-    return replace(curve, _notes=tuple(notes))
+    return _finished(kind, table, lineup, split, failures)
+
+
+def _finished(
+    kind: str, table: pd.DataFrame, lineup: Lineup, folds: Folds, failures: dict[str, list[str]]
+) -> "ErrorCurve":
+    reasons = by_candidate(failures, everyone=None)
+    if table["cv_error"].isna().all():
+        raise BayesregError(f"No point on the curve has a held-out error. {' '.join(reasons[:1])}")
+    cautions = [*folds.cautions, *reasons]
+    points = CurvePoints(lineup.design, table, folds.description, lineup.notes, cautions)
+    return ErrorCurve(points, kind, lineup.loss.name)
 
 
 def within_one_se(table: pd.DataFrame) -> Any:
@@ -224,8 +222,18 @@ def within_one_se(table: pd.DataFrame) -> Any:
     return table.loc[near, "effective_parameters"].idxmin()
 
 
+class CurvePoints(NamedTuple):
+    """The errors along a curve, and the folds that gave them."""
+
+    design: Design
+    table: pd.DataFrame
+    folds: str
+    notes: list[str]
+    cautions: list[str]
+
+
 @dataclass(frozen=True, eq=False, repr=False)
-class ErrorCurve(Result):
+class ErrorCurve(Result, Facade[CurvePoints]):
     """What `learning_curve`, `tuning_curve` and `complexity_curve` return.
 
     Attributes
@@ -236,30 +244,6 @@ class ErrorCurve(Result):
 
     kind: str
     loss: str
-    _table: pd.DataFrame
-    _folds: str
-    _design: Design
-    _failures: tuple[str, ...]
-    _notes: tuple[str, ...] = ()
-
-    @classmethod
-    def _of(
-        cls,
-        kind: str,
-        table: pd.DataFrame,
-        loss: Loss,
-        folds: Folds,
-        result: Candidate,
-        failures: dict[str, list[str]],
-    ) -> "ErrorCurve":
-        reasons = by_candidate(failures, everyone=None)
-        if table["cv_error"].isna().all():
-            raise BayesregError(
-                f"No point on the curve has a held-out error. {' '.join(reasons[:1])}"
-            )
-        return cls(
-            kind, loss.name, table, folds.description, result._design, (*folds.cautions, *reasons)
-        )
 
     @property
     def table(self) -> pd.DataFrame:
@@ -267,12 +251,12 @@ class ErrorCurve(Result):
 
         Tuning and complexity curves add ``effective_parameters``, and any ``test_error``.
         """
-        return self._table.copy()
+        return self._inner.table.copy()
 
     @property
     def best(self) -> Any:
         """The size, value or candidate with the least cross-validated error."""
-        return plain(self._table["cv_error"].idxmin())
+        return plain(self._inner.table["cv_error"].idxmin())
 
     @property
     def simplest(self) -> Any:
@@ -280,16 +264,16 @@ class ErrorCurve(Result):
 
         It is None for a learning curve.
         """
-        return None if self.kind == "learning" else plain(within_one_se(self._table))
+        return None if self.kind == "learning" else plain(within_one_se(self._inner.table))
 
     @property
     def title(self) -> str:
         """One line that says what this is."""
-        return f"{self.kind.capitalize()} curve for {self._design.encoder.response}"
+        return f"{self.kind.capitalize()} curve for {self._inner.design.encoder.response}"
 
     def findings(self) -> list[str]:
         """Return the main conclusions in plain sentences, the most important first."""
-        table, what = self._table.dropna(subset="cv_error"), LOSSES[self.loss]
+        table, what = self._inner.table.dropna(subset="cv_error"), LOSSES[self.loss]
         if self.kind == "learning":
             first, last = table.iloc[0], table.iloc[-1]
             return [
@@ -308,24 +292,24 @@ class ErrorCurve(Result):
             found.append(
                 f"The simplest model within one standard error is {self._said(self.simplest)}."
             )
-        return [*found, *self._notes]
+        return [*found, *self._inner.notes]
 
     def _said(self, label: Any) -> str:
         return f"the value {label:.4g}" if self.kind == "tuning" else quoted(label)
 
     def cautions(self) -> list[str]:
         """Return the reasons for care with this result, each with what to do about it."""
-        found, index = list(self._failures), self._table.index
+        found, index = list(self._inner.cautions), self._inner.table.index
         if self.kind == "tuning" and len(index) > 1 and self.best in (index[0], index[-1]):
             found.append("The best value is at an end of those tried. Try a wider range.")
         return found
 
     def tables(self) -> dict[str, Table]:
         """Return the table ``errors``."""
-        held = resampling.accuracy_of(self._folds)
+        held = resampling.accuracy_of(self._inner.folds)
         accuracy = {
             name: held if name in resampling.CV or self.kind == "learning" else resampling.ON_ROWS
-            for name in self._table
+            for name in self._inner.table
         }
         caption = f"Each error is the {LOSSES[self.loss]}."
         frame = self.table.rename("{:.6g}".format) if self.kind == "tuning" else self.table
@@ -335,6 +319,9 @@ class ErrorCurve(Result):
         """Return plain values, with None for one that does not exist."""
         return plain(
             {name: getattr(self, name) for name in ("kind", "loss", "best", "simplest")}
-            | {"folds": self._folds, "points": self._table.reset_index().to_dict("records")}
+            | {
+                "folds": self._inner.folds,
+                "points": self._inner.table.reset_index().to_dict("records"),
+            }
             | {"cautions": self.cautions()}
         )
