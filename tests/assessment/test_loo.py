@@ -9,7 +9,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
-from scipy.special import gammaln, logsumexp, softmax
+from scipy import stats
+from scipy.special import gammaln, logsumexp, roots_legendre, softmax
 
 import bayesreg as br
 from bayesreg._models.linear import g as g_models
@@ -17,8 +18,22 @@ from bayesreg._models.linear import leave_one_out
 
 STEP = 0.125
 T = np.arange(-40, 120, STEP)
+LEGENDRE = roots_legendre(900)
 MIXTURES = ["zellner-siow", "hyper-g", "hyper-g-n", "robust"]
 CONJUGATE = ["flat", "normal(sigma=0.8, sd=3, mean=0.5)", "nig(a=2, b=1, scale=4, mean=-1)"]
+
+
+class LogNormalG(br.priors.MixtureOfG):
+    def log_density(self, g, n, k):
+        return stats.lognorm.logpdf(g, 3, scale=n / k)
+
+
+class BoundedG(br.priors.MixtureOfG):
+    def support(self, n, k):
+        return k, 50 * n
+
+    def log_density(self, g, n, k):
+        return -np.log(g * np.log(50 * n / k))
 
 
 def grid_of_g(prior, x, y, w):
@@ -31,6 +46,11 @@ def grid_of_g(prior, x, y, w):
         rss = np.linalg.lstsq(z, np.sqrt(w) * y)[1][0]
         tss = w @ (y - np.average(y, weights=w)) ** 2
         return np.array([max((tss - rss) / k / (rss / (n - 1 - k)) - 1, 1e-30)]), np.zeros(1)
+    if isinstance(prior, br.priors.MixtureOfG):  # Gauss-Legendre in log g
+        low, high = np.log(np.clip(prior.support(n, k), 1e-15, 1e30))
+        nodes, weights = LEGENDRE
+        g = np.exp(low + (high - low) * (nodes + 1) / 2)
+        return g, prior.log_density(g, n, k) + np.log(g * weights * (high - low) / 2)
     g = np.exp(T) + ((n + 1) / (k + 1) - 1) * (prior == "robust")
     log_density = {
         "zellner-siow": np.log(n / 2 / np.pi) / 2 - 1.5 * np.log(g) - n / 2 / g,
@@ -113,6 +133,19 @@ def test_an_outlier_that_moves_g_off_the_grid(simulate, prior, column, value):
     frame.loc[0, column] = value
     found = exact(br.fit("y ~ a + b + c", frame, prior=prior))[:, :2]
     assert_allclose(found, brute_force(prior, frame, ["abc"], rows=[0, 1]), rtol=1e-7)
+
+
+@pytest.mark.filterwarnings("ignore::bayesreg.BayesregWarning")
+@pytest.mark.parametrize("prior", [LogNormalG(), BoundedG()], ids=str)
+@pytest.mark.parametrize(("column", "value"), [("c", 0.0), ("y", 300.0), ("a", 1e3), ("a", 1e7)])
+def test_a_users_prior_on_g_equals_refitting(simulate, prior, column, value):
+    frame = simulate(40, noise=0.01)
+    frame.loc[0, column] = value
+    fit = br.fit("y ~ a + b", frame, prior=prior)
+    assert_allclose(exact(fit)[:, :2], brute_force(prior, frame, ["ab"], rows=[0, 1]), rtol=1e-7)
+    average = br.average("y ~ a + b", frame, prior=prior, model_prior="uniform")
+    expected = brute_force(prior, frame, subsets("ab"), rows=[0, 1])
+    assert_allclose(exact(average)[:, :2], expected, rtol=1e-7)
 
 
 @pytest.mark.parametrize("value", [30.0, 1e5])

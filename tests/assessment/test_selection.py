@@ -153,3 +153,16 @@ def test_a_learning_curve_in_time_uses_the_latest_rows():
     frame = pd.DataFrame({"y": np.arange(12.0)})
     table = br.learning_curve(br.least_squares("y ~ 1", frame), [2], folds="time(2)").table
     assert table["cv_error"][2] == pytest.approx(np.mean(np.array([1.5, 2.5, 3.5, 4.5]) ** 2))
+
+
+def test_best_subsets_scores_the_rows_that_have_no_level_of_their_own(simulate):
+    frame, folds = simulate(30), KFold(3)
+    frame.loc[4, "site"] = "alone"
+    found = br.best_subsets("y ~ a + site", frame, folds=folds)
+    errors = []
+    for train, test in folds.split(frame):
+        fit = br.least_squares("y ~ a + site", frame.iloc[train].drop(4, errors="ignore"))
+        held = frame.iloc[test].drop(4, errors="ignore")
+        errors += [*(held["y"] - fit.predict(held)) ** 2]
+    assert found.table.loc[2, "cv_error"] == pytest.approx(np.mean(errors), rel=1e-9)
+    assert "Held-out errors leave out" in found.cautions()[-1]
