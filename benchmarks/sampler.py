@@ -14,12 +14,13 @@ import numpy as np
 import pandas as pd
 from scipy.special import betaln, expit
 
-from bayesreg._averaging.mcmc.run import sample_models
+from bayesreg._averaging.enumeration.run import enumerate_models
+from bayesreg._averaging.mcmc.run import Sampler
 from bayesreg._averaging.prior_sums import sum_prior
-from bayesreg._averaging.refitting import survey_plainly
 from bayesreg._averaging.space import Subsets
 from bayesreg._core.factor import Factor
-from bayesreg.priors._g import G, ZellnerSiow
+from bayesreg._models.curves import curve_of
+from bayesreg.priors import G, ZellnerSiow
 
 HERE = Path(__file__).parent
 GROWTH = HERE.parent / "models" / "data" / "fls_growth.csv"
@@ -32,13 +33,18 @@ def problem(x, y, prior, **changes):
         names, np.arange(-1, p), ((),) * p, free, p, n - 2, np.zeros(p + 1), np.zeros(p)
     )
     space = replace(space, **changes)
-    return Factor.from_rows(np.column_stack([np.ones(n), x]), y), prior, space, sum_prior(space)
+    return (
+        Factor.from_rows(np.column_stack([np.ones(n), x]), y),
+        curve_of(prior),
+        space,
+        sum_prior(space),
+    )
 
 
 def timed(inputs, **options):
     start = time.perf_counter()
-    survey = sample_models(*inputs, **options)
-    return time.perf_counter() - start, survey
+    found = Sampler(*inputs[2:], **options).compiled(*inputs[:2])
+    return time.perf_counter() - start, found
 
 
 def speed(quick):
@@ -55,8 +61,8 @@ def speed(quick):
     for name, threads in ("bayesreg, one thread", 1), ("bayesreg, all cores", None):
         # Other seeds, since the thread count does not change the answer.
         seeds = range(len(results) * runs, (len(results) + 1) * runs)
-        surveys = (timed(growth, seed=seed, draws=draws, threads=threads) for seed in seeds)
-        results[name] = np.array([[t, *expit(survey.exact.log_odds)] for t, survey in surveys])
+        searches = (timed(growth, seed=seed, draws=draws, threads=threads) for seed in seeds)
+        results[name] = np.array([[t, *expit(found.exact.log_odds)] for t, found in searches])
 
     table = pd.DataFrame(
         {
@@ -80,9 +86,9 @@ def speed(quick):
     y = x[:, :5].sum(axis=1) + rng.normal(size=200)
     wide = problem(x, y, ZellnerSiow(), size_weight=betaln(1 + sizes, 1001 - sizes))
     for name, inputs in ("Growth data", growth), ("1,000 predictors, 200 rows", wide):
-        seconds, survey = timed(inputs, seed=0, draws=32 if quick else None)
-        error = survey.exact.errors["inclusion"].max()
-        print(f"{name}: {seconds:.1f} s for {survey.diagnostics['draws']} draws, error {error:.2g}")
+        seconds, found = timed(inputs, seed=0, draws=32 if quick else None)
+        error = found.exact.errors["inclusion"].max()
+        print(f"{name}: {seconds:.1f} s for {found.diagnostics['draws']} draws, error {error:.2g}")
 
 
 def collinear():
@@ -99,18 +105,18 @@ def collinear():
 
 def calibrate(quick):
     inputs = collinear()
-    truth = survey_plainly(*inputs)
+    truth = enumerate_models(*inputs, seed=0)
     print("z = (sampled - enumerated) / stated error")
     for draws, seeds in [(200, 3)] if quick else [(1000, 100), (8000, 100), (None, 8)]:
-        surveys = [sample_models(*inputs, seed=seed, draws=draws) for seed in range(seeds)]
-        rows, cautioned = {}, sum(any("BIC" not in c for c in s.cautions) for s in surveys)
+        searches = [timed(inputs, seed=seed, draws=draws)[1] for seed in range(seeds)]
+        rows, cautioned = {}, sum(any("BIC" not in c for c in s.cautions) for s in searches)
         for name, side, key, value in (
             ("inclusion", "exact", "inclusion", lambda tally: expit(tally.log_odds)),
             ("size", "exact", "sizes", lambda tally: tally.sizes),
             ("log evidence", "exact", "log_total", lambda tally: tally.log_total),
             ("BIC inclusion", "bic", "inclusion", lambda tally: expit(tally.log_odds)),
         ):
-            tallies, exact = [getattr(s, side) for s in surveys], value(getattr(truth, side))
+            tallies, exact = [getattr(s, side) for s in searches], value(getattr(truth, side))
             z = np.array([(value(t) - exact) / t.errors[key] for t in tallies])
             # Probabilities at 0 or 1 are missed by next to nothing, which would flatter the rest.
             z = z if key == "log_total" else z[:, (exact > 0.001) & (exact < 0.999)]

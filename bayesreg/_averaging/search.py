@@ -8,7 +8,7 @@ from bayesreg._averaging.enumeration.run import enumerate_models, estimate_secon
 from bayesreg._averaging.refitting import KEEP_ALL, Criterion, refit_all
 from bayesreg._averaging.search_result import SearchResult
 from bayesreg._averaging.space import PriorSums, Space, Subsets, can_list
-from bayesreg._core.errors import BayesregError
+from bayesreg._core.errors import BayesregError, warn
 from bayesreg._core.files import PathLike
 from bayesreg._core.options import SEED, check_choice, check_count, check_seed
 from bayesreg._core.progress import announce
@@ -18,6 +18,7 @@ from bayesreg._models.interface import ModelClass
 from bayesreg._models.linear.aliasing import naming_aliases
 
 PATIENCE = 600.0  # the longest estimated enumeration, in seconds, that "auto" accepts
+_FEWEST_SWEEPS = 400  # over all the chains, in the shortest useful run
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,13 @@ class Search:
         long_run = self.checkpoint is not None or self.scheduler is not None
         # The compiled sampler, unlike the kernel, takes a term that has no columns.
         kernel = bool(compiled and subsets and subsets.regular)
-        self._check(subsets, kernel, long_run)
+        self._check(subsets, model_class.curve is not None, long_run)
+        if long_run and not kernel:
+            warn(
+                "A term's columns depend on the other terms, which the kernel cannot follow, so no "
+                "checkpoint or scheduler is used."
+            )
+            long_run = False
         most = KEEP_ALL if kernel else model_class.most_refitted
         few = can_list(space, prior_sums.n_models, most)
         if subsets is None or (few and self.search != "mcmc" and not long_run):
@@ -66,6 +73,11 @@ class Search:
             raise BayesregError(
                 f"There are {models}, and each would be refitted, which here is limited to "
                 f"{most:,} (fewer with over 128 columns). Set max_size, or use the search mcmc."
+            )
+        if not compiled and most < _FEWEST_SWEEPS * len(space.terms):
+            raise BayesregError(
+                f"There are {models}, each so costly that the limit is {most:,}, which is too few "
+                "even to sample them. Use fewer terms, or narrow the models with max_size or always."
             )
         seconds = estimate_seconds(subsets, prior_sums) if kernel else inf
         sampled = self.search == "mcmc"
@@ -90,15 +102,15 @@ class Search:
                 return sampler.compiled(*compiled)
             return sampler.refitting(model_class, of_scores)
 
-    def _check(self, subsets: Subsets | None, kernel: bool, long_run: bool) -> None:
+    def _check(self, subsets: Subsets | None, has_curve: bool, long_run: bool) -> None:
         if self.search == "mcmc" and subsets is None:
             raise BayesregError("Each listed formula is refitted, so leave out search='mcmc'.")
         if self.search == "mcmc" and long_run:
             raise BayesregError(
                 "A checkpoint or a scheduler serves enumeration, not search='mcmc'."
             )
-        if long_run and not kernel:
+        if long_run and not (has_curve and subsets):
             raise BayesregError(
                 "Checkpoints and a scheduler serve the subsets of one formula under a prior of the "
-                "g family, if each term always has the same columns. Leave them out."
+                "g family. Leave them out."
             )

@@ -39,7 +39,7 @@ class Classifier(Inference[Trained, "Classifier"]):
         if (analysis := self._inner.analysis) is None:
             raise self._inner.lacks(
                 "coefficients, and no probabilities of terms or models",
-                "the logistic methods, such as logistic-average",
+                "logistic-average or another of the logistic methods",
             )
         return analysis
 
@@ -89,6 +89,20 @@ class Classifier(Inference[Trained, "Classifier"]):
         predictors. For ``qda-bayes`` it is exact, and is of both together.
         """
         return self._inner.log_evidence
+
+    @property
+    def inclusion(self) -> pd.DataFrame:
+        """By term: ``prior``, ``posterior`` and ``bic_weight``; more if models were sampled."""
+        return super().inclusion.drop(columns="log_bayes_factor")
+
+    @property
+    def top_models(self) -> pd.DataFrame:
+        """The 100 most probable models, best first.
+
+        The columns are ``terms``, ``probability``, ``bic_weight``, ``prior``, ``log_evidence``
+        and ``bic``. A sampled search adds ``mcse``.
+        """
+        return super().top_models.drop(columns=["bayes_factor", "formula"], errors="ignore")
 
     @property
     def class_priors(self) -> pd.Series:

@@ -10,7 +10,6 @@ import pandas as pd
 from scipy.linalg import solve_triangular
 from scipy.special import gammaln, log_softmax, multigammaln
 
-from bayesreg._classification.aliasing import dependence, factor_of
 from bayesreg._classification.priors import NormalInverseWishart
 from bayesreg._classification.settings import Settings
 from bayesreg._classification.trained import PLUGGED_IN, Trained, class_sizes
@@ -27,6 +26,7 @@ from bayesreg._display.formats import probabilities
 from bayesreg._display.tables import Table, formatted
 from bayesreg._display.wording import counted, listing
 from bayesreg._fitting.predictor import Evidence
+from bayesreg._models.linear.aliasing import dependence, factor_of
 
 _MOST_CELLS = 50_000_000  # classes × columns²
 

@@ -8,7 +8,6 @@ import pandas as pd
 
 from bayesreg._averaging import narrative
 from bayesreg._averaging.averaged import Averaged, average_models
-from bayesreg._classification.aliasing import dependence, factor_of
 from bayesreg._classification.settings import Settings
 from bayesreg._classification.trained import PLUGGED_IN, Trained, class_sizes
 from bayesreg._core.accuracy import Accuracy
@@ -20,6 +19,7 @@ from bayesreg._display.wording import counted, listing
 from bayesreg._fitting.analysis import Analysis
 from bayesreg._fitting.estimates import clear_signs, coefficient_table
 from bayesreg._fitting.predictor import Evidence
+from bayesreg._models.linear.aliasing import dependence, factor_of
 from bayesreg._models.logistic.models import LogisticModels
 
 

@@ -176,3 +176,15 @@ class IntegratedG(PriorCurve[priors.MixtureOfG]):
                 f"over its support. With n = {n} and k = {k} its integral from {low:g} to {high:g} "
                 f"is {total:.8g}. Check the constant in log_density, and give bounds in support."
             )
+
+
+CURVES: dict[type, type[PriorCurve]] = {
+    priors.G: FixedG,
+    priors.EmpiricalBayes: MaximisedG,
+    priors.MixtureOfG: IntegratedG,
+}
+
+
+def curve_of(prior: priors.Prior) -> PriorCurve:
+    """Return how a prior of the g family deals with g."""
+    return next(CURVES[base] for base in type(prior).__mro__ if base in CURVES)(prior)

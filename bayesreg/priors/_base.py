@@ -98,10 +98,10 @@ def spread(prior: Declared, field: str, names: Sequence[str], default: float = m
             )
         return np.array([value.get(name, default) for name in names])
     if isinstance(value, tuple) and len(value) != len(names):
+        needs = "rows but needs" if np.ndim(value) > 1 else "values but needs one, or"
         raise BayesregError(
-            f"In the prior {prior.name}, {field} has {len(value)} "
-            f"{'rows' if np.ndim(value) > 1 else 'values'} but needs one for each of "
-            f"{len(names)}: {', '.join(names[:8])}{', ...' if len(names) > 8 else ''}."
+            f"In the prior {prior.name}, {field} has {len(value)} {needs} {len(names)}: for "
+            f"{', '.join(names[:8])}{', ...' if len(names) > 8 else ''}."
         )
     return np.array(value) if isinstance(value, tuple) else np.full(len(names), value, float)
 

@@ -5,6 +5,7 @@ import sys
 from contextlib import contextmanager
 from dataclasses import replace
 from itertools import combinations
+from types import SimpleNamespace
 from unittest import mock
 
 import mpmath
@@ -21,13 +22,15 @@ from bayesreg._averaging.enumeration.job import Job
 from bayesreg._averaging.enumeration.run import best_subsets, enumerate_models, estimate_seconds
 from bayesreg._averaging.enumeration.totals import DRAWS, LEADERS
 from bayesreg._averaging.prior_sums import sum_prior
-from bayesreg._averaging.refitting import condition, list_models, score_models, survey_plainly
+from bayesreg._averaging.refitting import refit_all, score_models
 from bayesreg._averaging.space import Subsets
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.factor import Factor
+from bayesreg._core.joint import pooled_moments
 from bayesreg._core.quadrature import normalise
 from bayesreg._core.subsets import AliasedError
-from bayesreg._models.linear.stack import pooled_moments
+from bayesreg._models.curves import null_log_evidence
+from bayesreg._models.linear.g import GModels
 from bayesreg.priors import EmpiricalBayes, G, HyperG, HyperGN, Robust, ZellnerSiow
 
 PRIORS = [G(), G(3.0), ZellnerSiow(), HyperG(), HyperGN(), Robust(), EmpiricalBayes()]
@@ -59,7 +62,24 @@ def simulate(n, p, effect=0.2, seed=0):
 
 
 def enumerated(factor, prior, space, seed=0, **options):
-    return enumerate_models(factor, prior, space, sum_prior(space), seed=seed, **options)
+    return enumerate_models(
+        *linear(factor, prior).curve, space, sum_prior(space), seed=seed, **options
+    )
+
+
+def linear(factor, prior):
+    """Return the class of models of a bare factor."""
+    encoder = SimpleNamespace(has_intercept=True)
+    return GModels(SimpleNamespace(factor=factor, summary=factor, encoder=encoder), prior)
+
+
+def refitted(factor, prior, space):
+    return refit_all(linear(factor, prior), space, sum_prior(space), 0)
+
+
+def evidence_and_bic(factor, prior, space, models):
+    scores = score_models(linear(factor, prior), space, models)
+    return scores.log_evidence, scores.bic(factor.n)
 
 
 @contextmanager
@@ -85,17 +105,17 @@ def assert_same_tallies(found, expected, tolerance):
 
 
 def assert_matches_refitting(found, factor, prior, space, tolerance=1e-8):
-    expected = survey_plainly(factor, prior, space, sum_prior(space))
+    expected = refitted(factor, prior, space)
     assert_same_tallies(found, expected, tolerance)
     # Models can tie, so the lists are compared by weight.
     for kind, scale, name in [(0, 1, "exact"), (1, -0.5, "bic")]:
         ranked = [
-            scale * score_models(factor, prior, space, top)[kind] + space.log_weight(top)
+            scale * evidence_and_bic(factor, prior, space, top)[kind] + space.log_weight(top)
             for top in (getattr(found, name).top, getattr(expected, name).top)
         ]
         np.testing.assert_allclose(*ranked, atol=tolerance, rtol=0)
     sample = expected.exact.sample
-    stacks = condition(factor, prior, space, sample.models)
+    stacks = linear(factor, prior).condition(space.columns(sample.models))
     moments = pooled_moments((stack, sample.weights[rows]) for rows, stack in stacks)
     assert_same_moments(found.moments, moments, tolerance)
 
@@ -164,7 +184,7 @@ def test_best_subsets_are_the_best_of_all(problem):
         basis = np.linalg.qr(x)[0]
         return np.sum((y - basis @ (basis.T @ y)) ** 2)
 
-    everything = list_models(space)
+    everything = space.every_model()
     least = pd.Series(map(refit, everything)).groupby(everything.sum(axis=1)).min()
     np.testing.assert_array_equal(models.sum(axis=1), least.index)
     np.testing.assert_allclose(rss, least, rtol=1e-8)
@@ -207,7 +227,7 @@ def test_a_first_model_far_below_the_best_does_not_overflow():
     # One call loads the kernel, and the only chunk needs two.
     assert walk.call_count == 3
     assert found.exact.top[0, 4:].all()
-    assert_same_tallies(found, survey_plainly(factor, G(), space, sum_prior(space)), 1e-7)
+    assert_same_tallies(found, refitted(factor, G(), space), 1e-7)
 
 
 def test_many_predictors_with_a_maximum_size():
@@ -273,8 +293,8 @@ def test_the_sample_keeps_to_its_stated_error(diffuse):
 def test_draws_follow_the_posterior_beyond_the_leaders(p):
     x, y = simulate(40, p, effect=0.1)
     factor, space = factor_of(x, y), subsets(40, [1] * p)
-    models = list_models(space)
-    probabilities, _ = normalise(score_models(factor, G(), space, models)[0])
+    models = space.every_model()
+    probabilities, _ = normalise(evidence_and_bic(factor, G(), space, models)[0])
     order = np.argsort(-probabilities)
     probabilities, rank = probabilities[order], np.argsort(models[order] @ 2 ** np.arange(p))
     leaders, rest = LEADERS[0], probabilities[LEADERS[0] :].sum()
@@ -323,7 +343,7 @@ def test_powers_up_to_eight_match_mpmath(powers):
             block = mpmath.matrix([[gram[a, b] for b in used] for a in used])
             return mpmath.cholesky(block)[len(used) - 1, len(used) - 1] ** 2
 
-        models = list_models(space)
+        models = space.every_model()
         rho = np.array([float(rss(model) / rss(models[0])) for model in models])
     exact = (n - 1 - models.sum(axis=1)) / 2 * np.log1p(n) - (n - 1) / 2 * np.log1p(n * rho)
     by_model = dict(zip(map(bytes, models), exact, strict=True))
@@ -332,7 +352,7 @@ def test_powers_up_to_eight_match_mpmath(powers):
         with cut(tail):
             found = enumerated(factor, G(), space)
         sample = found.exact.sample
-        log_total = found.exact.log_total - G._null_log_evidence(factor) + np.log(256)
+        log_total = found.exact.log_total - null_log_evidence(factor) + np.log(256)
         assert len(sample.models) == np.sum(normalise(exact)[0] > 1e-20)
         expected = [by_model[bytes(model)] for model in sample.models]
         np.testing.assert_allclose(np.log(sample.weights) + log_total, expected, 0, 1e-6)
@@ -374,7 +394,7 @@ def test_an_exact_fit_has_no_bic_and_no_posterior_under_a_mixture():
     x, _ = simulate(20, 5)
     factor, space = factor_of(x, x[:, 1] - x[:, 3]), subsets(20, [1] * 5)
     found = enumerated(factor, G(), space)
-    expected = survey_plainly(factor, G(), space, sum_prior(space))
+    expected = refitted(factor, G(), space)
     np.testing.assert_allclose(found.exact.log_odds, expected.exact.log_odds, atol=1e-8)
     assert np.isnan(found.bic.log_odds).all()
     with pytest.raises(BayesregError, match="exact linear function"):
@@ -386,7 +406,7 @@ def test_three_rows_have_no_moments():
     factor, space = factor_of(x, y), subsets(3, [1] * 4)
     found = enumerated(factor, G(), space)
     assert found.moments is None
-    assert_same_tallies(found, survey_plainly(factor, G(), space, sum_prior(space)), 1e-9)
+    assert_same_tallies(found, refitted(factor, G(), space), 1e-9)
 
 
 def test_bad_input_is_refused_before_any_work():

@@ -25,7 +25,8 @@ from bayesreg._averaging.prior_sums import sum_prior
 from bayesreg._averaging.space import Subsets
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.factor import Factor
-from bayesreg.priors._g import G, ZellnerSiow
+from bayesreg._models.curves import curve_of, null_log_evidence
+from bayesreg.priors import G, ZellnerSiow
 
 
 def problem(x, y, widths=None, weights=None, **changes):
@@ -46,7 +47,9 @@ def problem(x, y, widths=None, weights=None, **changes):
 
 
 def sample(factor, space, prior=None, seed=0, **options):
-    return run.sample_models(factor, prior or G(), space, sum_prior(space), seed=seed, **options)
+    return run.Sampler(space, sum_prior(space), seed, **options).compiled(
+        factor, curve_of(prior or G())
+    )
 
 
 def residual(factor, columns):
@@ -64,9 +67,9 @@ def refit_all(factor, space, prior=None):
     models = models[keep & (models @ space.widths <= space.max_columns)]
     k = models @ space.widths
     rho = np.array([residual(factor, np.flatnonzero(c)[1:]) for c in space.columns(models)])
-    exact = np.full(len(models), prior._null_log_evidence(factor))
+    exact = np.full(len(models), null_log_evidence(factor))
     for size in set(k) - {0}:
-        exact[k == size] += prior._shrinkage(n, size, rho[k == size]).log_bayes_factor
+        exact[k == size] += curve_of(prior).shrinkage(n, size, rho[k == size]).log_bayes_factor
     fit = -n / 2 * (np.log(2 * np.pi * rho * factor.tss / n) + 1) + factor.log_weight / 2
     log_prior = space.log_weight(models) - logsumexp(space.log_weight(models))
     return models, exact + log_prior, fit - (k + 2) / 2 * np.log(n) + log_prior

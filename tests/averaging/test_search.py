@@ -121,5 +121,5 @@ def test_the_kernel_keeps_its_stated_bound_under_collinearity(monkeypatch, gap):
     (bound,) = re.findall(r"accurate only to (\S+) of an sd", " ".join(average.cautions()))
     found = average.marginals
     error = np.max(np.abs([found.mean - exact.mean, found.sd - exact.sd]) / exact.sd)
-    assert average._survey.exact.sample.draws
+    assert average._inner.searched.exact.sample.draws
     assert error <= float(bound) < 0.1

@@ -119,7 +119,7 @@ def test_an_interaction_without_its_margins_sums_to_zero():
     ],
 )
 def test_a_power_needs_the_lower_ones(terms, needs):
-    assert list(br.average(f"y ~ {terms}", table())._space.parents) == needs
+    assert list(br.average(f"y ~ {terms}", table())._inner.space.parents) == needs
 
 
 def test_forcing_a_power_forces_the_lower_ones():
@@ -201,7 +201,7 @@ def test_averages_saved_earlier_keep_their_models_and_numbers(name, tmp_path):
 
 def test_a_checkpoint_from_before_powers_had_heredity_resumes(tmp_path):
     expected = json.loads((FILES / "v1-submodels.json").read_text())["powers"]["inclusion"]
-    data = br.load(FILES / "v1-submodels-powers.npz")._design.frame
+    data = br.load(FILES / "v1-submodels-powers.npz")._inner.design.frame
     path = shutil.copy(FILES / "v1-submodels-checkpoint.npz", tmp_path)
     for _ in range(2):
         with pytest.warns(br.BayesregWarning, match="earlier version"):

@@ -9,8 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import bayesreg as br
-from bayesreg._classification.classify import METHODS, from_state
+from bayesreg._classification.settings import METHODS
 from bayesreg._data.design import Design
+from bayesreg._storage.classifiers import classifier_from_state, classifier_state
 
 FORMULA = "type ~ glu + bmi + age"
 every_method = pytest.mark.parametrize("method", METHODS)
@@ -61,7 +62,7 @@ def test_frequencies_equal_repeated_rows_and_two_batches_equal_one(pima, pima_te
     assert counted.decide(pima.assign(f=counts)).confusion.equals(whole.decide().confusion)
 
 
-@given(st.sampled_from(METHODS), st.integers(-9, 9), st.integers(-(10**6), 10**6))
+@given(st.sampled_from(list(METHODS)), st.integers(-9, 9), st.integers(-(10**6), 10**6))
 def test_units_and_origin_change_no_probability(pima, method, power, shift):
     moved = pima.assign(glu=(pima["glu"] + shift) * 10.0**power)
     one, other = (br.classify(FORMULA, data, method=method).predict() for data in (pima, moved))
@@ -69,10 +70,11 @@ def test_units_and_origin_change_no_probability(pima, method, power, shift):
 
 
 def reloaded(fit, meta=None, arrays=None):
-    design = Design.from_state(*fit._design.to_state(rows=False))
-    saved_meta, saved_arrays = fit._state()
+    design = Design.from_state(*fit._inner.design.to_state(rows=False))
+    saved_meta, saved_arrays = classifier_state(fit._inner, rows=False)
     saved_meta = json.loads(json.dumps(saved_meta, allow_nan=False))
-    return from_state(design, saved_meta | (meta or {}), saved_arrays | (arrays or {}))
+    changed = saved_meta | (meta or {}), saved_arrays | (arrays or {})
+    return br.Classifier(classifier_from_state(design, *changed))
 
 
 @every_method
@@ -94,10 +96,10 @@ def test_the_state_gives_identical_answers_without_the_rows(pima, pima_test, met
 @pytest.mark.parametrize("method", ["logistic-average", "qda-bayes"])
 def test_a_damaged_state_is_refused(pima, method):
     fit = br.classify(FORMULA, pima, method=method)
-    meta, arrays = fit._state()
+    meta, arrays = classifier_state(fit._inner, rows=False)
     for name, values in arrays.items():
         with pytest.raises(br.BayesregError, match="damaged"):
-            reloaded(fit, arrays={name: values[None, None].repeat(2, 0)})
+            reloaded(fit, arrays={name: np.asarray(values)[None, None].repeat(2, 0)})
         if name != "max_log_likelihood":
             with pytest.raises(br.BayesregError, match="damaged"):
                 reloaded(fit, arrays={name: values * np.nan})

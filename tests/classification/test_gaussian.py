@@ -14,7 +14,7 @@ def test_lda_matches_scikit_learn_on_three_classes(three):
     fit = br.classify("y ~ .", three, method="lda")
     np.testing.assert_allclose(fit.predict(), other.predict_proba(three[COLUMNS]), rtol=1e-9)
     np.testing.assert_allclose(fit.covariances["c"], other.covariance_)
-    assert fit._n_parameters == 6 + 3 + 2
+    assert fit._inner.n_parameters == 6 + 3 + 2
 
 
 def test_qda_is_bayes_rule_on_maximum_likelihood_densities(three):
@@ -29,7 +29,7 @@ def test_qda_is_bayes_rule_on_maximum_likelihood_densities(three):
     fit = br.classify("y ~ .", three, method="qda", class_priors=priors)
     np.testing.assert_allclose(fit.predict(), softmax(joint, axis=1), rtol=1e-9)
     own = joint[np.arange(80), three["y"].factorize()[0]]
-    assert fit._max_log_likelihood == pytest.approx(own.sum())
+    assert fit._inner.max_log_likelihood == pytest.approx(own.sum())
     equal = br.classify("y ~ .", three, method="qda", class_priors="equal")
     assert equal.class_priors.tolist() == [1 / 3] * 3
 

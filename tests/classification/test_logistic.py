@@ -46,8 +46,8 @@ def test_maximum_likelihood_matches_statsmodels_with_an_offset_and_frequencies(p
     expected = np.column_stack([other.params, other.bse, other.conf_int()])
     np.testing.assert_allclose(fit.summary(), expected, rtol=1e-7)
     np.testing.assert_allclose(fit.predict(data)["Yes"], other.fittedvalues, rtol=1e-9)
-    assert fit._max_log_likelihood == pytest.approx(other.llf, abs=1e-8)
-    assert (fit._n_parameters, fit.log_evidence) == (3, None)
+    assert fit._inner.max_log_likelihood == pytest.approx(other.llf, abs=1e-8)
+    assert (fit._inner.n_parameters, fit.log_evidence) == (3, None)
 
 
 def test_laplace_matches_a_plain_optimiser_and_integrator(pima):
@@ -107,7 +107,7 @@ def test_separation_stops_maximum_likelihood_but_not_bayes(x, y, message):
             fit = br.classify("y ~ x", data, method=method)
         assert np.isfinite(fit.summary()).all(axis=None)
         assert 0.5 < fit.predict()[1].iloc[-1] < 0.99
-        assert fit._max_log_likelihood is None
+        assert np.isnan(fit._inner.max_log_likelihood)
 
 
 def test_separation_by_a_combination_is_named(pima):
@@ -155,7 +155,7 @@ def test_aliased_terms_are_named_and_only_the_prior_fits_them(pima):
     for method in ["logistic-ml", "logistic-average"]:
         with pytest.raises(br.BayesregError, match="both is a linear function of glu and bmi"):
             br.classify("type ~ glu + bmi + both", data, method=method)
-    assert br.classify("type ~ glu + bmi + both", data)._n_parameters == 3
+    assert br.classify("type ~ glu + bmi + both", data)._inner.n_parameters == 3
     with pytest.warns(br.BayesregWarning, match="Constant in these rows: same"):
         fit = br.classify("type ~ glu + same", data)
     np.testing.assert_allclose(fit.predict(), br.classify("type ~ glu", data).predict())
@@ -169,7 +169,9 @@ def test_an_average_equals_its_models_fitted_one_by_one(pima, pima_test):
     fits = [br.classify(formula, pima) for formula in formulas]
     log_prior = -np.log([5 * [1, 4, 6, 4, 1][size] for size in models.sum(axis=1)])
     evidence = np.array([fit.log_evidence for fit in fits])
-    bic = np.array([f._n_parameters * np.log(200) - 2 * f._max_log_likelihood for f in fits])
+    bic = np.array(
+        [f._inner.n_parameters * np.log(200) - 2 * f._inner.max_log_likelihood for f in fits]
+    )
     weights = softmax(log_prior + evidence)
 
     assert average.log_evidence == pytest.approx(np.log(np.exp(log_prior + evidence).sum()))
@@ -199,4 +201,24 @@ def test_an_average_keeps_to_its_constraints(pima):
     expected = [{"age"}, {"age", "glu"}, {"age", "bmi"}]
     assert models(always="age", max_size=2) == set(map(frozenset, expected))
     with pytest.raises(br.BayesregError, match="limited to 65,536"):
-        br.classify("type ~ (.)**2", pima, method="logistic-average")
+        br.classify("type ~ (.)**2", pima, method="logistic-average", search="enumerate")
+
+
+def test_an_average_answers_as_a_regression_does(pima, pima_test, tmp_path):
+    average = br.classify("type ~ glu + bmi + bp + ped", pima, method="logistic-average")
+    inside = average.inclusion.query("posterior > 0.5").index
+    br.save(average, tmp_path / "small.npz", rows=False)
+    for result in average, br.load(tmp_path / "small.npz"):
+        pairs = (result.best_model, average.top_models["terms"][0]), (result.median_model, inside)
+        for model, terms in pairs:
+            alone = br.classify(f"type ~ {' + '.join(terms)}", pima)
+            assert (model.method, model.log_evidence) == (
+                "logistic",
+                pytest.approx(alone.log_evidence),
+            )
+            np.testing.assert_allclose(model.predict(pima_test), alone.predict(pima_test))
+            assert "Bayesian logistic regression" in repr(model)
+    assert average.contrast("2 * bmi").sd == pytest.approx(2 * average.summary().at["bmi", "sd"])
+    wider = br.classify(average.formula, pima, method="logistic-average", prior="normal(sd=9)")
+    varied = br.sensitivity(average, priors=["normal(sd=9)"]).inclusion
+    np.testing.assert_allclose(varied.iloc[:, 1], wider.inclusion["posterior"])

@@ -40,7 +40,7 @@ def survey():
 
 
 def new_x(result, new):
-    return result._design.encoder.encode(new).x[:, 1].tolist()
+    return result._inner.design.encoder.encode(new).x[:, 1].tolist()
 
 
 @pytest.mark.parametrize("options", [{}, {"thousands": ".", "decimal": ","}])
@@ -49,7 +49,7 @@ def test_a_result_remembers_how_numbers_were_written(write, tmp_path, options):
     fit = br.load(tmp_path / "fit.npz")
     assert new_x(fit, write("x\n12.500\n")) == [12500]
     assert new_x(fit, write("x;part\n12.500;1.1\n")) == [12500]
-    assert fit.update(write("y;x\n7;12.500\n"))._design.frame.x.iloc[-1] == 12500
+    assert fit.update(write("y;x\n7;12.500\n"))._inner.design.frame.x.iloc[-1] == 12500
     assert new_x(fit, write("y,x\n1,12.5\n2,12.125\n")) == [12.5, 12.125]
     assert new_x(fit, br.Source(write("x\n12.500\n"), decimal=".")) == [12.5]
 
@@ -100,7 +100,7 @@ def test_labels_make_a_factor_only_if_they_cover_the_values(survey, tmp_path, ki
     assert "-9 (refused)" in br.fit("y ~ age", path).cautions()[0]
     for code in "-9", "refused":
         fit = br.fit("y ~ age + g", br.Source(path, missing=[code]))
-        assert (fit.n_dropped, fit._design.summary.factors) == (10, {"g": ("low", "high")})
+        assert (fit.n_dropped, fit._inner.design.summary.factors) == (10, {"g": ("low", "high")})
         assert "refused" not in " ".join(fit.cautions())
     save(survey.assign(age=79)[:1], path, variable_value_labels=labels)
     assert new_x(fit, path) == [79]

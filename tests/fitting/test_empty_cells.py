@@ -105,7 +105,7 @@ def test_later_rows_may_fill_the_cell(tmp_path, analyse, rows):
         grown = br.load(tmp_path / "first.npz").update(later)
         whole = analyse("y ~ g * h + x", pd.concat([first, later]))
         pd.testing.assert_frame_equal(grown.summary(), whole.summary())
-        assert grown._design.encoder.notes == whole._design.encoder.notes
+        assert grown._inner.design.encoder.notes == whole._inner.design.encoder.notes
         assert "h = q" not in " ".join(grown.findings())
 
 

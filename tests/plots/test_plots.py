@@ -120,7 +120,9 @@ def test_the_map_shows_the_signs_of_refitted_models(attitude, prior):
 
 
 def test_weights_known_only_from_rare_visits_are_not_plotted(average):
-    survey = replace(average._survey, bic=replace(average._survey.bic, log_total=np.nan))
+    survey = replace(
+        average._inner.searched, bic=replace(average._inner.searched.bic, log_total=np.nan)
+    )
     with pytest.raises(br.BayesregError, match="too rarely"):
         br.plots.model_weights(replace(average, _survey=survey))
 

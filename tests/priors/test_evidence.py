@@ -7,6 +7,7 @@ import pytest
 from scipy import stats
 
 import bayesreg as br
+from bayesreg._models.curves import curve_of
 from bayesreg.priors import NIG, EmpiricalBayes, G, HyperG, HyperGN, Normal, Robust, ZellnerSiow
 
 HALF = mp.mpf(1) / 2
@@ -27,7 +28,7 @@ DENSITIES = {
 )
 def test_quadrature_equals_mpmath(prior, n, k, rho):
     bound = mp.mpf(n + 1) / (k + 1) - 1 if isinstance(prior, Robust) else 0
-    found = prior._shrinkage(n, k, np.array([rho]))
+    found = curve_of(prior).shrinkage(n, k, np.array([rho]))
 
     def integrand(t, power):
         g = bound + mp.exp(t)

@@ -6,7 +6,10 @@ from hypothesis import strategies as st
 
 import bayesreg as br
 from bayesreg import priors
-from bayesreg.priors._parse import MODEL_PRIORS, PRIORS, as_model_prior, as_prior
+from bayesreg._models.registry import as_prior, named_priors
+from bayesreg.priors._parse import MODEL_PRIORS, as_model_prior
+
+PRIORS = named_priors()
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,6 @@ import pickle
 import pytest
 
 import bayesreg as br
-from bayesreg._averaging.narrative import why_no_bic
 from bayesreg._averaging.search_result import NO_BIC, NO_EVIDENCE, SearchResult
 from bayesreg._display.cautions import Caution, code_of
 from bayesreg._display.records import plain
@@ -22,15 +21,15 @@ def test_a_caution_is_text_that_keeps_its_code():
 def test_codes_survive_saving_whatever_the_words(simulate, tmp_path):
     average = br.average("y ~ .", simulate())
     cautions = Caution("Other words.", NO_BIC), "There are no BIC weights, says plain text."
-    object.__setattr__(average._survey, "cautions", cautions)
+    object.__setattr__(average._inner.searched, "cautions", cautions)
     br.save(average, tmp_path / "saved")
     loaded = br.load(tmp_path / "saved")
     assert [code_of(caution) for caution in loaded.cautions()[:2]] == [NO_BIC, None]
-    assert why_no_bic(loaded) == "Other words."
+    assert loaded._inner._why_no_bic() == "Other words."
 
 
 def test_cautions_saved_without_codes_get_them(simulate):
-    tally = br.average("y ~ .", simulate())._survey.exact
+    tally = br.average("y ~ .", simulate())._inner.searched.exact
     texts = [
         "There are no BIC weights: with up to 9 coefficients for 10 observations, BIC favours",
         "The chains have too few models in common to estimate the evidence, and the best",

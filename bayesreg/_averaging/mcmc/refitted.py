@@ -12,7 +12,7 @@ from bayesreg._averaging.space import Subsets
 from bayesreg._core.arrays import Bools, Floats
 
 # Looking a model up and refitting one, in the compiled sampler's units of work.
-_LOOKUP_WORK, _REFIT_WORK = 5_000, 200_000
+_LOOKUP_WORK, _REFIT_WORK = 5_000, 500_000
 # A batch costs little more than one model, so the next few proposals are scored with it.
 _AHEAD = 8
 

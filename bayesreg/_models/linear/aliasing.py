@@ -2,14 +2,16 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
 import numpy as np
 
 from bayesreg._core.arrays import Ints
 from bayesreg._core.errors import NoPosteriorError
 from bayesreg._core.factor import ROUNDING, Factor
-from bayesreg._core.subsets import AliasedError, solve_models
-from bayesreg._data.design import Design
+from bayesreg._core.subsets import AliasedError, solve_models, solve_subsets
+from bayesreg._data.design import Design, Encoder, Rows
+from bayesreg._display.wording import listing
 
 _PROPER_PRIOR = "use the prior normal or nig"
 _MOST_NAMED = 5
@@ -24,9 +26,9 @@ def naming_aliases(design: Design) -> Iterator[None]:
         raise _error(design, [aliased.columns], _PROPER_PRIOR) from None
 
 
-def check_rank(design: Design, remedy: str = _PROPER_PRIOR, factor: Factor | None = None) -> None:
+def check_rank(design: Design, remedy: str = _PROPER_PRIOR) -> None:
     """Refuse a design whose coefficients the data cannot tell apart."""
-    factor = factor or design.factor
+    factor = design.factor
     columns, n = np.flatnonzero(design.encoder.candidates[0]), factor.n
     size = len(columns)
     if size > n:
@@ -70,3 +72,19 @@ def _error(design: Design, groups: list[Ints], remedy: str) -> NoPosteriorError:
     return NoPosteriorError(
         f"Some terms are aliased, to within {rounding}: {causes}. Drop a term, or {remedy}."
     )
+
+
+def factor_of(rows: Rows) -> Factor:
+    """Return the triangular factor of the rows, with the class's position as the response."""
+    return Factor.from_rows(rows.x, rows.codes.astype(float), None, rows.frequencies)
+
+
+def dependence(factor: Factor, encoder: Encoder, columns: Ints, *, centred: bool) -> str:
+    """Return a clause that names the first dependence among some columns; empty if none."""
+    columns = columns[encoder.owner[columns] >= 0]
+    try:
+        solve_subsets(replace(factor, rounding=encoder.rounding), columns[None], centred=centred)
+    except AliasedError as aliased:
+        *others, last = np.array(encoder.names)[aliased.columns]
+        return f"{last} is " + (f"a linear function of {listing(others)}" if others else "constant")
+    return ""

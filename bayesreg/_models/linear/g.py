@@ -15,12 +15,13 @@ from bayesreg._core.factor import Factor
 from bayesreg._core.subsets import Solution, solve_models
 from bayesreg._data.design import Design
 from bayesreg._models.curves import (
+    CURVES,
     Curve,
-    FixedG,
     IntegratedG,
     MaximisedG,
     PriorCurve,
     Shrinkage,
+    curve_of,
     log_bayes_factor,
     null_log_evidence,
 )
@@ -30,12 +31,6 @@ from bayesreg._models.linear.extreme_rows import under_g
 from bayesreg._models.linear.leave_one_out import check_rows, leave_out, reach
 from bayesreg._models.linear.stack import Centring, DenseRoot, Stack
 from bayesreg.priors._g import GPrior
-
-_CURVES: dict[type, type[PriorCurve]] = {
-    priors.G: FixedG,
-    priors.EmpiricalBayes: MaximisedG,
-    priors.MixtureOfG: IntegratedG,
-}
 
 
 class GModels(LinearModels[GPrior]):
@@ -53,7 +48,7 @@ class GModels(LinearModels[GPrior]):
     @classmethod
     def suits(cls, design: Design, prior: object) -> bool:
         """Take a user's own prior on g too."""
-        return isinstance(prior, tuple(_CURVES))
+        return isinstance(prior, tuple(CURVES))
 
     @classmethod
     def of(cls, design: Design, prior: GPrior) -> Self:
@@ -68,9 +63,7 @@ class GModels(LinearModels[GPrior]):
     @cached_property
     def g(self) -> PriorCurve:
         """How g is dealt with."""
-        return next(_CURVES[base] for base in type(self.prior).__mro__ if base in _CURVES)(
-            self.prior
-        )
+        return curve_of(self.prior)
 
     @property
     def curve(self) -> tuple[Factor, PriorCurve]:

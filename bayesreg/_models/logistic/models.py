@@ -19,7 +19,7 @@ from bayesreg._data.design import Design, Encoder
 from bayesreg._data.rows import Rows
 from bayesreg._display.wording import listing
 from bayesreg._models.interface import ModelClass, ModelScores
-from bayesreg._models.linear.aliasing import check_rank
+from bayesreg._models.linear.aliasing import dependence, factor_of
 from bayesreg._models.logistic.logit_normal import log_class_probabilities
 from bayesreg._models.logistic.newton import Objective
 from bayesreg._models.logistic.prior import LogisticNormal
@@ -27,6 +27,7 @@ from bayesreg._models.logistic.separation import Maximum, maximise_likelihood
 from bayesreg.priors import Flat, Prior
 
 _COPIES = 3
+_MOST_KNOWN = 2**23  # numbers in the covariances that are remembered
 _BLOCK = 2**20  # numbers held at once for each working array
 
 
@@ -41,10 +42,6 @@ class Modes(NamedTuple):
     modes: Floats
     roots: Floats
     origin: Floats
-
-    def take(self, models: Ints | Bools) -> "Modes":
-        """Return some of the models."""
-        return Modes._make([*(each[models] for each in self[:4]), self.origin])
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,9 +114,7 @@ class LogisticModels(ModelClass[LogisticNormal | Flat]):
 
     @cached_property
     def _factor(self) -> Factor:
-        rows = self.design.rows
-        factor = Factor.from_rows(rows.x, rows.codes.astype(float), None, rows.frequencies)
-        return replace(factor, rounding=self.design.encoder.rounding)
+        return factor_of(self.design.rows)
 
     @cached_property
     def _scaling(self) -> tuple[Floats, Floats, Bools]:
@@ -159,20 +154,30 @@ class LogisticModels(ModelClass[LogisticNormal | Flat]):
                 f"{self.maximum.separation}. Maximum likelihood would make a coefficient infinite, "
                 f"so {remedy}."
             )
-        check_rank(self.design, remedy, self._factor)
-        if self.maximum.rank < len(self.design.encoder.names):
+        encoder = self.design.encoder
+        columns = np.arange(len(encoder.names))
+        cause = dependence(self._factor, encoder, columns, centred=encoder.has_intercept)
+        if cause or self.maximum.rank < len(columns):
             raise BayesregError(
-                f"Some terms are aliased, to within rounding. Drop a term, or {remedy}."
+                f"Some terms are aliased, to within rounding{f': {cause}' if cause else ''}. "
+                f"Drop a term, or {remedy}."
             )
+
+    @cached_property
+    def _known(self) -> dict[bytes, tuple[Modes, int]]:
+        """Where each model that is already fitted stands, so that its numbers never change."""
+        saved = self.saved
+        return {} if saved is None else {bytes(c): (saved, j) for j, c in enumerate(saved.columns)}
 
     def _fit(self, columns: Bools, scored: bool = True) -> Modes:
         """Fit a batch of models, or look them up."""
-        if self.saved is not None:
-            known = {bytes(model): j for j, model in enumerate(self.saved.columns)}
-            found = np.array([known.get(bytes(model), -1) for model in columns])
+        if all(bytes(model) in self._known for model in columns):
+            found = [self._known[bytes(model)] for model in columns]
+            parts = (np.array([fit[part][j] for fit, j in found]) for part in range(4))
+            known = Modes._make([*parts, found[0][0].origin])
             # An improbable model of format version 1 has its scores and no mode.
-            if found.min() >= 0 and (scored or np.isfinite(self.saved.modes[found]).all()):
-                return self.saved.take(found)
+            if scored or np.isfinite(known.modes).all():
+                return known
         objective, (centre, scale, _) = self._objective, self._scaling
         scores = np.full((3, len(columns)), np.nan)
         if self.evidence_scale:
@@ -186,7 +191,11 @@ class LogisticModels(ModelClass[LogisticNormal | Flat]):
             likelihood = objective.without_prior(objective.z)
             scores[1] = likelihood.log_likelihood(likelihood.maximise(columns, modes))
             scores[2] = columns.sum(axis=1)
-        return Modes(columns, scores.T, modes / scale, roots / scale[:, None], centre)
+        fit = Modes(columns, scores.T, modes / scale, roots / scale[:, None], centre)
+        if scored and len(self._known) * roots[0].size < _MOST_KNOWN:
+            for j, model in enumerate(columns):
+                self._known.setdefault(bytes(model), (fit, j))
+        return fit
 
     def _batches(self, columns: Bools, scored: bool) -> Iterator[tuple[Ints, Modes]]:
         step = max(1, _BLOCK // 2 // max(self.design.summary.n_rows, columns.shape[1] ** 2))
@@ -265,7 +274,9 @@ class LogisticModels(ModelClass[LogisticNormal | Flat]):
         saved, k = Modes(**state), len(design.encoder.names)
         m = len(saved.columns)
         shaped = [each.shape for each in saved] == [(m, k), (m, 3), (m, k), (m, k, k), (k,)]
-        finite = (np.isfinite(each).all() for each in (saved.modes[:1], saved.roots, saved.origin))
+        # Format version 1 has no modes or scores for some of the less probable models.
+        finite = [np.isfinite(each).all() for each in (saved.roots, saved.origin)]
+        finite += [np.isfinite(each).any() for each in (saved.modes, saved.scores)]
         if not (shaped and all(finite) and saved.columns.dtype == bool):
             raise ValueError("the modes do not fit the models")
         return replace(cls.of(design, prior), saved=saved)

@@ -32,7 +32,8 @@ def _fit(result: Fit) -> Chapter:
     tables = result.tables()
     blocks = [_forest(result), tables["coefficients"], tables.get("sigma"), _densities(result)]
     methods = (
-        f"We fitted the {inner(result).model_class.title} {_spelled_out(result)} to {_observations(result)}, "
+        f"We fitted the {inner(result).model_class.title} {_spelled_out(result)} to "
+        f"{_observations(result)}, "
         f"with {result.prior.describe()}. {_computation(result)}"
     )
     facts = {"Prior": str(result.prior), **data_facts(inner(result).design.summary)}
@@ -285,14 +286,14 @@ def _averaging_methods(result: Average) -> str:
     search = "All the models were enumerated."
     if result.search == "mcmc":
         search = (
-            f"The models were sampled by MCMC in {inner(result).plan.chains} chains; the largest Monte "
-            "Carlo standard error of an inclusion probability was "
+            f"The models were sampled by MCMC in {inner(result).plan.chains} chains; the largest "
+            "Monte Carlo standard error of an inclusion probability was "
             f"{result.accuracy['probabilities'].error:.1g}."
         )
     intervals = result.posterior.accuracy
     sentences = [
-        f"We averaged over {counted(result.n_models, inner(result).model_class.title)} {source}, fitted "
-        f"to {_observations(result)}{'; ' * bool(limits)}{listing(limits)}.",
+        f"We averaged over {counted(result.n_models, inner(result).model_class.title)} {source}, "
+        f"fitted to {_observations(result)}{'; ' * bool(limits)}{listing(limits)}.",
         f"Within each model we used {result.prior.describe()}.",
         f"Over the models we used {result.model_prior.describe()}.",
         search,

@@ -1,0 +1,147 @@
+"""What every registered class of models owes, under each of its examples. Nothing here names one."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import logsumexp
+
+import bayesreg as br
+from bayesreg._core.facade import inner
+from bayesreg._models.registry import MODEL_CLASSES, as_prior, named_priors
+
+pytestmark = pytest.mark.filterwarnings("ignore::bayesreg.BayesregWarning")
+
+CASES = [(kind, example) for kind in MODEL_CLASSES for example in kind.examples()]
+FIRST_CASES = [(kind, kind.examples()[0]) for kind in MODEL_CLASSES]
+
+
+def cases(chosen):
+    ids = [f"{kind.__name__}-{'-'.join(map(str, example.values()))}" for kind, example in chosen]
+    return pytest.mark.parametrize(("kind", "example"), chosen, ids=ids)
+
+
+@pytest.fixture(scope="module")
+def table():
+    rng = np.random.default_rng(0)
+    a, b, c = rng.normal(size=(3, 48))
+    group, mean = np.tile(np.arange(6), 8), 0.8 * a + 0.25 * b
+    return pd.DataFrame(
+        {
+            "a": 3 + a,
+            "b": 2 * b,
+            "c": c,
+            "group": [f"g{j}" for j in group],
+            "time": np.arange(48),
+            "y": 1 + mean + rng.normal(size=6)[group] / 2 + rng.normal(size=48),
+            "count": rng.poisson(np.exp(1 + mean / 2)),
+            "positive": rng.gamma(4, np.exp(mean / 2)),
+            "flag": (rng.logistic(size=48) < 1.5 * mean).astype(int),
+        }
+    )
+
+
+def run(example, data, terms="a + b + c", average=False, **more):
+    options = dict(example) | more
+    formula = options.pop("formula", "y ~ {}").format(terms)
+    if "method" in options:
+        options["method"] += "-average" * average
+        return br.classify(formula, data, **options)
+    return (br.average if average else br.fit)(formula, data, **options)
+
+
+def averaged(example, data, **more):
+    if run(example, data).log_evidence is None:
+        with pytest.raises(br.BayesregError, match="no evidence"):
+            run(example, data, average=True)
+        pytest.skip("a prior without an evidence cannot be averaged")
+    return run(example, data, average=True, **more)
+
+
+def room(result):
+    """Return the error that the result admits to, in log evidence or in sds."""
+    return 1e-7 + 6 * max(result.accuracy[key].error or 0 for key in ("log_evidence", "moments"))
+
+
+def test_every_named_prior_has_an_example_and_a_short_form():
+    shown = {type(as_prior(each["prior"])): each["prior"] for _, each in CASES if "prior" in each}
+    assert set(named_priors().values()) <= set(shown)
+    for prior in map(as_prior, shown.values()):
+        assert as_prior(str(prior)) == prior
+        assert prior.describe()
+
+
+@cases(CASES)
+def test_draws_moments_and_quantiles_are_of_one_posterior(table, kind, example):
+    fit = run(example, table)
+    assert type(inner(fit).analysis.model_class) is kind
+    draws, marginals = fit.posterior.sample(20_000).to_numpy(), fit.marginals
+    np.testing.assert_allclose((draws.mean(axis=0) - marginals.mean) / marginals.sd, 0, atol=0.04)
+    scale = np.outer(marginals.sd, marginals.sd)
+    np.testing.assert_allclose((np.cov(draws.T) - fit.posterior.cov) / scale, 0, atol=0.06)
+    np.testing.assert_allclose(np.mean(draws < marginals.quantile(0.1), axis=0), 0.1, atol=0.01)
+    np.testing.assert_allclose(marginals.cdf(marginals.quantile(0.1)), 0.1, atol=1e-4)
+    gap = fit.contrast("a - b")
+    assert gap.sd[0] == pytest.approx(np.std(draws[:, 1] - draws[:, 2]), rel=0.03)
+
+
+@cases(CASES)
+def test_an_average_is_the_sum_of_its_fits(table, kind, example):
+    average = averaged(example, table, model_prior="uniform")
+    top = average.top_models
+    fits = [run(example, table, " + ".join(terms) or "1") for terms in top["terms"]]
+    evidence, allowed = np.array([fit.log_evidence for fit in fits]), room(average) + room(fits[0])
+    assert len(fits) == average.n_models == 8
+    assert average.log_evidence == pytest.approx(logsumexp(evidence) - np.log(8), abs=allowed)
+    weights = np.exp(evidence - logsumexp(evidence))
+    np.testing.assert_allclose(top["probability"], weights, atol=allowed)
+    mean = weights @ [fit.coefficients.get("a", 0.0) for fit in fits]
+    sd = average.summary().at["a", "sd"]
+    assert average.coefficients["a"] == pytest.approx(mean, abs=(allowed + 1e-5) * sd)
+    assert average.best_model.log_evidence == pytest.approx(evidence[0], abs=allowed)
+
+
+@cases(FIRST_CASES)
+def test_the_sampler_finds_what_enumeration_does(table, kind, example):
+    exact = averaged(example, table)
+    sampled = run(example, table, average=True, search="mcmc", draws=1000).inclusion
+    gap = (sampled["posterior"] - exact.inclusion["posterior"]).abs()
+    assert (gap < 4.5 * sampled["mcse"] + room(exact)).all()
+    assert sampled["mcse"].max() < 0.02
+
+
+@cases(CASES)
+def test_two_batches_equal_one(table, kind, example):
+    whole, grown = run(example, table), run(example, table[:30]).update(table[30:])
+    gaps = (grown.summary() - whole.summary()).div(whole.summary()["sd"], axis=0)
+    np.testing.assert_allclose(gaps[["mean", "sd"]], 0, atol=room(whole))
+
+
+@cases(CASES)
+@pytest.mark.parametrize("rows", [True, False])
+def test_a_saved_result_is_the_same_result(table, tmp_path, kind, example, rows):
+    fit = run(example, table)
+    for result in [fit] + [run(example, table, average=True) for _ in [0] if fit.log_evidence]:
+        try:
+            br.save(result, tmp_path / "saved.npz", rows=rows)
+        except br.BayesregError:
+            assert not rows, "only saving without the rows may be refused"
+            continue
+        loaded = br.load(tmp_path / "saved.npz")
+        pd.testing.assert_frame_equal(loaded.summary(), result.summary(), rtol=1e-10)
+        pd.testing.assert_frame_equal(loaded.top_models, result.top_models, rtol=1e-10)
+        json.dumps(loaded.to_dict(), allow_nan=False)
+
+
+@cases(FIRST_CASES)
+def test_assessment_export_and_reports_take_it(table, tmp_path, kind, example):
+    fit = run(example, table)
+    criteria = br.assess(fit, folds=3, bootstrap=None).criteria
+    assert np.isfinite(criteria["cv_error"])
+    tree = br.to_datatree(fit, draws=50)
+    assert tree["log_likelihood"]["y"].shape == (4, 50, len(table))
+    assert np.isfinite(tree["log_likelihood"]["y"]).all()
+    result = run(example, table, average=True) if fit.log_evidence else fit
+    page = br.report(result, tmp_path / "report.html", check=False, sensitivity=False).path
+    assert "<svg" in page.read_text(encoding="utf-8")
