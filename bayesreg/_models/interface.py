@@ -98,6 +98,14 @@ class ModelClass[P: Prior](ABC):
         return isinstance(prior, cls.priors)
 
     @classmethod
+    def examples(cls) -> list[dict[str, str]]:
+        """Return arguments of `fit` that choose this class, for the contract tests to run.
+
+        A ``formula`` has ``{}`` for the terms, and is ``y ~ {}`` by default.
+        """
+        return [{"prior": prior.name} for prior in cls.priors]
+
+    @classmethod
     def of(cls, design: Design, prior: P) -> Self:
         """Return the models of a design, or refuse it. Nothing is fitted yet."""
         encoder = design.encoder

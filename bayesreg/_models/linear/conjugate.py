@@ -24,6 +24,11 @@ class ConjugateModels(LinearModels[Normal | NIG]):
     priors = (Normal, NIG)
     needs_full_rank = False
 
+    @classmethod
+    def examples(cls) -> list[dict[str, str]]:
+        """Return arguments of `fit` that choose this class."""
+        return [{"prior": "nig(a=3, b=2, scale=2)"}, {"prior": "normal(sigma=1, sd=2)"}]
+
     def check_identified(self) -> None:
         """Refuse nothing, since the prior determines what the data do not."""
 

@@ -63,6 +63,11 @@ class LogisticModels(ModelClass[LogisticNormal | Flat]):
         return design.encoder.classes is not None and isinstance(prior, LogisticNormal | Flat)
 
     @classmethod
+    def examples(cls) -> list[dict[str, str]]:
+        """Return arguments of `classify` that choose this class."""
+        return [{"method": "logistic", "formula": "flag ~ {}"}]
+
+    @classmethod
     def of(cls, design: Design, prior: LogisticNormal | Flat) -> Self:
         """Refuse more than two classes."""
         encoder, classes = design.encoder, design.encoder.classes or ()
