@@ -20,13 +20,12 @@ from bayesreg._averaging.enumeration.run import estimate_seconds
 from bayesreg._averaging.search import PATIENCE
 from bayesreg._averaging.space import Subsets, can_list, too_many_to_list
 from bayesreg._core.accuracy import CLOSED_FORM
-from bayesreg._core.arrays import Ints
+from bayesreg._core.arrays import Bools
 from bayesreg._core.errors import BayesregError, within_memory
 from bayesreg._core.facade import Facade
 from bayesreg._core.options import SEED, as_names
 from bayesreg._core.subsets import batches, residuals_and_ranks
 from bayesreg._data.design import Design, build_design
-from bayesreg._data.rows import Rows
 from bayesreg._data.source import Data
 from bayesreg._display.records import plain
 from bayesreg._display.results import Result
@@ -93,32 +92,26 @@ def best_subsets(
             | classical.gaussian_criteria(*measures, None)
         )
         for part in tests:
-            rows[size]["test_error"] = SQUARED.of(fit.forecast(_some(part, columns)), part).mean
+            rows[size]["test_error"] = SQUARED.on(fit, replace(part, x=part.x[:, columns])).mean
     if split:
         held = {size: resampling.HeldOut(split, SQUARED) for size in found}
         for models, part in resampling.in_each_fold(split, partial(_search, rules)):
             for size in held.keys() & models.keys():
                 columns, fit = models[size]
-                held[size].add(fit.forecast(_some(part, columns)), part)
+                held[size].add(fit.forecast(replace(part, x=part.x[:, columns])), part)
             # A fold has fewer rows, so it may be unable to fit the largest sizes.
             held = {size: each for size, each in held.items() if size in models}
         for size, each in held.items():
-            rows[size] |= {"cv_error": each.losses.mean, "cv_error_se": each.losses.se}
-    table = (
-        pd.DataFrame.from_dict(rows, orient="index").drop(columns="optimism").rename_axis("size")
-    )
+            rows[size] |= each.error
+    table = pd.DataFrame(rows.values(), pd.Index(rows, name="size")).drop(columns="optimism")
     count = build_space(design, Uniform(), rules)[1].n_models
     how = (split.description, split.cautions) if split else ()
     return BestSubsets(SubsetSearch(design, found, table, count, *how))
 
 
-def _some(rows: Rows, columns: Ints) -> Rows:
-    return replace(rows, x=rows.x[:, columns])
-
-
 def _search(
     rules: Constraints, design: Design, repeats: int = 1
-) -> dict[int, tuple[Ints, PointEstimate]]:
+) -> dict[int, tuple[Bools, PointEstimate]]:
     """Return the best model's columns and fit for each number of terms."""
     space, prior_sums = build_space(design, Uniform(), rules)
     assert isinstance(space, Subsets)
@@ -135,17 +128,12 @@ def _search(
                 rss[rows], _ = residuals_and_ranks(factor, columns, intercept)
             models = models[pd.Series(rss).groupby(models.sum(axis=1)).idxmin()]
         else:
-            _check_searchable(
-                design, repeats * estimate_seconds(space, prior_sums), prior_sums.n_models
-            )
-
+            seconds = repeats * estimate_seconds(space, prior_sums)
+            _check_searchable(design, seconds, prior_sums.n_models)
             models, _ = enumerate_subsets(factor, space)
     # Without an intercept, the empty subset has no coefficient to fit.
     return {
-        int(m.sum()): (
-            np.flatnonzero(c),
-            PointEstimate.of(design.recoded(design.encoder.subset(m))),
-        )
+        int(m.sum()): (c, PointEstimate.of(design.recoded(design.encoder.subset(m))))
         for m, c in zip(models, space.columns(models), strict=True)
         if c.any()
     }
@@ -168,7 +156,7 @@ class SubsetSearch(NamedTuple):
     """By size, the best model's columns and fit, and their criteria."""
 
     design: Design
-    models: dict[int, tuple[Ints, PointEstimate]]
+    models: dict[int, tuple[Bools, PointEstimate]]
     table: pd.DataFrame
     searched: int
     folds: str | None = None

@@ -276,11 +276,10 @@ class Comparison(Result, Facade[Scoreboard]):
 
     def to_dict(self) -> dict[str, Any]:
         """Return what ``--json`` prints: plain values, with None for one that does not exist."""
+        results = {name: score.result for name, score in self._inner.by_name.items()}
         candidates = [
-            {"name": name, "formula": score.result.formula, "method": score.result.method} | row
-            for (name, score), row in zip(
-                self._inner.by_name.items(), self.table.to_dict("records"), strict=True
-            )
+            {"name": name, "formula": results[name].formula, "method": results[name].method} | row
+            for name, row in self.table.to_dict("index").items()
         ]
         return plain(
             narrative.settings(self._inner)

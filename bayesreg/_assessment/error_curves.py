@@ -4,7 +4,7 @@ import math
 import numbers
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -19,16 +19,15 @@ from bayesreg._assessment.candidates import (
 )
 from bayesreg._assessment.losses import LOSSES
 from bayesreg._assessment.narrative import by_candidate, quoted
+from bayesreg._assessment.resampling import ErrorTable
 from bayesreg._core.errors import BayesregError, within_memory
 from bayesreg._core.facade import Facade
 from bayesreg._core.options import SEED, check_count
-from bayesreg._data.design import Design
 from bayesreg._data.source import Data
 from bayesreg._display.records import plain
 from bayesreg._display.results import Result
 from bayesreg._display.tables import Table
 from bayesreg._fitting.folds import Folding, Folds
-from bayesreg._fitting.predictor import Fitted
 from bayesreg.priors import Prior
 
 _MOST_SIZES = 200
@@ -90,12 +89,11 @@ def learning_curve(
             for fitted, test in resampling.refitted(candidate, smaller):
                 held.add(fitted.forecast(test), test)
                 fitted_errors.append(lineup.loss.on(fitted, fitted.design.rows).mean)
-            rows.append([np.mean(fitted_errors), held.losses.mean, held.losses.se])
+            rows.append({"train_error": np.mean(fitted_errors)} | held.error)
         except BayesregError as error:
-            rows.append([np.nan] * 3)
+            rows.append({})
             failures[f"size {size:,}"] = [str(error)]
-    columns = ["train_error", "cv_error", "cv_error_se"]
-    table = pd.DataFrame(rows, pd.Index(chosen, name="size"), columns)
+    table = pd.DataFrame(rows, pd.Index(chosen, name="size"), ["train_error", *resampling.CV])
     return _finished("learning", table, lineup, split, failures)
 
 
@@ -132,7 +130,7 @@ def tuning_curve(
         raise BayesregError("values must be finite numbers. For other settings, use compare.")
     chosen = sorted(set(listed))
     results = {f"value {value}": check_candidate(fit(value)) for value in chosen}
-    return _curve("tuning", results, pd.Index(chosen, name="value"), loss, folding, test)
+    return _curve("tuning", Lineup.of(results, loss), pd.Index(chosen, name="value"), folding, test)
 
 
 @within_memory
@@ -161,9 +159,8 @@ def complexity_curve(
     ErrorCurve
     """
     folding = Folding(folds, groups, seed).reading(data)
-    results = gather(candidates, data, prior, groups)
-    index = pd.Index(list(results), name="candidate")
-    return _curve("complexity", results, index, loss, folding, test)
+    lineup = Lineup.of(gather(candidates, data, prior, groups), loss)
+    return _curve("complexity", lineup, pd.Index(lineup.by_name, name="candidate"), folding, test)
 
 
 def _listed(values: Any, name: str, most: int) -> list[Any]:
@@ -173,26 +170,18 @@ def _listed(values: Any, name: str, most: int) -> list[Any]:
 
 
 def _curve(
-    kind: str,
-    results: dict[str, Fitted],
-    index: pd.Index,
-    loss: str | None,
-    folding: Folding,
-    test: Data | None,
+    kind: str, lineup: Lineup, index: pd.Index, folding: Folding, test: Data | None
 ) -> "ErrorCurve":
-    lineup = Lineup.of(results, loss)
     scoring, split = lineup.loss, lineup.predictable(folding.split(lineup.design))
     tests, rows, failures = lineup.test_rows(test), [], {}
     for name, result in lineup.by_name.items():
         row = {
             "effective_parameters": float(result.complexity()),
             "train_error": scoring.on(result, result.design.rows).mean,
-            "cv_error": np.nan,
-            "cv_error_se": np.nan,
-        }
+        } | dict.fromkeys(resampling.CV, np.nan)
         try:
             (held,), _ = resampling.cross_validate(result, split, [scoring])
-            row |= {"cv_error": held.losses.mean, "cv_error_se": held.losses.se}
+            row |= held.error
         except BayesregError as error:
             failures[name] = [str(error)]
         if tests:
@@ -211,7 +200,7 @@ def _finished(
     if table["cv_error"].isna().all():
         raise BayesregError(f"No point on the curve has a held-out error. {' '.join(reasons[:1])}")
     cautions = [*folds.cautions, *reasons]
-    points = CurvePoints(lineup.design, table, folds.description, lineup.notes, cautions)
+    points = ErrorTable(lineup.design, table, folds.description, lineup.notes, cautions)
     return ErrorCurve(points, kind, lineup.loss.name)
 
 
@@ -222,18 +211,8 @@ def within_one_se(table: pd.DataFrame) -> Any:
     return table.loc[near, "effective_parameters"].idxmin()
 
 
-class CurvePoints(NamedTuple):
-    """The errors along a curve, and the folds that gave them."""
-
-    design: Design
-    table: pd.DataFrame
-    folds: str
-    notes: list[str]
-    cautions: list[str]
-
-
 @dataclass(frozen=True, eq=False, repr=False)
-class ErrorCurve(Result, Facade[CurvePoints]):
+class ErrorCurve(Result, Facade[ErrorTable]):
     """What `learning_curve`, `tuning_curve` and `complexity_curve` return.
 
     Attributes

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,13 +14,12 @@ from bayesreg._assessment.candidates import (
 )
 from bayesreg._assessment.losses import LOSSES, Pointwise
 from bayesreg._assessment.narrative import quoted, with_error
-from bayesreg._assessment.resampling import ON_ROWS
+from bayesreg._assessment.resampling import ON_ROWS, ErrorTable
 from bayesreg._core.accuracy import Accuracy
 from bayesreg._core.arrays import Ints
 from bayesreg._core.errors import BayesregError, within_memory
 from bayesreg._core.facade import Facade
 from bayesreg._core.options import SEED
-from bayesreg._data.design import Design
 from bayesreg._data.source import Data
 from bayesreg._display.records import plain
 from bayesreg._display.results import Result
@@ -103,8 +102,8 @@ def holdout(
     table = pd.DataFrame(rows, pd.Index(list(results), name="candidate"), columns)
     parts = pd.Series(pd.Categorical.from_codes(part, PARTS), designs[best].rows.index, name="part")
     final, model = score(best, test), type(given[best])(fitted[best])
-    split_rows = ThreeWaySplit(lineup.design, parts, table, (*lineup.notes, *split.cautions))
-    return Holdout(split_rows, best, model, final.mean, final.se, lineup.loss.name)
+    errors = ErrorTable(lineup.design, table, "one split", [*lineup.notes, *split.cautions], [])
+    return Holdout(errors, best, model, final.mean, final.se, lineup.loss.name, parts)
 
 
 def _edges(shares: Sequence[float]) -> np.ndarray:
@@ -131,22 +130,13 @@ def _assign(n: int, groups: Ints | None, edges: np.ndarray, seed: int | None) ->
     return part if groups is None else part[groups]
 
 
-class ThreeWaySplit(NamedTuple):
-    """Each observation's part, and each candidate's errors."""
-
-    design: Design
-    parts: pd.Series
-    table: pd.DataFrame
-    notes: tuple[str, ...]
-
-    @property
-    def sizes(self) -> dict[str, int]:
-        """The number of observations in each part."""
-        return {part: int((self.parts == part).sum()) for part in PARTS}
+def part_sizes(result: "Holdout") -> dict[str, int]:
+    """Return the number of observations in each part."""
+    return result.parts.value_counts(sort=False).to_dict()
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Holdout(Result, Facade[ThreeWaySplit]):
+class Holdout(Result, Facade[ErrorTable]):
     """The outcome of a three-way split, as `holdout` returns it.
 
     Attributes
@@ -165,6 +155,7 @@ class Holdout(Result, Facade[ThreeWaySplit]):
     test_error: float
     test_error_se: float
     loss: str
+    _parts: pd.Series
 
     @property
     def table(self) -> pd.DataFrame:
@@ -178,7 +169,7 @@ class Holdout(Result, Facade[ThreeWaySplit]):
     @property
     def parts(self) -> pd.Series:
         """Each observation's part: "train", "validation" or "test"."""
-        return self._inner.parts.copy()
+        return self._parts.copy()
 
     @property
     def title(self) -> str:
@@ -187,7 +178,7 @@ class Holdout(Result, Facade[ThreeWaySplit]):
 
     def findings(self) -> list[str]:
         """Return the main conclusions in plain sentences, the most important first."""
-        train, validation, test = self._inner.sizes.values()
+        train, validation, test = part_sizes(self).values()
         return [
             f"Fitted to {counted(train, 'observation')}, {quoted(self.best)} does best on the "
             f"{validation:,} kept for validation.",
@@ -198,7 +189,7 @@ class Holdout(Result, Facade[ThreeWaySplit]):
 
     def cautions(self) -> list[str]:
         """Return the reasons for care with this result, each with what to do about it."""
-        if min(self._inner.sizes.values()) >= 30:
+        if min(part_sizes(self).values()) >= 30:
             return []
         return [
             "With so few rows in a part, another split could give another answer. "
@@ -220,7 +211,7 @@ class Holdout(Result, Facade[ThreeWaySplit]):
         return plain(
             {name: getattr(self, name) for name in ("best", "test_error", "test_error_se", "loss")}
             | {
-                "sizes": self._inner.sizes,
+                "sizes": part_sizes(self),
                 "candidates": self._inner.table.reset_index().to_dict("records"),
             }
             | {"cautions": self.cautions()}

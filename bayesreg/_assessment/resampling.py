@@ -1,9 +1,11 @@
 """Errors found by refitting: cross-validation and the bootstrap."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from bayesreg._assessment.losses import LossFunction, Pointwise, confusion_counts, response_of
 from bayesreg._core.accuracy import Accuracy
@@ -17,7 +19,18 @@ from bayesreg._fitting.predictor import Forecast, Predictor
 
 ON_ROWS = Accuracy("exact", "computed on the rows")
 CV = ("cv_error", "cv_error_se")
+BOOTSTRAP = ("bootstrap_optimism", "bootstrap_error", "bootstrap_632")
 _RESPONSES = 256  # the no-information error pairs each prediction with at most this many
+
+
+class ErrorTable(NamedTuple):
+    """Some models' errors, a row for each, and the division of the rows that gave them."""
+
+    design: Design
+    table: pd.DataFrame
+    folds: str
+    notes: Sequence[str]
+    cautions: Sequence[str]
 
 
 class HeldOut:
@@ -45,6 +58,11 @@ class HeldOut:
             np.ones(seen.sum()),
             None if groups is None else groups[seen],
         )
+
+    @property
+    def error(self) -> dict[str, float]:
+        """Their mean and its standard error."""
+        return dict(zip(CV, (self.losses.mean, self.losses.se), strict=True))
 
 
 def accuracy_of(folds: str) -> Accuracy:
@@ -90,22 +108,10 @@ def cross_validate(
     return found, confusion
 
 
-@dataclass(frozen=True)
-class Bootstrapped:
-    """The estimates, the optimism's Monte Carlo error, and the resamples that failed."""
-
-    optimism: float
-    corrected: float
-    plus_632: float
-    mcse: float
-    failures: int
-    reason: str
-
-
 def bootstrap(
     result: Predictor, loss: LossFunction, resamples: int, groups: Ints | None, seed: int
-) -> Bootstrapped:
-    """Refit to observations, or whole groups, drawn with replacement."""
+) -> tuple[list[float], Accuracy, list[str]]:
+    """Refit to observations, or whole groups, drawn with replacement, for `BOOTSTRAP`."""
     design = one_row_each(result.design)
     rows, everyone = design.rows, np.arange(design.summary.n)
     units = everyone if groups is None else groups
@@ -129,9 +135,9 @@ def bootstrap(
             )
             totals[out] += scored.values[out]
             times += out
-    seen = times > 0
+    seen, failures = times > 0, resamples - len(gaps)
     if len(gaps) < max(2, resamples / 2) or not seen.any():
-        failed = f"{resamples - len(gaps):,} of the {resamples:,} resamples cannot be fitted."
+        failed = f"{failures:,} of the {resamples:,} resamples cannot be fitted."
         raise BayesregError(f"{failed} {reason}" if reason else "No resample left a row out.")
     fitted = result.forecast(rows)
     train, optimism = loss.of(fitted, rows).mean, float(np.mean(gaps))
@@ -139,7 +145,12 @@ def bootstrap(
     with np.errstate(invalid="ignore"):
         mcse = float(np.std(gaps, ddof=1) / np.sqrt(len(gaps)))
     plus = plus_632(train, left_out, no_information(fitted, rows, loss))
-    return Bootstrapped(optimism, train + optimism, plus, mcse, resamples - len(gaps), reason)
+    way = Accuracy("sampled", f"{resamples:,} resamples; of the optimism", mcse)
+    skipped = (
+        f"The bootstrap skipped {failures:,} of {resamples:,} resamples that cannot be fitted, so "
+        f"it is optimistic. {reason}"
+    )
+    return [optimism, train + optimism, plus], way, [skipped] * bool(failures)
 
 
 def plus_632(train: float, left_out: float, uninformed: float) -> float:

@@ -16,8 +16,9 @@ from bayesreg._assessment.candidates import (
 )
 from bayesreg._assessment.loo import Influence, LeaveOneOut
 from bayesreg._assessment.losses import DEVIANCE, LossFunction, Pointwise, confusion_counts
+from bayesreg._assessment.resampling import BOOTSTRAP, bootstrap
 from bayesreg._core.accuracy import CLOSED_FORM, Accuracy
-from bayesreg._core.arrays import Floats, Ints
+from bayesreg._core.arrays import Floats
 from bayesreg._core.errors import BayesregError, BayesregWarning
 from bayesreg._core.facade import inner
 from bayesreg._core.options import SEED, check_count, check_seed
@@ -71,10 +72,15 @@ class Scorecard:
     notes: list[str] = field(default_factory=list)
     cautions: list[str] = field(default_factory=list)
 
-    def record(self, name: str, losses: Pointwise) -> None:
+    def enter(self, values: dict[str, float], way: Accuracy) -> None:
+        """Keep some criteria, and how they were obtained."""
+        self.values |= values
+        self.accuracy |= dict.fromkeys(values, way)
+
+    def record(self, name: str, losses: Pointwise, way: Accuracy = CLOSED_FORM) -> None:
         """Keep a criterion that is a mean over observations, with its standard error."""
         self.pointwise[name] = losses
-        self.values |= {name: losses.mean, f"{name}_se": losses.se}
+        self.enter({name: losses.mean, f"{name}_se": losses.se}, way)
 
     @contextmanager
     def unless_impossible(self, what: str) -> Iterator[None]:
@@ -162,7 +168,9 @@ def score_all(
             _by_squares(score, loss, noise, options.sigma)
         else:
             _by_likelihood(score, options.sigma)
-        _evidence(score)
+        log, way, *_ = score.result.evidence or (np.nan, CLOSED_FORM)
+        score.enter({"log_evidence": log}, way)
+        score.cautions += score.result.scoring_cautions
         if not classifies:
             _leave_one_out(score, loss)
         if score.result.design.has_rows:
@@ -170,7 +178,11 @@ def score_all(
         if folds is not None:
             _cross_validate(score, folds, loss, densities)
         if resamples:
-            _bootstrap(score, loss, resamples, groups, options.seed)
+            score.values |= dict.fromkeys(BOOTSTRAP, np.nan)
+            with score.unless_impossible("bootstrap error"):
+                found, way, skips = bootstrap(score.result, loss, resamples, groups, options.seed)
+                score.enter(dict(zip(BOOTSTRAP, found, strict=True)), way)
+                score.cautions += skips
         if tests:
             _on_rows(score, "test", tests[name], loss)
     cautions += folds.cautions if folds else ()
@@ -228,9 +240,8 @@ def _on_predictable_rows(scores: list[Scorecard], name: str) -> list[str]:
         return []
     for score, _ in gaps:
         old = score.pointwise[name]
-        score.record(
-            name, replace(old, values=np.where(lost, 0, old.values), counts=old.counts * ~lost)
-        )
+        kept = replace(old, values=np.where(lost, 0, old.values), counts=old.counts * ~lost)
+        score.record(name, kept, score.accuracy[name])
     rows = named_rows(scores[0].result.design, np.flatnonzero(lost))
     return [f"{name} is scored without {rows}, which the other rows cannot predict."]
 
@@ -241,7 +252,7 @@ def _by_squares(score: Scorecard, loss: LossFunction, noise: float, sigma: float
         noise = sigma**2 * factor.n / factor.weight
     found = classical.squared_error_criteria(factor, fit.rss, fit.parameters, noise)
     score.values |= dict.fromkeys([*found, "aic", "aicc", "bic", "loo_mse"], np.nan)
-    score.values |= found if loss.weighted else {"effective_parameters": fit.parameters}
+    score.enter(found if loss.weighted else {"effective_parameters": fit.parameters}, fit.accuracy)
     if fit.least_squares is None:
         subject = "An average" if score.result.kind == "average" else "This model"
         score.notes.append(
@@ -249,12 +260,12 @@ def _by_squares(score: Scorecard, loss: LossFunction, noise: float, sigma: float
             "classical criteria describe its posterior mean."
         )
     else:
-        found = found | classical.gaussian_criteria(factor, fit.rss, fit.parameters, sigma)
-        score.values |= {name: found[name] for name in ("aic", "aicc", "bic")}
+        score.enter(
+            classical.gaussian_criteria(factor, fit.rss, fit.parameters, sigma), fit.accuracy
+        )
         score.exact_fit = fit.rss == 0 and sigma is None
         if score.exact_fit:
             score.cautions.append("Least squares fits exactly, so AIC and BIC do not exist.")
-    score.accuracy |= dict.fromkeys(found, fit.accuracy)
 
 
 def _by_likelihood(score: Scorecard, sigma: float | None) -> None:
@@ -271,24 +282,16 @@ def _by_likelihood(score: Scorecard, sigma: float | None) -> None:
         )
 
 
-def _evidence(score: Scorecard) -> None:
-    score.values["log_evidence"] = np.nan
-    if evidence := score.result.evidence:
-        score.values["log_evidence"], score.accuracy["log_evidence"] = evidence[:2]
-    score.cautions += score.result.scoring_cautions
-
-
 def _leave_one_out(score: Scorecard, loss: LossFunction) -> None:
     result, design, estimate = score.result, score.result.design, score.classical.least_squares
     score.values |= dict.fromkeys(["elpd_loo", "elpd_loo_se", "p_loo"], np.nan)
     with score.unless_impossible("leave-one-out error"):
         loo = score.loo = LeaveOneOut(Influence(result, result.leave_one_out()))
         score.cautions += loo.cautions()
-        score.record("loo_error", inner(loo).losses(loss))
-        score.values |= {"elpd_loo": loo.elpd, "elpd_loo_se": loo.se, "p_loo": loo.p}
+        score.record("loo_error", inner(loo).losses(loss), loo.accuracy)
+        score.enter({"elpd_loo": loo.elpd, "elpd_loo_se": loo.se}, loo.accuracy)
+        score.enter({"p_loo": loo.p}, result.mixture_accuracy or loo.accuracy)
         score.pointwise["elpd_loo"] = inner(loo).losses(DEVIANCE)
-        score.accuracy |= dict.fromkeys(["loo_error", "elpd_loo"], loo.accuracy)
-        score.accuracy["p_loo"] = result.mixture_accuracy or loo.accuracy
         if result.mixture_accuracy and loss.name == "absolute":
             score.accuracy["loo_error"] = Accuracy("approximate", "the mean for the median")
             score.notes.append(
@@ -312,11 +315,10 @@ def _on_rows(score: Scorecard, part: str, rows: Rows, loss: LossFunction) -> Non
         found[f"{part}_deviance"] = DEVIANCE.of(predicted, rows)
         score.confusion = part, confusion_counts(predicted, rows, len(classes))
     for name, losses in found.items():
-        score.accuracy[name] = resampling.ON_ROWS
         if part == "train":
-            score.values[name] = losses.mean
+            score.enter({name: losses.mean}, resampling.ON_ROWS)
         else:
-            score.record(name, losses)
+            score.record(name, losses, resampling.ON_ROWS)
 
 
 def _cross_validate(score: Scorecard, folds: Folds, loss: LossFunction, densities: bool) -> None:
@@ -324,28 +326,10 @@ def _cross_validate(score: Scorecard, folds: Folds, loss: LossFunction, densitie
     with score.unless_impossible("cross-validated error"):
         losses = [loss, *[DEVIANCE] * (densities and loss.name != "deviance")]
         found, confusion = resampling.cross_validate(score.result, folds, losses)
-        score.record("cv_error", found[0].losses)
+        way = resampling.accuracy_of(folds.description)
+        score.record("cv_error", found[0].losses, way)
         score.by_fold = np.array(found[0].by_fold)
         score.held_out_density = found[-1].losses if losses[-1].name == "deviance" else None
         if score.result.classifies:
-            score.record("cv_deviance", found[-1].losses)
+            score.record("cv_deviance", found[-1].losses, way)
             score.confusion = "cv", confusion
-        way = resampling.accuracy_of(folds.description)
-        score.accuracy |= dict.fromkeys(["cv_error", "cv_deviance"], way)
-
-
-def _bootstrap(
-    score: Scorecard, loss: LossFunction, resamples: int, groups: Ints | None, seed: int
-) -> None:
-    names = ["bootstrap_optimism", "bootstrap_error", "bootstrap_632"]
-    score.values |= dict.fromkeys(names, np.nan)
-    with score.unless_impossible("bootstrap error"):
-        found = resampling.bootstrap(score.result, loss, resamples, groups, seed)
-        score.values |= zip(names, [found.optimism, found.corrected, found.plus_632], strict=True)
-        way = Accuracy("sampled", f"{resamples:,} resamples; of the optimism", found.mcse)
-        score.accuracy |= dict.fromkeys(names, way)
-        if found.failures:
-            score.cautions.append(
-                f"The bootstrap skipped {found.failures:,} of {resamples:,} resamples that cannot "
-                f"be fitted, so it is optimistic. {found.reason}"
-            )

@@ -12,7 +12,7 @@ from bayesreg._core.accuracy import Accuracy
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.options import SEED, check_count, check_seed
 from bayesreg._core.progress import progress
-from bayesreg._display.formats import Formats, simulated
+from bayesreg._display.formats import simulated
 from bayesreg._display.records import plain
 from bayesreg._display.results import Result
 from bayesreg._display.tables import Table, formatted
@@ -48,10 +48,8 @@ def simulate(
     -------
     Simulation
     """
-    repetitions, seed = (
-        check_count("repetitions", repetitions, 2, MAX_REPETITIONS),
-        check_seed(seed),
-    )
+    repetitions = check_count("repetitions", repetitions, 2, MAX_REPETITIONS)
+    seed = check_seed(seed)
     values = list(settings) if isinstance(settings, Iterable) else []
     if (
         not values
@@ -68,9 +66,8 @@ def simulate(
                     raise BayesregError("Every trial must return the same measures and methods.")
                 advance(1)
     columns = pd.MultiIndex.from_tuples(rows[0], names=["measure", "method"])
-    outcomes = np.array([[row[key] for key in columns] for row in rows]).reshape(
-        len(values), repetitions, -1
-    )
+    outcomes = np.array([[row[key] for key in columns] for row in rows])
+    outcomes = outcomes.reshape(len(values), repetitions, -1)
     index = pd.Index(values, name=str(name))
     errors = outcomes.std(axis=1, ddof=1) / np.sqrt(repetitions)
     frames = (pd.DataFrame(array, index, columns) for array in (outcomes.mean(axis=1), errors))
@@ -79,11 +76,7 @@ def simulate(
 
 def _flat(outcome: Measurements) -> dict[tuple[str, str], float]:
     try:
-        flat = {
-            (str(m), str(k)): float(v)
-            for m, by_method in outcome.items()
-            for k, v in by_method.items()
-        }
+        flat = {(str(m), str(k)): float(v) for m, own in outcome.items() for k, v in own.items()}
     except (AttributeError, TypeError, ValueError):
         flat = {}
     if not flat:
@@ -94,15 +87,13 @@ def _flat(outcome: Measurements) -> dict[tuple[str, str], float]:
     return flat
 
 
-def with_errors(means: pd.DataFrame, errors: pd.DataFrame) -> pd.DataFrame:
-    """Follow each column by its Monte Carlo error."""
+def simulated_table(
+    title: str, means: pd.DataFrame, errors: pd.DataFrame, accuracy: Accuracy, caption: str
+) -> Table:
+    """Follow each column of ``means`` by its Monte Carlo error, and round it to suit."""
     pairs = [part for name in means for part in (means[name], errors[name].rename(f"{name} mcse"))]
-    return pd.concat(pairs, axis=1)
-
-
-def error_formats(names: Iterable[str]) -> Formats:
-    """Return how `with_errors` of these columns is rounded."""
-    return dict(pair for name in names for pair in simulated(name, f"{name} mcse").items())
+    formats = dict(pair for name in means for pair in simulated(name, f"{name} mcse").items())
+    return formatted(Table(title, pd.concat(pairs, axis=1), accuracy, caption), formats)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -150,17 +141,12 @@ class Simulation(Result):
 
     def tables(self) -> dict[str, Table]:
         """Return a table for each measure, by its name."""
-        tables = {}
+        tables, how = {}, f"{self.repetitions:,} repetitions"
+        caption = "Each mean is followed by its Monte Carlo standard error."
         for measure in self._measures:
-            errors = self.errors[measure]
-            accuracy = Accuracy(
-                "sampled", f"{self.repetitions:,} repetitions", errors.max(axis=None)
-            )
-            caption = "Each mean is followed by its Monte Carlo standard error."
-            tables[measure] = formatted(
-                Table(measure, with_errors(self.means[measure], errors), accuracy, caption),
-                error_formats(errors),
-            )
+            means, errors = self.means[measure], self.errors[measure]
+            accuracy = Accuracy("sampled", how, errors.max(axis=None))
+            tables[measure] = simulated_table(measure, means, errors, accuracy, caption)
         return tables
 
     def to_dict(self) -> dict[str, Any]:

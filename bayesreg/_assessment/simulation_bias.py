@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from bayesreg._assessment.classical import check_sigma
-from bayesreg._assessment.simulation import MAX_REPETITIONS, error_formats, with_errors
+from bayesreg._assessment.simulation import MAX_REPETITIONS, simulated_table
 from bayesreg._assessment.simulation_learners import as_learner, exact_errors, one_for_each
 from bayesreg._core.accuracy import Accuracy
 from bayesreg._core.arrays import Floats
@@ -19,7 +19,7 @@ from bayesreg._core.options import SEED, check_count, check_seed
 from bayesreg._core.progress import progress
 from bayesreg._display.records import plain
 from bayesreg._display.results import Result
-from bayesreg._display.tables import Table, formatted
+from bayesreg._display.tables import Table
 from bayesreg._display.wording import listing
 
 _TEST_POINTS = 1000
@@ -112,11 +112,8 @@ def bias_variance(
 
 
 def _name(learner: Any) -> str:
-    return (
-        learner
-        if isinstance(learner, str)
-        else getattr(learner, "__name__", type(learner).__name__)
-    )
+    name = getattr(learner, "__name__", type(learner).__name__)
+    return learner if isinstance(learner, str) else name
 
 
 def _table(inputs: Any, rows: int | None = None) -> pd.DataFrame:
@@ -212,29 +209,17 @@ class BiasVariance(Result, Facade[Trials]):
 
     def tables(self) -> dict[str, Table]:
         """Return the tables ``test``, ``training`` and, for linear smoothers, ``exact``."""
-        parts = {
-            "test": (
-                ["test_error", "bias2", "variance"],
-                "Error on fresh data",
-                "bias² plus variance plus the noise",
-            ),
-            "training": (
-                ["in_sample_error", "train_error", "optimism"],
-                "Error at the training inputs",
-                "the training error plus its optimism",
-            ),
-        }
+
+        def part(title: str, sum_of: str, *names: str) -> Table:
+            caption = f"The first column is {sum_of}. Each mcse is a Monte Carlo standard error."
+            means = self.means[list(names)]
+            return simulated_table(title, means, self.errors, self._inner.accuracy, caption)
+
+        fresh = "Error on fresh data", "bias² plus variance plus the noise"
+        fitted = "Error at the training inputs", "the training error plus its optimism"
         tables = {
-            key: formatted(
-                Table(
-                    title,
-                    with_errors(self.means[names], self.errors[names]),
-                    self._inner.accuracy,
-                    f"The first column is {sum_of}. Each mcse is a Monte Carlo standard error.",
-                ),
-                error_formats(names),
-            )
-            for key, (names, title, sum_of) in parts.items()
+            "test": part(*fresh, "test_error", "bias2", "variance"),
+            "training": part(*fitted, "in_sample_error", "train_error", "optimism"),
         }
         if len(exact := self.exact.dropna()):
             caption = "What the simulation estimates, for the learners that are linear in y."

@@ -136,16 +136,11 @@ class PointEstimate(Predictor):
             f"The solver stopped with the objective up to {gap:.1g} of itself above the minimum. "
             "Scale the columns, as in scale(x), or raise the penalty."
         )
+        unknown, rss = np.full(len(coefficients), np.nan), float(np.sum((y - x @ slopes) ** 2))
+        trace = smoother.centred + penalised_trace(x, slopes, how.penalty, how.norm)
+        way = Accuracy("approximate", "iterative solver; relative duality gap", gap)
         return cls(
-            design,
-            how,
-            coefficients,
-            np.full(len(coefficients), np.nan),
-            float(np.sum((y - x @ slopes) ** 2)),
-            smoother.centred + penalised_trace(x, slopes, how.penalty, how.norm),
-            0.0,
-            Accuracy("approximate", "iterative solver; relative duality gap", gap),
-            (stalled,) if gap > 1e-6 else (),
+            design, how, coefficients, unknown, rss, trace, 0.0, way, (stalled,) * (gap > 1e-6)
         )
 
     def refit(self, design: Design) -> Self:

@@ -5,7 +5,7 @@ from bayesreg._assessment.assess import Assessment
 from bayesreg._assessment.best_subsets import BestSubsets
 from bayesreg._assessment.compare import Comparison, yardstick
 from bayesreg._assessment.error_curves import ErrorCurve
-from bayesreg._assessment.holdout import Holdout
+from bayesreg._assessment.holdout import Holdout, part_sizes
 from bayesreg._assessment.loo import LeaveOneOut
 from bayesreg._assessment.losses import LOSSES
 from bayesreg._assessment.narrative import quoted
@@ -165,7 +165,7 @@ def _subsets(result: BestSubsets) -> Chapter:
 
 @chapter.register
 def _holdout(result: Holdout) -> Chapter:
-    train, validation, test = inner(result).sizes.values()
+    train, validation, test = part_sizes(result).values()
     methods = (
         f"We fitted the candidates to {train:,} observations, chose one by its "
         f"{LOSSES[result.loss]} on another {validation:,}, and scored only that one on the "
