@@ -57,10 +57,10 @@ from ._validation.calibration import Calibration as Calibration
 from ._validation.calibration import calibrate as calibrate
 from ._validation.check import check as check
 from ._validation.export import to_datatree as to_datatree
+from ._validation.export import to_pymc as to_pymc
 from ._validation.psis import PsisLoo as PsisLoo
 from ._validation.psis import psis_loo as psis_loo
 from ._validation.result import Validation as Validation
-from ._validation.twins import to_pymc as to_pymc
 from ._validation.validate import assert_valid as assert_valid
 from ._validation.validate import validate as validate
 

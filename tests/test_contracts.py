@@ -1,6 +1,10 @@
 """What every registered class of models owes, under each of its examples. Nothing here names one."""
 
 import json
+import sys
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -10,6 +14,7 @@ from scipy.special import logsumexp
 import bayesreg as br
 from bayesreg._core.facade import inner
 from bayesreg._models.registry import MODEL_CLASSES, as_prior, named_priors
+from bayesreg._validation.twins import twin_for
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayesreg.BayesregWarning")
 
@@ -145,3 +150,45 @@ def test_assessment_export_and_reports_take_it(table, tmp_path, kind, example):
     result = run(example, table, average=True) if fit.log_evidence else fit
     page = br.report(result, tmp_path / "report.html", check=False, sensitivity=False).path
     assert "<svg" in page.read_text(encoding="utf-8")
+
+
+# A twin may use the package's data, its own folder, and these. All else is the closed form.
+SHARED = ["_data", "_display", "_validation/twins", "_core/errors.py", "_core/facade.py"]
+# The priors are declarations, but for the densities of g, which the closed form integrates.
+DECLARED = ["priors/_base.py", "_models/logistic/prior.py"]
+
+
+@contextmanager
+def closed_forms_rigged():
+    """Raise on entering any function of the closed forms, under whatever name it was imported."""
+    root = Path(br.__file__).parent
+    allowed = [root / name for name in [*SHARED, *DECLARED]]
+    assert all(path.exists() for path in allowed)
+    root, allowed = str(root), tuple(map(str, allowed))
+
+    def refuse(frame, event, argument):
+        file = frame.f_code.co_filename
+        if event == "call" and file.startswith(root) and not file.startswith(allowed):
+            raise AssertionError(f"the closed form's {frame.f_code.co_qualname} was called")
+
+    sys.setprofile(refuse)
+    try:
+        yield
+    finally:
+        sys.setprofile(None)
+
+
+@cases(CASES)
+def test_its_twin_is_built_with_the_closed_forms_rigged_to_raise(table, kind, example):
+    fit = run(example, table)
+    with pytest.raises(AssertionError, match="closed form"), closed_forms_rigged():
+        fit.summary()
+    models = inner(fit).analysis.model_class
+    every = np.ones(len(models.design.encoder.names), bool)
+    # Nor is the design's factor there to be read.
+    twin = replace(twin_for(models), design=replace(models.design, _factor=None))
+    with closed_forms_rigged():
+        assert "coefficients" in twin.build(every)
+        twin.translation(every)
+        with suppress(br.BayesregError):  # how a twin says that it lacks something optional
+            twin.build_average(every[None], np.zeros(1))

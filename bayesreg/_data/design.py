@@ -108,6 +108,17 @@ class Design:
         """Return the rows of ``sample_rows`` as ``frame`` would hold them."""
         return self._as_frame(self._subset(limit, seed))
 
+    def sampled(self, limit: int, seed: int) -> "Design":
+        """Return the design of just the observations of ``sample_rows``."""
+        kept = self._subset(limit, seed)
+        summary = replace(self.summary, n=len(kept), n_rows=len(kept))
+        factor = self._factor and factorise(self.encoder, self.encoder.rows(kept))
+        return Design(self.encoder, summary, factor, kept)
+
+    def with_factor(self, factor: Factor, rows: bool = True) -> "Design":
+        """Return the design with another factor and, unless ``rows`` is false, the same rows."""
+        return Design(self.encoder, self.summary, factor, self._columns if rows else None)
+
     def select(self, columns: Ints) -> "Design":
         """Return the submodel with some of the columns, in ascending order, on the same rows."""
         return self.recoded(self.encoder.select(columns))

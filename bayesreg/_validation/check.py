@@ -2,33 +2,30 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import singledispatch
 from typing import Any
 
-import numpy as np
-
-from bayesreg._averaging.average import Average
-from bayesreg._classification.classifier import Classifier
+from bayesreg._averaging.averaged import Averaged
 from bayesreg._classification.labels import Loss
-from bayesreg._core.errors import BayesregError
+from bayesreg._classification.rule import Rule
+from bayesreg._core.errors import BayesregError, within_memory
 from bayesreg._core.options import SEED, check_count, check_seed
-from bayesreg._data.design import Design
-from bayesreg._data.reduction import factorise
 from bayesreg._data.source import Data
-from bayesreg._fitting.regression import Regression
-from bayesreg._validation.check_fit import MOST_SEEN, check_model, twin_for
-from bayesreg._validation.check_models import check_leading_models, leading_models
-from bayesreg._validation.classifier import check_classifier
+from bayesreg._validation import generative
+from bayesreg._validation.check_decisions import check_decisions, rows_to_classify
+from bayesreg._validation.check_fit import Sampling, check_model, extended
+from bayesreg._validation.check_models import check_leading_models
+from bayesreg._validation.claims import read_tolerance
 from bayesreg._validation.draws import FEWEST_DRAWS
-from bayesreg._validation.export import not_a_result
+from bayesreg._validation.export import with_indicators, with_posterior
 from bayesreg._validation.indicators import check_indicators
 from bayesreg._validation.result import Validation
-from bayesreg._validation.twins import indicator_twin
-from bayesreg._validation.twins.choices import columns_of, labels_of
+from bayesreg._validation.sampler import LARGEST_STORED
+from bayesreg._validation.twins import twin_for
+from bayesreg._validation.twins.base import Twin
 from bayesreg._validation.validate import MOST_CHAINS, MOST_DRAWS
 
 
-@singledispatch
+@within_memory
 def check(
     result: Any,
     *,
@@ -68,83 +65,93 @@ def check(
     -------
     Validation
     """
-    raise not_a_result("check", result)
-
-
-check.register(Classifier, check_classifier)
-
-
-@check.register
-def _of_regression(
-    result: Regression,
-    *,
-    draws: int = 5000,
-    chains: int = 4,
-    seed: int = SEED,
-    indicators: bool = False,
-    tolerance: None = None,
-    loss: None = None,
-    new: None = None,
-) -> Validation:
-    if not (tolerance is None and loss is None and new is None):
-        raise BayesregError("tolerance, loss and new are for the check of a classifier.")
-    sampling = {
-        "draws": check_count("draws", draws, FEWEST_DRAWS, MOST_DRAWS),
-        "chains": check_count("chains", chains, 1, MOST_CHAINS),
-        "seed": check_seed(seed),
-    }
+    predictor = with_posterior("check", result)
+    analysis, classes = predictor.analysis, predictor.design.encoder.classes
+    sampling = Sampling(
+        draws=check_count("draws", draws, FEWEST_DRAWS, MOST_DRAWS),
+        chains=check_count("chains", chains, 1, MOST_CHAINS),
+        seed=check_seed(seed),
+    )
+    twin = analysis and twin_for(analysis.model_class)
+    allowed = None
+    if twin and twin.tolerance:
+        allowed = {**twin.tolerance, **(read_tolerance(tolerance) or {})}
     if not isinstance(indicators, bool):
         raise BayesregError(f"indicators must be True or False; got {indicators!r}.")
-    if indicators and not isinstance(result, Average):
+    if indicators and not isinstance(analysis, Averaged):
         raise BayesregError("A single fit has no inclusion indicators. Check an average.")
-    result, notes = _with_rows(result)
-    if isinstance(result, Average):
-        found = _check_average(result, indicators, sampling)
-    else:
-        fit = result.best_model
-        twin = twin_for(fit, np.arange(len(fit.posterior.names)))
-        found = check_model(fit, twin, **sampling)
-    if result.n > MOST_SEEN:
-        notes.append(
-            f"PyMC's likelihood holds all {result.n:,} observations: {MOST_SEEN} one by one, from "
-            "which the predictions were chosen, and the others compressed by the twin's own QR."
+    if not classes and (loss is not None or new is not None):
+        raise BayesregError("loss and new are for the check of a classifier.")
+    if not allowed and (tolerance is not None or loss is not None):
+        raise BayesregError(
+            "This result is exact, so its check takes no tolerance and no loss. They are for an "
+            "approximation, such as a logistic classifier."
         )
-    return found._extended(notes=notes, title=f"Check of {result.formula} against PyMC")
-
-
-def _check_average(average: Average, indicators: bool, sampling: dict[str, int]) -> Validation:
-    jumping = indicator_twin(average) if indicators else None  # first, as it may refuse
-    models = leading_models(average)
-    twin = twin_for(average, *columns_of(average, models))
-    found = check_model(average.best_model, twin, **sampling)
-    note = (
-        "The coefficients, σ and predictions compared are those of the most probable model, "
-        f"{labels_of(average, models)[0].removeprefix('the model ')}."
+    rule = classes and Rule.read(classes, loss, None, None)
+    size = len(analysis.best.design.encoder.names) if analysis else generative.size(predictor)
+    if size > LARGEST_STORED:
+        raise BayesregError(
+            f"The check is limited to models of {LARGEST_STORED} coefficients, or entries of the "
+            f"classes' covariances, and this one has {size:,}. Check the same prior on fewer terms."
+        )
+    predictor, notes = _within_reach(predictor, twin, seed)
+    if (analysis := predictor.analysis) is None:
+        found = generative.check(predictor, rows_to_classify(predictor.design, new), sampling)
+    else:
+        jumping = with_indicators(analysis) if indicators else None  # first, as it may refuse
+        best, twin = analysis.best, twin_for(analysis.best.model_class)
+        rows = rows_to_classify(best.design, new) if classes else None
+        found, notes = check_model(best, twin, allowed, **sampling), notes + twin.notes
+        if rows is not None:
+            kind = "fitted row" if new is None else "new row"
+            found = check_decisions(found, predictor.with_model(best), twin, rows, kind, rule)
+        if isinstance(analysis, Averaged):
+            found = check_leading_models(found, analysis, **sampling)
+        if jumping:
+            found = check_indicators(found, analysis, jumping, **sampling)
+    method = f" ({predictor.method})" if classes else ""
+    return extended(
+        found,
+        notes=[*(_gaps(found, allowed) if allowed else []), *notes],
+        title=f"Check of {result.formula}{method} against PyMC",
     )
-    found = check_leading_models(found._extended(notes=[note]), average, twin, **sampling)
-    if jumping:
-        found = check_indicators(found, average, jumping[0], jumping[1], **sampling)
-    return found
 
 
-def _with_rows(result: Regression) -> tuple[Regression, list[str]]:
-    """Return the result with its rows or, if it kept only a sample, the result on that sample."""
-    design = result._design
-    if design.has_rows:
-        return result, []
-    kept = design._subset(result.n, SEED)
-    if len(kept) == result.n:
-        return replace(result, _design=replace(design, _columns=kept, _sample=None)), []
-    encoder, summary = design.encoder, replace(design.summary, n=len(kept), n_rows=len(kept))
-    sample = Design(encoder, summary, factorise(encoder, encoder.rows(kept)), kept)
-    note = (
-        f"The data was streamed, so the same analysis was run on the random {len(kept):,} of its "
-        f"{result.n:,} observations that were kept, and that is what was checked."
-    )
+def _within_reach(predictor: Any, twin: Twin | None, seed: int) -> tuple[Any, list[str]]:
+    """Return the result or, if its rows are too many or gone, the same analysis of a sample."""
+    design, n = predictor.design, predictor.design.summary.n
+    most = twin.most_rows if twin else Twin.most_rows
+    if design.has_rows and (len(design.rows) if twin else n) <= most:
+        return predictor, []
+    sample = design.sampled(int(min(most, n)), seed)
+    if (analysis := predictor.analysis) and sample.summary.n == n:  # streaming kept them all
+        models = analysis.model_class.on(sample.with_factor(design.factor))
+        return replace(analysis, model_class=models), []
+    why = "" if design.has_rows else "The data was streamed, and only a sample was kept. "
+    which = f"a random {sample.summary.n:,} of its {n:,} observations"
+    note = f"{why}The same analysis was run on {which}, and that is what was checked."
     try:
-        return result._refit(sample), [note]
+        return predictor.refit(sample), [note]
     except BayesregError as error:
         raise BayesregError(
-            f"The data was streamed, and the {len(kept):,} observations that were kept cannot be "
-            f"fitted on their own for a check. {error}"
+            f"{why}A check uses {which}, which cannot be fitted. {error}"
         ) from error
+
+
+def _gaps(found: Validation, allowed: Mapping[str, float]) -> list[str]:
+    """Say how far an approximation is from PyMC."""
+    gaps = found.comparisons.assign(gap=lambda t: t["gap"].abs()).groupby("statistic")["gap"].max()
+    forms = {
+        "mean": "{:.2f} posterior sd in a coefficient's mean ({:g} is allowed)",
+        "sd": "{:.0%} in its sd ({:.0%})",
+        "probability": "{:.3f} in a probability ({:g})",
+        "log evidence": "{:.2f} in the log evidence ({:g})",
+    }
+    known = gaps.dropna().keys().intersection(list(allowed))
+    parts = [form.format(gaps[s], allowed[s]) for s, form in forms.items() if s in known]
+    remedy = (
+        "The approximation is not good enough here. Sample the model that to_pymc returns, or use "
+        "a tighter prior or fewer terms."
+    )
+    sizes = f"The largest gaps between the approximation and PyMC: {'; '.join(parts)}."
+    return [sizes, *[remedy] * (found.verdict == "disagree")]

@@ -1,80 +1,104 @@
 """The check of a single model."""
 
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from functools import partial
-from typing import Any
+from typing import Any, TypedDict
 
 import numpy as np
 
-from bayesreg._core.arrays import Floats, Ints
-from bayesreg._core.errors import BayesregError
-from bayesreg._fitting.fit import Fit
-from bayesreg._fitting.regression import Regression
+from bayesreg._core.arrays import Floats
+from bayesreg._data.blocks import Blocks
+from bayesreg._fitting.analysis import Analysis
+from bayesreg._validation.comparisons import Comparison
+from bayesreg._validation.diagnostics import effective_size
 from bayesreg._validation.identity import LIMIT
 from bayesreg._validation.result import Validation
-from bayesreg._validation.sampler import LARGEST_STORED
-from bayesreg._validation.twins.twin import Twin
+from bayesreg._validation.reuse import reused
+from bayesreg._validation.twins.base import Twin, Values
 from bayesreg._validation.validate import validate
 
-MOST_SEEN = 200
+
+class Sampling(TypedDict):
+    """How much to sample."""
+
+    draws: int
+    chains: int
+    seed: int
 
 
-def twin_for(result: Regression, *submodels: Ints) -> Twin:
-    """Return a twin of some of a result's models that is quick to sample at any number of rows."""
-    size = max(map(len, submodels))
-    if size > LARGEST_STORED:
-        raise BayesregError(
-            f"The check is limited to models of {LARGEST_STORED} coefficients, and this one has "
-            f"{size:,}. Check the same prior on fewer terms."
-        )
-    return Twin(result._design, result.prior, submodels, MOST_SEEN)
+def extended(found: Validation, comparisons: Iterable[Comparison] = (), **more: Any) -> Validation:
+    """Return a result with more comparisons, ``notes`` or ``problems``."""
+    return found._extended(comparisons, **more)
 
 
-def check_model(fit: Fit, twin: Twin, **sampling: Any) -> Validation:
-    """Validate all that a fit claims against its twin."""
-    claims: dict[str, Any] = {"posterior": {"coefficients": fit.marginals}}
-    if "sigma" in twin.model:
-        claims["posterior"]["sigma"] = fit.sigma
+def stacked(trace: Any) -> Values:
+    """Return a trace's draws, with the chains laid end to end."""
+    posterior = trace["posterior"].data_vars
+    return {name: np.concatenate(draws.to_numpy()) for name, draws in posterior.items()}
+
+
+def mcse(values: Floats) -> float:
+    """Return the standard error of the mean of a (chain, draw) array."""
+    return float(values.std() / np.sqrt(effective_size(values)))
+
+
+def check_model(
+    fit: Analysis, twin: Twin, tolerance: Mapping[str, float] | None = None, **sampling: Any
+) -> Validation:
+    """Validate all that one model claims against its twin."""
+    posterior, models, design = fit.posterior, fit.model_class, fit.design
+    model, notes = reused(twin.build(fit.retained[0])), []
+    named = [name for name in posterior.first.parameters() if name in model]
+    claims: dict[str, Any] = {"posterior": {name: posterior.parameter(name) for name in named}}
+    if posterior.names:
+        claims["posterior"] = {"coefficients": posterior.marginals()} | claims["posterior"]
+        if not tolerance and np.isfinite(cov := posterior.covariance()).all():
+            claims["cov"] = {"coefficients": cov}
     # Any nearer to 1, the draws of g / (1 + g) differ by little more than rounding.
-    if "shrinkage" in twin.model and (fit.shrinkage or 0) < 1 - 1e-9:
-        claims["mean"] = {"shrinkage": fit.shrinkage}
-    if np.isfinite(cov := fit.posterior.cov.to_numpy()).all():
-        claims["cov"] = {"coefficients": cov}
-    claims["predictive"] = {"y": fit.predict(fit._design.frame.iloc[twin.data.positions])}
-    notes = []
-    if twin.first.loadings.shape[1] == len(cov):
-        claims |= {"log_density": partial(claimed_density, fit, twin), "normalised": True}
-    else:
-        notes.append("At g = 0 the slopes are exactly zero, so there is no density identity.")
-    found = validate(twin.model, log_evidence=fit.log_evidence, **claims, **sampling)
+    if "shrinkage" in model and (shrinkage := models.shrinkage(posterior.first) or 1) < 1 - 1e-9:
+        claims["mean"] = {"shrinkage": shrinkage}
+    if "y" in model and not design.encoder.classes:
+        rows = design.rows.take(twin.seen)
+        claims["predictive"] = {"y": fit.predict(Blocks(rows, rows.x.shape[1]))}
+    if density := claimed_density(fit, twin):
+        claims |= {"log_density": density, "normalised": True}
+    elif not tolerance:
+        notes.append("This posterior has no joint density in closed form, so there is no identity.")
+    found = validate(
+        model, log_evidence=fit.log_evidence, tolerance=tolerance, **claims, **sampling
+    )
     # The quantiles stand in for moments that heavy tails leave without a standard error.
-    found = found._extended(notes=notes, waive=["mean", "sd", "correlation"])
-    return _allowing_for_rounding(found, twin)
+    found = extended(found, notes=notes, waive=["mean", "sd", "correlation"])
+    return _allowing_for_rounding(found, fit) if density else found
 
 
-def claimed_density(fit: Fit, twin: Twin, /, **point: Any) -> Floats:
-    """Return a fit's log posterior density in its twin's free variables."""
-    at = {name: value[None] for name, value in twin.translate(point).items()}
-    return fit._log_density(at["coefficients"], at.get("sigma2"), at.get("g")) + at["adjustment"]
+def claimed_density(fit: Analysis, twin: Twin) -> Any:
+    """Return a model's log posterior density in its twin's free variables, if it has one."""
+    if not (translate := twin.translation(fit.retained[0])):
+        return None
+
+    def density(**point: Any) -> Floats:
+        values, log_slope = translate(point)
+        stack = {name: np.asarray(value)[None] for name, value in values.items()}
+        return np.add(fit.model_class.log_posterior(fit.posterior.first, stack), log_slope)  # type: ignore[arg-type]
+
+    return density
 
 
-def _allowing_for_rounding(found: Validation, twin: Twin) -> Validation:
+def _allowing_for_rounding(found: Validation, fit: Analysis) -> Validation:
     """Widen the identity's limit where float64 cannot hold the coefficients finely enough.
 
     With a response near 10⁹ and noise near 1, rounding the intercept alone moves the density. The
     allowance comes from the data and PyMC's draws, so a wrong claim cannot widen it.
     """
-    data, posterior = twin.data, found.trace["posterior"]
-    sigma = float(posterior["sigma"].median()) if "sigma" in posterior else twin.first.unit
-    lengths = np.hypot(
-        np.linalg.norm(np.column_stack([data.x[:, twin.shown], data.y]), axis=0),
-        np.linalg.norm(data.ones) * np.r_[data.x_mean[twin.shown], data.y_mean],
-    )
-    sizes = np.r_[abs(posterior["coefficients"]).median(["chain", "draw"]), 1]
+    rows, drawn = fit.design.rows, stacked(found.trace)
+    sigma = np.median(drawn.get("sigma", vars(fit.prior).get("sigma", 1.0)))
+    lengths = np.sqrt(rows.counts * rows.precision @ np.column_stack([rows.x, rows.target]) ** 2)
+    sizes = np.r_[np.median(abs(drawn["coefficients"]), axis=0), 1]
     limit = float(10 * np.finfo(float).eps * (lengths @ sizes) / sigma)
     if limit <= LIMIT:
         return found
-    rows = [
+    widened = [
         row if row.limit is None else replace(row, limit=row.limit + limit)
         for row in found._comparisons
     ]
@@ -82,4 +106,4 @@ def _allowing_for_rounding(found: Validation, twin: Twin) -> Validation:
         "The response or the terms of the fit are large beside the noise, so rounding limits the "
         f"density identity to {limit:.1g}. Centre the columns for a sharper check."
     )
-    return replace(found, _comparisons=tuple(rows))._extended(notes=[note])
+    return extended(replace(found, _comparisons=()), widened, notes=[note])

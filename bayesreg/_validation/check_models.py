@@ -6,51 +6,48 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import expit, logsumexp, softmax
 
-from bayesreg._averaging.average import Average
-from bayesreg._core.arrays import Bools, Floats
+from bayesreg._averaging.averaged import Averaged
+from bayesreg._core.arrays import Floats
 from bayesreg._core.progress import progress
 from bayesreg._display.wording import counted, percent
 from bayesreg._validation.bridge import bridge
+from bayesreg._validation.check_fit import extended
+from bayesreg._validation.choices import Choices
 from bayesreg._validation.comparisons import Comparison, compare_estimate
 from bayesreg._validation.result import Validation
+from bayesreg._validation.reuse import reused
 from bayesreg._validation.sampler import sampler_for
-from bayesreg._validation.twins.choices import labels_of, log_prior_weights
-from bayesreg._validation.twins.twin import Twin
+from bayesreg._validation.twins import twin_for
 
 LEADING = 5
 _ALL_UP_TO = 8
 _LEAST_LOG = -600.0  # a probability far below this is reported as zero
 
 
-def leading_models(average: Average) -> Bools:
-    """Return the models whose evidences are checked, best first."""
-    return average._top[0][: _ALL_UP_TO if average.n_models <= _ALL_UP_TO else LEADING]
-
-
 def check_leading_models(
-    found: Validation, average: Average, twin: Twin, *, draws: int, chains: int, seed: int
+    found: Validation, average: Averaged, *, draws: int, chains: int, seed: int
 ) -> Validation:
     """Add the comparisons of the leading models to the check of the best one, by their twin."""
-    models = leading_models(average)
+    choices, twin = Choices.of(average), twin_for(average.model_class)
+    models = average.leaders[0][: _ALL_UP_TO if average.n_models <= _ALL_UP_TO else LEADING]
     whole = len(models) == average.n_models
-    table, labels = average.top_models.head(len(models)), labels_of(average, models)
-    estimates, problems = [bridge(twin.model, found.trace, seed=seed)], []
-    with progress("Sampling the leading models", len(models) - 1) as advance:
-        for position, label in enumerate(labels[1:], 1):
-            twin.become(position)
+    table, labels = average.top_models.head(len(models)), choices.labels(models)
+    estimates, problems = [], []
+    with progress("Sampling the leading models", len(models)) as advance:
+        for position, label in enumerate(labels):
+            model = reused(twin.build(choices.columns(models)[position]))
             # A seed each, since the errors are combined as independent.
             own = (seed + position) % 2**32
-            trace, diagnostics = sampler_for(twin.model).sample_well(draws, chains, own)
-            estimates.append(bridge(twin.model, trace, seed=own))
+            trace, diagnostics = sampler_for(model).sample_well(draws, chains, own)
+            estimates.append(bridge(model, trace, seed=own))
             problems += [f"In {label}: {problem}" for problem in diagnostics.problems[:1]]
             advance(1)
-    twin.become(0)
     rows = [
         compare_estimate(label, "log evidence", claimed, *estimate)
         for label, claimed, estimate in zip(labels, table["log_evidence"], estimates, strict=True)
     ]
     evidence, error = np.array(estimates).T
-    log_prior, claimed = log_prior_weights(average, models), table["probability"].to_numpy()
+    log_prior, claimed = choices.log_weight(models), table["probability"].to_numpy()
     if np.isfinite(error).all():
         # A search that has no total reports how often it visited each model.
         counting = table["mcse"].to_numpy() if average.log_evidence is None else 0 * claimed
@@ -67,7 +64,9 @@ def check_leading_models(
             f"which hold {percent(claimed.sum())} of the probability, and their probabilities "
             "relative to one another. It does not test the sum over all the models."
         )
-    return found._extended(rows, problems=problems, notes=[note] * (len(models) > 1))
+    best = f"The coefficients and predictions compared are those of {labels[0]}."
+    notes = [best, *[note] * (len(models) > 1)]
+    return extended(found, rows, problems=problems, notes=notes)
 
 
 def _shares(
@@ -90,7 +89,7 @@ def _shares(
 
 
 def _totals(
-    average: Average, claimed: Floats, log_joint: Floats, error: Floats
+    average: Averaged, claimed: Floats, log_joint: Floats, error: Floats
 ) -> list[Comparison]:
     """Compare the sums over the models, when every one of them was sampled."""
     assert average.log_evidence is not None

@@ -1,26 +1,98 @@
-"""Draws in the form that ArviZ reads."""
+"""A result as a PyMC model, or as draws in the form that ArviZ reads."""
 
-from functools import singledispatch
+from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
-import pandas as pd
+import pymc as pm
+import pytensor.tensor as pt
 import xarray as xr
 
-from bayesreg import __version__, priors
-from bayesreg._classification.classifier import Classifier
+from bayesreg import __version__
+from bayesreg._averaging.averaged import Averaged
+from bayesreg._classification.trained import Trained
 from bayesreg._core.errors import BayesregError, warn
+from bayesreg._core.facade import inner
 from bayesreg._core.options import SEED, check_count, check_seed
-from bayesreg._fitting.regression import Regression
-from bayesreg._validation.classifier_draws import classifier_to_datatree
+from bayesreg._data.rows import Rows
+from bayesreg._fitting.analysis import Analysis
+from bayesreg._fitting.inference import Inference
+from bayesreg._validation import generative
+from bayesreg._validation.choices import MOST_MODELS, Choices, few_models
+from bayesreg._validation.twins import twin_for
+from bayesreg._validation.twins.base import Values, row_labels
+from bayesreg._validation.validate import MOST_CHAINS
+from bayesreg.priors._base import label
 
-MOST_CHAINS = 64
+MOST_COEFFICIENTS = 2000
+_MOST_CLASSIFIERS = 2**16  # their twin needs only a mask for each model
 _USUAL_VALUES = 2 * 10**7  # in one array of draws by rows, unless more rows are asked for
 _MOST_VALUES = 2 * 10**8
 _SAMPLE = ("chain", "draw")
+_DIMS = {"coefficients": ("coefficient",), "y": ("row",)} | generative.DIMS
 
 
-@singledispatch
+def with_posterior(function: str, result: object) -> Any:
+    """Return the workings of a result that has a posterior, and refuse anything else."""
+    if not isinstance(result, Inference):
+        raise BayesregError(
+            f"{function} takes what fit, average or classify returns; got {type(result).__name__}."
+        )
+    if isinstance(predictor := inner(result), Trained):
+        predictor.require_prior()
+    return predictor
+
+
+def to_pymc(result: Any) -> pm.Model:
+    """Return a result's priors and likelihood as a PyMC model.
+
+    The model is written generatively and uses none of the closed form. ``coefficients`` is on the
+    scale of the data's columns, ``sigma`` is the noise sd unless it is known, ``g`` is there if it
+    has a prior, and ``y`` is observed. The free variables are rotated and rescaled, so that NUTS
+    does not depend on the columns' units.
+
+    Beyond 10,000 observations (500 for an average), ``y`` holds that many and the others enter
+    through the potential ``other_rows``, compressed by QR. The posterior is that of all the rows.
+
+    Parameters
+    ----------
+    result : Fit, Average or Classifier
+        An average may have up to 64 models. Its twin has the inclusion indicators ``included``,
+        which it samples together as the categorical variable ``model``.
+
+    Returns
+    -------
+    pymc.Model
+    """
+    predictor = with_posterior("to_pymc", result)
+    if (analysis := predictor.analysis) is None:
+        return generative.build(predictor)
+    if isinstance(analysis, Averaged):
+        return with_indicators(
+            analysis, _MOST_CLASSIFIERS if analysis.design.encoder.classes else MOST_MODELS
+        )
+    if (size := len(analysis.design.encoder.names)) > MOST_COEFFICIENTS:
+        raise BayesregError(
+            f"A PyMC twin is limited to {MOST_COEFFICIENTS:,} coefficients, and this model has "
+            f"{size:,}. Fit fewer terms, or take exact draws with to_datatree."
+        )
+    return twin_for(analysis.model_class, public=True).build(np.ones(size, bool))
+
+
+def with_indicators(average: Averaged, most: int = MOST_MODELS) -> pm.Model:
+    """Return the twin that chooses among an average's models, in the order of `few_models`."""
+    models, log_prior = few_models(
+        average, "Sampling the inclusion indicators", "Use fewer terms, or its best_model.", most
+    )
+    twin, choices = twin_for(average.model_class, public=True), Choices.of(average)
+    with twin.build_average(choices.columns(models), log_prior) as model:
+        model.add_coord("term", average.design.encoder.terms)
+        members = pt.as_tensor(choices.members(models).astype(np.int64))
+        pm.Deterministic("included", members[model["model"]], dims="term")
+    return model
+
+
 def to_datatree(
     result: Any, *, draws: int = 1000, chains: int = 4, rows: int | None = None, seed: int = SEED
 ) -> xr.DataTree:
@@ -45,103 +117,81 @@ def to_datatree(
     -------
     xarray.DataTree
     """
-    raise not_a_result("to_datatree", result)
-
-
-to_datatree.register(Classifier, classifier_to_datatree)
-
-
-@to_datatree.register
-def _of_regression(
-    result: Regression,
-    *,
-    draws: int = 1000,
-    chains: int = 4,
-    rows: int | None = None,
-    seed: int = SEED,
-) -> xr.DataTree:
-    names, seed = result.posterior.names, check_seed(seed)
+    predictor, seed = with_posterior("to_datatree", result), check_seed(seed)
+    analysis, design, n = predictor.analysis, predictor.design, result.n
+    size = len(design.encoder.names) if analysis else generative.size(predictor)
     chains = check_count("chains", chains, 1, MOST_CHAINS)
-    draws = check_count("draws", draws, 1, _MOST_VALUES // len(names) // chains)
-    if (
-        rows is not None
-        and min(check_count("rows", rows), result.n) * draws * chains > _MOST_VALUES
-    ):
+    count = chains * check_count("draws", draws, 1, _MOST_VALUES // size // chains)
+    most = max(_USUAL_VALUES // count, 1) if rows is None else check_count("rows", rows)
+    if min(most, n) * count > _MOST_VALUES:
         raise BayesregError(
             f"Draws times rows is limited to {_MOST_VALUES:,}. Ask for fewer draws or fewer rows."
         )
-    coefficients, sigma = result.posterior._draw(chains * draws, np.random.default_rng(seed))
-    posterior = xr.Dataset(
-        {"coefficients": ((*_SAMPLE, "coefficient"), coefficients.reshape(chains, draws, -1))},
-        {"chain": range(chains), "draw": range(draws), "coefficient": list(names)},
-    )
-    if not isinstance(result.prior, priors.Normal):
-        posterior["sigma"] = _SAMPLE, sigma.reshape(chains, draws)
     about = {
         "inference_library": "bayesreg",
         "inference_library_version": __version__,
         "formula": result.formula,
-        "prior": result.prior._label,
-        "accuracy": str(result.posterior.accuracy),
+        "prior": label(analysis.prior if analysis else predictor.settings.prior),
+        "accuracy": str(analysis.posterior.accuracy if analysis else predictor.accuracy),
     }
-    tree = xr.DataTree.from_dict({"/": xr.Dataset(attrs=about), "posterior": posterior})
-    if result._design.can_sample:
-        tree = with_predictive(tree, result, rows=rows, seed=seed)
-    else:
-        tree.attrs["note"] = "The result was saved without its rows, so there is only a posterior."
-    if "note" in tree.attrs:
-        warn(tree.attrs["note"])
-    return tree
-
-
-def with_predictive(
-    trace: xr.DataTree, result: Regression, *, rows: int | None = None, seed: int = SEED
-) -> xr.DataTree:
-    """Return a trace with the log likelihood, posterior predictive and data of a result's rows.
-
-    The trace is ours or a twin's, and may be that of a submodel.
-    """
-    posterior, design = trace["posterior"], result._design
-    coefficients = posterior["coefficients"].transpose(*_SAMPLE, "coefficient")
-    count = posterior.sizes["chain"] * posterior.sizes["draw"]
-    most = max(_USUAL_VALUES // count, 1) if rows is None else rows
-    chosen = design.sample_rows(most, seed)
-    columns = pd.Index(design.encoder.names).get_indexer(coefficients["coefficient"].to_numpy())
-    mean = coefficients.to_numpy() @ chosen.x[:, columns].T
-    if chosen.offset is not None:
-        mean += chosen.offset
-    if isinstance(result.prior, priors.Normal):
-        sigma = np.array(result.prior.sigma)
-    else:
-        sigma = posterior["sigma"].transpose(*_SAMPLE).to_numpy()[..., None]
-    sd = sigma / np.sqrt(chosen.precision)
-    log_likelihood = -(((chosen.y - mean) / sd) ** 2) / 2 - np.log(np.sqrt(2 * np.pi) * sd)
-    # A stream of its own, so that the noise is independent of draws made with the same seed.
-    mean += sd * np.random.default_rng([seed, 1]).standard_normal(mean.shape)
-
-    labels = {"row": row_labels(chosen.index)}
-    coords = {dim: posterior[dim].to_numpy() for dim in _SAMPLE} | labels
-    tree = trace.copy()
-    tree["log_likelihood"] = xr.Dataset({"y": ((*_SAMPLE, "row"), log_likelihood)}, coords)
-    tree["posterior_predictive"] = xr.Dataset({"y": ((*_SAMPLE, "row"), mean)}, coords)
-    tree["observed_data"] = xr.Dataset({"y": ("row", np.array(chosen.y))}, labels)
-    if len(chosen) < result.n:
-        tree.attrs["note"] = (
+    if classes := design.encoder.classes:
+        about["classes"] = [str(name) for name in classes]
+    draw = analysis.posterior.draw if analysis else partial(generative.draw, predictor)
+    chosen = design.sample_rows(most, seed) if design.can_sample else None
+    tree = as_datatree(predictor, draw(count, np.random.default_rng(seed)), chains, chosen, seed)
+    if chosen is None:
+        about["note"] = "The result was saved without its rows, so there is only a posterior."
+    elif len(chosen) < n:
+        about["note"] = (
             f"The log likelihood and the posterior predictive cover a random {len(chosen):,} of "
-            f"the {result.n:,} observations, so a sum such as elpd_loo is over those alone."
+            f"the {n:,} observations, so a sum such as elpd_loo is over those alone."
         )
+    if "note" in about:
+        warn(about["note"])
+    tree.attrs.update(about)
     return tree
 
 
-def row_labels(index: pd.Index) -> np.ndarray:
-    """Return the rows' own labels if they are distinct whole numbers or text, or else positions."""
-    if index.is_unique and index.inferred_type in ("integer", "string") and not index.hasnans:
-        return np.array(index.tolist())
-    return np.arange(len(index))
+def as_datatree(
+    predictor: Any, drawn: Values, chains: int, rows: Rows | None, seed: int
+) -> xr.DataTree:
+    """Lay out draws, ours or a twin's, with the log likelihood and predictive of some rows."""
+    count, analysis = len(next(iter(drawn.values()))), predictor.analysis
+
+    def group(values: Mapping[str, np.ndarray], labels: Mapping[str, Any]) -> xr.Dataset:
+        variables = {
+            name: (
+                (*_SAMPLE, *_DIMS.get(name, [f"{name}_dim_{i}" for i in range(v.ndim - 1)])),
+                v.reshape(chains, count // chains, *v.shape[1:]),
+            )
+            for name, v in values.items()
+        }
+        return xr.Dataset(
+            variables, {"chain": range(chains), "draw": range(count // chains), **labels}
+        )
+
+    if analysis:
+        replicate, drawn = analysis.model_class.replicate, with_known(analysis, drawn)
+        known = {"sigma"} - analysis.posterior.first.parameters().keys()
+        shown = {name: values for name, values in drawn.items() if name not in known}
+        groups = {"posterior": group(shown, {"coefficient": list(analysis.posterior.names)})}
+    else:
+        replicate = partial(generative.replicate, predictor)
+        groups = {"posterior": group(drawn, generative.coords(predictor))}
+    if rows is not None:
+        # A stream of its own, so that the noise is independent of draws made with the same seed.
+        log_likelihood, replicates = replicate(drawn, rows, np.random.default_rng([seed, 1]))
+        labels = {"row": row_labels(rows.index)}
+        observed = rows.codes if predictor.design.encoder.classes else np.array(rows.y)
+        groups["log_likelihood"] = group({"y": log_likelihood}, labels)
+        groups["posterior_predictive"] = group({"y": replicates}, labels)
+        groups["observed_data"] = xr.Dataset({"y": ("row", observed)}, labels)
+    return xr.DataTree.from_dict(groups)
 
 
-def not_a_result(function: str, value: object) -> BayesregError:
-    """Return the error for an argument that has no posterior."""
-    return BayesregError(
-        f"{function} takes what fit, average or classify returns; got {type(value).__name__}."
-    )
+def with_known(analysis: Analysis, drawn: Values) -> Values:
+    """Add σ to draws that lack it because it is known."""
+    noise, count = analysis.posterior.first.noise, len(drawn["coefficients"])
+    if noise is None or "sigma" in drawn:
+        return drawn
+    return drawn | {"sigma": np.full(count, noise[0, 0] ** 0.5)}

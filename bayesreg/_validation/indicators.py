@@ -7,16 +7,16 @@ import numpy as np
 import pymc as pm
 import xarray as xr
 
-from bayesreg._averaging.average import Average
-from bayesreg._core.arrays import Bools, Floats
+from bayesreg._averaging.averaged import Averaged
+from bayesreg._core.arrays import Floats
 from bayesreg._core.progress import progress
 from bayesreg._display.wording import counted
+from bayesreg._validation.check_fit import extended
+from bayesreg._validation.choices import Choices
 from bayesreg._validation.comparisons import Comparison, Series, compare_share
 from bayesreg._validation.diagnostics import diagnose
 from bayesreg._validation.result import Validation
 from bayesreg._validation.sampler import quiet
-from bayesreg._validation.twins.choices import labels_of
-from bayesreg._validation.twins.twin import Twin
 
 _TUNE = 500
 _RARE = 0.01  # models below this probability are compared together
@@ -24,18 +24,20 @@ _SELDOM = 0.1  # a coefficient that is included less often has no reliable stand
 
 
 def check_indicators(
-    found: Validation, average: Average, twin: Twin, models: Bools, **sampling: int
+    found: Validation, average: Averaged, model: pm.Model, **sampling: int
 ) -> Validation:
     """Add the comparisons of PyMC's visits to the models with an average's probabilities."""
-    trace = _sample(twin.model, len(models), **sampling)
+    choices = Choices.of(average)
+    models = choices.every_model()
+    trace = _sample(model, len(models), **sampling)
     visited = trace["posterior"]["model"].to_numpy()
-    listed, table = average._top
+    listed, table = average.leaders
     reported = dict(zip(map(bytes, listed), table["probability"], strict=True))
-    claimed = np.array([reported.get(bytes(model), 0.0) for model in models])
+    claimed = np.array([reported.get(bytes(each), 0.0) for each in models])
     shares = np.bincount(visited.ravel(), minlength=len(models)) / visited.size
 
     rows = [
-        *_of_models(labels_of(average, models), claimed, shares, visited),
+        *_of_models(choices.labels(models), claimed, shares, visited),
         *_of_terms(average, trace["posterior"]["included"].to_numpy()),
         *_of_coefficients(average, trace["posterior"].dataset["coefficients"]),
     ]
@@ -46,7 +48,7 @@ def check_indicators(
     visits = ("chain", "draw", "often"), visited[..., None] == often
     watched = trace.copy()
     watched["posterior"] = trace["posterior"].to_dataset().assign(visits=visits)
-    names = [rv.name for rv in twin.model.free_RVs if rv.name != "model"]
+    names = [rv.name for rv in model.free_RVs if rv.name != "model"]
     problems = diagnose(watched, names + ["visits"] * bool(len(often))).problems
     if np.any(np.ptp(visited, axis=1) == 0) and claimed.max() < 1 - _RARE:
         problems.append("A chain never left one model.")
@@ -56,7 +58,7 @@ def check_indicators(
         "probabilities in total variation."
     )
     problems = [f"Sampling the indicators: {problem}" for problem in problems]
-    return found._extended(rows, problems=problems, notes=[note])
+    return extended(found, rows, problems=problems, notes=[note])
 
 
 def _sample(model: pm.Model, count: int, *, draws: int, chains: int, seed: int) -> xr.DataTree:
@@ -84,14 +86,14 @@ def _of_models(
         yield replace(row, detail="by visits")
 
 
-def _of_terms(average: Average, included: np.ndarray) -> Iterator[Comparison]:
+def _of_terms(average: Averaged, included: np.ndarray) -> Iterator[Comparison]:
     for i, (term, claimed) in enumerate(average.inclusion["posterior"].items()):
         row = compare_share(f"including {term}", claimed, included[..., i] > 0)
         yield replace(row, detail="by visits")
 
 
-def _of_coefficients(average: Average, draws: xr.DataArray) -> Iterator[Comparison]:
-    summary = average.summary()
+def _of_coefficients(average: Averaged, draws: xr.DataArray) -> Iterator[Comparison]:
+    summary = average.estimates
     for name in draws["coefficient"].to_numpy():
         values = draws.sel(coefficient=name).to_numpy()
         mean, sd = summary.loc[name, ["mean", "sd"]]
@@ -101,7 +103,7 @@ def _of_coefficients(average: Average, draws: xr.DataArray) -> Iterator[Comparis
             yield replace(series.compare_sd(sd), needed=False)
 
 
-def _with_own_error(row: Comparison, average: Average) -> Comparison:
+def _with_own_error(row: Comparison, average: Averaged) -> Comparison:
     """Allow for the Monte Carlo error of an average that was itself sampled."""
     if row.obstacle:
         return row

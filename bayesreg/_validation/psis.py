@@ -1,7 +1,7 @@
 """Exact leave-one-out beside ArviZ's estimate of it from posterior draws."""
 
 import warnings
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -106,22 +106,22 @@ def _estimate(
     """Return ArviZ's pointwise estimate, where its draws came from, and any faults in them."""
     import arviz as az
 
-    from bayesreg._validation.export import to_datatree, with_predictive
+    from bayesreg._validation.check_fit import stacked
+    from bayesreg._validation.export import as_datatree
+    from bayesreg._validation.reuse import reused
+    from bayesreg._validation.sampler import sampler_for
+    from bayesreg._validation.twins import twin_for
 
-    some = replace(result, _design=with_observations(result._design, positions))
+    analysis = inner(result)
     if isinstance(result, Average):
         source, faults = "the exact posterior", []
-        with warnings.catch_warnings(action="ignore"):  # about the rows, which are not used
-            trace = to_datatree(result, draws=draws, chains=chains, rows=1, seed=seed)
+        drawn = analysis.posterior.draw(chains * draws, np.random.default_rng(seed))
     else:
-        from bayesreg._validation.check_fit import twin_for
-        from bayesreg._validation.sampler import sampler_for
-
-        twin = twin_for(result, np.arange(len(result.posterior.names)))
-        trace, diagnostics = sampler_for(twin.model).sample_well(draws, chains, seed)
-        source, faults = "PyMC", list(diagnostics.problems)
-    posterior = type(trace).from_dict({"posterior": trace["posterior"].to_dataset()})
-    tree = with_predictive(posterior, some, rows=len(positions), seed=seed)
+        model = reused(twin_for(analysis.model_class).build(analysis.retained[0]))
+        trace, diagnostics = sampler_for(model).sample_well(draws, chains, seed)
+        drawn, source, faults = stacked(trace), "PyMC", list(diagnostics.problems)
+    rows = with_observations(analysis.design, positions).rows
+    tree = as_datatree(analysis, drawn, chains, rows, seed)
     with warnings.catch_warnings(action="ignore"):  # about Pareto k, which the result reports
         return az.loo(tree, pointwise=True), source, faults
 

@@ -7,7 +7,9 @@ from scipy import integrate, stats
 from scipy.special import expit, log_expit
 
 import bayesreg as br
-from bayesreg._validation import classifier, classifier_twins
+from bayesreg._core.facade import inner
+from bayesreg._validation.check import _within_reach
+from bayesreg._validation.check_decisions import rows_to_classify
 
 LOSS = {"Yes": {"No": 5}, "No": {"Yes": 1}}
 
@@ -16,14 +18,8 @@ def largest_gaps(check):
     return check.tables()["summary"].frame["largest_gap"]
 
 
-def reuse_twin(monkeypatch, name, twin):
-    """Have every check in a test sample one model, which is then compiled once."""
-    monkeypatch.setattr(classifier, name, lambda *_: twin)
-
-
-def test_laplace_is_good_enough_for_200_women_but_is_not_exact(pima, monkeypatch):
+def test_laplace_is_good_enough_for_200_women_but_is_not_exact(pima):
     fit = br.classify("type ~ .", pima)
-    reuse_twin(monkeypatch, "logistic_twin", br.to_pymc(fit))
     check = br.check(fit, draws=2000)
     assert check.verdict == "approximate"
     assert check.comparisons["z"].abs().max() > 3 * check.threshold
@@ -52,10 +48,10 @@ def test_an_average_is_checked_by_bridge_sampling_which_finds_the_true_evidence(
     check = br.check(fit, draws=1500)
     assert check.verdict == "approximate"
     evidences = check.comparisons.query("statistic == 'log evidence'")
-    np.testing.assert_allclose(evidences["claimed"], fit.top_models["log_evidence"])
+    np.testing.assert_allclose(evidences["claimed"][1:5], fit.top_models["log_evidence"])
 
-    signs, row = np.where(data["type"] == "Yes", 1, -1), evidences.iloc[-1]
-    assert row["quantity"] == "the model intercept only"
+    signs, row = np.where(data["type"] == "Yes", 1, -1), evidences.iloc[4]
+    assert row["quantity"] == "the model with no terms"
 
     def joint(a):
         log_likelihood = data["f"] @ log_expit(signs * (a + data["o"]))
@@ -80,14 +76,14 @@ def test_the_twin_of_an_average_has_its_model_prior_and_likelihood(pima):
     assert np.log(integrate.trapezoid(np.exp(joint), grid)) == pytest.approx(expected)
 
 
-def test_the_conjugate_fit_agrees_with_pymc_and_a_wrong_one_does_not(three, monkeypatch):
+def test_the_conjugate_fit_agrees_with_pymc_and_a_wrong_one_does_not(three):
     fit = br.classify("y ~ .", three, method="qda-bayes", prior="niw(kappa=1, df=5.5)")
-    reuse_twin(monkeypatch, "gaussian_twin", classifier_twins.gaussian_twin(fit))
     check = br.check(fit, draws=1000)
     assert check.verdict == "agree"
     made = check.comparisons.query("outcome == 'pass'")
     assert {"mean", "sd", "quantile", "probability", "log evidence"} == set(made["statistic"])
-    too_wide = replace(fit, _arrays={**fit._arrays, "roots": 1.1 * fit._arrays["roots"]})
+    arrays = inner(fit).arrays
+    too_wide = br.Classifier(replace(inner(fit), arrays={**arrays, "roots": 1.1 * arrays["roots"]}))
     assert br.check(too_wide, draws=500).verdict == "disagree"
 
 
@@ -102,15 +98,15 @@ def test_draws_for_arviz_follow_the_summary_and_the_predictions(pima, method):
     replicated = tree["posterior_predictive"]["y"].mean(["chain", "draw"])
     assert np.abs(replicated - fit.predict()["Yes"]).mean() < 0.01
     if method != "logistic-average":
-        by_aic = fit._max_log_likelihood - fit._n_parameters
+        by_aic = inner(fit).max_log_likelihood - inner(fit).n_parameters
         assert az.loo(tree).elpd == pytest.approx(by_aic, abs=3)
 
 
 def test_many_rows_are_checked_on_a_stated_sample(pima):
     fit = br.classify("type ~ glu", pima.assign(f=60), method="qda-bayes", frequencies="f")
-    smaller, (note,) = classifier._within_reach(fit, seed=0)
-    assert smaller.n == smaller._arrays["class_sizes"].sum() == 10_000
-    assert "10,000 of the 12,000" in note
+    smaller, (note,) = _within_reach(inner(fit), None, seed=0)
+    assert smaller.design.summary.n == smaller.class_sizes.sum() == 10_000
+    assert "10,000 of its 12,000" in note
 
 
 @pytest.mark.parametrize("call", ["check", "to_pymc", "to_datatree"])
@@ -120,8 +116,8 @@ def test_a_method_without_a_posterior_points_to_one_with(pima, call):
 
 
 def test_the_rows_of_a_file_are_counted_from_one(pima, data_dir):
-    from bayesreg._validation.classifier import _labelled_rows
-
     path = data_dir / "pima_train.csv"
     for fitted, new, first in [(path, None, 1), (pima, None, 0), (pima, path, 1), (path, pima, 0)]:
-        assert _labelled_rows(br.classify("type ~ glu", fitted)._design, new).index[0] == first
+        assert (
+            rows_to_classify(inner(br.classify("type ~ glu", fitted)).design, new).index[0] == first
+        )

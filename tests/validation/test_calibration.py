@@ -10,6 +10,7 @@ from matplotlib import pyplot as plt
 from scipy import stats
 
 import bayesreg as br
+from bayesreg._models.linear.conjugate import ConjugateModels
 from bayesreg._validation.calibration.result import summarise
 
 PRIOR = br.priors.NIG(3, 2, mean=[1, -1, 0.5], cov=[[4, 1, 0], [1, 1, 0.3], [0, 0.3, 0.5]])
@@ -55,10 +56,12 @@ def test_our_average_is_calibrated_with_its_point_masses(data):
 
 
 def test_a_closed_form_that_drops_the_prior_mean_is_rejected(fit, monkeypatch):
-    right = br.priors.NIG._condition
-    monkeypatch.setattr(
-        br.priors.NIG, "_condition", lambda self, *rest: right(replace(self, mean=0.0), *rest)
-    )
+    right = ConjugateModels.stack
+
+    def wrong(self, *rest):
+        return right(replace(self, prior=replace(self.prior, mean=0.0)), *rest)
+
+    monkeypatch.setattr(ConjugateModels, "stack", wrong)
     assert br.calibrate(fit, simulations=200).verdict == "disagree"
 
 

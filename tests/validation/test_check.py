@@ -9,14 +9,12 @@ import pandas as pd
 import pytest
 
 import bayesreg as br
-from bayesreg._validation import check as module
+from bayesreg._core.facade import inner
 from bayesreg._validation import indicators
-from bayesreg._validation.check_fit import check_model, twin_for
-from bayesreg._validation.check_models import check_leading_models, leading_models
-from bayesreg._validation.export import with_predictive
+from bayesreg._validation.check_fit import check_model
+from bayesreg._validation.export import with_indicators
 from bayesreg._validation.indicators import check_indicators
-from bayesreg._validation.twins import indicator_twin
-from bayesreg._validation.twins.choices import columns_of
+from bayesreg._validation.twins import twin_for
 
 PRIOR = br.priors.NIG(3, 2, [2, 1, 0.5], mean=[1, -1, 0.5])
 SAMPLING = {"draws": 1500, "chains": 2, "seed": 0}
@@ -42,27 +40,12 @@ def average(data):
 
 
 @pytest.fixture(scope="module")
-def twins():
-    """Make ``check`` build the twin of each result once, so that it is compiled once."""
-    built = {}
-
-    def remembered(result, *submodels):
-        if result not in built:
-            built[result] = twin_for(result, *submodels)
-        return built[result]
-
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(module, "twin_for", remembered)
-        yield built
-
-
-@pytest.fixture(scope="module")
-def checked(fit, twins):
+def checked(fit):
     return br.check(fit)
 
 
 @pytest.fixture(scope="module")
-def checked_average(average, twins):
+def checked_average(average):
     return br.check(average, **SAMPLING)
 
 
@@ -80,13 +63,13 @@ def test_a_fit_agrees_in_everything_that_it_claims(checked):
     assert json.loads(json.dumps(checked.to_dict(), allow_nan=False))["verdict"] == "agree"
 
 
-def wider(fit):
-    root = replace(fit._stack.root, matrix=1.05 * fit._stack.root.matrix)
-    return replace(fit._stack, root=root)
+def wider(fit, stack):
+    return replace(stack, root=replace(stack.root, matrix=1.05 * stack.root.matrix))
 
 
-def without_prior_mean(fit):
-    return type(fit)._of(fit._design, replace(fit.prior, mean=0.0))._stack
+def without_prior_mean(fit, stack):
+    models = replace(fit.model_class, prior=replace(fit.prior, mean=0.0))
+    return fit.of(models).posterior.first
 
 
 @pytest.mark.parametrize(
@@ -94,13 +77,16 @@ def without_prior_mean(fit):
     [
         (wider, {"sd", "density"}),
         (without_prior_mean, {"mean", "density"}),
-        (lambda fit: replace(fit._stack, df=fit._stack.df - 1), {"density"}),
-        (lambda f: replace(f._stack, log_evidence=f._stack.log_evidence + 0.1), {"log evidence"}),
+        (lambda fit, stack: replace(stack, df=stack.df - 1), {"density"}),
+        (lambda fit, s: replace(s, log_evidence=s.log_evidence + 0.1), {"log evidence"}),
     ],
     ids=["sd 5% too large", "prior mean dropped", "df off by one", "evidence off by 0.1"],
 )
-def test_planted_errors_disagree(fit, twins, checked, plant, statistics):
-    found = check_model(replace(fit, _stack=plant(fit)), twins[fit], trace=checked.trace)
+def test_planted_errors_disagree(fit, checked, plant, statistics):
+    right, wrong = inner(fit), replace(inner(fit))
+    parts = [(plant(right, right.posterior.first), np.ones(1))]
+    vars(wrong)["posterior"] = replace(right.posterior, parts=parts)
+    found = check_model(wrong, twin_for(right.model_class), trace=checked.trace)
     assert found.verdict == "disagree"
     assert statistics <= set(failures(found)["statistic"])
     if statistics == {"log evidence"}:
@@ -120,21 +106,10 @@ def test_an_average_agrees_in_its_evidences_and_probabilities(checked_average):
     assert {"the average", "all the models", "the model with no terms"} <= set(rows["quantity"])
 
 
-@pytest.fixture(scope="module")
-def recheck(average, twins, checked_average):
-    """Compare another table of models with bridge sampling, drawing from each model once."""
-    twin = twins[average]
-    sampler = vars(twin.model)["_bayesreg_sampler"]
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(sampler, "sample_well", cache(sampler.sample_well))
-        bare = replace(checked_average, _comparisons=())
-        yield lambda other: check_leading_models(bare, other, twin, **SAMPLING)
-
-
 def with_table(average, **columns):
-    planted, (models, table) = replace(average), average._top
-    vars(planted)["_top"] = models, table.assign(**columns)
-    return planted
+    planted, (models, table) = replace(inner(average)), inner(average).leaders
+    vars(planted)["leaders"] = models, table.assign(**columns)
+    return type(average)(planted)
 
 
 @pytest.mark.parametrize(
@@ -146,26 +121,19 @@ def with_table(average, **columns):
     ],
     ids=["BIC weights", "model prior dropped", "wrong total"],
 )
-def test_wrong_weights_in_an_average_disagree(average, recheck, probability):
-    found = recheck(with_table(average, probability=probability))
+def test_wrong_weights_in_an_average_disagree(average, probability):
+    found = br.check(with_table(average, probability=probability), **SAMPLING)
     assert found.verdict == "disagree"
     assert set(failures(found)["statistic"]) == {"probability"}
-
-
-def test_a_large_average_is_checked_in_its_five_leading_models(crime):
-    average = br.average("y ~ Ed + Po1 + Ineq + Prob", crime, prior="g")
-    columns = columns_of(average, leading_models(average))
-    names = np.array(average.posterior.names)
-    assert [tuple(names[each][1:]) for each in columns] == list(average.top_models["terms"][:5])
 
 
 @pytest.fixture(scope="module")
 def revisit(average, checked_average):
     """Compare another average of the same models with one walk over the indicators."""
-    jumping, bare = indicator_twin(average), replace(checked_average, _comparisons=())
+    jumping, bare = with_indicators(inner(average)), replace(checked_average, _comparisons=())
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(indicators, "_sample", cache(indicators._sample))
-        yield lambda other: check_indicators(bare, other, *jumping, **SAMPLING)
+        yield lambda other: check_indicators(bare, inner(other), jumping, **SAMPLING)
 
 
 def test_visits_to_the_models_match_their_probabilities(average, revisit):
@@ -176,10 +144,10 @@ def test_visits_to_the_models_match_their_probabilities(average, revisit):
     assert revisit(wrong).verdict == "disagree"
 
 
-def test_a_sampled_average_agrees_within_its_own_error(data, average, recheck, revisit):
+def test_a_sampled_average_agrees_within_its_own_error(data, average, revisit):
     options = {"prior": average.prior, "model_prior": average.model_prior}
     sampled = br.average("y ~ a + b + c", data, search="mcmc", **options)
-    assert recheck(sampled).verdict == "agree"
+    assert br.check(sampled, **SAMPLING).verdict == "agree"
     assert revisit(sampled).verdict == "agree"
 
 
@@ -215,11 +183,3 @@ def test_bad_input_is_refused_before_any_sampling(fit, crime, tmp_path):
     ]:
         with pytest.raises(br.BayesregError, match=message):
             br.check(result, **options)
-
-
-def test_a_twins_draws_gain_the_likelihood_of_the_best_models_columns(average, checked_average):
-    tree = with_predictive(checked_average.trace, average)
-    best = average.best_model.predict()
-    drawn = tree["posterior_predictive"]["y"].median(["chain", "draw"])
-    np.testing.assert_array_less(abs(drawn - best.quantile(0.5)), 0.15 * best.sd)
-    assert "log_likelihood" not in checked_average.trace.children

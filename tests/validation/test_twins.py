@@ -1,27 +1,26 @@
 """The twins against the closed forms by the density identity, which needs no sampling."""
 
-import sys
-from contextlib import contextmanager
+from dataclasses import dataclass
 from itertools import product
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pymc as pm
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
 import bayesreg as br
+from bayesreg._core.facade import inner
 from bayesreg._data.design import build_design
-from bayesreg._validation.check_fit import claimed_density, twin_for
+from bayesreg._models.linear.g import GModels
+from bayesreg._validation.check_fit import claimed_density
+from bayesreg._validation.choices import few_models
+from bayesreg._validation.reuse import reused
 from bayesreg._validation.sampler import sampler_for
-from bayesreg._validation.twins import to_pymc
-from bayesreg._validation.twins.choices import columns_of, every_model
-from bayesreg._validation.twins.coordinates import coordinates
+from bayesreg._validation.twins import twin_class, twin_for
 from bayesreg._validation.twins.observations import Observations
-from bayesreg._validation.twins.twin import Twin
-from bayesreg.priors._parse import PRIORS
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayesreg.BayesregWarning")
 
@@ -54,24 +53,20 @@ def data():
     )
 
 
-def implied_evidence(fit, twin=None):
+def implied_evidence(fit, other=None):
     """Return log p(θ, y) − log q(θ) at scattered points, which is the evidence if all is right."""
-    twin = twin or twin_for(fit, np.arange(len(fit.posterior.names)))
-    graphs = sampler_for(twin.model).graphs
+    twin = twin_for(inner(other or fit).model_class)
+    graphs = sampler_for(reused(twin.build(inner(fit).retained[0]))).graphs
     points = {k: v[:6] for k, v in graphs.scatter(10, np.random.default_rng(0)).items()}
     each = ({name: values[i] for name, values in points.items()} for i in range(6))
-    return graphs.log_joint(points) - [claimed_density(fit, twin, **at)[0] for at in each]
+    density = claimed_density(inner(fit), twin)
+    return graphs.log_joint(points) - [density(**at)[0] for at in each]
 
 
-def assert_identity(fit, twin=None):
-    implied = implied_evidence(fit, twin)
+def assert_identity(fit):
+    implied = implied_evidence(fit)
     expected = implied[0] if fit.log_evidence is None else fit.log_evidence
     np.testing.assert_allclose(implied, expected, atol=1e-7, rtol=0)
-
-
-def test_every_registered_prior_has_a_twin():
-    assert set(EVERY_PRIOR) == set(PRIORS)
-    assert set(PRIORS.values()) <= set(coordinates.registry)
 
 
 @pytest.mark.parametrize("name", EVERY_PRIOR)
@@ -105,14 +100,7 @@ def test_identity_where_the_closed_form_works_in_the_row_space():
 
 def test_the_identity_tells_priors_apart(data):
     fit, other = (br.fit("y ~ a + b", data, prior=p) for p in ("hyper-g(3)", "hyper-g(3.1)"))
-    assert np.ptp(implied_evidence(fit, twin_for(other, np.arange(3)))) > 1e-3
-
-
-@pytest.mark.parametrize(("prior", "columns"), [("nig", [0, 2]), ("robust", [0])])
-def test_a_twin_shared_with_larger_models_keeps_the_first_ones_density(data, prior, columns):
-    average = br.average("y ~ a + b", data, prior=EVERY_PRIOR[prior])
-    fit = average.model([["a", "b"][column - 1] for column in columns[1:]])
-    assert_identity(fit, twin_for(average, np.array(columns), np.arange(3)))
+    assert np.ptp(implied_evidence(fit, other)) > 1e-3
 
 
 def test_empirical_bayes_at_zero_has_no_slopes():
@@ -120,8 +108,8 @@ def test_empirical_bayes_at_zero_has_no_slopes():
     fit = br.fit("y ~ x", unrelated, prior="empirical-bayes")
     assert fit.shrinkage == 0
     model = br.to_pymc(fit)
-    assert {rv.name for rv in model.free_RVs} == {"level", "log_variance_ratio"}
-    assert model["coefficients"].eval({model["level"]: 0.3}, mode="FAST_COMPILE")[1] == 0
+    point = {model["level"]: 0.3, model["theta"]: [0.7], model["log_variance_ratio"]: 0.1}
+    assert model["coefficients"].eval(point, mode="FAST_COMPILE")[1] == 0
 
 
 def test_the_public_twin_observes_every_row_on_the_users_scale(warpbreaks):
@@ -131,40 +119,34 @@ def test_the_public_twin_observes_every_row_on_the_users_scale(warpbreaks):
     theta = np.array([0.3, -1.0, 2.0, 0.5])
     w = model["coefficients"].eval({model["theta"]: theta}, mode="FAST_COMPILE")
     logp = model.compile_logp([model["y"]], mode="FAST_COMPILE")({"theta": theta})
-    expected = stats.norm(fit._design.rows.x @ w, 11).logpdf(warpbreaks["breaks"]).sum()
+    expected = stats.norm(inner(fit).design.rows.x @ w, 11).logpdf(warpbreaks["breaks"]).sum()
     assert logp == pytest.approx(expected)
 
 
-@contextmanager
-def closed_forms_rigged():
-    """Raise on entering any function of the closed forms, under whatever name it was imported."""
-    root = Path(br.__file__).parent
-    core = [f"_core/{name}.py" for name in ("factor", "stack", "subsets", "quadrature", "mixture")]
-    averaging = [f"_averaging/{name}.py" for name in ("plain", "prior_sums", "mixing", "g_tables")]
-    rigged = tuple(str(root / name) for name in ["priors", "_fitting", *core, *averaging])
+def test_a_subclass_never_gets_its_parents_twin(data):
+    @dataclass(frozen=True)
+    class Wider(br.priors.HyperG):
+        def log_density(self, g, n, k):
+            return super().log_density(g / 2, n, k) - np.log(2)
 
-    def refuse(frame, event, argument):
-        if event == "call" and frame.f_code.co_filename.startswith(rigged):
-            raise AssertionError(f"the closed form's {frame.f_code.co_qualname} was called")
-
-    sys.setprofile(refuse)
-    try:
-        yield
-    finally:
-        sys.setprofile(None)
+    for call in br.check, br.to_pymc:
+        with pytest.raises(br.BayesregError, match="Wider has no PyMC twin"):
+            call(br.fit("y ~ a", data, prior=Wider()))
+    with pytest.raises(br.BayesregError, match="no PyMC twin"):
+        twin_class(type("Other", (GModels,), {}))
 
 
-def test_twins_are_built_with_the_closed_forms_rigged_to_raise(data):
-    results = [br.fit("y ~ a + b", data, prior=prior, **ROLES) for prior in EVERY_PRIOR.values()]
-    results.append(br.average("y ~ a + b", data))
-    with pytest.raises(AssertionError, match="closed form"), closed_forms_rigged():
-        results[0].summary()
-    for result in results:
-        # Nor is there any answer left to read.
-        vars(result).update(_stack=None, _survey=None)
-        vars(result._design)["_factor"] = None
-        with closed_forms_rigged():
-            assert "y" in to_pymc(result)
+def test_a_model_is_reused_only_if_all_but_its_data_is_the_same():
+    def model(x, sd=1.0, **options):
+        with pm.Model(coords={"row": range(len(x))}) as built:
+            pm.Normal("y", pm.Normal("m", 0, sd, **options), observed=pm.Data("x", x), dims="row")
+        return built
+
+    first = reused(model([1.0, 2.0]))
+    assert reused(model([5.0])) is first
+    assert (list(first["x"].get_value()), first.coords["row"]) == ([5.0], (0,))
+    assert reused(model([5.0], sd=1 + 1e-12)) is not first
+    assert reused(model([5.0], initval=3.0)) is not first
 
 
 @given(st.integers(0, 100), st.integers(1, 40))
@@ -173,8 +155,8 @@ def test_compression_keeps_the_sums_of_squares(seed, most_seen):
     frame = pd.DataFrame(rng.normal(5, 2, (12, 4)), columns=["y", "a", "b", "o"])
     frame = frame.assign(w=rng.uniform(0.1, 9, 12), f=rng.integers(1, 4, 12))
     rows = build_design("y ~ a + b", frame, **ROLES).rows
-    held = Observations.of(rows, np.arange(3), most_seen)
-    whole = np.column_stack([held.product(np.eye(3)), held.y + held.ones * held.y_mean])
+    held = Observations.of(rows, most_seen)
+    whole = np.column_stack([held.x, held.y]) + np.outer(held.ones, [*held.x_mean, held.y_mean])
     raw = np.column_stack([rows.x, rows.target])
     np.testing.assert_allclose(whole.T @ whole, raw.T * (rows.weights * rows.frequencies) @ raw)
     assert len(held.seen) == min(most_seen, frame["f"].sum())
@@ -182,19 +164,25 @@ def test_compression_keeps_the_sums_of_squares(seed, most_seen):
     assert total == pytest.approx(frame["f"] @ np.log(frame["w"]))
 
 
+@dataclass(frozen=True)
+class Sparse(br.priors.Uniform):
+    def size_weights(self, count):
+        return -(np.arange(count + 1.0) ** 2)
+
+
 @pytest.mark.parametrize(
     ("model_prior", "rules"),
     list(
         product(
-            ["uniform", "beta-binomial(2, 5)", br.priors.Bernoulli([0.2, 0.7, 0.4, 0.9])],
+            ["uniform", Sparse(), "beta-binomial(2, 5)", br.priors.Bernoulli([0.2, 0.7, 0.4, 0.9])],
             [{}, {"heredity": False, "max_size": 2}, {"always": "b"}],
         )
     ),
 )
 def test_the_twins_own_model_prior_matches_the_averages(data, model_prior, rules):
     average = br.average("y ~ a * b + noise", data, prior="g", model_prior=model_prior, **rules)
-    models, log_prior = every_model(average, "", "")
-    listed, table = average._top
+    models, log_prior = few_models(inner(average), "", "")
+    listed, table = inner(average).leaders
     assert dict(zip(map(bytes, models), np.exp(log_prior), strict=True)) == pytest.approx(
         dict(zip(map(bytes, listed), table["prior"], strict=True))
     )
@@ -203,9 +191,8 @@ def test_the_twins_own_model_prior_matches_the_averages(data, model_prior, rules
 def test_the_indicator_twin_gives_each_model_its_own_evidence(data):
     """Under a known σ the joint density is Gaussian in theta, so Laplace's integral is exact."""
     average = br.average(["y ~ a", "y ~ a + b", "y ~ 0 + b"], data, prior=EVERY_PRIOR["normal"])
-    models, log_prior = every_model(average, "", "")
-    twin = Twin(average._design, average.prior, columns_of(average, models), 10, log_prior)
-    graphs, steps = sampler_for(twin.model).graphs, np.vstack([np.zeros(3), np.eye(3), -np.eye(3)])
+    graphs = sampler_for(br.to_pymc(average)).graphs
+    steps = np.vstack([np.zeros(3), np.eye(3), -np.eye(3)])
     integrals = []
     for model in range(3):
         at = graphs.log_joint({"model": np.full(7, model), "theta": steps})

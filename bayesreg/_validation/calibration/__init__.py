@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from bayesreg._core.errors import BayesregError
+from bayesreg._core.facade import inner
 from bayesreg._core.options import SEED, check_count, check_seed
 from bayesreg._fitting.regression import Regression
 from bayesreg._validation.calibration.result import Calibration
@@ -51,4 +52,4 @@ def calibrate(
         )
     from bayesreg._validation.calibration.regressions import calibrate_regression
 
-    return calibrate_regression(model, simulations, seed)
+    return calibrate_regression(inner(model), simulations, seed)

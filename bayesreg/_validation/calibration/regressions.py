@@ -1,36 +1,29 @@
 """Calibration of our own closed forms, on data simulated without them."""
 
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 
-from bayesreg import priors
-from bayesreg._averaging.average import Average
+from bayesreg._averaging.averaged import Averaged
 from bayesreg._core.arrays import Floats
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.factor import Factor
 from bayesreg._core.progress import progress
 from bayesreg._data.rows import Rows
-from bayesreg._fitting.regression import Regression
+from bayesreg._fitting.analysis import Analysis
 from bayesreg._validation.calibration import ranks
 from bayesreg._validation.calibration.result import Calibration, summarise
-from bayesreg._validation.twins.choices import columns_of, every_model
-from bayesreg._validation.twins.coordinates import gaussian_of
+from bayesreg._validation.choices import Choices, few_models
+from bayesreg._validation.twins import twin_for
+from bayesreg.priors._base import label
 
 _MOST_ROWS = 1000
 _MOST_COEFFICIENTS = 500
 _DRAWS = 100
 
 
-def calibrate_regression(result: Regression, simulations: int, seed: int) -> Calibration:
+def calibrate_regression(result: Analysis, simulations: int, seed: int) -> Calibration:
     """Refit a result to responses simulated from its prior, on its own design."""
-    prior, design, rng = result.prior, result._design, np.random.default_rng(seed)
-    if not isinstance(prior, priors.Normal | priors.NIG):
-        raise BayesregError(
-            f"The prior {prior.name} is improper, so no data can be simulated from it. Calibrate "
-            "under normal or nig; check tests every prior."
-        )
+    design, rng = result.design, np.random.default_rng(seed)
     names = design.encoder.names
     if len(names) > _MOST_COEFFICIENTS:
         raise BayesregError(
@@ -39,8 +32,13 @@ def calibrate_regression(result: Regression, simulations: int, seed: int) -> Cal
         )
     rows = design.sample_rows(_MOST_ROWS, seed)
     ranks.check_size(simulations, len(rows) + len(names))
+    columns = np.ones((simulations, len(names)), bool)
+    if isinstance(result, Averaged):
+        models, log_prior = few_models(result, "Calibration", "Use fewer terms.")
+        columns = Choices.of(result).columns(rng.choice(models, simulations, p=np.exp(log_prior)))
     with np.errstate(all="ignore"):
-        coefficients, sigma = _draw_from_prior(result, prior, simulations, rng)
+        drawn = twin_for(result.model_class).simulate(columns, rng)
+        coefficients, sigma = drawn["coefficients"], drawn["sigma"]
         noise = rng.standard_normal((simulations, len(rows))) / np.sqrt(rows.precision)
         responses = coefficients @ rows.x.T + sigma[:, None] * noise
     ranks.check_simulated(responses)
@@ -49,45 +47,22 @@ def calibrate_regression(result: Regression, simulations: int, seed: int) -> Cal
     with progress("Calibrating", simulations) as advance:
         for y, *truth in zip(responses, coefficients, sigma, strict=True):
             factor = Factor.from_rows(rows.x, y, rows.weights)
-            again = result._refit(replace(design, _factor=factor, _columns=None, _sample=None))
+            again = result.refit(design.with_factor(factor, rows=False))
             pit.append(_place(again, rows, y, truth[0], truth[1], rng))
             advance(1)
     labels = [f"coefficients[{name}]" for name in names] + ["the log likelihood"]
-    labels += ["sigma"] * isinstance(prior, priors.NIG)
-    note = f"The design is a random {len(rows):,} of the {result.n:,} observations."
+    labels += result.posterior.first.parameters()
+    note = f"The design is a random {len(rows):,} of the {design.summary.n:,} observations."
     return Calibration(
-        f"Calibration of {result.formula} under {prior._label}",
+        f"Calibration of {result.formula} under {label(result.prior)}",
         pd.DataFrame(pit, columns=labels),
         summarise(responses),
-        (note,) * (len(rows) < result.n),
+        (note,) * (len(rows) < design.summary.n),
     )
 
 
-def _draw_from_prior(
-    result: Regression, prior: priors.Normal | priors.NIG, count: int, rng: np.random.Generator
-) -> tuple[Floats, Floats]:
-    """Draw a model, σ and the coefficients, ``count`` times."""
-    size = len(result._design.encoder.names)
-    submodels, chosen = [np.arange(size)], np.zeros(count, int)
-    if isinstance(result, Average):
-        models, log_prior = every_model(result, "Calibration", "Use fewer terms.")
-        submodels = columns_of(result, models)
-        chosen = rng.choice(len(models), count, p=np.exp(log_prior))
-    if isinstance(prior, priors.Normal):
-        sigma = np.full(count, prior.sigma)
-    else:
-        sigma = np.sqrt(prior.b / rng.gamma(prior.a, size=count))
-    coefficients = np.zeros((count, size))
-    for position, columns in enumerate(submodels):
-        mean, root = gaussian_of(prior, columns)
-        own = np.flatnonzero(chosen == position)[:, None]
-        effects = rng.standard_normal((len(own), len(columns)))
-        coefficients[own, columns] = mean + sigma[own] * effects @ root.T
-    return coefficients, sigma
-
-
 def _place(
-    result: Regression, rows: Rows, y: Floats, truth: Floats, sigma: float, rng: np.random.Generator
+    result: Analysis, rows: Rows, y: Floats, truth: Floats, sigma: float, rng: np.random.Generator
 ) -> Floats:
     """Return where the true coefficients, log likelihood and σ fall in a posterior."""
 
@@ -96,10 +71,11 @@ def _place(
         return -misfit / (2 * sigma**2) - len(y) * np.log(sigma)
 
     # The log likelihood depends on everything at once, so it tests the joint distribution.
-    drawn = log_likelihood(*result.posterior._draw(_DRAWS, rng))
+    posterior = result.posterior
+    drawn = log_likelihood(**posterior.draw(_DRAWS, rng))
     before = np.where(truth == 0, -np.finfo(float).tiny, truth)
     return np.r_[
-        ranks.under_cdf(truth, before, result.marginals.cdf, rng),
+        ranks.under_cdf(truth, before, posterior.marginals().cdf, rng),
         ranks.among_draws(log_likelihood(truth, sigma), drawn, rng),
-        result.sigma.cdf(sigma) if isinstance(result.prior, priors.NIG) else [],
+        posterior.parameter("sigma").cdf(sigma) if posterior.first.parameters() else [],
     ]

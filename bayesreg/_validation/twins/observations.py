@@ -41,20 +41,18 @@ class Observations:
     log_weight: float
 
     @classmethod
-    def of(cls, rows: Rows, columns: Ints, most_seen: int) -> Self:
-        """Keep evenly spaced observations of some columns, and compress the others."""
-        counts = np.ones(len(rows)) if rows.frequencies is None else rows.frequencies
-        n, precision, target = int(counts.sum()), rows.precision, rows.target
+    def of(cls, rows: Rows, most_seen: int) -> Self:
+        """Keep evenly spaced observations, and compress the others."""
+        counts, precision, target = rows.counts, rows.precision, rows.target
+        n = int(counts.sum())
         spaced = np.linspace(0, n - 1, min(n, most_seen)).round()
         positions = np.searchsorted(counts.cumsum(), spaced, side="right")
         left = counts - np.bincount(positions, minlength=len(rows))
         share = counts * precision / (counts @ precision)
-        means = np.r_[0.0, (share @ rows.x)[columns], share @ target]
+        means = np.r_[0.0, share @ rows.x, share @ target]
 
         def block(chosen: Ints, times: Floats | float) -> Floats:
-            raw = np.column_stack(
-                [np.ones(len(chosen)), rows.x[chosen][:, columns], target[chosen]]
-            )
+            raw = np.column_stack([np.ones(len(chosen)), rows.x[chosen], target[chosen]])
             return (raw - means) * np.sqrt(times * precision[chosen])[:, None]
 
         rest, others = np.empty((0, len(means))), np.flatnonzero(left)
@@ -67,9 +65,8 @@ class Observations:
         drift = ones @ matrix[:, 1:] / (ones @ ones)
         matrix[:, 1:] -= np.outer(ones, drift)
         means[1:] += drift
-        seen = rows.take(positions)
         return cls(
-            replace(seen, x=seen.x[:, columns], frequencies=None), positions, ones,
+            replace(rows.take(positions), frequencies=None), positions, ones,
             matrix[:, 1:-1], matrix[:, -1], means[1:-1], float(means[-1]), n,
             float(left @ np.log(precision)),
         )  # fmt: skip
@@ -78,7 +75,3 @@ class Observations:
     def n_compressed(self) -> int:
         """The number of observations that are not kept one by one."""
         return self.n - len(self.seen)
-
-    def product(self, coefficients: Floats) -> Floats:
-        """Return the weighted, uncentred design times a (k, d) matrix."""
-        return self.x @ coefficients + np.outer(self.ones, self.x_mean @ coefficients)
