@@ -279,7 +279,7 @@ class Classifier(Result):
         truth, counts = np.full(len(table.frame), -1), np.ones(len(table.frame))
         if not all(name in table.frame for name in encoder.response_variables):
             return None, counts
-        counting = [name for name in [encoder.frequencies] if name and name in table.frame]
+        counting = encoder.schema.computed.available([encoder.frequencies], table.frame.columns)
         try:
             columns, known, _ = encoder.schema.read(table, [*encoder.response_variables, *counting])
             if known.any():

@@ -13,6 +13,7 @@ import pandas as pd
 from bayesreg._core.arrays import Bools, Floats, Ints
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.factor import Factor
+from bayesreg._core.families import family_named
 from bayesreg._data import state
 from bayesreg._data.cells import Empty, empty_in_both
 from bayesreg._data.columns import Columns
@@ -21,8 +22,9 @@ from bayesreg._data.expressions import Functions
 from bayesreg._data.formula import check_formulas
 from bayesreg._data.frames import REMOVED, as_source
 from bayesreg._data.reduction import Reduction, Sample, draw, factorise
+from bayesreg._data.roles import Roles
 from bayesreg._data.rows import Rows
-from bayesreg._data.schema import Roles, Tally, find_schema, read_for
+from bayesreg._data.schema import Tally, find_schema, read_for
 from bayesreg._data.source import Data
 from bayesreg._data.streaming import Stream, open_data
 from bayesreg._data.summary import DataSummary, Fingerprint, chain
@@ -47,7 +49,9 @@ class Design:
     def factor(self) -> Factor:
         """The factor of the design matrix and of the response less its offset."""
         if self._factor is None:
-            raise BayesregError("A response of class labels has no regression factor.")
+            family = self.encoder.schema.family
+            kind = f"A {family.title} response" if family else "A response of class labels"
+            raise BayesregError(f"{kind} has no least-squares fit, which this needs.")
         return replace(self._factor, rounding=self.encoder.rounding)
 
     @property
@@ -84,7 +88,8 @@ class Design:
         return self._as_frame(self._kept())
 
     def _as_frame(self, columns: Columns) -> pd.DataFrame:
-        frame = columns.to_frame()
+        computed = self.encoder.schema.computed.expressions
+        frame = columns.select([name for name in columns.values if name not in computed]).to_frame()
         mentioned = self.encoder.schema.model.mentioned
         if removed := [name for name in mentioned if name not in columns.values]:
             frame.attrs[REMOVED] = removed
@@ -190,7 +195,7 @@ class Design:
                 f"Cannot add rows: {listing(encoder.learned)} learned from the first rows, and "
                 f"would be different on all of them. Fit all the rows together. {FIXED_TRANSFORMS}"
             )
-        opened = open_data(data, encoder.schema.text_columns, whole=encoder.schema.labels)
+        opened = open_data(data, encoder.schema.text_columns, whole=not encoder.schema.reducible)
         if isinstance(opened, Stream):
             added, digest = opened.reduce(encoder, seed=old.n_rows)
         else:
@@ -300,19 +305,22 @@ def build_design(
     offset: str | None = None,
     functions: Functions | None = None,
     labels: bool = False,
+    family: str | None = None,
     heredity: bool | None = None,
     always: Sequence[str] | None = (),
 ) -> Design:
     """Read data and encode it, with the same rows for every formula.
 
-    With ``labels`` the response is a class. Such data is never streamed, and has no factor.
+    With ``labels`` the response is a class. Such data is never streamed, and has no factor; nor
+    has that of any ``family`` but the Gaussian.
     With ``heredity`` true or false, the columns serve every model of an average.
     """
     texts = check_formulas(formulas)
     roles, functions = Roles(weights, frequencies, offset), _check_functions(functions)
-    opened = open_data(read_for(data, texts, roles, functions), whole=labels)
+    kind = family_named(family)
+    opened = open_data(read_for(data, texts, roles, functions), whole=labels or kind is not None)
     head = opened.head() if isinstance(opened, Stream) else opened
-    schema, notes = find_schema(texts, head, roles, functions, labels)
+    schema, notes = find_schema(texts, head, roles, functions, labels, kind)
     source = as_source(data)
 
     def scoped(encoder: Encoder) -> Encoder:
@@ -350,7 +358,7 @@ def build_design(
         # Hashing releases the interpreter's lock, so it runs beside the factorisation.
         fingerprint = pool.submit(Fingerprint().update, columns)
         rows = encoder.rows(columns)
-        factor = None if labels else factorise(encoder, rows)
+        factor = factorise(encoder, rows) if schema.reducible else None
     summary = summarise(encoder, tally, str(fingerprint.result()))
     design = Design(encoder, summary, factor, _owned(encoder, columns, rows))
     vars(design)["rows"] = rows  # fills the cached property

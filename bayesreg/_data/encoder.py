@@ -20,6 +20,7 @@ from bayesreg._data.expressions import Expression, Functions
 from bayesreg._data.formula import expand
 from bayesreg._data.heredity import find_parents
 from bayesreg._data.layout import Submodels, lay_out
+from bayesreg._data.responses import check_outcome, check_response, trials_of
 from bayesreg._data.rows import Rows
 from bayesreg._data.schema import Schema, check_identifier
 from bayesreg._data.source import Data
@@ -69,7 +70,7 @@ class Encoder:
     candidates : (n_formulas, k) bool array
         The columns of each formula.
     weights, frequencies, offset : str or None
-        Column names.
+        The names of columns, which may be computed ones.
     classes : tuple or None
         The sorted labels of a response that is a class.
     """
@@ -118,20 +119,15 @@ class Encoder:
         self.formulas: tuple[str, ...] = model.formulas
         if selection is not None:
             parts = ([] if self.has_intercept else ["0"]) + [":".join(t) for t in self.layout.terms]
+            parts += [f"offset({offset.code})" for offset in model.offsets]
             self.formulas = (f"{model.response.code} ~ {' + '.join(parts) or '1'}",)
         self.formula: str = self.formulas[0]
         self.weights: str | None = schema.roles.weights
         self.frequencies: str | None = schema.roles.frequencies
-        self.offset: str | None = schema.roles.offset
+        self.offset: str | None = schema.computed.offset
         self.functions: Functions = schema.functions
-        self.classes: tuple[Level, ...] | None = outcome.levels
-        if outcome.fields is not None:
-            raise BayesregError(f"The response {self.response} must be a single column.")
-        if outcome.levels is not None and not schema.labels:
-            raise BayesregError(
-                f"The response {self.response} is not numeric: its values are "
-                f"{listing(outcome.levels)}. To predict a class, use classify."
-            )
+        self.classes: tuple[Level, ...] | None = outcome.levels if schema.labels else None
+        check_outcome(schema, outcome)
 
     @classmethod
     def learn(cls, schema: Schema, rows_for: Callable[[Expression], Columns], n_rows: int) -> Self:
@@ -312,6 +308,9 @@ class Encoder:
             x = np.column_stack([np.ones(n), *values.values()]) if packed else self._fill(values, n)
             if response:
                 y = np.array(self.outcome.evaluate(columns, self.functions), dtype=float)
+        trials = trials_of(self.schema, columns)
+        if n and response and self.schema.family is not None:
+            check_response(self.schema.family, self.outcome, columns, y, trials)
         offset, weights, frequencies = (
             np.array(columns.values[name]) if name is not None and name in columns.values else None
             for name in (self.offset, self.weights, self.frequencies)
@@ -324,6 +323,7 @@ class Encoder:
             frequencies,
             columns.index,
             np.ones(n, bool),
+            trials,
         )
 
     def _fill(self, values: Mapping[str, Floats | Ints], n: int) -> Floats:
@@ -347,7 +347,9 @@ class Encoder:
             values[code] = part if variable.levels is None else part.astype(np.intp)
         return self._fill(values, len(packed))
 
-    def encode(self, new: Data, *, response: bool = False, packed: bool = False) -> Rows:
+    def encode(
+        self, new: Data, *, response: bool = False, packed: bool = False, weighted: bool = True
+    ) -> Rows:
         """Encode new rows, one for each row given.
 
         A row that is incomplete, or in an empty cell, is NaN, with a warning.
@@ -357,17 +359,22 @@ class Encoder:
         if not len(frame):
             raise BayesregError("The new data has no rows.")
         names = [*self.variables, *(self.response_variables if response else ())]
+        sources = self.schema.computed.sources
         if self.offset is not None:
-            if self.offset not in frame:
-                raise BayesregError(f"The new data needs the offset column {self.offset!r}.")
+            for name in (name for name in sources([self.offset]) if name not in frame):
+                raise BayesregError(f"The new data needs the offset column {name!r}.")
             names.append(self.offset)
-        optional = (self.weights, self.frequencies if response else None)
-        names += [name for name in optional if name is not None and name in frame]
+        optional = (self.weights if weighted else None, self.frequencies if response else None)
+        names += self.schema.computed.available(optional, frame.columns)
+        trials = self.outcome.expression.trials
+        if trials and all(n in frame and frame[n].notna().any() for n in trials.variables):
+            names += trials.variables
         columns, complete, gaps = self.schema.read(table, names)
         rows = self.rows(columns, response=response, packed=packed)
-        if self.weights is not None and rows.weights is None:
+        if weighted and self.weights is not None and rows.weights is None:
+            absent = next(name for name in sources([self.weights]) if name not in frame)
             warn(
-                f"The new data has no column {self.weights!r}, so each new row gets precision "
+                f"The new data has no column {absent!r}, so each new row gets precision "
                 "weight 1. Add the column if new observations are more or less precise than that."
             )
         if gaps:
@@ -393,7 +400,8 @@ class Encoder:
             full[complete] = values
             return full
 
-        fills = {"x": np.nan, "y": np.nan, "offset": np.nan, "weights": 1.0, "frequencies": 1.0}
+        fills = dict.fromkeys(("x", "y", "offset"), np.nan)
+        fills |= dict.fromkeys(("weights", "frequencies", "trials"), 1.0)
         arrays = {
             name: spread(values, fill)
             for name, fill in fills.items()

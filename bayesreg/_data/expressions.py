@@ -44,7 +44,8 @@ _OPERATORS: dict[type, str] = {
     ast.GtE: "greater_equal",
 }
 _ADVICE = {
-    "offset": "Name the column with the offset option instead.",
+    "offset": "An offset is a term of its own, as in y ~ x + offset(log(t)).",
+    "cbind": "It can only be a whole binomial response, as in cbind(s, f) ~ x.",
     "factor": "Write C(x) for a factor.",
     "as.factor": "Write C(x) for a factor.",
     "ln": "The natural logarithm is log(x).",
@@ -153,11 +154,17 @@ class Node:
 
 @dataclass(frozen=True, eq=False)
 class Expression:
-    """A column, or a computation on columns. ``contrast`` is set by ``C(...)``."""
+    """A column, or a computation on columns.
+
+    ``contrast`` is set by ``C(...)`` and ``offset`` by ``offset(...)``. For ``cbind(...)`` the
+    value is the successes, among ``trials``.
+    """
 
     code: str
     root: Node
     contrast: Contrast | None = None
+    offset: "Expression | None" = None
+    trials: "Expression | None" = None
 
     @classmethod
     def column(cls, name: str) -> "Expression":
@@ -177,7 +184,8 @@ class Expression:
     @cached_property
     def variables(self) -> tuple[str, ...]:
         """The columns that it reads."""
-        return tuple(dict.fromkeys(n.value for n in self.root.walk() if n.kind == "column"))
+        own = (n.value for n in self.root.walk() if n.kind == "column")
+        return tuple(dict.fromkeys([*own, *(self.trials.variables if self.trials else ())]))
 
     @cached_property
     def transforms(self) -> tuple[Transform, ...]:
@@ -269,6 +277,20 @@ class _Compiler:
             levels = self.literal(bound["levels"]) if "levels" in bound else None
             contrast = self.contrast(bound.get("contrasts", ast.Name("Treatment")), levels)
             return Expression(self.text(tree), self.node(tree.args[0]), contrast)
+        called = self.dotted(tree.func) if isinstance(tree, ast.Call) else ""
+        if isinstance(tree, ast.Call) and called in {"offset", "cbind"} - self.functions.keys():
+            self.bind(tree, (), skip=1 if called == "offset" else 2)
+            first, last = self.plain(tree.args[0]), tree.args[-1]
+            if called == "offset":
+                return Expression(self.text(tree), first.root, offset=first)
+            # With cbind(s, n - s), new rows need only n.
+            rest = isinstance(last, ast.BinOp) and isinstance(last.op, ast.Sub) and last
+            whole = rest and self.text(rest.right) == self.text(tree.args[0]) and rest.left
+            trials = self.plain(whole or ast.BinOp(tree.args[0], ast.Add(), last))
+            return Expression(self.text(tree), first.root, trials=trials)
+        return self.plain(tree)
+
+    def plain(self, tree: ast.expr) -> Expression:
         root = self.node(tree)
         if isinstance(tree, ast.Name | ast.Attribute) and root.kind == "column":
             return Expression.column(root.value)

@@ -43,7 +43,7 @@ class Model:
 
     ``expressions`` holds those in use, by code. ``mentioned`` also has the columns that a formula
     names only to remove them, and ``dotted`` those that come in only through ``.``, which
-    stood for ``dot``.
+    stood for ``dot``. ``offsets`` holds what is inside each ``offset()``.
     """
 
     formulas: tuple[str, ...]
@@ -53,6 +53,7 @@ class Model:
     mentioned: tuple[str, ...]
     dotted: frozenset[str]
     dot: tuple[str, ...]
+    offsets: tuple[Expression, ...] = ()
 
 
 class _Expander:
@@ -65,6 +66,7 @@ class _Expander:
         self.uses_dot = False
         self.work = 0
         self.cautions: list[str] = []
+        self.offsets: list[dict[str, Expression]] = []
 
     def refuse(self, reason: str) -> NoReturn:
         raise BayesregError(f"Cannot read the formula {shorten(self.text)!r}: {reason}")
@@ -89,7 +91,15 @@ class _Expander:
                 "a name with spaces or signs in `back-ticks`."
             )
         self.response = self.expression(left)
+        if self.response.offset:
+            self.refuse("an offset belongs after the ~.")
+        self.offsets.append({})
         terms = self.evaluate(right)
+        for code in self.offsets[-1]:
+            if not terms.pop(frozenset([code]), None) or any(code in term for term in terms):
+                self.refuse(f"{code} can only be added with +, as a term of its own.")
+        if any(self.expressions[code].trials for term in terms for code in term):
+            self.refuse("cbind() can only be the response.")
         if not terms:
             self.refuse("it has no terms and no intercept.")
         if any(self.response.code in term for term in terms):
@@ -139,6 +149,8 @@ class _Expander:
                 if self.typed and name not in self.available:
                     self.refuse(f"write {CONSTANTS[name]} for {name}.")
         self.named.update(dict.fromkeys(found.variables))
+        if found.offset and self.offsets:
+            self.offsets[-1][found.code] = found.offset
         return self.expressions.setdefault(found.code, found)
 
     def evaluate(self, tree: Any) -> _Terms:
@@ -257,6 +269,15 @@ def expand(
         responses, lists = zip(*map(expander.expand, texts), strict=True)
     except RecursionError:
         expander.refuse(f"operations nest more than {limits.NESTING} deep, which is the limit.")
+    offsets = tuple(expander.offsets[0].values())
+    if any(each.keys() != expander.offsets[0].keys() for each in expander.offsets):
+        raise BayesregError(
+            "The formulas have different offsets. Give every formula the same offset, or fit "
+            "each by itself and compare the fits."
+        )
+    taken = {name for offset in offsets for name in offset.variables}
+    if expander.uses_dot and taken.intersection(available):
+        return expand(texts, [n for n in available if n not in taken], functions, quiet=quiet)
     response = responses[0]
     for other in responses:
         if other.code != response.code:
@@ -275,4 +296,5 @@ def expand(
             warn(message)
     dotted = {e.label for e in used.values() if e.is_column} - expander.named.keys()
     dot = tuple(available) if expander.uses_dot else ()
-    return Model(texts, response, terms, used, tuple(expander.named), frozenset(dotted), dot)
+    named = tuple(expander.named)
+    return Model(texts, response, terms, used, named, frozenset(dotted), dot, offsets)

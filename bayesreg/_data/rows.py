@@ -10,7 +10,7 @@ from bayesreg._core.arrays import Bools, Floats
 from bayesreg._core.errors import BayesregError
 from bayesreg._data import limits
 
-_ARRAYS = ("x", "y", "offset", "weights", "frequencies", "complete")
+_ARRAYS = ("x", "y", "offset", "weights", "frequencies", "complete", "trials")
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +27,8 @@ class Rows:
     index : pandas.Index
     complete : (n,) bool array
         False for a new row with a missing value. Such a row is NaN in ``x``, ``y`` and ``offset``.
+    trials : (n,) array or None
+        Of a binomial response that is written with ``cbind``. ``y`` is then the successes.
     """
 
     x: Floats
@@ -36,6 +38,7 @@ class Rows:
     frequencies: Floats | None
     index: pd.Index
     complete: Bools
+    trials: Floats | None = None
 
     def __post_init__(self) -> None:
         for name, array in self._arrays().items():

@@ -11,50 +11,19 @@ import numpy as np
 
 from bayesreg._core.arrays import Bools
 from bayesreg._core.errors import BayesregError, nearest, suggestion
-from bayesreg._data.columns import Columns, Kind, complete_rows, kind_of, require
+from bayesreg._core.families import Family
+from bayesreg._data.columns import Columns, Kind, complete_rows, kind_of
 from bayesreg._data.expressions import Expression, Functions, quote
 from bayesreg._data.formula import Model, expand
 from bayesreg._data.frames import as_source, load
 from bayesreg._data.reading import Purpose, Reading
+from bayesreg._data.roles import Computed, Roles
 from bayesreg._data.source import Data, Request
 from bayesreg._data.table import UNNAMED, RawTable, respellings, shorten
 from bayesreg._display.wording import listing
 
 _ROW_LABELS = re.compile(rf"{UNNAMED.pattern}|rownames|row\.names|\.\.\.1")
 _COUNTER = re.compile("index|id|row|obs", re.I)
-
-
-@dataclass(frozen=True)
-class Roles:
-    """The columns that are not predictors."""
-
-    weights: str | None = None
-    frequencies: str | None = None
-    offset: str | None = None
-
-    def __post_init__(self) -> None:
-        for role, name in vars(self).items():
-            if not isinstance(name, str | None):
-                raise BayesregError(
-                    f"{role} must be the name of a column; got {type(name).__name__}. "
-                    "Add the values to the data as a column."
-                )
-
-    @property
-    def columns(self) -> list[str]:
-        """The names that are given."""
-        return [name for name in vars(self).values() if name is not None]
-
-    def check(self, columns: Columns) -> None:
-        """Refuse weights and frequencies that cannot be."""
-        if self.weights is not None and self.weights in columns.values:
-            positive = columns.values[self.weights] > 0
-            require(columns, self.weights, positive, "positive, as precision weights")
-        if self.frequencies is not None and self.frequencies in columns.values:
-            counts = columns.values[self.frequencies]
-            whole = (counts >= 0) & (counts == np.round(counts)) & (counts <= 1e12)
-            wanted = "whole numbers from 0 to 10^12, as frequencies. For precisions, use weights"
-            require(columns, self.frequencies, whole, wanted)
 
 
 @dataclass(frozen=True)
@@ -94,7 +63,10 @@ class Tally:
 
 @dataclass(frozen=True, eq=False)
 class Schema:
-    """The formulas, and the kind of every column that they read, in the table's order."""
+    """The formulas, and the kind of every column that they read, in the table's order.
+
+    The ``computed`` columns come last. ``family`` is None for a Gaussian response or a class.
+    """
 
     model: Model
     roles: Roles
@@ -103,6 +75,13 @@ class Schema:
     labels: bool
     reading: Reading = field(default_factory=Reading)
     singles: frozenset[str] = frozenset()  # the columns that were stored as float32
+    computed: Computed = field(default_factory=Computed)
+    family: Family | None = None
+
+    @property
+    def reducible(self) -> bool:
+        """Whether a triangular factor can stand for the rows, which can then be streamed."""
+        return not self.labels and self.family is None
 
     def inherited_by(self, data: Data) -> Data:
         """Have a later file read as the training file was, unless it has options of its own."""
@@ -126,11 +105,13 @@ class Schema:
     def read(self, table: RawTable, names: Collection[str]) -> tuple[Columns, Bools, list[str]]:
         """Return the complete rows of some columns, as ``complete_rows`` does."""
         table = table.spelled(self.kinds)
-        check_present(names, table)
-        wanted = set(names)
-        found = complete_rows(table, {n: kind for n, kind in self.kinds.items() if n in wanted})
-        self.roles.check(found[0])
-        return found
+        check_present(sources := self.computed.sources(names), table)
+        wanted = set(sources)
+        kinds = {name: kind for name, kind in self.kinds.items() if name in wanted}
+        columns, complete, gaps = complete_rows(table, kinds)
+        columns = self.computed.added(columns, names, self.functions)
+        self.roles.check(columns)
+        return columns, complete, gaps
 
     def training_rows(self, table: RawTable) -> tuple[Columns, Tally]:
         """Return the rows that count towards a fit."""
@@ -168,12 +149,13 @@ def read_for(data: Data, formulas: Sequence[str], roles: Roles, functions: Funct
 
     def numbers(names: Sequence[str]) -> list[str]:
         try:
-            model = expand(
-                formulas, [n for n in names if n not in roles.columns], functions, quiet=True
-            )
+            computed = Computed.of(roles, names, functions)
+            taken = computed.sources(roles.columns)
+            model = expand(formulas, [n for n in names if n not in taken], functions, quiet=True)
         except BayesregError:  # reported later, as the formula's fault and not the file's
             return list(names)
-        strict = [e for e in (model.response, *model.expressions.values()) if not e.takes_any_text]
+        others = (*model.expressions.values(), *model.offsets, *computed.expressions.values())
+        strict = [e for e in (model.response, *others) if not e.takes_any_text]
         wanted = [*roles.columns, *(name for e in strict for name in e.variables)]
         return [*wanted, *respellings(names, wanted)]
 
@@ -182,18 +164,32 @@ def read_for(data: Data, formulas: Sequence[str], roles: Roles, functions: Funct
 
 
 def find_schema(
-    formulas: Sequence[str], table: RawTable, roles: Roles, functions: Functions, labels: bool
+    formulas: Sequence[str],
+    table: RawTable,
+    roles: Roles,
+    functions: Functions,
+    labels: bool,
+    family: Family | None = None,
 ) -> tuple[Schema, list[str]]:
     """Match formulas to a table, and return notes on what was decided."""
     names = table.frame.columns.tolist()
     # A file that has been through several round trips has several such columns.
     row_labels = list(itertools.takewhile(_ROW_LABELS.fullmatch, names))
-    skipped = {*row_labels, *roles.columns, *table.aside}
+    computed = Computed.of(roles, names, functions)
+    taken = computed.sources(roles.columns)
+    skipped = {*row_labels, *taken, *table.aside}
     model = expand(formulas, [name for name in names if name not in skipped], functions)
-    if (matched := table.spelled([*model.mentioned, *roles.columns])) is not table:
-        return find_schema(formulas, matched, roles, functions, labels)
-    check_present(roles.columns, table)
-    expressions = [model.response, *model.expressions.values()]
+    if (matched := table.spelled([*model.mentioned, *taken])) is not table:
+        return find_schema(formulas, matched, roles, functions, labels, family)
+    check_present(taken, table)
+    if family is not None and roles.weights is not None:
+        raise BayesregError(
+            f"Precision weights have no meaning in the {family.title} family. Give repeated rows "
+            "as frequencies, an exposure as offset(log(exposure)), and binomial trials as "
+            "cbind(successes, failures)."
+        )
+    computed = computed.with_offsets(model.offsets)
+    expressions = [model.response, *model.expressions.values(), *computed.expressions.values()]
     used = {name for expression in expressions for name in expression.variables}
     removed = set(table.removed) - used
     check_present([*(n for n in model.mentioned if n not in removed), *sorted(model.dotted)], table)
@@ -205,10 +201,12 @@ def find_schema(
     strict = {name for e in expressions[labels:] if not e.takes_any_text for name in e.variables}
     kinds: dict[str, Kind] = {}
     for name in names:
-        if name in roles.columns:
+        if name in computed.names(roles) and name not in computed.expressions:
             kinds[name] = "number"
         elif name in used:
             kinds[name] = kind_of(table, name, any_text=name not in strict)
+    for name in computed.expressions.keys() & kinds.keys():
+        raise BayesregError(f"The offset {name} is also the name of a column. Rename the column.")
     notes = list(table.notes)
     if model.dot and not used.issuperset(row_labels):
         notes.append("Left out the unnamed first column, which holds row labels.")
@@ -216,13 +214,15 @@ def find_schema(
         column = table.frame[name]
         if column.dtype.kind in "iuf" and len(column) > 2 and (column.diff().dropna() == 1).all():
             notes.append(f"Column {name} only counts the rows. To leave it out, write '- {name}'.")
+    expressions += filter(None, [model.response.trials])
     called = {n.value for e in expressions for n in e.root.walk() if n.kind == "user"}
     functions = {name: functions[name] for name in sorted(called)}
     stored = {name: getattr(t := table.frame[name].dtype, "numpy_dtype", t) for name in kinds}
     singles = frozenset(name for name in kinds if stored[name] in (np.float32, np.float16))
     labelled = {n: c for n, c in table.reading.labelled.items() if c and kinds.get(n) == "number"}
     reading = replace(table.reading, labelled=labelled)
-    return Schema(model, roles, kinds, functions, labels, reading, singles), notes
+    kinds.update(dict.fromkeys(computed.expressions, "number"))
+    return Schema(model, roles, kinds, functions, labels, reading, singles, computed, family), notes
 
 
 def check_identifier(schema: Schema, expression: Expression, levels: int, rows: int) -> None:

@@ -15,6 +15,7 @@ import pandas as pd
 from bayesreg._core.arrays import Floats
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.factor import Factor
+from bayesreg._core.families import family_named
 from bayesreg._data import limits
 from bayesreg._data.columns import Columns, Kind
 from bayesreg._data.contrasts import Level, is_level
@@ -24,13 +25,14 @@ from bayesreg._data.formula import expand
 from bayesreg._data.layout import Submodels
 from bayesreg._data.reading import Reading
 from bayesreg._data.reduction import Sample
-from bayesreg._data.schema import Roles, Schema
+from bayesreg._data.roles import Computed, Roles
+from bayesreg._data.schema import Schema
 from bayesreg._data.summary import DataSummary
 from bayesreg._data.variables import Variable
 from bayesreg._display.records import plain
 from bayesreg._display.wording import listing
 
-# Version 2 added the keys submodels, terms, empty and singles.
+# Version 2 added the keys submodels, terms, empty, singles, computed and family.
 _VERSION = 2
 Arrays = Mapping[str, np.ndarray]
 
@@ -44,6 +46,7 @@ def write(
 ) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     """Return the state of a design's parts."""
     schema, scope = encoder.schema, encoder.scope
+    plain_roles = schema.kinds.keys() - schema.computed.expressions.keys()
     meta: dict[str, Any] = {
         "version": _VERSION,
         "formulas": schema.model.formulas,
@@ -52,6 +55,8 @@ def write(
         "roles": vars(schema.roles),
         "functions": list(schema.functions),
         "labels": schema.labels,
+        "family": schema.family and schema.family.name,
+        "computed": [name for name in schema.roles.columns if name not in plain_roles],
         "singles": sorted(schema.singles),
         "missing": schema.reading.given.missing,
         "reading": schema.reading.to_state(),
@@ -179,15 +184,19 @@ def _encoder(meta: Any, functions: Functions) -> Encoder:
     _require(all(isinstance(n, str) and k in get_args(Kind) for n, k in kinds.items()), "columns")
     saved = _field(meta, "roles", dict)
     roles = Roles(*(_field(saved, role, str, optional=True) for role in vars(Roles())))
-    _require(all(kinds.get(name) == "number" for name in roles.columns), "roles")
+    named = set(roles.columns).difference(_texts(meta, "computed") if "computed" in meta else ())
+    computed = Computed.of(roles, named, functions).with_offsets(model.offsets)
+    _require(all(kinds.get(name) == "number" for name in computed.names(roles)), "roles")
+    _require(kinds.keys() >= set(computed.sources(computed.expressions)), "columns")
     reading = Reading.from_state(meta.get("reading"), _texts(meta, "missing", optional=True))
     singles = frozenset(_texts(meta, "singles") if "singles" in meta else ())
-    schema = Schema(model, roles, kinds, functions, _field(meta, "labels", bool), reading, singles)
+    labels, family = _field(meta, "labels", bool), family_named(meta.get("family"))
+    schema = Schema(model, roles, kinds, functions, labels, reading, singles, computed, family)
     expressions = [model.response, *model.expressions.values()]
     learned = _field(meta, "variables", list)
     _require(len(learned) == len(expressions), "variables")
     outcome, *inputs = (_variable(*pair, schema) for pair in zip(expressions, learned, strict=True))
-    _require((outcome.levels is not None) == schema.labels, "labels")
+    _require((outcome.levels is not None) == labels or family, "labels")
     variables = dict(zip(model.expressions, inputs, strict=True))
     encoder = Encoder(schema, outcome, variables, _scope(meta, variables))
     _require(encoder.names == _texts(meta, "names"), "names")
@@ -245,7 +254,7 @@ def read(
         encoder = _encoder(meta, functions)
         summary = _summary(_field(meta, "summary", dict), encoder)
         factor = None
-        if not encoder.schema.labels:
+        if encoder.schema.reducible:
             factor = _factor(_field(meta, "factor", dict), arrays, encoder, summary.n)
         if (rows := _field(meta, "rows", dict, optional=True)) is None:
             return encoder, summary, factor, None, None

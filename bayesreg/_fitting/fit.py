@@ -55,7 +55,8 @@ def fit(
     frequencies : str, optional
         A column of whole numbers: how many times each row was observed.
     offset : str, optional
-        A column that is added to the mean with a coefficient of 1.
+        A column that is added to the mean with a coefficient of 1. Each of these three may also be
+        an expression, such as ``"1 / se**2"``.
     functions : dict, optional
         Your own functions, by the names that the formula calls them.
     level : float

@@ -115,7 +115,8 @@ def _points(result: Any, seed: int) -> tuple[pd.DataFrame, Ints, list[str]]:
         return pd.DataFrame(points, columns=result.columns), codes, ["Points drawn at random"]
     expect(result, Classifier, "classify, or a BayesClassifier")
     design = result._design
-    needed = dict.fromkeys([*design.encoder.variables, *filter(None, [design.encoder.offset])])
+    offset = design.encoder.schema.computed.sources([*filter(None, [design.encoder.offset])])
+    needed = dict.fromkeys([*design.encoder.variables, *offset])
     frame = design.sample_frame(MOST_POINTS, seed)[list(needed)]
     notes = [f"A random {len(frame):,} of {result.n:,} rows"] if len(frame) < result.n else []
     return frame, codes_of(design.sample_rows(MOST_POINTS, seed)), notes

@@ -320,7 +320,7 @@ def _call(function: str, result: Regression, **options: object) -> str:
     """Return the Python that gives this result."""
     encoder = result._design.encoder
     formula = list(encoder.formulas) if len(encoder.formulas) > 1 else encoder.formula
-    roles = {name: getattr(encoder, name) for name in ("weights", "frequencies", "offset")}
+    roles = vars(encoder.schema.roles)
     given = {"prior": str(result.prior), **options, **roles, "level": result.level}
     arguments = "".join(f", {key}={value!r}" for key, value in given.items() if value is not None)
     return f"br.{function}({formula!r}, data{arguments})"

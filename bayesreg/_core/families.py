@@ -1,0 +1,267 @@
+"""The likelihoods of responses that are not Gaussian."""
+
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy import special
+
+from bayesreg._core.arrays import Bools, Floats
+from bayesreg._core.errors import BayesregError
+
+GAUSSIAN = "gaussian"
+_LARGEST_COUNT = 1e12
+_HALF_LOG_2PI = np.log(2 * np.pi) / 2
+
+
+class Family(ABC):
+    """The distribution of a response y, given a linear predictor η and a dispersion d.
+
+    The arguments broadcast. ``trials`` matters only to the binomial, and ``d`` only where
+    ``dispersed``. The link is the logarithm unless `mean` and `link` say otherwise.
+    """
+
+    name: ClassVar[str]
+    title: ClassVar[str]
+    # What the mean is called, what exp(coefficient) is called, and what a response must be.
+    quantity: ClassVar[str] = "rate"
+    ratio: ClassVar[str] = "rate ratio"
+    wanted: ClassVar[str] = "a whole number from 0 to 10^12"
+    link_name: ClassVar[str] = "log"
+    dispersed: ClassVar[bool] = False
+    discrete: ClassVar[bool] = True
+    # Whether a response counts the successes among some trials.
+    bounded: ClassVar[bool] = False
+
+    def admits(self, y: Floats) -> Bools:
+        """Return which responses are possible."""
+        return (y >= 0) & (y <= _LARGEST_COUNT) & (y == np.round(y))
+
+    def pull(self, y: Floats, trials: Any) -> Floats:
+        """Return -1 or 1 where the likelihood rises as η goes to -∞ or ∞, and otherwise 0."""
+        return -1.0 * (y == 0)
+
+    def mean(self, eta: Floats) -> Floats:
+        """Return the mean of one trial."""
+        return np.exp(eta)
+
+    def link(self, mean: Floats) -> Floats:
+        """Invert `mean`."""
+        return np.log(np.maximum(mean, 0))
+
+    def log_slope(self, eta: Floats) -> Floats:
+        """Return the log of the derivative of `mean`."""
+        return eta
+
+    def log_density(self, y: Floats, trials: Any, eta: Floats, d: Any) -> Floats:
+        """Return the log density or probability."""
+        return self.kernel(y, trials, eta, d) + self.constant(y, trials, d)
+
+    @abstractmethod
+    def kernel(self, y: Floats, trials: Any, eta: Floats, d: Any) -> Floats:
+        """Return the part of the log density that has η in it."""
+
+    @abstractmethod
+    def constant(self, y: Floats, trials: Any, d: Any) -> Floats:
+        """Return the rest of the log density."""
+
+    @abstractmethod
+    def slopes(self, y: Floats, trials: Any, eta: Floats, d: Any) -> tuple[Floats, Floats]:
+        """Return the log density's first derivative in η, and minus its second."""
+
+    @abstractmethod
+    def bends(self, y: Floats, trials: Any, eta: Floats, d: Any) -> tuple[Floats, Floats]:
+        """Return its third and fourth derivatives in η."""
+
+    @abstractmethod
+    def variance(self, trials: Any, eta: Floats, d: Any) -> Floats:
+        """Return the response's variance."""
+
+    @abstractmethod
+    def cdf(self, y: Floats, trials: Any, eta: Floats, d: Any) -> Floats:
+        """Return the probability of no more than a possible response."""
+
+    @abstractmethod
+    def sample(self, rng: np.random.Generator, trials: Any, eta: Floats, d: Any) -> Floats:
+        """Return a response for each η."""
+
+
+class Binomial(Family):
+    """Successes among trials, with the logit link."""
+
+    name = title = "binomial"
+    quantity, ratio, link_name, bounded = "risk", "odds ratio", "logit", True
+
+    def pull(self, y: Floats, trials: Any) -> Floats:
+        return 1.0 * (y == trials) - (y == 0)
+
+    def mean(self, eta: Floats) -> Floats:
+        return special.expit(eta)
+
+    def link(self, mean: Floats) -> Floats:
+        return special.logit(np.clip(mean, 0, 1))
+
+    def log_slope(self, eta: Floats) -> Floats:
+        return special.log_expit(eta) + special.log_expit(-eta)
+
+    def kernel(self, y: Floats, trials: Any, eta: Floats, d: Any) -> Floats:
+        return (y - trials * (eta > 0)) * eta - trials * np.log(1 + np.exp(-np.abs(eta)))
+
+    def constant(self, y: Floats, trials: Any, d: Any) -> Floats:
+        return -np.log1p(trials) - special.betaln(y + 1, trials - y + 1)
+
+    def slopes(self, y: Floats, trials: Any, eta: Floats, d: Any) -> tuple[Floats, Floats]:
+        # The smaller of the two probabilities keeps its digits however small it is.
+        odds = np.exp(-np.abs(eta))
+        larger = 1 / (1 + odds)
+        fewer = odds * larger * trials
+        return y - trials * ~np.signbit(eta) + np.copysign(fewer, eta), fewer * larger
+
+    def bends(self, y: Floats, trials: Any, eta: Floats, d: Any) -> tuple[Floats, Floats]:
+        return _logistic_bends(trials, eta)
+
+    def variance(self, trials: Any, eta: Floats, d: Any) -> Floats:
+        return trials * np.exp(self.log_slope(eta))
+
+    def cdf(self, y: Floats, trials: Any, eta: Floats, d: Any) -> Floats:
+        below = special.betainc(np.maximum(trials - y, 1), y + 1, special.expit(-eta))
+        return np.where(y >= trials, 1.0, below)
+
+    def sample(self, rng: np.random.Generator, trials: Any, eta: Floats, d: Any) -> Floats:
+        return 1.0 * rng.binomial(np.asarray(trials, np.int64), special.expit(eta))
+
+
+class Poisson(Family):
+    """Counts whose variance is their mean."""
+
+    name, title = "poisson", "Poisson"
+
+    # Each density is written relative to that at a mean of y, so that large counts do not cancel.
+    def kernel(self, y: Floats, trials: Any, eta: Floats, d: Any) -> Floats:
+        return y * (eta - np.log(np.maximum(y, 1))) + (y - np.exp(eta))
+
+    def constant(self, y: Floats, trials: Any, d: Any) -> Floats:
+        some = np.maximum(y, 1)
+        return np.where(y > 0, -np.log(some) / 2 - _HALF_LOG_2PI - _stirling(some), 0.0)
+
+    def slopes(self, y: Floats, trials: Any, eta: Floats, d: Any) -> tuple[Floats, Floats]:
+        mean = np.exp(eta)
+        return y - mean, mean
+
+    def bends(self, y: Floats, trials: Any, eta: Floats, d: Any) -> tuple[Floats, Floats]:
+        third = -np.exp(eta)
+        return third, third
+
+    def variance(self, trials: Any, eta: Floats, d: Any) -> Floats:
+        return np.exp(eta)
+
+    def cdf(self, y: Floats, trials: Any, eta: Floats, d: Any) -> Floats:
+        return special.gammaincc(y + 1, np.exp(eta))
+
+    def sample(self, rng: np.random.Generator, trials: Any, eta: Floats, d: Any) -> Floats:
+        return _poisson(rng, np.exp(eta))
+
+
+class NegativeBinomial(Family):
+    """Counts whose variance is μ + d²μ²."""
+
+    name, title, dispersed = "negative-binomial", "negative binomial", True
+
+    def kernel(self, y: Floats, trials: Any, eta: Floats, d: Any) -> Floats:
+        size = d**-2.0
+        ratio = np.log1p((np.exp(eta) - y) / (y + size))
+        return y * (eta - np.log(np.maximum(y, 1))) - (y + size) * ratio
+
+    def constant(self, y: Floats, trials: Any, d: Any) -> Floats:
+        size = d**-2.0
+        excess = _stirling(y + size) - _stirling(size) - np.log1p(y / size) / 2
+        return Poisson().constant(y, trials, d) + excess
+
+    def slopes(self, y: Floats, trials: Any, eta: Floats, d: Any) -> tuple[Floats, Floats]:
+        mean = np.exp(eta)
+        damping = 1 / (1 + d**2 * mean)
+        return (y - mean) * damping, mean * damping * damping * (1 + d**2 * y)
+
+    def bends(self, y: Floats, trials: Any, eta: Floats, d: Any) -> tuple[Floats, Floats]:
+        return _logistic_bends(y + d**-2.0, eta + 2 * np.log(d))
+
+    def variance(self, trials: Any, eta: Floats, d: Any) -> Floats:
+        return np.exp(eta) * (1 + d**2 * np.exp(eta))
+
+    def cdf(self, y: Floats, trials: Any, eta: Floats, d: Any) -> Floats:
+        return special.betainc(d**-2.0, y + 1, special.expit(-eta - 2 * np.log(d)))
+
+    def sample(self, rng: np.random.Generator, trials: Any, eta: Floats, d: Any) -> Floats:
+        return _poisson(rng, Gamma().sample(rng, trials, eta, d))
+
+
+class Gamma(Family):
+    """Positive values whose variance is d²μ²."""
+
+    name = title = "gamma"
+    quantity, ratio, wanted, dispersed, discrete = "mean", "mean ratio", "positive", True, False
+
+    def admits(self, y: Floats) -> Bools:
+        return y > 0
+
+    def kernel(self, y: Floats, trials: Any, eta: Floats, d: Any) -> Floats:
+        gap = np.log(y) - eta
+        return (gap - np.expm1(gap)) * d**-2.0
+
+    def constant(self, y: Floats, trials: Any, d: Any) -> Floats:
+        return -np.log(y) - (np.log(d) + _HALF_LOG_2PI + _stirling(d**-2.0))
+
+    def slopes(self, y: Floats, trials: Any, eta: Floats, d: Any) -> tuple[Floats, Floats]:
+        weight = np.exp(np.log(y) - eta) * d**-2.0
+        return weight - d**-2.0, weight
+
+    def bends(self, y: Floats, trials: Any, eta: Floats, d: Any) -> tuple[Floats, Floats]:
+        weight = self.slopes(y, trials, eta, d)[1]
+        return weight, -weight
+
+    def variance(self, trials: Any, eta: Floats, d: Any) -> Floats:
+        return (d * np.exp(eta)) ** 2
+
+    def cdf(self, y: Floats, trials: Any, eta: Floats, d: Any) -> Floats:
+        return special.gammainc(d**-2.0, y * np.exp(-eta) / d**2)
+
+    def sample(self, rng: np.random.Generator, trials: Any, eta: Floats, d: Any) -> Floats:
+        return rng.gamma(d**-2.0, d**2 * np.exp(eta))
+
+
+FAMILIES: dict[str, Family] = {
+    family.name: family for family in (Binomial(), Poisson(), NegativeBinomial(), Gamma())
+}
+
+
+def family_named(name: object) -> Family | None:
+    """Return the family with a name, or None for the Gaussian."""
+    known = [GAUSSIAN, *FAMILIES]
+    if name is None:
+        return None
+    if not isinstance(name, str):
+        raise BayesregError(f"family must be a name: {', '.join(known)}; got {name!r}.")
+    plain = "-".join(name.casefold().replace("_", " ").split())
+    if plain not in known:
+        raise BayesregError(f"There is no family {name!r}. The choices are: {', '.join(known)}.")
+    return FAMILIES.get(plain)
+
+
+def _logistic_bends(trials: Any, eta: Floats) -> tuple[Floats, Floats]:
+    odds = np.exp(-np.abs(eta))
+    larger = 1 / (1 + odds)
+    spread = odds * larger * larger
+    weight = trials * spread
+    return weight * np.copysign(2 * larger - 1, eta), weight * (6 * spread - 1)
+
+
+def _stirling(x: Any) -> Floats:
+    """Return log Γ(x) less Stirling's approximation of it."""
+    small = np.minimum(x, 40.0)
+    direct = special.gammaln(small) - (small - 0.5) * np.log(small) + small - _HALF_LOG_2PI
+    return np.where(x < 40, direct, (1 / 12 - (1 / 360 - 1 / 1260 / x**2) / x**2) / x)
+
+
+def _poisson(rng: np.random.Generator, mean: Floats) -> Floats:
+    """Draw counts. Past NumPy's limit the noise is below a part in 10⁹, and is left out."""
+    return np.where(mean < 1e18, rng.poisson(np.minimum(mean, 1e18)), mean)
