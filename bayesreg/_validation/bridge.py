@@ -1,11 +1,14 @@
 """The evidence of a model, estimated from its posterior draws by bridge sampling."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import stats
 from scipy.optimize import brentq
-from scipy.special import expit
+from scipy.special import expit, gammaln
 
+from bayesreg._core.arrays import Floats
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.gaussian import Gaussian
 from bayesreg._core.options import SEED
@@ -15,6 +18,8 @@ from bayesreg._validation.sampler import sampler_for
 LARGEST_ERROR = 0.2
 """Beyond this, the proposal overlaps the posterior too little for its error to be believed."""
 
+_MOST_DF = 1000.0
+
 
 class Evidence(NamedTuple):
     """An estimate of log p(y) with its standard error, which is infinite if there is none."""
@@ -23,12 +28,40 @@ class Evidence(NamedTuple):
     error: float
 
 
+class _Student:
+    """A multivariate t fitted to some rows, with the degrees of freedom of their kurtosis."""
+
+    def __init__(self, rows: Floats) -> None:
+        self._size, self._core = rows.shape[1], Gaussian.fit(rows)
+        kurtosis = np.mean(self._distance(rows) ** 2) / self._size / (self._size + 2)
+        self._df = min(4 + 2 / max(kurtosis - 1, 1e-9), _MOST_DF)
+        # Steps of EM, without which a few far draws would stretch the fit.
+        for _ in range(4 * (self._df < 50)):
+            weight = 1 / (self._df + self._distance(rows))
+            mean = np.average(rows, 0, weight)
+            centred = (rows - mean) * np.sqrt(weight / weight.sum())[:, None]
+            self._core = Gaussian(mean, centred.T @ centred)
+
+    def sample(self, count: int, seed: int) -> Floats:
+        mixing = stats.chi2.rvs(self._df, size=(count, 1), random_state=seed) / self._df
+        mean = self._core.mean
+        return mean + (self._core.sample(count, seed=seed) - mean) / np.sqrt(mixing)
+
+    def logpdf(self, rows: Floats) -> Floats:
+        half, both = self._df / 2, (self._df + self._size) / 2
+        peak = gammaln(both) - gammaln(half) - self._size / 2 * np.log(half)
+        peak += self._core.logpdf(self._core.mean)
+        return peak - both * np.log1p(self._distance(rows) / self._df)
+
+    def _distance(self, rows: Floats) -> Floats:
+        return np.sum(self._core.whiten(rows) ** 2, axis=1)
+
+
 def bridge(model: Any, trace: Any, *, seed: int = SEED) -> Evidence:
     """Estimate the log evidence of a model whose free variables are all continuous.
 
-    The first half of each chain fits a Gaussian proposal in the sampler's unconstrained space. The
-    second half enters Meng and Wong's optimal bridge. The error is Frühwirth-Schnatter's, with
-    ArviZ's effective sample size for the correlated draws.
+    The first half of each chain fits a Student t proposal in the sampler's unconstrained space.
+    The second half enters Meng and Wong's optimal bridge. The error is Frühwirth-Schnatter's.
     """
     sampler = sampler_for(model)
     if model.discrete_value_vars:
@@ -40,20 +73,30 @@ def bridge(model: Any, trace: Any, *, seed: int = SEED) -> Evidence:
     chains, draws = next(iter(values.values())).shape[:2]
     points = {name: value.reshape(-1, *value.shape[2:]) for name, value in values.items()}
     rows = sampler.graphs.unconstrain(points).reshape(chains, draws, -1)
-    first, second = (half.reshape(-1, rows.shape[2]) for half in np.split(rows, [draws // 2], 1))
+
+    def log_density(rows: Floats) -> Floats:
+        return np.where(sampler.graphs.repeats(rows), -np.inf, sampler.log_density(rows))
+
+    return bridge_rows(log_density, rows, seed)
+
+
+def bridge_rows(log_density: Callable[[Floats], Floats], rows: Floats, seed: int) -> Evidence:
+    """Estimate the log integral of a density from its (chain, draw, coordinate) draws."""
+    chains, draws, size = rows.shape
+    first, second = (half.reshape(-1, size) for half in np.split(rows, [draws // 2], 1))
     try:
-        proposal = Gaussian.fit(first)
-        proposed = proposal.sample(len(second), seed=seed)
-        at_draws, at_proposed = (
-            sampler.log_density(x) - proposal.logpdf(x) for x in (second, proposed)
-        )
+        proposal = _Student(first)
+        proposed = proposal.sample(len(second), seed)
+        at_draws, at_proposed = (log_density(x) - proposal.logpdf(x) for x in (second, proposed))
     except BayesregError:  # the draws are stuck, too few, or rounded onto a boundary
         return Evidence(np.nan, np.inf)
-    at_proposed[sampler.graphs.repeats(proposed)] = -np.inf
     if not np.isfinite(at_draws).all():
         return Evidence(np.nan, np.inf)
 
-    odds = np.log(min(1.0, effective_size(at_draws.reshape(chains, -1)) / len(second)))
+    # A chain's rare visits to a long tail hardly show in the autocorrelation of bounded terms, so
+    # the draws count for no more than they do in the log ratio itself.
+    worth = min(len(second), effective_size(at_draws.reshape(chains, -1)))
+    odds = np.log(worth / len(proposed))
 
     def terms(log_evidence: float) -> tuple[np.ndarray, np.ndarray]:
         return (
@@ -69,8 +112,9 @@ def bridge(model: Any, trace: Any, *, seed: int = SEED) -> Evidence:
         return Evidence(np.nan, np.inf)
     estimate = brentq(imbalance, lowest, highest, xtol=1e-10)
     independent, correlated = terms(estimate)
+    worth = min(worth, effective_size(correlated.reshape(chains, -1)))
     error = np.sqrt(
         independent.var() / independent.mean() ** 2 / len(independent)
-        + correlated.var() / correlated.mean() ** 2 / effective_size(correlated.reshape(chains, -1))
+        + correlated.var() / correlated.mean() ** 2 / worth
     )
     return Evidence(float(estimate), float(error) if error <= LARGEST_ERROR else np.inf)

@@ -1,8 +1,8 @@
 """A user's claims, checked against the model's names and shapes before any sampling."""
 
 import numbers
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from itertools import cycle
 from math import prod
 from typing import Any
@@ -13,27 +13,28 @@ import xarray as xr
 
 from bayesreg._core.arrays import Floats
 from bayesreg._core.errors import BayesregError, suggestion
-from bayesreg._validation.graphs import Graphs
-from bayesreg._validation.marginals import Marginals, as_marginals, correlation_of
-
-Shapes = dict[str, tuple[int, ...]]
+from bayesreg._validation.distributions import Law, correlation_of, read_law
+from bayesreg._validation.quantities import NEW_LENGTH, Quantities, Shapes
+from bayesreg._validation.traces import in_model_order
 
 STATISTICS = ("mean", "sd", "quantile", "probability", "correlation", "log evidence", "density")
 
-_NEW_LENGTH = (
-    " For new_data of another length, give the observed variable a shape that follows it: "
-    "shape=x.shape[0]."
-)
+FEWEST_CLAIMED = 20
+
 _EVERY_ELEMENT = " Give a univariate distribution, with parameters that are numbers or that shape."
 
 
 @dataclass(frozen=True, eq=False)
 class Claim:
-    """What one entry of one argument says about some variables, flattened and laid end to end."""
+    """What one entry of one argument says about some variables, flattened and laid end to end.
+
+    ``draws`` are the user's own, of shape (chain, draw, element).
+    """
 
     shapes: Shapes
     predictive: bool = False
-    marginals: Marginals | None = None
+    law: Law | None = None
+    draws: Floats | None = None
     mean: Floats | None = None
     sd: Floats | None = None
     correlation: Floats | None = None
@@ -45,22 +46,47 @@ class Claim:
         return _size(self.shapes)
 
 
-def read_claims(graphs: Graphs, argument: str, entries: Any) -> Iterator[Claim]:
-    """Yield the claims of one of ``validate``'s arguments."""
-    if entries is None:
-        return
-    if not isinstance(entries, Mapping):
+def read_claims(quantities: Quantities, argument: str, entries: Any) -> list[Claim]:
+    """Return the claims of one of ``validate``'s arguments."""
+    model, claims = quantities.model, []
+    if isinstance(entries, xr.DataTree) and "posterior" in entries.children:
+        entries = entries["posterior"].to_dataset()
+    if isinstance(entries, xr.Dataset):
+        entries = {name: entries[name] for name in entries if name in model.named_vars} or entries
+    if not isinstance(entries, Mapping | None):
         raise BayesregError(
             f"{argument} must be a dict by variable name, such as "
-            f"{argument}={{{graphs.names[0]!r}: ...}}; got {type(entries).__name__}."
+            f"{argument}={{{quantities.names[0]!r}: ...}}; got {type(entries).__name__}."
         )
-    for key, value in entries.items():
-        where = f"{argument}[{key!r}]"
-        shapes = _shapes(graphs, key, argument)
+    for key, value in (entries or {}).items():
         with np.errstate(all="ignore"):
-            value = _by_label(value, graphs.model, shapes)
-            claim = _READERS[argument](value, shapes, where)
-        yield claim
+            shapes = quantities.read(key, argument)
+            where = f"{argument}[{', '.join(map(repr, shapes))}]"
+            if isinstance(value, xr.DataArray) and {"chain", "draw"} <= set(value.dims):
+                value = in_model_order(value.rename(next(iter(shapes))), model)
+                value = value.transpose("chain", "draw", ...).to_numpy()
+            elif argument not in ("posterior", "predictive"):
+                value = _by_label(value, model, shapes)
+            claims.append(_READERS[argument](value, shapes, where))
+    return claims if argument == "predictive" else _joined(claims)
+
+
+def _joined(claims: list[Claim]) -> list[Claim]:
+    """Make one claim of the draws that line up, since they say how the variables move together."""
+    groups: dict[Any, list[Claim]] = {}
+    for claim in claims:
+        key = claim if claim.draws is None else claim.draws.shape[:2]
+        named = {name for other in groups.get(key, ()) for name in other.shapes}
+        groups.setdefault(claim if named & set(claim.shapes) else key, []).append(claim)
+    return [
+        group[0]
+        if len(group) == 1
+        else Claim(
+            {name: shape for claim in group for name, shape in claim.shapes.items()},
+            draws=np.concatenate([claim.draws for claim in group], axis=2),
+        )
+        for group in groups.values()
+    ]
 
 
 def read_number(name: str, value: Any) -> float:
@@ -85,36 +111,6 @@ def _size(shapes: Shapes) -> int:
     return sum(map(prod, shapes.values()))
 
 
-def _shapes(graphs: Graphs, key: Any, argument: str) -> Shapes:
-    model = graphs.model
-    observed = [variable.name for variable in model.observed_RVs]
-    known = [variable.name for variable in model.deterministics]
-    known = (observed if argument == "predictive" else graphs.names) + known
-    parts = key if isinstance(key, tuple) else (key,)
-    names = [str(getattr(part, "name", part)) for part in parts]
-    if not names or len(set(names)) < len(names):
-        raise BayesregError(f"{argument}[{key!r}] must name each variable once.")
-    for name in names:
-        if name in known:
-            continue
-        if name in observed:
-            raise BayesregError(f"{name!r} is observed. Claim its distribution with predictive=.")
-        if name in graphs.names:
-            raise BayesregError(
-                f"{name!r} is not observed. Claim its distribution with posterior=."
-            )
-        raise BayesregError(
-            f"{argument} names {name!r}, which is not a variable of the model. "
-            f"{suggestion(name, known)}"
-        )
-    if argument == "predictive" and len(names) > 1:
-        raise BayesregError(f"predictive takes one variable for each claim; got {key!r}.")
-    try:
-        return {name: graphs.shape(name) for name in names}
-    except (ValueError, IndexError) as error:
-        raise misfit(error) from error
-
-
 def _by_label(value: Any, model: Any, shapes: Shapes) -> Any:
     """Put a labelled claim in the model's order, along each axis that has the model's labels."""
     if isinstance(value, Mapping):
@@ -136,14 +132,7 @@ def _by_label(value: Any, model: Any, shapes: Shapes) -> Any:
     return array
 
 
-def misfit(error: Exception) -> BayesregError:
-    """Return the error for a model that cannot be evaluated on ``new_data``."""
-    return BayesregError(
-        f"The model cannot be evaluated on these data: {str(error).splitlines()[0]}{_NEW_LENGTH}"
-    )
-
-
-def _check_shape(shape: tuple[int, ...], shapes: Shapes, where: str, hint: str = "") -> None:
+def check_shape(shape: tuple[int, ...], shapes: Shapes, where: str, hint: str = "") -> None:
     """Accept the variable's own shape, or its elements in one row."""
     size = _size(shapes)
     wanted = next(iter(shapes.values())) if len(shapes) == 1 else (size,)
@@ -158,30 +147,59 @@ def _finite(value: Any, where: str) -> Floats:
     except (TypeError, ValueError) as error:
         raise BayesregError(f"{where} must be numeric; got {type(value).__name__}.") from error
     if not np.isfinite(array).all():
-        remedy = " For a moment that does not exist, claim quantiles." if "[" in where else ""
+        remedy = (
+            " For a moment that does not exist, claim quantiles."
+            if where.startswith(("mean", "sd", "cov"))
+            else ""
+        )
         raise BayesregError(f"{where} is not finite.{remedy}")
     return array
 
 
 def _numbers(value: Any, shapes: Shapes, where: str) -> Floats:
     array = _finite(value, where)
-    _check_shape(array.shape, shapes, where)
+    check_shape(array.shape, shapes, where)
     return array.ravel()
 
 
 def _posterior(value: Any, shapes: Shapes, where: str) -> Claim:
-    marginals = as_marginals(value, where)
-    _check_shape(marginals.shape, shapes, where)
-    return Claim(shapes, marginals=marginals, correlation=marginals.correlation)
+    first = value[0] if isinstance(value, list | tuple) and value else value
+    if isinstance(first, np.ndarray | pd.Series | pd.DataFrame | xr.DataArray) or (
+        first is not value and isinstance(first, numbers.Real | list)
+    ):
+        return Claim(shapes, draws=_draws(_finite(value, where), shapes, where))
+    law = read_law(value, where)
+    check_shape(law.shape, shapes, where)
+    return Claim(shapes, law=law, correlation=law.correlation)
+
+
+def _draws(array: Floats, shapes: Shapes, where: str) -> Floats:
+    wanted = next(iter(shapes.values())) if len(shapes) == 1 else (_size(shapes),)
+    if wanted == () and array.ndim == 2 and array.shape[1] == 1:
+        array = array[:, 0]
+    leading = array.shape[: array.ndim - len(wanted)]
+    if (
+        (*leading, *wanted) != array.shape
+        or len(leading) not in (1, 2)
+        or leading[-1] < FEWEST_CLAIMED
+    ):
+        inner = "".join(f", {length}" for length in wanted)
+        raise BayesregError(
+            f"{where} has shape {array.shape}. Draws have shape (draw{inner or ','}) or "
+            f"(chain, draw{inner}), with at least {FEWEST_CLAIMED} in a chain."
+        )
+    return array.reshape(-1, leading[-1], prod(wanted))
 
 
 def _predictive(value: Any, shapes: Shapes, where: str) -> Claim:
-    marginals = as_marginals(value, where)
-    if marginals.shape:  # a single distribution stands for every row
+    if isinstance(value, np.ndarray):
+        return replace(_posterior(value, shapes, where), predictive=True)
+    law = read_law(value, where)
+    if law.shape:  # a single distribution stands for every row
         (wanted,) = shapes.values()
-        hint = _NEW_LENGTH if len(marginals.shape) == len(wanted) else _EVERY_ELEMENT
-        _check_shape(marginals.shape, shapes, where, hint)
-    return Claim(shapes, True, marginals, correlation=marginals.correlation)
+        hint = NEW_LENGTH if len(law.shape) == len(wanted) else _EVERY_ELEMENT
+        check_shape(law.shape, shapes, where, hint)
+    return Claim(shapes, True, law, correlation=law.correlation)
 
 
 def _mean(value: Any, shapes: Shapes, where: str) -> Claim:

@@ -40,6 +40,8 @@ class Comparison:
         How many comparisons this one was picked from, as the worst.
     rounding : float
         How far the claim may be from the number that it was rounded from.
+    on_curve : bool
+        Whether the claim is one value of a function of hyperparameters.
     """
 
     quantity: str
@@ -55,6 +57,7 @@ class Comparison:
     needed: bool = True
     family: int = 1
     rounding: float = 0.0
+    on_curve: bool = False
 
     @property
     def gap(self) -> float:
@@ -88,6 +91,19 @@ def compare_share(quantity: str, claimed: float, hits: Bools) -> Comparison:
     return Comparison(quantity, "probability", claimed, share, mcse, z)
 
 
+def both_sampled(ours: Comparison, theirs: Comparison) -> Comparison:
+    """Allow for Monte Carlo error in a claim too.
+
+    ``ours`` compares the claim's estimate with PyMC's draws, and ``theirs`` compares PyMC's
+    estimate with the claim's draws. The gap is the same, so their inverse squares of z add.
+    """
+    if ours.obstacle or theirs.obstacle:
+        return replace(ours, obstacle=ours.obstacle or theirs.obstacle, z=np.nan)
+    sizes = np.abs([ours.z, theirs.z]).clip(1e-100, 1e100)
+    z = np.sign(ours.z) / np.hypot(*1 / sizes)
+    return replace(ours, mcse=np.hypot(ours.mcse, theirs.mcse), z=z)
+
+
 class Series:
     """The (chain, draw) values of one number, and the comparisons that they support."""
 
@@ -114,6 +130,17 @@ class Series:
     def standardised(self) -> Floats:
         """The values with mean 0 and sd 1."""
         return (self.values - self.mean) / self.sd
+
+    @cached_property
+    def halves(self) -> "list[Series]":
+        """Whether each value is above the median, and whether it is outside the quartiles."""
+        low, median, high = np.quantile(self.values, [0.25, 0.5, 0.75])
+        return [
+            Series(f"{self.label} being high", 1.0 * (self.values > median)),
+            Series(
+                f"{self.label} being extreme", 1.0 * ((self.values < low) | (self.values > high))
+            ),
+        ]
 
     @cached_property
     def _size(self) -> float:

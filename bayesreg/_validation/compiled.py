@@ -63,17 +63,24 @@ class CompiledDensity:
             call(len(slope), row + i * slope.nbytes, gradient, value + i * values.itemsize, given)
         return values
 
-    def for_nutpie(self, shapes: Shapes, start: Callable[[int], Floats]) -> Any:
-        """Return what ``nutpie.sample`` takes, with the data of the moment."""
-        size = sum(map(prod, shapes))
-        return internals.nutpie_model(self._function, _copy(), self._data(shapes), size, start)
+    def for_nutpie(
+        self, shapes: Shapes, start: Callable[[int], Floats], pins: Floats | None = None
+    ) -> Any:
+        """Return what ``nutpie.sample`` takes, with the data of the moment.
 
-    def _data(self, shapes: Shapes) -> Floats:
+        A coordinate whose pin is not NaN is held at it, and a standard normal takes its place.
+        """
+        size = sum(map(prod, shapes))
+        return internals.nutpie_model(
+            self._function, _copy(), self._data(shapes, pins), size, start
+        )
+
+    def _data(self, shapes: Shapes, pins: Floats | None = None) -> Floats:
         values = [np.asarray(variable.get_value(borrow=True)) for variable in self._shared]
         lengths = compress(chain(*shapes, *(value.shape for value in values)), self._open)
         data = np.concatenate([[0, *lengths], *map(np.ravel, values)], dtype=float)
         data[0] = len(data)
-        return data
+        return np.r_[data, np.full(sum(map(prod, shapes)), np.nan) if pins is None else pins]
 
 
 def _cut(vector: Any, end: Any, variables: list[Any], lengths: Iterator[Any]) -> dict[Any, Any]:
@@ -94,14 +101,18 @@ def _c_function(inner: Any) -> Any:
 
     @numba.cfunc(types.int64(types.uint64, _REALS, _REALS, _REALS, _REALS))
     def density(size: int, position: Any, slope: Any, value: Any, data: Any) -> int:
+        length, held = int(data[0]), np.empty(size)
+        for i in range(len(held)):
+            held[i] = position[i] if np.isnan(data[length + i]) else data[length + i]
         try:
-            logp, gradient = inner(carray(position, size), carray(data, int(data[0])))
+            logp, gradient = inner(held, carray(data, length))
         except Exception:
             return 1
-        value[0] = logp.item()
-        finite = np.isfinite(value[0])
-        for i in range(size):
+        value[0], finite = logp.item(), np.isfinite(logp.item())
+        for i in range(len(held)):
             slope[i] = gradient[i]
+            if not np.isnan(data[length + i]):
+                value[0], slope[i] = value[0] - position[i] ** 2 / 2, -position[i]
             finite &= np.isfinite(slope[i])
         return 0 if finite else 3
 

@@ -9,10 +9,11 @@ import xarray as xr
 
 from bayesreg._core.arrays import Ints
 from bayesreg._core.errors import BayesregError
-from bayesreg._validation.claims import Claim, misfit
+from bayesreg._validation.claims import Claim
 from bayesreg._validation.comparisons import Series
 from bayesreg._validation.diagnostics import element_labels
 from bayesreg._validation.graphs import Graphs
+from bayesreg._validation.quantities import Quantities, misfit
 
 FEWEST_DRAWS = 20
 
@@ -72,16 +73,11 @@ def _check_draws(name: str, values: np.ndarray, graphs: Graphs) -> None:
 class Draws:
     """A trace, with whatever else the model can compute or simulate from it."""
 
-    def __init__(self, trace: xr.DataTree, graphs: Graphs, seed: int) -> None:
+    def __init__(self, trace: xr.DataTree, graphs: Quantities, seed: int) -> None:
         self._posterior, self._graphs, self._seed = trace["posterior"], graphs, seed
         self._layout = self._posterior.sizes["chain"], self._posterior.sizes["draw"]
         self._series: dict[tuple[str, bool, int], Series] = {}
         self.points = {name: self._stacked(name) for name in graphs.names}
-
-    def thinned(self, count: int) -> dict[str, np.ndarray]:
-        """Return at most ``count`` evenly spaced draws of the free variables."""
-        chosen = spread(prod(self._layout), count)
-        return {name: values[chosen] for name, values in self.points.items()}
 
     def series(self, claim: Claim, elements: Ints) -> list[Series]:
         """Return the draws of some elements of a claim's variables, given in rising order."""

@@ -3,6 +3,9 @@
 from collections.abc import Iterator, Sequence
 from math import floor, log, log10, pi
 
+import numpy as np
+
+from bayesreg._core.arrays import Floats
 from bayesreg._validation.comparisons import Comparison
 
 _MOST_QUANTITIES = 5
@@ -15,6 +18,8 @@ def name_of(row: Comparison) -> str:
         return f"the {row.detail} quantile of {row.quantity}"
     if row.statistic == "probability" and row.detail:
         return f"the probability of {row.quantity} being {row.detail}"
+    if row.statistic == "correlation" and row.detail:
+        return f"the correlation {row.detail}"
     if row.quantity == "log_density" and row.statistic == "density":
         return row.quantity
     return f"the {row.statistic} of {row.quantity}"
@@ -32,6 +37,10 @@ def explain(
 ) -> Iterator[str]:
     """Yield a finding for each of the worst quantities: where, how much, and what kind of error."""
     ranked = sorted(failures, key=lambda row: -abs(row.z) if row.limit is None else -float("inf"))
+    curve = [row for row in ranked if row.on_curve]
+    if curve:
+        yield _of_curve(curve[0], [r for r in everything if r.on_curve and not r.obstacle], exact)
+    ranked = [row for row in ranked if not row.on_curve]
     quantities = list(dict.fromkeys(row.quantity for row in ranked))
     for quantity in quantities[:_MOST_QUANTITIES]:
         failed = [row for row in ranked if row.quantity == quantity]
@@ -46,10 +55,59 @@ def explain(
         yield f"{len(quantities) - _MOST_QUANTITIES} more quantities fail too."
 
 
+def describe_residuals(
+    labels: Sequence[str], columns: Floats, residuals: Floats, typical: bool
+) -> str:
+    """Name the element that the identity's residuals follow most closely, and say how.
+
+    To first order, residuals of −δu mean that the claim is shifted by δ sds, and −εu² that it is
+    too wide by the share ε, where u is the element standardised over ``typical`` points.
+    """
+    if len(residuals) < 10 or not residuals.std():
+        return ""
+    fits = []
+    for label, column in zip(labels, columns.T, strict=True):
+        if np.ptp(column):
+            u = (column - column.mean()) / column.std()
+            terms = np.column_stack([np.ones_like(u), u, u**2 - 1 - np.mean(u**3) * u])
+            solution = np.linalg.lstsq(terms, residuals)[0]
+            fits.append(((residuals - terms @ solution).var(), label, -solution[1], -solution[2]))
+    if not fits:
+        return ""
+    unexplained, label, shift, stretch = min(fits)
+    if unexplained > 0.8 * residuals.var():
+        return "No one variable accounts for it: look at a factor or a correlation that they share."
+    if not typical:
+        return f"It varies most with {label}."
+    small = residuals.std() < 1
+    if abs(shift) > np.sqrt(2) * abs(stretch):
+        size = f"about {abs(shift):.2g} sd " if small else ""
+        return f"It looks like a shift: {label} is {size}too {'high' if shift > 0 else 'low'}."
+    size = f"about {100 * abs(stretch):.2g}% " if small else ""
+    side = "wide" if stretch > 0 else "narrow"
+    return f"It looks like a scale factor: the distribution of {label} is {size}too {side}."
+
+
+def _of_curve(worst: Comparison, rows: Sequence[Comparison], exact: bool) -> str:
+    """Tell a constant missing from a marginal likelihood from an error that varies."""
+    gaps = [row.gap for row in rows]
+    if np.ptp(gaps) <= 2 * max(row.limit or 3 * row.mcse for row in rows):
+        same = f"The gap is the same at all {len(rows)} settings tried."
+        return f"{_gap(worst)} {same} {_constant(worst) * exact}".rstrip()
+    return (
+        f"{_gap(worst)} Over the {len(rows)} settings tried the gap runs from {min(gaps):+.2g} to "
+        f"{max(gaps):+.2g}, so a term that depends on the hyperparameters is wrong."
+    )
+
+
 def _gap(row: Comparison) -> str:
     difference = abs(row.claimed - row.estimate)
     largest = max(abs(row.claimed), abs(row.estimate))
-    digits = min(15, max(4, 2 + floor(log10(largest / difference)) + 1)) if difference else 4
+    digits = (
+        min(15, max(4, 2 + floor(log10(largest / difference)) + 1))
+        if 0 < difference < np.inf
+        else 4
+    )
     how = "the density identity" if row.limit else f"{abs(row.z):.1f} standard errors"
     name = name_of(row)
     return (
@@ -62,7 +120,7 @@ def _gap(row: Comparison) -> str:
 def _constant(row: Comparison) -> str:
     gap, noise = abs(row.gap), (row.limit or 3 * row.mcse) + row.rounding
     half = log(2 * pi) / 2
-    multiple = max(1, round(gap / half))
+    multiple = max(1, round(min(gap, 1e9) / half))
     known = _CONSTANTS | {f"{multiple}/2 × log 2π": multiple * half}
     matches = [name for name, value in known.items() if abs(gap - value) < noise < 0.02]
     if matches:

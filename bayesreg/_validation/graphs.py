@@ -10,6 +10,7 @@ import numpy as np
 import pymc as pm
 import pytensor
 import pytensor.tensor as pt
+from pymc.distributions.shape_utils import change_dist_size
 from pymc.logprob import conditional_logp
 from pytensor.compile import Mode, SharedVariable
 from pytensor.graph import (
@@ -61,6 +62,36 @@ def _input(variable: Any, *leading: None) -> Any:
 
 def _is_generator(variable: Any) -> bool:
     return isinstance(variable.type, RandomGeneratorType)
+
+
+def _cut(rows: Floats, likes: Sequence[np.ndarray]) -> list[np.ndarray]:
+    """Return the columns of some rows as stacks of arrays like the given ones."""
+    parts, end = [], 0
+    for like in likes:
+        block = rows[:, end : (end := end + like.size)]
+        block = block if like.dtype.kind == "f" else np.nan_to_num(block).round().clip(-1e18, 1e18)
+        parts.append(block.reshape(len(rows), *like.shape).astype(like.dtype))
+    return parts
+
+
+def _log_sum(inputs: Sequence[Any], terms: Sequence[Any]) -> Callable[[Sequence[Any]], Floats]:
+    """Return the sum of some log densities as a function of stacks of their inputs."""
+    total = pt.sum([term.sum() for term in _plain(terms)])
+    rewrites = "canonicalize", "stabilize", internals.IMPOSSIBLE_AS_MINUS_INFINITY
+    function = _interpret(inputs, _plain([total], *rewrites))
+
+    def at(stacks: Sequence[Any], i: int) -> Any:
+        try:
+            return function(*(stack[i, ...] for stack in stacks))[0]
+        except (IndexError, ValueError):  # a label out of range, or a matrix that has no root
+            return -np.inf
+
+    def at_each(stacks: Sequence[Any]) -> Floats:
+        with np.errstate(all="ignore"):
+            values = np.array([at(stacks, i) for i in range(len(stacks[0]))], dtype=float)
+        return np.where(np.isnan(values), -np.inf, values)
+
+    return at_each
 
 
 def _stacked(variable: Any, stacks: Mapping[Any, Any]) -> Any:
@@ -123,13 +154,41 @@ class _Batched:
             return found if elements is None else found.reshape(len(found), -1)[:, elements]
 
         with np.errstate(all="ignore"):
-            return np.concatenate([block(start) for start in range(0, len(values[0]), step)])
+            return np.concatenate([block(start) for start in range(0, len(values[0]) or 1, step)])
+
+
+def functions_of_dist(dist: Any, where: str) -> tuple[tuple[int, ...], Any, Any, bool]:
+    """Return a ``.dist()``'s shape, flat log density and sampler, and whether it is one whole."""
+    value, count = dist.type(), pt.lscalar()
+    try:
+        logp = _plain(
+            [pm.logp(dist, value).sum()], "canonicalize", internals.IMPOSSIBLE_AS_MINUS_INFINITY
+        )
+        many = change_dist_size(dist, [count], expand=True)
+        draw = pm.compile([count], many, mode=_INTERPRETED)
+        shape = draw(1).shape[1:]
+    except (NotImplementedError, TypeError, ValueError, RuntimeError, AttributeError) as error:
+        raise BayesregError(f"{where} is not a .dist() that PyMC can evaluate: {error}") from error
+    if internals.has_random_variables(logp):
+        raise BayesregError(f"{where} has random parameters. Give it numbers.")
+    density = _interpret([value], logp)
+
+    def sample(count: int, rng: np.random.Generator) -> Floats:
+        for generator in filter(_is_generator, draw.get_shared()):
+            generator.set_value(rng.spawn(1)[0])
+        return draw(count).reshape(count, -1).astype(float)
+
+    def log_density(x: Floats) -> float:
+        return float(density(x.reshape(shape).astype(dist.dtype))[0])
+
+    return shape, log_density, sample, prod(shape) == 1 or bool(dist.owner.op.ndim_supp)
 
 
 class Graphs:
     """A model's log density, transforms and simulations. All follow its current data.
 
-    Each function is built when it is first needed, and then kept.
+    Each function is built when it is first needed, and then kept. A flat point holds the free
+    variables' elements end to end, and a row holds them in the space that the sampler moves in.
     """
 
     def __init__(self, model: Any) -> None:
@@ -138,29 +197,72 @@ class Graphs:
         self._inputs = [_input(rv) for rv in model.free_RVs]
         self._free = {rv: _like(rv, x) for rv, x in zip(model.free_RVs, self._inputs, strict=True)}
         self._values = self._free | {rv: model.rvs_to_values[rv] for rv in model.observed_RVs}
-        self._simulators: dict[tuple[str, bool], _Batched] = {}
-        self._shapes: dict[str, Callable[..., list[np.ndarray]]] = {}
+        self._simulators: dict[tuple[Any, bool], _Batched] = {}
+        self._functions: dict[Any, Callable[..., list[np.ndarray]]] = {}
         self._start = _interpret([], _plain(internals.initial_values(model)))
-        self._terms = list(conditional_logp(self._values).values())
-        if internals.has_random_variables(self._terms):
+        self._known: tuple[Any, list[np.ndarray]] = None, []
+        self._terms = conditional_logp(self._values)
+        if internals.has_random_variables(list(self._terms.values())):
             raise BayesregError(
                 "The model's log density is random, so it has no exact posterior. Look for a "
                 "Simulator, a Minibatch, or a .dist() used in place of a named variable."
             )
 
-    def shape(self, name: str) -> tuple[int, ...]:
-        """Return the shape of a variable under the current data."""
+    def shape(self, name: Any) -> tuple[int, ...]:
+        """Return the shape of a named variable, or of an expression, under the current data."""
         if name in self.names:
-            return self._start()[self.names.index(name)].shape
-        if name not in self._shapes:
-            (variable,) = self._given([self.model.named_vars[name]], self._free)
+            return self._like_free[self.names.index(name)].shape
+        if ("shape", name) not in self._functions:
+            (variable,) = self._given([self.model.named_vars.get(name, name)], self._free)
             lengths = _plain([variable.shape], "ShapeOpt", "canonicalize")
-            self._shapes[name] = _interpret(self._inputs, lengths)
-        return tuple(self._shapes[name](*self._start())[0].tolist())
+            self._functions["shape", name] = _interpret(self._inputs, lengths)
+        return tuple(self._functions["shape", name](*self._start())[0].tolist())
+
+    def initial(self) -> dict[str, np.ndarray]:
+        """Return the initial point, as a stack of one."""
+        return {name: value[None] for name, value in zip(self.names, self._start(), strict=True)}
 
     def start(self) -> list[np.ndarray]:
         """Return each variable's initial value in the space that the sampler moves in."""
-        return [function(v[None] for v in self._start())[0, ...] for function in self._forward]
+        initial = self.initial().values()
+        return [function(initial)[0, ...] for function in self._forward]
+
+    def layout(self) -> dict[str, Ints]:
+        """Return where each free variable's elements lie in a flat point."""
+        ends = np.cumsum([value.size for value in self._like_free])
+        return dict(zip(self.names, np.split(np.arange(ends[-1]), ends[:-1]), strict=True))
+
+    def whole(self) -> Bools:
+        """Return which elements of a flat point are discrete."""
+        return np.concatenate([np.full(v.size, v.dtype.kind != "f") for v in self._like_free])
+
+    def flatten(self, points: Points) -> Floats:
+        """Return points as flat ones."""
+        parts = [np.asarray(points[name]) for name in self.names]
+        return np.hstack(
+            [part.reshape(len(part), prod(part.shape[1:])) for part in parts], dtype=float
+        )
+
+    def split(self, flat: Floats) -> dict[str, np.ndarray]:
+        """Return flat points as points. Discrete values are rounded."""
+        return dict(zip(self.names, _cut(flat, self._like_free), strict=True))
+
+    def point(self, flat: Floats) -> dict[str, Any]:
+        """Return the variables of one flat point."""
+        return {name: value[0] for name, value in self.split(flat[None]).items()}
+
+    def values(self, rows: Floats) -> list[np.ndarray]:
+        """Return rows as stacks of PyMC's value variables."""
+        return _cut(rows, self.start())
+
+    def describe(self, flat: Floats, names: Sequence[str] = ()) -> str:
+        """Return the values of a flat point's first few variables, or of some, as text."""
+        point, style = self.point(flat), {"all": "{:.4g}".format}
+        shown = {
+            name: np.array2string(np.asarray(point[name]), threshold=6, formatter=style)  # type: ignore[arg-type]
+            for name in (names or self.names)[:4]
+        }
+        return ", ".join(f"{name} = {' '.join(text.split())}" for name, text in shown.items())
 
     def data(self) -> dict[str, dict[str, np.ndarray]]:
         """Return the observed and the other data by name, in the groups of an ArviZ trace."""
@@ -175,29 +277,49 @@ class Graphs:
             },
         }
 
-    def log_joint(self, points: Points) -> Floats:
-        """Return log p(θ, y) at each point, with no Jacobians."""
-        columns = [np.asarray(points[v.name], dtype=v.dtype) for v in self._inputs]
-        each = ([column[i, ...] for column in columns] for i in range(len(columns[0])))
-        with np.errstate(all="ignore"):
-            logp = np.array([self._logp(*point)[0] for point in each], dtype=float)
+    def log_joint(self, points: Points, names: Sequence[str] = ()) -> Floats:
+        """Return log p(θ, y) at each point, or some variables' log prior, with no Jacobians."""
+        if (key := ("joint", *names)) not in self._functions:
+            terms = [self._terms[self._free[self.model[name]]] for name in names]
+            terms = terms or [*self._terms.values(), *self._given(self.model.potentials)]
+            self._functions[key] = _log_sum(self._inputs, terms)
+        logp = self._functions[key]([np.asarray(points[v.name], v.dtype) for v in self._inputs])
         # A transform such as `ordered` narrows the support without appearing in the density.
-        outside = np.isnan(self.unconstrain(points)).any(axis=1)
-        return np.where(outside | np.isnan(logp), -np.inf, logp)
+        return np.where(np.isnan(self.unconstrain(points)).any(axis=1), -np.inf, logp)
+
+    def log_density(self, rows: Floats, names: Sequence[str] = ()) -> Floats:
+        """Return `log_joint` at rows, with the Jacobians."""
+        if (key := ("density", *names)) not in self._functions:
+            logp = self.model.logp([self.model[name] for name in names] or None)
+            self._functions[key] = _log_sum(
+                list(self._moved.values()), self._given([logp], self._unmoved)
+            )
+        return self._functions[key](self.values(rows))
+
+    def on_boundary(self, flat: Floats) -> Bools:
+        """Return which flat points lie on an edge of the support, which no row reaches."""
+        return np.isinf(self.unconstrain(self.split(flat))).any(axis=1)
+
+    def snap(self, flat: Floats) -> Floats:
+        """Return flat points with angles wrapped, and put on a constraint that they nearly meet."""
+        if not len(flat):
+            return flat
+        rows = self.unconstrain(self.split(flat))
+        back = self.flatten(self.constrain(np.nan_to_num(rows)))
+        near = np.abs(back - flat).max(axis=1) <= 1e-7 * np.abs(flat).max(axis=1)
+        moved = np.isfinite(rows).all(axis=1) & (near | self.repeats(rows))
+        return np.where(moved[:, None], back, flat)
 
     def unconstrain(self, points: Points) -> Floats:
         """Return each point as one row of coordinates in the space that the sampler moves in."""
         parts = [function(points[name] for name in self.names) for function in self._forward]
-        return np.hstack([part.reshape(len(part), -1) for part in parts], dtype=float)
+        return np.hstack(
+            [part.reshape(len(part), prod(part.shape[1:])) for part in parts], dtype=float
+        )
 
     def constrain(self, rows: Floats) -> dict[str, np.ndarray]:
         """Return rows of unconstrained coordinates as points. Discrete values are rounded."""
-        start = self.start()
-        blocks = np.split(rows, np.cumsum([part.size for part in start])[:-1], axis=1)
-        parts = [
-            (block if part.dtype.kind == "f" else block.round()).reshape(len(rows), *part.shape)
-            for block, part in zip(blocks, start, strict=True)
-        ]
+        parts = self.values(rows)
         return {name: back(parts) for name, back in zip(self.names, self._backward, strict=True)}
 
     def repeats(self, rows: Floats) -> Bools:
@@ -214,15 +336,17 @@ class Graphs:
         return self.constrain(start + widths * rng.standard_normal((count, len(start))))
 
     def simulate(
-        self, name: str, elements: Ints, points: Points, *, predictive: bool, seed: int
+        self, name: Any, elements: Ints, points: Points, *, predictive: bool, seed: int
     ) -> Floats:
         """Return some elements of a variable at each point.
 
         The observed variables are drawn afresh if ``predictive``, and otherwise keep their values.
         """
+        if name in self.names:
+            return points[name].reshape(len(points[name]), -1)[:, elements]
         if (name, predictive) not in self._simulators:
             values = self._free if predictive else self._values
-            (variable,) = self._given([self.model.named_vars[name]], values)
+            (variable,) = self._given([self.model.named_vars.get(name, name)], values)
             self._simulators[name, predictive] = _Batched(self._inputs, variable)
         columns = (points[free] for free in self.names)
         return self._simulators[name, predictive](columns, elements, prod(self.shape(name)), seed)
@@ -258,11 +382,23 @@ class Graphs:
             for variable, value in before.items():
                 variable.set_value(value)
 
+    @property
+    def _like_free(self) -> list[np.ndarray]:
+        """An array like each free variable, found again only when the data change."""
+        data = [v.get_value(borrow=True) for v in self._start.get_shared()]  # type: ignore[attr-defined]
+        if self._known[0] is None or any(
+            a is not b for a, b in zip(data, self._known[0], strict=True)
+        ):
+            self._known = data, self._start()
+        return self._known[1]
+
     @cached_property
-    def _logp(self) -> Callable[..., list[np.ndarray]]:
-        terms = _plain([*self._terms, *self._given(self.model.potentials)])
-        rewrites = "canonicalize", "stabilize", internals.IMPOSSIBLE_AS_MINUS_INFINITY
-        return _interpret(self._inputs, _plain([pt.sum([t.sum() for t in terms])], *rewrites))
+    def _moved(self) -> dict[Any, Any]:
+        return {value: _input(value) for value in self.model.value_vars}
+
+    @property
+    def _unmoved(self) -> dict[Any, Any]:
+        return {value: _like(value, plain) for value, plain in self._moved.items()}
 
     @cached_property
     def _observed(self) -> Callable[[], list[np.ndarray]]:
@@ -278,10 +414,8 @@ class Graphs:
 
     @cached_property
     def _backward(self) -> list[_Batched]:
-        moved = {value: _input(value) for value in self.model.value_vars}
-        constrained = self.model.replace_rvs_by_values(self.model.free_RVs)
-        parts = self._given(constrained, {v: _like(v, x) for v, x in moved.items()})
-        return [_Batched(list(moved.values()), part) for part in parts]
+        parts = self._given(self.model.replace_rvs_by_values(self.model.free_RVs), self._unmoved)
+        return [_Batched(list(self._moved.values()), part) for part in parts]
 
     def _given(self, outputs: Sequence[Any], values: Mapping[Any, Any] | None = None) -> list[Any]:
         """Return plain graphs with values in place of the random variables."""

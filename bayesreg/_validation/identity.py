@@ -1,45 +1,51 @@
 """The density identity: for the true posterior q, log p(θ, y) − log q(θ) is the log evidence."""
 
-import inspect
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from math import prod
-from typing import Any
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from bayesreg._core.arrays import Floats
+from bayesreg._core.arrays import Bools, Floats
 from bayesreg._core.errors import BayesregError
-from bayesreg._validation.claims import Claim
 from bayesreg._validation.comparisons import Comparison
-from bayesreg._validation.draws import Draws, labels_of
-from bayesreg._validation.graphs import Graphs, Points
+from bayesreg._validation.draws import labels_of
+from bayesreg._validation.explain import describe_residuals
+from bayesreg._validation.graphs import Graphs
+from bayesreg._validation.probes import FALL
 
 LIMIT = 1e-6
-"""The largest gap in a log density that is put down to rounding."""
+"""The gap in a log density that is always put down to rounding."""
 
-_POINTS = 200
-_RELATIVE_ROUNDING = 1e-12
-_UNDERFLOW = -700
-
-# Rounding in a formula's coefficients grows with the fall in log density from the mode. Points
-# scattered without draws may lie a million sds out, so they are allowed this share of that fall:
-# less if they are the only points, and more if the claim's own points test its centre.
-_ROUNDING_FAR_OUT = {False: 1e-9, True: LIMIT}
+_COARSEST = 0.01  # rounding beyond this leaves the identity too blunt for a verdict
+_MARGIN = 10  # times the rounding that is measured
+_NUDGE = 1e-5
+_RANGE = 1e100  # the square of a number beyond this, or below its inverse, may not be held
 
 
-@dataclass(frozen=True, eq=False)
-class Density:
-    """A claimed joint density of all the free variables.
+class Trial(NamedTuple):
+    """Flat points, by what is known of them.
 
-    ``normalised`` is None if the user did not say. ``own_points`` draws from it, where that is
-    possible.
+    Attributes
+    ----------
+    typical : array
+        Where the posterior is thought to have its mass.
+    own : array
+        Drawn from the claim. It must not have mass there unless the model has.
+    probes : array
+        In the model's far tails and at its edges.
+    outer : array
+        Past those, and so perhaps outside the model's support.
+    drawn : bool
+        Whether the typical points, or else the claim's own, are random draws.
     """
 
-    label: str
-    at: Callable[[dict[str, Any]], Any]
-    normalised: bool | None
-    own_points: Callable[[int, int], Points] | None = None
+    typical: Floats
+    own: Floats
+    probes: Floats
+    outer: Floats
+    drawn: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,199 +54,209 @@ class Identity:
 
     Attributes
     ----------
+    label : str
+        What was claimed.
     constant : float
         The typical log p(θ, y) − log q(θ).
     residuals : array
         Each point's departure from it.
-    spread : float
-        Their root mean square, less rounding: infinite if the supports differ, and NaN if the
-        densities were never both positive.
-    diagnosis : str
-        What a departure looks like.
+    spread, limit : float
+        The largest departure that counts, which is infinite if the supports differ, and the
+        largest that rounding explains at a typical point.
+    diagnosis, obstacle : str
+        What a departure looks like, and why there is no verdict if there is none.
+    leak : str
+        A point outside the model's support where the claim has a density, if one was met.
     """
 
-    density: Density
-    constant: float
-    residuals: Floats
-    spread: float
-    diagnosis: str
+    label: str
+    constant: float = np.nan
+    residuals: Floats = field(default_factory=lambda: np.empty(0))
+    spread: float = np.nan
+    limit: float = LIMIT
+    diagnosis: str = ""
+    obstacle: str = ""
+    leak: str = ""
 
     @property
     def holds(self) -> bool:
         """Whether the claim is proportional to the posterior at every point."""
-        return self.spread <= LIMIT
+        return self.spread <= self.limit and not self.obstacle
 
     @property
     def failure(self) -> str:
         """The finding for an identity that does not hold."""
-        size = f": log p(θ, y) − log q(θ) varies by {self.spread:.2g}"
+        size = f": log p(θ, y) − log q(θ) departs from a constant by up to {self.spread:.2g}"
         return (
-            f"The density identity fails for {self.density.label}"
+            f"The density identity fails for {self.label}"
             f"{size if np.isfinite(self.spread) else ''}. {self.diagnosis}"
         ).rstrip()
 
     def comparison(self) -> Comparison:
         """Return the identity as a row of the table."""
-        obstacle = "it is zero at every point tried. Compute it in logs, or allow sampling"
         return Comparison(
-            self.density.label, "density", self.spread, 0.0, limit=LIMIT,
+            self.label, "density", self.spread, 0.0, limit=self.limit, obstacle=self.obstacle,
             detail=f"at {len(self.residuals)} points",
-            obstacle=obstacle if np.isnan(self.spread) else "",
         )  # fmt: skip
 
 
-def density_of_function(function: Any, normalised: bool | None, graphs: Graphs) -> Density:
-    """Return the density that the user wrote as a function of the free variables."""
-    names = graphs.names
-    if not callable(function):
-        raise BayesregError(f"log_density must be a function of {', '.join(names)}.")
-    by_name = _takes(function, **dict.fromkeys(names))
-    # A lone variable may go by any name, except that of something else in the model.
-    misnamed = any(_takes(function, **{v.name: None}) for v in graphs.model.deterministics)
-    if not by_name and (misnamed or len(names) > 1 or not _takes(function, None)):
-        raise BayesregError(
-            f"log_density must take the model's free variables by name ({', '.join(names)}), "
-            f"but it takes {inspect.signature(function)}."
-        )
+class Gaps:
+    """The model's log density less a claimed one, at the points of a trial.
 
-    def at(point: dict[str, Any]) -> Any:
-        try:
-            value = function(**point) if by_name else function(*point.values())
-        except Exception as error:
-            raise BayesregError(f"log_density raised {type(error).__name__}: {error}") from error
-        if np.size(value) != 1 or np.asarray(value).dtype.kind not in "iuf":
-            shown = f"shape {np.shape(value)}" if np.ndim(value) else type(value).__name__
-            raise BayesregError(f"log_density must return one number for one point; got {shown}.")
-        return value
-
-    return Density("log_density", at, normalised)
-
-
-def _takes(function: Any, /, *args: Any, **kwargs: Any) -> bool:
-    try:
-        inspect.signature(function).bind(*args, **kwargs)
-    except TypeError:
-        return False
-    return True
-
-
-def density_of_claim(claim: Claim, graphs: Graphs) -> Density | None:
-    """Return the joint density that a claim fixes, if it fixes one."""
-    joint = claim.marginals and claim.marginals.joint
-    if claim.predictive or not joint or set(claim.shapes) != set(graphs.names):
-        return None
-    assert claim.marginals is not None
-    discrete = {rv.name for rv in graphs.model.free_RVs if "int" in rv.dtype}
-    if discrete != (set(graphs.names) if claim.marginals.discrete else set()):
-        return None  # a density and a mass function can agree only approximately
-
-    def own_points(count: int, seed: int) -> Points:
-        ends = np.cumsum([prod(shape) for shape in claim.shapes.values()])
-        parts = np.split(joint.points(count, seed), ends[:-1], axis=1)
-        return {
-            name: part.reshape(count, *shape)
-            for (name, shape), part in zip(claim.shapes.items(), parts, strict=True)
-        }
-
-    def at(point: dict[str, Any]) -> Any:
-        return joint.log_density(np.concatenate([np.ravel(point[name]) for name in claim.shapes]))
-
-    return Density(" and ".join(claim.shapes), at, True, own_points)
-
-
-def apply_identity(
-    density: Density, graphs: Graphs, draws: Draws | None, seed: int, *, exact: bool
-) -> Identity:
-    """Evaluate the identity where the posterior has mass and, if exact, where the claim has."""
-    rng = np.random.default_rng(seed)
-    groups: list[Points] = [draws.thinned(_POINTS) if draws else graphs.scatter(_POINTS, rng)]
-    if density.own_points and exact:
-        groups.append(density.own_points(_POINTS, seed))
-    points = {name: np.concatenate([group[name] for group in groups]) for name in graphs.names}
-    first = len(groups[0][graphs.names[0]])
-    log_p = graphs.log_joint(points)
-    with np.errstate(all="ignore"):
-        log_q = np.array(
-            [
-                np.ravel(density.at({name: v[i].copy() for name, v in points.items()}))[0]
-                for i in range(len(log_p))
-            ],
-            dtype=float,
-        )
-        gaps = log_p - log_q
-    own = np.arange(len(gaps)) >= first
-    both = np.isfinite(gaps)
-    if not both.any():
-        spread = np.inf if draws or density.own_points else np.nan
-        return Identity(density, np.nan, gaps, spread, "The claim and the model share no support.")
-    # Rounding grows with the size of the logs, so the constant comes from the likeliest points.
-    constant = float(np.median(gaps[both][np.argsort(-log_p[both])[:20]]))
-    residuals = gaps - constant
-
-    missed = ~own & np.isfinite(log_p) & ~np.isfinite(log_q)
-    missed &= bool(draws) | (log_p - constant > _UNDERFLOW)
-    impossible = np.isfinite(log_q) & (log_p == -np.inf) & own
-    for wrong, text in (
-        (missed, "The claim has no finite log density at {}, where the model has."),
-        (impossible, "The claim has mass at {}, where the model has none."),
-    ):
-        if wrong.any():
-            place = _describe({name: v[wrong.argmax()] for name, v in points.items()})
-            return Identity(density, constant, residuals[both], np.inf, text.format(place))
-
-    excess = np.abs(residuals[both]) - _RELATIVE_ROUNDING * np.abs(log_p[both])
-    if not draws:
-        fall = np.where(own, 0, log_p[both].max() - log_p)[both]
-        excess -= _ROUNDING_FAR_OUT[bool(own.any())] * fall
-    spread = float(np.sqrt(np.mean(np.maximum(excess, 0) ** 2)))
-    diagnosis = ""
-    if spread > LIMIT:
-        typical = both & (own if not draws and (both & own).any() else ~own)
-        labels = [
-            label
-            for name, values in points.items()
-            for label in labels_of(graphs.model, name, values.shape[1:])
-        ]
-        columns = np.hstack([values.reshape(len(gaps), -1) for values in points.values()])
-        diagnosis = _diagnose(
-            labels, columns[typical], residuals[typical], bool(draws or own.any())
-        )
-    return Identity(density, constant, residuals[both], spread, diagnosis)
-
-
-def _describe(point: dict[str, Any]) -> str:
-    return ", ".join(
-        f"{name} = {np.array2string(np.asarray(value), precision=4, threshold=6)}"
-        for name, value in list(point.items())[:4]
-    )
-
-
-def _diagnose(labels: Sequence[str], columns: Floats, residuals: Floats, typical: bool) -> str:
-    """Name the element that the residuals follow most closely, and say how.
-
-    To first order, residuals of −δu mean that the claim is shifted by δ sds, and −εu² that it is
-    too wide by the share ε, where u is the element standardised over ``typical`` points.
+    Parameters
+    ----------
+    graphs : Graphs
+    claimed : callable
+        The claimed log density at one flat point.
+    trial : Trial
+    rounding : float
+        The relative error that the claim's parameters are known to cause.
     """
-    if len(residuals) < 10 or not residuals.std():
+
+    def __init__(
+        self, graphs: Graphs, claimed: Callable[[Floats], float], trial: Trial, rounding: float = 0
+    ) -> None:
+        self._graphs, self._claimed, self._rounding = graphs, claimed, rounding
+        self._drawn = trial.drawn
+        x = np.vstack(
+            [trial.typical, graphs.snap(trial.own), trial.probes, graphs.snap(trial.outer)]
+        )
+        kind = np.repeat(np.arange(4), [len(each) for each in trial[:4]])
+        # Rounding has put some points on a boundary, or where arithmetic overflows.
+        held = (np.abs(x) < _RANGE) & ((x == 0) | (np.abs(x) > 1 / _RANGE))
+        kept = held.all(axis=1) & ~graphs.on_boundary(np.where(held, x, np.nan))
+        kept &= np.isin(np.arange(len(x)), np.unique(x, axis=0, return_index=True)[1])
+        self.points, kind = x[kept], kind[kept]
+        self._typical, self._own, _, self._outer = (kind == each for each in range(4))
+        self._log_p = graphs.log_joint(graphs.split(self.points))
+        # The claim has to be finite only at the typical points, so only there is an error raised.
+        self._log_q = np.array(
+            [
+                np.nan if outer and log_p > -np.inf else self._at(point, strict=typical)
+                for point, log_p, typical, outer in zip(
+                    self.points, self._log_p, self._typical, self._outer, strict=True
+                )
+            ]
+        )
+        self._gaps = self._log_p - self._log_q
+        self._both = np.isfinite(self._gaps)
+        central = self._both & (self._typical | self._own)
+        self.central: Bools = central if central.any() else self._both
+
+    def identity(self, label: str, *, normalised: bool, exact: bool, sharp: bool) -> Identity:
+        """Judge the gaps.
+
+        A ``normalised`` claim may have no mass outside the model's support. One that is not
+        ``exact`` is judged by its root mean square gap. If ``sharp``, the rounding is measured even
+        where the claim holds without it.
+        """
+        log_p, log_q, found = self._log_p, self._log_q, Identity(label)
+        if not self._both.any():
+            if self._own.any() or np.isfinite(log_q).any():
+                return replace(
+                    found, spread=np.inf, diagnosis="It shares no support with the model."
+                )
+            return replace(found, obstacle="it is zero at every point tried. Compute it in logs")
+        constant = float(np.median(self._gaps[self.central]))
+        residuals = np.where(self._both, self._gaps - constant, 0)
+        found = replace(found, constant=constant, residuals=residuals[self._both])
+        plausible = log_q > np.median(log_q[self.central]) - FALL
+        outside = (log_p == -np.inf) & (self._own | self._outer) & plausible
+        lacking = np.isfinite(log_p) & ~np.isfinite(log_q) & ~self._own & ~self._outer
+        unknown = lacking & np.isnan(log_q) & ~self._typical
+        for wrong, text in (
+            (lacking & ~unknown, "The claim has no finite log density at {}, where the model has."),
+            (outside & normalised, "The claim has mass at {}, where the model has none."),
+        ):
+            if place := self._first_firm(wrong):
+                return replace(found, spread=np.inf, diagnosis=text.format(place))
+        if exact:
+            spread, limit = self._beyond_rounding(np.abs(residuals), sharp)
+        else:
+            spread, limit = float(np.sqrt(np.mean(residuals[self.central] ** 2))), LIMIT
+        found = replace(found, spread=spread, limit=limit, leak=self._first_firm(outside))
+        if spread > limit:
+            return replace(found, diagnosis=self._diagnosis(residuals, limit))
+        if limit > _COARSEST:
+            why = f"rounding moves the two log densities by up to {limit:.1g}. Centre or rescale"
+        elif unknown.any():
+            why = f"it is not a number at {self._graphs.describe(self.points[unknown.argmax()])}"
+        else:
+            why = "" if self._both.sum() > 1 else "only one point could be compared"
+        return replace(found, obstacle=why)
+
+    def _at(self, point: Floats, strict: bool = False) -> float:
+        try:
+            return self._claimed(point)
+        except BayesregError:
+            if strict:
+                raise
+            return np.nan
+
+    def _gaps_at(self, points: Floats) -> tuple[Floats, Floats]:
+        log_p = self._graphs.log_joint(self._graphs.split(points))
+        return log_p, log_p - [self._at(point) for point in points]
+
+    def _first_firm(self, wrong: Bools) -> str:
+        """Describe a point at which only one density is positive, and not just by rounding."""
+        inside = self.points[self.central][0]
+        for point in self.points[wrong][:10]:
+            if not np.isfinite(self._gaps_at(point[None] + 1e-9 * (inside - point))[1][0]):
+                return self._graphs.describe(point)
         return ""
-    fits = []
-    for label, column in zip(labels, columns.T, strict=True):
-        if np.ptp(column):
-            u = (column - column.mean()) / column.std()
-            terms = np.column_stack([np.ones_like(u), u, u**2 - 1 - np.mean(u**3) * u])
-            solution = np.linalg.lstsq(terms, residuals)[0]
-            fits.append(((residuals - terms @ solution).var(), label, -solution[1], -solution[2]))
-    if not fits:
-        return ""
-    unexplained, label, shift, stretch = min(fits)
-    if unexplained > 0.8 * residuals.var():
-        return "No one variable accounts for it: look at a factor or a correlation that they share."
-    if not typical:
-        return f"It varies most with {label}."
-    small = residuals.std() < 1
-    if abs(shift) > np.sqrt(2) * abs(stretch):
-        size = f"about {abs(shift):.2g} sd " if small else ""
-        return f"It looks like a shift: {label} is {size}too {'high' if shift > 0 else 'low'}."
-    size = f"about {100 * abs(stretch):.2g}% " if small else ""
-    side = "wide" if stretch > 0 else "narrow"
-    return f"It looks like a scale factor: the distribution of {label} is {size}too {side}."
+
+    def _beyond_rounding(self, sizes: Floats, sharp: bool) -> tuple[float, float]:
+        """Return the largest departure, or at most the limit if rounding explains them all."""
+        # An error in a formula's coefficients grows with the fall from the centre.
+        fall = np.nan_to_num(np.median(self._log_p[self.central]) - self._log_p, posinf=0)
+        limit = LIMIT + _MARGIN * self._rounding * np.sqrt(self.points.shape[1])
+        scale = 1 + np.abs(fall)
+        if sharp or np.any(sizes > limit * scale):
+            limit += _MARGIN * max(map(self._noise, np.flatnonzero(self.central)[:2]))
+        for i in np.argsort(-sizes / scale):
+            if sizes[i] <= limit * scale[i]:
+                break
+            if sizes[i] > limit * scale[i] + _MARGIN * self._noise(i):
+                return float(sizes.max()), limit
+        return min(float(sizes.max()), limit), limit
+
+    def _noise(self, index: int) -> float:
+        """Return the rounding error in the gap at a point, as measured there.
+
+        Third differences along a very short line cancel any smooth error in the claim, and leave
+        the noise. To that is added what rounding the point itself does to the model's density.
+        """
+        point, rng = self.points[index], np.random.default_rng(index)
+        whole, others = self._graphs.whole(), self.points[self.central]
+        lines = []
+        for other in others[rng.integers(len(others), size=3)]:
+            # Towards another point, which keeps any linear constraint. A count moves only if it is
+            # so large that one is a small step.
+            step = np.where(other == point, 0 if np.any(other != point) else point, other - point)
+            step *= _NUDGE * min(
+                1.0, 1e3 * np.min(abs(point / step), where=point * step != 0, initial=1)
+            )
+            step = np.where(whole, np.sign(other - point) * (abs(point) > 1e4), step)
+            lines += [point + k * step for k in (1, 2, 3)]
+        ulps = 2 * np.spacing(point) * ~whole * rng.choice([-1, 1], (2, len(point)))
+        log_p, gaps = self._gaps_at(np.vstack([*lines, point + ulps]))
+        third = gaps[:9].reshape(3, 3) @ [3, -3, 1] - self._gaps[index]
+        parts = np.r_[third / 3, log_p[9:] - self._log_p[index], 1e-15 * self._log_p[index]]
+        return float(np.max(np.abs(parts), where=np.isfinite(parts), initial=0))
+
+    @cached_property
+    def _labels(self) -> Sequence[str]:
+        model, shape = self._graphs.model, self._graphs.shape
+        return [
+            label for name in self._graphs.names for label in labels_of(model, name, shape(name))
+        ]
+
+    def _diagnosis(self, residuals: Floats, limit: float) -> str:
+        if np.abs(residuals[self.central]).max() <= limit * 10 < np.abs(residuals).max():
+            place = self._graphs.describe(self.points[np.abs(residuals).argmax()])
+            return f"It is right near the centre but not far from it, as at {place}."
+        # The first two of a claim's own points may be far quantiles.
+        chosen = np.flatnonzero(
+            self.central & (self._typical if self._typical.any() else self._own)
+        )[2:]
+        return describe_residuals(self._labels, self.points[chosen], residuals[chosen], self._drawn)

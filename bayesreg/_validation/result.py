@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -14,6 +14,7 @@ from bayesreg._display.formats import estimates, fixed
 from bayesreg._display.records import plain
 from bayesreg._display.results import Result
 from bayesreg._display.tables import Table, formatted
+from bayesreg._display.wording import listing
 from bayesreg._validation.comparisons import Comparison
 from bayesreg._validation.diagnostics import Diagnostics
 from bayesreg._validation.explain import amount, explain, name_of
@@ -130,20 +131,20 @@ class Validation(Result):
     def findings(self) -> list[str]:
         """Return the verdict, each failure with its diagnosis, and the power of the check."""
         failed = {row.quantity for row in self._with("fail") if row.statistic == "density"}
-        broken = [found.failure for found in self._identities if found.density.label in failed]
+        broken = [found.failure for found in self._identities if found.label in failed]
         failures = [row for row in self._with("fail") if row.statistic != "density"]
-        holding = [
-            f"The density identity holds at {len(identity.residuals)} points, up to rounding."
-            for identity in self._identities
-            if identity.holds
-        ]
+        holding = [found for found in self._identities if found.holds]
+        # With one claim there is no need to say which.
+        which = f" for {listing(f.label for f in holding)}" * (len(self._identities) > 1)
+        points = sum(len(found.residuals) for found in holding)
+        holds = f"The density identity holds{which} at {points:,} points, up to rounding."
         return [
             self._headline(),
             *explain(failures, self._comparisons, exact=self._tolerance is None),
             *broken,
             *self._problems,
             *self._doubts(),
-            *holding,
+            *[holds] * bool(holding),
             *self._notes,
             *self._omissions(predictive=True),
             *self._power(),
@@ -243,10 +244,6 @@ class Validation(Result):
     def _curves(self) -> "tuple[Curve, ...]":
         return tuple(curve for claim in self._sampled for curve in claim.curves())
 
-    @property
-    def _identity(self) -> "Identity | None":
-        return max(self._identities, key=lambda identity: identity.spread, default=None)
-
     @cached_property
     def _problems(self) -> list[str]:
         return [*(self._diagnostics.problems if self._diagnostics else ()), *self._other_problems]
@@ -320,6 +317,24 @@ class Validation(Result):
         if not sizes or self._problems or self.verdict == "disagree":
             return []
         return [f"The smallest errors that it would catch nine times in ten: {', '.join(sizes)}."]
+
+
+class Workings(NamedTuple):
+    """What plots and reports need of a validation, beyond its public attributes."""
+
+    diagnostics: Diagnostics | None
+    identities: "tuple[Identity, ...]"
+    curves: "tuple[Curve, ...]"
+    notes: tuple[str, ...]
+    approximate: bool
+
+
+def workings(result: Validation) -> Workings:
+    """Return a validation's workings."""
+    approximate = result._tolerance is not None
+    return Workings(
+        result._diagnostics, result._identities, result._curves, result._notes, approximate
+    )
 
 
 _ARTICLES = {"sd": "an sd", "density": "the log density", "log evidence": "the log evidence"}

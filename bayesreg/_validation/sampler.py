@@ -5,6 +5,7 @@ import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
+from dataclasses import replace
 from functools import cached_property
 from math import prod
 from typing import Any
@@ -95,32 +96,56 @@ class Sampler:
     ) -> xr.DataTree:
         """Return draws from the posterior under the model's current data."""
         graphs = self.graphs
+        rows, stats = self.rows(draws, chains, seed, tune=tune, target_accept=target_accept)
+        with quiet():
+            points = graphs.constrain(rows.reshape(chains * draws, -1))
+            stored = points | self._derived(points, seed)
+        posterior = {name: v.reshape(chains, draws, *v.shape[1:]) for name, v in stored.items()}
+        groups = {"posterior": self._dataset(posterior, chain=range(chains), draw=range(draws))}
+        groups |= {group: self._dataset(data) for group, data in graphs.data().items() if data}
+        return xr.DataTree.from_dict(groups | {"sample_stats": stats})
+
+    def rows(
+        self, draws: int, chains: int, seed: int, *, tune: int = 1000, target_accept: float = 0.9,
+        pins: Floats | None = None,
+    ) -> tuple[Floats, xr.Dataset]:  # fmt: skip
+        """Return (chain, draw, coordinate) unconstrained draws, and what the sampler recorded.
+
+        ``pins`` are as in `CompiledDensity.for_nutpie`, and need a differentiable model.
+        """
         try:
             with quiet():
-                run = self._by_nutpie if self._compiled else self._by_steps
-                rows, stats = run(draws, chains, seed, tune, target_accept)
-                points = graphs.constrain(rows.reshape(chains * draws, -1))
-                stored = points | self._derived(points, seed)
-        except (RuntimeError, pm.SamplingError) as error:
+                if self._compiled:
+                    return self._by_nutpie(draws, chains, seed, tune, target_accept, pins)
+                return self._by_steps(draws, chains, seed, tune, target_accept)
+        except RuntimeError as error:
             reason = str(error).strip().partition("\n")[0].rstrip(".")
             raise BayesregError(
                 f"PyMC could not sample the model: {reason}. "
                 "Look for impossible data or parameters with model.debug()."
             ) from error
-        posterior = {name: v.reshape(chains, draws, *v.shape[1:]) for name, v in stored.items()}
-        groups = {"posterior": self._dataset(posterior, chain=range(chains), draw=range(draws))}
-        groups |= {group: self._dataset(data) for group, data in graphs.data().items() if data}
-        return xr.DataTree.from_dict(groups | {"sample_stats": stats})
+
+    def diagnose(self, trace: xr.DataTree) -> Diagnostics:
+        """Diagnose the free variables. An element that its distribution fixes is not stuck."""
+        found = diagnose(trace, self.graphs.names)
+        if not found.stuck:
+            return found
+        with quiet():
+            moved = self.graphs.flatten(self.graphs.scatter(3, np.random.default_rng(0)))
+        fixed = found.frame.index[
+            np.ptp(moved, axis=0) < 1e-14 * np.abs(moved).max(axis=0) + 1e-300
+        ]
+        return replace(found, stuck=tuple(label for label in found.stuck if label not in fixed))
 
     def sample_well(
         self, draws: int = 5000, chains: int = 4, seed: int = SEED
     ) -> tuple[xr.DataTree, Diagnostics]:
         """Sample and diagnose. If smaller steps could cure a fault, try once more with them."""
         trace = self.sample(draws, chains, seed)
-        diagnostics = diagnose(trace, self.graphs.names)
+        diagnostics = self.diagnose(trace)
         if diagnostics.too_divergent:
             trace = self.sample(draws, chains, seed, tune=2000, target_accept=0.99)
-            diagnostics = diagnose(trace, self.graphs.names)
+            diagnostics = self.diagnose(trace)
         return trace, diagnostics
 
     def log_density(self, rows: Floats) -> Floats:
@@ -128,8 +153,20 @@ class Sampler:
         if self._compiled:
             values = self._compiled.at(rows, [part.shape for part in self.graphs.start()])
         else:
-            values = np.array([self._logp(point) for point in self._as_values(rows)], dtype=float)
+            values = np.array(
+                [self._logp(*point) for point in zip(*self.graphs.values(rows), strict=True)],
+                dtype=float,
+            )
         return np.where(np.isnan(values), -np.inf, values)
+
+    def quick_log_density(self, rows: Floats) -> Floats:
+        """Return `log_density` at a few rows, which never waits for a compiler."""
+        return (self if vars(self).get("_compiled") else self.graphs).log_density(rows)
+
+    @property
+    def differentiable(self) -> bool:
+        """Whether all the variables are continuous and have a gradient."""
+        return self._compiled is not None
 
     @cached_property
     def _compiled(self) -> CompiledDensity | None:
@@ -142,18 +179,21 @@ class Sampler:
 
     @cached_property
     def _logp(self) -> Any:
-        return self.model.compile_logp()
-
-    def _as_values(self, rows: Floats) -> Iterator[dict[str, np.ndarray]]:
-        """Yield rows as points of PyMC's own kind."""
-        start = self.graphs.start()
-        ends = np.cumsum([part.size for part in start])[:-1]
-        for row in rows:
-            parts = zip(self.model.value_vars, start, np.split(row, ends), strict=True)
-            yield {v.name: part.reshape(like.shape).astype(v.dtype) for v, like, part in parts}
+        return self.model.compile_fn(
+            self.model.logp(),
+            inputs=self.model.value_vars,
+            point_fn=False,
+            on_unused_input="ignore",
+        )
 
     def _by_nutpie(
-        self, draws: int, chains: int, seed: int, tune: int, target_accept: float
+        self,
+        draws: int,
+        chains: int,
+        seed: int,
+        tune: int,
+        target_accept: float,
+        pins: Floats | None,
     ) -> tuple[Floats, xr.Dataset]:
         assert self._compiled
         parts = self.graphs.start()
@@ -161,6 +201,7 @@ class Sampler:
         compiled = self._compiled.for_nutpie(
             [part.shape for part in parts],
             lambda seed: centre + np.random.default_rng(seed).uniform(-1, 1, len(centre)),
+            pins,
         )
         running = nutpie.sample(
             compiled, draws=draws, tune=tune, chains=chains, seed=seed,
@@ -178,7 +219,7 @@ class Sampler:
     ) -> tuple[Floats, xr.Dataset]:
         parts, names = self.graphs.start(), [value.name for value in self.model.value_vars]
         start = dict(zip(names, parts, strict=True))
-        if not np.isfinite(self.graphs.log_joint(self.graphs.constrain(_row(parts)[None]))).all():
+        if not np.isfinite(self.graphs.log_joint(self.graphs.initial())).all():
             raise RuntimeError("the log density is not finite at the initial point")
         key = target_accept, *(part.shape for part in parts)
         if key not in self._steps:

@@ -16,7 +16,8 @@ from bayesreg._display.results import Result
 from bayesreg._validation.result import Verdict, worst
 
 _CLAIMS = (
-    "posterior", "mean", "sd", "cov", "quantiles", "log_density", "predictive", "log_evidence",
+    "posterior", "mean", "sd", "cov", "quantiles", "log_density", "conditionals", "predictive",
+    "log_evidence",
 )  # fmt: skip
 _OPTIONS = ("normalised", "new_data", "tolerance", "trace", "draws", "chains", "seed")
 # A script may well use these names for its own working, so only a dict counts as a claim.

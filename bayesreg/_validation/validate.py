@@ -8,31 +8,34 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from bayesreg._core.arrays import Floats
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.options import SEED, check_count, check_seed
-from bayesreg._validation.bridge import Evidence, bridge
+from bayesreg._validation.bridge import bridge
 from bayesreg._validation.claims import Claim, read_claims, read_number, read_tolerance
-from bayesreg._validation.comparisons import Comparison, compare_estimate
-from bayesreg._validation.diagnostics import diagnose
-from bayesreg._validation.draws import FEWEST_DRAWS, Draws, read_trace
-from bayesreg._validation.identity import (
-    LIMIT,
-    Identity,
+from bayesreg._validation.comparisons import Comparison
+from bayesreg._validation.densities import (
     apply_identity,
     density_of_claim,
     density_of_function,
+    read_conditionals,
+    try_conditionals,
 )
+from bayesreg._validation.draws import FEWEST_DRAWS, Draws, read_trace
+from bayesreg._validation.evidence import MarginalLikelihood, compare_evidence
+from bayesreg._validation.probes import Probes
+from bayesreg._validation.quantities import Quantities
 from bayesreg._validation.result import Validation
 from bayesreg._validation.sampled import SampledClaim
 from bayesreg._validation.sampler import quiet, sampler_for
+from bayesreg._validation.traces import in_model_order
 
 MOST_DRAWS = 1_000_000
 MOST_CHAINS = 64
 
-_CONSTANT_UNTESTED = "Whether log_density is normalised was not tested."
-_CONSTANT_ASSUMED = (
-    "log_density was taken to be normalised, as it is to within the error of bridge sampling. "
-    "If its constant is not exact, pass normalised=False."
+_CONTRADICTED = (
+    "The identity finds the claim about {} right, yet the draws differ from it. So the chains "
+    "missed mass that the claim points to, or the difference is chance. Try another seed."
 )
 
 
@@ -46,9 +49,10 @@ def validate(
     quantiles: Mapping[Any, Mapping[float, ArrayLike]] | None = None,
     log_density: Callable[..., Any] | None = None,
     normalised: bool | None = None,
-    predictive: Mapping[str, Any] | None = None,
+    conditionals: Mapping[Any, Callable[..., Any]] | None = None,
+    predictive: Mapping[Any, Any] | None = None,
     new_data: Mapping[str, ArrayLike] | None = None,
-    log_evidence: float | None = None,
+    log_evidence: float | Callable[..., float] | None = None,
     tolerance: float | Mapping[str, float] | None = None,
     trace: Any = None,
     draws: int = 5000,
@@ -58,16 +62,18 @@ def validate(
 ) -> Validation:
     """Test analytic claims about a PyMC model against PyMC itself.
 
-    Right claims get "disagree" at most 1% of the time, however many there are. Claims are keyed
-    by the name of a free or deterministic variable, or by a tuple of names, which stands for
-    their elements laid end to end.
+    Right claims get "disagree" at most 1% of the time, however many there are. A claim's key is
+    the name of a free or deterministic variable, a part of one such as ``"x[-1]"``, or a function
+    that takes variables by name. A tuple of keys stands for their elements laid end to end.
 
     Parameters
     ----------
     model : pymc.Model
     posterior : dict, optional
-        Distributions: frozen SciPy ones, `Gaussian` or `Distribution`. One that is a joint density
-        of all the free variables is also put through the density identity.
+        Distributions: frozen SciPy ones, PyMC's ``.dist()``, `Gaussian` or `Distribution`. A list
+        of them claims independent factors. A joint density of all the free variables is also put
+        through the density identity. An array of shape (chain, draw, ...) or (draw, ...) claims
+        the draws of your own sampler.
     mean, sd, cov : dict, optional
         Posterior moments.
     quantiles : dict, optional
@@ -78,13 +84,17 @@ def validate(
     normalised : bool, optional
         Whether ``log_density`` integrates to one, in which case it fixes the evidence exactly. By
         default it is taken to if bridge sampling finds that it does.
+    conditionals : dict, optional
+        Full conditionals: for a key, a function that takes other free variables by name and
+        returns a distribution. One that takes the key's variable too may return a log density.
     predictive : dict, optional
         The posterior predictive distribution of an observed variable: of each row, or one for all.
     new_data : dict, optional
         Values of ``pm.Data`` variables at which ``predictive`` is claimed.
-    log_evidence : float, optional
+    log_evidence : float or callable, optional
         The log marginal likelihood. A number typed to a few decimals is allowed half a unit in
-        its last place, and at most 0.005.
+        its last place, and at most 0.005. A function takes hyperparameters by name, and claims
+        the log density of the data given them, with the other free variables integrated out.
     tolerance : float or dict, optional
         For claims that are approximations: the gap allowed, in posterior sds for "mean" and
         "quantile", relative for "sd", and absolute for "probability", "correlation",
@@ -106,58 +116,82 @@ def validate(
     allowed = read_tolerance(tolerance)
     _check_options(draws, chains, trace, normalised, log_density, new_data, predictive)
     graphs = sampler.graphs
+    quantities = Quantities(graphs)
     stated = {"posterior": posterior, "mean": mean, "sd": sd, "cov": cov, "quantiles": quantiles}
     with quiet():
-        claims = [c for name, entries in stated.items() for c in read_claims(graphs, name, entries)]
+        claims = [c for name, given in stated.items() for c in read_claims(quantities, name, given)]
         with graphs.with_data(new_data or {}):
-            predictions = list(read_claims(graphs, "predictive", predictive))
-    joint = {claim: density_of_claim(claim, graphs) for claim in claims if allowed is None}
+            predictions = read_claims(quantities, "predictive", predictive)
+        blocks = read_conditionals(conditionals, quantities)
+    joint = {claim: density_of_claim(claim, quantities) for claim in claims if allowed is None}
     densities = [density for density in joint.values() if density]
     if log_density is not None:
         densities.append(density_of_function(log_density, normalised, graphs))
-    if log_evidence is not None:
-        log_evidence = read_number("log_evidence", log_evidence)
-    if not (claims or predictions or densities or log_evidence is not None):
+    curve = MarginalLikelihood(log_evidence, sampler) if callable(log_evidence) else None
+    number = None if curve or log_evidence is None else read_number("log_evidence", log_evidence)
+    needs_draws = claims or predictions or densities or number is not None
+    if not (needs_draws or blocks or curve):
         raise BayesregError(
             "There is nothing to validate. Give posterior=, mean=, sd=, cov=, quantiles=, "
-            "log_density=, predictive= or log_evidence=."
+            "log_density=, conditionals=, predictive= or log_evidence=."
         )
 
     diagnostics = None
     if trace is not None:
-        trace = read_trace(trace, graphs)
-        diagnostics = diagnose(trace, graphs.names)
-    elif draws:
+        trace = read_trace(in_model_order(trace, model), graphs)
+        diagnostics = sampler.diagnose(trace) if needs_draws else None
+    elif draws and needs_draws:
         trace, diagnostics = sampler.sample_well(draws, chains, seed)
-    elif allowed or predictions or not densities or not all(map(joint.get, claims)):
+    elif needs_draws and (
+        allowed or predictions or not densities or not all(map(joint.get, claims))
+    ):
         raise BayesregError(
-            "draws=0 leaves only the density identity, which needs an exact joint density: "
-            "log_density=, or posterior= for all the free variables together. Marginals, "
-            "moments, predictives and tolerances need draws."
+            "draws=0 leaves only the density identity, which needs conditionals= or an exact joint "
+            "density: log_density=, or posterior= for all the free variables together, with "
+            "independent factors in a list. Marginals, moments, predictives and tolerances "
+            "need draws."
         )
 
     with quiet(), np.errstate(all="ignore"):
-        source = None if trace is None else Draws(trace, graphs, seed)
-        identities = [apply_identity(d, graphs, source, seed, exact=not allowed) for d in densities]
-        sampled = _with_draws(claims, source)
+        source = None if trace is None else Draws(trace, quantities, seed)
+        points = None if source is None else graphs.flatten(source.points)
+        probes = None if points is None else Probes(sampler, points, seed)
+        exact = "density" not in (allowed or ())
+        found = {
+            d: apply_identity(d, sampler, points, probes, seed, exact=exact) for d in densities
+        }
+        identities = [*found.values(), *try_conditionals(blocks, graphs, points, seed, exact)]
+
+        sampled = [SampledClaim(claim, source, seed) for claim in claims if source]
         with graphs.with_data(new_data or {}):
-            sampled += _with_draws(predictions, source)
-        rows = list(_distinct(row for claim in sampled for row in claim.comparisons()))
+            sampled += [SampledClaim(claim, source, seed) for claim in predictions if source]
+        compared = {each.claim: list(each.comparisons()) for each in sampled}
+        rows = list(_distinct(row for own in compared.values() for row in own))
         if model.discrete_value_vars:
             rows = _excuse_frozen(rows, sampled)
         rows += [identity.comparison() for identity in identities]
+        problems = [problem for each in sampled for problem in each.problems()]
+        if probes and diagnostics and not diagnostics.problems:
+            problems += _missed_mass(probes, claims, quantities)
+
         estimate = None
-        if (log_evidence is not None or normalised) and source and not model.discrete_value_vars:
+        if (number is not None or normalised) and source and not model.discrete_value_vars:
             estimate = bridge(model, trace, seed=seed)
-        trusted = diagnostics is not None and not diagnostics.problems
-        fixing = [i for i in identities if _fixes_evidence(i, estimate if trusted else None)]
-        evidence = _evidence_rows(log_evidence, estimate, [found.constant for found in fixing])
-    notes = [_CONSTANT_ASSUMED for found in fixing if found.density.normalised is None]
-    notes += [_CONSTANT_UNTESTED] if normalised and not evidence else []
-    return Validation(
+        trusted = diagnostics is not None and not (diagnostics.problems or problems)
+        evidence, notes = compare_evidence(number, estimate, list(found.items()), trusted)
+        evidence += curve.comparisons(blocks, points, draws, chains, seed) if curve else []
+    result = Validation(
         title or "Claims validated against PyMC", (*rows, *evidence), diagnostics, trace, allowed,
-        tuple(identities), tuple(sampled), tuple(notes),
+        tuple(identities), tuple(sampled), tuple(notes), tuple(problems),
     )  # fmt: skip
+    return result._extended(
+        problems=[
+            _CONTRADICTED.format(density.label)
+            for claim, density in joint.items()
+            if trusted and density and found[density].holds
+            if any(abs(row.z) > result.threshold for row in compared[claim])
+        ]
+    )
 
 
 def assert_valid(model: Any, **claims: Any) -> Validation:
@@ -199,8 +233,32 @@ def _check_options(
         raise BayesregError("new_data is a dict of pm.Data values, and goes with predictive=.")
 
 
-def _with_draws(claims: Sequence[Claim], source: Draws | None) -> list[SampledClaim]:
-    return [SampledClaim(claim, source) for claim in claims] if source else []
+def _missed_mass(probes: Probes, claims: Sequence[Claim], quantities: Quantities) -> list[str]:
+    """Report a mode that no chain visited. It is sought also where the claims point."""
+    middle, pointers = probes.middle(), []
+    for claim in claims:
+        if (places := quantities.places(claim.shapes)) is not None:
+            for values in _landmarks(claim):
+                pointers.append(middle.copy())
+                pointers[-1][places] = values
+    return [
+        "The chains missed mass: the model has another mode near "
+        f"{quantities.graphs.describe(mode)}, which no draw reached. Pass draws that cover every "
+        "mode as trace=, or use the identity alone (draws=0)."
+        for mode in probes.other_modes(np.array(pointers))[1][:1]
+    ]
+
+
+def _landmarks(claim: Claim) -> Iterator[Floats]:
+    """Yield values at which a claim says that its variables have mass."""
+    yield from claim.quantiles.values()
+    if claim.mean is not None:
+        yield claim.mean
+    if claim.draws is not None:
+        yield claim.draws.mean(axis=(0, 1))
+    if claim.law and claim.law.marginals:
+        yield claim.law.marginals.mean
+        yield from claim.law.marginals.quantile(np.array([0.002, 0.998]))
 
 
 def _distinct(rows: Iterable[Comparison]) -> Iterator[Comparison]:
@@ -223,47 +281,3 @@ def _excuse_frozen(rows: list[Comparison], sampled: Sequence[SampledClaim]) -> l
         else row
         for row in rows
     ]
-
-
-def _rounding(value: float) -> float:
-    """Return half a unit in the last place of a typed number, read to two decimals at least."""
-    return next((0.5 / 10**places for places in range(2, 7) if round(value, places) == value), 0.0)
-
-
-def _fixes_evidence(identity: Identity, estimate: Evidence | None) -> bool:
-    """Return whether a density is right and normalised: said to be, or else found to be."""
-    if identity.density.normalised is not None or not estimate:
-        return identity.holds and bool(identity.density.normalised)
-    gap = abs(identity.constant - estimate.log_evidence)
-    return identity.holds and gap < 4 * estimate.error < 0.1
-
-
-def _evidence_rows(
-    claimed: float | None, estimate: Evidence | None, constants: Sequence[float]
-) -> list[Comparison]:
-    """Compare the evidence with the identity's constant and with bridge sampling."""
-    rounding = 0.0 if claimed is None else _rounding(claimed)
-
-    def bridged(quantity: str, value: float, estimate: Evidence) -> Comparison:
-        nearest = np.clip(estimate.log_evidence, value - rounding, value + rounding)
-        row = compare_estimate(quantity, "log evidence", nearest, *estimate)
-        return replace(row, claimed=value, detail="by bridge sampling", rounding=rounding)
-
-    if claimed is None:
-        quantity = "the model, as the normalised density implies it,"
-        return [bridged(quantity, value, estimate) for value in constants[-1:] if estimate]
-    rows = [
-        Comparison(
-            "the model", "log evidence", claimed, constant, detail="by the density identity",
-            limit=LIMIT + 1e-12 * abs(constant), rounding=rounding,
-        )
-        for constant in constants
-    ]  # fmt: skip
-    if estimate:
-        row = bridged("the model", claimed, estimate)
-        rows += [] if row.obstacle and rows else [row]
-    obstacle = (
-        "bridge sampling needs draws of continuous variables, and the identity needs a right "
-        "joint density that is known to be normalised (normalised=True)"
-    )
-    return rows or [Comparison("the model", "log evidence", claimed, obstacle=obstacle)]

@@ -1,12 +1,13 @@
 """Plots of analytic claims against PyMC."""
 
 import re
+from itertools import cycle
 
 import numpy as np
 from matplotlib.figure import Figure
 
 from bayesreg._core.errors import BayesregError
-from bayesreg._validation.result import Validation
+from bayesreg._validation.result import Validation, workings
 from bayesreg.plots._style import (
     BLUE,
     GREY,
@@ -28,6 +29,7 @@ from bayesreg.plots._style import (
 
 SOURCE = "check or validate"
 _MOST_CURVES = 16
+_MOST_IDENTITIES = 4
 _BINS = 40
 
 
@@ -45,11 +47,11 @@ def claims(result: Validation) -> Figure:
     result : Validation
     """
     expect(result, Validation, SOURCE)
-    if not result._curves:
+    if not (compared := workings(result).curves):
         raise BayesregError("No claimed distribution was compared with draws.")
-    failed = {row.quantity for row in result._with("fail")}
+    failed = set(result.comparisons.query("outcome == 'fail'")["quantity"])
     # A scalar such as σ comes before the many elements of an array.
-    order = sorted(result._curves, key=lambda c: (c.quantity not in failed, "[" in c.quantity))
+    order = sorted(compared, key=lambda c: (c.quantity not in failed, "[" in c.quantity))
     first = [curve for curve in order if not curve.predictive or curve.quantity in failed]
     predictions = [curve for curve in order if curve not in first]
     # At least one prediction is shown, and as many as fill the last line of panels.
@@ -66,7 +68,8 @@ def claims(result: Validation) -> Figure:
         ax.stairs(heights, edges, fill=True, color=PALE, label="PyMC's draws")
         wrong = curve.quantity in failed
         style = ("--" if wrong else "-") + "." * curve.discrete
-        name = "Formula that disagrees" if wrong else "Formula"
+        name = "Claimed draws" if curve.sampled else "Formula"
+        name += " that disagree" + "s" * (not curve.sampled) if wrong else ""
         ax.plot(curve.x, curve.density, style, color=RED if wrong else BLUE, label=name)
         peak = np.max(curve.density, where=np.isfinite(curve.density), initial=0)
         tallest = max(heights.max(), min(peak, 3 * heights.max())) or 1
@@ -124,18 +127,25 @@ def identity(result: Validation) -> Figure:
     result : Validation
     """
     expect(result, Validation, SOURCE)
-    if result._identity is None:
+    identities = workings(result).identities
+    if not identities:
         raise BayesregError("The density identity was not run: it needs a claimed joint density.")
-    found = result._identity
-    gaps = np.sort(np.abs(found.residuals[np.isfinite(found.residuals)]).clip(1e-16))
-    limit = found.comparison().limit or 0.0
     figure, ax = canvas()
+    limit = max(found.limit for found in identities)
     ax.axhspan(1e-17, limit, color=SKY, alpha=0.18, linewidth=0, label="Rounding error")
-    ax.plot(np.arange(1, len(gaps) + 1), gaps, linewidth=2.5, color=INK if found.holds else RED)
-    ax.set(yscale="log", ylim=(1e-17, 100 * gaps.max(initial=0.1)))
+    shown = sorted(identities, key=lambda found: found.holds)[:_MOST_IDENTITIES]
+    for found, style in zip(shown, cycle(["-", "--", ":", "-."])):
+        gaps = np.sort(np.abs(found.residuals).clip(1e-16))
+        name = label(found.label, 30) if len(identities) > 1 else None
+        colour = RED if found.spread > found.limit else INK
+        ax.plot(np.arange(1, len(gaps) + 1), gaps, style, linewidth=2.5, color=colour, label=name)
+    top = max(np.abs(found.residuals).max(initial=0.1) for found in shown)
+    ax.set(yscale="log", ylim=(1e-17, 100 * top))
     ax.set(xlabel="Points, in order of their departure", ylabel="Departure from a constant")
     ax.yaxis.set_major_formatter("{x:g}")
     legend(figure)
-    if lost := len(found.residuals) - len(gaps):
-        note(figure, f"At {lost} more points only one of the densities is positive")
+    if any(np.isinf(found.spread) for found in shown):
+        note(figure, "At some other points only one of the densities is positive")
+    elif len(shown) < len(identities):
+        note(figure, f"{len(identities)} densities were tested; these are {len(shown)}")
     return figure

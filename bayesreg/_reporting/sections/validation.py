@@ -5,12 +5,12 @@ from bayesreg._core.accuracy import Accuracy
 from bayesreg._display.wording import counted, listing
 from bayesreg._reporting.parts import Chapter, Chart, Section, attempt, chapter, diagnosed
 from bayesreg._validation.calibration.result import Calibration
-from bayesreg._validation.result import FALSE_ALARM_RATE, Validation
+from bayesreg._validation.result import FALSE_ALARM_RATE, Validation, workings
 
 
 @chapter.register
 def _validation(result: Validation) -> Chapter:
-    tables = result.tables()
+    tables, inner = result.tables(), workings(result)
     sampled = tables["summary"].accuracy
     assert isinstance(sampled, Accuracy)
     evidence = [
@@ -18,11 +18,11 @@ def _validation(result: Validation) -> Chapter:
             "Formulas over PyMC's draws",
             plots.claims(result),
             sampled,
-            "Each curve is a density from the formula, and each histogram is what PyMC sampled "
-            "without it. They should coincide. The test sees gaps too small for the eye, so any "
-            "quantity that failed comes first, dashed.",
+            "Each curve is a density from the formula or the claimed draws, and each histogram is "
+            "what PyMC sampled without it. They should coincide. The test sees gaps too small for "
+            "the eye, so any quantity that failed comes first, dashed.",
         )
-        if result._curves
+        if inner.curves
         else None,
         Chart(
             "Every comparison",
@@ -31,7 +31,7 @@ def _validation(result: Validation) -> Chapter:
             "The gap between formula and draws, in Monte Carlo standard errors. "
             + (
                 "A point outside the shading is a real gap, and fails if it exceeds the tolerance."
-                if result._tolerance
+                if inner.approximate
                 else "A right formula leaves every point inside the shading at least "
                 f"{1 - FALSE_ALARM_RATE:.0%} of the time."
             ),
@@ -42,10 +42,11 @@ def _validation(result: Validation) -> Chapter:
             "The density identity",
             plots.identity(result),
             Accuracy("exact", "PyMC's log density, without sampling"),
-            "If q is the true posterior, log p(θ, y) − log q(θ) is the same at every θ. Points in "
-            "the shading depart from that by rounding alone; points above it show a wrong formula.",
+            "If q is the true posterior, log p(θ, y) − log q(θ) is the same at every θ. For a full "
+            "conditional that holds with the other variables fixed. Points in the shading depart "
+            "from it by rounding alone; points far above it show a wrong formula.",
         )
-        if result._identity
+        if inner.identities
         else None,
         tables.pop("summary"),
         tables.pop("failures", None),
@@ -107,7 +108,8 @@ def _is_repeat(result: Validation) -> bool:
 
 
 def _methods(result: Validation) -> str:
-    sentences, diagnostics = [], result._diagnostics
+    sentences, inner = [], workings(result)
+    diagnostics = inner.diagnostics
     table = result.comparisons.dropna(subset="z")
     if diagnostics and len(table):
         frame = diagnostics.frame
@@ -124,9 +126,15 @@ def _methods(result: Validation) -> str:
             f"{listing(table['statistic'].unique())} at a family-wise false-alarm rate of at most "
             f"{FALSE_ALARM_RATE:.0%}."
         )
-    if result._identity:
+    elif len(table):
         sentences.append(
-            "We tested whether the analytic posterior density is proportional to PyMC's joint "
-            f"density at {counted(len(result._identity.residuals), 'point')}."
+            "We checked the analytic marginal likelihood by bridge sampling in PyMC at "
+            f"{counted(len(table), 'setting')} of the hyperparameters."
         )
-    return " ".join([*sentences, *result._notes, result._headline()])
+    if inner.identities:
+        points = sum(len(found.residuals) for found in inner.identities)
+        sentences.append(
+            "We tested whether each analytic density is proportional to PyMC's joint density, at "
+            f"{counted(points, 'point')}."
+        )
+    return " ".join([*sentences, *inner.notes, result.findings()[0]])

@@ -14,8 +14,8 @@ from bayesreg._core.errors import BayesregError, suggestion
 from bayesreg._core.progress import progress
 from bayesreg._validation.calibration import ranks
 from bayesreg._validation.calibration.result import Calibration, summarise
+from bayesreg._validation.distributions import as_marginals
 from bayesreg._validation.draws import labels_of
-from bayesreg._validation.marginals import as_marginals
 from bayesreg._validation.sampler import quiet
 
 
