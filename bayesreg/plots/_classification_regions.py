@@ -117,7 +117,8 @@ def _points(result: Any, seed: int) -> tuple[pd.DataFrame, Ints, list[str]]:
         return drawn, codes, ["Points drawn at random"]
     expect(result, Classifier, "classify, or a BayesClassifier")
     design = inner(result).design
-    needed = dict.fromkeys([*design.encoder.variables, *filter(None, [design.encoder.offset])])
+    offset = design.encoder.schema.computed.sources([*filter(None, [design.encoder.offset])])
+    needed = dict.fromkeys([*design.encoder.variables, *offset])
     frame = design.sample_frame(MOST_POINTS, seed)[list(needed)]
     notes = [f"A random {len(frame):,} of {result.n:,} rows"] if len(frame) < result.n else []
     return frame, design.sample_rows(MOST_POINTS, seed).codes, notes
