@@ -1,4 +1,4 @@
-"""What every registered class of models owes, under each of its examples. Nothing here names one."""
+"""What every registered class of models owes, under each of its examples. None is named here."""
 
 import json
 import sys

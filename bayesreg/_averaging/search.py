@@ -77,7 +77,7 @@ class Search:
         if not compiled and most < _FEWEST_SWEEPS * len(space.terms):
             raise BayesregError(
                 f"There are {models}, each so costly that the limit is {most:,}, which is too few "
-                "even to sample them. Use fewer terms, or narrow the models with max_size or always."
+                "even to sample them. Use fewer terms, or set max_size or always."
             )
         seconds = estimate_seconds(subsets, prior_sums) if kernel else inf
         sampled = self.search == "mcmc"

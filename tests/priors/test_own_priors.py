@@ -98,7 +98,7 @@ def test_what_is_no_smooth_density_is_refused(attitude, density):
 
 
 def test_a_prior_that_no_class_of_models_takes_is_refused(attitude):
-    with pytest.raises(br.BayesregError, match="subclass priors.MixtureOfG"):
+    with pytest.raises(br.BayesregError, match=r"subclass priors\.MixtureOfG"):
         br.fit("rating ~ complaints", attitude, prior=type("Own", (br.priors.Prior,), {})())
 
 
