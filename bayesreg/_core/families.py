@@ -128,7 +128,7 @@ class Binomial(Family):
         return np.where(y >= trials, 1.0, below)
 
     def sample(self, rng: np.random.Generator, trials: Any, eta: Floats, d: Any) -> Floats:
-        return 1.0 * rng.binomial(np.asarray(trials, np.int64), special.expit(eta))
+        return np.asarray(rng.binomial(np.asarray(trials, np.int64), special.expit(eta)), float)
 
 
 class Poisson(Family):

@@ -106,7 +106,7 @@ def check_search(average: Averaged) -> None:
             abs(weights.sum() - 1) < 1e-6 and weights.min() >= 0
         ):
             raise ValueError("the weights are not probabilities")
-        sums = [tally.log_odds, tally.sample.error, *[tally.sizes] * bool(kept)]
+        sums: list[Any] = [tally.log_odds, tally.sample.error, *[tally.sizes] * bool(kept)]
         sums += [tally.log_total] * (searched.search == "enumerate")
         if len(tally.top) and any(np.isnan(values).any() for values in sums):
             raise ValueError("a sum is missing")

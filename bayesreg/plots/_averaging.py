@@ -39,7 +39,8 @@ _SMALLEST = 1e-6  # of the largest weight, on a log scale
 
 def _averaged(result: Average | Classifier) -> Averaged:
     expect(result, Average | Classifier, "average or classify")
-    if not isinstance(analysis := inner(result).analysis, Averaged):
+    analysis = inner(result) if isinstance(result, Average) else inner(result).analysis
+    if not isinstance(analysis, Averaged):
         raise BayesregError("This plot needs an average. Use the method logistic-average.")
     return analysis
 
