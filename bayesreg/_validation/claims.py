@@ -65,7 +65,7 @@ def read_claims(quantities: Quantities, argument: str, entries: Any) -> list[Cla
             if isinstance(value, xr.DataArray) and {"chain", "draw"} <= set(value.dims):
                 value = in_model_order(value.rename(next(iter(shapes))), model)
                 value = value.transpose("chain", "draw", ...).to_numpy()
-            elif argument not in ("posterior", "predictive"):
+            else:
                 value = _by_label(value, model, shapes)
             claims.append(_READERS[argument](value, shapes, where))
     return claims if argument == "predictive" else _joined(claims)

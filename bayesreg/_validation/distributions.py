@@ -14,7 +14,7 @@ from bayesreg._core.arrays import Bools, Floats, Ints
 from bayesreg._core.distribution import Distribution
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.gaussian import Gaussian
-from bayesreg._validation.graphs import functions_of_dist
+from bayesreg._validation.interpreter import functions_of_dist
 
 Generator = np.random.Generator
 

@@ -148,7 +148,7 @@ class MarginalLikelihood:
             return [Comparison("the model", "log evidence", np.nan, obstacle=obstacle)]
         if points is None:  # these draws only choose the settings, so they need not be good
             rows = self._sampler.rows(250, 2, seed)[0]
-            points = graphs.flatten(graphs.constrain(np.vstack(rows)))
+            points = graphs.flatten(graphs.constrain(rows.reshape(-1, rows.shape[2])))
         own = points[:, np.concatenate([layout[name] for name in self._names])][
             :, : _SETTINGS // 2 - 1
         ]

@@ -1,6 +1,6 @@
 """Functions of a PyMC model's free variables, on their own scale."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from math import prod
@@ -8,60 +8,26 @@ from typing import Any
 
 import numpy as np
 import pymc as pm
-import pytensor
-import pytensor.tensor as pt
-from pymc.distributions.shape_utils import change_dist_size
 from pymc.logprob import conditional_logp
-from pytensor.compile import Mode, SharedVariable
+from pytensor.compile import SharedVariable
 from pytensor.graph import (
-    Constant,
-    FunctionGraph,
     ancestors,
-    graph_inputs,
     graph_replace,
-    rewrite_graph,
-    vectorize_graph,
 )
-from pytensor.scan.op import Scan
-from pytensor.tensor.random.op import RandomVariable
-from pytensor.tensor.random.type import RandomGeneratorType
 from pytensor.xtensor import as_xtensor
 
 from bayesreg._core.arrays import Bools, Floats, Ints
 from bayesreg._core.errors import BayesregError, suggestion
 from bayesreg._validation import internals
+from bayesreg._validation.interpreter import Batched, input_like, interpret, log_sum, plain
 
 Points = Mapping[str, np.ndarray]
 """Values of the free variables by name, with one point along each first axis."""
-
-# These functions are called too few times to repay compiling them.
-_INTERPRETED = Mode("py", "None")
-_BLOCK = 2**21  # numbers simulated at once
-
-
-def _plain(outputs: Sequence[Any], *rewrites: str) -> list[Any]:
-    """Return copies of graphs in plain tensors, with none of ``pymc.dims``'s labelled ones."""
-    tensors = [pt.as_tensor(output, allow_xtensor_conversion=True) for output in outputs]
-    graph = FunctionGraph(outputs=tensors, copy_inputs=False)
-    rewrite_graph(graph, include=[internals.WITHOUT_LABELS, *rewrites])
-    return graph.outputs
-
-
-def _interpret(inputs: Iterable[Any], outputs: Sequence[Any]) -> Callable[..., list[np.ndarray]]:
-    return pytensor.function(list(inputs), outputs, mode=_INTERPRETED, on_unused_input="ignore")
 
 
 def _like(variable: Any, tensor: Any) -> Any:
     """Return a tensor with the labelled dimensions of a variable, if that has any."""
     return as_xtensor(tensor, dims=variable.type.dims) if hasattr(variable.type, "dims") else tensor
-
-
-def _input(variable: Any, *leading: None) -> Any:
-    return pt.tensor(variable.name, dtype=variable.dtype, shape=(*leading, *variable.type.shape))
-
-
-def _is_generator(variable: Any) -> bool:
-    return isinstance(variable.type, RandomGeneratorType)
 
 
 def _cut(rows: Floats, likes: Sequence[np.ndarray]) -> list[np.ndarray]:
@@ -74,116 +40,6 @@ def _cut(rows: Floats, likes: Sequence[np.ndarray]) -> list[np.ndarray]:
     return parts
 
 
-def _log_sum(inputs: Sequence[Any], terms: Sequence[Any]) -> Callable[[Sequence[Any]], Floats]:
-    """Return the sum of some log densities as a function of stacks of their inputs."""
-    total = pt.sum([term.sum() for term in _plain(terms)])
-    rewrites = "canonicalize", "stabilize", internals.IMPOSSIBLE_AS_MINUS_INFINITY
-    function = _interpret(inputs, _plain([total], *rewrites))
-
-    def at(stacks: Sequence[Any], i: int) -> Any:
-        try:
-            return function(*(stack[i, ...] for stack in stacks))[0]
-        except (IndexError, ValueError):  # a label out of range, or a matrix that has no root
-            return -np.inf
-
-    def at_each(stacks: Sequence[Any]) -> Floats:
-        with np.errstate(all="ignore"):
-            values = np.array([at(stacks, i) for i in range(len(stacks[0]))], dtype=float)
-        return np.where(np.isnan(values), -np.inf, values)
-
-    return at_each
-
-
-def _stacked(variable: Any, stacks: Mapping[Any, Any]) -> Any:
-    """Return a variable at a whole stack of points, which needs no compiler; or else None."""
-    node = variable.owner
-    size = node.inputs[1] if node and isinstance(node.op, RandomVariable) else None
-    if size is not None and getattr(size.type, "shape", None) == (0,):
-        # PyTensor cannot stack a draw whose size is given as ().
-        variable = node.op.make_node(node.inputs[0], None, *node.inputs[2:]).outputs[-1]
-    nodes = {v.owner for v in ancestors([variable]) if v.owner}
-    random = [node for node in nodes if any(map(_is_generator, node.inputs))]
-    # A step that does not depend on the point would be taken once for the whole stack.
-    steps = variable, *(node.outputs[-1] for node in random)
-    if (
-        any(stacks.keys().isdisjoint(ancestors([step])) for step in steps)
-        or not all(isinstance(node.op, RandomVariable) for node in random)
-        or any(isinstance(node.op, Scan) for node in nodes)
-    ):
-        return None
-    try:
-        return vectorize_graph(variable, stacks)
-    except (ValueError, NotImplementedError):
-        return None
-
-
-class _Batched:
-    """A graph of some inputs, evaluated at many values of them."""
-
-    def __init__(self, inputs: Sequence[Any], output: Any) -> None:
-        stacks = {each: _input(each, None) for each in inputs}
-        stacked = _stacked(output, stacks)
-        self._stacked, self._inputs = stacked is not None, inputs
-        self._leaves = list(graph_inputs([output]))
-        self._function = pm.compile(
-            list(stacks.values()) if self._stacked else inputs,
-            stacked if self._stacked else output,
-            mode=_INTERPRETED if self._stacked else None,
-            on_unused_input="ignore",
-        )
-
-    def __call__(
-        self, columns: Iterable[Any], elements: Ints | None = None, size: int = 1, seed: int = 0
-    ) -> np.ndarray:
-        """Return the output at each point, or some of its ``size`` elements."""
-        values = [np.asarray(c, v.dtype) for c, v in zip(columns, self._inputs, strict=True)]
-        shared = self._function.get_shared()
-        for count, generator in enumerate(filter(_is_generator, shared)):
-            generator.set_value(np.random.default_rng([seed, count]))
-        data = [v.data for v in self._leaves if isinstance(v, Constant)]
-        data += [v.get_value(borrow=True) for v in shared]
-        # What is computed for a point is seldom larger than the result or the data's longest side.
-        step = max(1, _BLOCK // max(size, 1, *(n for each in data for n in np.shape(each))))
-
-        def block(start: int) -> np.ndarray:
-            if self._stacked:
-                found = self._function(*(value[start : start + step] for value in values))
-            else:
-                rows = range(len(values[0]))[start : start + step]
-                found = np.array([self._function(*(v[i, ...] for v in values)) for i in rows])
-            return found if elements is None else found.reshape(len(found), -1)[:, elements]
-
-        with np.errstate(all="ignore"):
-            return np.concatenate([block(start) for start in range(0, len(values[0]) or 1, step)])
-
-
-def functions_of_dist(dist: Any, where: str) -> tuple[tuple[int, ...], Any, Any, bool]:
-    """Return a ``.dist()``'s shape, flat log density and sampler, and whether it is one whole."""
-    value, count = dist.type(), pt.lscalar()
-    try:
-        logp = _plain(
-            [pm.logp(dist, value).sum()], "canonicalize", internals.IMPOSSIBLE_AS_MINUS_INFINITY
-        )
-        many = change_dist_size(dist, [count], expand=True)
-        draw = pm.compile([count], many, mode=_INTERPRETED)
-        shape = draw(1).shape[1:]
-    except (NotImplementedError, TypeError, ValueError, RuntimeError, AttributeError) as error:
-        raise BayesregError(f"{where} is not a .dist() that PyMC can evaluate: {error}") from error
-    if internals.has_random_variables(logp):
-        raise BayesregError(f"{where} has random parameters. Give it numbers.")
-    density = _interpret([value], logp)
-
-    def sample(count: int, rng: np.random.Generator) -> Floats:
-        for generator in filter(_is_generator, draw.get_shared()):
-            generator.set_value(rng.spawn(1)[0])
-        return draw(count).reshape(count, -1).astype(float)
-
-    def log_density(x: Floats) -> float:
-        return float(density(x.reshape(shape).astype(dist.dtype))[0])
-
-    return shape, log_density, sample, prod(shape) == 1 or bool(dist.owner.op.ndim_supp)
-
-
 class Graphs:
     """A model's log density, transforms and simulations. All follow its current data.
 
@@ -194,12 +50,12 @@ class Graphs:
     def __init__(self, model: Any) -> None:
         self.model = model
         self.names = [rv.name for rv in model.free_RVs]
-        self._inputs = [_input(rv) for rv in model.free_RVs]
+        self._inputs = [input_like(rv) for rv in model.free_RVs]
         self._free = {rv: _like(rv, x) for rv, x in zip(model.free_RVs, self._inputs, strict=True)}
         self._values = self._free | {rv: model.rvs_to_values[rv] for rv in model.observed_RVs}
-        self._simulators: dict[tuple[Any, bool], _Batched] = {}
-        self._functions: dict[Any, Callable[..., list[np.ndarray]]] = {}
-        self._start = _interpret([], _plain(internals.initial_values(model)))
+        self._simulators: dict[tuple[Any, bool], Batched] = {}
+        self._functions: dict[Any, Callable[..., Any]] = {}
+        self._start = interpret([], plain(internals.initial_values(model)))
         self._known: tuple[Any, list[np.ndarray]] = None, []
         self._terms = conditional_logp(self._values)
         if internals.has_random_variables(list(self._terms.values())):
@@ -214,8 +70,8 @@ class Graphs:
             return self._like_free[self.names.index(name)].shape
         if ("shape", name) not in self._functions:
             (variable,) = self._given([self.model.named_vars.get(name, name)], self._free)
-            lengths = _plain([variable.shape], "ShapeOpt", "canonicalize")
-            self._functions["shape", name] = _interpret(self._inputs, lengths)
+            lengths = plain([variable.shape], "ShapeOpt", "canonicalize")
+            self._functions["shape", name] = interpret(self._inputs, lengths)
         return tuple(self._functions["shape", name](*self._start())[0].tolist())
 
     def initial(self) -> dict[str, np.ndarray]:
@@ -282,7 +138,7 @@ class Graphs:
         if (key := ("joint", *names)) not in self._functions:
             terms = [self._terms[self._free[self.model[name]]] for name in names]
             terms = terms or [*self._terms.values(), *self._given(self.model.potentials)]
-            self._functions[key] = _log_sum(self._inputs, terms)
+            self._functions[key] = log_sum(self._inputs, terms)
         logp = self._functions[key]([np.asarray(points[v.name], v.dtype) for v in self._inputs])
         # A transform such as `ordered` narrows the support without appearing in the density.
         return np.where(np.isnan(self.unconstrain(points)).any(axis=1), -np.inf, logp)
@@ -291,7 +147,7 @@ class Graphs:
         """Return `log_joint` at rows, with the Jacobians."""
         if (key := ("density", *names)) not in self._functions:
             logp = self.model.logp([self.model[name] for name in names] or None)
-            self._functions[key] = _log_sum(
+            self._functions[key] = log_sum(
                 list(self._moved.values()), self._given([logp], self._unmoved)
             )
         return self._functions[key](self.values(rows))
@@ -300,10 +156,18 @@ class Graphs:
         """Return which flat points lie on an edge of the support, which no row reaches."""
         return np.isinf(self.unconstrain(self.split(flat))).any(axis=1)
 
+    def at_float_limit(self, points: Points) -> bool:
+        """Return whether any point is as near an edge of the support as a float can be."""
+        flat = self.flatten(points)
+        step = (4 * np.spacing(np.abs(flat)) + 1e-300) * ~self.whole()
+        rows = self.unconstrain(self.split(np.vstack([flat - step, flat + step])))
+        return not np.isfinite(rows).all() or np.abs(flat).max() > 1e300
+
     def snap(self, flat: Floats) -> Floats:
         """Return flat points with angles wrapped, and put on a constraint that they nearly meet."""
         if not len(flat):
             return flat
+        flat = np.where(self.whole(), flat.round(), flat)
         rows = self.unconstrain(self.split(flat))
         back = self.flatten(self.constrain(np.nan_to_num(rows)))
         near = np.abs(back - flat).max(axis=1) <= 1e-7 * np.abs(flat).max(axis=1)
@@ -347,7 +211,7 @@ class Graphs:
         if (name, predictive) not in self._simulators:
             values = self._free if predictive else self._values
             (variable,) = self._given([self.model.named_vars.get(name, name)], values)
-            self._simulators[name, predictive] = _Batched(self._inputs, variable)
+            self._simulators[name, predictive] = Batched(self._inputs, variable)
         columns = (points[free] for free in self.names)
         return self._simulators[name, predictive](columns, elements, prod(self.shape(name)), seed)
 
@@ -394,31 +258,31 @@ class Graphs:
 
     @cached_property
     def _moved(self) -> dict[Any, Any]:
-        return {value: _input(value) for value in self.model.value_vars}
+        return {value: input_like(value) for value in self.model.value_vars}
 
     @property
     def _unmoved(self) -> dict[Any, Any]:
-        return {value: _like(value, plain) for value, plain in self._moved.items()}
+        return {value: _like(value, tensor) for value, tensor in self._moved.items()}
 
     @cached_property
     def _observed(self) -> Callable[[], list[np.ndarray]]:
-        return _interpret([], _plain([self._values[rv] for rv in self.model.observed_RVs]))
+        return interpret([], plain([self._values[rv] for rv in self.model.observed_RVs]))
 
     @cached_property
-    def _forward(self) -> list[_Batched]:
+    def _forward(self) -> list[Batched]:
         parts = []
         for rv, value in self._free.items():
             transform = self.model.rvs_to_transforms[rv]
             parts.append(value if transform is None else transform.forward(value, *rv.owner.inputs))
-        return [_Batched(self._inputs, part) for part in self._given(parts)]
+        return [Batched(self._inputs, part) for part in self._given(parts)]
 
     @cached_property
-    def _backward(self) -> list[_Batched]:
+    def _backward(self) -> list[Batched]:
         parts = self._given(self.model.replace_rvs_by_values(self.model.free_RVs), self._unmoved)
-        return [_Batched(list(self._moved.values()), part) for part in parts]
+        return [Batched(list(self._moved.values()), part) for part in parts]
 
     def _given(self, outputs: Sequence[Any], values: Mapping[Any, Any] | None = None) -> list[Any]:
         """Return plain graphs with values in place of the random variables."""
         if not outputs:
             return []
-        return _plain(graph_replace(list(outputs), dict(values or self._values), strict=False))
+        return plain(graph_replace(list(outputs), dict(values or self._values), strict=False))

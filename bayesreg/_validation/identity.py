@@ -1,8 +1,7 @@
 """The density identity: for the true posterior q, log p(θ, y) − log q(θ) is the log evidence."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -232,10 +231,11 @@ class Gaps:
         for other in others[rng.integers(len(others), size=3)]:
             # Towards another point, which keeps any linear constraint. A count moves only if it is
             # so large that one is a small step.
-            step = np.where(other == point, 0 if np.any(other != point) else point, other - point)
-            step *= _NUDGE * min(
-                1.0, 1e3 * np.min(abs(point / step), where=point * step != 0, initial=1)
-            )
+            step = other - point
+            room = np.min(abs(point / step), where=point * step != 0, initial=1)
+            step *= _NUDGE * min(1.0, 1e3 * room)
+            # What a conditional holds fixed moves in its last digits, to round its formula anew.
+            step = np.where(other == point, 1e-12 * rng.uniform(1, 2) * point, step)
             step = np.where(whole, np.sign(other - point) * (abs(point) > 1e4), step)
             lines += [point + k * step for k in (1, 2, 3)]
         ulps = 2 * np.spacing(point) * ~whole * rng.choice([-1, 1], (2, len(point)))
@@ -243,13 +243,6 @@ class Gaps:
         third = gaps[:9].reshape(3, 3) @ [3, -3, 1] - self._gaps[index]
         parts = np.r_[third / 3, log_p[9:] - self._log_p[index], 1e-15 * self._log_p[index]]
         return float(np.max(np.abs(parts), where=np.isfinite(parts), initial=0))
-
-    @cached_property
-    def _labels(self) -> Sequence[str]:
-        model, shape = self._graphs.model, self._graphs.shape
-        return [
-            label for name in self._graphs.names for label in labels_of(model, name, shape(name))
-        ]
 
     def _diagnosis(self, residuals: Floats, limit: float) -> str:
         if np.abs(residuals[self.central]).max() <= limit * 10 < np.abs(residuals).max():
@@ -259,4 +252,6 @@ class Gaps:
         chosen = np.flatnonzero(
             self.central & (self._typical if self._typical.any() else self._own)
         )[2:]
-        return describe_residuals(self._labels, self.points[chosen], residuals[chosen], self._drawn)
+        model, shape = self._graphs.model, self._graphs.shape
+        labels = [x for name in self._graphs.names for x in labels_of(model, name, shape(name))]
+        return describe_residuals(labels, self.points[chosen], residuals[chosen], self._drawn)

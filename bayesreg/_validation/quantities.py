@@ -34,7 +34,8 @@ class UserFunction:
     ) -> None:
         if not callable(function):
             raise BayesregError(f"{where} must be a function of {', '.join(known)}.")
-        self._function, self.where, self.names = function, where, []
+        self._function, self.where = function, where
+        self.names: list[str] = []
         for name, parameter in inspect.signature(function).parameters.items():
             if parameter.kind is parameter.VAR_KEYWORD:
                 self.names += [each for each in every or known if each not in self.names]

@@ -117,8 +117,8 @@ class SampledClaim:
             width = np.ceil((last - first + 1) / 40) if series.whole else (last - first or 1) / 40
             edges = np.arange(first - series.whole / 2, last + width, width)
             heights = np.histogram(own.values, edges)[0] / width / own.values.size
-            flags = series.whole, self.claim.predictive, True
-            yield Curve(series.label, series.values.ravel(), edges[1:] - width / 2, heights, *flags)
+            kind = series.whole, self.claim.predictive, True
+            yield Curve(series.label, series.values.ravel(), edges[1:] - width / 2, heights, *kind)
         if marginals is None:
             return
         low, high = marginals.quantile(outer)

@@ -14,6 +14,7 @@ import numpy as np
 import nutpie
 import pandas as pd
 import pymc as pm
+import pytensor
 import xarray as xr
 from pytensor.gradient import NullTypeGradError
 
@@ -38,7 +39,12 @@ def quiet() -> Iterator[None]:
     level = logger.level
     logger.setLevel(logging.CRITICAL)
     try:
-        with warnings.catch_warnings(action="ignore"), redirect_stdout(sys.stderr):
+        with (
+            warnings.catch_warnings(action="ignore"),
+            redirect_stdout(sys.stderr),
+            # Even an interpreted function would otherwise wait for a C++ compiler on some steps.
+            pytensor.config.change_flags(cxx=""),
+        ):
             yield
     finally:
         logger.setLevel(level)

@@ -33,6 +33,10 @@ from bayesreg._validation.traces import in_model_order
 MOST_DRAWS = 1_000_000
 MOST_CHAINS = 64
 
+_BEYOND_FLOATS = (
+    "Part of the posterior lies nearer an edge than floats can hold, so no sampler can draw from "
+    "it. The verdict rests on the density identity."
+)
 _CONTRADICTED = (
     "The identity finds the claim about {} right, yet the draws differ from it. So the chains "
     "missed mass that the claim points to, or the difference is chance. Try another seed."
@@ -136,15 +140,20 @@ def validate(
             "log_density=, conditionals=, predictive= or log_evidence=."
         )
 
-    diagnostics = None
+    diagnostics, notes = None, []
+    identity_serves = densities and all(map(joint.get, claims)) and not (allowed or predictions)
     if trace is not None:
         trace = read_trace(in_model_order(trace, model), graphs)
         diagnostics = sampler.diagnose(trace) if needs_draws else None
     elif draws and needs_draws:
         trace, diagnostics = sampler.sample_well(draws, chains, seed)
-    elif needs_draws and (
-        allowed or predictions or not densities or not all(map(joint.get, claims))
-    ):
+        if (
+            identity_serves
+            and diagnostics.problems
+            and graphs.at_float_limit(Draws(trace, quantities, seed).points)
+        ):
+            trace, diagnostics, notes = None, None, [_BEYOND_FLOATS]
+    elif needs_draws and not identity_serves:
         raise BayesregError(
             "draws=0 leaves only the density identity, which needs conditionals= or an exact joint "
             "density: log_density=, or posterior= for all the free variables together, with "
@@ -178,11 +187,11 @@ def validate(
         if (number is not None or normalised) and source and not model.discrete_value_vars:
             estimate = bridge(model, trace, seed=seed)
         trusted = diagnostics is not None and not (diagnostics.problems or problems)
-        evidence, notes = compare_evidence(number, estimate, list(found.items()), trusted)
+        evidence, more = compare_evidence(number, estimate, list(found.items()), trusted)
         evidence += curve.comparisons(blocks, points, draws, chains, seed) if curve else []
     result = Validation(
         title or "Claims validated against PyMC", (*rows, *evidence), diagnostics, trace, allowed,
-        tuple(identities), tuple(sampled), tuple(notes), tuple(problems),
+        tuple(identities), tuple(sampled), (*notes, *more), tuple(problems),
     )  # fmt: skip
     return result._extended(
         problems=[

@@ -36,6 +36,12 @@ def test_module_level_claims_are_validated_and_prints_stay_off_standard_output(r
     assert capsys.readouterr() == ("", "hello\n")
 
 
+def test_conditionals_and_a_marginal_likelihood_are_module_level_claims_too(run):
+    body = "conditionals = {'p': lambda: stats.beta(8, 4)}\ndef log_evidence(p):\n    return "
+    assert run(HEAD + body + "stats.binom(10, p).logpmf(7)").verdict == "agree"
+    assert run(HEAD + body + "stats.binom(11, p).logpmf(7)").verdict == "disagree"
+
+
 def test_a_study_gets_the_seed_and_the_worst_verdict_stands(run):
     body = """
 def study(seed=0):

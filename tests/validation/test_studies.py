@@ -47,6 +47,20 @@ def test_each_misprint_is_rejected_and_each_correction_accepted(study, outcome):
         assert verdict == ("disagree" if "misprinted" in heading else accepted), heading
 
 
+@pytest.mark.parametrize(
+    ("name", "verdicts", "fault"),
+    [
+        ("gibbs_sampler", ["agree", "disagree"], "identity fails for tau2 given the rest"),
+        ("kalman_filter", ["agree", "disagree"], "of x[-1] is claimed"),
+        ("gaussian_process", ["agree"] * 2 + ["disagree"] * 2, "depends on the hyperparameters"),
+    ],
+)
+def test_a_derivation_agrees_and_its_slip_is_found(outcome, name, verdicts, fault):
+    results = list(outcome(name).values())
+    assert [result.verdict for result in results] == verdicts
+    assert fault in " ".join(results[-1].findings())
+
+
 def test_only_the_identity_sees_a_shape_off_by_a_half(study, revalidate):
     counts = study("gamma_poisson")
     wrong = stats.gamma(counts.A + 0.5, scale=1 / counts.B)
