@@ -62,12 +62,15 @@ def test_right_conditionals_agree_without_sampling(rates):
         lambda rates: stats.gamma(9.001, scale=1 / (1 + rates.sum())),
         lambda rates: stats.gamma(9, scale=1 / (1 + 4 * rates[0])),
         lambda rates: stats.norm(9 / (1 + rates.sum()), 3 / (1 + rates.sum())),
-        lambda rates: pm.Gamma.dist(8, 1 + rates.sum()),
         lambda b, rates: 9 * np.log(b) - b * (1 + rates.sum()),
     ],
 )
 def test_the_wrong_conditional_is_named(rates, wrong):
     assert failed(br.validate(rates, conditionals=GIVEN | {"b": wrong})) == {"b given the rest"}
+
+
+def test_a_conditional_may_be_a_pymc_distribution(rates):
+    br.assert_valid(rates, conditionals={"b": lambda rates: pm.Gamma.dist(9, 1 + rates.sum())})
 
 
 def test_a_conditional_passed_as_the_joint_density_gets_a_hint(rates):
