@@ -82,6 +82,7 @@ def main():
     records, fresh = {"right": [], "planted": [], "sized": []}, count(1)
     for name in options.cases or CASES:
         seeds = [next(fresh) for _ in range(1 if options.quick else options.seeds)]
+        print(name, file=sys.stderr)
         for kind, record in run(name, seeds):
             records[kind].append(record)
     right, planted, sized = map(pd.DataFrame, records.values())

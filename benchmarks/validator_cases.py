@@ -109,7 +109,7 @@ def textbook_errors(cases):
         "prior rate dropped": stats.gamma(a, scale=1 / (b - gamma.RATE)),
         "rate given as the scale": stats.gamma(a, scale=b),
     })  # fmt: skip
-    jacobian = {"log_density": lambda rate: right.logpdf(rate) + np.log(rate)}
+    jacobian = {"log_density": lambda rate, right=right: right.logpdf(rate) + np.log(rate)}
     yield "gamma_poisson", "a stray Jacobian", jacobian
     exact = {"posterior": {"rate": right}}
     yield "gamma_poisson", "evidence off by 0.0001", exact | evidence("gamma_poisson", 1e-4)

@@ -24,6 +24,7 @@ from bayesreg._validation.sampler import Sampler
 _POINTS = 150
 _MOST_EXTREMES = 500  # elements whose least and greatest draws are tried
 _STATES, _POINTS_IN_EACH = 12, 12
+_MOST_FAILURES = 3  # states at which a conditional fails before it is tried no more
 
 
 @dataclass(frozen=True, eq=False)
@@ -166,6 +167,11 @@ class Conditional:
         """Whether the function gives distributions, and not log densities."""
         return bool(self._laws)
 
+    @property
+    def failures(self) -> list[Identity]:
+        """The trials that failed."""
+        return [found for _, found in self.trials if found.spread > found.limit]
+
     def try_at(self, state: Floats, others: Floats, rng: Any, exact: bool) -> Floats:
         """Apply the identity with the rest held at a state, and return the next state of a chain.
 
@@ -208,7 +214,7 @@ class Conditional:
     def identity(self) -> Identity:
         """Return the trials as one identity: the worst failure, or else the sharpest success."""
         each = [found for _, found in self.trials]
-        failed = [found for found in each if found.spread > found.limit]
+        failed = self.failures
         # The later states are nearer the posterior, so they give the more telling diagnosis.
         chosen = failed[-1] if failed else min(each, key=lambda f: (not f.holds, f.limit))
         return replace(chosen, residuals=np.concatenate([found.residuals for found in each]))
@@ -277,7 +283,7 @@ def try_conditionals(
         if not possible.any():
             continue
         state = tried[possible.argmax()]
-        for conditional in conditionals:
+        for conditional in (each for each in conditionals if len(each.failures) < _MOST_FAILURES):
             try:
                 moved = conditional.try_at(state, points, rng, exact)
             except BayesregError as error:  # a formula may overflow at an absurd state
@@ -285,7 +291,7 @@ def try_conditionals(
             else:
                 state = moved if draws is None else state
     for conditional in conditionals:
-        if len(conditional.trials) < _STATES / 2:
+        if len(conditional.trials) < _STATES / 2 and not conditional.failures:
             raise errors.get(conditional) or BayesregError(
                 "The model has no density around its initial point. Set initval, or pass trace=."
             )
