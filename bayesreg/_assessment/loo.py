@@ -54,6 +54,11 @@ class Influence:
     predictor: Predictor
     left_out: LeftOut
 
+    @property
+    def design(self) -> Design:
+        """The data that it was fitted to."""
+        return self.predictor.design
+
     def losses(self, loss: LossFunction) -> Pointwise:
         """Score the predictions."""
         error, log_density = self.left_out.error, self.left_out.log_density
@@ -61,15 +66,15 @@ class Influence:
             values = error * np.nan if log_density is None else -2 * log_density
         else:
             values = np.abs(error) if loss.name == "absolute" else error**2
-        return loss.over(values, self.predictor.design.rows)
+        return loss.over(values, self.design.rows)
 
     @cached_property
     def distance(self) -> np.ndarray:
         """Cook's distance: how far the fit moves without the row, in units of its uncertainty."""
-        found, rows = self.left_out, self.predictor.design.rows
+        found, rows = self.left_out, self.design.rows
         counts, w = rows.counts, rows.precision
         parameters, squares = float(counts @ found.leverage), (counts * w) @ found.residual**2
-        if not squares > 1e-24 * self.predictor.design.factor.tss:
+        if not squares > 1e-24 * self.design.factor.tss:
             return found.error * 0
         noise = squares / max(counts.sum() - parameters, 1e-12)
         return w * found.error**2 * found.leverage / (max(parameters, 1e-300) * noise)
@@ -86,7 +91,7 @@ class Influence:
 
     def frame(self, which: Any) -> pd.DataFrame:
         """Return the values of some rows."""
-        found, rows = self.left_out, self.predictor.design.rows
+        found, rows = self.left_out, self.design.rows
         y = response_of(rows)[which]
         columns = {
             "observed": y,
@@ -102,7 +107,7 @@ class Influence:
     def labelled(self, positions: np.ndarray) -> pd.DataFrame:
         """Return some rows, labelled as their owner would look for them."""
         frame = self.frame(positions)
-        if self.predictor.design.kept().from_file:
+        if self.design.kept().from_file:
             return frame.set_axis(pd.Index(frame.index + 1, name="data row"))
         return frame.set_axis(frame.index.to_flat_index().rename("index"))
 
@@ -112,10 +117,6 @@ class LeaveOneOut(Result, Facade[Influence]):
 
     A total is NaN if some row has no prediction. A point estimate has no ``elpd``.
     """
-
-    @property
-    def _design(self) -> Design:
-        return self._inner.predictor.design
 
     @property
     def accuracy(self) -> Accuracy:
@@ -130,19 +131,19 @@ class LeaveOneOut(Result, Facade[Influence]):
     @property
     def elpd(self) -> float:
         """Σ log p(yᵢ | y₋ᵢ), the expected log predictive density. Higher is better."""
-        return -self._design.summary.n / 2 * self._inner.losses(DEVIANCE).mean
+        return -self._inner.design.summary.n / 2 * self._inner.losses(DEVIANCE).mean
 
     @property
     def se(self) -> float:
         """The standard error of `elpd` as an estimate for new data, computed as ArviZ does."""
-        return self._design.summary.n / 2 * self._inner.losses(DEVIANCE).se
+        return self._inner.design.summary.n / 2 * self._inner.losses(DEVIANCE).se
 
     @cached_property
     def p(self) -> float:
         """The effective number of parameters: the fitted rows' log density, less `elpd`."""
         if np.isnan(self.elpd):
             return np.nan
-        rows = self._design.rows
+        rows = self._inner.design.rows
         fitted = self._inner.predictor.forecast(rows).log_density(response_of(rows))
         return float(rows.counts @ fitted) - self.elpd
 
@@ -168,7 +169,7 @@ class LeaveOneOut(Result, Facade[Influence]):
         import arviz as az
         import xarray as xr
 
-        values = self._inner.losses(DEVIANCE).values[observed_rows(self._design)] / -2
+        values = self._inner.losses(DEVIANCE).values[observed_rows(self._inner.design)] / -2
         return az.ELPDDataLOO(
             elpd=self.elpd,
             se=self.se,
@@ -188,10 +189,10 @@ class LeaveOneOut(Result, Facade[Influence]):
 
     def findings(self) -> list[str]:
         """Return the main conclusions in plain sentences, the most important first."""
-        found = []
+        found, response = [], self._inner.design.encoder.response
         if np.isfinite(self.mse):
             found.append(
-                f"Predicted from the other rows, {self._design.encoder.response} is off by about "
+                f"Predicted from the other rows, {response} is off by about "
                 f"{np.sqrt(self.mse):.3g} (root mean square)."
             )
         if np.isfinite(self.elpd):
@@ -205,18 +206,18 @@ class LeaveOneOut(Result, Facade[Influence]):
     def cautions(self) -> list[str]:
         """Return the reasons for care with this result, each with what to do about it."""
         found, flagged = [], self._inner.flagged
-        lost = np.isnan(self._inner.distance[flagged])
+        design, lost = self._inner.design, np.isnan(self._inner.distance[flagged])
         if lost.any():
             found.append(
                 "Leave-one-out has no total over all the rows, because "
-                f"{named_rows(self._design, flagged[lost])} cannot be predicted from the others, "
+                f"{named_rows(design, flagged[lost])} cannot be predicted from the others, "
                 "which leave a coefficient or the noise undetermined. Merge rare levels, drop a "
                 "term, or use a proper prior."
             )
         if not lost.all():
             found.append(
                 f"The fit leans on {counted(int(np.sum(~lost)), 'influential row')}, with Cook's "
-                f"distance above {INFLUENTIAL}: {named_rows(self._design, flagged[~lost])}. "
+                f"distance above {INFLUENTIAL}: {named_rows(design, flagged[~lost])}. "
                 "Check the values, and see whether your conclusions hold without them."
             )
         return [*found, *self._inner.left_out.cautions]
@@ -235,9 +236,9 @@ class LeaveOneOut(Result, Facade[Influence]):
     def to_dict(self) -> dict[str, Any]:
         """Return plain values, with None for one that does not exist."""
         flagged = self._inner.flagged
-        named = [self._design.kept().row(row) for row in flagged[:100].tolist()]
+        named = [self._inner.design.kept().row(row) for row in flagged[:100].tolist()]
         return plain(
             {name: getattr(self, name) for name in ("mse", "elpd", "se", "p", "accuracy")}
-            | {"n": self._design.summary.n, "n_influential": len(flagged)}
+            | {"n": self._inner.design.summary.n, "n_influential": len(flagged)}
             | {"influential": named, "cautions": self.cautions()}
         )

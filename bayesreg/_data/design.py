@@ -18,6 +18,7 @@ from bayesreg._data import state
 from bayesreg._data.cells import Empty, empty_in_both
 from bayesreg._data.columns import Columns
 from bayesreg._data.encoder import FIXED_TRANSFORMS, Encoder
+from bayesreg._data.excerpt import Excerpt
 from bayesreg._data.expressions import Functions
 from bayesreg._data.formula import check_formulas
 from bayesreg._data.frames import REMOVED, as_source
@@ -28,6 +29,7 @@ from bayesreg._data.schema import Tally, find_schema, read_for
 from bayesreg._data.source import Data
 from bayesreg._data.streaming import Stream, open_data
 from bayesreg._data.summary import DataSummary, Fingerprint, chain
+from bayesreg._data.table import RawTable
 from bayesreg._display.wording import counted, listing
 
 __all__ = ["DataSummary", "Design", "Encoder", "Rows", "build_design"]
@@ -44,6 +46,7 @@ class Design:
     _factor: Factor | None
     _columns: Columns | None = None
     _sample: Sample | None = None
+    excerpt: Excerpt | None = None
 
     @cached_property
     def factor(self) -> Factor:
@@ -213,7 +216,8 @@ class Design:
         else:
             columns, tally = encoder.schema.training_rows(opened)
             if self._columns is not None:
-                return self._with_rows(self._columns, columns, tally), encoder.empty_cells(columns)
+                grown = self._with_rows(self._columns, columns, tally, opened)
+                return grown, encoder.empty_cells(columns)
             added = Reduction.of(encoder, columns, tally, np.random.default_rng([old.n_rows, 0]))
             digest = str(Fingerprint().update(columns))
         added.tally.check()
@@ -224,9 +228,11 @@ class Design:
         summary = self._grown(added.tally, chain([old.fingerprint, digest]))
         if both.sample is not None:
             summary = replace(summary, notes=tuple(dict.fromkeys([*summary.notes, _STREAMED])))
-        return Design(encoder, summary, both.factor, None, both.sample), added.empty
+        return Design(encoder, summary, both.factor, None, both.sample, self.excerpt), added.empty
 
-    def _with_rows(self, kept: Columns, columns: Columns, tally: Tally) -> "Design":
+    def _with_rows(
+        self, kept: Columns, columns: Columns, tally: Tally, table: RawTable
+    ) -> "Design":
         tally.check()
         rows = self.encoder.rows(columns)
         factor = self._factor and self._factor.merge(factorise(self.encoder, rows))
@@ -234,7 +240,9 @@ class Design:
         if not joined.index.is_unique:
             joined = replace(joined, index=pd.RangeIndex(len(joined)))
         summary = self._grown(tally, str(Fingerprint().update(joined)))
-        return Design(self.encoder, summary, factor, joined)
+        added = Excerpt.of(self.encoder.schema, table, columns)
+        excerpt = self.excerpt and self.excerpt.followed_by(added)
+        return Design(self.encoder, summary, factor, joined, None, excerpt)
 
     def _grown(self, tally: Tally, fingerprint: str) -> DataSummary:
         old = self.summary
@@ -360,7 +368,8 @@ def build_design(
         total.tally.check()
         notes.append(_STREAMED)
         summary = summarise(encoder, total.tally, digest)
-        return Design(encoder, summary, total.factor, None, total.sample)._lacking(total.empty)
+        design = Design(encoder, summary, total.factor, None, total.sample)
+        return replace(design, excerpt=Excerpt.of(schema, head))._lacking(total.empty)
     columns, tally = schema.training_rows(head)
     tally.check()
     encoder = scoped(Encoder.learn(schema, lambda _: columns, tally.rows))
@@ -372,6 +381,7 @@ def build_design(
         rows = encoder.rows(columns)
         factor = factorise(encoder, rows) if schema.reducible else None
     summary = summarise(encoder, tally, str(fingerprint.result()))
-    design = Design(encoder, summary, factor, _owned(encoder, columns, rows))
+    columns = _owned(encoder, columns, rows)
+    design = Design(encoder, summary, factor, columns, None, Excerpt.of(schema, head, columns))
     vars(design)["rows"] = rows  # fills the cached property
     return design

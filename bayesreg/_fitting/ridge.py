@@ -1,7 +1,7 @@
 """Ridge paths, and the choice of the penalty."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -89,7 +89,8 @@ def ridge_path(
     else:
         best = {name: float(grid[_best_position(name, scores[name])]) for name in usable}
     coefficients = pd.DataFrame(smoother.coefficients(grid).T, index, list(design.encoder.names))
-    return RidgePath(design, pd.DataFrame(scores, index), coefficients, best)
+    # A fresh copy holds no folds.
+    return RidgePath(replace(tuner), pd.DataFrame(scores, index), coefficients, best)
 
 
 def _checked(ridges: ArrayLike) -> Floats:
@@ -172,7 +173,7 @@ def _mean_square(smoother: Smoother, rows: Rows, ridges: Floats, leave_out: bool
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class RidgePath(Result, Facade[Design]):
+class RidgePath(Result, Facade[Tuner]):
     """Ridge fits at many penalties, as `ridge_path` returns them.
 
     Attributes
@@ -193,12 +194,12 @@ class RidgePath(Result, Facade[Design]):
     @property
     def title(self) -> str:
         """One line that says what this is."""
-        return f"Ridge path of {self._inner.encoder.formula}"
+        return f"Ridge path of {self._inner.design.encoder.formula}"
 
     def findings(self) -> list[str]:
         """Return the main conclusions in plain sentences, the most important first."""
         picks = listing(f"{ridge:.3g} by {TUNINGS[name]}" for name, ridge in self.best.items())
-        return [f"The best penalty is {picks}.", *self._inner.summary.sentences()]
+        return [f"The best penalty is {picks}.", *self._inner.design.summary.sentences()]
 
     def cautions(self) -> list[str]:
         """Return the reasons for care with this result, each with what to do about it."""

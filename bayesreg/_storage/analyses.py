@@ -1,6 +1,7 @@
 """The saved form of a fit or an average, of any class of models."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from bayesreg._averaging.averaged import Averaged, average_models
@@ -10,8 +11,11 @@ from bayesreg._core.arrays import Arrays
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.options import as_names
 from bayesreg._data.design import Design
+from bayesreg._data.excerpt import Excerpt
+from bayesreg._display.cautions import code_of, with_codes
 from bayesreg._display.records import plain
 from bayesreg._fitting.analysis import Analysis
+from bayesreg._models.linear.dependence import CLUSTERED, SERIAL
 from bayesreg._models.registry import class_for
 from bayesreg._storage.archive import nested, within
 from bayesreg._storage.search_results import check_search, search_from_state, search_state
@@ -52,9 +56,19 @@ def analysis_state(analysis: Analysis, rows: bool) -> tuple[dict[str, Any], Arra
     """Return the JSON and arrays of all but the design, the priors and the level."""
     arrays = {} if rows else nested("models", analysis.model_class.state(analysis.retained))
     if not isinstance(analysis, Averaged):
-        return {}, arrays
+        return _dependence(analysis), arrays
     searched, found = search_state(analysis.searched)
-    return choices_state(analysis.rules, analysis.plan) | {"survey": searched}, arrays | found
+    state = choices_state(analysis.rules, analysis.plan) | {"survey": searched}
+    return state | _dependence(analysis), arrays | found
+
+
+def _dependence(analysis: Analysis) -> dict[str, Any]:
+    """Return the cautions that may rest on unused columns, since those columns are not saved."""
+    if analysis.design.excerpt is None:
+        return {}
+    found = [each for each in analysis.best.cautions if code_of(each) in (CLUSTERED, SERIAL)]
+    names, codes = analysis.best.design.encoder.names, [*map(code_of, found)]
+    return plain({"dependence": {"columns": names, "cautions": found, "codes": codes}})
 
 
 def analysis_from_state(
@@ -66,6 +80,9 @@ def analysis_from_state(
     arrays: Arrays,
 ) -> Analysis:
     """Invert `analysis_state`. With a ``model_prior`` it is an average."""
+    if seen := state.get("dependence"):
+        noticed = {tuple(seen["columns"]): with_codes(seen["cautions"], seen["codes"])}
+        design = replace(design, excerpt=Excerpt(None, noticed=noticed))
     models = class_for(design, prior).restored(design, prior, within("models", arrays))
     if model_prior is None:
         return Analysis.of(models, level)

@@ -2,7 +2,7 @@
 
 import warnings
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -15,7 +15,7 @@ from bayesreg._assessment.narrative import quoted
 from bayesreg._averaging.average import Average
 from bayesreg._core.accuracy import Accuracy
 from bayesreg._core.errors import BayesregError
-from bayesreg._core.facade import inner
+from bayesreg._core.facade import Facade, inner
 from bayesreg._core.options import SEED, check_count, check_seed
 from bayesreg._data.design import Design
 from bayesreg._display.records import plain
@@ -56,7 +56,7 @@ def psis_loo(result: Result, *, draws: int = 1000, chains: int = 4, seed: int = 
             "psis_loo needs a fit or an average with an exact elpd_loo, or an assessment or "
             "comparison of one."
         )
-    design = inner(next(iter(exact.values()))).predictor.design
+    design = inner(next(iter(exact.values()))).design
     n, most = design.summary.n, min(MOST_ROWS, _MOST_VALUES // (draws * chains))
     chosen = np.sort(np.random.default_rng(seed).choice(n, min(n, most), replace=False))
     positions = np.searchsorted(np.cumsum(design.rows.counts), chosen, side="right")
@@ -87,7 +87,8 @@ def psis_loo(result: Result, *, draws: int = 1000, chains: int = 4, seed: int = 
         notes.append(f"These are the best {len(leading)} of {len(exact):,} candidates.")
     table = pd.DataFrame.from_dict(summaries, orient="index").rename_axis("candidate")
     way = Accuracy("sampled", f"importance sampling on {draws * chains:,} draws")
-    return PsisLoo(table, rows, float(estimate.good_k), way, design, tuple(notes), tuple(problems))
+    smoothing = Smoothing(design, float(estimate.good_k), way)
+    return PsisLoo(smoothing, table, rows, tuple(notes), tuple(problems))
 
 
 def exact_values(result: object) -> dict[str, LeaveOneOut]:
@@ -126,15 +127,20 @@ def _estimate(
         return az.loo(tree, pointwise=True), source, faults
 
 
+class Smoothing(NamedTuple):
+    """What the importance sampling ran on, and the largest Pareto k that it trusts."""
+
+    design: Design
+    good_k: float
+    accuracy: Accuracy
+
+
 @dataclass(frozen=True, eq=False, repr=False)
-class PsisLoo(Result):
+class PsisLoo(Result, Facade[Smoothing]):
     """Exact and importance-sampled leave-one-out, as `psis_loo` returns them."""
 
     _table: pd.DataFrame
     _rows: dict[str, pd.DataFrame]
-    _good_k: float
-    _accuracy: Accuracy
-    _design: Design
     _notes: tuple[str, ...]
     _problems: tuple[str, ...]
 
@@ -166,18 +172,18 @@ class PsisLoo(Result):
         """Return the reasons for care with this result, each with what to do about it."""
         return [*self._problems] + [
             f"{quoted(name)}: PSIS is unreliable for {counted(count, 'row')} with a Pareto k "
-            f"above {self._good_k:.2g}. Use the exact value, which is not affected."
+            f"above {self._inner.good_k:.2g}. Use the exact value, which is not affected."
             for name, count in self._table["unreliable_rows"].items()
             if count
         ]
 
     def tables(self) -> dict[str, Table]:
         """Return the table ``psis``."""
-        accuracy = dict.fromkeys(self._table.columns[1:-1], self._accuracy)
+        accuracy = dict.fromkeys(self._table.columns[1:-1], self._inner.accuracy)
         accuracy = {"exact": Accuracy("exact", "closed form, or quadrature over g")} | accuracy
         caption = (
             "psis estimates the exact sum from posterior draws. It is unreliable, and usually too "
-            f"high, for a row whose Pareto k is above {self._good_k:.2g}."
+            f"high, for a row whose Pareto k is above {self._inner.good_k:.2g}."
         )
         return {"psis": Table("elpd_loo, exact and by PSIS", self.table, accuracy, caption)}
 

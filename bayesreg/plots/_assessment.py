@@ -141,7 +141,7 @@ def psis(result: PsisLoo) -> Figure:
     expect(result, PsisLoo, "psis_loo")
     figure, ax = canvas(3.0 + 0.15 * len(result.rows))
     ax.axhline(0, color=GREY, linewidth=0.8)
-    ax.axvline(result._good_k, color=GREY, linestyle="--", linewidth=0.8)
+    ax.axvline(inner(result).good_k, color=GREY, linestyle="--", linewidth=0.8)
     for (name, table), colour, marker in zip(result.rows.items(), COLOURS, MARKERS, strict=False):
         gap = table["psis"] - table["exact"]
         (points,) = ax.plot(table["pareto_k"], gap, marker, label=label(name))

@@ -141,7 +141,7 @@ def ridge_coefficients(result: RidgePath) -> Figure:
     """
     expect(result, RidgePath, "ridge_path")
     paths = result.coefficients
-    if inner(result).encoder.has_intercept and paths.shape[1] > 1:
+    if inner(result).design.encoder.has_intercept and paths.shape[1] > 1:
         paths = paths.iloc[:, 1:]
     order = paths.abs().max().sort_values(ascending=False, kind="stable").index
     figure, ax = canvas(3.3)

@@ -89,3 +89,19 @@ def test_report_and_json(results, tmp_path):
     for result in results.values():
         assert json.dumps(result.to_dict(), allow_nan=False)
     assert np.isfinite(results["holdout"].to_dict()["test_error"])
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda path: br.ridge_path("y ~ a", path, folds=None),
+        lambda path: br.leave_one_out(br.least_squares("y ~ a", path)),
+        lambda path: br.best_subsets("y ~ a", path),
+        lambda path: br.holdout(["y ~ a"], path),
+    ],
+)
+def test_a_report_never_replaces_the_data(make, outlying, tmp_path):
+    outlying.to_csv(path := tmp_path / "data.csv", index=False)
+    (link := tmp_path / "report.html").hardlink_to(path)
+    with pytest.raises(br.BayesregError, match="input"):
+        br.report(make(path), link, check=False)

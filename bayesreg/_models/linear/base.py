@@ -120,8 +120,8 @@ class LinearModels[P: Prior](ModelClass[P]):
         return cautions.near_aliases(self.design)
 
     def diagnose(self) -> list[str]:
-        """Look for patterns in the residuals."""
-        return cautions.residual_patterns(self.design)
+        """Look for dependence and other patterns in the residuals."""
+        return cautions.residual_patterns(self.design, dependence=True)
 
     def state(self, columns: Bools) -> Arrays:
         """Return nothing, since a design is always saved with its factor."""

@@ -9,6 +9,7 @@ from bayesreg._core.subsets import AliasedError, Solution, solve_models
 from bayesreg._data.codes import labelled_codes, suspected_codes
 from bayesreg._data.design import Design
 from bayesreg._display.wording import listing
+from bayesreg._models.linear.dependence import unmodelled_dependence
 from bayesreg._models.linear.stack import Stack
 from bayesreg.priors import Prior
 
@@ -96,9 +97,13 @@ def prior_and_rounding(design: Design, prior: Prior, stack: Stack) -> list[str]:
     return found
 
 
-def residual_patterns(design: Design) -> list[str]:
+def residual_patterns(design: Design, dependence: bool = False) -> list[str]:
     """Look for codes among the values and, if none would distort them, at the residuals."""
-    return [*labelled_codes(design), *(suspected_codes(design) or _residual_patterns(design))]
+    found = suspected_codes(design) or [
+        *(unmodelled_dependence(design) if dependence else ()),
+        *_residual_patterns(design),
+    ]
+    return [*labelled_codes(design), *found]
 
 
 def _residual_patterns(design: Design) -> list[str]:

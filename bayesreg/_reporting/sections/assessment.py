@@ -117,9 +117,7 @@ def _comparison(result: Comparison) -> Chapter:
 @chapter.register
 def _leave_one_out(result: LeaveOneOut) -> Chapter:
     methods = "We predicted each observation from the others in closed form, without refitting."
-    return Chapter(
-        [_influence(result)], methods, data_facts(inner(result).predictor.design.summary)
-    )
+    return Chapter([_influence(result)], methods, data_facts(inner(result).design.summary))
 
 
 @chapter.register
@@ -127,12 +125,12 @@ def _psis(result: PsisLoo) -> Chapter:
     chart = Chart(
         "The error of PSIS, row by row",
         plots.psis(result),
-        result._accuracy,
+        inner(result).accuracy,
         "Points should lie near zero. Right of the dashed line, ArviZ distrusts the estimate.",
     )
     methods = (
         "We compared the exact leave-one-out densities with ArviZ's Pareto-smoothed "
-        f"{result._accuracy.method}."
+        f"{inner(result).accuracy.method}."
     )
     return Chapter([Section("Exact against PSIS", [result.tables()["psis"], chart])], methods)
 
@@ -197,4 +195,4 @@ def _ridge_path(result: RidgePath) -> Chapter:
         f"and scored each by {listing(TUNINGS[name] for name in result.best)}."
     )
     sections = [Section("Ridge path", [*blocks, table])]
-    return Chapter(sections, methods, data_facts(inner(result).summary))
+    return Chapter(sections, methods, data_facts(inner(result).design.summary))
