@@ -181,7 +181,9 @@ class Conditional:
         law = self._law(state)
         lent = _placed(state, places, others[:, places])
         own = _placed(state, places, law.points(_POINTS_IN_EACH, rng)) if law else lent[:0]
+        # The rest is held to its last digit, or a ray could stretch a rounding error in it.
         near = np.vstack([graphs.snap(own[2:]) if law else lent, state])
+        near = _placed(state, places, near[:, places])
         log_p = graphs.log_joint(graphs.split(near))
         near, log_p = near[np.isfinite(log_p)], log_p[np.isfinite(log_p)]
         centre = near[np.argsort(log_p)[len(near) // 2 if law else -1]]

@@ -100,6 +100,14 @@ def test_a_discrete_conditional():
         assert br.validate(model, conditionals=given).verdict == verdict
 
 
+def test_a_conditional_is_tried_with_the_rest_held_exactly():
+    with pm.Model() as model:
+        pm.Bernoulli("z", pm.Beta("w", 2, 2))
+    # The round trip through the log odds moves this value by its last digit.
+    trace = {"w": np.full((1, 20), 0.4034435232674287), "z": np.ones((1, 20), int)}
+    br.assert_valid(model, conditionals={"z": lambda w: stats.bernoulli(w)}, trace=trace)
+
+
 def test_own_draws_are_compared_with_error_on_both_sides(check, exact_draws):
     few, many = (exact_draws(PAIR, draws=draws) for draws in (500, 5000))
     assert check(posterior={"x": few}).verdict == check(posterior={"x": many[0]}).verdict == "agree"
