@@ -19,7 +19,7 @@ from bayesreg._data.design import Design
 from bayesreg._data.rows import Rows
 from bayesreg._fitting.point_estimate import unpenalised
 from bayesreg._fitting.predictor import ClassicalFit, Evidence, Forecast, Predictor
-from bayesreg._models.interface import LeftOut, ModelClass, ModelScores
+from bayesreg._models.interface import LeftOut, ModelClass, ModelScores, PriorDraws
 from bayesreg.priors import Prior
 from bayesreg.priors._base import label
 
@@ -99,6 +99,15 @@ class Analysis(Predictor):
     def every_model(self) -> tuple[Bools, Floats]:
         """Return the columns, (m, K), and the log prior probability of every model."""
         return self.retained, np.zeros(1)
+
+    def draw_prior(self, count: int, rng: np.random.Generator) -> PriorDraws:
+        """Return joint draws from the prior. A coefficient that a draw's model lacks is zero."""
+        return self.model_class.draw_prior(self.prior_models(count, rng), rng)
+
+    def prior_models(self, count: int, rng: np.random.Generator) -> Bools:
+        """Return the columns, (count, K), of models drawn from their prior."""
+        columns, log_prior = self.every_model()
+        return rng.choice(columns, count, p=np.exp(log_prior))
 
     @cached_property
     def posterior(self) -> Joint:

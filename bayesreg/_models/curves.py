@@ -153,6 +153,13 @@ class IntegratedG(PriorCurve[priors.MixtureOfG]):
         )
         return log_integral, self._unbounded(t, n, k)[0], weights
 
+    def quantiles(self, probabilities: Floats, n: int, k: int) -> Floats:
+        """Return quantiles of the prior on g, by interpolation on a fine grid."""
+        t = np.sinh(np.linspace(-6, 6, 2**14 + 1))
+        middle = self._unbounded((t[None, 1:] + t[None, :-1]) / 2, n, k)[1][0]
+        below = np.r_[0, np.cumsum(np.exp(middle) * np.diff(t))]
+        return self._unbounded(np.interp(probabilities * below[-1], below, t)[None], n, k)[0][0]
+
     def _unbounded(self, t: Floats, n: int, k: int) -> tuple[Floats, Floats]:
         """Map the real line to the support. Return g, and the log density of t."""
         low, high = self.prior.support(n, k)

@@ -64,6 +64,22 @@ class LeftOut(NamedTuple):
     cautions: tuple[str, ...] = ()
 
 
+class PriorDraws(NamedTuple):
+    """Draws from the prior.
+
+    Attributes
+    ----------
+    values
+        As `Joint.draw` gives them: (s, K) ``coefficients``, and whatever else `replicate` needs.
+    held
+        What an improper prior cannot give, such as "Intercept" and "sigma", each with a phrase
+        that says where it was held instead.
+    """
+
+    values: dict[str, Floats]
+    held: dict[str, str]
+
+
 def pass_seconds(design: Design) -> float:
     """Return roughly the seconds to factor the rows, by a rule that is the same everywhere."""
     n, k = design.summary.n, len(design.encoder.names)
@@ -192,6 +208,18 @@ class ModelClass[P: Prior](ABC):
         sd = draws["sigma"][:, None] / np.sqrt(rows.precision)
         log_likelihood = -(((rows.target - mean) / sd) ** 2) / 2 - np.log(np.sqrt(2 * np.pi) * sd)
         return log_likelihood, mean + offset + sd * rng.standard_normal(mean.shape)
+
+    def mean_response(self, draws: Mapping[str, Floats], rows: Rows) -> Floats:
+        """Return each row's expected response under s draws, (s, rows)."""
+        return draws["coefficients"] @ rows.x.T + (0.0 if rows.offset is None else rows.offset)
+
+    def draw_prior(self, columns: Bools, rng: np.random.Generator) -> PriorDraws:
+        """Return one draw from the prior of each of s models."""
+        raise BayesregError(f"There are no prior draws for this {self.title}.")
+
+    def log_prior(self, columns: Bools, draws: Mapping[str, Floats]) -> Floats | None:
+        """Return the log prior density of one draw in each of s models, if it is known."""
+        return None
 
     def seconds(self, models: int) -> float:
         """Return roughly the time to fit some models, from which `assess` plans its refits."""

@@ -1,5 +1,6 @@
 """The linear model under a proper Gaussian prior, with the noise known or inverse-gamma."""
 
+from collections.abc import Iterator, Mapping
 from functools import partial
 
 import numpy as np
@@ -8,7 +9,7 @@ from scipy.special import gammaln
 from bayesreg._core.arrays import Bools, Floats, Ints
 from bayesreg._core.factor import Factor
 from bayesreg._core.subsets import triangles
-from bayesreg._models.interface import LeftOut
+from bayesreg._models.interface import LeftOut, PriorDraws
 from bayesreg._models.linear.base import LinearModels
 from bayesreg._models.linear.extreme_rows import under_fixed_prior
 from bayesreg._models.linear.leave_one_out import leave_out
@@ -35,6 +36,45 @@ class ConjugateModels(LinearModels[Normal | NIG]):
     def leave_one_out(self, columns: Bools, log_prior: Floats) -> LeftOut:
         """Predict each row from the others."""
         return leave_out(self, columns, log_prior, partial(under_fixed_prior, self.stack))
+
+    def _roots(self, columns: Bools) -> Iterator[tuple[Ints, Bools, Floats]]:
+        """Yield draws, their columns, and the prior's root over σ: a matrix or its diagonal."""
+        prior = self.prior
+        unit, spread = (prior.sigma, prior.sd) if isinstance(prior, Normal) else (1, prior.scale)
+        models, which = np.unique(columns, axis=0, return_inverse=True)
+        for i, own in enumerate(models):
+            if prior.cov is None:
+                root = np.broadcast_to(np.asarray(spread), len(own))[own]
+            else:
+                root = np.linalg.cholesky(np.array(prior.cov)[np.ix_(own, own)])
+            yield np.flatnonzero(which == i), own, root / unit
+
+    def draw_prior(self, columns: Bools, rng: np.random.Generator) -> PriorDraws:
+        """Draw σ unless it is known, and then the coefficients."""
+        prior, gaps = self.prior, np.zeros(columns.shape)
+        if isinstance(prior, Normal):
+            sigma = np.full(len(columns), prior.sigma)
+        else:  # a tiny shape would overflow
+            sigma = np.sqrt(prior.b / rng.gamma(prior.a, size=len(columns)).clip(1e-200))
+        for rows, own, root in self._roots(columns):
+            white = rng.standard_normal((len(rows), len(root)))
+            gaps[rows[:, None], own] = white * root if root.ndim == 1 else white @ root.T
+        coefficients = np.asarray(prior.mean) * columns + sigma[:, None] * gaps
+        return PriorDraws({"coefficients": coefficients, "sigma": sigma}, {})
+
+    def log_prior(self, columns: Bools, draws: Mapping[str, Floats]) -> Floats:
+        """Return log p(coefficients, σ); for a known σ, that of the coefficients alone."""
+        prior, sigma = self.prior, draws["sigma"]
+        gaps = (draws["coefficients"] - np.asarray(prior.mean)) / sigma[:, None]
+        found = -columns.sum(axis=1) * np.log(np.sqrt(2 * np.pi) * sigma)
+        for rows, own, root in self._roots(columns):
+            gap, diagonal = gaps[rows[:, None], own], root if root.ndim == 1 else np.diag(root)
+            white = gap / root if root.ndim == 1 else np.linalg.solve(root, gap.T).T
+            found[rows] -= np.sum(white**2, axis=1) / 2 + np.log(diagonal).sum()
+        if isinstance(prior, Normal):
+            return found
+        ratio = prior.b / sigma**2
+        return found + prior.a * np.log(ratio) - ratio - gammaln(prior.a) + np.log(2 / sigma)
 
     def stack(self, factor: Factor, columns: Ints, intercept: bool) -> Stack:
         """Return the posteriors of models of one size."""

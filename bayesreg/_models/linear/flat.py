@@ -1,14 +1,15 @@
 """The linear model under the reference prior."""
 
+from collections.abc import Mapping
 from functools import partial
 
 import numpy as np
 
 from bayesreg._core.arrays import Bools, Floats, Ints
-from bayesreg._core.errors import NoPosteriorError
+from bayesreg._core.errors import BayesregError, NoPosteriorError
 from bayesreg._core.factor import Factor
 from bayesreg._core.subsets import solve_models
-from bayesreg._models.interface import LeftOut
+from bayesreg._models.interface import LeftOut, PriorDraws
 from bayesreg._models.linear.base import LinearModels
 from bayesreg._models.linear.extreme_rows import under_fixed_prior
 from bayesreg._models.linear.leave_one_out import leave_out
@@ -28,6 +29,17 @@ class FlatModels(LinearModels[Flat]):
     def leave_one_out(self, columns: Bools, log_prior: Floats) -> LeftOut:
         """Predict each row from the others."""
         return leave_out(self, columns, log_prior, partial(under_fixed_prior, self.stack))
+
+    def draw_prior(self, columns: Bools, rng: np.random.Generator) -> PriorDraws:
+        """Refuse, since every part of this prior is improper."""
+        raise BayesregError(
+            "The prior flat gives the coefficients no distribution, so nothing can be drawn from "
+            "it. Use another, such as independent or the default, zellner-siow."
+        )
+
+    def log_prior(self, columns: Bools, draws: Mapping[str, Floats]) -> Floats:
+        """Return log p(coefficients, σ), which is that of 1/σ."""
+        return -np.log(draws["sigma"])
 
     def stack(self, factor: Factor, columns: Ints, intercept: bool) -> Stack:
         """Return the posteriors of models of one size."""

@@ -25,7 +25,8 @@ from bayesreg._models.curves import (
     log_bayes_factor,
     null_log_evidence,
 )
-from bayesreg._models.interface import LeftOut
+from bayesreg._models.g_prior import SlopePrior
+from bayesreg._models.interface import LeftOut, PriorDraws
 from bayesreg._models.linear.base import LinearModels
 from bayesreg._models.linear.extreme_rows import under_g
 from bayesreg._models.linear.leave_one_out import check_rows, leave_out, reach
@@ -104,6 +105,27 @@ class GModels(LinearModels[GPrior]):
             columns, log_prior = columns[kept], log_prior[kept]
         nodes = 64 if isinstance(self.g, IntegratedG) else 4
         return leave_out(self, columns, log_prior, partial(under_g, self.g), nodes)
+
+    def draw_prior(self, columns: Bools, rng: np.random.Generator) -> PriorDraws:
+        """Draw g and the slopes. The intercept and σ have improper priors, so they are held."""
+        factor = self.design.factor
+        slopes, level = SlopePrior(factor, self.g, factor.n), factor.means[-1]
+        sigma = np.sqrt(factor.tss / (factor.n - 1))
+        coefficients = sigma * slopes.draw(columns, rng)
+        coefficients[:, 0] = level - coefficients @ factor.means[:-1]
+        held = {
+            "Intercept": f"the fit at the predictors' means at the response's mean, {level:.4g}",
+            "sigma": f"σ at the response's sd, {sigma:.4g}",
+        }
+        values = {"coefficients": coefficients, "sigma": np.full(len(columns), sigma)}
+        return PriorDraws(values, held | slopes.held)
+
+    def log_prior(self, columns: Bools, draws: Mapping[str, Floats]) -> Floats:
+        """Return log p(coefficients, σ), with g integrated out and p(σ) = 1/σ."""
+        factor, sigma = self.design.factor, draws["sigma"]
+        slopes = draws["coefficients"] / sigma[:, None]
+        density = SlopePrior(factor, self.g, factor.n).log_density(columns, slopes)
+        return density - (1 + np.count_nonzero(slopes[:, 1:], axis=1)) * np.log(sigma)
 
     def log_posterior(self, posterior: Components, values: Mapping[str, Floats]) -> Floats:
         """Return log p(coefficients, sigma2, g | y). ``g`` is absent unless it has a prior."""

@@ -18,7 +18,7 @@ from bayesreg._core.joint import Joint
 from bayesreg._data.design import Design, Encoder
 from bayesreg._data.rows import Rows
 from bayesreg._display.wording import listing
-from bayesreg._models.interface import ModelClass, ModelScores
+from bayesreg._models.interface import ModelClass, ModelScores, PriorDraws
 from bayesreg._models.linear.aliasing import dependence, factor_of
 from bayesreg._models.logistic.logit_normal import log_class_probabilities
 from bayesreg._models.logistic.newton import Objective
@@ -247,6 +247,29 @@ class LogisticModels(ModelClass[LogisticNormal | Flat]):
         odds = draws["coefficients"] @ rows.x.T + (0.0 if rows.offset is None else rows.offset)
         replicates = (rng.random(odds.shape) < expit(odds)).astype(int)
         return log_expit(odds * (2 * rows.codes - 1)), replicates
+
+    def mean_response(self, draws: Mapping[str, Floats], rows: Rows) -> Floats:
+        """Return each row's probability of the second class under s draws."""
+        return expit(super().mean_response(draws, rows))
+
+    def draw_prior(self, columns: Bools, rng: np.random.Generator) -> PriorDraws:
+        """Draw the coefficients of the scaled columns, and scale them back."""
+        if not self.evidence_scale:
+            raise BayesregError("Maximum likelihood has no prior. Use the method logistic.")
+        encoder, (centre, scale, _) = self.design.encoder, self._scaling
+        mean, sd = self._declared.moments(encoder.names, encoder.has_intercept)
+        coefficients = rng.normal(mean, sd, columns.shape) * columns / scale
+        coefficients[:, 0] -= coefficients @ centre
+        return PriorDraws({"coefficients": coefficients}, {})
+
+    def log_prior(self, columns: Bools, draws: Mapping[str, Floats]) -> Floats:
+        """Return the log prior density of the coefficients."""
+        encoder, (centre, scale, _) = self.design.encoder, self._scaling
+        mean, sd = self._declared.moments(encoder.names, encoder.has_intercept)
+        scaled = draws["coefficients"] * scale
+        scaled[:, 0] += draws["coefficients"] @ centre
+        each = -(((scaled - mean) / sd) ** 2) / 2 - np.log(np.sqrt(2 * np.pi) * sd / scale)
+        return np.sum(each * columns, axis=1)
 
     def doubts(self) -> list[str]:
         """Return the cautions about the model with every column."""
