@@ -28,6 +28,7 @@ def assess(
     result: Result | str,
     data: Data | None = None,
     *,
+    family: str | None = None,
     prior: Prior | str | None = None,
     weights: str | None = None,
     frequencies: str | None = None,
@@ -49,7 +50,7 @@ def assess(
         A fitted model, or a formula to fit.
     data : DataFrame, path or Source, optional
         For a formula, or to look up ``groups``. New rows to score go in ``test``.
-    prior, weights, frequencies, offset, functions
+    family, prior, weights, frequencies, offset, functions
         For a formula, as in `fit`.
     loss : {"squared", "absolute", "zero-one", "deviance"}, optional
         For the criteria named ``*_error`` and the bootstrap. By default squared for a regression
@@ -76,7 +77,7 @@ def assess(
     if isinstance(result, list | tuple | Mapping):
         raise BayesregError("assess takes one model. For several, use compare.")
     options = ScoringOptions(loss, folds, groups, bootstrap, test, sigma, seed)
-    roles = {"weights": weights, "frequencies": frequencies, "offset": offset}
+    roles = {"weights": weights, "frequencies": frequencies, "offset": offset, "family": family}
     results = gather([result], data, prior, groups, functions=functions, **roles)  # type: ignore[arg-type]
     return Assessment(score_all(results, options, data))
 

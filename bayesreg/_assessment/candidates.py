@@ -11,6 +11,7 @@ from bayesreg._assessment.losses import LossFunction, response_of
 from bayesreg._core.arrays import Ints
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.facade import inner
+from bayesreg._core.families import GAUSSIAN
 from bayesreg._data.design import Design, build_design
 from bayesreg._data.rows import Rows
 from bayesreg._data.source import Data
@@ -100,6 +101,11 @@ def _names(results: list[Predictor]) -> list[str]:
     """Name each result by its formula, and by its method too if the methods differ."""
     names = [f"{'average of ' * (r.kind == 'average')}{r.formula}" for r in results]
     methods = [result.method for result in results]
+    families = [result.design.encoder.schema.family for result in results]
+    if len(set(families)) > 1:
+        kinds = [family.name if family else GAUSSIAN for family in families]
+        alike = len(set(methods)) == 1
+        methods = [k if alike else f"{k}, {m}" for k, m in zip(kinds, methods, strict=True)]
     if len(set(methods)) > 1:
         alike = len(set(names)) == 1
         names = [m if alike else f"{n} [{m}]" for n, m in zip(names, methods, strict=True)]
@@ -225,7 +231,7 @@ def _same_observations(one: Design, other: Design) -> bool:
             np.allclose(response_of(a), response_of(b), rtol=1e-12, atol=0)
             and np.array_equal(a.counts, b.counts)
         )
-    if one.encoder.classes is not None:
+    if not (one.encoder.schema.reducible and other.encoder.schema.reducible):
         return one.summary.fingerprint == other.summary.fingerprint
     mine, theirs = ([d.factor.means[-1], np.sqrt(d.factor.tss)] for d in (one, other))
     return np.allclose(mine, theirs, rtol=1e-9, atol=1e-9 * mine[1] / np.sqrt(one.summary.n))

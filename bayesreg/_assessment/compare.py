@@ -39,6 +39,7 @@ def compare(
     candidates: Candidates,
     data: Data | None = None,
     *,
+    family: str | None = None,
     prior: Prior | str | None = None,
     model_prior: candidate_weights.ModelWeights = None,
     weights: str | None = None,
@@ -63,7 +64,7 @@ def compare(
         share if their missing values differ.
     model_prior : list or dict of float, optional
         The candidates' prior weights, for the BIC and posterior weights. Equal by default.
-    data, prior, weights, frequencies, offset, functions
+    data, family, prior, weights, frequencies, offset, functions
         For formulas, as in `fit`.
     loss, folds, groups, bootstrap, test, sigma, seed
         As in `assess`.
@@ -73,7 +74,7 @@ def compare(
     Comparison
     """
     options = ScoringOptions(loss, folds, groups, bootstrap, test, sigma, seed)
-    roles = {"weights": weights, "frequencies": frequencies, "offset": offset}
+    roles = {"weights": weights, "frequencies": frequencies, "offset": offset, "family": family}
     results = gather(candidates, data, prior, groups, functions=functions, **roles)
     chances = candidate_weights.prior_probabilities(model_prior, list(results))
     return Comparison(score_all(results, options, data), chances)

@@ -32,7 +32,9 @@ def leave_one_out(result: Result) -> "LeaveOneOut":
     """Predict each observation from all the others, in closed form and without refitting.
 
     The prior stays as it is for all the rows, as do transforms and a ridge penalty. An average's
-    models, and the values of g, are reweighted for each omitted observation.
+    models, and the values of g, are reweighted for each omitted observation. In a family other
+    than the Gaussian, the posterior's weighted points are reweighted instead, and a row is
+    refitted if its Pareto k is high.
 
     Parameters
     ----------
@@ -72,6 +74,8 @@ class Influence:
     def distance(self) -> np.ndarray:
         """Cook's distance: how far the fit moves without the row, in units of its uncertainty."""
         found, rows = self.left_out, self.design.rows
+        if found.distance is not None:
+            return found.distance
         counts, w = rows.counts, rows.precision
         parameters, squares = float(counts @ found.leverage), (counts * w) @ found.residual**2
         if not squares > 1e-24 * self.design.factor.tss:
@@ -197,7 +201,8 @@ class LeaveOneOut(Result, Facade[Influence]):
             )
         if np.isfinite(self.elpd):
             found.append(
-                f"The exact elpd_loo is {self.elpd:,.2f}, with a standard error of {self.se:,.2f}."
+                f"The {'exact ' * (self.accuracy.kind == 'exact')}elpd_loo is {self.elpd:,.2f}, "
+                f"with a standard error of {self.se:,.2f}."
             )
         if not len(self._inner.flagged):
             found.append(f"No row is influential: no Cook's distance is above {INFLUENTIAL}.")

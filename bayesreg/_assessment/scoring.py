@@ -140,6 +140,15 @@ def score_all(
     classifies = lineup.design.encoder.classes is not None
     if classifies and options.sigma is not None:
         raise BayesregError("sigma is the noise of a regression; a classifier has none.")
+    families = [result.design.encoder.schema.family for result in lineup.by_name.values()]
+    if options.sigma is not None and all(families):
+        raise BayesregError("sigma is the noise of a Gaussian model; these families have none.")
+    if len({bool(family and family.discrete) for family in families}) > 1:
+        cautions.append(
+            "Some candidates give the response a probability and others a density, so elpd_loo, "
+            "AIC and BIC compare them only roughly, and not at all if most counts are small. Go by "
+            "loo_error or cv_error."
+        )
     if not loss.weighted:
         cautions.append(
             "The candidates have different precision weights, so errors are unweighted means, and "
@@ -269,7 +278,7 @@ def _by_squares(score: Scorecard, loss: LossFunction, noise: float, sigma: float
 
 
 def _by_likelihood(score: Scorecard, sigma: float | None) -> None:
-    fit, n = score.classical, score.result.design.summary.n
+    fit, n = score.classical, score.classical.observations or score.result.design.summary.n
     best = fit.log_likelihood if sigma is None else np.nan
     score.values["parameters"] = fit.parameters
     score.values |= classical.information_criteria(best, fit.parameters, n)

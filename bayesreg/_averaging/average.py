@@ -17,6 +17,7 @@ from bayesreg._display.tables import Table
 from bayesreg._fitting.analysis import Analysis
 from bayesreg._fitting.estimates import parameter_tables
 from bayesreg._fitting.fit import Fit
+from bayesreg._fitting.ratios import family_findings, ratio_tables
 from bayesreg._fitting.regression import Regression
 from bayesreg._models.registry import as_prior, models_for
 from bayesreg.priors import ModelPrior, Prior
@@ -28,6 +29,7 @@ def average(
     formula: str | Sequence[str],
     data: Data,
     *,
+    family: str = "gaussian",
     prior: Prior | str = "zellner-siow",
     model_prior: ModelPrior | str = "beta-binomial",
     always: str | Sequence[str] | None = None,
@@ -64,7 +66,7 @@ def average(
         The most terms in a model, counting those that are always in.
     heredity : bool
         Whether an interaction needs its main effects, and a power the lower powers.
-    weights, frequencies, offset, functions, level
+    family, weights, frequencies, offset, functions, level
         As in `fit`.
     search : {"auto", "enumerate", "mcmc"}
         "auto" enumerates if that should take under ten minutes, and otherwise samples.
@@ -91,7 +93,7 @@ def average(
     # A run that is resumed keeps the models that it began with.
     coding = {} if predates_submodels(checkpoint) else rules.coding
     roles: dict[str, Any] = {"weights": weights, "frequencies": frequencies, "offset": offset}
-    design = build_design(formula, data, functions=functions, **roles, **coding)
+    design = build_design(formula, data, family=family, functions=functions, **roles, **coding)
     if checkpoint is not None:
         check_output(checkpoint, design.summary.inputs)
     return Average(
@@ -118,11 +120,19 @@ class Average(Regression[Averaged, Fit]):
     def findings(self) -> list[str]:
         """Return the main conclusions in plain sentences, the most important first."""
         average = self._inner
-        return [*narrative.findings(average), *average.design.summary.sentences()]
+        return [
+            *narrative.findings(average),
+            *family_findings(average),
+            *average.design.summary.sentences(),
+        ]
 
     def tables(self) -> dict[str, Table]:
         """Return the tables ``inclusion``, ``top_models``, ``coefficients`` and ``sigma``."""
-        return narrative.tables(self._inner) | parameter_tables(self._inner)
+        return (
+            narrative.tables(self._inner)
+            | ratio_tables(self._inner)
+            | parameter_tables(self._inner)
+        )
 
     def to_dict(self) -> dict[str, Any]:
         """Return what ``--json`` prints: plain values, with None for one that does not exist."""

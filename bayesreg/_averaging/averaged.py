@@ -14,7 +14,7 @@ from bayesreg._averaging.refitting import score_models
 from bayesreg._averaging.search import Search
 from bayesreg._averaging.search_result import NO_BIC, ModelSums, SearchResult
 from bayesreg._averaging.space import Listed, PriorSums, Space
-from bayesreg._core.accuracy import Accuracy
+from bayesreg._core.accuracy import Accuracy, compounded
 from bayesreg._core.arrays import Bools, Floats
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.joint import Joint
@@ -41,11 +41,12 @@ def average_models(
             "under it. Use another, such as the default, zellner-siow."
         )
     design = model_class.design
-    space, prior_sums = build_space(design, model_prior, rules)
+    space, prior_sums = build_space(design, model_prior, rules, model_class.observations)
     if searched is None:
         if not rules.listed and design.encoder.candidates[0].sum() <= design.summary.n:
             model_class.check_identified()
-        searched = plan.run(model_class, space, prior_sums)
+        searched = plan.run(model_class.spending({}), space, prior_sums)
+    model_class = model_class.spending(searched.effort)
     plan = replace(plan, checkpoint=None, scheduler=None)
     return Averaged(model_class, level, model_prior, rules, plan, space, prior_sums, searched)
 
@@ -143,28 +144,31 @@ class Averaged(Analysis):
     def accuracy(self) -> dict[str, Accuracy]:
         """How each kind of number was obtained."""
         errors, sampled = self.searched.exact.errors, "MCMC over models"
-        probabilities = evidence = self.model_class.accuracy
-        bic = self.searched.bic
-        sets = distance = sample_accuracy(self.searched.exact.sample, self.model_class.accuracy)
+        within, bic = self.model_class.accuracies, self.searched.bic
+        probabilities, evidence = within["probabilities"], within["log_evidence"]
+        sets = distance = sample_accuracy(self.searched.exact.sample, probabilities)
+        moments = sample_accuracy(self.searched.exact.sample, within["moments"])
         if self.searched.total_variation is not None:
-            distance = self.model_class.accuracy
+            distance = probabilities
         if errors:
             worst = float(np.max(errors["inclusion"], initial=0))
-            probabilities = Accuracy("sampled", sampled, worst)
-            evidence = Accuracy("sampled", sampled, float(errors["log_total"]))
+            probabilities = compounded(Accuracy("sampled", sampled, worst), probabilities)
+            evidence = compounded(
+                Accuracy("sampled", sampled, float(errors["log_total"])), evidence
+            )
             # The distance moves by at most as much as either of the two log totals does.
             totals = np.hypot(errors["log_total"], bic.errors["log_total"])
             distance = Accuracy("sampled", sampled, float(np.hypot(sets.error or 0.0, totals)))
         found = {
             "probabilities": probabilities,
             "log_evidence": evidence,
-            "moments": self.model_class.accuracy if self.searched.moments and not errors else sets,
+            "moments": within["moments"] if self.searched.moments and not errors else moments,
             "intervals": self.posterior.accuracy,
             "sets": sets,
             "total_variation": distance,
         }
         return found | (
-            {"bic": sample_accuracy(bic.sample, self.model_class.accuracy)} if self.has_bic else {}
+            {"bic": sample_accuracy(bic.sample, within["intervals"])} if self.has_bic else {}
         )
 
     @property
@@ -253,7 +257,7 @@ class Averaged(Analysis):
         if np.isnan(totals := searched.exact.log_total - searched.bic.log_total):
             return np.nan
         scores = score_models(self.model_class, self.space, searched.exact.sample.models)
-        gaps = totals - scores.bic(self.design.summary.n) / 2 - scores.log_evidence
+        gaps = totals - scores.bic(self.model_class.observations) / 2 - scores.log_evidence
         return float(searched.exact.sample.weights @ -np.expm1(np.minimum(gaps, 0)))
 
     @property

@@ -44,12 +44,18 @@ class Constraints:
         }
 
 
-def build_space(design: Design, prior: ModelPrior, rules: Constraints) -> tuple[Space, PriorSums]:
-    """Return the models allowed, and the prior summed over them."""
+def build_space(
+    design: Design, prior: ModelPrior, rules: Constraints, observations: int | None = None
+) -> tuple[Space, PriorSums]:
+    """Return the models allowed, and the prior summed over them.
+
+    A model may have a coefficient for every row, if the rows hold more ``observations``.
+    """
+    most = min(design.summary.n, (observations or design.summary.n) - 1)
     if design.summary.n < 2:
         raise BayesregError("Averaging needs at least two rows.")
     if rules.listed:
-        return _listed(design, prior)
+        return _listed(design, prior, most)
     encoder = design.encoder
     count = len(encoder.terms)
     parents = encoder.parents if rules.heredity else ((),) * count
@@ -69,7 +75,7 @@ def build_space(design: Design, prior: ModelPrior, rules: Constraints) -> tuple[
         parents=parents,
         forced=forced,
         max_size=max_size,
-        max_columns=design.summary.n - 1 - encoder.has_intercept,
+        max_columns=most - encoder.has_intercept,
         size_weight=size_weight,
         term_weight=term_weight,
         recode=encoder.columns_of if encoder.recodes else None,
@@ -95,7 +101,7 @@ def _weights(prior: ModelPrior, terms: tuple[str, ...], forced: Bools) -> tuple[
     return np.pad(sizes, (len(terms) - free, 0), "edge"), np.where(forced, 0.0, each)
 
 
-def _listed(design: Design, prior: ModelPrior) -> tuple[Listed, PriorSums]:
+def _listed(design: Design, prior: ModelPrior, most: int) -> tuple[Listed, PriorSums]:
     encoder = design.encoder
     seen: dict[bytes, str] = {}
     for formula, columns in zip(encoder.formulas, encoder.candidates, strict=True):
@@ -105,7 +111,7 @@ def _listed(design: Design, prior: ModelPrior) -> tuple[Listed, PriorSums]:
                 f"{' for these rows' * bool(encoder.dropped)}. List it once."
             )
         seen[columns.tobytes()] = formula
-    allowed = encoder.candidates.sum(axis=1) < design.summary.n
+    allowed = encoder.candidates.sum(axis=1) <= most
     if not allowed.any():
         raise BayesregError(
             f"Every formula has as many coefficients as the {design.summary.n} rows, or more."

@@ -17,7 +17,7 @@ def rank_models(
     exact = searched.exact
     models = exact.top[:TOP]
     design, scores = model_class.design, score_models(model_class, space, models)
-    evidence, bic = scores.log_evidence, scores.bic(design.summary.n)
+    evidence, bic = scores.log_evidence, scores.bic(model_class.observations)
     log_prior = space.log_weight(models) - prior_sums.log_total
     terms = np.array(space.terms, dtype=object)
     table = pd.DataFrame(

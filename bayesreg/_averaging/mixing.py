@@ -4,7 +4,7 @@ import numpy as np
 
 from bayesreg._averaging.search_result import ModelSample
 from bayesreg._averaging.space import Space
-from bayesreg._core.accuracy import Accuracy
+from bayesreg._core.accuracy import Accuracy, compounded
 from bayesreg._core.arrays import Ints
 from bayesreg._core.joint import Joint, Moments
 from bayesreg._core.mixture import MERGE_ABOVE
@@ -36,7 +36,7 @@ def mix(
         for rows, part in model_class.condition(columns) if len(chosen) else ():
             parts.append((part if leading else part.thinned(nodes), weights[chosen[rows]]))
             thinned |= parts[-1][0] is not part
-    accuracy = sample_accuracy(sample, model_class.accuracy)
+    accuracy = sample_accuracy(sample, model_class.accuracies["intervals"])
     pooled = thinned or sum(part.weights.size for part, _ in parts) > MERGE_ABOVE
     if pooled and not sample.draws and sample.error < 1e-5 and model_class.accuracy.kind == "exact":
         accuracy = Accuracy(
@@ -48,9 +48,8 @@ def mix(
 def sample_accuracy(sample: ModelSample, within: Accuracy) -> Accuracy:
     """Return how good a probability is that is read off the sample, given each model's."""
     if sample.draws:
-        return Accuracy(
-            "sampled", f"{sample.draws:,} draws of models; in probability", sample.error
-        )
+        method = f"{sample.draws:,} draws of models; in probability"
+        return compounded(Accuracy("sampled", method, sample.error), within)
     if sample.error > 1e-12 and within.kind == "exact":
         method = f"the best {len(sample.weights):,} models; in probability"
         return Accuracy("approximate", method, sample.error)

@@ -74,8 +74,8 @@ def _evidence_finding(average: Averaged) -> str:
     kind = (
         ", with each model's maximised over g," if average.model_class.evidence_is_maximum else ""
     )
-    error = average.searched.exact.errors.get("log_total")
-    spread = "" if error is None else f" ± {float(error):.1g}"
+    error = average.accuracy["log_evidence"].error
+    spread = "" if error is None else f" ± {error:.1g}"
     return f" The log evidence{kind} is {average.log_evidence:.3f}{spread}."
 
 
@@ -108,7 +108,7 @@ def tables(average: Averaged, scale: str = "") -> dict[str, Table]:
     """Return the tables of terms, models and coefficients. ``scale`` opens the last caption."""
     accuracy = average.accuracy["probabilities"]
     bic = BIC_FOR_EVIDENCE
-    if accuracy.kind == "sampled" and average.has_bic:
+    if average.search == "mcmc" and average.has_bic:
         worst = average.searched.bic.errors["inclusion"].max(initial=0)
         bic = replace(accuracy, error=float(worst))
 

@@ -49,7 +49,11 @@ def refit_all(
     log_prior = space.log_weight(models) - prior_sums.log_total
     scores = score_models(model_class, space, models)
     logs = log_prior + (criterion(scores) if criterion else scores.log_evidence)
-    logs_by_bic = log_prior - scores.bic(model_class.design.summary.n) / 2
+    refined = None
+    if model_class.is_rough and not criterion and np.isfinite(logs.max()):
+        refined = model_class.refine(space.columns(models), normalise(logs)[0], scores.log_evidence)
+    logs = logs + refined.change if refined else logs
+    logs_by_bic = log_prior - scores.bic(model_class.observations) / 2
     exact, by_bic = (tally(space, models, each, seed) for each in (logs, logs_by_bic))
     with np.errstate(invalid="ignore"):
         weights, bic_weights = (
@@ -66,7 +70,8 @@ def refit_all(
     watched = np.r_[np.argsort(-logs, kind="stable")[:TOP], order[best]]
     cautions = tuple(rounding_cautions(np.asarray(scores.rounding)[watched].max()))
     distance = float(np.abs(weights - bic_weights).sum() / 2)
-    return SearchResult("enumerate", exact, by_bic, moments, {}, cautions, distance)
+    effort, cautions = (refined.effort, cautions + refined.cautions) if refined else ({}, cautions)
+    return SearchResult("enumerate", exact, by_bic, moments, {}, cautions, distance, effort)
 
 
 def measure_rounding(

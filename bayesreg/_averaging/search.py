@@ -5,6 +5,7 @@ from math import inf, isinf
 from typing import Any
 
 from bayesreg._averaging.enumeration.run import enumerate_models, estimate_seconds
+from bayesreg._averaging.refining import refine_sampled
 from bayesreg._averaging.refitting import KEEP_ALL, Criterion, refit_all
 from bayesreg._averaging.search_result import SearchResult
 from bayesreg._averaging.space import PriorSums, Space, Subsets, can_list
@@ -100,7 +101,9 @@ class Search:
             sampler = Sampler(subsets, prior_sums, self.seed, self.draws, self.chains, self.threads)
             if compiled:
                 return sampler.compiled(*compiled)
-            return sampler.refitting(model_class, of_scores)
+            found = sampler.refitting(model_class, of_scores)
+            rough = model_class.is_rough and not criterion
+            return refine_sampled(model_class, space, found) if rough else found
 
     def _check(self, subsets: Subsets | None, has_curve: bool, long_run: bool) -> None:
         if self.search == "mcmc" and subsets is None:

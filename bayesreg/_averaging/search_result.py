@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from bayesreg._core.arrays import Bools, Floats
+from bayesreg._core.arrays import Arrays, Bools, Floats
 from bayesreg._core.joint import Moments
 
 # The codes of two cautions that have no bearing on the inclusion probabilities.
@@ -78,6 +78,8 @@ class SearchResult:
     cautions : tuple of str
     total_variation : float or None
         Between the two weightings, if it was summed over all the models.
+    effort : dict
+        The class's own record of the models whose evidences it refined.
     """
 
     search: Literal["enumerate", "mcmc"]
@@ -87,3 +89,4 @@ class SearchResult:
     diagnostics: dict[str, Floats] = field(default_factory=dict)
     cautions: tuple[str, ...] = ()
     total_variation: float | None = None
+    effort: Arrays = field(default_factory=dict)

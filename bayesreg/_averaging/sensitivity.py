@@ -77,6 +77,7 @@ def sensitivity(
         *(as_model_prior(item) for item in _several(model_priors, _MODEL_PRIORS)),
     ]
     searches, over_models, skipped = {own.method: own.searched}, [], []
+    within = {own.method: own.model_class.accuracies["probabilities"]}
     done = [(type(choice), str(choice)) for choice in (own.prior, own.model_prior)]
     with progress("Trying other priors", len(variations)) as advance:
         for choice in variations:
@@ -98,6 +99,7 @@ def sensitivity(
                 continue
             name = name if name not in searches else f"{name} {len(searches)}"
             searches[name] = other.searched
+            within[name] = other.model_class.accuracies["probabilities"]
             over_models += [name] * (choice is model_prior)
     tallies = {name: searched.exact for name, searched in searches.items()}
     aicc = _under_aicc(own, plan)
@@ -112,7 +114,7 @@ def sensitivity(
     inclusion = pd.DataFrame(
         {name: expit(found.log_odds) for name, found in tallies.items()}, terms
     )
-    accuracy = {name: _accuracy(found, name in criteria, own) for name, found in tallies.items()}
+    accuracy = {name: _accuracy(found, within.get(name)) for name, found in tallies.items()}
     kinds = dict.fromkeys(over_models, "model_prior") | dict.fromkeys(criteria, "criterion")
     for doubt in doubts:
         warn(doubt)
@@ -135,14 +137,14 @@ def _several[T](given: Sequence[T] | None, default: Sequence[T]) -> Sequence[T]:
     return default if given is None else given
 
 
-def _accuracy(found: ModelSums, criterion: bool, own: Averaged) -> Accuracy:
+def _accuracy(found: ModelSums, within: Accuracy | None) -> Accuracy:
+    """Return a column's accuracy. A criterion has none ``within`` its models."""
     if found.errors:
         return Accuracy(
             "sampled", "MCMC over models", float(found.errors["inclusion"].max(initial=0))
         )
-    if criterion:
+    if within is None:
         return Accuracy("approximate", "a criterion in place of the evidence")
-    within = own.model_class.accuracy
     return Accuracy("exact", "every model enumerated") if within.kind == "exact" else within
 
 
@@ -167,7 +169,7 @@ class _AkaikeCurve(Curve):
 
 def _under_aicc(own: Averaged, plan: Search) -> SearchResult | None:
     """Sum the Akaike weights, exp(−AICc / 2) normalised over the models allowed."""
-    n, space = own.design.summary.n, own.space
+    n, space = own.model_class.observations, own.space
     space = replace(space, size_weight=0 * space.size_weight, term_weight=0 * space.term_weight)
 
     def log_weights(scores: ModelScores) -> Floats:

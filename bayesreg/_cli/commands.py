@@ -133,6 +133,8 @@ def _averaged(options: Options, *more: str) -> Any:
 
 
 def _classified(options: Options, *more: str) -> Any:
+    if "family" in options:
+        raise BayesregError("A classifier has no family. For odds ratios, use fit or average.")
     formula = _formula(options, several=options.get("method") == "logistic-average")
     given = _pick(options, (*names.FITTING, *names.MODELS, "method", "class_priors", *more))
     if "=" in given.get("class_priors", ""):
@@ -167,6 +169,8 @@ def _show_predictions(result: Any, new: Any, options: Options, printer: Printer)
     frame = predict(new).summary(options.get("level"))
     printer.record["predictions"] = plain(frame.to_dict("records"))
     what = "the mean response" if options.get("mean") else "a new observation, noise included"
+    if options.get("mean") and (family := inner(result).design.encoder.schema.family):
+        what = f"the {family.quantity}"
     frame = _numbered(frame)
     caption = f"The distribution of {what}."
     table = estimates_table(inner(result), "Predictions", frame, caption, options.get("level"))
@@ -258,7 +262,7 @@ def _compare(options: Options, printer: Printer) -> Any:
     if "method" in options:
         candidates = [_classified(options | {"formula": [formula]}) for formula in candidates]
     else:
-        scoring |= _pick(options, ["prior", *names.COLUMNS])
+        scoring |= _pick(options, ["family", "prior", *names.COLUMNS])
     data = _data(options) if "groups" in options or "method" not in options else None
     return _show_scores(br.compare(candidates, data, **scoring), options, printer)
 

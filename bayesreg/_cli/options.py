@@ -16,6 +16,7 @@ class Option:
 
 
 OPTIONS = {
+    "family": Option(str, "F", "gaussian (default), binomial, poisson, negative-binomial or gamma"),
     "prior": Option(
         str,
         "P",
@@ -24,9 +25,9 @@ OPTIONS = {
     ),
     "level": Option(float, "L", "the probability of the intervals (0.95)"),
     "seed": Option(int, "N", "the seed of anything random (0)"),
-    "weights": Option(str, "COLUMN", "precision weights"),
+    "weights": Option(str, "COLUMN", 'precision weights: a column, or such as "1 / se**2"'),
     "frequencies": Option(str, "COLUMN", "how often each row was observed"),
-    "offset": Option(str, "COLUMN", "added to the mean, with a coefficient of 1"),
+    "offset": Option(str, "COLUMN", "added to the linear predictor, with a coefficient of 1"),
     "model_prior": Option(str, "M", 'beta-binomial (default), uniform or "bernoulli(0.3)"'),
     "always": Option(list, "TERM", "keep this term in every model; repeat for more"),
     "max_size": Option(int, "K", "the most terms in a model"),
@@ -93,7 +94,7 @@ OWN_HELP = {
 _DIALECT = ("sep", "decimal", "thousands", "encoding", "missing")
 READING = (*_DIALECT, "sheet", "header_row", "last_row", "chunk_rows")
 COLUMNS = ("weights", "frequencies", "offset")
-FITTING = ("prior", "level", *COLUMNS)
+FITTING = ("family", "prior", "level", *COLUMNS)
 MODELS = ("model_prior", "always", "max_size", "heredity")
 SEARCH = ("search", "threads", "checkpoint", "scheduler")
 SAMPLING = ("seed", "draws", "chains")
@@ -114,6 +115,7 @@ GROUPS = {
 }
 
 _SHARED = ("json", *FITTING, *REPORTING, *SAMPLING, *READING)
+_CLASSIFYING = tuple(name for name in _SHARED if name != "family")
 _AVERAGE = (*_SHARED, *MODELS, *SEARCH, *USING, "sensitivity")
 _ANY_MODEL = (*_SHARED, *MODELS, "average", "method", "class_priors")
 
@@ -151,7 +153,7 @@ COMMANDS = {
     "classify": Command(
         "class probabilities and decisions",
         _MODEL,
-        (*_SHARED, "method", "class_priors", *MODELS, *DECIDING, "predict", "save", "rows"),
+        (*_CLASSIFYING, "method", "class_priors", *MODELS, *DECIDING, "predict", "save", "rows"),
     ),
     "predict": Command(
         "predict from a saved result",

@@ -26,6 +26,14 @@ class Accuracy:
         return f"{self.kind} ({how_obtained(self)})"
 
 
+def compounded(way: Accuracy, other: Accuracy) -> Accuracy:
+    """Return an accuracy with another, independent source of error, if that states one."""
+    if other.error is None or way.error is None or way is other:
+        return way
+    method = f"{way.method}; {other.method}"
+    return Accuracy(way.kind, method, (way.error**2 + other.error**2) ** 0.5)
+
+
 def how_obtained(way: Accuracy) -> str:
     """Return the method, with its error if it has one."""
     return way.method + ("" if way.error is None else f", error {way.error:.1g}")

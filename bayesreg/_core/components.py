@@ -56,6 +56,15 @@ class Components(ABC):
         """Return what `project` would for single coefficients."""
         return self.project((positions[:, None] == np.arange(len(self.origin))).astype(float))
 
+    @property
+    def lacks_moments(self) -> bool:
+        """Whether the true posterior, which these components stand for, lacks a mean or an sd."""
+        return False
+
+    def moment_bound(self, contrasts: Floats) -> Floats:
+        """Return the order from which (r, K) linear combinations then have no moments."""
+        return np.full(len(contrasts), np.inf)
+
     def parameters(self) -> Mapping[str, Parameter]:
         """Return the distributions of the unknowns besides the coefficients, by name."""
         if self.noise is None or np.isinf(self.df):

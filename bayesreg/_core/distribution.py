@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Protocol, Self
 
 import numpy as np
 import pandas as pd
@@ -13,12 +14,24 @@ from bayesreg._core.arrays import Bools, Floats, Ints
 from bayesreg._core.encoding import legible
 from bayesreg._core.errors import BayesregError, within_memory
 from bayesreg._core.facade import Facade, inner
-from bayesreg._core.mixture import Mixture
 from bayesreg._core.options import LEVEL, SEED, check_count, check_level, check_seed
 from bayesreg._core.progress import progress
 
 _BLOCK = 2**20  # numbers held at once for each working array
 _FEW_POINTS = 8
+
+
+class AnyMixture(Protocol):
+    """The distributions of r quantities, each a mixture. See `Mixture` for the members."""
+
+    @property
+    def loc(self) -> Floats: ...
+    def pooled(self) -> Self: ...
+    def moments(self) -> tuple[Floats, Floats]: ...
+    def quantiles(self, probabilities: Floats) -> Floats: ...
+    def cdf(self, x: Floats) -> Floats: ...
+    def logpdf(self, x: Floats) -> Floats: ...
+    def sample(self, rng: np.random.Generator, size: int) -> Floats: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,17 +46,21 @@ class Quantities:
         The quantities that have a distribution.
     exact_moments : callable or None
         Gives the means and variances, if not the mixtures themselves.
+    orders : array or None
+        Each quantity truly has moments only below this order, whatever its mixture has.
     """
 
     index: pd.Index
     accuracy: Accuracy
-    mixture: Callable[[Ints], Mixture]
+    mixture: Callable[[Ints], AnyMixture]
     width: int
     known: Ints
     exact_moments: Callable[[], tuple[Floats, Floats]] | None = None
     level: float = LEVEL
+    orders: Floats | None = None
+    discrete: bool = False
 
-    def blocks(self) -> Iterator[tuple[Ints, Mixture]]:
+    def blocks(self) -> Iterator[tuple[Ints, AnyMixture]]:
         """Yield the positions of some quantities, with their mixtures."""
         rows = self.known
         step = max(1, _BLOCK // self.width)
@@ -60,11 +77,14 @@ class Quantities:
     def moments(self) -> tuple[Floats, Floats]:
         """The means and variances."""
         if self.exact_moments is not None:
-            return self.exact_moments()
-        mean, variance = np.full((2, len(self.index)), np.nan)
-        for rows, mixture in self.blocks():
-            mean[rows], variance[rows] = mixture.moments()
-        return mean, variance
+            mean, variance = self.exact_moments()
+        else:
+            mean, variance = np.full((2, len(self.index)), np.nan)
+            for rows, mixture in self.blocks():
+                mean[rows], variance[rows] = mixture.moments()
+        if self.orders is None:
+            return mean, variance
+        return np.where(self.orders > 1, mean, np.nan), np.where(self.orders > 2, variance, np.nan)
 
 
 class Distribution(Facade[Quantities]):
@@ -141,7 +161,7 @@ class Distribution(Facade[Quantities]):
             Broadcast against the r quantities: one value for all, one for each, or a grid of
             shape (m, 1).
         """
-        return self._evaluate(Mixture.cdf, x)
+        return self._evaluate(lambda each, points: each.cdf(points), x)
 
     def logpdf(self, x: ArrayLike) -> Floats:
         """Return the log density, leaving out any point mass.
@@ -151,10 +171,10 @@ class Distribution(Facade[Quantities]):
         x : float or array
             Broadcast as in `cdf`.
         """
-        return self._evaluate(Mixture.logpdf, x)
+        return self._evaluate(lambda each, points: each.logpdf(points), x)
 
     @within_memory
-    def _evaluate(self, method: Callable[[Mixture, Floats], Floats], x: ArrayLike) -> Floats:
+    def _evaluate(self, method: Callable[[AnyMixture, Floats], Floats], x: ArrayLike) -> Floats:
         values = _numbers(x, "x")
         if len(self) != 1 and values.ndim and values.shape[-1] not in (1, len(self)):
             raise BayesregError(
@@ -228,7 +248,8 @@ def in_blocks(
         mixture=lambda rows: inner(part(rows)).mixture(np.arange(len(rows))),
         width=max(first.width, _BLOCK // most),
         known=np.flatnonzero(known),
-        exact_moments=moments if first.exact_moments else None,
+        exact_moments=moments if first.exact_moments or first.orders is not None else None,
+        orders=None,
     )
     return Distribution(joined)
 

@@ -24,7 +24,7 @@ class Family(ABC):
     name: ClassVar[str]
     title: ClassVar[str]
     # What the mean is called, what exp(coefficient) is called, and what a response must be.
-    quantity: ClassVar[str] = "rate"
+    quantity: ClassVar[str] = "mean count"
     ratio: ClassVar[str] = "rate ratio"
     wanted: ClassVar[str] = "a whole number from 0 to 10^12"
     link_name: ClassVar[str] = "log"
@@ -105,7 +105,7 @@ class Binomial(Family):
         return special.log_expit(eta) + special.log_expit(-eta)
 
     def kernel(self, y: Floats, trials: Any, eta: Floats, d: Any) -> Floats:
-        return (y - trials * (eta > 0)) * eta - trials * np.log(1 + np.exp(-np.abs(eta)))
+        return (y - trials * (eta > 0)) * eta - trials * np.log1p(np.exp(-np.abs(eta)))
 
     def constant(self, y: Floats, trials: Any, d: Any) -> Floats:
         return -np.log1p(trials) - special.betaln(y + 1, trials - y + 1)

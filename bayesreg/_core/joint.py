@@ -10,7 +10,7 @@ import pandas as pd
 from bayesreg._core.accuracy import Accuracy
 from bayesreg._core.arrays import Bools, Floats, Ints
 from bayesreg._core.components import Components, spread_out
-from bayesreg._core.distribution import Distribution, Quantities
+from bayesreg._core.distribution import AnyMixture, Distribution, Quantities
 from bayesreg._core.errors import BayesregError, warn
 from bayesreg._core.mixture import Mixture
 from bayesreg._core.shapes import InverseChi, StudentT
@@ -118,7 +118,16 @@ class Joint:
             sd, own_sd = self.marginals().sd, np.sqrt(np.diag(own))
             scale = np.divide(sd, own_sd, out=np.zeros_like(sd), where=own_sd > 0)
             matrix[0] = matrix[:, 0] = own[0] * scale * scale[0]
+        if (orders := self._orders(None)) is not None:
+            matrix[orders <= 2] = matrix[:, orders <= 2] = np.nan
         return matrix
+
+    def _orders(self, contrasts: Floats | None) -> Floats | None:
+        """Return where the moments of some combinations, or of the coefficients, stop."""
+        if not (heavy := [part for part, _ in self.parts if part.lacks_moments]):
+            return None
+        centred = self.centred(np.eye(len(self.names)) if contrasts is None else contrasts)
+        return np.minimum.reduce([part.moment_bound(centred) for part in heavy])
 
     def _cancels(self, centred: Floats, variance: Floats) -> Bools:
         """Mark the combinations whose variance, summed from the moments, lost too many digits."""
@@ -140,10 +149,11 @@ class Joint:
         return mode
 
     def draw(self, count: int, rng: np.random.Generator) -> dict[str, Floats]:
-        """Return joint draws of ``coefficients``, (count, K), and of ``sigma`` if there is one."""
+        """Return joint draws of ``coefficients``, (count, K), and of the other unknowns."""
         picks, df = rng.choice(len(self.weights), count, p=self.weights), self.first.df
         stretch = np.ones(count) if np.isinf(df) else InverseChi(df).sample(rng, (count,))
         points, sigma, start = np.empty((count, len(self.names))), stretch.copy(), 0
+        others = {name: np.empty(count) for name in self.first.parameters() if name != "sigma"}
         for part, _ in self.parts:
             rows = np.flatnonzero((picks >= start) & (picks < start + part.weights.size))
             models, nodes = np.divmod(picks[rows] - start, part.weights.shape[1])
@@ -151,8 +161,16 @@ class Joint:
             points[rows] = part.draw(models, nodes, stretch[rows], rng)
             if part.noise is not None:
                 sigma[rows] *= np.sqrt(part.noise[models, nodes])
+            for name, values in others.items():
+                shape, loc, scale = part.parameters()[name]
+                noise = shape.sample(rng, rows.shape)
+                values[rows] = loc[models, nodes] + scale[models, nodes] * noise
         points[:, 0] -= points @ self.first.origin
-        return {"coefficients": points} | ({} if self.first.noise is None else {"sigma": sigma})
+        return (
+            {"coefficients": points}
+            | others
+            | ({} if self.first.noise is None else {"sigma": sigma})
+        )
 
     def mixture(self, project: Projection) -> Mixture:
         """Return the mixtures of r quantities."""
@@ -202,6 +220,7 @@ class Joint:
             lambda rows: self.combine(contrasts[rows], offsets[rows], noises[rows]),
             lambda: self._linear_moments(contrasts, offsets, noises),
             np.flatnonzero(np.isfinite(contrasts).all(axis=1) & np.isfinite(offsets + noises)),
+            self._orders(contrasts),
         )
 
     def marginals(self, conditional: bool = False) -> Distribution:
@@ -228,9 +247,9 @@ class Joint:
             return mean, variance
 
         if not conditional:
-            return self.distribution(self.index, mixture, moments)
+            return self.distribution(self.index, mixture, moments, None, self._orders(None))
         seen = np.flatnonzero(np.any([each.any(axis=0) for each in present], axis=0))
-        return self.distribution(self.index, mixture, None, seen)
+        return self.distribution(self.index, mixture, None, seen, self._orders(None))
 
     def parameter(self, name: str) -> Distribution:
         """Return the distribution of one of the components' parameters, or of a known σ."""
@@ -248,9 +267,10 @@ class Joint:
     def distribution(
         self,
         index: pd.Index,
-        mixture: Callable[[Ints], Mixture],
+        mixture: Callable[[Ints], AnyMixture],
         moments: Callable[[], tuple[Floats, Floats]] | None = None,
         known: Ints | None = None,
+        orders: Floats | None = None,
     ) -> Distribution:
         """Return quantities whose mixtures are made on demand, for any of the ``known`` ones."""
         # Pooled moments save a pass over the models, if their covariance matrix is affordable.
@@ -258,5 +278,5 @@ class Joint:
         known = np.arange(len(index)) if known is None else known
         moments, width = moments if pooled else None, len(self.weights)
         return Distribution(
-            Quantities(index, self.accuracy, mixture, width, known, moments, self.level)
+            Quantities(index, self.accuracy, mixture, width, known, moments, self.level, orders)
         )

@@ -125,6 +125,20 @@ def fixed(decimals: int, *names: str) -> dict[str, Format]:
     return dict.fromkeys(names, partial(_fixed, decimals))
 
 
+def _ratios(values: Floats, frame: pd.DataFrame) -> list[str]:
+    widths = (frame["upper"] - frame["lower"]).tolist()
+    return [
+        number(
+            v, max(2 - _order(v), 1 - _order(w)) if 0 < v < math.inf and 0 < w < math.inf else None
+        )
+        for v, w in zip(values.tolist(), widths, strict=True)
+    ]
+
+
+# Three digits, or more where the interval is narrow.
+RATIOS: Formats = dict.fromkeys(["ratio", "lower", "upper"], _ratios)
+
+
 def simulated(name: str, error: str) -> dict[str, Format]:
     """Stop a simulated mean and its error at the second digit of the largest error."""
     return dict.fromkeys([name, error], partial(_simulated, error))

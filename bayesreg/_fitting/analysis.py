@@ -1,6 +1,6 @@
 """The workings of a fit. An average has the same members, so a fit is an average of one model."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import Literal, Self
@@ -114,7 +114,8 @@ class Analysis(Predictor):
         """The joint posterior."""
         ((_, components),) = self.model_class.condition(self.retained)
         parts = [(components, np.ones(1))]
-        return Joint(self.design.encoder.names, parts, self.model_class.accuracy, self.level)
+        accuracy = self.model_class.accuracies["intervals"]
+        return Joint(self.design.encoder.names, parts, accuracy, self.level)
 
     def weighted(self, weighting: Weighting) -> Joint:
         """Return the posterior, with the models weighted exactly or by BIC."""
@@ -139,8 +140,8 @@ class Analysis(Predictor):
     @property
     def accuracy(self) -> dict[str, Accuracy]:
         """How each kind of number was obtained."""
-        kinds = ["probabilities", "log_evidence", "moments", "intervals", "sets"]
-        return dict.fromkeys(kinds, self.model_class.accuracy)
+        within = self.model_class.accuracies
+        return {**within, "sets": within["probabilities"]}
 
     @property
     def inclusion(self) -> pd.DataFrame:
@@ -159,7 +160,7 @@ class Analysis(Predictor):
     def top_models(self) -> pd.DataFrame:
         """The one model."""
         certain = dict.fromkeys(["probability", "bic_weight", "prior", "bayes_factor"], 1.0)
-        evidence, bic = self.scores.log_evidence, self.scores.bic(self.design.summary.n)
+        evidence, bic = self.scores.log_evidence, self.scores.bic(self.model_class.observations)
         terms = [self.design.encoder.terms]
         return pd.DataFrame({"terms": terms, **certain, "log_evidence": evidence, "bic": bic})
 
@@ -215,6 +216,11 @@ class Analysis(Predictor):
         return table
 
     @cached_property
+    def quantiles_if_included(self) -> Callable[[tuple[float, ...]], Floats]:
+        """Gives the coefficients' quantiles, each on condition that it is in the model."""
+        return cache(self.posterior.marginals(conditional=True).quantile)
+
+    @cached_property
     def signs(self) -> pd.DataFrame:
         """By coefficient, the probabilities that it is negative, zero and positive."""
         given, included = self.posterior.marginals(conditional=True), self.included()
@@ -250,7 +256,11 @@ class Analysis(Predictor):
             if not single:
                 return ClassicalFit()
             scores = self.scores
-            return ClassicalFit(float(scores.parameters[0]), float(scores.log_likelihood[0]))
+            return ClassicalFit(
+                float(scores.parameters[0]),
+                float(scores.log_likelihood[0]),
+                observations=self.model_class.observations,
+            )
         if single and (estimate := unpenalised(self.design)):
             return estimate.classical_fit()
         rss, parameters = self.model_class.mean_fit(self.posterior)
@@ -284,7 +294,13 @@ class Analysis(Predictor):
         if (log := self.log_evidence) is None:
             return None
         scale = self.model_class.evidence_scale
-        return Evidence(log, self.accuracy["log_evidence"], scale, self.prior.name)
+        return Evidence(
+            log,
+            self.accuracy["log_evidence"],
+            scale,
+            self.prior.name,
+            self.design.encoder.schema.family,
+        )
 
     @property
     def needs_full_rank(self) -> bool:

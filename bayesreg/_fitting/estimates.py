@@ -29,7 +29,12 @@ def coefficient_table(analysis: Analysis, title: str, frame: pd.DataFrame, capti
 
 
 def parameter_tables(analysis: Analysis) -> dict[str, Table]:
-    """Return the table ``sigma``, if the model has one."""
+    """Return the table ``sigma``, or ``dispersion``, if the model has one."""
+    if "dispersion" in analysis.posterior.first.parameters():
+        frame = analysis.posterior.parameter("dispersion").summary().rename_axis("parameter")
+        family = analysis.design.encoder.schema.family
+        caption = f"d, where the variance is {'μ + ' * bool(family and family.discrete)}d²μ²."
+        return {"dispersion": estimates_table(analysis, "Dispersion", frame, caption)}
     if analysis.posterior.first.noise is None:
         return {}
     frame = analysis.posterior.parameter("sigma").summary().rename_axis("parameter")

@@ -14,6 +14,7 @@ from bayesreg._display.tables import Table
 from bayesreg._display.wording import listing
 from bayesreg._fitting.analysis import Analysis
 from bayesreg._fitting.estimates import clear_signs, coefficient_table, parameter_tables
+from bayesreg._fitting.ratios import family_findings, ratio_tables
 from bayesreg._fitting.regression import Regression
 from bayesreg._models.registry import as_prior, models_for
 from bayesreg.priors import Prior
@@ -24,6 +25,7 @@ def fit(
     formula: str,
     data: Data,
     *,
+    family: str = "gaussian",
     prior: Prior | str = "zellner-siow",
     weights: str | None = None,
     frequencies: str | None = None,
@@ -39,6 +41,9 @@ def fit(
         Such as ``"y ~ x1 + log(x2) + group"``; ``"y ~ ."`` uses every other column.
     data : DataFrame, path or Source
         Rows with a missing value in a used column are dropped and counted.
+    family : {"gaussian", "binomial", "poisson", "negative-binomial", "gamma"}
+        The binomial has the logit link, and the last three the log link. Their posteriors come
+        from importance sampling, with the errors that ``accuracy`` states.
     prior : priors.Prior or str
         An object from `bayesreg.priors` or its short form.
     weights : str, optional
@@ -46,8 +51,8 @@ def fit(
     frequencies : str, optional
         A column of whole numbers: how many times each row was observed.
     offset : str, optional
-        A column that is added to the mean with a coefficient of 1. Each of these three may also be
-        an expression, such as ``"1 / se**2"``.
+        A column that is added to the linear predictor with a coefficient of 1. Each of these three
+        may also be an expression, such as ``"1 / se**2"``.
     functions : dict, optional
         Your own functions, by the names that the formula calls them.
     level : float
@@ -61,7 +66,13 @@ def fit(
         raise BayesregError("fit takes one formula, as text. For several, use average or compare.")
     prior, level = as_prior(prior), check_level(level)
     design = build_design(
-        formula, data, weights=weights, frequencies=frequencies, offset=offset, functions=functions
+        formula,
+        data,
+        family=family,
+        weights=weights,
+        frequencies=frequencies,
+        offset=offset,
+        functions=functions,
     )
     return Fit(Analysis.of(models_for(design, prior), level).warned())
 
@@ -92,11 +103,11 @@ class Fit(Regression[Analysis, "Fit"]):
             for side, names in [("above", above), ("below", below)]
             if names
         ]
-        found = []
-        if sides:
+        found = family_findings(analysis)
+        if sides and not found:
             unsure = f" For {rest:,} more it includes zero." if rest else ""
             found.append(f"The {level} interval lies {', and '.join(sides)}.{unsure}")
-        elif rest:
+        elif rest and not sides:
             found.append(f"Every slope's {level} interval includes zero.")
         if "sigma" in analysis.posterior.first.parameters():
             lower, median, upper = self.sigma.quantile(
@@ -113,14 +124,18 @@ class Fit(Regression[Analysis, "Fit"]):
         else:
             kind = ", maximised over g," if analysis.model_class.evidence_is_maximum else ""
             evidence = f"and the log evidence{kind} is {self.log_evidence:.3f}"
+            if error := self.accuracy["log_evidence"].error:
+                evidence += f" ± {error:.1g}"
         found.append(f"The prior is {analysis.method}, {evidence}.")
         return found + analysis.design.summary.sentences()
 
     def tables(self) -> dict[str, Table]:
-        """Return the tables ``coefficients`` and ``sigma``."""
+        """Return the tables ``coefficients`` and ``sigma``, or ``ratios`` and ``dispersion``."""
         caption = "The posterior of each coefficient, on the scale of the data's columns."
+        if family := self._inner.design.encoder.schema.family:
+            caption = f"The posterior of each coefficient, on the {family.link_name} scale."
         table = coefficient_table(self._inner, "Coefficients", self.summary(), caption)
-        return {"coefficients": table} | parameter_tables(self._inner)
+        return ratio_tables(self._inner) | {"coefficients": table} | parameter_tables(self._inner)
 
     def to_dict(self) -> dict[str, Any]:
         """Return what ``--json`` prints: plain values, with None for one that does not exist."""

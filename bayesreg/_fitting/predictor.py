@@ -11,6 +11,7 @@ from bayesreg._core.accuracy import CLOSED_FORM, Accuracy
 from bayesreg._core.arrays import Floats
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.facade import Facade
+from bayesreg._core.families import Family
 from bayesreg._data.design import Design
 from bayesreg._data.rows import Rows
 from bayesreg._display.results import Result
@@ -48,6 +49,7 @@ class ClassicalFit(NamedTuple):
     rss: float = np.nan
     least_squares: "Predictor | None" = None
     accuracy: Accuracy = CLOSED_FORM
+    observations: int | None = None  # the n of BIC, if it is not that of the rows
 
 
 class Evidence(NamedTuple):
@@ -57,11 +59,18 @@ class Evidence(NamedTuple):
     accuracy: Accuracy
     scale: str | None
     prior: str
+    family: Family | None = None
 
     def mismatch(self, other: "Evidence") -> str | None:
         """Return why the priors allow no Bayes factor, if they do not."""
         if self.scale == other.scale:
             return None
+        if self.family is not other.family:
+            names = (each.family.title if each.family else "Gaussian" for each in (self, other))
+            return (
+                f"There is no Bayes factor between the {' and '.join(names)} families: each "
+                "evidence has an arbitrary constant from its flat priors. Compare them by elpd_loo."
+            )
         return (
             f"There is no Bayes factor between the priors {self.prior} and {other.prior}: the g "
             "family's evidence has an arbitrary constant. Compare them by elpd_loo."

@@ -8,12 +8,14 @@ import pandas as pd
 from bayesreg._core.distribution import Distribution
 from bayesreg._core.errors import BayesregError, within_memory
 from bayesreg._core.facade import inner
+from bayesreg._core.families import GAUSSIAN
 from bayesreg._data.blocks import Blocks
 from bayesreg._data.design import Design
 from bayesreg._data.source import Data
 from bayesreg._display.records import plain
 from bayesreg._fitting.analysis import Analysis, Weighting
 from bayesreg._fitting.inference import Inference
+from bayesreg._fitting.ratios import ratios
 from bayesreg.priors import Prior
 
 
@@ -46,6 +48,30 @@ class Regression[A: Analysis, One](Inference[A, One]):
     def sigma(self) -> Distribution:
         """The posterior distribution of the noise's standard deviation."""
         return self._inner.posterior.parameter("sigma")
+
+    @property
+    def family(self) -> str:
+        """The name of the response's family."""
+        family = self._inner.design.encoder.schema.family
+        return family.name if family else GAUSSIAN
+
+    @property
+    def dispersion(self) -> Distribution:
+        """The posterior of d: the variance is μ + d²μ² (negative binomial) or d²μ² (gamma)."""
+        return self._inner.posterior.parameter("dispersion")
+
+    def ratios(self, level: float | None = None) -> pd.DataFrame:
+        """Return each slope's odds ratio or rate ratio, in a family other than the Gaussian.
+
+        ``ratio`` is the posterior median of exp(coefficient). In an average, it and its interval
+        are given that the term is in the model, and ``inclusion`` is the probability of that.
+
+        Parameters
+        ----------
+        level : float, optional
+            As in `summary`.
+        """
+        return ratios(self._inner, level)
 
     @within_memory
     def update(self, data: Data) -> Self:
@@ -101,6 +127,8 @@ class Regression[A: Analysis, One](Inference[A, One]):
     ) -> Distribution:
         """Return the posterior distribution of the mean response for each row.
 
+        In the binomial family that is the risk: the probability of a success in one trial.
+
         Parameters
         ----------
         new, weighting
@@ -132,9 +160,14 @@ class Regression[A: Analysis, One](Inference[A, One]):
         """Return what ``--json`` prints: plain values, with None for one that does not exist."""
         analysis = self._inner
         has_sigma = analysis.posterior.first.noise is not None
+        of_family = {}
+        if family := analysis.design.encoder.schema.family:
+            d = self.dispersion.summary().iloc[0].to_dict() if family.dispersed else None
+            of_family = {"ratios": self.ratios().to_dict("index"), "dispersion": d}
         return plain(
             {
                 "formula": self.formula,
+                "family": self.family,
                 "prior": str(self.prior),
                 "level": self.level,
                 "n": self.n,
@@ -143,6 +176,7 @@ class Regression[A: Analysis, One](Inference[A, One]):
                 "log_evidence_is_maximum": analysis.model_class.evidence_is_maximum,
                 "coefficients": analysis.estimates.to_dict("index"),
                 "sigma": self.sigma.summary().iloc[0].to_dict() if has_sigma else None,
+                **of_family,
                 "accuracy": self.accuracy,
                 "data": analysis.design.summary.to_dict(),
                 "cautions": self.cautions(),
@@ -163,6 +197,8 @@ def why_no_bayes_factor(one: Analysis, other: Analysis) -> str | None:
             f"The responses {mine.encoder.response} and {theirs.encoder.response} differ, so "
             "their evidences are densities of different things."
         )
+    if not (mine.encoder.schema.reducible or (mine.has_rows and theirs.has_rows)):
+        return "This Bayes factor needs the rows of both results, and one was saved without them."
     if not mine.has_rows or not theirs.has_rows:
         first, second = [[d.factor.n, d.factor.means[-1], d.factor.tss] for d in (mine, theirs)]
         same = np.allclose(

@@ -145,22 +145,22 @@ class IntegratedG(PriorCurve[priors.MixtureOfG]):
     ) -> tuple[Floats, Floats, Floats]:
         """Return m log integrals over the prior, with (m, q) nodes of g and their weights."""
         if not type(self.prior).__module__.startswith(priors.__name__):
-            self._check_density(n, k)
+            self.check_density(n, k)
         # Given the slopes, log g has an sd near sqrt(2 / k); the joint density needs that resolved.
         log_integral, t, weights = trapezoid(
-            lambda t: log_likelihood((at := self._unbounded(t, n, k))[0]) + at[1],
+            lambda t: log_likelihood((at := self.unbounded(t, n, k))[0]) + at[1],
             min(0.3, 0.7 / np.sqrt(k + 3)),
         )
-        return log_integral, self._unbounded(t, n, k)[0], weights
+        return log_integral, self.unbounded(t, n, k)[0], weights
 
     def quantiles(self, probabilities: Floats, n: int, k: int) -> Floats:
         """Return quantiles of the prior on g, by interpolation on a fine grid."""
         t = np.sinh(np.linspace(-6, 6, 2**14 + 1))
-        middle = self._unbounded((t[None, 1:] + t[None, :-1]) / 2, n, k)[1][0]
+        middle = self.unbounded((t[None, 1:] + t[None, :-1]) / 2, n, k)[1][0]
         below = np.r_[0, np.cumsum(np.exp(middle) * np.diff(t))]
-        return self._unbounded(np.interp(probabilities * below[-1], below, t)[None], n, k)[0][0]
+        return self.unbounded(np.interp(probabilities * below[-1], below, t)[None], n, k)[0][0]
 
-    def _unbounded(self, t: Floats, n: int, k: int) -> tuple[Floats, Floats]:
+    def unbounded(self, t: Floats, n: int, k: int) -> tuple[Floats, Floats]:
         """Map the real line to the support. Return g, and the log density of t."""
         low, high = self.prior.support(n, k)
         gap, log_slope = np.exp(t), t
@@ -170,13 +170,13 @@ class IntegratedG(PriorCurve[priors.MixtureOfG]):
         with np.errstate(divide="ignore", over="ignore"):
             return low + gap, self.prior.log_density(low + gap, n, k) + log_slope
 
-    def _check_density(self, n: int, k: int) -> None:
+    def check_density(self, n: int, k: int) -> None:
         """Refuse a user's density unless it is one. A wrong constant would favour no slopes."""
         low, high = self.prior.support(n, k)
         total = np.nan
         if 0 <= low < high:
             t, step = np.linspace(-200, 200, 2**15, retstep=True)
-            total = step * np.exp(self._unbounded(t[None], n, k)[1]).sum()
+            total = step * np.exp(self.unbounded(t[None], n, k)[1]).sum()
         if not abs(total - 1) < 1e-7:
             raise BayesregError(
                 f"The prior {self.prior.name} must be a smooth density of g that integrates to 1 "

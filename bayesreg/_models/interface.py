@@ -62,6 +62,15 @@ class LeftOut(NamedTuple):
     log_density: Floats | None = None
     accuracy: Accuracy = CLOSED_FORM
     cautions: tuple[str, ...] = ()
+    distance: Floats | None = None  # Cook's, if it does not follow from Gaussian noise
+
+
+class Refinement(NamedTuple):
+    """What to add to m log evidences, with a record of the work for `ModelClass.spending`."""
+
+    change: Floats
+    effort: Arrays
+    cautions: tuple[str, ...]
 
 
 class PriorDraws(NamedTuple):
@@ -103,6 +112,8 @@ class ModelClass[P: Prior](ABC):
     priors: ClassVar[tuple[type[Prior], ...]]
     # The probability of an average's least probable models that its posterior may leave out.
     negligible: ClassVar[float] = 0.0
+    # Whether a search's scores are only a first pass, which `refine` then improves.
+    is_rough: ClassVar[bool] = False
     # Whether least squares maximises the likelihood, so that Cp, GCV and `mean_fit` apply.
     is_least_squares: ClassVar[bool] = False
     # Whether each coefficient needs rows that determine it. If not, the prior stands in.
@@ -157,6 +168,18 @@ class ModelClass[P: Prior](ABC):
         return CLOSED_FORM
 
     @property
+    def accuracies(self) -> Mapping[str, Accuracy]:
+        """The same for probabilities, log_evidence, moments and intervals, if they differ."""
+        return dict.fromkeys(
+            ["probabilities", "log_evidence", "moments", "intervals"], self.accuracy
+        )
+
+    @property
+    def observations(self) -> int:
+        """The n of BIC."""
+        return self.design.summary.n
+
+    @property
     def evidence_scale(self) -> str | None:
         """A name shared by the priors whose evidences can be compared; None if there is none."""
         return "proper"
@@ -186,6 +209,18 @@ class ModelClass[P: Prior](ABC):
         for rows, posterior in self.condition(columns):
             evidence[rows] = posterior.log_evidence
         return ModelScores(evidence, none, none)
+
+    def refine(self, columns: Bools, weights: Floats, log_evidence: Floats) -> Refinement:
+        """Improve the rough log evidences that gave m models these probabilities."""
+        return Refinement(0 * weights, {}, ())
+
+    def spending(self, effort: Arrays) -> Self:
+        """Return the models as `refine` left them or, given no arrays, as a search scores them."""
+        return self
+
+    def describe_prior(self) -> str:
+        """Return the prior in words, for a report's methods paragraph."""
+        return self.prior.describe()
 
     def check_identified(self) -> None:  # noqa: B027
         """Refuse the model with every column, if the data and the prior leave it undetermined."""

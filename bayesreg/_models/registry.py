@@ -2,6 +2,7 @@
 
 from bayesreg._core.errors import BayesregError
 from bayesreg._data.design import Design
+from bayesreg._models.families.models import FamilyModels
 from bayesreg._models.interface import ModelClass
 from bayesreg._models.linear.conjugate import ConjugateModels
 from bayesreg._models.linear.flat import FlatModels
@@ -11,7 +12,13 @@ from bayesreg.priors import Prior
 from bayesreg.priors._parse import parse_short_form
 
 # The first that suits a design and a prior is used.
-MODEL_CLASSES: list[type[ModelClass]] = [LogisticModels, ConjugateModels, FlatModels, GModels]
+MODEL_CLASSES: list[type[ModelClass]] = [
+    FamilyModels,
+    LogisticModels,
+    ConjugateModels,
+    FlatModels,
+    GModels,
+]
 
 
 def named_priors() -> dict[str, type[Prior]]:

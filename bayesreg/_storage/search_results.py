@@ -21,7 +21,7 @@ from bayesreg._storage.archive import nested, within
 
 def search_state(searched: SearchResult) -> tuple[dict[str, Any], Arrays]:
     """Return the search's JSON and arrays."""
-    arrays = nested("diagnostics", searched.diagnostics)
+    arrays = nested("diagnostics", searched.diagnostics) | nested("effort", searched.effort)
     for name, tally in [("exact", searched.exact), ("bic", searched.bic)]:
         sample = tally.sample
         arrays |= nested(f"{name}/errors", tally.errors) | nested(
@@ -71,6 +71,7 @@ def search_from_state(header: dict[str, Any], arrays: Arrays) -> SearchResult:
         within("diagnostics", arrays),
         notes,
         float(arrays["total_variation"]) if "total_variation" in arrays else None,
+        within("effort", arrays),
     )
 
 

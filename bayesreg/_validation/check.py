@@ -20,6 +20,7 @@ from bayesreg._validation.export import with_indicators, with_posterior
 from bayesreg._validation.indicators import check_indicators
 from bayesreg._validation.result import Validation
 from bayesreg._validation.sampler import LARGEST_STORED
+from bayesreg._validation.stated_errors import with_stated_errors
 from bayesreg._validation.twins import twin_for
 from bayesreg._validation.twins.base import Twin
 from bayesreg._validation.validate import MOST_CHAINS, MOST_DRAWS
@@ -84,8 +85,8 @@ def check(
         raise BayesregError("loss and new are for the check of a classifier.")
     if not allowed and (tolerance is not None or loss is not None):
         raise BayesregError(
-            "This result is exact, so its check takes no tolerance and no loss. They are for an "
-            "approximation, such as a logistic classifier."
+            "This result is exact or states its errors, so its check takes no tolerance and no "
+            "loss. They are for an approximation, such as a logistic classifier."
         )
     rule = classes and Rule.read(classes, loss, None, None)
     size = len(analysis.best.design.encoder.names) if analysis else generative.size(predictor)
@@ -109,6 +110,7 @@ def check(
             found = check_leading_models(found, analysis, **sampling)
         if jumping:
             found = check_indicators(found, analysis, jumping, **sampling)
+        found = with_stated_errors(found, *(a.model_class.accuracies for a in (analysis, best)))
     method = f" ({predictor.method})" if classes else ""
     return extended(
         found,

@@ -13,6 +13,7 @@ from scipy import linalg, stats
 from bayesreg._core.arrays import Bools, Floats, Ints
 from bayesreg._core.distribution import Distribution
 from bayesreg._core.errors import BayesregError
+from bayesreg._core.facade import inner
 from bayesreg._core.gaussian import Gaussian
 from bayesreg._validation.interpreter import functions_of_dist
 
@@ -127,7 +128,7 @@ def _read(claim: Any, where: str) -> Law:
     kind = type(claim).__name__
     if isinstance(claim, Distribution):
         parts = claim.mean, claim.sd, claim.quantile, claim.cdf, claim.logpdf
-        return _of_marginals(Marginals((len(claim),), *parts))
+        return _of_marginals(Marginals((len(claim),), *parts, inner(claim).discrete))
     if isinstance(claim, Gaussian):
         return _elliptical(claim.mean, claim.cov, claim.logpdf)
     if isinstance(claim, pt.TensorVariable):

@@ -183,6 +183,7 @@ def as_datatree(
         log_likelihood, replicates = replicate(drawn, rows, np.random.default_rng([seed, 1]))
         labels = {"row": row_labels(rows.index)}
         observed = rows.codes if predictor.design.encoder.classes else np.array(rows.y)
+        observed = observed.astype(replicates.dtype)
         groups["log_likelihood"] = group({"y": log_likelihood}, labels)
         groups["posterior_predictive"] = group({"y": replicates}, labels)
         groups["observed_data"] = xr.Dataset({"y": ("row", observed)}, labels)

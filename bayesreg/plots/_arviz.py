@@ -43,6 +43,7 @@ _RANKED_DRAWS = 200  # in each chain
 _PREDICTIVE_DRAWS = 250  # in each of four chains
 _MOST_ROWS = 500
 _REPLICATES = 25
+_MOST_COUNTS = 40  # in a rootogram
 _NO_LABELS = {"title": False, "xlabel": False}
 
 
@@ -167,6 +168,8 @@ def _replicates(result: Regression, seed: int) -> xr.DataTree:
 def posterior_predictive(result: Regression, *, seed: int = SEED) -> Figure:
     """Draw ArviZ's plot of the response's density over those of replicated data sets.
 
+    For a 0/1 response it is ArviZ's calibration plot, and for counts its rootogram.
+
     Parameters
     ----------
     result : Fit or Average
@@ -174,6 +177,13 @@ def posterior_predictive(result: Regression, *, seed: int = SEED) -> Figure:
     """
     tree = _replicates(result, seed)
     figure, ax = canvas()
+    encoder = inner(result).design.encoder
+    if (family := encoder.schema.family) and family.discrete:
+        binary = family.bounded and not encoder.outcome.expression.trials
+        (_calibration if binary else _rootogram)(ax, tree, result)
+        legend(figure)
+        sampled_note(figure, tree["observed_data"].sizes["row"], result.n)
+        return figure
     smooth = {"grid_len": 100}  # the least that ArviZ takes
     replicated = tree["posterior_predictive"].to_dataset().stack(sample=("chain", "draw"))
     _draw(
@@ -197,6 +207,56 @@ def posterior_predictive(result: Regression, *, seed: int = SEED) -> Figure:
     legend(figure)
     sampled_note(figure, tree["observed_data"].sizes["row"], result.n)
     return figure
+
+
+def _calibration(ax: Axes, tree: xr.DataTree, result: Regression) -> None:
+    visuals = {
+        "title": False,
+        "lines": {"color": BLUE, "label": "Observed share"},
+        "credible_interval": {"color": SKY, "label": f"{100 * result.level:g}% band"},
+        "reference_line": {"color": GREY},
+    }
+    data = tree["observed_data"].to_dataset()
+    _draw(arviz_plots.plot_ppc_pava, tree, data, [ax], ci_prob=result.level, visuals=visuals)
+    ax.set(xlabel="Predicted risk", ylabel="Share with the event")
+
+
+def _rootogram(ax: Axes, tree: xr.DataTree, result: Regression) -> None:
+    """Count the rows at each value or, if there are many values, in each of some ranges."""
+    observed, replicated = (tree[g].dataset["y"] for g in ("observed_data", "posterior_predictive"))
+    top = int(max(observed.max(), np.quantile(replicated, 0.99))) + 1
+    edges: Any = np.arange(top + 1)
+    if top > _MOST_COUNTS:
+        low = min(int(observed.min()), int(np.quantile(replicated, 0.01)))
+        edges = np.unique(np.round(np.geomspace(low + 1, top + 1, _MOST_COUNTS // 2))) - 1
+    binned = {
+        name: values.copy(
+            data=np.maximum(np.searchsorted(edges, values, "right") - 1, 0)
+        ).to_dataset()
+        for name, values in [("observed_data", observed), ("posterior_predictive", replicated)]
+    }
+    visuals = {
+        "title": False,
+        "grid": False,
+        "predictive_markers": {"color": BLUE, "marker": "_", "label": "Expected"},
+        "credible_interval": {"color": SKY, "alpha": 0.6},
+        "observed_markers": {"color": INK, "marker": "o", "size": 14, "label": "Observed"},
+    }
+    options: dict[str, Any] = {
+        "ci_prob": result.level,
+        "point_estimate": "mean",
+        "visuals": visuals,
+    }
+    data = binned["observed_data"]
+    _draw(arviz_plots.plot_ppc_rootogram, xr.DataTree.from_dict(binned), data, [ax], **options)
+    # ArviZ marks only the values that were observed.
+    absent = np.setdiff1d(np.arange(len(edges)), data["y"])
+    ax.plot(absent, 0 * absent, "o", color=INK, markersize=3.7, clip_on=False)
+    places = np.arange(len(edges))[:: 1 + len(edges) // (10 if top < 1000 else 5)]
+    ax.set_xticks(places, [f"{edge:,.0f}" for edge in edges[places]])
+    ranges = " (the start of each range)" * (top > _MOST_COUNTS)
+    ax.set(xlabel=label(inner(result).design.encoder.response) + ranges, ylabel="Rows")
+    ax.set_ylim(bottom=0)
 
 
 @plot

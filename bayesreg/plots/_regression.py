@@ -6,6 +6,8 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
+from scipy.special import ndtri
 
 from bayesreg._core.arrays import Floats, Ints
 from bayesreg._core.distribution import Distribution, only
@@ -65,6 +67,8 @@ def _centres(distribution: Distribution) -> Floats:
 def coefficients(result: Regression, *, standardised: bool = True) -> Figure:
     """Plot each slope's posterior mean and interval.
 
+    In a family other than the Gaussian, it is a forest plot of ``ratios``, for one unit each.
+
     Parameters
     ----------
     result : Fit or Average
@@ -77,6 +81,10 @@ def coefficients(result: Regression, *, standardised: bool = True) -> Figure:
     if not len(slopes):
         raise BayesregError("The model has no slopes to plot.")
     shown = np.sort(_leading(result, slopes, MOST_ROWS))
+    if family := design.encoder.schema.family:
+        figure = _ratios(result, shown, family.ratio)
+        _note_left_out(figure, len(shown), len(slopes))
+        return figure
     table = result.summary().iloc[shown]
     if standardised:
         spread = np.linalg.norm(design.factor.r[:, shown], axis=0) / np.sqrt(design.factor.weight)
@@ -94,6 +102,39 @@ def coefficients(result: Regression, *, standardised: bool = True) -> Figure:
     ax.set_xlabel(f"Change in {label(design.encoder.response, 20)} per {unit}")
     legend(figure)
     _note_left_out(figure, len(shown), len(slopes))
+    return figure
+
+
+def _ratios(result: Regression, shown: Ints, ratio: str) -> Figure:
+    table = result.ratios().iloc[shown - 1]
+    included = inner(result).included()[shown]
+    figure, ax = rows(table.index)
+    y, values = np.arange(len(table)), table[["ratio", "lower", "upper"]].clip(1e-300, 1e300)
+    # Separation can leave an interval all but endless, which would hide the others.
+    low, high = max(min(values["lower"].min(), 1), 1e-4), min(max(values["upper"].max(), 1), 1e4)
+    room = (high / low) ** 0.05
+    ax.set(xscale="log", xlim=(low / room, high * room))
+    ax.axvline(1, color=GREY, linewidth=0.8)
+    ax.hlines(y, values["lower"], values["upper"], color=BLUE)
+    for end, edge, mark in [("lower", low / room, "<"), ("upper", high * room, ">")]:
+        cut = ~values[end].between(low / room, high * room).to_numpy()
+        ax.plot(np.full(cut.sum(), edge), y[cut], mark, color=BLUE, clip_on=False)
+    solid = ((table["lower"] > 1) | (table["upper"] < 1)).to_numpy()
+    names = "Interval excludes 1", "Interval includes 1"
+    if result.n_models > 1:
+        solid, names = included > 0.5, ("More likely in than out", "More likely out than in")
+    for chosen, face, name in zip((solid, ~solid), (BLUE, "white"), names, strict=True):
+        if chosen.any():
+            ax.plot(values["ratio"][chosen], y[chosen], "s", color=BLUE, mfc=face, label=name)
+    wide = high / low > 8
+    steps = (1,) if high / low > 2000 else (1, 2, 5)
+    ax.xaxis.set_major_locator(
+        LogLocator(subs=steps) if wide else MaxNLocator(6, steps=[1, 2, 5, 10])
+    )
+    ax.xaxis.set_major_formatter("{x:g}")
+    ax.xaxis.set_minor_locator(NullLocator())
+    ax.set_xlabel(ratio.capitalize() + ", if the term is in" * (result.n_models > 1))
+    legend(figure)
     return figure
 
 
@@ -148,7 +189,10 @@ def _predicted(result: Regression, sample: Rows, noise: bool) -> Distribution:
 def lone_predictor(result: Regression) -> str | None:
     """Return the one column that predictions depend on, if there is just one."""
     encoder = inner(result).design.encoder
-    return encoder.variables[0] if len(encoder.variables) == 1 and not encoder.offset else None
+    alone = len(encoder.variables) == 1 and not (
+        encoder.offset or encoder.outcome.expression.trials
+    )
+    return encoder.variables[0] if alone else None
 
 
 @plot
@@ -228,6 +272,8 @@ def _against_predictor(ax: Axes, result: Regression, seed: int) -> int:
 def residuals(result: Regression, *, seed: int = SEED) -> Figure:
     """Plot the residuals from the posterior mean, in units of σ, against the fitted values.
 
+    In a family other than the Gaussian they are randomised quantile residuals.
+
     Parameters
     ----------
     result : Fit or Average
@@ -238,9 +284,15 @@ def residuals(result: Regression, *, seed: int = SEED) -> Figure:
     sample = inner(result).design.sample_rows(MOST_POINTS, check_seed(seed))
     assert sample.y is not None
     fitted = _centres(_predicted(result, sample, noise=False))
-    scaled = (sample.y - fitted) * np.sqrt(sample.precision) / result.sigma.quantile(0.5)
+    if family := inner(result).design.encoder.schema.family:
+        # Dunn and Smyth's residuals: a count's rank is drawn from the range that it spans.
+        below, up_to = _predicted(result, sample, True).cdf([sample.y - family.discrete, sample.y])
+        rank = below + (up_to - below) * np.random.default_rng(seed).random(len(sample))
+        scaled = ndtri(np.clip(rank, 1e-9, 1 - 1e-9))
+    else:
+        scaled = (sample.y - fitted) * np.sqrt(sample.precision) / result.sigma.quantile(0.5)
     figure, ax = canvas(3.4)
-    ax.axhspan(-2, 2, color=SKY, alpha=0.15, linewidth=0, label="Within 2σ")
+    ax.axhspan(-2, 2, color=SKY, alpha=0.15, linewidth=0, label=f"Within {2 if family else '2σ'}")
     ax.axhline(0, color=GREY, linewidth=0.8)
     dots(ax, fitted, scaled)
     if len(sample) >= 40 and len(np.unique(fitted.round(10))) > 8:
@@ -261,6 +313,8 @@ def residuals(result: Regression, *, seed: int = SEED) -> Figure:
                 color=INK,
             )
     ax.set(xlabel="Fitted value", ylabel="Residual / σ")
+    if family:
+        ax.set(xlabel=f"Fitted {family.quantity}", ylabel="Quantile residual")
     legend(figure)
     sampled_note(figure, len(sample), result.n)
     return figure

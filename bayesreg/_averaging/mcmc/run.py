@@ -88,7 +88,7 @@ class Sampler:
         self, model_class: ModelClass, criterion: Criterion | None = None
     ) -> SearchResult:
         """Sample models of any class, by refitting each one that is proposed."""
-        space, n = self.space, model_class.design.summary.n
+        space, n = self.space, model_class.observations
 
         def run(bic: bool) -> tuple[Chains, ModelSums, Precision]:
             def weigh(models: Bools) -> Floats:

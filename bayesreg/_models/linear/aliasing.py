@@ -18,17 +18,17 @@ _MOST_NAMED = 5
 
 
 @contextmanager
-def naming_aliases(design: Design) -> Iterator[None]:
+def naming_aliases(design: Design, remedy: str = _PROPER_PRIOR) -> Iterator[None]:
     """Turn an `AliasedError` into a message in the user's terms."""
     try:
         yield
     except AliasedError as aliased:
-        raise _error(design, [aliased.columns], _PROPER_PRIOR) from None
+        raise _error(design, [aliased.columns], remedy) from None
 
 
-def check_rank(design: Design, remedy: str = _PROPER_PRIOR) -> None:
+def check_rank(design: Design, remedy: str = _PROPER_PRIOR, factor: Factor | None = None) -> None:
     """Refuse a design whose coefficients the data cannot tell apart."""
-    factor = design.factor
+    factor = factor or design.factor
     columns, n = np.flatnonzero(design.encoder.candidates[0]), factor.n
     size = len(columns)
     if size > n:

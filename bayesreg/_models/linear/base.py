@@ -113,7 +113,8 @@ class LinearModels[P: Prior](ModelClass[P]):
     def warnings(self, posterior: Components) -> list[str]:
         """Compare the posterior with least squares."""
         assert isinstance(posterior, Stack)
-        return cautions.prior_and_rounding(self.design, self.prior, posterior)
+        found = cautions.other_family(self.design, with_offset=True)
+        return found + cautions.prior_and_rounding(self.design, self.prior, posterior)
 
     def doubts(self) -> list[str]:
         """Name columns that are nearly aliased."""

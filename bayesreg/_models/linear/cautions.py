@@ -8,6 +8,7 @@ from bayesreg._core.options import SEED
 from bayesreg._core.subsets import AliasedError, Solution, solve_models
 from bayesreg._data.codes import labelled_codes, suspected_codes
 from bayesreg._data.design import Design
+from bayesreg._display.cautions import Caution
 from bayesreg._display.wording import listing
 from bayesreg._models.linear.dependence import unmodelled_dependence
 from bayesreg._models.linear.stack import Stack
@@ -97,13 +98,44 @@ def prior_and_rounding(design: Design, prior: Prior, stack: Stack) -> list[str]:
     return found
 
 
+def other_family(design: Design, with_offset: bool) -> list[str]:
+    """Point to the family, if the response looks like counts or 0/1.
+
+    An offset then makes the answer wrong and not merely rough, so that is asked for apart.
+    """
+    if not design.can_sample or bool(design.encoder.offset) != with_offset:
+        return []
+    y = design.sample_rows(_MOST_ROWS, SEED).y
+    if y is None or len(y) < 8 or y.min() < 0 or not np.ptp(y) or (y != np.round(y)).any():
+        return []
+    if y.max() == 1:
+        text = (
+            "The response is always 0 or 1, so its noise is not Gaussian and predictions can fall "
+            "outside that range. For odds ratios and risks, use the family binomial; for "
+            "decisions, use classify."
+        )
+        return [Caution(text, "family")]
+    skew = np.mean(((y - y.mean()) / y.std()) ** 3)
+    if not (
+        with_offset or (y.min() == 0 and skew > 0.3) or (y.min() < y.mean() / 4 and skew > 0.8)
+    ):
+        return []
+    text = "The response looks like counts, for which Gaussian noise is a poor model."
+    if with_offset:
+        text = (
+            "The response looks like counts, but a Gaussian model adds the offset to the count "
+            "and not to its log, so it does not model a rate and even its signs may be wrong."
+        )
+    return [Caution(f"{text} Use the family poisson or negative-binomial.", "family")]
+
+
 def residual_patterns(design: Design, dependence: bool = False) -> list[str]:
     """Look for codes among the values and, if none would distort them, at the residuals."""
     found = suspected_codes(design) or [
         *(unmodelled_dependence(design) if dependence else ()),
         *_residual_patterns(design),
     ]
-    return [*labelled_codes(design), *found]
+    return [*labelled_codes(design), *other_family(design, with_offset=False), *found]
 
 
 def _residual_patterns(design: Design) -> list[str]:
@@ -112,11 +144,8 @@ def _residual_patterns(design: Design) -> list[str]:
     if size > _MOST_COLUMNS or design.factor.n < size + 5 or not design.can_sample:
         return []
     rows = design.sample_rows(_MOST_ROWS, SEED)
-    if np.array_equal(np.unique(rows.target), [0, 1]):
-        return [
-            "The response is always 0 or 1, so its noise is not Gaussian and predictions can fall "
-            "outside that range. For probabilities, use classify."
-        ]
+    if rows.y is not None and np.array_equal(np.unique(rows.y), [0, 1]):
+        return []
     root = np.sqrt(rows.precision)
     x, y = rows.x * root[:, None], rows.target * root
     left, gains, _ = np.linalg.svd(

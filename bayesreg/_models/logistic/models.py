@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.special import expit, log_expit, logsumexp
+from scipy.special import logsumexp
 
 from bayesreg._core.accuracy import Accuracy
 from bayesreg._core.arrays import Arrays, Bools, Floats, Ints
@@ -14,18 +14,20 @@ from bayesreg._core.components import Gaussians
 from bayesreg._core.distribution import Distribution
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.factor import Factor
+from bayesreg._core.families import FAMILIES
 from bayesreg._core.joint import Joint
 from bayesreg._data.design import Design, Encoder
 from bayesreg._data.rows import Rows
 from bayesreg._display.wording import listing
+from bayesreg._models.families.newton import NEGLIGIBLE, Likelihood, by_size, maximise
+from bayesreg._models.families.separation import Maximum, maximise_likelihood
 from bayesreg._models.interface import ModelClass, ModelScores, PriorDraws
 from bayesreg._models.linear.aliasing import dependence, factor_of
 from bayesreg._models.logistic.logit_normal import log_class_probabilities
-from bayesreg._models.logistic.newton import Objective
 from bayesreg._models.logistic.prior import LogisticNormal
-from bayesreg._models.logistic.separation import Maximum, maximise_likelihood
 from bayesreg.priors import Flat, Prior
 
+_BINOMIAL = FAMILIES["binomial"]
 _COPIES = 3
 _MOST_KNOWN = 2**23  # numbers in the covariances that are remembered
 _BLOCK = 2**20  # numbers held at once for each working array
@@ -134,20 +136,48 @@ class LogisticModels(ModelClass[LogisticNormal | Flat]):
         return centre, np.where(constant, 1, spread), constant & slopes
 
     @cached_property
-    def _objective(self) -> Objective:
-        encoder, rows = self.design.encoder, self.design.rows
+    def _z(self) -> Floats:
+        """The columns on the prior's scale."""
         # The fit holds this many copies of the rows at once. Asking now fails before the long work.
-        np.empty((_COPIES, *rows.x.shape))
-        mean, sd = self._declared.moments(encoder.names, encoder.has_intercept)
-        z = rows.x - self._scaling[0]
+        np.empty((_COPIES, *self.design.rows.x.shape))
+        z = self.design.rows.x - self._scaling[0]
         z /= self._scaling[1]
-        offset = np.zeros(len(rows)) if rows.offset is None else rows.offset
-        return Objective(z, 2.0 * rows.codes - 1, rows.counts, offset, mean, sd**-2)
+        return z
+
+    @cached_property
+    def _likelihood(self) -> Likelihood:
+        return Likelihood.of(_BINOMIAL, self.design.rows)
 
     @cached_property
     def maximum(self) -> Maximum:
         """The maximum-likelihood fit with every column, or the separation that prevents one."""
-        return maximise_likelihood(self._objective, self.design.encoder)
+        return maximise_likelihood(self._likelihood, self._z, self.design.encoder)
+
+    def _laplace(self, columns: Bools, scored: bool) -> tuple[Floats, Floats, Floats]:
+        """Return (3, m) scores, the modes, and square roots of the covariances."""
+        encoder, data, (m, size) = self.design.encoder, self._likelihood, columns.shape
+        means, sds = self._declared.moments(encoder.names, encoder.has_intercept)
+        scores, modes, roots = (
+            np.full((3, m), np.nan),
+            np.zeros((m, size)),
+            np.zeros((m, size, size)),
+        )
+        for models, own in by_size(columns, len(data.y)):
+            x = self._z.T[None] if own.shape[1] == size else self._z.T[own]
+            mean, precision = means[own], sds[own] ** -2
+            mode = maximise(data, x, precision, 0 * mean, mean=mean).mode
+            at = maximise(data, x, precision, mode, mean=mean, tolerance=np.inf)
+            factor = np.linalg.cholesky(at.information + precision[:, None] * np.eye(own.shape[1]))
+            prior = np.log(precision) - precision * (mode - mean) ** 2
+            scores[0, models] = at.value + np.sum(
+                prior / 2 - np.log(np.einsum("mii->mi", factor)), 1
+            )
+            modes[models[:, None], own] = mode
+            roots[models[:, None, None], own[..., None], own[:, None]] = np.linalg.inv(factor).mT
+            if scored:  # under separation this is the likelihood's upper limit
+                top = maximise(data, x, np.full(1, NEGLIGIBLE * data.observations), mode)
+                scores[1, models], scores[2, models] = top.value + top.rise, own.shape[1]
+        return scores, modes, roots
 
     def check_identified(self) -> None:
         """Refuse data for which no one set of coefficients maximises the likelihood."""
@@ -183,19 +213,14 @@ class LogisticModels(ModelClass[LogisticNormal | Flat]):
             # An improbable model of format version 1 has its scores and no mode.
             if scored or np.isfinite(known.modes).all():
                 return known
-        objective, (centre, scale, _) = self._objective, self._scaling
-        scores = np.full((3, len(columns)), np.nan)
+        (centre, scale, _), whole = self._scaling, columns.all() and len(columns) == 1
         if self.evidence_scale:
-            modes = objective.maximise(columns)
-            scores[0], roots = objective.laplace(modes, columns)
+            scores, modes, roots = self._laplace(columns, scored and not whole)
         else:
+            scores = np.full((3, 1), np.nan)
             modes, roots = self.maximum.theta[None], self.maximum.root[None]
-        if scored and columns.all() and len(columns) == 1:
+        if scored and whole:
             scores[1:, 0] = self.maximum.log_likelihood, self.maximum.rank
-        elif scored:  # under separation this is the likelihood's upper limit
-            likelihood = objective.without_prior(objective.z)
-            scores[1] = likelihood.log_likelihood(likelihood.maximise(columns, modes))
-            scores[2] = columns.sum(axis=1)
         fit = Modes(columns, scores.T, modes / scale, roots / scale[:, None], centre)
         if scored and len(self._known) * roots[0].size < _MOST_KNOWN:
             for j, model in enumerate(columns):
@@ -245,12 +270,12 @@ class LogisticModels(ModelClass[LogisticNormal | Flat]):
     ) -> tuple[Floats, np.ndarray]:
         """Return each row's log likelihood and a new class under s draws, both (s, rows)."""
         odds = draws["coefficients"] @ rows.x.T + (0.0 if rows.offset is None else rows.offset)
-        replicates = (rng.random(odds.shape) < expit(odds)).astype(int)
-        return log_expit(odds * (2 * rows.codes - 1)), replicates
+        replicates = (rng.random(odds.shape) < _BINOMIAL.mean(odds)).astype(int)
+        return _BINOMIAL.kernel(rows.codes.astype(float), 1.0, odds, None), replicates
 
     def mean_response(self, draws: Mapping[str, Floats], rows: Rows) -> Floats:
         """Return each row's probability of the second class under s draws."""
-        return expit(super().mean_response(draws, rows))
+        return _BINOMIAL.mean(super().mean_response(draws, rows))
 
     def draw_prior(self, columns: Bools, rng: np.random.Generator) -> PriorDraws:
         """Draw the coefficients of the scaled columns, and scale them back."""

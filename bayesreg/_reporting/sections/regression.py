@@ -30,11 +30,18 @@ _REPLICATED = Accuracy("sampled", "independent draws from the posterior")
 @chapter.register
 def _fit(result: Fit) -> Chapter:
     tables = result.tables()
-    blocks = [_forest(result), tables["coefficients"], tables.get("sigma"), _densities(result)]
+    blocks = [
+        _forest(result),
+        tables.get("ratios"),
+        tables["coefficients"],
+        tables.get("sigma"),
+        tables.get("dispersion"),
+        _densities(result),
+    ]
     methods = (
         f"We fitted the {inner(result).model_class.title} {_spelled_out(result)} to "
         f"{_observations(result)}, "
-        f"with {result.prior.describe()}. {_computation(result)}"
+        f"with {inner(result).model_class.describe_prior()}. {_computation(result)}"
     )
     facts = {"Prior": str(result.prior), **data_facts(inner(result).design.summary)}
     sections = [Section("Coefficients", blocks), _fit_to_data(result)]
@@ -51,8 +58,10 @@ def _average(result: Average) -> Chapter:
     weights |= {"BIC weight": accuracy["bic_weight"]} if inner(result).has_bic else {}
     coefficients = [
         _forest(result),
+        tables.get("ratios"),
         _beside_bic(result, tables["coefficients"]),
         tables.get("sigma"),
+        tables.get("dispersion"),
         _densities(result),
     ]
     terms: list[Chart | Table] = [
@@ -130,6 +139,17 @@ def _forest(result: Regression) -> Chart | None:
     encoder = inner(result).design.encoder
     if not encoder.terms:
         return None
+    if family := encoder.schema.family:
+        return Chart(
+            f"{family.ratio.capitalize()}s",
+            plots.coefficients(result),
+            result.posterior.accuracy,
+            f"The posterior median and {100 * result.level:g}% interval of each {family.ratio}, "
+            "on a log scale. It is for one more unit of a column, so it depends on the units. "
+            "An interval that stays clear of 1 is an effect whose direction is well known."
+            + " Each is given that its term is in the model."
+            * (result.n_models > 1),
+        )
     # Contrasts between levels are all in the response's units already.
     standardised = len(encoder.factors) < len(encoder.variables)
     caption = f"The posterior mean and {100 * result.level:g}% interval of each slope"
@@ -183,8 +203,31 @@ def _fit_to_data(result: Regression) -> Section:
     if lone_predictor(result):
         bands = "The dark band is the interval for the mean, and the pale one for a new observation"
         bands += " of median weight." if inner(result).design.encoder.weights else "."
+    encoder = inner(result).design.encoder
+    family = encoder.schema.family
+    binary = family and family.bounded and not encoder.outcome.expression.trials
+    spread = "a funnel for a transformed response or weights"
+    replicated = (
+        "The dark curve is the response's density, and each pale one that of a data set "
+        "simulated from the posterior. The dark curve should look like one of them."
+    )
+    if family:
+        spread = "too wide a band for overdispersion. Each is a row's rank in its own prediction"
+    if binary:
+        replicated = (
+            "The share of rows with the event, against their predicted risk. If the risks are "
+            "right, the line stays in the band about the diagonal. The model has seen these rows."
+        )
+    elif family and family.discrete:
+        replicated = (
+            "A rootogram: how many rows have each count, on a square-root scale, with the "
+            f"{level} intervals from simulated data sets. Dots above their bars at zero and at "
+            "large counts are a sign of overdispersion."
+        )
     charts = [
-        attempt(
+        None
+        if binary and not lone_predictor(result)
+        else attempt(
             "Predictive intervals",
             lambda: plots.predictive(result, seed=seed),
             result.posterior.accuracy,
@@ -196,17 +239,18 @@ def _fit_to_data(result: Regression) -> Section:
             lambda: plots.residuals(result, seed=seed),
             result.accuracy["moments"],
             "These should form a level band about zero, with about 1 in 20 outside the shading. "
-            "A curve calls for another term, and a funnel for a transformed response or weights. "
+            f"A curve calls for another term, and {spread}. "
             "The furthest rows are labelled.",
         ),
         attempt(
             "Posterior predictive check",
             lambda: plots.posterior_predictive(result, seed=seed),
             _REPLICATED,
-            "The dark curve is the response's density, and each pale one that of a data set "
-            "simulated from the posterior. The dark curve should look like one of them.",
+            replicated,
         ),
-        attempt(
+        None
+        if binary
+        else attempt(
             "Leave-one-out calibration",
             lambda: plots.loo_pit(result, seed=seed),
             _REPLICATED,
@@ -262,11 +306,12 @@ def _observations(result: Regression) -> str:
 
 
 def _computation(result: Regression) -> str:
-    how = inner(result).model_class.accuracy.method
+    way = inner(result).model_class.accuracy
+    how, simulation = way.method, ", without simulation" * (way.kind != "sampled")
     subject = "The posterior" if result.n_models == 1 else "Each model's posterior"
     return (
-        f"{subject} was computed {'in' if how == 'closed form' else 'by'} {how}, without "
-        f"simulation. Intervals are equal-tailed {100 * result.level:g}% credible intervals."
+        f"{subject} was computed {'in' if how == 'closed form' else 'by'} {how}{simulation}. "
+        f"Intervals are equal-tailed {100 * result.level:g}% credible intervals."
     )
 
 
@@ -294,7 +339,7 @@ def _averaging_methods(result: Average) -> str:
     sentences = [
         f"We averaged over {counted(result.n_models, inner(result).model_class.title)} {source}, "
         f"fitted to {_observations(result)}{'; ' * bool(limits)}{listing(limits)}.",
-        f"Within each model we used {result.prior.describe()}.",
+        f"Within each model we used {inner(result).model_class.describe_prior()}.",
         f"Over the models we used {result.model_prior.describe()}.",
         search,
         _computation(result),
@@ -324,6 +369,13 @@ def _call(function: str, result: Regression, **options: object) -> str:
     encoder = inner(result).design.encoder
     formula = list(encoder.formulas) if len(encoder.formulas) > 1 else encoder.formula
     roles = vars(encoder.schema.roles)
-    given = {"prior": str(result.prior), **options, **roles, "level": result.level}
+    family = encoder.schema.family and result.family
+    given = {
+        "family": family,
+        "prior": str(result.prior),
+        **options,
+        **roles,
+        "level": result.level,
+    }
     arguments = "".join(f", {key}={value!r}" for key, value in given.items() if value is not None)
     return f"br.{function}({formula!r}, data{arguments})"

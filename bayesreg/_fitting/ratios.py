@@ -1,0 +1,83 @@
+"""Odds ratios and rate ratios, and what a family adds to a result's words."""
+
+import numpy as np
+import pandas as pd
+
+from bayesreg._core.errors import BayesregError
+from bayesreg._core.options import check_level
+from bayesreg._display.formats import RATIOS, probabilities
+from bayesreg._display.tables import Table, formatted
+from bayesreg._display.wording import listing
+from bayesreg._fitting.analysis import Analysis
+
+_MOST_SAID = 4
+
+
+def ratios(analysis: Analysis, level: float | None = None) -> pd.DataFrame:
+    """Return exp of each slope's median and interval ends, given that it is in the model."""
+    encoder = analysis.design.encoder
+    if encoder.schema.family is None:
+        raise BayesregError(
+            "A Gaussian model's coefficients are differences, not ratios. For odds ratios or rate "
+            "ratios, fit with a family such as binomial or poisson."
+        )
+    tail = (1 - (analysis.level if level is None else check_level(level))) / 2
+    with np.errstate(over="ignore"):
+        values = np.exp(analysis.quantiles_if_included((0.5, tail, 1 - tail)))
+    frame = pd.DataFrame(values.T, analysis.posterior.index, ["ratio", "lower", "upper"])
+    if analysis.kind == "average":
+        frame["inclusion"] = analysis.included()
+    return frame[encoder.owner >= 0]
+
+
+def ratio_tables(analysis: Analysis) -> dict[str, Table]:
+    """Return the table ``ratios``, if the model has a family and slopes."""
+    family = analysis.design.encoder.schema.family
+    if family is None or not analysis.design.encoder.terms:
+        return {}
+    frame = ratios(analysis)
+    caption = (
+        f"The posterior median and equal-tailed {100 * analysis.level:g}% interval of "
+        "exp(coefficient): the factor for one more unit of the column, or for a level against "
+        "the baseline."
+    )
+    accuracy = dict.fromkeys(frame, analysis.posterior.accuracy)
+    if "inclusion" in frame:
+        caption += (
+            " Each is given that its term is in the model, which has the probability shown. "
+            "Otherwise the ratio is 1."
+        )
+        accuracy["inclusion"] = analysis.accuracy["probabilities"]
+    table = Table(f"{family.ratio.capitalize()}s", frame, accuracy, caption)
+    formats = {**RATIOS, **probabilities("inclusion")}
+    return {"ratios": formatted(table, formats)}
+
+
+def family_findings(analysis: Analysis) -> list[str]:
+    """Give the clearest ratios, and say what is modelled."""
+    encoder, family = analysis.design.encoder, analysis.design.encoder.schema.family
+    if family is None:
+        return []
+    found, frame = [], ratios(analysis)
+    clear = frame[((frame["lower"] > 1) | (frame["upper"] < 1)) & (frame.get("inclusion", 1) > 0.5)]
+    if len(clear):
+        with np.errstate(divide="ignore", invalid="ignore"):
+            logs = np.log(clear[["ratio", "lower", "upper"]])
+        order = (-logs["ratio"].abs() / (logs["upper"] - logs["lower"])).argsort(kind="stable")
+        shown = clear.iloc[order]
+        texts = {c: RATIOS[c](shown[c].to_numpy(), shown) for c in logs}
+        said = [
+            f"{n} {r} ({a} to {b})" for n, r, a, b in zip(shown.index, *texts.values(), strict=True)
+        ]
+        given = " if the term is in" * ("inclusion" in frame)
+        found.append(
+            f"{family.ratio.capitalize()}s{given}, with {100 * analysis.level:g}% intervals that "
+            f"exclude 1: {listing(said, _MOST_SAID)}."
+        )
+    modelled = f"the mean of {encoder.response}"
+    if family.bounded:
+        event = (encoder.outcome.levels or (1,))[-1]
+        modelled = f"the odds that {encoder.response} is {event!r}"
+        modelled = "the odds of a success" if encoder.outcome.expression.trials else modelled
+    offset = f", with the offset {encoder.offset}" * bool(encoder.offset)
+    return [*found, f"This {family.title} model is linear in the log of {modelled}{offset}."]

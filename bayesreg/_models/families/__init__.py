@@ -1,0 +1,1 @@
+"""Regression for counts, proportions and positive responses."""

@@ -1,0 +1,234 @@
+"""The distributions of a mean response and of a new observation, from that of η."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from scipy.special import logsumexp, ndtri
+
+from bayesreg._core.arrays import Floats, Ints
+from bayesreg._core.distribution import Distribution, Quantities
+from bayesreg._core.facade import inner
+from bayesreg._core.families import Family
+from bayesreg._core.joint import Joint
+from bayesreg._core.mixture import Mixture
+from bayesreg._data.rows import Rows
+from bayesreg._models.families.cloud import DISPERSION, Cloud
+
+POINTS = 2048  # a component of weight w is spread over about w times this many points
+_FEW = 256
+# In sds. Merging loses a twelfth of a cell's square from the variance.
+_ETA_CELL, _PHI_CELL = 0.08, 0.7
+_PLASTIC = np.array([0.7548776662466927, 0.5698402909980532])  # an even sequence in the square
+
+
+@dataclass(frozen=True, eq=False)
+class MeanResponse:
+    """The inverse link of r mixtures of normals."""
+
+    family: Family
+    eta: Mixture
+
+    @property
+    def loc(self) -> Floats:
+        """The (r, components) locations of η."""
+        return self.eta.loc
+
+    def pooled(self) -> Self:
+        """Return nearly the same distributions on fewer components."""
+        eta = self.eta
+        if eta.loc.shape[1] <= _FEW:
+            return self
+        levels = np.round(np.log(eta.scale / eta.scale.min(axis=1, keepdims=True)) / 0.3)
+        cells = _cells(eta.loc, _ETA_CELL) * (int(levels.max()) + 1) + levels.astype(np.intp)
+        centre = eta.loc[:, :1]
+        gap = eta.loc - centre
+        mass, loc, square, least = _merged(
+            cells, eta.weights, gap, gap**2 + eta.scale**2, eta.scale
+        )
+        scale = np.where(mass > 0, np.sqrt(np.maximum(square - loc**2, least**2)), 1)
+        return type(self)(self.family, Mixture(eta.shape, mass, centre + loc, scale))
+
+    def moments(self) -> tuple[Floats, Floats]:
+        """Return the means and variances, by Gauss and Hermite's rule in each component."""
+        eta = self.pooled().eta
+        widest = eta.scale.max(where=eta.weights > 0, initial=0)
+        z, shares = np.polynomial.hermite_e.hermegauss(
+            3 if widest < 0.2 else 8 if widest < 1 else 32
+        )
+        shares, (first, second) = shares / shares.sum(), np.zeros((2, len(eta.loc)))
+        centre = self.family.mean(np.sum(eta.weights * eta.loc, axis=1, keepdims=True))
+        with np.errstate(over="ignore", invalid="ignore"):
+            for node, share in zip(z, shares, strict=True):
+                gap = self.family.mean(eta.loc + node * eta.scale) - centre
+                first += share * np.sum(eta.weights * gap, axis=1)
+                second += share * np.sum(eta.weights * gap**2, axis=1)
+            return centre[:, 0] + first, np.maximum(second - first**2, 0)
+
+    def quantiles(self, probabilities: Floats) -> Floats:
+        """Return (len(probabilities), r) quantiles."""
+        with np.errstate(over="ignore"):
+            return self.family.mean(self.eta.quantiles(probabilities))
+
+    def cdf(self, x: Floats) -> Floats:
+        """Return P(X ≤ x) for ``x`` of shape (..., r)."""
+        with np.errstate(divide="ignore"):
+            return self.eta.cdf(self.family.link(x))
+
+    def logpdf(self, x: Floats) -> Floats:
+        """Return the log density, for ``x`` of shape (..., r)."""
+        with np.errstate(divide="ignore", invalid="ignore"):
+            eta = self.family.link(x)
+            return np.where(
+                np.isinf(eta), -np.inf, self.eta.logpdf(eta) - self.family.log_slope(eta)
+            )
+
+    def sample(self, rng: np.random.Generator, size: int) -> Floats:
+        """Return (size, r) draws, independent from row to row."""
+        with np.errstate(over="ignore"):
+            return self.family.mean(self.eta.sample(rng, size))
+
+
+@dataclass(frozen=True, eq=False)
+class Observation:
+    """For r rows with (r, 1) ``trials``: the family's distribution, mixed over (r, K) points."""
+
+    family: Family
+    trials: Floats
+    weights: Floats
+    loc: Floats
+    dispersion: Floats
+
+    @classmethod
+    def of(cls, family: Family, trials: Floats, eta: Mixture, d: Mixture | None) -> Self:
+        """Spread each component of η and of d over points, in mirrored pairs if it is heavy."""
+        copies = np.maximum(2 * np.round(POINTS / 2 * eta.weights[0]), 1).astype(int)
+        which = np.repeat(np.arange(len(copies)), copies)
+        place = np.arange(len(which)) - np.repeat(np.cumsum(copies) - copies, copies)
+        z = ndtri((0.5 + (1 + np.arange(len(which)) - (place + 1) // 2)[:, None] * _PLASTIC) % 1)
+        z *= (1 - 2 * (place % 2))[:, None]
+        z[copies[which] > 16, 0] = ndtri((place + 0.5) / copies[which])[copies[which] > 16]
+        loc = eta.loc[:, which] + eta.scale[:, which] * z[:, 0]
+        spread = 1.0 if d is None else np.abs(d.loc[0, which] + d.scale[0, which] * z[:, 1])
+        weights = (eta.weights[0] / copies)[which]
+        return cls(
+            family, trials[:, None], *np.broadcast_arrays(weights, np.minimum(loc, 300), spread)
+        )
+
+    def pooled(self) -> Self:
+        """Return nearly the same distributions, with the points merged in small cells."""
+        cells = _cells(self.loc, _ETA_CELL * (1 + self.family.dispersed))
+        if self.family.dispersed:
+            others = _cells(np.log(self.dispersion[:1]), _PHI_CELL)
+            cells = cells * (others.max() + 1) + others
+        mass, loc, d = _merged(cells, self.weights, self.loc, self.dispersion)
+        return type(self)(self.family, self.trials, mass, loc, np.where(mass > 0, d, 1))
+
+    @cached_property
+    def _means(self) -> Floats:
+        return self.trials * self.family.mean(self.loc)
+
+    def moments(self) -> tuple[Floats, Floats]:
+        """Return the means and variances."""
+        mean = np.sum(self.weights * self._means, axis=1)
+        within = self.family.variance(self.trials, self.loc, self.dispersion)
+        return mean, np.sum(self.weights * (within + (self._means - mean[:, None]) ** 2), axis=1)
+
+    def cdf(self, x: Floats) -> Floats:
+        """Return P(Y ≤ x) for ``x`` of shape (..., r)."""
+        y = np.clip(np.floor(x) if self.family.discrete else x, 0, 1e300)[..., None]
+        with np.errstate(over="ignore", invalid="ignore"):
+            each = self.family.cdf(y, self.trials, self.loc, self.dispersion)
+        return np.where(x < 0, 0.0, np.minimum(np.sum(self.weights * each, axis=-1), 1))
+
+    def logpdf(self, x: Floats) -> Floats:
+        """Return the log density or, for a count, the log probability."""
+        possible = self.family.admits(x) & np.isfinite(x)
+        if self.family.bounded:
+            possible &= x <= self.trials[:, 0]
+        y = np.where(possible, x, 1.0 - self.family.discrete)[..., None]
+        with np.errstate(over="ignore", divide="ignore"):
+            each = self.family.log_density(y, self.trials, self.loc, self.dispersion)
+            found = logsumexp(each + np.log(self.weights), axis=-1)
+        return np.where(possible, found, np.where(np.isnan(x), np.nan, -np.inf))
+
+    def quantiles(self, probabilities: Floats) -> Floats:
+        """Return the least values at which the distribution functions reach each probability."""
+        target, whole = probabilities[:, None], self.family.discrete
+        with np.errstate(over="ignore"):
+            centre = self.family.mean(np.sum(self.weights * self.loc, axis=1)) * self.trials[:, 0]
+        high = np.broadcast_to(np.ceil(centre) if whole else centre, (len(target), len(centre)))
+        low, growth = np.full(high.shape, -1.0 if whole else 0.0), 2.0
+        while (short := (self.cdf(high) < target - 1e-12) & (high < 1e140)).any():
+            low, high = np.where(short, high, low), np.where(short, growth * high + whole, high)
+            growth *= 2
+        for _ in range(1000):
+            if not (high - low > np.maximum(1e-7 * high, whole)).any():
+                break
+            middle = np.ceil((low + high) / 2) if whole else (low + high) / 2
+            short = self.cdf(middle) < target - 1e-12
+            low, high = np.where(short, middle, low), np.where(short, high, middle)
+        return np.where(high < 1e120, high, np.inf) + 0.0
+
+    def sample(self, rng: np.random.Generator, size: int) -> Floats:
+        """Return (size, r) draws, independent from row to row."""
+        rows = np.arange(len(self.loc))
+        pick = np.column_stack([rng.choice(len(w), size, p=w / w.sum()) for w in self.weights])
+        eta, d = self.loc[rows, pick], self.dispersion[rows, pick]
+        return self.family.sample(rng, self.trials[:, 0], eta, d)
+
+
+def _cells(values: Floats, width: float) -> Ints:
+    """Number each row's cells, which widen in the tails."""
+    some = values[:, :: max(1, values.shape[1] // 256) | 1]
+    low, middle, high = np.quantile(some, [0.16, 0.5, 0.84], axis=1, keepdims=True)
+    # Heavy tails make the sd useless, and on the link's scale a unit is always worth resolving.
+    scale = np.clip((high - low) / 2, 1e-150, 2.0)
+    cells = np.round(np.arcsinh(np.clip((values - middle) / scale, -1e6, 1e6) / 2) * 2 / width)
+    cells -= cells.min(axis=1, keepdims=True)
+    return cells.astype(np.intp)
+
+
+def _merged(cells: Ints, weights: Floats, *values: Floats) -> list[Floats]:
+    """Return the weight of each row's cells, and the means of some values in them."""
+    rows, count = len(cells), int(cells.max()) + 1
+    flat = (cells + count * np.arange(rows)[:, None]).ravel()
+    sums = [
+        np.bincount(flat, each.ravel(), rows * count).reshape(rows, count)
+        for each in (weights, *(weights * value for value in values))
+    ]
+    order = np.argsort(sums[0] == 0, axis=1, kind="stable")[:, : (sums[0] > 0).sum(axis=1).max()]
+    mass, *others = (np.take_along_axis(each, order, axis=1) for each in sums)
+    return [mass, *(each / np.where(mass > 0, mass, 1) for each in others)]
+
+
+def predicted(family: Family, posterior: Joint, rows: Rows, noise: bool) -> Distribution:
+    """Return each row's mean response for one trial or, with ``noise``, a new observation."""
+    zeros = np.zeros(len(rows))
+    offset = zeros if rows.offset is None else rows.offset
+    trials, d = zeros + 1 if rows.trials is None else rows.trials, dispersion_of(posterior)
+
+    def mixture(some: Ints) -> Observation | MeanResponse:
+        eta = posterior.combine(rows.x[some], offset[some], zeros[some])
+        return Observation.of(family, trials[some], eta, d) if noise else MeanResponse(family, eta)
+
+    known = np.isfinite(rows.x).all(axis=1) & np.isfinite(offset)
+    orders = np.full(len(rows), np.inf)
+    for part, _ in () if family.bounded else posterior.parts:
+        assert isinstance(part, Cloud)
+        orders[part.rises(posterior.centred(rows.x))] = 0
+    width = len(posterior.weights) + POINTS * noise
+    found = Quantities(rows.index, posterior.accuracy, mixture, width, np.flatnonzero(known))
+    return Distribution(
+        replace(found, level=posterior.level, orders=orders, discrete=noise and family.discrete)
+    )
+
+
+def dispersion_of(posterior: Joint) -> Mixture | None:
+    """Return the dispersion in each component, if there is one."""
+    if DISPERSION not in posterior.first.parameters():
+        return None
+    found = inner(posterior.parameter(DISPERSION)).mixture(np.arange(1))
+    assert isinstance(found, Mixture)
+    return found
