@@ -15,6 +15,7 @@ from bayesreg._core.accuracy import Accuracy
 from bayesreg._core.arrays import Floats
 from bayesreg._core.errors import BayesregError, warn
 from bayesreg._data.blocks import Blocks
+from bayesreg._data.codes import labelled_codes, suspected_codes
 from bayesreg._data.contrasts import Level
 from bayesreg._data.design import Design, Rows
 from bayesreg._display.tables import Table
@@ -91,7 +92,7 @@ class Trained(Predictor):
 
     def cautions(self) -> list[str]:
         """Return the reasons for care."""
-        return list(self.warnings)
+        return [*self.warnings, *labelled_codes(self.design), *suspected_codes(self.design)]
 
     def conclusions(self) -> list[str]:
         """Return the method's own findings."""

@@ -4,6 +4,7 @@ import numpy as np
 
 from bayesreg._core.arrays import Floats
 from bayesreg._data.design import Design
+from bayesreg._display.cautions import coded
 from bayesreg._display.wording import counted, listing
 
 _STEMS = [9.0, 8.0, 7.0] + [10.0**n - k for n in range(2, 10) for k in (1, 2, 3)]
@@ -27,9 +28,8 @@ def _apart(values: Floats) -> Floats:
 
 def suspected_codes(design: Design) -> list[str]:
     """Name values such as -999 that lie far from the rest of their column."""
-    columns = design._columns if design._sample is None else design._sample.columns
     schema, found = design.encoder.schema, []
-    for name, values in columns.values.items() if columns else ():
+    for name, values in design.at_hand().values.items() if design.can_sample else ():
         if schema.kinds[name] != "number" or name == schema.roles.frequencies:
             continue
         cells = _apart(values)
@@ -37,19 +37,21 @@ def suspected_codes(design: Design) -> list[str]:
         if len(cells):
             codes = [f"{code:.9g}" for code in np.unique(cells.round(2))]
             where = " of a random sample" * (not design.has_rows)
-            found.append(
-                f"Column {name!r} holds {listing(codes)} in {counted(len(cells), 'row')}{where}, "
-                "far from its other values. If that is a code for a missing value, read the file "
-                f"with missing={codes}."
+            found += coded(
+                suspected_code=f"Column {name!r} holds {listing(codes)} in "
+                f"{counted(len(cells), 'row')}{where}, far from its other values. If that is a "
+                f"code for a missing value, read the file with missing={codes}."
             )
     return found
 
 
 def labelled_codes(design: Design) -> list[str]:
     """Name the codes that have a label, in columns that were taken as numbers."""
-    return [
-        f"Column {name!r} is used as a number, with the labelled codes "
-        f"{listing(f'{code:g} ({label})' for code, label in codes.items())}. If one stands for a "
-        f"missing value, give it as in missing=['{next(iter(codes)):g}']."
-        for name, codes in design.encoder.schema.reading.labelled.items()
-    ]
+    found = []
+    for name, codes in design.encoder.schema.reading.labelled.items():
+        found += coded(
+            labelled_code=f"Column {name!r} is used as a number, with the labelled codes "
+            f"{listing(f'{code:g} ({label})' for code, label in codes.items())}. If one stands for "
+            f"a missing value, give it as in missing=['{next(iter(codes)):g}']."
+        )
+    return found

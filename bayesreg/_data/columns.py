@@ -16,8 +16,7 @@ from bayesreg._data.expressions import quote
 from bayesreg._data.table import RawTable, row_name, shorten
 
 Kind = Literal["number", "flag", "text"]
-# A float array, a bool array or a Categorical, according to the kind.
-Values = Any
+type Column = Floats | Bools | pd.Categorical  # according to the kind
 
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?|[-+]?inf(inity)?", re.I | re.A)
 # Unicode's currency signs, some with a country's letters, and the commonest abbreviations.
@@ -45,7 +44,7 @@ _CODES = 12
 class Columns:
     """Rows without missing values, held by column."""
 
-    values: Mapping[str, Values]
+    values: Mapping[str, Column]
     index: pd.Index
     from_file: bool = False
 
@@ -77,7 +76,7 @@ class Columns:
         return cls(values, index, all(part.from_file for part in parts))
 
 
-def _join(parts: list[Values]) -> Values:
+def _join(parts: list[Column]) -> Column:
     if not isinstance(parts[0], pd.Categorical):
         return np.concatenate(parts)
     # The parts' own order stands if one of them lists every level, however the parts are grouped.
@@ -211,7 +210,7 @@ def complete_rows(table: RawTable, kinds: Mapping[str, Kind]) -> tuple[Columns, 
     The result may share memory with the table.
     """
     frame = table.frame
-    values: dict[str, Values] = {}
+    values: dict[str, Column] = {}
     complete = np.ones(len(frame), dtype=bool)
     gaps, doubtful = [], []
     for name, kind in kinds.items():

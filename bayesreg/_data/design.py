@@ -99,8 +99,12 @@ class Design:
             frame.attrs[REMOVED] = removed
         return frame
 
+    def at_hand(self) -> Columns:
+        """Return every row or, if they were streamed, the random sample of them."""
+        return self.kept() if self._sample is None else self._sample.columns
+
     def _subset(self, limit: int, seed: int) -> Columns:
-        columns = self.kept() if self._sample is None else self._sample.columns
+        columns = self.at_hand()
         if len(columns) <= limit and self.encoder.frequencies is None:
             return columns
         return draw(self.encoder, columns, limit, np.random.default_rng(seed))

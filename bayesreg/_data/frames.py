@@ -10,7 +10,8 @@ import pandas as pd
 from pandas.api import types
 
 from bayesreg._core.errors import BayesregError
-from bayesreg._data.source import Data, Source
+from bayesreg._data.reading import Purpose
+from bayesreg._data.source import Data, Request, Source, open_source
 from bayesreg._data.table import RawTable
 
 # In ``DataFrame.attrs``: columns that a formula removes, and a design's own frame therefore lacks.
@@ -22,6 +23,12 @@ def as_source(data: Data) -> Source | None:
     if isinstance(data, str | os.PathLike):
         return Source(data)
     return data if isinstance(data, Source) else None
+
+
+def requested(data: Data, purpose: Purpose) -> Data:
+    """Return the data and, if it is a file, what it is read for."""
+    source = as_source(data)
+    return Request(**vars(source) | {"purpose": purpose}) if source else data
 
 
 def library(data: Data) -> str:
@@ -66,7 +73,7 @@ def _convert(data: Data) -> pd.DataFrame:
 def load(data: Data, text: Collection[str] = (), *, keep_empty: bool = False) -> RawTable:
     """Read a whole table. In a file, the columns in ``text`` stay text."""
     if source := as_source(data):
-        return source._open().read(text, keep_empty=keep_empty)
+        return open_source(source, keep_empty=keep_empty).read(text)
     try:
         frame = _convert(data)
     except (ValueError, TypeError) as error:

@@ -15,10 +15,10 @@ from bayesreg._core.families import Family
 from bayesreg._data.columns import Columns, Kind, complete_rows, kind_of
 from bayesreg._data.expressions import Expression, Functions, quote
 from bayesreg._data.formula import Model, expand
-from bayesreg._data.frames import as_source, load
+from bayesreg._data.frames import load, requested
 from bayesreg._data.reading import Purpose, Reading
 from bayesreg._data.roles import Computed, Roles
-from bayesreg._data.source import Data, Request
+from bayesreg._data.source import Data
 from bayesreg._data.table import UNNAMED, RawTable, respellings, shorten
 from bayesreg._display.wording import listing
 
@@ -90,8 +90,7 @@ class Schema:
             spelled = respellings(names, self.kinds)
             return [n for n in names if self.kinds.get(spelled.get(n, n), "text") != "text"]
 
-        source = as_source(data)
-        return Request.of(source, Purpose(numbers, self.reading, self.kinds)) if source else data
+        return requested(data, Purpose(numbers, self.reading, self.kinds))
 
     def load_new(self, data: Data) -> RawTable:
         """Read rows to predict, each in its place."""
@@ -159,8 +158,7 @@ def read_for(data: Data, formulas: Sequence[str], roles: Roles, functions: Funct
         wanted = [*roles.columns, *(name for e in strict for name in e.variables)]
         return [*wanted, *respellings(names, wanted)]
 
-    source = as_source(data)
-    return Request.of(source, Purpose(numbers)) if source else data
+    return requested(data, Purpose(numbers))
 
 
 def find_schema(

@@ -2,9 +2,9 @@
 
 import os
 from contextlib import suppress
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, replace
 from itertools import combinations
-from typing import Any, Self
+from typing import Any
 
 import pandas as pd
 
@@ -12,8 +12,8 @@ from bayesreg._core.errors import BayesregError
 from bayesreg._core.files import PathLike
 from bayesreg._core.options import check_count
 from bayesreg._data.readers.files import Files, open_files
-from bayesreg._data.readers.options import ReadOptions, stated
-from bayesreg._data.reading import Purpose
+from bayesreg._data.readers.grid import Grid
+from bayesreg._data.reading import Purpose, ReadOptions, stated
 
 
 @dataclass(frozen=True)
@@ -73,11 +73,7 @@ class Source(ReadOptions):
 
     def read(self) -> pd.DataFrame:
         """Return the whole table. A column with a cell that is not a number stays text."""
-        return self._open().read().frame.reset_index(drop=True)
-
-    def _open(self) -> Files:
-        # Plain options, because they travel to a cluster's workers and a client cannot.
-        return open_files(os.fspath(self.path), ReadOptions(**stated(self)), Purpose())
+        return open_source(self).read().frame.reset_index(drop=True)
 
 
 @dataclass(frozen=True, repr=False)
@@ -86,29 +82,23 @@ class Request(Source):
 
     purpose: Purpose = field(default_factory=Purpose)
 
-    @classmethod
-    def of(cls, source: Source, purpose: Purpose) -> Self:
-        """Return the request for a source."""
-        fields: dict[str, Any] = vars(source) | {"purpose": purpose}
-        return cls(**fields)
 
-    def _open(self) -> Files:
-        name, own, purpose = os.fspath(self.path), stated(self), self.purpose
-        if purpose.earlier is None:
-            return open_files(name, ReadOptions(**own), purpose)
-        given = stated(purpose.earlier.given)
-        if "missing" in given:
-            own = {"missing": given["missing"]} | own
-        # The earlier file's layout holds as far as it leads to the result's columns.
-        layout = {key: given[key] for key in ("sep", "sheet", "header_row") if key in given}
-        for size in range(len(layout), 0, -1):
-            for keys in combinations(layout, size):
-                with suppress(BayesregError):
-                    options = ReadOptions(**{key: layout[key] for key in keys} | own)
-                    files = open_files(name, options, purpose)
-                    if files.names is None or purpose.fits(files.names):
-                        return files
-        return open_files(name, ReadOptions(**own), purpose)
+def open_source(source: Source, *, keep_empty: bool = False) -> Files:
+    """Open a file. An earlier file's layout holds as far as it leads to the result's columns."""
+    # Plain options, because they travel to a cluster's workers and a client cannot.
+    name, own = os.fspath(source.path), stated(source)
+    purpose = source.purpose if isinstance(source, Request) else Purpose()
+    purpose = replace(purpose, keep_empty=keep_empty)
+    given = stated(purpose.earlier.given) if purpose.earlier else {}
+    own.setdefault("missing", given.get("missing"))
+    layout = [key for key in ("sep", "sheet", "header_row") if key in given]
+    for size in range(len(layout), 0, -1):
+        for keys in combinations(layout, size):
+            with suppress(BayesregError):
+                files = open_files(name, ReadOptions(**{k: given[k] for k in keys} | own), purpose)
+                if not isinstance(first := files.readers[0], Grid) or purpose.fits(first.names):
+                    return files
+    return open_files(name, ReadOptions(**own), purpose)
 
 
 # A path, a Source, a dict of columns, a list of records, an xarray Dataset, or a pandas, Polars,

@@ -1,10 +1,8 @@
 """Passes over rows that are never all in memory: here, or on a Dask cluster."""
 
 import os
-import sys
 from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -12,13 +10,14 @@ import numpy as np
 
 from bayesreg._core.errors import BayesregError, import_extra
 from bayesreg._core.progress import progress
-from bayesreg._data.cluster import announce_wait
+from bayesreg._data.cluster import active_client, announce_wait, connected
 from bayesreg._data.encoder import Encoder
 from bayesreg._data.frames import as_source, library, load
 from bayesreg._data.readers.files import Files
+from bayesreg._data.readers.typed import Parquet
 from bayesreg._data.reduction import CHUNK_VALUES, Reduction, Survey
 from bayesreg._data.schema import Schema, Tally
-from bayesreg._data.source import Data
+from bayesreg._data.source import Data, open_source
 from bayesreg._data.summary import Fingerprint, chain
 from bayesreg._data.table import RawTable
 
@@ -73,7 +72,7 @@ class Stream:
     def head(self) -> RawTable:
         """Return the first rows, from which the kinds of the columns are decided."""
         if not isinstance(self.parts[0], Files):
-            announce_wait(_active_client())
+            announce_wait(active_client())
         for part in self.parts:
             if isinstance(part, Files):
                 tables = part.tables(max(CHUNK_VALUES // part.width, 100))
@@ -116,30 +115,8 @@ class Stream:
             while len(layer) > 1:
                 groups = range(0, len(layer), _FAN_IN)
                 layer = [delayed(merge)(*layer[j : j + _FAN_IN]) for j in groups]
-            with _client(self.scheduler) as client:
-                announce_wait(client or _active_client())
+            with connected(self.scheduler) as client:
                 return layer[0].compute(scheduler=client)
-
-
-@contextmanager
-def _client(scheduler: Any) -> Iterator[Any]:
-    if scheduler is None or hasattr(scheduler, "submit"):
-        yield scheduler
-        return
-    distributed = import_extra("distributed", "dask")
-    try:
-        client = distributed.Client(scheduler, set_as_default=False)
-    except (OSError, ValueError, TypeError) as error:
-        raise BayesregError(f"Cannot reach the Dask scheduler {scheduler!r}: {error}") from error
-    with client:
-        yield client
-
-
-def _active_client() -> Any:
-    try:
-        return sys.modules["distributed"].default_client()
-    except (KeyError, ValueError):
-        return None
 
 
 def open_data(data: Data, text: Collection[str] = (), *, whole: bool = False) -> Stream | RawTable:
@@ -149,18 +126,19 @@ def open_data(data: Data, text: Collection[str] = (), *, whole: bool = False) ->
         if not whole and library(data) == "dask" and hasattr(data, "columns"):
             return Stream(data.to_delayed(), 0, on_dask=True)
         return load(data)
-    files = source._open()
+    files = open_source(source)
     if whole:
         return files.read(text)
     rows = source.chunk_rows or max(CHUNK_VALUES // max(files.width, 1), 100)
     scheduler = source.scheduler
     if scheduler is None and os.path.isdir(source.path):
-        scheduler = _active_client()
+        scheduler = active_client()
     if scheduler is None:
         return Stream([files], rows) if source.chunk_rows or files.large else files.read(text)
-    if not files.is_parquet:
+    if not isinstance(files.readers[0], Parquet):
         raise BayesregError(
             "A scheduler reduces Parquet files only. Leave it out to stream this file here, or "
             "pass a Dask DataFrame."
         )
-    return Stream(files.each(), rows, on_dask=True, scheduler=scheduler)
+    each = [replace(files, readers=[reader]) for reader in files.readers]
+    return Stream(each, rows, on_dask=True, scheduler=scheduler)

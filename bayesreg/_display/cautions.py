@@ -15,6 +15,16 @@ class Caution(str):
         return caution
 
 
+def coded(**kinds: str | None) -> list[str]:
+    """Return the cautions that are not empty. ``coded(few_rows="…")`` has the code few-rows."""
+    return [Caution(text, code.replace("_", "-")) for code, text in kinds.items() if text]
+
+
+def prefixed(prefix: str, caution: str) -> Caution:
+    """Return a caution after some words that say what it concerns, with the same code."""
+    return Caution(prefix + caution, code_of(caution))
+
+
 def code_of(caution: str) -> str | None:
     """Return a caution's code. Plain text has none."""
     return caution.code if isinstance(caution, Caution) else None

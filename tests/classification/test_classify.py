@@ -4,6 +4,7 @@ import sys
 
 import numpy as np
 import pandas as pd
+import pyreadstat
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -202,3 +203,21 @@ def test_a_missing_formula_is_not_blamed_on_averaging(pima):
     with pytest.raises(br.BayesregError, match="formula") as raised:
         br.classify(None, pima)
     assert "averaging" not in str(raised.value)
+
+
+@pytest.mark.parametrize("method", ["logistic", "lda"])
+def test_a_code_for_a_missing_value_is_pointed_out(method):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"x": rng.uniform(0, 5, 60), "y": rng.integers(2, size=60)})
+    assert br.classify("y ~ x", table, method=method).cautions() == []
+    table.loc[[3, 7], "x"] = -999
+    caution = br.classify("y ~ x", table, method=method).cautions()[-1]
+    assert caution.code == "suspected-code"
+    assert "'x' holds -999 in 2 rows" in caution
+
+
+def test_labelled_codes_in_a_column_of_numbers_are_pointed_out(tmp_path):
+    table = pd.DataFrame({"x": [*range(1, 20), 98.0], "y": [0.0, 1.0] * 10})
+    pyreadstat.write_sav(table, tmp_path / "a.sav", variable_value_labels={"x": {98: "Refused"}})
+    cautions = br.classify("y ~ x", tmp_path / "a.sav").cautions()
+    assert any("98 (Refused)" in caution for caution in cautions)

@@ -3,14 +3,14 @@
 import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from functools import partial
 from operator import attrgetter
 from typing import Any, NamedTuple
 
 from bayesreg._averaging.enumeration.job import Job
 from bayesreg._core.errors import BayesregError, import_extra
-from bayesreg._data.cluster import announce_wait
+from bayesreg._data.cluster import connected
 
 
 class Workers(NamedTuple):
@@ -45,19 +45,9 @@ def dask_workers(prepare: Callable[[], Job], scheduler: Any) -> Iterator[Workers
             "scheduler must be a Dask client or an address such as 'tcp://127.0.0.1:8786'; "
             f"got {scheduler!r}."
         )
-    with ExitStack() as stack:
-        client: Any = scheduler
-        try:
-            if not isinstance(scheduler, distributed.Client):
-                client = stack.enter_context(distributed.Client(scheduler, set_as_default=False))
-            announce_wait(client)
-        except (OSError, RuntimeError, ValueError) as error:
-            raise BayesregError(
-                f"Cannot use the Dask scheduler {scheduler}: {error}. Check its address."
-            ) from error
+    with connected(scheduler) as client:
         # As a task, unlike scattered data, the job is rebuilt if the workers that hold it die.
         job = client.submit(prepare, pure=False)
-        stack.callback(client.cancel, job)
         try:
             # This waits for the first worker, so the cores are counted after it.
             table_error = client.submit(attrgetter("table_error"), job).result()
@@ -70,3 +60,5 @@ def dask_workers(prepare: Callable[[], Job], scheduler: Any) -> Iterator[Workers
                 f"The Dask cluster could not finish the enumeration: {error} "
                 "With a checkpoint file, the same call resumes it."
             ) from error
+        finally:
+            client.cancel(job)

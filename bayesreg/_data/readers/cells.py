@@ -14,8 +14,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from bayesreg._data.readers.options import ReadOptions
-from bayesreg._data.reading import Purpose
+from bayesreg._data.reading import Purpose, ReadOptions
 from bayesreg._data.table import UNNAMED, respellings
 
 _MISSING = ("", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "#N/A", "<NA>", ".", "?")
@@ -101,26 +100,20 @@ class CellStyle:
             own = sum((m for n, m in zip(names, marks, strict=False) if n in used), Counter[str]())
             shown = own if own["."] or own[","] or sep == "," else own + Counter({",": shown[","]})
         decimal = "," if shown[","] > shown["."] else "."
-        found = ReadOptions(sep=sep or None, decimal=decimal if shown[decimal] else None)
-        found = replace(
-            found, thousands=_OTHER[decimal] if shown[decimal + _OTHER[decimal]] else None
-        )
+        grouped = _OTHER[decimal] if shown[decimal + _OTHER[decimal]] else None
+        certain = decimal if shown[decimal] else None
+        found = ReadOptions(sep=sep or None, decimal=certain, thousands=grouped)
         habit, grouping = purpose.marks(sep)
         stated = options.decimal or _OTHER.get(options.thousands or "")
         if not stated and habit and not (own[_OTHER[habit]] and decimal != habit):
             stated, options = habit, replace(options, thousands=options.thousands or grouping)
         # Where semicolons separate the cells, 1.234 is as likely to be a thousand and more.
-        decimal = stated or ("" if sep == ";" and shown["?."] and not found.decimal else decimal)
-        thousands = options.thousands or (found.thousands if decimal == found.decimal else "")
-        settled = (
-            stated or options.thousands or not decimal or (sep in (",", "") and decimal == ".")
-        )
-        unclear = (
-            j for j, c in enumerate(columns) if not settled and _may_be_thousands(c, decimal)
-        )
-        return cls(
-            decimal, thousands or "", tuple(options.missing or ()), frozenset(unclear)
-        ), found
+        decimal = stated or ("" if sep == ";" and shown["?."] and not certain else decimal)
+        thousands = options.thousands or (grouped if decimal == certain else None) or ""
+        usual = sep in (",", "") and decimal == "."
+        doubted = [] if stated or options.thousands or not decimal or usual else columns
+        unclear = frozenset(j for j, c in enumerate(doubted) if _may_be_thousands(c, decimal))
+        return cls(decimal, thousands, tuple(options.missing or ()), unclear), found
 
     @cached_property
     def _missing(self) -> tuple[pa.Array, pa.Array]:
@@ -149,7 +142,7 @@ class CellStyle:
         text = {*text, *respellings(names, text)}
         for j, (name, column) in enumerate(zip(names, cells, strict=True)):
             style = replace(self, decimal="", thousands="") if j in self.unclear else self
-            values, fault = style._column(column, name in text)
+            values, fault = style.column(column, name in text)
             if UNNAMED.fullmatch(name) and pd.isna(values).all():
                 continue
             kept.append(name)
@@ -160,7 +153,8 @@ class CellStyle:
         frame.columns = pd.Index(kept)
         return frame, faults
 
-    def _column(self, cells: pa.ChunkedArray, is_text: bool) -> tuple[Any, int | None]:
+    def column(self, cells: pa.ChunkedArray, is_text: bool) -> tuple[Any, int | None]:
+        """Return a column's values and, if they stay text, the first that is not a number."""
         if self.decimal == "." and not is_text:
             numbers = _cast(cells)
             if numbers is None:

@@ -13,8 +13,7 @@ import pyarrow.csv
 
 from bayesreg._core.errors import BayesregError
 from bayesreg._data.readers.grid import END, Grid, find_header, is_comment, tidied
-from bayesreg._data.readers.options import ReadOptions
-from bayesreg._data.reading import Purpose
+from bayesreg._data.reading import Purpose, ReadOptions
 from bayesreg._data.table import shorten
 from bayesreg._display.wording import counted
 

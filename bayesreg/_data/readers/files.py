@@ -13,15 +13,15 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 from bayesreg._core.errors import BayesregError, suggestion
 from bayesreg._data import limits
 from bayesreg._data.readers.delimited import Delimited
-from bayesreg._data.readers.options import ReadOptions
+from bayesreg._data.readers.grid import Grid
 from bayesreg._data.readers.typed import Labelled, Parquet, parquet_files
 from bayesreg._data.readers.workbook import Workbook
-from bayesreg._data.reading import Purpose
+from bayesreg._data.reading import Purpose, ReadOptions
 from bayesreg._data.table import RawTable, stacked
 
 _FOREIGN = re.compile(r"\.(jsonl?|rds|rdata|rda|pkl|pickle|nc|h5|np[yz]|feather|zip|pdf|html|png)")
@@ -39,15 +39,6 @@ _COMPRESSED: dict[bytes, Callable[..., Any]] = {
 }
 # A generous guess at how far a table compresses.
 _COMPRESSION = 5
-
-
-class Reader(Protocol):
-    """Something that yields the rows of a file."""
-
-    def tables(
-        self, rows: int | None, text: Collection[str], *, keep_empty: bool = False
-    ) -> Iterator[RawTable]:
-        """Yield at least one table, of up to ``rows`` rows each, leaving ``text`` as text."""
 
 
 @contextmanager
@@ -75,32 +66,24 @@ class Files:
     """The readers of a file or folder. ``large`` says that it should be streamed."""
 
     name: str
-    readers: Sequence[Reader]
+    readers: Sequence[Grid | Labelled | Parquet]
     width: int
     large: bool = False
-    is_parquet: bool = False
-    names: Sequence[str] | None = None
 
-    def tables(
-        self, rows: int | None, text: Collection[str] = (), *, keep_empty: bool = False
-    ) -> Iterator[RawTable]:
+    def tables(self, rows: int | None, text: Collection[str] = ()) -> Iterator[RawTable]:
         """Yield the rows of each file in turn."""
         with _reading(self.name):
             for reader in self.readers:
-                yield from reader.tables(rows, text, keep_empty=keep_empty)
+                yield from reader.tables(rows, text)
 
-    def read(self, text: Collection[str] = (), *, keep_empty: bool = False) -> RawTable:
+    def read(self, text: Collection[str] = ()) -> RawTable:
         """Return all the rows."""
-        first, *rest = self.tables(None, text, keep_empty=keep_empty)
+        first, *rest = self.tables(None, text)
         for table in rest:
             if odd := set(first.frame.columns) ^ set(table.frame.columns):
                 raise BayesregError(f"Only some files in {self.name} have the column {min(odd)!r}.")
         frames = [table.frame for table in (first, *rest) if len(table.frame)]
         return replace(first, frame=stacked(frames)) if rest and frames else first
-
-    def each(self) -> list["Files"]:
-        """Return the files one by one."""
-        return [replace(self, readers=[reader]) for reader in self.readers]
 
 
 @cache
@@ -153,7 +136,7 @@ def open_files(name: str, options: ReadOptions, purpose: Purpose) -> Files:
             files = parquet_files(path, options) if path.is_dir() else [Parquet(path, options)]
             rows, width = files[-1].shape()
             large = (files[-1].start + rows) * width > limits.STREAM_VALUES
-            return Files(shown, files, width, large, is_parquet=True)
+            return Files(shown, files, width, large)
         if _FOREIGN.fullmatch(suffix):
             raise BayesregError(
                 "the formats are CSV, TSV, Parquet, Excel, Stata, SPSS and SAS. Convert it."
@@ -163,8 +146,8 @@ def open_files(name: str, options: ReadOptions, purpose: Purpose) -> Files:
                 return Files(shown, [Labelled(path, kind, options, purpose)], 1)
         if magic.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
             book = Workbook(path, options, purpose)
-            return Files(shown, [book], len(book.names), names=book.names)
+            return Files(shown, [book], len(book.names))
         opener = next((o for start, o in _COMPRESSED.items() if re.match(start, magic)), None)
         text = Delimited(path, opener or open, options, purpose)
         size = path.stat().st_size * (_COMPRESSION if opener else 1)
-        return Files(shown, [text], len(text.names), size > limits.STREAM_BYTES, names=text.names)
+        return Files(shown, [text], len(text.names), size > limits.STREAM_BYTES)

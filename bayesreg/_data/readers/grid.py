@@ -12,8 +12,7 @@ import pyarrow.compute as pc
 
 from bayesreg._core.errors import BayesregError, warn
 from bayesreg._data.readers.cells import CellStyle, is_value, tidy
-from bayesreg._data.readers.options import ReadOptions
-from bayesreg._data.reading import Purpose, Reading
+from bayesreg._data.reading import Purpose, Reading, ReadOptions
 from bayesreg._data.table import RawTable, shorten
 from bayesreg._display.wording import counted
 
@@ -94,7 +93,7 @@ class Grid(ABC):
         self.style, found = CellStyle.of(self.names, sample, options, purpose, sep)
         self.reading, self._sample = Reading(options, found), sample[:END]
         self.notes = ["Read numbers with a decimal comma."] * (self.style.decimal == ",")
-        self._skips: set[str] = set()
+        self._keep_empty, self._skips = purpose.keep_empty, set[str]()
         if skipped := sum(map(any, above)):
             self.notes.append(f"Skipped {counted(skipped, 'row')} above the header.")
 
@@ -134,26 +133,22 @@ class Grid(ABC):
     def blocks(self) -> Iterator[pa.Table]:
         """Yield the rows below the header, a column of text for each name."""
 
-    def tables(
-        self, rows: int | None, text: Collection[str], *, keep_empty: bool = False
-    ) -> Iterator[RawTable]:
+    def tables(self, rows: int | None, text: Collection[str]) -> Iterator[RawTable]:
         """Yield at least one table, of up to ``rows`` rows each."""
         held, start = as_block([], len(self.names)), 0
         for block in self.blocks():
             held = pa.concat_tables([held, block]) if held.num_rows else block
             while rows is not None and held.num_rows > rows:
-                yield self._table(held.slice(0, rows), start, text, keep_empty)
+                yield self._table(held.slice(0, rows), start, text)
                 held, start = held.slice(rows), start + rows
-        for note in self._skips if keep_empty else ():
+        for note in self._skips if self._keep_empty else ():
             warn(note)  # a prediction has no notes to show
-        yield self._table(held, start, text, keep_empty)
+        yield self._table(held, start, text)
 
-    def _table(
-        self, block: pa.Table, start: int, text: Collection[str], keep_empty: bool
-    ) -> RawTable:
+    def _table(self, block: pa.Table, start: int, text: Collection[str]) -> RawTable:
         index: pd.Index = pd.RangeIndex(start, start + block.num_rows)
         keep = ~_blank(block)
-        if keep_empty:
+        if self._keep_empty:
             # New rows keep their places, so only the empty rows at the end go.
             keep = np.logical_or.accumulate(keep[::-1])[::-1]
             if keep.any() and not keep.all():
@@ -161,9 +156,8 @@ class Grid(ABC):
         if not keep.all():
             block, index = block.filter(pa.array(keep)), index[keep]
         frame, faults = self.style.table(self.names, block.columns, index, text)
-        return RawTable(
-            frame, True, (*self.notes, *sorted(self._skips)), faults, reading=self.reading
-        )
+        notes = (*self.notes, *sorted(self._skips))
+        return RawTable(frame, True, notes, faults, reading=self.reading)
 
 
 def tidied(rows: Cells) -> list[list[str]]:

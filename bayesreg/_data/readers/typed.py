@@ -12,8 +12,7 @@ import pyarrow.parquet
 
 from bayesreg._core.errors import BayesregError
 from bayesreg._data.readers.cells import listed_numbers
-from bayesreg._data.readers.options import ReadOptions
-from bayesreg._data.reading import Purpose, Reading
+from bayesreg._data.reading import Purpose, Reading, ReadOptions
 from bayesreg._data.table import RawTable
 
 
@@ -37,9 +36,7 @@ class Labelled:
     options: ReadOptions
     purpose: Purpose
 
-    def tables(
-        self, rows: int | None, text: Collection[str], *, keep_empty: bool = False
-    ) -> Iterator[RawTable]:
+    def tables(self, rows: int | None, text: Collection[str]) -> Iterator[RawTable]:
         """Yield tables of up to ``rows`` rows."""
         import pyreadstat
 
@@ -91,9 +88,7 @@ class Parquet:
         metadata = pyarrow.parquet.read_metadata(self.path)
         return metadata.num_rows, metadata.num_columns
 
-    def tables(
-        self, rows: int | None, text: Collection[str], *, keep_empty: bool = False
-    ) -> Iterator[RawTable]:
+    def tables(self, rows: int | None, text: Collection[str]) -> Iterator[RawTable]:
         """Yield tables of up to ``rows`` rows."""
         with pyarrow.parquet.ParquetFile(self.path, buffer_size=1 << 16, pre_buffer=False) as file:
             schema = file.schema_arrow

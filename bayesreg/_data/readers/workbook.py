@@ -10,8 +10,7 @@ from python_calamine import CalamineSheet, CalamineWorkbook, SheetVisibleEnum
 from bayesreg._core.errors import BayesregError, suggestion
 from bayesreg._data.readers.cells import is_value
 from bayesreg._data.readers.grid import END, Grid, as_block, find_header, tidied
-from bayesreg._data.readers.options import ReadOptions
-from bayesreg._data.reading import Purpose
+from bayesreg._data.reading import Purpose, ReadOptions
 
 _SAMPLE_ROWS = 500
 
