@@ -25,7 +25,7 @@ from bayesreg._data.design import Design, Encoder, Rows
 from bayesreg._display.formats import probabilities
 from bayesreg._display.tables import Table, formatted
 from bayesreg._display.wording import counted, listing
-from bayesreg._fitting.predictor import Evidence
+from bayesreg._fitting.predictor import ScaledEvidence
 from bayesreg._models.linear.aliasing import dependence, factor_of
 
 _MOST_CELLS = 50_000_000  # classes × columns²
@@ -230,10 +230,10 @@ class Generative(Trained):
         return float(self.arrays["log_evidence"]) if self.settings.prior else None
 
     @property
-    def evidence(self) -> Evidence | None:
+    def evidence(self) -> ScaledEvidence | None:
         """The same, with its accuracy."""
         log = self.log_evidence
-        return None if log is None else Evidence(log, CLOSED_FORM, "proper", self.method)
+        return None if log is None else ScaledEvidence(log, CLOSED_FORM, "proper", self.method)
 
     @property
     def modelled(self) -> frozenset[str]:

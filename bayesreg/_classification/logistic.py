@@ -18,7 +18,7 @@ from bayesreg._display.tables import Table
 from bayesreg._display.wording import counted, listing
 from bayesreg._fitting.analysis import Analysis
 from bayesreg._fitting.estimates import clear_signs, coefficient_table
-from bayesreg._fitting.predictor import Evidence
+from bayesreg._fitting.predictor import ScaledEvidence
 from bayesreg._models.linear.aliasing import dependence, factor_of
 from bayesreg._models.logistic.models import LogisticModels
 
@@ -96,7 +96,7 @@ class Logistic(Trained):
         return self.fitted.log_evidence
 
     @property
-    def evidence(self) -> Evidence | None:
+    def evidence(self) -> ScaledEvidence | None:
         """The same, with its accuracy."""
         return self.fitted.evidence
 

@@ -18,7 +18,7 @@ from bayesreg._data.blocks import Blocks
 from bayesreg._data.design import Design
 from bayesreg._data.rows import Rows
 from bayesreg._fitting.point_estimate import unpenalised
-from bayesreg._fitting.predictor import ClassicalFit, Evidence, Forecast, Predictor
+from bayesreg._fitting.predictor import ClassicalFit, Forecast, Predictor, ScaledEvidence
 from bayesreg._models.interface import LeftOut, ModelClass, ModelScores, PriorDraws
 from bayesreg.priors import Prior
 from bayesreg.priors._base import label
@@ -289,12 +289,12 @@ class Analysis(Predictor):
         return self.posterior.accuracy if len(self.posterior.weights) > 1 else None
 
     @property
-    def evidence(self) -> Evidence | None:
+    def evidence(self) -> ScaledEvidence | None:
         """The evidence, if there is one."""
         if (log := self.log_evidence) is None:
             return None
         scale = self.model_class.evidence_scale
-        return Evidence(
+        return ScaledEvidence(
             log,
             self.accuracy["log_evidence"],
             scale,

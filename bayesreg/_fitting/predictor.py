@@ -52,7 +52,7 @@ class ClassicalFit(NamedTuple):
     observations: int | None = None  # the n of BIC, if it is not that of the rows
 
 
-class Evidence(NamedTuple):
+class ScaledEvidence(NamedTuple):
     """A log marginal likelihood. It compares only with those of the same ``scale``."""
 
     log: float
@@ -61,7 +61,7 @@ class Evidence(NamedTuple):
     prior: str
     family: Family | None = None
 
-    def mismatch(self, other: "Evidence") -> str | None:
+    def mismatch(self, other: "ScaledEvidence") -> str | None:
         """Return why the priors allow no Bayes factor, if they do not."""
         if self.scale == other.scale:
             return None
@@ -133,7 +133,7 @@ class Predictor(ABC):
         return None
 
     @property
-    def evidence(self) -> Evidence | None:
+    def evidence(self) -> ScaledEvidence | None:
         """Its evidence, if it has one."""
         return None
 
