@@ -92,20 +92,16 @@ def test_conditionals_of_single_elements_and_their_tails(pair, check):
 
 
 def test_a_discrete_conditional():
-    y = np.array([-1.2, 0.3, 3.1])
+    y = np.array([-1.2, 0.3, 2.2, 3.1])
     with pm.Model() as model:
-        pm.Normal("y", 2 * pm.Bernoulli("z", pm.Beta("w", 2, 2), shape=3), 1, observed=y)
+        pm.Normal("y", 2 * pm.Bernoulli("z", pm.Beta("w", 2, 2), shape=4), 1, observed=y)
     for odds, verdict in ((logit, "agree"), (np.log, "disagree")):
-        given = {"z": lambda w, odds=odds: stats.bernoulli(expit(odds(w) + 2 * y - 2))}
-        assert br.validate(model, conditionals=given).verdict == verdict
-
-
-def test_a_conditional_is_tried_with_the_rest_held_exactly():
-    with pm.Model() as model:
-        pm.Bernoulli("z", pm.Beta("w", 2, 2))
-    # The round trip through the log odds moves this value by its last digit.
-    trace = {"w": np.full((1, 20), 0.4034435232674287), "z": np.ones((1, 20), int)}
-    br.assert_valid(model, conditionals={"z": lambda w: stats.bernoulli(w)}, trace=trace)
+        given = {
+            "z": lambda w, odds=odds: stats.bernoulli(expit(odds(w) + 2 * y - 2)),
+            "w": lambda z: stats.beta(2 + z.sum(), 6 - z.sum()),
+        }
+        # This seed meets a w whose last digit changes on the way through the log odds and back.
+        assert br.validate(model, conditionals=given, seed=120).verdict == verdict
 
 
 def test_own_draws_are_compared_with_error_on_both_sides(check, exact_draws):
