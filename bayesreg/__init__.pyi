@@ -23,6 +23,8 @@ from ._assessment.simulation_bias import BiasVariance as BiasVariance
 from ._assessment.simulation_bias import bias_variance as bias_variance
 from ._averaging.average import Average as Average
 from ._averaging.average import average as average
+from ._averaging.jointness import Jointness as Jointness
+from ._averaging.jointness import jointness as jointness
 from ._averaging.sensitivity import Sensitivity as Sensitivity
 from ._averaging.sensitivity import sensitivity as sensitivity
 from ._classification.bayes_classifier import BayesClassifier as BayesClassifier
@@ -46,6 +48,8 @@ from ._fitting.fit import fit as fit
 from ._fitting.least_squares import LeastSquares as LeastSquares
 from ._fitting.least_squares import least_squares as least_squares
 from ._fitting.posterior import Posterior as Posterior
+from ._fitting.prior_predictive import PriorPredictive as PriorPredictive
+from ._fitting.prior_predictive import prior_predictive as prior_predictive
 from ._fitting.regression import Regression as Regression
 from ._fitting.ridge import RidgePath as RidgePath
 from ._fitting.ridge import ridge_path as ridge_path

@@ -49,3 +49,17 @@ def test_one_hot_columns_fall_back_to_a_proper_prior_and_say_so(warpbreaks):
     )
     with pytest.raises(br.BayesregError, match="aliased"):
         make_pipeline(encode, BayesianRegressor("g")).fit(warpbreaks, warpbreaks.breaks)
+
+
+@pytest.mark.parametrize(("kind", "function"), KINDS)
+def test_whole_weights_repeat_rows_and_others_are_precisions(attitude, kind, function):
+    x, y, counts = attitude[["complaints", "learning"]], attitude.rating, np.arange(30) % 4
+    repeated = kind().fit(x.loc[x.index.repeat(counts)], y.repeat(counts))
+    found = kind().fit(x, y, sample_weight=counts).predict(x, return_std=True)
+    np.testing.assert_allclose(found, repeated.predict(x, return_std=True))
+    w = counts + 0.5
+    expected = function("y ~ .", x.assign(y=y, w=w), weights="w").predict(x.assign(w=w.mean()))
+    found = kind().fit(x, y, sample_weight=w).predict(x, return_std=True)
+    np.testing.assert_allclose(found, [expected.mean, expected.sd])
+    with pytest.raises(ValueError, match="negative"):
+        kind().fit(x, y, sample_weight=-w)

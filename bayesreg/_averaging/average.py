@@ -34,7 +34,8 @@ def average(
     model_prior: ModelPrior | str = "beta-binomial",
     always: str | Sequence[str] | None = None,
     max_size: int | None = None,
-    heredity: bool = True,
+    heredity: bool | str = True,
+    together: str | Sequence[str | Sequence[str]] | None = None,
     weights: str | None = None,
     frequencies: str | None = None,
     offset: str | None = None,
@@ -64,8 +65,12 @@ def average(
         Terms that are in every model.
     max_size : int, optional
         The most terms in a model, counting those that are always in.
-    heredity : bool
-        Whether an interaction needs its main effects, and a power the lower powers.
+    heredity : bool or "weak"
+        Whether an interaction needs its main effects, and a power the lower powers. With "weak",
+        it needs at least one of the terms just below it.
+    together : list, optional
+        Groups of terms that are in or out together, such as ``["a + b", "c + d"]`` or
+        ``[["a", "b"], ["c", "d"]]``. A group counts as one term in a model's size.
     family, weights, frequencies, offset, functions, level
         As in `fit`.
     search : {"auto", "enumerate", "mcmc"}
@@ -87,7 +92,7 @@ def average(
     """
     prior, model_prior, level = as_prior(prior), as_model_prior(model_prior), check_level(level)
     rules = Constraints(
-        not isinstance(formula, str), as_names(always, "always"), max_size, heredity
+        not isinstance(formula, str), as_names(always, "always"), max_size, heredity, together
     )
     plan = Search(search, seed, draws, chains, threads, checkpoint, scheduler)
     # A run that is resumed keeps the models that it began with.

@@ -10,6 +10,7 @@ from scipy.special import expit, logit
 from bayesreg._averaging.constraints import Constraints, build_space
 from bayesreg._averaging.leaders import rank_models
 from bayesreg._averaging.mixing import mix, sample_accuracy, worth_mixing
+from bayesreg._averaging.prior_sums import draw_models
 from bayesreg._averaging.refitting import score_models
 from bayesreg._averaging.search import Search
 from bayesreg._averaging.search_result import NO_BIC, ModelSums, SearchResult
@@ -104,6 +105,10 @@ class Averaged(Analysis):
         models = self.space.every_model()
         return self.space.columns(models), self.space.log_weight(models) - self.prior_sums.log_total
 
+    def prior_models(self, count: int, rng: np.random.Generator) -> Bools:
+        """Return the columns, (count, K), of models drawn from their prior."""
+        return self.space.columns(draw_models(self.space, self.n_models, count, rng))
+
     @cached_property
     def posterior(self) -> Joint:
         """The joint posterior."""
@@ -153,9 +158,8 @@ class Averaged(Analysis):
         if errors:
             worst = float(np.max(errors["inclusion"], initial=0))
             probabilities = compounded(Accuracy("sampled", sampled, worst), probabilities)
-            evidence = compounded(
-                Accuracy("sampled", sampled, float(errors["log_total"])), evidence
-            )
+            total = float(np.hypot(errors["log_total"], self.prior_sums.error))
+            evidence = compounded(Accuracy("sampled", sampled, total), evidence)
             # The distance moves by at most as much as either of the two log totals does.
             totals = np.hypot(errors["log_total"], bic.errors["log_total"])
             distance = Accuracy("sampled", sampled, float(np.hypot(sets.error or 0.0, totals)))

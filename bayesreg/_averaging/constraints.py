@@ -1,18 +1,22 @@
 """From the user's constraints to a space of models."""
 
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, replace
+from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
 import numpy as np
 
+from bayesreg._averaging.dilution import Volumes
 from bayesreg._averaging.prior_sums import sum_listed, sum_prior
-from bayesreg._averaging.space import Listed, PriorSums, Space, Subsets
-from bayesreg._core.arrays import Bools, Floats
+from bayesreg._averaging.space import Listed, PriorSums, Space, Subsets, Tied
+from bayesreg._core.arrays import Bools, Floats, Ints
 from bayesreg._core.errors import BayesregError
-from bayesreg._core.options import check_count
-from bayesreg._data.design import Design
+from bayesreg._core.options import as_names, check_count
+from bayesreg._data.design import Design, Encoder
 from bayesreg._display.wording import listing
-from bayesreg.priors import ModelPrior
+from bayesreg.priors import Dilution, ModelPrior, Size
+from bayesreg.priors._models import size_probabilities, undiluted
 
 
 @dataclass(frozen=True)
@@ -22,26 +26,58 @@ class Constraints:
     listed: bool = False
     always: tuple[str, ...] = ()
     max_size: int | None = None
-    heredity: bool = True
+    heredity: bool | str = True
+    together: Any = ()  # groups of terms, which become a tuple of tuples
 
     def __post_init__(self) -> None:
         if self.max_size is not None:
             object.__setattr__(self, "max_size", check_count("max_size", self.max_size, 0))
-        if not isinstance(self.heredity, bool):
-            raise BayesregError(f"heredity must be True or False; got {self.heredity!r}.")
-        if self.listed and (self.always or self.max_size is not None):
+        if isinstance(self.heredity, str):
+            named = {"strong": True, "weak": "weak"}.get(self.heredity.strip().lower())
+            object.__setattr__(self, "heredity", named or self.heredity)
+        if not isinstance(self.heredity, bool) and self.heredity != "weak":
+            raise BayesregError(f"heredity must be True, False or 'weak'; got {self.heredity!r}.")
+        object.__setattr__(self, "together", _groups(self.together))
+        if self.listed and (self.always or self.together or self.max_size is not None):
             raise BayesregError(
-                "always and max_size apply to the subsets of one formula. With a list of "
-                "formulas, list just the models that you want."
+                "together, always and max_size apply to the subsets of one formula. With a list "
+                "of formulas, list just the models that you want."
             )
 
     @property
     def coding(self) -> dict[str, Any]:
         """What `build_design` must know to make the columns of these models."""
         return {
-            "heredity": self.heredity or self.listed,
+            "heredity": self.heredity is True or self.listed,
             "always": None if self.listed else self.always,
         }
+
+
+def _groups(together: Any) -> tuple[tuple[str, ...], ...]:
+    """Read groups that are each a list of terms or a sum of them. Lone terms make one group."""
+    if not isinstance(together, list | tuple):
+        together = as_names(together, "together")
+    groups = [_summands(g) if isinstance(g, str) else as_names(g, "together") for g in together]
+    if groups and all(isinstance(g, str) for g in together) and max(map(len, groups)) == 1:
+        groups = [sum(groups, ())]
+    for group in groups:
+        if len(set(group)) < 2:
+            raise BayesregError(
+                f"together takes groups of two terms or more, such as 'a + b'; got {list(group)}."
+            )
+    return tuple(groups)
+
+
+def _summands(text: str) -> tuple[str, ...]:
+    """Split at each plus sign that is outside brackets and quotes."""
+    parts, depth = [""], 0
+    for token in re.findall(r"""`[^`]*`|"[^"]*"|'[^']*'|.""", text, re.DOTALL):
+        depth += (token in "([{") - (token in ")]}")
+        if token == "+" and not depth:
+            parts.append("")
+        else:
+            parts[-1] += token
+    return tuple(part.strip() for part in parts)
 
 
 def build_space(
@@ -54,38 +90,120 @@ def build_space(
     most = min(design.summary.n, (observations or design.summary.n) - 1)
     if design.summary.n < 2:
         raise BayesregError("Averaging needs at least two rows.")
-    if rules.listed:
-        return _listed(design, prior, most)
+    base = undiluted(prior)
+    space: Space = (
+        _listed(design, base, most) if rules.listed else _subsets(design, base, rules, most)
+    )
+
+    def total(space: Space) -> PriorSums:
+        if isinstance(space, Subsets):
+            return sum_prior(space)
+        return sum_listed(space, space.models, len(design.encoder.candidates) - len(space.models))
+
+    if isinstance(base, Size):
+        space = _with_sizes(space, base, total(space).sizes)
+    if isinstance(prior, Dilution):
+        space = replace(space, dilution=Volumes.of(design, space, prior.power))
+    return space, total(space)
+
+
+def _subsets(design: Design, prior: ModelPrior, rules: Constraints, most: int) -> Subsets:
     encoder = design.encoder
-    count = len(encoder.terms)
-    parents = encoder.parents if rules.heredity else ((),) * count
+    count, names = len(encoder.terms), np.array(encoder.terms, object)
+    parents, either = _needs(encoder, rules)
     forced = np.zeros(count, bool)
     for term in map(encoder.term_index, rules.always):
         forced[[term, *parents[term]]] = True
-    max_size = count if rules.max_size is None else min(rules.max_size, count)
-    if forced.sum() > max_size:
+    # A choice is no constraint once one of its options is sure to be in.
+    either = [(t, o) for t, o in either if not (forced[list(o)].any() or set(o) & set(parents[t]))]
+    for term, options in either:
+        if forced[term]:
+            raise BayesregError(
+                f"{names[term]} is always in, and under weak heredity it needs one of "
+                f"{listing(names[list(options)])}. Put one of them in always too."
+            )
+    leader = np.arange(count)  # the first of the terms that need each other
+    for term, own in enumerate(parents):
+        leader[term] = min([term, *(other for other in own if term in parents[other])])
+    leads = leader == np.arange(count)
+    max_size = int(leads.sum() if rules.max_size is None else min(rules.max_size, leads.sum()))
+    if np.sum(forced & leads) > max_size:
         raise BayesregError(
             f"max_size is {max_size}, but it counts the terms that are always in, and those are "
-            f"{listing(np.array(encoder.terms)[forced])}."
+            f"{listing(names[forced])}."
         )
-    size_weight, term_weight = _weights(prior, encoder.terms, forced)
-    space = Subsets(
-        terms=encoder.terms,
-        owner=encoder.owner,
-        parents=parents,
-        forced=forced,
-        max_size=max_size,
-        max_columns=most - encoder.has_intercept,
-        size_weight=size_weight,
-        term_weight=term_weight,
-        recode=encoder.columns_of if encoder.recodes else None,
+    fields = (
+        encoder.terms,
+        encoder.owner,
+        parents,
+        forced,
+        max_size,
+        most - encoder.has_intercept,
+        *_weights(prior, encoder.terms, forced, leader),
+        encoder.columns_of if encoder.recodes else None,
+        tuple(either),
     )
-    return space, sum_prior(space)
+    if leads.all():
+        return Subsets(*fields)
+    space = Tied(*fields, unit=np.unique(leader, return_inverse=True)[1])
+    try:
+        TopologicalSorter(space.merged.leaning()).prepare()
+    except CycleError as cycle:
+        groups = listing(dict.fromkeys(space.merged.terms[unit] for unit in cycle.args[1]))
+        raise BayesregError(
+            f"Under weak heredity these would each lean on another: {groups}. Join them in one "
+            "group, or use strong heredity."
+        ) from None
+    return space
 
 
-def _weights(prior: ModelPrior, terms: tuple[str, ...], forced: Bools) -> tuple[Floats, Floats]:
-    """Return the log weights of each size, forced terms counted, and of each term."""
-    free = int(np.sum(~forced))
+def _needs(
+    encoder: Encoder, rules: Constraints
+) -> tuple[tuple[tuple[int, ...], ...], list[tuple[int, tuple[int, ...]]]]:
+    """Return all the terms that each term needs, and the terms that need one of several."""
+    parents = encoder.parents if rules.heredity else ((),) * len(encoder.terms)
+    if rules.heredity != "weak" and not rules.together:
+        return parents, []
+    needs, either = [set(own) for own in parents], []
+    for term, own in enumerate(parents if rules.heredity == "weak" else ()):
+        nearest = set(own).difference(*(parents[parent] for parent in own))
+        needs[term] = nearest if len(nearest) == 1 else set()
+        either += [(term, tuple(sorted(nearest)))] * (len(nearest) > 1)
+    for group in rules.together:
+        terms = {*map(encoder.term_index, group)}
+        for term in terms:
+            needs[term] |= terms
+    for own in needs:
+        while further := set().union(*(needs[term] for term in own)) - own:
+            own |= further
+    return tuple(tuple(sorted(own - {term})) for term, own in enumerate(needs)), either
+
+
+def _with_sizes(space: Space, prior: Size, now: Floats) -> Space:
+    """Reweight each size, which ``now`` has these probabilities, to those of the prior."""
+    merged = space.merged if isinstance(space, Tied) else space
+    forced = int(merged.forced.sum()) if isinstance(merged, Subsets) else 0
+    wanted = size_probabilities(prior, now > 0, forced, len(merged.terms) - forced)
+    kept, shift = np.isfinite(wanted), np.zeros(len(now))
+    shift[kept] = wanted[kept] - wanted.max() - np.log(now[kept])
+    space = replace(space, size_weight=space.size_weight + shift)
+    if not len(closed := np.flatnonzero(~kept & (now > 0))):
+        return space
+    if isinstance(space, Listed):
+        raise BayesregError(
+            f"The prior size gives no probability to a formula with {closed[0]} terms. Give it "
+            "some, or leave that formula out."
+        )
+    most = int(np.flatnonzero(kept)[-1])
+    return replace(space, max_size=most, closed=tuple(closed[closed < most].tolist()))
+
+
+def _weights(
+    prior: ModelPrior, terms: tuple[str, ...], forced: Bools, leader: Ints
+) -> tuple[Floats, Floats]:
+    """Return the log weights of each size, forced terms counted, and of each group's leader."""
+    leads = leader == np.arange(len(terms))
+    free = int(np.sum(leads & ~forced))
     sizes = np.asarray(prior.size_weights(free), float)
     each = np.asarray(prior.term_weights(terms, forced.copy()), float)
     if (sizes.shape, each.shape) != ((free + 1,), forced.shape):
@@ -98,10 +216,16 @@ def _weights(prior: ModelPrior, terms: tuple[str, ...], forced: Bools) -> tuple[
             f"The model prior {prior.name} must give finite log weights. To rule models out, use "
             "always or max_size."
         )
-    return np.pad(sizes, (len(terms) - free, 0), "edge"), np.where(forced, 0.0, each)
+    for term in np.flatnonzero(~forced & (each != each[leader])):
+        raise BayesregError(
+            f"{terms[leader[term]]} and {terms[term]} enter together, so the model prior must give "
+            "them the same probability."
+        )
+    ends = int(np.sum(leads & forced)), int(np.sum(~leads))
+    return np.pad(sizes, ends, "edge"), np.where(leads & ~forced, each, 0.0)
 
 
-def _listed(design: Design, prior: ModelPrior, most: int) -> tuple[Listed, PriorSums]:
+def _listed(design: Design, prior: ModelPrior, most: int) -> Listed:
     encoder = design.encoder
     seen: dict[bytes, str] = {}
     for formula, columns in zip(encoder.formulas, encoder.candidates, strict=True):
@@ -116,9 +240,9 @@ def _listed(design: Design, prior: ModelPrior, most: int) -> tuple[Listed, Prior
         raise BayesregError(
             f"Every formula has as many coefficients as the {design.summary.n} rows, or more."
         )
-    sizes, terms = _weights(prior, encoder.terms, np.zeros(len(encoder.terms), bool))
+    count = len(encoder.terms)
+    sizes, terms = _weights(prior, encoder.terms, np.zeros(count, bool), np.arange(count))
     models, held = encoder.candidates[allowed], encoder.layout.members[allowed]
     if encoder.scope.submodels is None:
         held = models @ (encoder.owner[:, None] == np.arange(len(encoder.terms)))
-    space = Listed(encoder.terms, encoder.owner, models, held, sizes, terms)
-    return space, sum_listed(space, models, int(np.sum(~allowed)))
+    return Listed(encoder.terms, encoder.owner, models, held, sizes, terms)

@@ -113,7 +113,7 @@ def tally(space: Space, models: Bools, log_weights: Floats, seed: int) -> ModelS
     relative = log_weights - log_weights.max()
     with np.errstate(divide="ignore"):
         log_odds = [logsumexp(relative[has]) - logsumexp(relative[~has]) for has in members.T]
-    sizes = np.bincount(members.sum(axis=1), weights, count + 1)
+    sizes = np.bincount(space.size(models), weights, count + 1)
     order = np.argsort(-log_weights, kind="stable")
     sample = _retain(models[order], weights[order], seed)
     return ModelSums(log_total, np.array(log_odds), sizes, sample, models[order[:TOP]])

@@ -1,6 +1,7 @@
 """Choosing how to visit the models: refit each, enumerate with the kernel, or sample."""
 
 from dataclasses import dataclass
+from functools import partial
 from math import inf, isinf
 from typing import Any
 
@@ -8,7 +9,8 @@ from bayesreg._averaging.enumeration.run import enumerate_models, estimate_secon
 from bayesreg._averaging.refining import refine_sampled
 from bayesreg._averaging.refitting import KEEP_ALL, Criterion, refit_all
 from bayesreg._averaging.search_result import SearchResult
-from bayesreg._averaging.space import PriorSums, Space, Subsets, can_list
+from bayesreg._averaging.space import PriorSums, Space, Subsets, Tied, can_list
+from bayesreg._averaging.ties import search_tied
 from bayesreg._core.errors import BayesregError, warn
 from bayesreg._core.files import PathLike
 from bayesreg._core.options import SEED, check_choice, check_count, check_seed
@@ -52,23 +54,32 @@ class Search:
         criterion: tuple[Criterion, Curve] | None = None,
     ) -> SearchResult:
         """Visit the models. A ``criterion``, from scores or as a curve, replaces the evidence."""
+        if isinstance(space, Tied):
+            return search_tied(
+                space, prior_sums, partial(self.run, model_class, criterion=criterion)
+            )
         of_scores = criterion[0] if criterion else None
         subsets = space if isinstance(space, Subsets) else None
-        compiled = model_class.curve if subsets and subsets.recode is None else None
+        compiled = model_class.curve if subsets and subsets.compilable else None
         long_run = self.checkpoint is not None or self.scheduler is not None
         # The compiled sampler, unlike the kernel, takes a term that has no columns.
         kernel = bool(compiled and subsets and subsets.regular)
         self._check(subsets, model_class.curve is not None, long_run)
         if long_run and not kernel:
             warn(
-                "A term's columns depend on the other terms, which the kernel cannot follow, so no "
-                "checkpoint or scheduler is used."
+                "The kernel cannot follow weak heredity, dilution, a gap in the sizes, or a term "
+                "whose columns depend on the other terms, so no checkpoint or scheduler is used."
             )
             long_run = False
         most = KEEP_ALL if kernel else model_class.most_refitted
         few = can_list(space, prior_sums.n_models, most)
         if subsets is None or (few and self.search != "mcmc" and not long_run):
             return refit_all(model_class, space, prior_sums, self.seed, of_scores)
+        if subsets.closed:
+            raise BayesregError(
+                "The sampler cannot cross a size that the prior rules out. Give every size below "
+                "the largest some probability."
+            )
         models = counted(prior_sums.n_models, "model")
         if not kernel and self.search == "enumerate":
             raise BayesregError(

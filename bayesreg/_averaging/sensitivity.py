@@ -14,7 +14,7 @@ from bayesreg._averaging.prior_sums import sum_listed, sum_prior
 from bayesreg._averaging.refitting import KEEP_ALL
 from bayesreg._averaging.search import Search
 from bayesreg._averaging.search_result import NO_BIC, NO_EVIDENCE, ModelSums, SearchResult
-from bayesreg._averaging.space import Subsets
+from bayesreg._averaging.space import Subsets, unweighted
 from bayesreg._core.accuracy import Accuracy
 from bayesreg._core.arrays import Floats
 from bayesreg._core.errors import BayesregError, warn, within_memory
@@ -170,7 +170,7 @@ class _AkaikeCurve(Curve):
 def _under_aicc(own: Averaged, plan: Search) -> SearchResult | None:
     """Sum the Akaike weights, exp(−AICc / 2) normalised over the models allowed."""
     n, space = own.model_class.observations, own.space
-    space = replace(space, size_weight=0 * space.size_weight, term_weight=0 * space.term_weight)
+    space = unweighted(space)
 
     def log_weights(scores: ModelScores) -> Floats:
         with np.errstate(invalid="ignore"):

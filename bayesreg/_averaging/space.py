@@ -1,8 +1,9 @@
 """Which models are allowed, and their prior weights."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from graphlib import TopologicalSorter
 
 import numpy as np
 
@@ -41,6 +42,12 @@ class Subsets:
     recode : callable or None
         Gives the models' coefficients where a term's depend on the other terms. With None, each
         term always has those that it owns, which the kernel and the sampler rely on.
+    either : tuple of (int, tuple of int)
+        Terms, each with some others of which it needs at least one. No such term is forced.
+    closed : tuple of int
+        Numbers of terms, below ``max_size``, that no model may have.
+    dilution : callable or None
+        Gives what is added to each model's log weight. It is never positive.
     """
 
     terms: tuple[str, ...]
@@ -52,6 +59,9 @@ class Subsets:
     size_weight: Floats
     term_weight: Floats
     recode: Callable[[Bools], Bools] | None = None
+    either: tuple[tuple[int, tuple[int, ...]], ...] = ()
+    closed: tuple[int, ...] = ()
+    dilution: Callable[[Bools], Floats] | None = None
 
     @cached_property
     def widths(self) -> Ints:
@@ -59,9 +69,18 @@ class Subsets:
         return np.bincount(self.owner[self.owner >= 0], minlength=len(self.terms))
 
     @property
+    def compilable(self) -> bool:
+        """Whether the space has only the rules that the compiled searches know."""
+        return not (self.recode or self.either or self.closed or self.dilution)
+
+    @property
     def regular(self) -> bool:
-        """Whether every term adds some columns, and always the same ones."""
-        return self.recode is None and bool(self.widths.all())
+        """Whether it is compilable, and every term adds some columns."""
+        return self.compilable and bool(self.widths.all())
+
+    def size(self, models: Bools) -> Ints:
+        """Return each model's number of terms."""
+        return models.sum(axis=1)
 
     def columns(self, models: Bools) -> Bools:
         """Return the coefficients, (m, k), that each of m models has."""
@@ -75,14 +94,20 @@ class Subsets:
 
     def log_weight(self, models: Bools) -> Floats:
         """Return each model's log prior weight, not normalised."""
-        return self.size_weight[models.sum(axis=1)] + models @ self.term_weight
+        weights = self.size_weight[self.size(models)] + models @ self.term_weight
+        return weights + self.dilution(models) if self.dilution else weights
 
     def _has_room(self, models: Bools) -> Bools:
         return self.columns(models)[:, self.owner >= 0].sum(axis=1) <= self.max_columns
 
     def allows(self, models: Bools) -> Bools:
         """Mark the models that meet the constraints."""
-        allowed = (models.sum(axis=1) <= self.max_size) & models[:, self.forced].all(axis=1)
+        size = self.size(models)
+        allowed = (size <= self.max_size) & models[:, self.forced].all(axis=1)
+        for closed in self.closed:
+            allowed &= size != closed
+        for term, options in self.either:
+            allowed &= ~models[:, term] | models[:, options].any(axis=1)
         for term, parents in enumerate(self.parents):
             if parents:
                 allowed &= ~models[:, term] | models[:, parents].all(axis=1)
@@ -90,14 +115,32 @@ class Subsets:
 
     def every_model(self) -> Bools:
         """Return the models allowed, the smallest first."""
-        if self.recode is None:
-            return self._grown(self.max_columns)
-        models = self._grown(int(self.widths.sum()))
-        return models[self._has_room(models)]
+        models = self._grown(int(self.widths.sum()) if self.recode else self.max_columns)
+        return models[self.allows(models)] if self.recode or self.closed else models
+
+    def leaning(self) -> dict[int, set[int]]:
+        """Return, for each term, all those that have a say in whether it may enter."""
+        needs = dict(enumerate(map(set, self.parents)))
+        for term, options in self.either:
+            needs[term].update(options)
+        return needs
+
+    def order(self) -> Ints:
+        """Return the terms, each after those that it leans on."""
+        if self.either:
+            return np.array([*TopologicalSorter(self.leaning()).static_order()])
+        # A term needs more than any of its parents does.
+        return np.argsort([len(parents) for parents in self.parents], kind="stable")
+
+    def admits(self, models: Bools, term: int) -> Bools:
+        """Mark the models that have what a term needs."""
+        found = models[:, self.parents[term]].all(axis=1)
+        for options in (options for own, options in self.either if own == term):
+            found &= models[:, options].any(axis=1)
+        return found
 
     def _grown(self, max_columns: int) -> Bools:
-        # A term needs more than any of its parents does, so this order puts parents first.
-        order = np.argsort([len(parents) for parents in self.parents], kind="stable")
+        order, leaning = self.order(), self.leaning()
         order = order[~self.forced[order]]
         level, last = self.forced[None], np.array([-1])
         found = [level]
@@ -107,8 +150,8 @@ class Subsets:
                 self.widths[order] <= room[:, None]
             )
             for position, term in enumerate(order):
-                if self.parents[term]:
-                    can_add[:, position] &= level[:, self.parents[term]].all(axis=1)
+                if leaning[term]:
+                    can_add[:, position] &= self.admits(level, term)
             rows, last = np.nonzero(can_add)
             if not len(rows):
                 break
@@ -116,6 +159,64 @@ class Subsets:
             level[np.arange(len(rows)), order[last]] = True
             found.append(level)
         return np.concatenate(found)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Tied(Subsets):
+    """Subsets in which some terms enter together, and count as one. They are each other's parents.
+
+    ``unit`` numbers each term's group. A search visits `merged`, where a group is a single term.
+    """
+
+    unit: Ints
+
+    @cached_property
+    def first(self) -> Ints:
+        """The first term of each group, which carries the group's weight."""
+        return np.unique(self.unit, return_index=True)[1]
+
+    @property
+    def compilable(self) -> bool:
+        """Only `merged` can be."""
+        return False
+
+    @cached_property
+    def merged(self) -> Subsets:
+        """The same models, as subsets of the groups."""
+        unit, names = self.unit, np.array(self.terms, object)
+
+        def units(terms: tuple[int, ...]) -> set[int]:
+            return set(unit[list(terms)].tolist())
+
+        def on_terms[T](function: Callable[[Bools], T] | None) -> Callable[[Bools], T] | None:
+            return None if function is None else lambda models: function(models[:, unit])
+
+        return Subsets(
+            tuple(" + ".join(names[unit == own]) for own in range(len(self.first))),
+            np.r_[unit, -1][self.owner],
+            tuple(tuple(sorted(units(self.parents[t]) - {unit[t]})) for t in self.first),
+            self.forced[self.first],
+            self.max_size,
+            self.max_columns,
+            self.size_weight[: len(self.first) + 1],
+            self.term_weight[self.first],
+            on_terms(self.recode),
+            tuple((int(unit[term]), tuple(sorted(units(any_of)))) for term, any_of in self.either),
+            self.closed,
+            on_terms(self.dilution),
+        )
+
+    def size(self, models: Bools) -> Ints:
+        """Return each model's number of groups."""
+        return models[:, self.first].sum(axis=1)
+
+    def by_size(self, values: Floats) -> Floats:
+        """Lengthen values for each size of `merged` to those of this space."""
+        return np.pad(values, (0, len(self.terms) - len(self.first)))
+
+    def every_model(self) -> Bools:
+        """Return the models allowed, the smallest first."""
+        return self.merged.every_model()[:, self.unit]
 
 
 @dataclass(frozen=True, eq=False)
@@ -132,6 +233,11 @@ class Listed:
     held: Bools
     size_weight: Floats
     term_weight: Floats
+    dilution: Callable[[Bools], Floats] | None = None
+
+    def size(self, models: Bools) -> Ints:
+        """Return each model's number of terms."""
+        return self.members(models).sum(axis=1)
 
     def columns(self, models: Bools) -> Bools:
         """Return the coefficients, (m, k), that each of m models has."""
@@ -145,7 +251,8 @@ class Listed:
     def log_weight(self, models: Bools) -> Floats:
         """Return each model's log prior weight, not normalised."""
         members = self.members(models)
-        return self.size_weight[members.sum(axis=1)] + members @ self.term_weight
+        weights = self.size_weight[members.sum(axis=1)] + members @ self.term_weight
+        return weights + self.dilution(members) if self.dilution else weights
 
     def every_model(self) -> Bools:
         """Return the models allowed."""
@@ -153,6 +260,12 @@ class Listed:
 
 
 Space = Subsets | Listed
+
+
+def unweighted[S: Space](space: S) -> S:
+    """Return the same models, all equally probable."""
+    zeros = {name: 0 * getattr(space, name) for name in ("size_weight", "term_weight")}
+    return replace(space, **zeros, dilution=None)
 
 
 def can_list(space: Space, n_models: int, most: int = MOST_LISTED) -> bool:
@@ -185,6 +298,9 @@ class PriorSums:
     inclusion : (T,) array
     sizes : (T + 1,) array
         Prior probabilities of each term and of each number of terms.
+    error : float
+        If the sums had to be sampled, a standard error that covers ``log_total`` and the
+        probabilities.
     """
 
     n_models: int
@@ -192,3 +308,4 @@ class PriorSums:
     log_total: float
     inclusion: Floats
     sizes: Floats
+    error: float = 0.0

@@ -30,7 +30,8 @@ def classify(
     model_prior: ModelPrior | str | None = None,
     always: str | Sequence[str] | None = None,
     max_size: int | None = None,
-    heredity: bool = True,
+    heredity: bool | str = True,
+    together: str | Sequence[str | Sequence[str]] | None = None,
     weights: None = None,
     frequencies: str | None = None,
     offset: str | None = None,
@@ -65,7 +66,7 @@ def classify(
     class_priors : dict or "equal", optional
         For ``lda``, ``qda`` and ``qda-bayes``: each class's probability among the cases to come,
         in place of its proportion in the data.
-    model_prior, always, max_size, heredity, search, seed, draws
+    model_prior, always, max_size, heredity, together, search, seed, draws
         For ``logistic-average``, as in `average`.
     weights : None
         Refused, since a class has no noise variance to weight. Use ``frequencies``.
@@ -83,7 +84,7 @@ def classify(
     Classifier
     """
     listed = isinstance(formula, Sequence) and not isinstance(formula, str)
-    rules = Constraints(listed, as_names(always, "always"), max_size, heredity)
+    rules = Constraints(listed, as_names(always, "always"), max_size, heredity, together)
     settings = Settings.read(method, prior, level, model_prior, rules, Search(search, seed, draws))
     if weights is not None:
         raise BayesregError(

@@ -66,9 +66,9 @@ class Settings:
             model_prior = as_model_prior("beta-binomial" if model_prior is None else model_prior)
         elif model_prior is not None or rules != Constraints() or plan != Search(seed=plan.seed):
             raise BayesregError(
-                "model_prior, always, max_size, heredity, search, draws and a list of formulas are "
-                f"for averaging over models, which {method} does not do. Use the method "
-                "logistic-average."
+                "model_prior, always, max_size, heredity, together, search, draws and a list of "
+                f"formulas are for averaging over models, which {method} does not do. Use the "
+                "method logistic-average."
             )
         prior = None if kind is None else read_prior(prior, kind, method)
         return cls(method, prior, check_level(level), model_prior, rules, plan)

@@ -50,9 +50,24 @@ def execute(command: str, options: Options, typed: str) -> str | None:
         results = _COMMANDS[command](options, printer)
         if "save" in options:
             br.save(results, options["save"], **_pick(options, ["rows"]))
+        if extras := _extras(results, options, printer):
+            options.setdefault("title", results.title)
+            options["extras"] = extras
         if "output" in options:
             return _report(results, options, printer, typed)
         return getattr(results, "verdict", None)
+
+
+def _extras(result: Any, options: Options, printer: Printer) -> Options:
+    """Show the further results that flags ask for, and return them by heading."""
+    found: Options = {}
+    if options.get("prior_predictive"):
+        found["prior_predictive"] = br.prior_predictive(result, **_pick(options, ["seed"]))
+    if options.get("jointness"):
+        found["jointness"] = br.jointness(result)
+    for key, extra in found.items():
+        printer.show(extra, key)
+    return {extra.title: extra for extra in found.values()}
 
 
 def _pick(options: Options, keys: Iterable[str]) -> Options:
@@ -288,6 +303,10 @@ def _predict(options: Options, printer: Printer) -> Any:
 
 def _report(results: Any, options: Options, printer: Printer, typed: str) -> str | None:
     keys = ["title", "introduction", "check", "sensitivity", "export", *names.SAMPLING]
+    if "extras" in options:
+        results = {results.title: results} | options["extras"]
+        # A report of several results takes no finished sensitivity, so it repeats the work.
+        options |= {key: bool(options[key]) for key in _pick(options, ["sensitivity"])}
     report = br.report(
         results,
         options["output"],

@@ -28,10 +28,19 @@ OPTIONS = {
     "weights": Option(str, "COLUMN", 'precision weights: a column, or such as "1 / se**2"'),
     "frequencies": Option(str, "COLUMN", "how often each row was observed"),
     "offset": Option(str, "COLUMN", "added to the linear predictor, with a coefficient of 1"),
-    "model_prior": Option(str, "M", 'beta-binomial (default), uniform or "bernoulli(0.3)"'),
+    "model_prior": Option(
+        str, "M", 'beta-binomial (default), uniform, "bernoulli(0.3)", "size(mean=3)" or dilution'
+    ),
     "always": Option(list, "TERM", "keep this term in every model; repeat for more"),
     "max_size": Option(int, "K", "the most terms in a model"),
-    "heredity": Option(bool, "", "whether an interaction needs its main effects (yes)"),
+    "heredity": Option(
+        bool,
+        "",
+        "whether an interaction needs its main effects (yes); --heredity weak asks for one",
+    ),
+    "together": Option(list, "TERMS", 'terms that enter together, as in "a + b"; repeat for more'),
+    "jointness": Option(bool, "", "also find which terms are substitutes and complements"),
+    "prior_predictive": Option(bool, "", "also simulate data from the prior"),
     "search": Option(str, "HOW", "auto (default), enumerate or mcmc"),
     "threads": Option(int, "N", "threads for a large search (every core)"),
     "checkpoint": Option(str, "FILE", "record an enumeration's progress here, and resume from it"),
@@ -95,7 +104,7 @@ _DIALECT = ("sep", "decimal", "thousands", "encoding", "missing")
 READING = (*_DIALECT, "sheet", "header_row", "last_row", "chunk_rows")
 COLUMNS = ("weights", "frequencies", "offset")
 FITTING = ("family", "prior", "level", *COLUMNS)
-MODELS = ("model_prior", "always", "max_size", "heredity")
+MODELS = ("model_prior", "always", "max_size", "heredity", "together")
 SEARCH = ("search", "threads", "checkpoint", "scheduler")
 SAMPLING = ("seed", "draws", "chains")
 DECIDING = ("loss", "reject_below", "reject_cost")
@@ -106,17 +115,17 @@ REPORTING = ("output", "export", "check", "title")
 
 GROUPS = {
     "model": (*FITTING, "method", "class_priors", "average"),
-    "averaging": (*MODELS, *SEARCH, "sensitivity", "indicators"),
+    "averaging": (*MODELS, *SEARCH, "sensitivity", "jointness", "indicators"),
     "assessment": tuple(name for name in _ASSESSING if name != "loss"),
     "losses and decisions": DECIDING,
-    "output": ("json", *USING, *REPORTING),
+    "output": ("json", "prior_predictive", *USING, *REPORTING),
     "sampling": SAMPLING,
     "reading the data (normally found from the file)": READING,
 }
 
 _SHARED = ("json", *FITTING, *REPORTING, *SAMPLING, *READING)
 _CLASSIFYING = tuple(name for name in _SHARED if name != "family")
-_AVERAGE = (*_SHARED, *MODELS, *SEARCH, *USING, "sensitivity")
+_AVERAGE = (*_SHARED, *MODELS, *SEARCH, *USING, "prior_predictive", "jointness", "sensitivity")
 _ANY_MODEL = (*_SHARED, *MODELS, "average", "method", "class_priors")
 
 
@@ -136,7 +145,11 @@ COMMANDS = {
     ),
     "report": Command("average, check against PyMC, and write an HTML report", _MODEL, _AVERAGE),
     "run": Command("run a saved study", ("study",), ("json", "level", *REPORTING, *SAMPLING)),
-    "fit": Command("the exact posterior of one model", _MODEL, (*_SHARED, *USING, "scheduler")),
+    "fit": Command(
+        "the exact posterior of one model",
+        _MODEL,
+        (*_SHARED, *USING, "prior_predictive", "scheduler"),
+    ),
     "average": Command("average over subsets of terms, or over several formulas", _MODEL, _AVERAGE),
     "check": Command("check a result against PyMC", _MODEL, (*_ANY_MODEL, "indicators")),
     "validate": Command(

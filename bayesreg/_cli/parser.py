@@ -1,12 +1,14 @@
 """The command line's grammar. It imports nothing heavy, so that help is instant."""
 
 import argparse
+import sys
 from typing import Any, NoReturn
 
 from bayesreg import __version__
 from bayesreg._cli.options import ARGUMENTS, COMMANDS, GROUPS, OPTIONS, OWN_HELP
 from bayesreg._core.errors import BayesregError
 
+_WEAK = "--heredity=weak"
 _EPILOG = """\
 examples:
   bayesreg demo
@@ -19,6 +21,14 @@ exit status:
 
 
 class _Parser(argparse.ArgumentParser):
+    def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
+        # --heredity is a switch, which may stand before a file's name, so join its one value.
+        words = list(sys.argv[1:] if args is None else args)
+        for place in reversed(range(len(words))):
+            if words[place : place + 2] == ["--heredity", "weak"]:
+                words[place : place + 2] = [_WEAK]
+        return super().parse_known_args(words, namespace)
+
     def error(self, message: str) -> NoReturn:
         raise BayesregError(f"{message[0].upper()}{message[1:]}. See {self.prog} --help.")
 
@@ -68,6 +78,9 @@ def _add(group: Any, name: str, command: str) -> None:
         negatable = name in ("heredity", "rows", "check", "sensitivity")
         action = argparse.BooleanOptionalAction if negatable else "store_true"
         group.add_argument(*flags, action=action, help=text)
+        if name == "heredity":
+            weak = {"action": "store_const", "const": "weak", "help": argparse.SUPPRESS}
+            group.add_argument(_WEAK, dest=name, **weak)
     elif option.kind is list:
         group.add_argument(*flags, action="append", metavar=option.metavar, help=text)
     else:

@@ -78,6 +78,10 @@ def _typed(path: str, key: str, value: Any, kind: type) -> Any:
         value = [value]
     if key in ("folds", "sheet") and type(value) is int:
         value = str(value)
+    if key == "heredity" and isinstance(value, str):
+        kind = str
+    if key == "together":
+        value = [" + ".join(map(str, g)) if isinstance(g, list) else g for g in value]
     if key == "missing":
         value = [str(code) if type(code) in (int, float) else code for code in value]
     texts = value if isinstance(value, list) else [value] * isinstance(value, str)

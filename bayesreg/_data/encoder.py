@@ -218,8 +218,8 @@ class Encoder:
         notes = []
         if self.layout.centred:
             notes.append(
-                "Without heredity, interactions have sum-to-zero contrasts, so a main effect is "
-                "an average over the levels of the factors that it interacts with."
+                "Without strong heredity, interactions have sum-to-zero contrasts, so a main "
+                "effect is an average over the levels of the factors that it interacts with."
             )
         if self.gaps.unknown:
             note = f"What depends on {self.gaps.describe()} is not estimable."

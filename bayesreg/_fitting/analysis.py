@@ -106,8 +106,7 @@ class Analysis(Predictor):
 
     def prior_models(self, count: int, rng: np.random.Generator) -> Bools:
         """Return the columns, (count, K), of models drawn from their prior."""
-        columns, log_prior = self.every_model()
-        return rng.choice(columns, count, p=np.exp(log_prior))
+        return self.retained.repeat(count, axis=0)
 
     @cached_property
     def posterior(self) -> Joint:

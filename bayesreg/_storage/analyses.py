@@ -47,7 +47,13 @@ def choices_state(rules: Constraints, plan: Search) -> dict[str, Any]:
 def choices_from_state(state: dict[str, Any]) -> tuple[Constraints, Search]:
     """Invert `choices_state`. A classifier of version 1 had no choice of search."""
     always = as_names(state["always"], "always")
-    rules = Constraints(bool(state["listed"]), always, state["max_size"], state["heredity"])
+    rules = Constraints(
+        bool(state["listed"]),
+        always,
+        state["max_size"],
+        state["heredity"],
+        state.get("together", ()),
+    )
     search = {name: state[name] for name in ("search", "seed", "draws", "chains") if name in state}
     return rules, Search(**search)
 
@@ -57,6 +63,8 @@ def analysis_state(analysis: Analysis, rows: bool) -> tuple[dict[str, Any], Arra
     arrays = {} if rows else nested("models", analysis.model_class.state(analysis.retained))
     if not isinstance(analysis, Averaged):
         return _dependence(analysis), arrays
+    if analysis.space.dilution and analysis.design.encoder.classes and not rows:
+        raise BayesregError("A classifier under the prior dilution must be saved with its rows.")
     searched, found = search_state(analysis.searched)
     state = choices_state(analysis.rules, analysis.plan) | {"survey": searched}
     return state | _dependence(analysis), arrays | found

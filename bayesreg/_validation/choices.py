@@ -33,7 +33,17 @@ class Choices:
     @classmethod
     def of(cls, average: Averaged) -> "Choices":
         """Read an average's arguments, and none of its results."""
-        return cls(average.design, average.rules, average.model_prior)
+        rules, prior = average.rules, average.model_prior
+        if (
+            rules.together
+            or rules.heredity == "weak"
+            or type(prior) in (priors.Size, priors.Dilution)
+        ):
+            raise BayesregError(
+                "PyMC's twin does not know together, weak heredity, or the priors size and "
+                "dilution. Check the average's best_model."
+            )
+        return cls(average.design, rules, prior)
 
     @cached_property
     def needs(self) -> Bools:

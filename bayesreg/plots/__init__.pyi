@@ -19,6 +19,8 @@ from ._averaging import sensitivity as sensitivity
 from ._classification import rejection as rejection
 from ._classification import reliability as reliability
 from ._classification_regions import decision_regions as decision_regions
+from ._jointness import jointness as jointness
+from ._priors import prior_predictive as prior_predictive
 from ._regression import coefficients as coefficients
 from ._regression import densities as densities
 from ._regression import predictive as predictive

@@ -8,12 +8,13 @@ from bayesreg.priors._base import Prior
 from bayesreg.priors._conjugate import NIG, Normal
 from bayesreg.priors._flat import Flat
 from bayesreg.priors._g import EmpiricalBayes, G, HyperG, HyperGN, MixtureOfG, Robust, ZellnerSiow
-from bayesreg.priors._models import Bernoulli, BetaBinomial, ModelPrior, Uniform
+from bayesreg.priors._models import Bernoulli, BetaBinomial, Dilution, ModelPrior, Size, Uniform
 
 __all__ = [
     "NIG",
     "Bernoulli",
     "BetaBinomial",
+    "Dilution",
     "EmpiricalBayes",
     "Flat",
     "G",
@@ -24,6 +25,7 @@ __all__ = [
     "Normal",
     "Prior",
     "Robust",
+    "Size",
     "Uniform",
     "ZellnerSiow",
 ]

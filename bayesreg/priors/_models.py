@@ -1,12 +1,13 @@
 """Priors on which terms are in the model."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import betaln, logit
+from scipy.special import betaln, gammaln, logit, softmax
 
 from bayesreg._core.arrays import Bools, Floats
+from bayesreg._core.errors import BayesregError
 from bayesreg.priors._base import Declared, OneOrEach, spread
 
 
@@ -108,3 +109,129 @@ class Bernoulli(ModelPrior):
         if isinstance(self.p, dict):  # a forced term needs no probability
             prior = Bernoulli({terms[i]: 0.5 for i in np.flatnonzero(forced).tolist()} | self.p)
         return logit(spread(prior, "p", terms))
+
+
+@dataclass(frozen=True)
+class Size(ModelPrior):
+    """A prior on the number of terms. Short form: ``size(mean=3)`` or ``size([1, 2, 2, 1])``.
+
+    The number counts terms as ``max_size`` does, forced ones included. Models of one size are
+    equally probable, however many the constraints allow.
+
+    Parameters
+    ----------
+    p : sequence or dict, optional
+        The relative probability of each size: in order from 0, or by size. One that is left out
+        gets zero.
+    mean : float, optional
+        The expected size, in place of ``p``. The free terms then have a beta-binomial(1, b) prior
+        on their number, with the b that gives this mean (Ley and Steel, 2009).
+    """
+
+    name = "size"
+    p: Sequence[float] | Mapping[int, float] | None = None
+    mean: float | None = None
+
+    def __post_init__(self) -> None:
+        if (self.p is None) == (self.mean is None) or isinstance(self.p, int | float):
+            raise BayesregError(
+                "The prior size needs either the expected size, as in size(mean=3), or the "
+                "probability of each size from 0, as in size([0.1, 0.4, 0.5])."
+            )
+        if self.p is None:
+            return self._check("mean", 0, 1e6)
+        if hasattr(self.p, "items"):
+            given = dict(self.p.items())
+            if not all(isinstance(size, int | np.integer) and 0 <= size < 1e5 for size in given):
+                raise BayesregError("In the prior size, the keys of p must be numbers of terms.")
+            each = [given.get(size, 0) for size in range(max(given, default=0) + 1)]
+            object.__setattr__(self, "p", each)
+        self._check_each("p", -np.inf, np.inf)
+        if not isinstance(self.p, tuple) or min(self.p, default=0) < 0 or not any(self.p):
+            raise BayesregError("In the prior size, p must not be negative, nor all zero.")
+
+    def describe(self) -> str:
+        """Return the prior in words, for a report's methods paragraph."""
+        if self.p is not None:
+            return "the supplied prior on the number of terms"
+        return f"a beta-binomial prior on the number of terms, with mean {self.mean:g}"
+
+    def size_weights(self, count: int) -> Floats:
+        """Return the weights that make all sizes equally probable, which the prior then tilts."""
+        return BetaBinomial().size_weights(count)
+
+
+def size_probabilities(prior: Size, possible: Bools, forced: int, free: int) -> Floats:
+    """Return the log probability of each size, up to a constant, given those that can occur."""
+    sizes = np.flatnonzero(possible)
+    span = f"these models have from {sizes[0]} to {sizes[-1]} terms, forced ones included"
+    if prior.mean is None:
+        p = np.trim_zeros(np.array(prior.p), "b")
+        if len(p) > len(possible) or not p @ possible[: len(p)]:
+            raise BayesregError(f"The prior size allows {len(p) - 1} terms, but {span}.")
+        with np.errstate(divide="ignore"):
+            return np.log(np.pad(p, (0, len(possible) - len(p))) * possible)
+    if not sizes[0] < prior.mean < sizes[-1]:
+        raise BayesregError(
+            f"The prior size expects {prior.mean:g} terms, but {span}. Give a mean in between."
+        )
+    from scipy.optimize import brentq
+
+    out, found = free - (sizes - forced), np.full(len(possible), -np.inf)
+
+    def logs(log_b: float) -> Floats:
+        rising = np.r_[0, np.cumsum(np.log(np.exp(log_b) + np.arange(free)))]
+        return rising[out] - gammaln(out + 1)
+
+    def excess(log_b: float) -> float:
+        return float(softmax(logs(log_b)) @ sizes - prior.mean)
+
+    if excess(-60) < 0:  # a cap on the size leaves no beta-binomial(1, b) with so large a mean
+        most = excess(-60) + prior.mean
+        raise BayesregError(
+            f"Under these constraints the prior size can expect at most {most:.3g} terms. Give a "
+            "smaller mean, or each size's probability."
+        )
+    found[sizes] = logs(brentq(excess, -60, 60, xtol=1e-14))
+    return found
+
+
+@dataclass(frozen=True)
+class Dilution(ModelPrior):
+    """George's (2010) prior, which discounts models of correlated terms. Short form: ``dilution``.
+
+    A model's weight under ``base`` is multiplied by |R| to the ``power``, where R is the
+    correlation matrix of its columns. Correlation within a term, and with the term's margins, does
+    not count, so neither contrasts nor origins matter.
+
+    Parameters
+    ----------
+    power : float
+    base : str
+        The short form of another prior on models.
+    """
+
+    name = "dilution"
+    power: float = 1.0
+    base: str = "beta-binomial"
+
+    def __post_init__(self) -> None:
+        self._check("power", 0, 100)
+        if isinstance(self.base, ModelPrior):
+            object.__setattr__(self, "base", str(self.base))
+        if isinstance(undiluted(self), Dilution):
+            raise BayesregError("The base of the prior dilution cannot be another dilution.")
+
+    def describe(self) -> str:
+        """Return the prior in words, for a report's methods paragraph."""
+        return (
+            f"{undiluted(self).describe()}, diluted by the determinant of each model's correlation "
+            f"matrix to the power {self.power:g} (George, 2010)"
+        )
+
+
+def undiluted(prior: ModelPrior) -> ModelPrior:
+    """Return the prior that weighs sizes and terms."""
+    from bayesreg.priors._parse import as_model_prior
+
+    return as_model_prior(prior.base) if isinstance(prior, Dilution) else prior

@@ -9,10 +9,10 @@ from typing import Any
 
 from bayesreg._core.errors import BayesregError, suggestion
 from bayesreg.priors._base import Declared
-from bayesreg.priors._models import Bernoulli, BetaBinomial, ModelPrior, Uniform
+from bayesreg.priors._models import Bernoulli, BetaBinomial, Dilution, ModelPrior, Size, Uniform
 
 MODEL_PRIORS: dict[str, type[ModelPrior]] = {
-    kind.name: kind for kind in (Uniform, BetaBinomial, Bernoulli)
+    kind.name: kind for kind in (Uniform, BetaBinomial, Bernoulli, Size, Dilution)
 }
 MAX_LENGTH = 100_000
 

@@ -321,10 +321,12 @@ def _averaging_methods(result: Average) -> str:
     limits = [f"every model held {listing(rules.always, 20)}"] * bool(rules.always)
     if rules.max_size is not None:
         limits.append(f"a model had at most {counted(rules.max_size, 'term')}")
+    limits += [f"{listing(group, 20)} entered together, as one term" for group in rules.together]
     if rules.listed:
         source = f"({result.formula})"
     elif any(map(len, inner(result).design.encoder.parents)):
         needs = "required" if rules.heredity else "did not require"
+        needs += " at least one of" * (rules.heredity == "weak")
         limits.append(f"an interaction {needs} its main effects, and a power the lower powers")
     if result.n_saturated:
         limits.append("models with as many coefficients as observations were excluded")
@@ -357,7 +359,8 @@ def _averaging_options(result: Average) -> dict[str, object]:
         "model_prior": str(result.model_prior),
         "always": list(rules.always) or None,
         "max_size": rules.max_size,
-        "heredity": None if rules.heredity else False,
+        "heredity": None if rules.heredity is True else rules.heredity,
+        "together": [list(group) for group in rules.together] or None,
         "search": result.search,
         **sampled,
         "seed": plan.seed,
