@@ -53,6 +53,12 @@ from ._fitting.prior_predictive import prior_predictive as prior_predictive
 from ._fitting.regression import Regression as Regression
 from ._fitting.ridge import RidgePath as RidgePath
 from ._fitting.ridge import ridge_path as ridge_path
+from ._questions.estimates import Estimates as Estimates
+from ._questions.estimates import effects as effects
+from ._questions.estimates import means as means
+from ._questions.estimates import r_squared as r_squared
+from ._questions.hypothesis import Hypothesis as Hypothesis
+from ._questions.hypothesis import hypothesis as hypothesis
 from ._reporting.workflow import Report as Report
 from ._reporting.workflow import report as report
 from ._storage.saved import load as load

@@ -83,6 +83,8 @@ def _fit_formulas(
     if data is None:
         raise BayesregError("A formula needs data. Pass them, or pass fitted results.")
     prior = as_prior("zellner-siow" if prior is None else prior)
+    if len({"".join(formula.partition("~")[0].split()) for formula in formulas}) > 1:
+        return [_fit_formulas([formula], data, prior, roles)[0] for formula in formulas]
     design = build_design(formulas, data, **roles)
     if len(formulas) == 1:
         return [Fit(Analysis.of(models_for(design, prior)).warned())]
@@ -124,12 +126,15 @@ class Lineup:
     notes: list[str]
 
     @classmethod
-    def of(cls, fitted: Mapping[str, Fitted], loss: str | None) -> Self:
-        """Refit the candidates to the rows that they share, and say so if that changes any."""
+    def of(cls, fitted: Mapping[str, Fitted], loss: str | None, any_scale: bool = False) -> Self:
+        """Refit the candidates to the rows that they share, and say so if that changes any.
+
+        With ``any_scale`` their responses may be different functions of the same columns.
+        """
         results = {name: inner(result) for name, result in fitted.items()}
         designs = {name: result.design for name, result in results.items()}
         first, *others = designs
-        for name in others:
+        for name in () if any_scale else others:
             _check_response(designs[first], designs[name], f"{first!r} and {name!r}")
         notes = []
         if all(design.has_rows for design in designs.values()) and (shared := _shared(designs)):
@@ -179,7 +184,7 @@ def _check_response(one: Design, other: Design, both: str) -> None:
         raise BayesregError(
             f"{both} have different responses, {a.response} and {b.response}. Their errors are on "
             "different scales and their likelihoods are densities of different things, so no "
-            "criterion compares them. Use one response for all the candidates."
+            "criterion compares them. Use one response, or functions of one, such as y and log(y)."
         )
     if (a.classes is None) != (b.classes is None):
         raise BayesregError(f"{both} cannot be compared: one is a classifier and one is not.")
@@ -225,6 +230,11 @@ def _refit_to(name: str, result: Predictor, positions: Ints) -> Predictor:
 def _same_observations(one: Design, other: Design) -> bool:
     if one.summary.n != other.summary.n:
         return False
+    if one.encoder.response != other.encoder.response:
+        names, own, its = one.encoder.response_variables, one.kept().values, other.kept().values
+        return np.array_equal(one.rows.counts, other.rows.counts) and all(
+            np.allclose(own[name], its[name], rtol=1e-12, atol=0) for name in names
+        )
     if one.has_rows and other.has_rows:
         a, b = one.rows, other.rows
         return len(a) == len(b) and bool(

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from bayesreg._assessment import candidate_weights, narrative
+from bayesreg._assessment.across_scales import on_several_scales, score_across_scales
 from bayesreg._assessment.assess import Assessment
 from bayesreg._assessment.candidates import (
     Candidates,
@@ -25,6 +26,7 @@ from bayesreg._display.formats import probabilities
 from bayesreg._display.records import plain
 from bayesreg._display.results import Result
 from bayesreg._display.tables import Table, formatted
+from bayesreg._display.wording import listing
 from bayesreg._fitting.predictor import Predictor
 from bayesreg.priors import Prior
 
@@ -60,8 +62,9 @@ def compare(
     ----------
     candidates : list or dict
         Results of `fit`, `average` and `least_squares`, or of `classify`, or formulas to fit.
-        A dict names them. They need the same response, and are refitted to the rows that they
-        share if their missing values differ.
+        A dict names them. They are refitted to the rows that they share if their missing values
+        differ. Responses such as ``y`` and ``log(y)`` are compared by ``elpd_loo`` alone, with
+        the Jacobian.
     model_prior : list or dict of float, optional
         The candidates' prior weights, for the BIC and posterior weights. Equal by default.
     data, family, prior, weights, frequencies, offset, functions
@@ -77,6 +80,8 @@ def compare(
     roles = {"weights": weights, "frequencies": frequencies, "offset": offset, "family": family}
     results = gather(candidates, data, prior, groups, functions=functions, **roles)
     chances = candidate_weights.prior_probabilities(model_prior, list(results))
+    if on_several_scales(results):
+        return Comparison(score_across_scales(results, options), chances)
     return Comparison(score_all(results, options, data), chances)
 
 
@@ -203,7 +208,8 @@ class Comparison(Result, Facade[Scoreboard]):
     @property
     def title(self) -> str:
         """One line that says what this is."""
-        return f"Comparison of models for {self._inner.design.encoder.response}"
+        encoders = (score.result.design.encoder for score in self._inner.by_name.values())
+        return f"Comparison of models for {listing(dict.fromkeys(e.response for e in encoders))}"
 
     def findings(self) -> list[str]:
         """Return the main conclusions in plain sentences, the most important first."""

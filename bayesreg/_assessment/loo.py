@@ -51,10 +51,22 @@ def leave_one_out(result: Result) -> "LeaveOneOut":
 
 @dataclass(frozen=True, eq=False)
 class Influence:
-    """Each row's prediction from the others, and how far the fit moves without it."""
+    """Each row's prediction from the others, and how far the fit moves without it.
+
+    ``log_jacobian`` turns densities of a transformed response into those of its variable.
+    """
 
     predictor: Predictor
     left_out: LeftOut
+    log_jacobian: np.ndarray | float = 0.0
+
+    @property
+    def log_density(self) -> np.ndarray:
+        """Each row's log density given the others; NaN for a point estimate."""
+        found = self.left_out
+        return (
+            np.nan * found.error if found.log_density is None else found.log_density
+        ) + self.log_jacobian
 
     @property
     def design(self) -> Design:
@@ -63,9 +75,9 @@ class Influence:
 
     def losses(self, loss: LossFunction) -> Pointwise:
         """Score the predictions."""
-        error, log_density = self.left_out.error, self.left_out.log_density
+        error = self.left_out.error
         if loss.name == "deviance":
-            values = error * np.nan if log_density is None else -2 * log_density
+            values = -2 * self.log_density
         else:
             values = np.abs(error) if loss.name == "absolute" else error**2
         return loss.over(values, self.design.rows)
@@ -101,7 +113,7 @@ class Influence:
             "observed": y,
             "fitted": y - found.residual[which],
             "predicted": y - found.error[which],
-            "elpd": np.nan if found.log_density is None else found.log_density[which],
+            "elpd": self.log_density[which],
             "leverage": found.leverage[which],
             "cooks_distance": self.distance[which],
             "influential": ~(self.distance[which] <= INFLUENTIAL),
@@ -149,7 +161,7 @@ class LeaveOneOut(Result, Facade[Influence]):
             return np.nan
         rows = self._inner.design.rows
         fitted = self._inner.predictor.forecast(rows).log_density(response_of(rows))
-        return float(rows.counts @ fitted) - self.elpd
+        return float(rows.counts @ (fitted + self._inner.log_jacobian)) - self.elpd
 
     @property
     def rows(self) -> pd.DataFrame:

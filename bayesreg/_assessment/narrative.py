@@ -84,7 +84,8 @@ def of_picks(picks: pd.Series, n: int) -> list[str]:
         return []
     camps = {name: list(picks.index[picks == name]) for name in picks.value_counts().index}
     if len(camps) == 1:
-        return [f"Every criterion picks {picks.iloc[0]}."]
+        subject = "Every criterion" if len(picks) > 1 else picks.index[0]
+        return [f"{subject} picks {picks.iloc[0]}."]
     found = [f"{name} is picked by {listing(camp, 20)}." for name, camp in camps.items()]
     seekers = set(picks[picks.index.isin(_SEEKS_TRUTH)])
     if seekers:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from functools import partial
 from importlib import resources
 from typing import Any
 
@@ -92,7 +93,8 @@ def _check_options(options: Options) -> None:
         check_level(options["level"])
     _only_with(options, ["export", "title"], "output" in options, "-o FILE")
     _only_with(options, ["rows"], "save" in options, "--save FILE")
-    _only_with(options, ["mean"], "predict" in options or "new" in options, "--predict NEW")
+    predicts = "predict" in options or "new" in options
+    _only_with(options, ["mean", "original_scale"], predicts, "--predict NEW")
     inputs = _inputs(options)
     if inputs.count("-") > 1:
         raise BayesregError("Only one table can come from standard input.")
@@ -181,6 +183,7 @@ def _show_predictions(result: Any, new: Any, options: Options, printer: Printer)
     if new is None:
         return
     predict = result.predict_mean if options.get("mean") else result.predict
+    predict = partial(predict, **_pick(options, ["original_scale"]))
     frame = predict(new).summary(options.get("level"))
     printer.record["predictions"] = plain(frame.to_dict("records"))
     what = "the mean response" if options.get("mean") else "a new observation, noise included"
@@ -188,6 +191,9 @@ def _show_predictions(result: Any, new: Any, options: Options, printer: Printer)
         what = f"the {family.quantity}"
     frame = _numbered(frame)
     caption = f"The distribution of {what}."
+    if "median" in frame:
+        caption += f" It is on the scale of {inner(result).design.encoder.response_variables[0]}."
+        caption += " There the mean response becomes the median." * options.get("mean", False)
     table = estimates_table(inner(result), "Predictions", frame, caption, options.get("level"))
     printer.blocks.append(repr(table))
     if inner(result).has_bic:
@@ -227,6 +233,44 @@ def _average(options: Options, printer: Printer) -> Any:
         options["sensitivity"] = br.sensitivity(average)
         printer.show(options["sensitivity"], "sensitivity")
     return average
+
+
+def _narrowed(options: Options) -> Options:
+    """Return the arguments that say where a question is asked."""
+    at: dict[str, list[str]] = {}
+    for pair in options.get("at", ()):
+        name, sign, value = pair.partition("=")
+        if not sign:
+            raise BayesregError(f'Write --at as in "dose=2", once for each value; got {pair!r}.')
+        at.setdefault(name.strip(), []).append(value.strip())
+    return {"at": at, "by": options.get("by")}
+
+
+def _ask(ask: Callable[..., Any], options: Options, printer: Printer, fit: bool = False) -> Any:
+    """Put a question to a fit or an average. A report has the answer, and then the model."""
+    _only_with(options, ["search"], options.get("average", False), "--average")
+    model, sampling = _model(options), _pick(options, ["draws", "seed"])
+    options.pop("draws", None)  # they are the question's, and far too many for a check
+    results = [ask(model, **sampling), *([br.r_squared(model, **sampling)] if fit else [])]
+    for result in results:
+        printer.show(result)
+    if fit and printer.as_json:
+        printer.record |= results[0].to_dict() | {"r_squared_accuracy": plain(results[1].accuracy)}
+    return {result.title: result for result in [*results, model]}
+
+
+def _effects(options: Options, printer: Printer) -> Any:
+    ask = partial(br.effects, variables=options.get("of"), **_narrowed(options))
+    return _ask(ask, options, printer, fit=True)
+
+
+def _means(options: Options, printer: Printer) -> Any:
+    ask = partial(br.means, variable=options["variable"], **_narrowed(options))
+    return _ask(ask, options, printer)
+
+
+def _hypothesis(options: Options, printer: Printer) -> Any:
+    return _ask(partial(br.hypothesis, statement=options["statement"]), options, printer)
 
 
 def _check(options: Options, printer: Printer) -> Any:
@@ -296,7 +340,7 @@ def _predict(options: Options, printer: Printer) -> Any:
     new = br.Source(options["new"], **_pick(options, names.READING))
     regression = isinstance(result, br.Regression)
     _only_with(options, names.DECIDING, not regression, "a saved classifier")
-    _only_with(options, ["mean"], regression, "a saved fit or average")
+    _only_with(options, ["mean", "original_scale"], regression, "a saved fit or average")
     (_show_predictions if regression else _show_decisions)(result, new, options, printer)
     return result
 
@@ -326,6 +370,9 @@ def _report(results: Any, options: Options, printer: Printer, typed: str) -> str
 _COMMANDS: dict[str, Callable[[Options, Printer], Any]] = {
     "fit": _fit,
     "average": _average,
+    "effects": _effects,
+    "means": _means,
+    "hypothesis": _hypothesis,
     "check": _check,
     "validate": _validate,
     "assess": _assess,

@@ -74,6 +74,10 @@ OPTIONS = {
     "class_priors": Option(str, "LIST", 'for lda and qda: equal, or such as "No=0.9,Yes=0.1"'),
     "predict": Option(str, "NEW", "predict the rows of this file"),
     "mean": Option(bool, "", "predict the mean response, not a new observation"),
+    "original_scale": Option(bool, "", "for a response such as log(y), predict y itself"),
+    "of": Option(list, "NAME", "a variable whose effect is wanted; repeat for more (all of them)"),
+    "by": Option(list, "VARIABLE", "answer within each level of this; repeat for more"),
+    "at": Option(list, "NAME=VALUE", "hold a variable at a value; repeat for more of either"),
     "save": Option(str, "FILE", "save the result, for the predict command"),
     "rows": Option(bool, "", "whether a saved result keeps the data's rows (yes)"),
     "output": Option(str, "FILE", "write an HTML report to this file"),
@@ -110,13 +114,14 @@ SAMPLING = ("seed", "draws", "chains")
 DECIDING = ("loss", "reject_below", "reject_cost")
 SCORING = ("folds", "groups", "bootstrap", "sigma", "loss")
 _ASSESSING = (*SCORING, "test", "psis")
-USING = ("predict", "mean", "save", "rows")
+USING = ("predict", "mean", "original_scale", "save", "rows")
 REPORTING = ("output", "export", "check", "title")
 
 GROUPS = {
     "model": (*FITTING, "method", "class_priors", "average"),
     "averaging": (*MODELS, *SEARCH, "sensitivity", "jointness", "indicators"),
     "assessment": tuple(name for name in _ASSESSING if name != "loss"),
+    "question": ("of", "by", "at"),
     "losses and decisions": DECIDING,
     "output": ("json", "prior_predictive", *USING, *REPORTING),
     "sampling": SAMPLING,
@@ -127,6 +132,7 @@ _SHARED = ("json", *FITTING, *REPORTING, *SAMPLING, *READING)
 _CLASSIFYING = tuple(name for name in _SHARED if name != "family")
 _AVERAGE = (*_SHARED, *MODELS, *SEARCH, *USING, "prior_predictive", "jointness", "sensitivity")
 _ANY_MODEL = (*_SHARED, *MODELS, "average", "method", "class_priors")
+_ASKING = (*_SHARED, *MODELS, "search", "average")
 
 
 @dataclass(frozen=True)
@@ -151,6 +157,15 @@ COMMANDS = {
         (*_SHARED, *USING, "prior_predictive", "scheduler"),
     ),
     "average": Command("average over subsets of terms, or over several formulas", _MODEL, _AVERAGE),
+    "effects": Command(
+        "each variable's effect on the response, and R²", _MODEL, (*_ASKING, "of", "by", "at")
+    ),
+    "means": Command(
+        "marginal means and their differences", (*_MODEL, "variable"), (*_ASKING, "by", "at")
+    ),
+    "hypothesis": Command(
+        "the probability of inequalities, and their Bayes factor", (*_MODEL, "statement"), _ASKING
+    ),
     "check": Command("check a result against PyMC", _MODEL, (*_ANY_MODEL, "indicators")),
     "validate": Command(
         "test the claims in a Python file",
@@ -171,7 +186,7 @@ COMMANDS = {
     "predict": Command(
         "predict from a saved result",
         ("saved", "new"),
-        ("json", "level", "mean", *DECIDING, *READING[:-1]),
+        ("json", "level", "mean", "original_scale", *DECIDING, *READING[:-1]),
     ),
 }
 ARGUMENTS = {
@@ -180,6 +195,8 @@ ARGUMENTS = {
         "standard input"
     ),
     "formula": 'such as "y ~ x1 + x2" or "y ~ ."',
+    "variable": "a factor, or a numeric variable",
+    "statement": 'such as "a > b > 0"',
     "study": "a TOML file, such as models/uscrime.toml",
     "script": "a Python file of your own; it is run",
     "saved": "a file written by --save",

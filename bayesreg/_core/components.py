@@ -65,6 +65,10 @@ class Components(ABC):
         """Return the order from which (r, K) linear combinations then have no moments."""
         return np.full(len(contrasts), np.inf)
 
+    def rises(self, contrasts: Floats) -> Bools:
+        """Mark the combinations whose upper tail is too heavy for exp of them to have a mean."""
+        return np.zeros(len(contrasts), bool)
+
     def parameters(self) -> Mapping[str, Parameter]:
         """Return the distributions of the unknowns besides the coefficients, by name."""
         if self.noise is None or np.isinf(self.df):

@@ -19,7 +19,7 @@ from bayesreg._data.contrasts import Level
 from bayesreg._data.expressions import Expression, Functions
 from bayesreg._data.formula import expand
 from bayesreg._data.heredity import find_parents
-from bayesreg._data.layout import Submodels, lay_out
+from bayesreg._data.layout import Layout, Submodels, lay_out
 from bayesreg._data.responses import check_outcome, check_response, trials_of
 from bayesreg._data.rows import Rows
 from bayesreg._data.schema import Schema, check_identifier
@@ -176,6 +176,11 @@ class Encoder:
     def columns_of(self, models: Bools) -> Bools:
         """Return the columns, (m, k), of m subsets of one formula's terms."""
         return self.gaps.narrow(self._whole.columns_of(models))[:, self.kept]
+
+    @property
+    def whole(self) -> Layout:
+        """The layout before empty cells take columns from it. ``kept`` marks those that remain."""
+        return self._whole
 
     @property
     def recodes(self) -> bool:

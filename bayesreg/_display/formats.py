@@ -149,7 +149,7 @@ def estimates(*names: str, spread: str) -> dict[str, Format]:
     return dict.fromkeys(names, partial(_estimated, spread, None))
 
 
-SUMMARY = estimates("mean", "sd", "lower", "upper", spread="sd")
+SUMMARY = estimates("median", "mean", "sd", "lower", "upper", spread="sd")
 BIC_SUMMARY = estimates("bic_mean", "bic_sd", "bic_lower", "bic_upper", spread="sd")
 
 

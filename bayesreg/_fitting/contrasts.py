@@ -5,7 +5,7 @@ import contextlib
 import numbers
 import re
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -69,23 +69,23 @@ def _from_weights(weights: Any, names: Sequence[str]) -> Floats:
     for name, weight in weights.items():
         if not isinstance(weight, numbers.Real) or not np.isfinite(float(weight)):
             raise BayesregError(f"The weight of {name!r} must be a finite number; got {weight!r}.")
-        row[_position(str(name), names)] += weight
+        row[position_of(str(name), names)] += weight
     return row
 
 
-def _position(name: str, names: Sequence[str]) -> int:
+def position_of(name: str, names: Sequence[str]) -> int:
     """Find a coefficient, however its name is spaced, quoted or ordered."""
     for exact in name, name.strip("`"):
         if exact in names:
             return names.index(exact)
-    wanted = _key(name), _key(name.removeprefix("`").removesuffix("`"))
-    found = [j for j, known in enumerate(names) if _key(known) in wanted]
+    wanted = parts_of(name), parts_of(name.removeprefix("`").removesuffix("`"))
+    found = [j for j, known in enumerate(names) if parts_of(known) in wanted]
     if len(found) != 1:
         raise BayesregError(f"There is no coefficient {name!r}. {suggestion(name, names)}")
     return found[0]
 
 
-def _key(name: str) -> frozenset[tuple[str, str]]:
+def parts_of(name: str) -> frozenset[tuple[str, str]]:
     """Return each variable of a coefficient with its level or column, in one spelling."""
     parts, depth = [["", ""]], 0
     for piece in _PIECE.findall(name):
@@ -123,17 +123,25 @@ def _name_end(text: str, start: int) -> int:
     return len(text)
 
 
-def _from_text(text: str, names: Sequence[str]) -> tuple[Floats, float]:
-    # Names such as wool[T.B]:tension[T.M] contain operators, so each gets a plain stand-in.
+def words(text: str, names: Sequence[str]) -> Iterator[tuple[str, bool]]:
+    """Yield the pieces of an expression, each with whether it is a name."""
     known = "|".join(re.escape(name) for name in sorted(names, key=len, reverse=True))
     token = re.compile(
         rf"(?P<printed>{known})(?![\w.(\[]|\s*:)|{_NUMBER}|(?P<typed>[\w`.])|.", re.DOTALL
     )
-    plain, start = "", 0
+    start = 0
     while found := token.match(text, start):
         end = _name_end(text, start) if found["typed"] else found.end()
-        word, start = text[start:end], end
-        plain += f" w{_position(word, names)} " if found["typed"] or found["printed"] else word
+        yield text[start:end], bool(found["typed"] or found["printed"])
+        start = end
+
+
+def _from_text(text: str, names: Sequence[str]) -> tuple[Floats, float]:
+    # Names such as wool[T.B]:tension[T.M] contain operators, so each gets a plain stand-in.
+    plain = "".join(
+        f" w{position_of(word, names)} " if is_name else word
+        for word, is_name in words(text, names)
+    )
     try:
         sides = re.split("==?", plain if "=" in plain else f"{plain} = 0")
         with np.errstate(all="raise", under="ignore"):

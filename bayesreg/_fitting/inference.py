@@ -162,3 +162,8 @@ class Inference[P: Predictor, One](Fitted[P]):
         weighting : {"exact", "bic"}
         """
         return self._analysis.probability_of_any(self._analysis.mask(terms), weighting)
+
+
+def analysis_of(result: Inference) -> Analysis:
+    """Return what answers a result's calls, or refuse a classifier that has no coefficients."""
+    return result._analysis

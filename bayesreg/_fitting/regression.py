@@ -16,6 +16,7 @@ from bayesreg._display.records import plain
 from bayesreg._fitting.analysis import Analysis, Weighting
 from bayesreg._fitting.inference import Inference
 from bayesreg._fitting.ratios import ratios
+from bayesreg._fitting.response_scale import on_original_scale
 from bayesreg.priors import Prior
 
 
@@ -108,7 +109,13 @@ class Regression[A: Analysis, One](Inference[A, One]):
         return self._inner.summary(level, conditional, weighting)
 
     @within_memory
-    def predict(self, new: Data | None = None, *, weighting: Weighting = "exact") -> Distribution:
+    def predict(
+        self,
+        new: Data | None = None,
+        *,
+        weighting: Weighting = "exact",
+        original_scale: bool = False,
+    ) -> Distribution:
         """Return the predictive distribution of a new observation, noise included, for each row.
 
         Parameters
@@ -118,12 +125,19 @@ class Regression[A: Analysis, One](Inference[A, One]):
             NaN, with a warning, so that output rows line up with input rows.
         weighting : {"exact", "bic"}
             As in `summary`.
+        original_scale : bool
+            For a response such as ``log(y)``, predict y itself. The summary then has a ``median``,
+            and a mean that does not exist is NaN.
         """
-        return self._inner.predict(Blocks.of(self._inner.design, new), weighting)
+        return self._predicted(new, weighting, True, original_scale)
 
     @within_memory
     def predict_mean(
-        self, new: Data | None = None, *, weighting: Weighting = "exact"
+        self,
+        new: Data | None = None,
+        *,
+        weighting: Weighting = "exact",
+        original_scale: bool = False,
     ) -> Distribution:
         """Return the posterior distribution of the mean response for each row.
 
@@ -133,8 +147,18 @@ class Regression[A: Analysis, One](Inference[A, One]):
         ----------
         new, weighting
             As in `predict`.
+        original_scale : bool
+            For a response such as ``log(y)``, undo the transform. That gives the posterior of the
+            median of y at each row, and not of its mean.
         """
-        return self._inner.predict(Blocks.of(self._inner.design, new), weighting, noise=False)
+        return self._predicted(new, weighting, False, original_scale)
+
+    def _predicted(
+        self, new: Data | None, weighting: Weighting, noise: bool, undo: bool
+    ) -> Distribution:
+        analysis = self._inner
+        found = analysis.predict(Blocks.of(analysis.design, new), weighting, noise)
+        return on_original_scale(found, analysis) if undo else found
 
     def log_bayes_factor(self, other: "Regression") -> float:
         """Return the log of this result's evidence over another's.

@@ -252,6 +252,15 @@ class ModelClass[P: Prior](ABC):
         """Return one draw from the prior of each of s models."""
         raise BayesregError(f"There are no prior draws for this {self.title}.")
 
+    def prior_above(self, columns: Bools, weights: Floats, constant: float) -> Floats | None:
+        """Return m models' exact prior probabilities of ``weights @ w + constant > 0``, or None.
+
+        A model that has none of the weighted coefficients is never read. By default only the
+        priors with an arbitrary constant answer, since they are symmetric about zero.
+        """
+        symmetric = self.evidence_scale not in (None, "proper")
+        return np.full(len(columns), 0.5) if symmetric and not constant else None
+
     def log_prior(self, columns: Bools, draws: Mapping[str, Floats]) -> Floats | None:
         """Return the log prior density of one draw in each of s models, if it is known."""
         return None

@@ -67,10 +67,11 @@ def psis_loo(result: Result, *, draws: int = 1000, chains: int = 4, seed: int = 
         fitted = Average(analysis) if analysis.kind == "average" else Fit(analysis)
         estimate, source, faults = _estimate(fitted, positions, draws, chains, seed)
         problems += [f"{quoted(name)}: {fault}" for fault in faults]
+        jacobian = np.broadcast_to(inner(exact[name]).log_jacobian, len(design.rows))[positions]
         rows[name] = part = pd.DataFrame(
             {
                 "exact": exact[name].rows["elpd"].iloc[positions],
-                "psis": estimate.elpd_i.to_numpy(),
+                "psis": estimate.elpd_i.to_numpy() + jacobian,
                 "pareto_k": estimate.pareto_k.to_numpy(),
             }
         )

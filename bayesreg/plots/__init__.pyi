@@ -21,6 +21,9 @@ from ._classification import reliability as reliability
 from ._classification_regions import decision_regions as decision_regions
 from ._jointness import jointness as jointness
 from ._priors import prior_predictive as prior_predictive
+from ._questions import estimates as estimates
+from ._questions import hypothesis as hypothesis
+from ._questions import response as response
 from ._regression import coefficients as coefficients
 from ._regression import densities as densities
 from ._regression import predictive as predictive

@@ -100,9 +100,9 @@ def test_different_missing_rows_are_scored_on_the_same_rows(simulate):
     assert any("17 rows that they share" in line for line in found.findings())
 
 
-def test_y_against_log_y_is_refused(attitude):
-    formulas = ["rating ~ complaints", "log(rating) ~ complaints"]
-    with pytest.raises(br.BayesregError, match=r"rating and log\(rating\).*different scales"):
+def test_different_variables_are_refused(attitude):
+    formulas = ["rating ~ complaints", "log(raises) ~ complaints"]
+    with pytest.raises(br.BayesregError, match=r"rating and log\(raises\).*different scales"):
         br.compare([br.fit(formula, attitude) for formula in formulas])
     with pytest.raises(br.BayesregError, match="response"):
         br.compare(formulas, attitude)

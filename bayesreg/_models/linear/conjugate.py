@@ -8,6 +8,7 @@ from scipy.special import gammaln
 
 from bayesreg._core.arrays import Bools, Floats, Ints
 from bayesreg._core.factor import Factor
+from bayesreg._core.shapes import StudentT
 from bayesreg._core.subsets import triangles
 from bayesreg._models.interface import LeftOut, PriorDraws
 from bayesreg._models.linear.base import LinearModels
@@ -61,6 +62,19 @@ class ConjugateModels(LinearModels[Normal | NIG]):
             gaps[rows[:, None], own] = white * root if root.ndim == 1 else white @ root.T
         coefficients = np.asarray(prior.mean) * columns + sigma[:, None] * gaps
         return PriorDraws({"coefficients": coefficients, "sigma": sigma}, {})
+
+    def prior_above(self, columns: Bools, weights: Floats, constant: float) -> Floats:
+        """Return a tail of each model's Gaussian or Student's t."""
+        prior, own = self.prior, columns * weights
+        spread = prior.sd if isinstance(prior, Normal) else prior.scale
+        if prior.cov is None:
+            variance = np.sum((own * np.asarray(spread)) ** 2, axis=1)
+        else:
+            variance = np.sum(own @ np.array(prior.cov) * own, axis=1)
+        df, unit = (np.inf, 1.0) if isinstance(prior, Normal) else (2 * prior.a, prior.b / prior.a)
+        mean = np.sum(own * np.asarray(prior.mean), axis=1) + constant
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return StudentT(df).tail(mean / np.sqrt(unit * variance), upper=False)
 
     def log_prior(self, columns: Bools, draws: Mapping[str, Floats]) -> Floats:
         """Return log p(coefficients, σ); for a known σ, that of the coefficients alone."""

@@ -1,0 +1,76 @@
+"""Comparing models of different functions of one variable, such as y and log(y)."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from bayesreg._assessment.candidates import Lineup
+from bayesreg._assessment.loo import Influence, LeaveOneOut
+from bayesreg._assessment.losses import DEVIANCE
+from bayesreg._assessment.scoring import Scoreboard, Scorecard, ScoringOptions
+from bayesreg._core.arrays import Floats
+from bayesreg._core.errors import BayesregError
+from bayesreg._core.facade import inner
+from bayesreg._data.design import Design
+from bayesreg._fitting.predictor import ClassicalFit, Fitted
+from bayesreg._fitting.response_scale import ResponseScale
+
+_LACKED = ("aic", "aicc", "bic", "log_evidence", "elpd_loo", "elpd_loo_se", "p_loo")
+
+
+def on_several_scales(fitted: Mapping[str, Fitted]) -> bool:
+    """Return whether the responses are different functions of the same columns."""
+    encoders = [inner(result).design.encoder for result in fitted.values()]
+    return (
+        len({encoder.response for encoder in encoders}) > 1
+        and len({frozenset(encoder.response_variables) for encoder in encoders}) == 1
+        and all(encoder.classes is None for encoder in encoders)
+    )
+
+
+def score_across_scales(fitted: Mapping[str, Fitted], options: ScoringOptions) -> Scoreboard:
+    """Score each candidate's leave-one-out density of the variable itself."""
+    usual = vars(ScoringOptions(seed=options.seed))
+    for name, value in vars(options).items():
+        off = name in ("folds", "bootstrap") and isinstance(value, int | None) and not value
+        if not (off or value is usual[name] or (isinstance(value, str) and value == usual[name])):
+            raise BayesregError(
+                "Candidates with different responses are compared by leave-one-out densities "
+                f"alone. Leave out {name}, or use one response for all."
+            )
+    lineup, scores = Lineup.of(fitted, "deviance", any_scale=True), {}
+    for name, result in lineup.by_name.items():
+        log_jacobian = _log_jacobian(name, result.design)
+        score = scores[name] = Scorecard(result, ClassicalFit(), dict.fromkeys(_LACKED, np.nan))
+        score.cautions += result.scoring_cautions
+        loo = score.loo = LeaveOneOut(Influence(result, result.leave_one_out(), log_jacobian))
+        score.cautions += loo.cautions()
+        score.enter({"elpd_loo": loo.elpd, "elpd_loo_se": loo.se}, loo.accuracy)
+        score.enter({"p_loo": loo.p}, result.mixture_accuracy or loo.accuracy)
+        score.pointwise["elpd_loo"] = inner(loo).losses(DEVIANCE)
+    note = (
+        "The responses differ, so only elpd_loo compares them. Each density is that of "
+        f"{lineup.design.encoder.response_variables[0]} itself: it includes the Jacobian of the "
+        "candidate's transform."
+    )
+    notes = [note, *lineup.notes]
+    return Scoreboard(scores, replace(options, loss=None), lineup.loss, None, False, 0, notes, [])
+
+
+def _log_jacobian(name: str, design: Design) -> Floats:
+    family, encoder = design.encoder.schema.family, design.encoder
+    if family is not None and family.discrete:
+        raise BayesregError(
+            f"{name!r} gives probabilities of whole numbers, which cannot be compared with "
+            "densities of a transformed response. Use one response for all the candidates."
+        )
+    scale, columns = ResponseScale.of(design), design.kept()
+    found = scale.forward(np.asarray(columns.values[scale.variable], float))[1]
+    for row in np.flatnonzero(~np.isfinite(found))[:1]:
+        raise BayesregError(
+            f"The slope of {encoder.response} is zero or infinite in {columns.row(row)}, so "
+            f"{name!r} gives {scale.variable} no density there. Add a constant inside the "
+            "transform, as in sqrt(y + 1)."
+        )
+    return found

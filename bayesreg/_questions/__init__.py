@@ -1,0 +1,1 @@
+"""Questions put to a posterior: effects, means, hypotheses and R²."""

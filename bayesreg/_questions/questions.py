@@ -1,0 +1,247 @@
+"""Effects and marginal means, as functions of the coefficients."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesreg._core.arrays import Floats
+from bayesreg._core.errors import BayesregError
+from bayesreg._display.wording import listing
+from bayesreg._questions.cells import Cell
+from bayesreg._questions.grids import Grids, crossed, size
+from bayesreg._questions.targets import Rising, Targets, mean_orders
+from bayesreg._questions.variables import OFFSET, Points, Variables, as_text
+
+MOST_PAIRS = 5_000
+_LARGEST_GRID = 10**6
+Names = str | Sequence[str] | None
+
+
+@dataclass(frozen=True, eq=False)
+class Question:
+    """Some quantities, with what a reader needs to be told of them.
+
+    ``kind`` is their key in JSON. ``settings`` has a row of labels for each quantity, and ``focus``
+    names its columns that means are compared along. ``slopes`` gives each slope's variable.
+    """
+
+    kind: str
+    title: str
+    caption: str
+    targets: Targets
+    settings: pd.DataFrame
+    cautions: tuple[str, ...] = ()
+    focus: tuple[str, ...] = ()
+    slopes: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def index(self) -> pd.Index:
+        """The quantities' labels."""
+        labels = pd.MultiIndex.from_frame(self.settings)
+        return labels if labels.nlevels > 1 else labels.get_level_values(0)
+
+    @property
+    def phrases(self) -> list[str]:
+        """The quantities as a sentence would name them, less any article."""
+        found = []
+        for name, row in zip(self.targets.names, self.settings.astype(object).values, strict=True):
+            pairs = [_held(*pair) for pair in zip(self.settings, row, strict=True)]
+            noun = {"effects": "effect ", "margins": "margin of "}.get(self.kind, "")
+            first = f"slope of {row[0]}" if name in self.slopes else f"{noun}{row[0]}"
+            if self.kind == "differences":
+                first = f"difference {_tag(self.settings.columns[0], row[0])}"
+            where = f" at {listing(pairs[1:])}" * (len(pairs) > 1)
+            found.append(listing(pairs) if self.focus else first + where)
+        return found
+
+
+def _tag(name: str, value: object) -> str:
+    return f"{name}[{as_text(value)}]"
+
+
+def names_of(settings: pd.DataFrame) -> list[str]:
+    """Name each setting, as in ``dose[2]:supp[OJ]``."""
+    return [":".join(map(_tag, settings.columns, row)) for row in settings.astype(object).values]
+
+
+def _labels(variables: Variables, points: Points) -> pd.DataFrame:
+    shown = {name: variables.shown(name, values) for name, values in points.items()}
+    return pd.DataFrame(shown, range(size(points)))
+
+
+def response_name(variables: Variables) -> str:
+    """Say what the mean response is."""
+    encoder, family = variables.design.encoder, variables.family
+    if family is None or not family.bounded:
+        return encoder.response
+    levels = encoder.outcome.levels
+    return f"P({encoder.response} = {levels[-1]})" if levels else f"P({encoder.response})"
+
+
+def _outside(variables: Variables, at: Mapping[str, Floats]) -> list[str]:
+    """Say which chosen values lie beyond the data."""
+    found = []
+    for name in (n for n in at if n not in variables.levels and variables.design.has_rows):
+        seen = variables.observed(name)
+        beyond = at[name].min() < seen.min() or at[name].max() > seen.max()
+        if beyond and name in variables.design.encoder.variables:
+            found.append(
+                f"The fitted rows have {name} from {seen.min():g} to {seen.max():g}. Beyond that, "
+                "the answer rests on the form of the model alone."
+            )
+    return found
+
+
+def ask_means(variables: Variables, of: Names, by: Names, at: Any) -> Question:
+    """Return the mean response at each setting of some variables, as R's emmeans does."""
+    encoder, family, given = variables.design.encoder, variables.family, variables.chosen(at)
+    focus, by = variables.named(of, "variable"), variables.named(by, "by")
+    if not focus:
+        raise BayesregError(f"Name the variable whose means you want: {listing(variables.names)}.")
+    if both := set(focus) & set(by):
+        raise BayesregError(f"{both.pop()} cannot be both the variable and in by.")
+    grid = crossed({n: given[n] if n in given else variables.usual(n) for n in [*by, *focus]})
+
+    @cache
+    def usual(name: str) -> Floats:
+        if name in given or name in variables.levels:
+            return given[name] if name in given else variables.usual(name)
+        return np.array([variables.mean(name)])
+
+    def balanced(names: Sequence[str]) -> tuple[Points, Floats]:
+        points = crossed({name: usual(name) for name in names}, _LARGEST_GRID)
+        return points, np.ones(size(points))
+
+    settings = _labels(variables, grid)[[*focus, *by]]
+    targets = Targets(tuple(names_of(settings)), Grids(variables).averaged(grid, balanced))
+    rest, held = [name for name in variables.names if name not in grid], []
+    if encoder.offset and {*grid, *given, *encoder.variables}.isdisjoint(
+        variables.read_by([OFFSET])
+    ):
+        # An offset such as log(exposure) is at its own mean, and not at that of the exposure.
+        offset = np.average(np.asarray(variables.design.rows.offset), weights=variables.counts)
+        targets.matrix[:, -1], held = offset, [_held(encoder.offset, offset)]
+        rest = [name for name in rest if name in encoder.variables]
+    if family is not None:
+        linear, rising = targets, (Rising("mean", False),) * len(settings)
+        targets = Targets(
+            linear.names,
+            linear.matrix,
+            lambda draws: family.mean(linear.at(draws, encoder)),
+            len(settings),
+            rising,
+            lambda posterior: mean_orders(posterior, family, linear.linear(encoder)[0]),
+        )
+    several = [name for name in rest if len(usual(name)) > 1]
+    held += [_held(n, *variables.shown(n, usual(n))) for n in rest if n not in several]
+    scale = f" on the {family.link_name} scale" if family else ""
+    caption = [
+        f"The mean of {response_name(variables)} at each value of {listing(focus)}.",
+        f"The levels of {listing(several)} count equally{scale}." * bool(several),
+        f"It is taken at {listing(held)}." * bool(held),
+    ]
+    return Question(
+        "means",
+        f"Marginal means of {response_name(variables)}",
+        " ".join(filter(None, caption)),
+        targets,
+        settings,
+        (*_outside(variables, given), *targets.unknown(encoder)),
+        tuple(focus),
+    )
+
+
+def _held(name: str, value: object) -> str:
+    return f"{name} = {value:.6g}" if isinstance(value, float) else f"{name} = {value}"
+
+
+def ask_differences(means: Question, variables: Variables) -> Question:
+    """Return each mean less each later one, within each setting of ``by``."""
+    settings, focus = means.settings, list(means.focus)
+    by = [name for name in settings if name not in focus]
+    count = len(settings[focus].drop_duplicates())
+    if (total := len(settings) * (count - 1) // 2) > MOST_PAIRS:
+        raise BayesregError(
+            f"These means have {total:,} pairwise differences, and the limit is {MOST_PAIRS:,}. "
+            "Choose fewer levels with at."
+        )
+    starts = np.arange(0, len(settings), count)[:, None]
+    one, other = ((starts + each).ravel() for each in np.triu_indices(count, 1))
+    weights = np.zeros((total, len(settings)))
+    weights[np.arange(total), one], weights[np.arange(total), other] = 1, -1
+    levels = [":".join(map(as_text, row)) for row in settings[focus].astype(object).values]
+    pairs = [f"{levels[a]} - {levels[b]}" for a, b in zip(one, other, strict=True)]
+    labels = settings[by].iloc[one].reset_index(drop=True)
+    labels.insert(0, ":".join(focus), pairs)
+    targets = means.targets.combined(names_of(labels), weights, np.zeros(total))
+    encoder = variables.design.encoder
+    if targets.curved:  # through a link, both means must be known
+        known = np.isfinite(means.targets.linear(encoder)[1])
+        targets.matrix[~(known[one] & known[other])] = np.nan
+    return Question(
+        "differences",
+        f"Differences between the means of {response_name(variables)}",
+        "Each mean less each later one. No interval is widened for the number of comparisons.",
+        targets,
+        labels,
+        tuple(targets.unknown(encoder)),
+    )
+
+
+def ask_effects(variables: Variables, of: Names, by: Names, at: Any) -> Question:
+    """Return the slopes of numeric variables, and the differences of levels from the baseline."""
+    encoder, given, by = variables.design.encoder, variables.chosen(at), variables.named(by, "by")
+    wanted = variables.named(of, "variables") if of is not None else list(encoder.variables)
+    if not wanted:
+        raise BayesregError("The model has no predictors, so it has no effects.")
+    if of is None:  # a factor has no effect within one of its own levels
+        wanted = [
+            n for n in wanted if n not in variables.levels or n not in {*by, *given}
+        ] or wanted
+    grid = crossed({n: given[n] if n in given else variables.usual(n) for n in [*by, *given]})
+    groups = [
+        name for name in by if variables.is_discrete(name) and variables.has(name, grid[name])
+    ]
+    labels, grids = _labels(variables, grid), Grids(variables)
+    cells = [
+        Cell(grids, {name: values[place] for name, values in grid.items()}, groups)
+        for place in range(size(grid))
+    ]
+    parts, rows, slopes, cautions = [], [], dict[str, str](), _outside(variables, given)
+    for name in wanted:
+        for cell, tag, row in zip(
+            cells, names_of(labels), labels.astype(object).values, strict=True
+        ):
+            part = cell.contrasts(name) if name in variables.levels else cell.slope(name)
+            names = tuple(f"{own}:{tag}" if tag else own for own in part.names)
+            parts.append(replace(part, names=names))
+            rows += [(own, *row) for own in part.names]
+            slopes |= {} if name in variables.levels else {names[0]: name}
+            cautions += [words(listing(names)) for words in cell.doubts]
+            cell.doubts.clear()
+        if name not in variables.levels and variables.jumps(name):
+            cautions.append(
+                f"The model lets the response jump as {name} passes some value, and a slope does "
+                f"not count the jump. Use means, with at, to compare two values of {name}."
+            )
+    targets, response = Targets.joined(parts, encoder), response_name(variables)
+    caption = [
+        f"A slope is the change in {response} per unit of its variable." * bool(slopes),
+        f"f[b - a] is {response} at the level b less that at a." * (len(slopes) < len(rows)),
+        "Each is averaged over the fitted rows" + f" with that {listing(groups)}" * bool(groups),
+    ]
+    fixed = [name for name in grid if name not in groups]
+    ending = f", with {listing(fixed)} set as shown." if fixed else "."
+    return Question(
+        "effects",
+        f"Effects on {response}",
+        " ".join(filter(None, caption)) + ending,
+        targets,
+        pd.DataFrame(rows, columns=["effect" + "_" * ("effect" in grid), *grid]),
+        (*dict.fromkeys(cautions), *targets.unknown(encoder)),
+        slopes=slopes,
+    )

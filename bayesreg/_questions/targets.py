@@ -1,0 +1,161 @@
+"""Functions of the coefficients, which every question comes down to."""
+
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+
+from bayesreg._core.arrays import Floats
+from bayesreg._core.facade import inner
+from bayesreg._core.families import Family
+from bayesreg._core.joint import Joint
+from bayesreg._data.design import Encoder
+from bayesreg._display.wording import listing
+from bayesreg._questions.grids import product
+
+
+class Rising(NamedTuple):
+    """Says that, for given coefficients, a quantity is a rising function of its linear map.
+
+    Quantities with one ``key`` share the function. With ``signed`` it is zero at zero.
+    """
+
+    key: Hashable
+    signed: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Targets:
+    """r named quantities.
+
+    Attributes
+    ----------
+    matrix : (r, columns + 1) array
+        The linear maps: a weight for each column of the whole layout, and a constant. With a link
+        they are on its scale. A quantity that cannot be had is NaN.
+    curved : callable or None
+        With a link, gives the (s, r) quantities from (s, K) coefficients.
+    cost : int
+        The rows that ``curved`` evaluates for each draw.
+    rising : tuple
+        With a link, a `Rising` or None for each quantity.
+    orders : callable or None
+        With a link, gives the order from which each quantity has no moments in a posterior.
+    """
+
+    names: tuple[str, ...]
+    matrix: Floats
+    curved: Callable[[Floats], Floats] | None = None
+    cost: int = 0
+    rising: tuple[Rising | None, ...] = ()
+    orders: Callable[[Joint], Floats] | None = None
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self], encoder: Encoder) -> Self:
+        """Return the quantities of all the parts."""
+        names = tuple(name for part in parts for name in part.names)
+        matrix = np.vstack([part.matrix for part in parts])
+        if not any(part.curved for part in parts):
+            return cls(names, matrix)
+
+        def curved(draws: Floats) -> Floats:
+            return np.hstack([part.at(draws, encoder) for part in parts])
+
+        rising = tuple(r for part in parts for r in part.rising or [_SAME] * len(part.names))
+
+        def orders(posterior: Joint) -> Floats:
+            return np.concatenate([part.moments_below(posterior, encoder) for part in parts])
+
+        return cls(names, matrix, curved, sum(part.cost for part in parts), rising, orders)
+
+    def moments_below(self, posterior: Joint, encoder: Encoder) -> Floats:
+        """Return the order from which each quantity has no moments. Draws would never show it."""
+        if self.orders:
+            return self.orders(posterior)
+        orders = inner(posterior.linear(self.linear(encoder)[0], pd.Index(self.names))).orders
+        return np.full(len(self.names), np.inf) if orders is None else orders
+
+    def linear(self, encoder: Encoder) -> tuple[Floats, Floats]:
+        """Return the (r, K) weights and the r constants. What is not estimable is NaN."""
+        known = encoder.gaps.estimable(self.matrix[:, :-1]) & np.isfinite(self.matrix).all(axis=1)
+        matrix = np.where(known[:, None], self.matrix, np.nan)
+        return matrix[:, :-1][:, encoder.kept], matrix[:, -1]
+
+    def at(self, draws: Floats, encoder: Encoder) -> Floats:
+        """Return the (s, r) quantities, given (s, K) coefficients."""
+        weights, constants = self.linear(encoder)
+        if self.curved is None:
+            return draws @ weights.T + constants
+        with np.errstate(over="ignore", invalid="ignore"):
+            return self.curved(draws) + 0 * constants
+
+    def combined(self, names: Sequence[str], weights: Floats, constants: Floats) -> Self:
+        """Return m linear combinations of the quantities, given (m, r) weights."""
+        matrix = _mixed(weights, self.matrix)
+        matrix[:, -1] += constants
+        if (curved := self.curved) is None:
+            return type(self)(tuple(names), matrix)
+        orders, rising = (
+            self.orders,
+            [self.rising[row.argmax()] if _picks(row) else None for row in weights],
+        )
+        return replace(
+            self,
+            names=tuple(names),
+            matrix=matrix,
+            curved=lambda draws: _mixed(weights, curved(draws).T).T + constants,
+            rising=tuple(None if c else r for r, c in zip(rising, constants, strict=True)),
+            orders=orders and (lambda posterior: least(weights, orders(posterior))),
+        )
+
+    def keeps_sign(self, weights: Floats, constant: float) -> bool:
+        """Return whether a combination of the quantities has the sign of that of their maps."""
+        used = np.flatnonzero(weights)
+        kinds = {self.rising[j] if self.curved else _SAME for j in used}
+        if kinds <= {_SAME}:
+            return True
+        if constant or len(kinds) > 1 or (kind := kinds.pop()) is None:
+            return False
+        return kind.signed if len(used) == 1 else len(used) == 2 and not weights.sum()
+
+    def unknown(self, encoder: Encoder) -> list[str]:
+        """Say which quantities depend on an empty cell."""
+        lost = ~encoder.gaps.estimable(np.nan_to_num(self.matrix[:, :-1]))
+        names = listing(np.array(self.names)[lost])
+        return [not_estimable(names, encoder)] if names else []
+
+
+_SAME = Rising(None, True)
+
+
+def not_estimable(names: str, encoder: Encoder) -> str:
+    """Return the words for quantities that depend on an empty cell."""
+    return (
+        f"Not estimable, because of {encoder.gaps.describe()}: {names}. Choose cells that have "
+        "rows, with by or at, or drop the interaction."
+    )
+
+
+def least(weights: Floats, orders: Floats) -> Floats:
+    """Return, for each combination, the least order among its parts."""
+    return np.where(weights != 0, orders, np.inf).min(axis=1)
+
+
+def mean_orders(posterior: Joint, family: Family, x: Floats) -> Floats:
+    """Return 0 for the rows whose mean response has no moments, and infinity for the others."""
+    each = [] if family.bounded else [p.rises(posterior.centred(x)) for p, _ in posterior.parts]
+    return np.where(np.any([np.zeros(len(x), bool), *each], axis=0), 0.0, np.inf)
+
+
+def _picks(weights: Floats) -> bool:
+    return np.count_nonzero(weights) == 1 and weights.max() == 1
+
+
+def _mixed(weights: Floats, values: Floats) -> Floats:
+    """Multiply matrices, so that a NaN spoils only the combinations that use it."""
+    bad = ~np.isfinite(values)
+    if not bad.any():
+        return product(weights, values)
+    return np.where((weights != 0) @ bad, np.nan, product(weights, np.where(bad, 0, values)))

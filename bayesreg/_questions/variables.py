@@ -1,0 +1,247 @@
+"""A design's predictors as users think of them, and its columns at any values of those."""
+
+import numbers
+import warnings
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesreg._core.arrays import Floats, Ints
+from bayesreg._core.errors import BayesregError, BayesregWarning, suggestion
+from bayesreg._core.families import Binomial, Family
+from bayesreg._core.options import as_names
+from bayesreg._data.columns import Columns, as_factor
+from bayesreg._data.contrasts import Level, as_levels, is_level, locate
+from bayesreg._data.design import Design
+from bayesreg._data.expressions import Expression
+from bayesreg._data.variables import Variable
+
+# Some rows, by variable. A factor holds the positions of its levels.
+Points = Mapping[str, Floats]
+OFFSET = ""  # the code of the offset, which no expression has
+
+_FEW = 5  # a numeric variable with no more values than this is shown at each of them
+_STEPS = {"floor", "ceil", "round", "sign", "mod", "floor_divide", "equal", "not_equal"} | {
+    "less", "less_equal", "greater", "greater_equal",
+}  # fmt: skip
+# The slope at 0 of the quartic through 1, ..., 5, as weights on the rises from 1.
+_STENCIL = np.array([107 / 6, -39 / 2, 61 / 6, -25 / 12])
+
+
+@dataclass(frozen=True, eq=False)
+class Variables:
+    """The columns of the data that the mean response depends on."""
+
+    design: Design
+
+    @cached_property
+    def inputs(self) -> dict[str, Variable]:
+        """The expressions of the terms and of the offset, by code."""
+        encoder = self.design.encoder
+        found = {code: encoder.inputs[code] for term in encoder.whole.terms for code in term}
+        if (name := encoder.offset) is not None:
+            computed = encoder.schema.computed.expressions
+            found[OFFSET] = Variable(computed.get(name) or Expression.column(name))
+        return found
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        """The predictors, and then what only the offset reads."""
+        return self.read_by(self.inputs)
+
+    @property
+    def family(self) -> Family | None:
+        """What gives the mean response from the linear predictor, unless they are the same."""
+        encoder = self.design.encoder
+        return encoder.schema.family if encoder.classes is None else Binomial()
+
+    def read_by(self, codes: Collection[str]) -> tuple[str, ...]:
+        """Return the variables that some expressions read."""
+        return tuple(dict.fromkeys(n for c in codes for n in self.inputs[c].expression.variables))
+
+    def named(self, names: str | Sequence[str] | None, argument: str) -> list[str]:
+        """Return the variables that a user names, each as a column or as ``C(column)``."""
+        found = []
+        for name in as_names(names, argument):
+            known = {v.expression.label: n for n, v in self._factors.items()}
+            known |= {n: n for n in self.names}
+            if (own := known.get(name) or known.get(name.strip().strip("`"))) is None:
+                raise BayesregError(
+                    f"{name!r} is not a variable that the model's coefficients apply to. "
+                    + suggestion(name, self.names)
+                )
+            found.append(own)
+        return list(dict.fromkeys(found))
+
+    @cached_property
+    def _factors(self) -> dict[str, Variable]:
+        factors = (v for v in self.inputs.values() if v.levels is not None)
+        return {v.expression.root.value: v for v in factors if v.expression.root.kind == "column"}
+
+    def _kind(self, name: str) -> str:
+        return self.design.encoder.schema.kinds.get(name, "number")
+
+    @cached_property
+    def levels(self) -> dict[str, tuple[Level, ...]]:
+        """The levels of each variable that is a factor or a flag."""
+        found = {name: variable.levels or () for name, variable in self._factors.items()}
+        for name in (name for name in self.names if name not in found):
+            if self._kind(name) == "flag":
+                found[name] = False, True
+            elif self._kind(name) == "text":
+                seen = as_factor(self.design.kept().values[name]).remove_unused_categories()
+                found[name] = tuple(seen.categories)
+        return found
+
+    def baseline(self, name: str) -> int:
+        """Return the position of the level that a factor's others are compared with."""
+        contrast = self._factors[name].expression.contrast if name in self._factors else None
+        if contrast and contrast.base is not None:
+            return locate([contrast.base], self.levels[name])[0]
+        return len(self.levels[name]) - 1 if contrast and contrast.kind == "SAS" else 0
+
+    def jumps(self, name: str) -> bool:
+        """Return whether the mean response can jump as a numeric variable passes some value."""
+        return any(
+            variable.levels is not None
+            or any(
+                node.kind == "numpy"
+                and node.value in _STEPS
+                and any(leaf.kind == "column" and leaf.value == name for leaf in node.walk())
+                for node in variable.expression.root.walk()
+            )
+            for variable in self.inputs.values()
+            if name in variable.expression.variables
+        )
+
+    @cached_property
+    def counts(self) -> Floats:
+        """How many observations, or binomial trials, each fitted row stands for."""
+        rows = self.design.rows
+        return rows.counts if rows.trials is None else rows.counts * rows.trials
+
+    def observed(self, name: str) -> Floats:
+        """Return a variable in the fitted rows."""
+        values = self.design.kept().values[name]
+        if name not in self.levels:
+            return np.asarray(values, float)
+        factor = as_factor(values)
+        return np.array(locate(list(factor.categories), self.levels[name]), float)[factor.codes]
+
+    def mean(self, name: str) -> float:
+        """Return a numeric variable's mean. The design's factor has it if the rows are gone."""
+        design, encoder = self.design, self.design.encoder
+        plain = ((Expression.column(name).code, False, 0),)
+        recipes = encoder.layout.recipes
+        if plain in recipes and not (design.has_rows or encoder.weights or self.family):
+            return float(design.factor.means[recipes.index(plain)])
+        return float(np.average(self.observed(name), weights=self.counts))
+
+    def is_discrete(self, name: str) -> bool:
+        """Return whether a variable has levels, or so few values that each can be shown."""
+        return name in self.levels or len(pd.unique(self.observed(name))) <= _FEW
+
+    def has(self, name: str, values: Floats) -> bool:
+        """Return whether a variable takes all of some values in the fitted rows."""
+        return name in self.levels or bool(np.isin(values, self.observed(name)).all())
+
+    def usual(self, name: str) -> Floats:
+        """Return a variable's levels, its few values, or else its quartiles."""
+        if name in self.levels:
+            return np.arange(len(self.levels[name]), dtype=float)
+        values = self.observed(name)
+        if not self.is_discrete(name):
+            shares = [0.25, 0.5, 0.75]
+            values = np.quantile(values, shares, weights=self.counts, method="inverted_cdf")
+        return np.unique(values)
+
+    def chosen(self, at: Mapping[str, Any] | None) -> dict[str, Floats]:
+        """Return the values that a user gives for some variables."""
+        if not isinstance(at, Mapping | None):
+            raise BayesregError(f"at must be a dict, such as {{'dose': [1, 2]}}; got {at!r}.")
+        found = {}
+        for key, given in (at or {}).items():
+            (name,) = self.named([key], "at")
+            values = as_levels(np.asarray(given, object).ravel().tolist())
+            if not values:
+                raise BayesregError(f"at gives no value for {name}.")
+            found[name] = pd.unique(np.array([self._position(name, v) for v in values], float))
+        return found
+
+    def _position(self, name: str, value: Level) -> float:
+        if name in self.levels:
+            if (place := locate([value], self.levels[name])[0]) < 0:
+                advice = suggestion(str(value), map(str, self.levels[name]))
+                raise BayesregError(f"{name} has no level {value!r}. {advice}")
+            return place
+        number = pd.to_numeric(value, errors="coerce")
+        if not (isinstance(number, numbers.Real) and is_level(float(number))):
+            raise BayesregError(f"A value of {name} must be a finite number; got {value!r}.")
+        return float(number)
+
+    def shown(self, name: str, values: Floats) -> list[Level]:
+        """Return some of a variable's values as users write them."""
+        if name in self.levels:
+            return [self.levels[name][int(place)] for place in values]
+        return list(as_levels(values.tolist()))
+
+    def values(self, code: str, points: Points) -> Floats | Ints:
+        """Evaluate an expression."""
+        variable, columns = self.inputs[code], dict[str, Any]()
+        for name in variable.expression.variables:
+            own: Any = points[name]
+            if self._kind(name) == "text":
+                own = pd.Categorical.from_codes(
+                    own.astype(int), pd.Index(self.levels[name], object)
+                )
+            elif name in self.levels:
+                kind = bool if self._kind(name) == "flag" else float
+                own = np.array(self.levels[name], kind)[own.astype(int)]
+            columns[name] = own
+        return variable.evaluate(
+            _Setting(columns, pd.RangeIndex(len(own))), self.design.encoder.functions
+        )
+
+    def slopes(self, code: str, name: str, points: Points) -> Floats:
+        """Differentiate a numeric expression. A slope that does not exist is NaN.
+
+        The steps lead towards the middle of the data, so they stay where the expression is
+        defined, and they shrink in each row until the slope settles.
+        """
+        seen, x = self.observed(name), points[name]
+        step = 2.0 ** np.floor(np.log2(np.ptp(seen) or 1.0) - 9)
+        towards = np.where(x > (seen.min() + seen.max()) / 2, -1.0, 1.0)
+        fields = self.inputs[code].fields
+        found, last = np.full((2, len(x), len(fields or [code])), np.nan)
+        rows, floor = np.arange(len(x)), None
+        for _ in range(14):
+            own = {n: points[n][rows] for n in self.read_by([code])}
+            steps = step * towards[rows]
+            with warnings.catch_warnings(action="ignore", category=BayesregWarning):
+                each = [self.values(code, own | {name: x[rows] + j * steps}) for j in range(1, 6)]
+            first, *others = (np.reshape(value, (len(rows), -1)) for value in each)
+            slope = np.tensordot(_STENCIL, others - first, 1) / steps[:, None]
+            floor = 1e-9 * np.median(np.abs(slope), axis=0) if floor is None else floor
+            room = 1e-8 * np.abs(slope) + floor + 3e-14 * np.abs(first) / step
+            settled = (np.abs(slope - last[rows]) <= room).all(axis=1)
+            found[rows[settled]], last[rows] = slope[settled], slope
+            step /= 16
+            if not len(rows := rows[~settled & (step > 1e-11 * np.abs(x[rows]))]):
+                break
+        return found if fields else found[:, 0]
+
+
+def as_text(value: object) -> str:
+    """Return a level or a value as the name of a quantity has it."""
+    return f"{value:.12g}" if isinstance(value, float) else str(value)
+
+
+class _Setting(Columns):
+    """Rows that are not the data's, so that a message cannot give their numbers."""
+
+    def row(self, position: int) -> str:
+        return "one of the settings asked for"

@@ -1,0 +1,97 @@
+"""Effects, means, R² and hypotheses."""
+
+from functools import partial
+
+from bayesreg import plots
+from bayesreg._core.facade import inner
+from bayesreg._display.tables import Table
+from bayesreg._fitting.analysis import Analysis
+from bayesreg._fitting.fit import Fit
+from bayesreg._questions.estimates import Estimates
+from bayesreg._questions.hypothesis import Hypothesis
+from bayesreg._questions.variables import Variables
+from bayesreg._reporting.facts import data_facts
+from bayesreg._reporting.parts import Chapter, Chart, Section, attempt, chapter, report_seed
+from bayesreg.plots._questions import is_standardised
+
+_MOST_CURVES = 4
+_METHODS = {
+    "effects": (
+        "We report each numeric variable's slope and each level's difference from the baseline, "
+        "averaged over the fitted rows through every term that uses the variable."
+    ),
+    "means": (
+        "We report marginal means, with the levels of other factors weighted equally and numeric "
+        "variables at their means, and their pairwise differences."
+    ),
+    "differences": "We report pairwise differences of marginal means.",
+    "r_squared": "We report the Bayesian R² of Gelman, Goodrich, Gabry and Vehtari (2019).",
+}
+
+
+def _about(analysis: Analysis, sections: list[Section], methods: str) -> Chapter:
+    model = f"The model is {analysis.formula}, with the prior {analysis.method}."
+    facts = {"Prior": str(analysis.prior), **data_facts(analysis.design.summary)}
+    return Chapter(sections, f"{model} {methods}", facts)
+
+
+def _forest(result: Estimates) -> Chart | str:
+    answer = inner(result)
+    caption = f"Each point is a posterior mean, with its {100 * answer.analysis.level:g}% interval."
+    if is_standardised(result):
+        caption += (
+            " Slopes are multiplied by their variable's sd, so that sizes can be compared. The "
+            "table has the data's own units."
+        )
+    return attempt(
+        answer.question.title, partial(plots.estimates, result), result.accuracy, caption
+    )
+
+
+def _curves(result: Estimates) -> list[Chart | str]:
+    """Draw the response along each variable whose one slope hides a curve or an interaction."""
+    analysis, question = inner(result).analysis, inner(result).question
+    variables, found = Variables(analysis.design), list[Chart | str]()
+    terms = analysis.design.encoder.whole.terms
+    for name in dict.fromkeys(question.slopes.values()):
+        own = [term for term in terms if name in variables.read_by(term)]
+        partners = [n for term in own for n in variables.read_by(term) if n != name]
+        straight = all(variables.inputs[code].expression.is_column for term in own for code in term)
+        if (partners or not straight) and len(found) < _MOST_CURVES:
+            by = next((n for n in [*question.settings, *partners] if n in partners), None)
+            # Fit is only a face: it shows an average's workings as well.
+            draw = partial(plots.response, Fit(analysis), name, by=by, seed=report_seed.get())
+            caption = (
+                f"The mean response, with its {100 * analysis.level:g}% band. Any other numeric "
+                "variable is at its mean, and the levels of any other factor count equally."
+            )
+            found.append(attempt(f"The response along {name}", draw, result.accuracy, caption))
+    return found
+
+
+@chapter.register
+def _estimates(result: Estimates) -> Chapter:
+    question, tables = inner(result).question, result.tables()
+    blocks: list[Chart | Table | str] = [_forest(result)] * (question.kind != "r_squared")
+    if question.focus and "differences" in tables:
+        blocks.append(_forest(result.differences))
+    sections = [Section(question.title, [*blocks, *_curves(result), *tables.values()])]
+    return _about(inner(result).analysis, sections, _METHODS[question.kind])
+
+
+@chapter.register
+def _hypothesis(result: Hypothesis) -> Chapter:
+    chart = Chart(
+        "The hypothesis before and after the data",
+        plots.hypothesis(result),
+        result.accuracy,
+        "The first panel has the probability that all the inequalities hold. Each other panel has "
+        "posterior draws of one inequality's margin, which is above zero where it holds.",
+    )
+    methods = (
+        f"We found the posterior probability that {inner(result).statement}."
+        + " Its ratio to the prior probability is the Bayes factor of the restricted model against "
+        "the unrestricted one (Klugkist and Hoijtink, 2007)." * (result.bayes_factor is not None)
+    )
+    sections = [Section("Hypothesis", [chart, *result.tables().values()])]
+    return _about(inner(result).margins.analysis, sections, methods)

@@ -1,0 +1,228 @@
+"""Plots of effects, means and hypotheses, and of the response along a variable."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from bayesreg._core.errors import BayesregError
+from bayesreg._core.facade import inner
+from bayesreg._core.options import SEED
+from bayesreg._display.wording import percent
+from bayesreg._fitting.inference import Inference
+from bayesreg._questions.answers import Answer, Sampling, analysed
+from bayesreg._questions.estimates import Estimates
+from bayesreg._questions.hypothesis import Hypothesis
+from bayesreg._questions.questions import ask_means, response_name
+from bayesreg._questions.variables import Variables
+from bayesreg.plots._style import (
+    BLUE,
+    COLOURS,
+    DASHES,
+    GREY,
+    MARKERS,
+    MOST_POINTS,
+    MOST_ROWS,
+    PALE,
+    SKY,
+    canvas,
+    dots,
+    expect,
+    label,
+    legend,
+    note,
+    panels,
+    plot,
+    rows,
+    sampled_note,
+)
+
+_GRID = 41
+_MOST_MARGINS = 7
+
+
+def is_standardised(result: Estimates) -> bool:
+    """Return whether the effects have different units, and the rows to put them on one scale."""
+    question, slopes = inner(result).question, inner(result).question.slopes
+    mixed = len(set(slopes.values())) + (len(slopes) < len(question.settings)) > 1
+    return mixed and inner(result).analysis.design.has_rows
+
+
+@plot
+def estimates(result: Estimates, *, standardised: bool = True) -> Figure:
+    """Plot effects, means or their differences, each with its interval.
+
+    Parameters
+    ----------
+    result : Estimates
+    standardised : bool
+        Where effects are in different units, multiply each slope by its variable's sd.
+    """
+    expect(result, Estimates, "effects, means or r_squared")
+    question, variables = inner(result).question, Variables(inner(result).analysis.design)
+    table, response = result.summary().set_axis(result.names), label(response_name(variables), 24)
+    crossed = question.focus and len(question.settings.columns) == 2
+    if crossed and question.settings.iloc[:, 1].nunique() <= len(COLOURS):
+        return _along(inner(result), variables, joined=False)[0]
+    table = table.iloc[:MOST_ROWS].copy()
+    unit = {
+        "effects": f"Change in {response}"
+        + " per unit" * (len(question.slopes) == len(result.names)),
+        "differences": f"Difference in {response}",
+        "means": f"Mean of {response}",
+    }.get(question.kind, "")
+    if standardised and is_standardised(result):
+        for name in table.index.intersection(list(question.slopes)):
+            values = variables.observed(question.slopes[name])
+            table.loc[name] *= np.sqrt(np.cov(values, fweights=variables.counts.astype(int)))
+        unit = f"Change in {response} (slopes per sd)"
+    figure, ax = rows(table.index)
+    y = np.arange(len(table))
+    ax.hlines(y, table["lower"], table["upper"], color=BLUE)
+    if question.kind in ("means", "r_squared"):
+        ax.plot(table["mean"], y, "o", color=BLUE)
+    else:
+        ax.axvline(0, color=GREY, linewidth=0.8)
+        clear = ((table["lower"] > 0) | (table["upper"] < 0)).to_numpy()
+        for chosen, face, name in [(clear, BLUE, "excludes"), (~clear, "white", "includes")]:
+            if (chosen := chosen & table["lower"].notna().to_numpy()).any():
+                name = f"Interval {name} zero"
+                ax.plot(table["mean"][chosen], y[chosen], "o", color=BLUE, mfc=face, label=name)
+    for place in y[table["lower"].isna()]:
+        ax.text(0.02, place, "not estimable", transform=ax.get_yaxis_transform(), va="center")
+    if question.kind == "r_squared":
+        ax.set_xlim(0, 1)
+    ax.set_xlabel(unit)
+    legend(figure)
+    if len(table) < len(result.names):
+        note(figure, f"The first {len(table)} of {len(result.names):,}")
+    return figure
+
+
+def _along(answer: Answer, variables: Variables, joined: bool) -> tuple[Figure, Axes]:
+    """Draw means against their first variable, by their second. ``joined`` makes them bands."""
+    settings, table = answer.question.settings, answer.summary().reset_index(drop=True)
+    name, *by = settings.columns
+    groups = table.groupby(settings[by[0]], sort=False) if by else [(None, table)]
+    if len(groups) > len(COLOURS):
+        raise BayesregError(
+            f"{by[0]} has {len(groups)} values, and {len(COLOURS)} can be told apart. Choose some "
+            "with at."
+        )
+    (figure, ax), ticks = canvas(3.4), pd.Index(settings[name].unique())
+    for place, (value, own) in enumerate(groups):
+        shown = f"{value:.4g}" if isinstance(value, float) else value
+        style: dict[str, Any] = {"color": COLOURS[place]}
+        title = label(f"{by[0]} = {shown}", 24) if by else None
+        if joined:
+            x = settings[name][own.index].astype(float)
+            ax.fill_between(x, own["lower"], own["upper"], alpha=0.2, linewidth=0, **style)
+            ax.plot(x, own["mean"], linestyle=DASHES[place], label=title, **style)
+        else:
+            x = np.arange(len(own)) + 0.4 * (place - (len(groups) - 1) / 2) / len(groups)
+            ax.vlines(x, own["lower"], own["upper"], **style)
+            ax.plot(x, own["mean"], alpha=0.4, linewidth=0.8 * bool(by), **style)
+            ax.plot(x, own["mean"], MARKERS[place], label=title, **style)
+    if not joined:
+        step = 1 + len(ticks) // 25
+        texts = [label(f"{v:.4g}" if isinstance(v, float) else v, 14) for v in ticks[::step]]
+        ax.set_xticks(range(0, len(ticks), step), texts, rotation=90 * (sum(map(len, texts)) > 36))
+        ax.set_xlim(-0.5, len(ticks) - 0.5)
+    ax.set(xlabel=label(name), ylabel=label(response_name(variables)))
+    legend(figure)
+    if table["lower"].isna().any():
+        note(figure, "What is missing is not estimable")
+    return figure, ax
+
+
+@plot
+def response(
+    result: Inference,
+    variable: str,
+    *,
+    by: str | None = None,
+    at: Mapping[str, Any] | None = None,
+    seed: int = SEED,
+) -> Figure:
+    """Plot the mean response along one variable, with its band, for each level of another.
+
+    The other variables are as in `means`. If there are none, the data are drawn too.
+
+    Parameters
+    ----------
+    result : Fit, Average or logistic Classifier
+    variable : str
+    by : str, optional
+        A factor, or a numeric variable, which is taken at its quartiles if it has many values.
+    at : dict, optional
+        Values for some variables, as in `means`.
+    seed : int
+        For the draws that a link needs, and to choose rows if there are too many to draw.
+    """
+    analysis = analysed(result, "This plot")
+    design, variables = analysis.design, Variables(analysis.design)
+    names, others = variables.named(variable, "variable"), variables.named(by, "by")
+    if len(names) != 1 or len(others) > 1:
+        raise BayesregError("This plot takes one variable, and at most one in by.")
+    given = {n: variables.shown(n, np.sort(values)) for n, values in variables.chosen(at).items()}
+    if (joined := (name := names[0]) not in variables.levels) and name not in given:
+        seen = variables.observed(name)
+        given[name] = variables.shown(name, np.linspace(seen.min(), seen.max(), _GRID))
+    answer = Answer(analysis, ask_means(variables, name, others, given), Sampling(None, seed))
+    figure, ax = _along(answer, variables, joined)
+    alone = set(variables.names) == {name, *others} and set(others) <= set(variables.levels)
+    if joined and alone and design.has_rows:
+        fitted = design.rows
+        y = np.asarray(fitted.y) / (1 if fitted.trials is None else np.maximum(fitted.trials, 1))
+        chosen = np.random.default_rng(seed).permutation(len(y))[:MOST_POINTS]
+        groups = variables.observed(others[0])[chosen] if others else np.zeros(len(chosen))
+        shown = (
+            variables.chosen(given).get(others[0], variables.usual(others[0])) if others else [0]
+        )
+        for colour, level in zip(COLOURS, shown, strict=False):
+            own = chosen[groups == level]
+            dots(ax, variables.observed(name)[own], y[own], color=colour)
+        sampled_note(figure, len(chosen), len(y))
+    return figure
+
+
+@plot
+def hypothesis(result: Hypothesis) -> Figure:
+    """Plot a hypothesis's probability before and after the data, and each inequality's margin.
+
+    Parameters
+    ----------
+    result : Hypothesis
+    """
+    expect(result, Hypothesis, "hypothesis")
+    names, sample = inner(result).margins.question.targets.names, inner(result).margins.sample
+    figure, (first, *axes) = panels(1 + min(len(names), _MOST_MARGINS), height=1.8)
+    chances = {"Prior": result.prior_probability, "Posterior": result.probability}
+    for place, chance in enumerate(chances.values()):
+        first.bar(place, chance or 0, color=[PALE, BLUE][place], width=0.6)
+        text = "none" if chance is None else percent(float(np.clip(chance, 1e-9, 1 - 1e-9)))
+        first.text(place, (chance or 0) + 0.03, text, ha="center")
+    first.set_xticks([0, 1], chances)
+    first.set(ylim=(0, 1.2), yticks=[0, 0.5, 1], title="Probability")
+    for ax, name, values in zip(axes, names, sample.T, strict=False):
+        ties, smooth = np.mean(values == 0), values[(values != 0) & np.isfinite(values)]
+        if len(smooth) > 1:
+            low, high = np.quantile(smooth, [0.002, 0.998])
+            width = (high - low) / 40 or 1.0
+            edges = width * np.arange(np.floor(low / width), np.floor(high / width) + 2)
+            heights, holds = np.histogram(smooth, edges)[0], edges[:-1] >= 0
+            for chosen, colour, side in [(holds, SKY, "Holds"), (~holds, PALE, "Fails")]:
+                ax.stairs(heights * chosen, edges, fill=True, color=colour, label=side)
+            ax.set_ylim(0, 1.25 * heights.max())
+        if ties:
+            ax.text(0, 1, f"P(zero) {percent(ties)}", transform=ax.transAxes, va="top", fontsize=8)
+        ax.axvline(0, color=GREY, linewidth=0.8)
+        ax.set(title=label(name, 24 if len(axes) != 2 else 34), xlabel="Margin", yticks=[])
+        ax.spines["left"].set_visible(False)
+    legend(figure)
+    if len(axes) < len(names):
+        note(figure, f"The first {len(axes)} of {len(names)} inequalities")
+    return figure
