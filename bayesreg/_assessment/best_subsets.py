@@ -27,7 +27,8 @@ from bayesreg._core.options import SEED, as_names
 from bayesreg._core.subsets import batches, residuals_and_ranks
 from bayesreg._data.design import Design, build_design
 from bayesreg._data.source import Data
-from bayesreg._display.records import plain
+from bayesreg._display.cautions import coded
+from bayesreg._display.records import plain, records
 from bayesreg._display.results import Result
 from bayesreg._display.tables import Table
 from bayesreg._display.wording import counted, listing
@@ -215,16 +216,12 @@ class BestSubsets(Result, Facade[SubsetSearch]):
 
     def cautions(self) -> list[str]:
         """Return the reasons for care with this result, each with what to do about it."""
-        remedy = (
-            "Go by cv_error"
-            if self._inner.folds
-            else "Set folds for an error that counts the search"
-        )
-        return [
-            "Each subset is the best of many, so its Cp, AIC, BIC, GCV and standard errors flatter "
-            f"it. {remedy}, and use average for honest intervals.",
-            *self._inner.cautions,
-        ]
+        unfolded = "Set folds for an error that counts the search"
+        remedy = "Go by cv_error" if self._inner.folds else unfolded
+        return coded(
+            selected="Each subset is the best of many, so its Cp, AIC, BIC, GCV and standard "
+            f"errors flatter it. {remedy}, and use average for honest intervals."
+        ) + list(self._inner.cautions)
 
     def tables(self) -> dict[str, Table]:
         """Return the tables ``subsets`` and ``criteria``."""
@@ -246,7 +243,7 @@ class BestSubsets(Result, Facade[SubsetSearch]):
                 "n": self._inner.design.summary.n,
                 "n_models": self._inner.searched,
                 "folds": self._inner.folds,
-                "subsets": self._inner.table.reset_index().to_dict("records"),
+                "subsets": records(self.table),
                 "picks": self.picks.to_dict(),
                 "cautions": self.cautions(),
             }

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from bayesreg._assessment.scoring import Scoreboard
-from bayesreg._core.arrays import Floats
+from bayesreg._core.arrays import Floats, as_floats
 from bayesreg._core.errors import BayesregError, suggestion
 from bayesreg._core.quadrature import normalise
 from bayesreg._fitting.predictor import Predictor
@@ -27,10 +27,7 @@ def prior_probabilities(model_prior: ModelWeights, names: list[str]) -> pd.Serie
                 f"model_prior names no candidate {name!r}. {suggestion(name, names)}"
             )
         values = [given.get(name, np.nan) for name in names]
-    try:
-        weights = np.array(values, dtype=float)
-    except (TypeError, ValueError):
-        weights = np.empty(0)
+    weights = as_floats(values)
     if weights.shape != (len(names),) or not np.all((weights > 0) & (weights < 1e300)):
         raise BayesregError(
             f"Here model_prior is a positive weight for each of the {len(names)} candidates, as a "

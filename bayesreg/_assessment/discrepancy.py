@@ -9,6 +9,7 @@ from bayesreg._assessment.candidates import (
 )
 from bayesreg._assessment.classical import check_sigma
 from bayesreg._assessment.losses import response_of
+from bayesreg._core.arrays import as_floats
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.facade import inner
 from bayesreg._display.results import Result
@@ -41,12 +42,8 @@ def discrepancy(result: Result, mean: ArrayLike, sigma: float) -> pd.Series:
     candidate, noise = inner(check_candidate(result)), (check_sigma(sigma) or np.nan) ** 2
     if candidate.classifies or np.isnan(noise):
         raise BayesregError("discrepancy needs a regression, and the true sd of its noise.")
-    rows = candidate.design.rows
-    try:
-        truth = np.broadcast_to(np.asarray(mean, dtype=float), len(rows))
-    except (TypeError, ValueError):
-        truth = np.full(1, np.nan)
-    if not np.isfinite(truth).all():
+    rows, truth = candidate.design.rows, as_floats(mean)
+    if truth.shape not in ((), (1,), (len(rows),)) or not np.isfinite(truth).all():
         raise BayesregError(
             f"mean needs a number for each of the {counted(len(rows), 'row')} used."
         )

@@ -24,7 +24,8 @@ from bayesreg._core.errors import BayesregError, within_memory
 from bayesreg._core.facade import Facade
 from bayesreg._core.options import SEED, check_count
 from bayesreg._data.source import Data
-from bayesreg._display.records import plain
+from bayesreg._display.cautions import coded
+from bayesreg._display.records import plain, records
 from bayesreg._display.results import Result
 from bayesreg._display.tables import Table
 from bayesreg._fitting.folds import Folding, Folds
@@ -92,7 +93,7 @@ def learning_curve(
             rows.append({"train_error": np.mean(fitted_errors)} | held.error)
         except BayesregError as error:
             rows.append({})
-            failures[f"size {size:,}"] = [str(error)]
+            failures[f"size {size:,}"] = coded(unfitted=str(error))
     table = pd.DataFrame(rows, pd.Index(chosen, name="size"), ["train_error", *resampling.CV])
     return _finished("learning", table, lineup, split, failures)
 
@@ -183,7 +184,7 @@ def _curve(
             (held,), _ = resampling.cross_validate(result, split, [scoring])
             row |= held.error
         except BayesregError as error:
-            failures[name] = [str(error)]
+            failures[name] = coded(unfitted=str(error))
         if tests:
             row["test_error"] = scoring.on(result, tests[name]).mean
         rows.append(row)
@@ -280,7 +281,9 @@ class ErrorCurve(Result, Facade[ErrorTable]):
         """Return the reasons for care with this result, each with what to do about it."""
         found, index = list(self._inner.cautions), self._inner.table.index
         if self.kind == "tuning" and len(index) > 1 and self.best in (index[0], index[-1]):
-            found.append("The best value is at an end of those tried. Try a wider range.")
+            found += coded(
+                end_of_range="The best value is at an end of those tried. Try a wider range."
+            )
         return found
 
     def tables(self) -> dict[str, Table]:
@@ -296,11 +299,6 @@ class ErrorCurve(Result, Facade[ErrorTable]):
 
     def to_dict(self) -> dict[str, Any]:
         """Return plain values, with None for one that does not exist."""
-        return plain(
-            {name: getattr(self, name) for name in ("kind", "loss", "best", "simplest")}
-            | {
-                "folds": self._inner.folds,
-                "points": self._inner.table.reset_index().to_dict("records"),
-            }
-            | {"cautions": self.cautions()}
-        )
+        record = {name: getattr(self, name) for name in ("kind", "loss", "best", "simplest")}
+        record |= {"folds": self._inner.folds, "points": records(self.table)}
+        return plain(record | {"cautions": self.cautions()})

@@ -16,12 +16,13 @@ from bayesreg._assessment.losses import LOSSES, Pointwise
 from bayesreg._assessment.narrative import quoted, with_error
 from bayesreg._assessment.resampling import ON_ROWS, ErrorTable
 from bayesreg._core.accuracy import Accuracy
-from bayesreg._core.arrays import Ints
+from bayesreg._core.arrays import Ints, as_floats
 from bayesreg._core.errors import BayesregError, within_memory
 from bayesreg._core.facade import Facade
 from bayesreg._core.options import SEED
 from bayesreg._data.source import Data
-from bayesreg._display.records import plain
+from bayesreg._display.cautions import coded
+from bayesreg._display.records import plain, records
 from bayesreg._display.results import Result
 from bayesreg._display.tables import Table
 from bayesreg._display.wording import counted
@@ -107,10 +108,7 @@ def holdout(
 
 
 def _edges(shares: Sequence[float]) -> np.ndarray:
-    try:
-        values = np.array(shares, dtype=float)
-    except (TypeError, ValueError):
-        values = np.empty(0)
+    values = as_floats(shares)
     if values.shape != (3,) or not np.all(values > 0) or not abs(values.sum() - 1) < 1e-9:
         raise BayesregError(
             "shares must be three positive numbers that sum to 1, such as (0.5, 0.25, 0.25)."
@@ -191,10 +189,10 @@ class Holdout(Result, Facade[ErrorTable]):
         """Return the reasons for care with this result, each with what to do about it."""
         if min(part_sizes(self).values()) >= 30:
             return []
-        return [
-            "With so few rows in a part, another split could give another answer. "
+        return coded(
+            few_rows="With so few rows in a part, another split could give another answer. "
             "Cross-validation, as in compare, uses the rows better."
-        ]
+        )
 
     def tables(self) -> dict[str, Table]:
         """Return the table ``validation``."""
@@ -208,11 +206,6 @@ class Holdout(Result, Facade[ErrorTable]):
 
     def to_dict(self) -> dict[str, Any]:
         """Return plain values, with None for one that does not exist."""
-        return plain(
-            {name: getattr(self, name) for name in ("best", "test_error", "test_error_se", "loss")}
-            | {
-                "sizes": part_sizes(self),
-                "candidates": self._inner.table.reset_index().to_dict("records"),
-            }
-            | {"cautions": self.cautions()}
-        )
+        record = {k: getattr(self, k) for k in ("best", "test_error", "test_error_se", "loss")}
+        record |= {"sizes": part_sizes(self), "candidates": records(self.table)}
+        return plain(record | {"cautions": self.cautions()})

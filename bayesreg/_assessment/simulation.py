@@ -51,11 +51,8 @@ def simulate(
     repetitions = check_count("repetitions", repetitions, 2, MAX_REPETITIONS)
     seed = check_seed(seed)
     values = list(settings) if isinstance(settings, Iterable) else []
-    if (
-        not values
-        or not all(isinstance(v, numbers.Real) for v in values)
-        or len(set(values)) < len(values)
-    ):
+    numeric = all(isinstance(value, numbers.Real) for value in values)
+    if not values or not numeric or len(set(values)) < len(values):
         raise BayesregError("settings must be a list of distinct numbers.")
     rows = []
     with progress("Simulating", len(values) * repetitions) as advance:

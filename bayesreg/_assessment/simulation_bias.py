@@ -76,11 +76,10 @@ def bias_variance(
     points = _table(default() if test is None else test)
     if repetitions * (n + len(points)) > _MAX_PREDICTIONS:
         raise BayesregError(f"Repetitions times rows is limited to {_MAX_PREDICTIONS:,}.")
-    designs = (
-        [_table(inputs(rng, n), n) for _ in range(repetitions)]
-        if drawn
-        else [_table(inputs)] * repetitions
-    )
+    if drawn:
+        designs = [_table(inputs(rng, n), n) for _ in range(repetitions)]
+    else:
+        designs = [_table(inputs)] * repetitions
     if set(designs[0]) != set(points):
         raise BayesregError(f"test must have the inputs' columns: {listing(designs[0])}.")
     at_points = one_for_each(truth(points), points, "truth")
@@ -105,9 +104,8 @@ def bias_variance(
                 )
     table, spread = (pd.DataFrame(part).T.rename_axis("learner") for part in (estimates, errors))
     known = pd.DataFrame({name: values for name, values in exact.items() if values}, dtype=float).T
-    trials = Trials(
-        drawn, Accuracy("sampled", f"{repetitions:,} repetitions", spread.max(axis=None))
-    )
+    accuracy = Accuracy("sampled", f"{repetitions:,} repetitions", spread.max(axis=None))
+    trials = Trials(drawn, accuracy)
     return BiasVariance(trials, table, spread, known.reindex_like(table), n, repetitions, seed)
 
 

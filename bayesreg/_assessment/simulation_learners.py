@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesreg._core.arrays import Floats
+from bayesreg._core.arrays import Floats, as_floats
 from bayesreg._core.distribution import Distribution
 from bayesreg._core.errors import BayesregError, BayesregWarning
 from bayesreg._fitting.least_squares import least_squares
@@ -46,13 +46,10 @@ def as_learner(name: str, given: Any) -> Learner:
 
 def one_for_each(values: Any, inputs: pd.DataFrame, source: str) -> Floats:
     """Return a function's output, if it is a finite number for each row."""
-    try:
-        array = np.broadcast_to(np.squeeze(np.asarray(values, dtype=float)), len(inputs))
-    except (TypeError, ValueError):
-        array = np.array([np.nan])
-    if not np.isfinite(array).all():
+    array = np.squeeze(as_floats(values))
+    if array.shape not in ((), (len(inputs),)) or not np.isfinite(array).all():
         raise BayesregError(f"{source!r} must give one finite number for each row of inputs.")
-    return array
+    return np.broadcast_to(array, len(inputs))
 
 
 def exact_errors(

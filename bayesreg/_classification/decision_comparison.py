@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from functools import cached_property
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from bayesreg._classification.decisions import COUNTED, Decisions
 from bayesreg._core.accuracy import Accuracy
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.facade import Facade, inner
+from bayesreg._display.cautions import coded
 from bayesreg._display.records import plain
 from bayesreg._display.results import Result
 from bayesreg._display.tables import Table
@@ -40,10 +42,8 @@ def compare_decisions(decisions: Mapping[str, Decisions]) -> "DecisionComparison
         raise BayesregError("compare_decisions takes a dict of two or more results of decide.")
     (first, one), *others = ((name, inner(item)) for name, item in decisions.items())
     for name, other in others:
-        cases = all(
-            np.array_equal(getattr(one, part), getattr(other, part))
-            for part in ("codes", "scored", "counts")
-        )
+        parts = attrgetter("codes", "scored", "counts")
+        cases = all(map(np.array_equal, parts(one), parts(other)))
         if not cases or list(map(str, one.classes)) != list(map(str, other.classes)):
             raise BayesregError(
                 f"{first} and {name} were scored on different cases, or have their classes in "
@@ -123,15 +123,16 @@ class DecisionComparison(Result, Facade[Mapping[str, Decisions]]):
         """Return the reasons for care with this result, each with what to do about it."""
         found, differ = next(iter(self._inner.values())).cautions(), self._table["n_differ"]
         if len(few := differ.index[(differ > 0) & (differ < _FEW)]):
-            found.append(
-                f"Fewer than {_FEW} decisions differ from the best method's for {listing(few)}. A "
-                "standard error from so few can be much too small, above all if a costly error is "
-                "rare. Do not rank these methods without more cases."
+            found += coded(
+                few_differences=f"Fewer than {_FEW} decisions differ from the best method's for "
+                f"{listing(few)}. A standard error from so few can be much too small, above all if "
+                "a costly error is rare. Do not rank these methods without more cases."
             )
         if self._first.rule.below is not None:
-            found.append(
-                "Under a threshold each method is scored on the cases that it keeps, so one that "
-                "rejects more looks better. Compare the rejection curves, or set reject_cost."
+            found += coded(
+                own_cases="Under a threshold each method is scored on the cases that it keeps, so "
+                "one that rejects more looks better. Compare the rejection curves, or set "
+                "reject_cost."
             )
         return found
 

@@ -21,6 +21,7 @@ from bayesreg._core.arrays import Floats
 from bayesreg._core.facade import Facade
 from bayesreg._core.options import LEVEL, check_count, check_level
 from bayesreg._data.contrasts import Level
+from bayesreg._display.cautions import coded
 from bayesreg._display.records import plain
 from bayesreg._display.results import Result
 from bayesreg._display.tables import Table
@@ -237,12 +238,13 @@ class Decisions(Result, Facade[Choices]):
 
     def cautions(self) -> list[str]:
         """Return the reasons for care with this result, each with what to do about it."""
-        made = self._inner
-        found = []
+        made, found = self._inner, []
         if missing := int(np.sum(~made.complete)):
-            found.append(f"There is no decision on {counted(missing, 'row')} with a missing value.")
+            rows = counted(missing, "row")
+            found += coded(undecided=f"There is no decision on {rows} with a missing value.")
         if made.has_truth and (unknown := int(np.sum(made.complete & (made.codes < 0)))):
-            found.append(f"The scores leave out {counted(unknown, 'row')} without a true class.")
+            rows = counted(unknown, "row")
+            found += coded(unscored=f"The scores leave out {rows} without a true class.")
         return found
 
     def tables(self) -> dict[str, Table]:

@@ -18,6 +18,7 @@ from bayesreg._data.blocks import Blocks
 from bayesreg._data.codes import labelled_codes, suspected_codes
 from bayesreg._data.contrasts import Level
 from bayesreg._data.design import Design, Rows
+from bayesreg._display.cautions import coded
 from bayesreg._display.tables import Table
 from bayesreg._fitting.analysis import Analysis
 from bayesreg._fitting.predictor import ClassicalFit, Forecast, Predictor
@@ -159,10 +160,10 @@ class Trained(Predictor):
     @property
     def scoring_cautions(self) -> list[str]:
         """Say if the classes are expected in other proportions than the rows have."""
-        return [
-            "The errors are for classes as common as they are in the rows scored, not as "
-            "class_priors says. To judge it fairly, give test rows with that balance."
-        ] * bool(self.settings.class_priors)
+        return coded(
+            class_balance="The errors are for classes as common as they are in the rows scored, "
+            "not as class_priors says. To judge it fairly, give test rows with that balance."
+        ) * bool(self.settings.class_priors)
 
     @cached_property
     def confusion(self) -> Floats | None:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from bayesreg._core.arrays import Floats
+from bayesreg._core.arrays import Floats, as_floats
 from bayesreg._core.distribution import Distribution
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.options import check_choice
@@ -39,15 +39,11 @@ def point_prediction(
     if loss != "asymmetric" and under != over:
         raise BayesregError("Unequal costs under and over need loss='asymmetric'.")
     p = under / (under + over)
+    quantile = getattr(distribution, "ppf", None) or getattr(distribution, "icdf", None)
     if isinstance(distribution, Distribution):
         quantile = distribution.quantile
-    else:
-        quantile = getattr(distribution, "ppf", None) or getattr(distribution, "icdf", None)  # type: ignore[assignment]
     if quantile is None:
-        try:
-            draws = np.asarray(distribution, dtype=float)
-        except (TypeError, ValueError):
-            draws = np.empty(0)
+        draws = as_floats(distribution)
         if not draws.ndim or not len(draws):
             raise BayesregError("Give a Distribution, a SciPy distribution or an array of draws.")
         if loss == "squared":

@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from bayesreg._core.accuracy import Accuracy
-from bayesreg._core.arrays import Floats
 from bayesreg._core.errors import BayesregError, warn, within_memory
 from bayesreg._core.options import SEED
 from bayesreg._core.subsets import max_log_likelihood
@@ -112,12 +111,12 @@ class LeastSquares(Fitted[PointEstimate]):
     @property
     def coefficients(self) -> pd.Series:
         """The estimates, intercept first."""
-        return self._named(self._inner.coefficients, "estimate")
+        return self.summary()["estimate"]
 
     @property
     def standard_errors(self) -> pd.Series:
         """The estimates' sampling sds. They ignore a ridge's bias, and are NaN under a p-norm."""
-        return self._named(self.sigma * np.sqrt(self._inner.unit_variances), "standard_error")
+        return self.summary()["standard_error"]
 
     @property
     def sigma(self) -> float:
@@ -137,17 +136,15 @@ class LeastSquares(Fitted[PointEstimate]):
     @property
     def r_squared(self) -> float:
         """The share of variation explained: about the mean, or about zero without an intercept."""
-        factor = self._inner.design.factor
-        total = (
-            factor.tss
-            if self._inner.design.encoder.has_intercept
-            else np.sum(factor.uncentred[:, -1] ** 2)
-        )
+        factor, centred = self._inner.design.factor, self._inner.design.encoder.has_intercept
+        total = factor.tss if centred else np.sum(factor.uncentred[:, -1] ** 2)
         return float(1 - self.rss / total) if total else np.nan
 
     def summary(self) -> pd.DataFrame:
         """Return each coefficient's ``estimate`` and ``standard_error``."""
-        return pd.concat([self.coefficients, self.standard_errors], axis=1)
+        fit, index = self._inner, pd.Index(self._inner.design.encoder.names, name="coefficient")
+        errors = self.sigma * np.sqrt(fit.unit_variances)
+        return pd.DataFrame({"estimate": fit.coefficients, "standard_error": errors}, index)
 
     @within_memory
     def predict(self, new: Data | None = None) -> pd.Series:
@@ -158,17 +155,8 @@ class LeastSquares(Fitted[PointEstimate]):
         new : DataFrame, path or Source, optional
             By default, the rows that were fitted.
         """
-        blocks = Blocks.of(self._inner.design, new)
-        return pd.Series(
-            blocks.map(self._inner.mean),
-            blocks.rows.index,
-            name=self._inner.design.encoder.response,
-        )
-
-    def _named(self, values: Floats, name: str) -> pd.Series:
-        return pd.Series(
-            values, pd.Index(self._inner.design.encoder.names, name="coefficient"), name=name
-        )
+        blocks, response = Blocks.of(self._inner.design, new), self._inner.design.encoder.response
+        return pd.Series(blocks.map(self._inner.mean), blocks.rows.index, name=response)
 
     @property
     def title(self) -> str:
@@ -202,13 +190,10 @@ class LeastSquares(Fitted[PointEstimate]):
     def tables(self) -> dict[str, Table]:
         """Return the table ``coefficients``."""
         caption = "Point estimates, with their standard deviations over repeated samples."
-        frame = self.summary()
-        formats = reproducing(
-            "estimate", "standard_error", frame.index, self._inner.design.factor, self.sigma
-        )
-        return {
-            "coefficients": formatted(Table("Coefficients", frame, self.accuracy, caption), formats)
-        }
+        frame, factor = self.summary(), self._inner.design.factor
+        formats = reproducing("estimate", "standard_error", frame.index, factor, self.sigma)
+        table = Table("Coefficients", frame, self.accuracy, caption)
+        return {"coefficients": formatted(table, formats)}
 
     def to_dict(self) -> dict[str, Any]:
         """Return plain values, with None for one that does not exist."""

@@ -18,6 +18,7 @@ from bayesreg._core.subsets import solve_models
 from bayesreg._data.blocks import Blocks
 from bayesreg._data.design import Design
 from bayesreg._data.rows import Rows
+from bayesreg._display.cautions import coded
 from bayesreg._fitting.folds import Folding
 from bayesreg._fitting.penalties import penalised_trace, solve_penalised
 from bayesreg._fitting.predictor import ClassicalFit, Forecast, Predictor
@@ -93,9 +94,10 @@ class PointEstimate(Predictor):
             ridge = tuner.best(ridge)
             if not tuner.grid[1] < ridge < tuner.grid[-2]:
                 extent = "no" if ridge <= tuner.grid[1] else "complete"
-                notes.append(
-                    f"The criterion has no optimum short of {extent} shrinkage, so the penalty is "
-                    "the end of the range tried. See ridge_path, or try another criterion."
+                notes += coded(
+                    end_of_range=f"The criterion has no optimum short of {extent} shrinkage, so "
+                    "the penalty is the end of the range tried. See ridge_path, or try another "
+                    "criterion."
                 )
         at = np.array([ridge], float)
         estimates = smoother.coefficients(at)[:, 0], smoother.unit_variances(ridge)
@@ -132,16 +134,15 @@ class PointEstimate(Predictor):
         x, y = smoother.system
         slopes, gap = solve_penalised(x, y, how.penalty, how.norm)
         coefficients = smoother.with_intercept(slopes)
-        stalled = (
-            f"The solver stopped with the objective up to {gap:.1g} of itself above the minimum. "
-            "Scale the columns, as in scale(x), or raise the penalty."
+        stalled = coded(
+            stalled=f"The solver stopped with the objective up to {gap:.1g} of itself above the "
+            "minimum. Scale the columns, as in scale(x), or raise the penalty."
         )
         unknown, rss = np.full(len(coefficients), np.nan), float(np.sum((y - x @ slopes) ** 2))
         trace = smoother.centred + penalised_trace(x, slopes, how.penalty, how.norm)
         way = Accuracy("approximate", "iterative solver; relative duality gap", gap)
-        return cls(
-            design, how, coefficients, unknown, rss, trace, 0.0, way, (stalled,) * (gap > 1e-6)
-        )
+        notes = tuple(stalled) * (gap > 1e-6)
+        return cls(design, how, coefficients, unknown, rss, trace, 0.0, way, notes)
 
     def refit(self, design: Design) -> Self:
         """Return the same fit of other rows, tuned afresh."""
@@ -215,11 +216,11 @@ class PointEstimate(Predictor):
             with suppress(BayesregError):  # only this row determines some coefficient
                 others = self.of(Design(design.encoder, design.summary, remainders[row]), fixed)
                 error[row] = rows.target[row] - rows.x[row] @ others.coefficients
-        tuned = (
-            "Leave-one-out keeps the ridge penalty that was tuned on all the rows, so it is "
-            "optimistic. Cross-validation by folds tunes it afresh.",
-        )
-        return LeftOut(residual, leverage, error, cautions=tuned * isinstance(self.how.ridge, str))
+        tuned = coded(
+            tuned_on_all="Leave-one-out keeps the ridge penalty that was tuned on all the rows, so "
+            "it is optimistic. Cross-validation by folds tunes it afresh."
+        ) * isinstance(self.how.ridge, str)
+        return LeftOut(residual, leverage, error, cautions=tuple(tuned))
 
     @cached_property
     def cautions(self) -> list[str]:

@@ -10,13 +10,14 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from bayesreg._core.accuracy import CLOSED_FORM, Accuracy
-from bayesreg._core.arrays import Floats
+from bayesreg._core.arrays import Floats, as_floats
 from bayesreg._core.errors import BayesregError, within_memory
 from bayesreg._core.facade import Facade
 from bayesreg._core.options import SEED
 from bayesreg._data.design import Design, build_design
 from bayesreg._data.rows import Rows
 from bayesreg._data.source import Data
+from bayesreg._display.cautions import coded
 from bayesreg._display.records import plain
 from bayesreg._display.results import Result
 from bayesreg._display.tables import Table
@@ -72,14 +73,12 @@ def ridge_path(
     )
     smoother = Smoother(design.factor, design.encoder.has_intercept and not penalise_intercept)
     tuner = Tuner(design, smoother, folding)
-    grid = tuner.grid if ridges is None else _checked(ridges)
+    grid = tuner.grid if ridges is None else np.unique(as_floats(ridges))
+    if not 0 < len(grid) <= _MAX_RIDGES or not np.all(np.isfinite(grid) & (grid > 0)):
+        raise BayesregError(f"ridges must be from 1 to {_MAX_RIDGES:,} positive numbers.")
     index = pd.Index(grid, name="ridge")
-    usable = [
-        name
-        for name in TUNINGS
-        if (design.has_rows or name in ("gcv", "evidence"))
-        and (folds is not None or name != "kfold")
-    ]
+    possible = {"loo": design.has_rows, "kfold": design.has_rows and folds is not None}
+    usable = [name for name in TUNINGS if possible.get(name, True)]
     scores = {
         "effective_parameters": smoother.trace(grid),
         "train_mse": smoother.rss(grid) / design.factor.weight,
@@ -91,16 +90,6 @@ def ridge_path(
     coefficients = pd.DataFrame(smoother.coefficients(grid).T, index, list(design.encoder.names))
     # A fresh copy holds no folds.
     return RidgePath(replace(tuner), pd.DataFrame(scores, index), coefficients, best)
-
-
-def _checked(ridges: ArrayLike) -> Floats:
-    try:
-        grid = np.unique(np.asarray(ridges, dtype=float))
-    except (TypeError, ValueError):
-        grid = np.empty(0)
-    if not 0 < len(grid) <= _MAX_RIDGES or not np.all(np.isfinite(grid) & (grid > 0)):
-        raise BayesregError(f"ridges must be from 1 to {_MAX_RIDGES:,} positive numbers.")
-    return grid
 
 
 @dataclass(frozen=True, eq=False)
@@ -132,9 +121,8 @@ class Tuner:
         if criterion == "evidence":
             return smoother.log_evidence(ridges)
         if criterion == "gcv":
-            return (
-                smoother.rss(ridges) / factor.weight / (1 - smoother.trace(ridges) / factor.n) ** 2
-            )
+            room = 1 - smoother.trace(ridges) / factor.n
+            return smoother.rss(ridges) / factor.weight / room**2
         if criterion == "loo":
             return _mean_square(smoother, self.design.rows, ridges, leave_out=True)
         errors = [
@@ -147,10 +135,8 @@ class Tuner:
         grid = self.grid
         for _ in range(6):
             at = _best_position(criterion, self.score(criterion, grid))
-            chosen, grid = (
-                grid[at],
-                np.geomspace(grid[max(at - 1, 0)], grid[min(at + 1, len(grid) - 1)], 17),
-            )
+            below, chosen, above = grid.take([at - 1, at, at + 1], mode="clip")
+            grid = np.geomspace(below, above, 17)
         return float(chosen)
 
 
@@ -209,10 +195,10 @@ class RidgePath(Result, Facade[Tuner]):
         ]
         if not at_end:
             return []
-        return [
-            f"By {listing(at_end)}, the best penalty is at an end of the range tried. Extend "
-            "ridges, or read it as no shrinkage or complete shrinkage."
-        ]
+        return coded(
+            end_of_range=f"By {listing(at_end)}, the best penalty is at an end of the range tried. "
+            "Extend ridges, or read it as no shrinkage or complete shrinkage."
+        )
 
     def tables(self) -> dict[str, Table]:
         """Return the table ``scores``, at a dozen or so of the penalties."""

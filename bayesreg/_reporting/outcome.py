@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, get_args
 
+from bayesreg._display.cautions import prefixed
 from bayesreg._display.results import Result
 from bayesreg._display.tables import Table
 from bayesreg._validation.result import Verdict, worst
@@ -133,7 +134,7 @@ class Report(Result):
         """Return the report's warnings."""
         several = len(self._entries) > 1
         return [
-            f"{entry.heading}: " * several + caution
+            prefixed(f"{entry.heading}: " * several, caution)
             for entry in self._entries
             for caution in entry.cautions()
         ]

@@ -33,6 +33,7 @@ from bayesreg.plots._style import (
     note,
     panels,
     plot,
+    plot_of,
     sampled_note,
 )
 from bayesreg.plots._validation import SOURCE, short
@@ -282,7 +283,7 @@ def loo_pit(result: Regression, *, seed: int = SEED) -> Figure:
     return figure
 
 
-@plot
+@plot_of(Calibration, "calibrate")
 def calibration(result: Calibration) -> Figure:
     """Draw ArviZ's ECDF plot of a simulation-based calibration, the worst quantities first.
 
@@ -293,8 +294,7 @@ def calibration(result: Calibration) -> Figure:
     ----------
     result : Calibration
     """
-    expect(result, Calibration, "calibrate")
-    shown = result._z.abs().max(axis=1).nlargest(_MOST_CALIBRATED).index
+    shown = result.tests.drop(columns="passed").abs().max(axis=1).nlargest(_MOST_CALIBRATED).index
     pit = result.pit.head(_MOST_SIMULATIONS)
     data = xr.Dataset({f"v{i}": ("draw", pit[name].to_numpy()) for i, name in enumerate(shown)})
     figure, axes = panels(len(shown), height=1.7 if len(shown) > 1 else 2.6)
@@ -318,7 +318,6 @@ def calibration(result: Calibration) -> Figure:
         title = short(name) if passed else f"{short(name, 14)} fails"
         ax.set(title=title, xticks=[0, 0.5, 1], ylim=(-reach, reach))
     axes[0].set_ylabel("ECDF − uniform")
-    legend(figure)
     some = f"; the worst {len(shown)} of {pit.shape[1]:,}" * (len(shown) < pit.shape[1])
     first = f"; the first {len(pit):,} simulations" * (len(pit) < len(result.pit))
     note(figure, f"By probability below the true value{some}{first}")

@@ -22,7 +22,9 @@ from bayesreg.plots._style import (
     label,
     legend,
     note,
+    note_part,
     plot,
+    plot_of,
     rows,
 )
 
@@ -35,7 +37,7 @@ _WEIGHTS = {
 }
 
 
-@plot
+@plot_of(Comparison, "compare")
 def candidate_weights(result: Comparison) -> Figure:
     """Plot each candidate's posterior, BIC, AIC and stacking weights.
 
@@ -43,13 +45,11 @@ def candidate_weights(result: Comparison) -> Figure:
     ----------
     result : Comparison
     """
-    expect(result, Comparison, "compare")
     whole = result.weights[list(_WEIGHTS)].dropna(axis=1, how="all")
     if whole.empty:
         raise BayesregError("These candidates have no weights to plot.")
-    table = whole[
-        whole.max(axis=1).rank(ascending=False, method="first", na_option="bottom") <= MOST_ROWS
-    ]
+    ranks = whole.max(axis=1).rank(ascending=False, method="first", na_option="bottom")
+    table = whole[ranks <= MOST_ROWS]
     figure, ax = rows(table.index)
     shifts = np.linspace(-0.2, 0.2, table.shape[1] + 2)[1:-1]
     for name, shift in zip(table, shifts, strict=True):
@@ -57,13 +57,11 @@ def candidate_weights(result: Comparison) -> Figure:
         y = np.arange(len(table)) + shift
         ax.plot(table[name], y, MARKERS[style], color=COLOURS[style], label=_WEIGHTS[name])
     ax.set(xlim=(-0.03, 1.03), xlabel="Weight")
-    legend(figure)
-    if len(table) < len(whole):
-        note(figure, f"The {len(table)} weightiest of {len(whole):,} candidates")
+    note_part(figure, "The {} weightiest of {} candidates", len(table), len(whole))
     return figure
 
 
-@plot
+@plot_of(Comparison, "compare")
 def differences(result: Comparison, criterion: str | None = None) -> Figure:
     """Plot how far each candidate is behind the best, with two paired standard errors.
 
@@ -73,7 +71,6 @@ def differences(result: Comparison, criterion: str | None = None) -> Figure:
     criterion : str, optional
         One that has `Comparison.differences`. By default, ``elpd_loo`` or else ``cv_error``.
     """
-    expect(result, Comparison, "compare")
     gaps = result.differences
     known = list(gaps.index.unique("criterion"))
     criterion = criterion or yardstick(result)
@@ -87,8 +84,7 @@ def differences(result: Comparison, criterion: str | None = None) -> Figure:
     ax.errorbar(table["difference"], y, xerr=2 * table["se"], fmt="o", color=BLUE)
     what = f" ({LOSSES[inner(result).loss.name]})" * criterion.endswith("_error")
     ax.set_xlabel(f"{criterion} less the best{what}".replace(" (", "\n("))
-    if len(table) < len(whole):
-        note(figure, f"The best {len(table)} of {len(whole):,} candidates")
+    note_part(figure, "The best {} of {} candidates", len(table), len(whole))
     return figure
 
 
@@ -116,12 +112,9 @@ def influence(result: LeaveOneOut | Assessment) -> Figure:
     if (flagged & error.notna()).any():
         name = f"Cook's distance above {INFLUENTIAL}"
         ax.plot(x[flagged], error[flagged], "D", color=RED, label=name)
-        for row, at, height in list(zip(table.index, x, error, strict=True))[
-            : min(flagged.sum(), 5)
-        ]:
-            ax.annotate(
-                label(row, 14), (at, height), (-5, 3), textcoords="offset points", ha="right"
-            )
+        for j in range(min(flagged.sum(), 5)):
+            name, point = label(table.index[j], 14), (x.iloc[j], error.iloc[j])
+            ax.annotate(name, point, (-5, 3), textcoords="offset points", ha="right")
         legend(figure)
     ax.margins(0.07)
     ax.set(xlabel="Leverage", ylabel="Leave-one-out residual")
@@ -130,7 +123,7 @@ def influence(result: LeaveOneOut | Assessment) -> Figure:
     return figure
 
 
-@plot
+@plot_of(PsisLoo, "psis_loo")
 def psis(result: PsisLoo) -> Figure:
     """Plot each row's error in the PSIS estimate against its Pareto k.
 
@@ -138,7 +131,6 @@ def psis(result: PsisLoo) -> Figure:
     ----------
     result : PsisLoo
     """
-    expect(result, PsisLoo, "psis_loo")
     figure, ax = canvas(3.0 + 0.15 * len(result.rows))
     ax.axhline(0, color=GREY, linewidth=0.8)
     ax.axvline(inner(result).good_k, color=GREY, linestyle="--", linewidth=0.8)
@@ -147,5 +139,4 @@ def psis(result: PsisLoo) -> Figure:
         (points,) = ax.plot(table["pareto_k"], gap, marker, label=label(name))
         points.set(color=colour, alpha=0.7, markeredgewidth=0, rasterized=len(gap) > 500)
     ax.set(xlabel="Pareto k", ylabel="PSIS less exact log density")
-    legend(figure)
     return figure

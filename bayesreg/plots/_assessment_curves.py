@@ -23,11 +23,9 @@ from bayesreg.plots._style import (
     PALE,
     PURPLE,
     canvas,
-    expect,
     label,
-    legend,
-    note,
-    plot,
+    note_part,
+    plot_of,
 )
 
 _AXES = {
@@ -61,7 +59,7 @@ def _errors(ax: Axes, x: pd.Series, table: pd.DataFrame, chosen: dict[str, objec
         ax.set_ylim(bottom=max(table["train_error"].min() / 1.5, values.min().min() / 100))
 
 
-@plot
+@plot_of(ErrorCurve, "learning_curve, tuning_curve or complexity_curve")
 def error_curve(result: ErrorCurve) -> Figure:
     """Plot a learning, tuning or complexity curve, with a band of one standard error.
 
@@ -69,7 +67,6 @@ def error_curve(result: ErrorCurve) -> Figure:
     ----------
     result : ErrorCurve
     """
-    expect(result, ErrorCurve, "learning_curve, tuning_curve or complexity_curve")
     table = result.table
     x = table["effective_parameters"] if result.kind == "complexity" else table.index.to_series()
     figure, ax = canvas(3.3)
@@ -80,11 +77,10 @@ def error_curve(result: ErrorCurve) -> Figure:
     elif pd.api.types.is_integer_dtype(x):
         ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     ax.set(xlabel=_AXES[result.kind], ylabel=LOSSES[result.loss].capitalize())
-    legend(figure)
     return figure
 
 
-@plot
+@plot_of(BestSubsets, "best_subsets")
 def best_subsets(result: BestSubsets) -> Figure:
     """Plot the errors of the best subset of each size.
 
@@ -92,7 +88,6 @@ def best_subsets(result: BestSubsets) -> Figure:
     ----------
     result : BestSubsets
     """
-    expect(result, BestSubsets, "best_subsets")
     table, picks = result.table.rename(columns={"train_mse": "train_error"}), result.picks
     names = {"Least": "cv_error", "Simplest within 1 SE": "one_se"}
     figure, ax = canvas(3.3)
@@ -100,11 +95,10 @@ def best_subsets(result: BestSubsets) -> Figure:
     _errors(ax, table.index.to_series(), table, chosen)
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     ax.set(xlabel="Number of terms", ylabel="Mean squared error")
-    legend(figure)
     return figure
 
 
-@plot
+@plot_of(RidgePath, "ridge_path")
 def ridge_scores(result: RidgePath) -> Figure:
     """Plot the tuning curves of a ridge path, and the penalty that each criterion picks.
 
@@ -112,7 +106,6 @@ def ridge_scores(result: RidgePath) -> Figure:
     ----------
     result : RidgePath
     """
-    expect(result, RidgePath, "ridge_path")
     scores = result.scores
     figure, ax = canvas(3.3)
     ax.plot(scores.index, scores["train_mse"], color=GREY, linewidth=1, label="Training")
@@ -127,11 +120,10 @@ def ridge_scores(result: RidgePath) -> Figure:
             ax.plot(best, least, marker, color=colour)
     ax.axvline(result.best["evidence"], color=PURPLE, linestyle=":", label="Best evidence")
     ax.set(xscale="log", xlabel="Ridge penalty", ylabel="Mean squared error")
-    legend(figure)
     return figure
 
 
-@plot
+@plot_of(RidgePath, "ridge_path")
 def ridge_coefficients(result: RidgePath) -> Figure:
     """Plot each slope against the ridge penalty. The six largest are named.
 
@@ -139,7 +131,6 @@ def ridge_coefficients(result: RidgePath) -> Figure:
     ----------
     result : RidgePath
     """
-    expect(result, RidgePath, "ridge_path")
     paths = result.coefficients
     if inner(result).design.encoder.has_intercept and paths.shape[1] > 1:
         paths = paths.iloc[:, 1:]
@@ -151,7 +142,5 @@ def ridge_coefficients(result: RidgePath) -> Figure:
         ax.plot(paths.index, paths[name], color=colour, linestyle=dash, label=label(name, 24))
     ax.axhline(0, color=GREY, linewidth=0.8)
     ax.set(xscale="log", xlabel="Ridge penalty", ylabel="Coefficient")
-    legend(figure)
-    if len(order) > _MOST_PATHS:
-        note(figure, f"The {_MOST_PATHS} largest of {len(order):,} coefficients")
+    note_part(figure, "The {} largest of {} coefficients", _MOST_PATHS, len(order))
     return figure

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
@@ -20,12 +19,10 @@ from bayesreg.plots._style import (
     INK,
     MOST_POINTS,
     canvas,
-    expect,
     label,
-    legend,
-    note,
+    note_part,
     panels,
-    plot,
+    plot_of,
 )
 
 Scored = Decisions | DecisionComparison | Classifier
@@ -37,12 +34,10 @@ _MOST_REJECTED = 0.9  # beyond this so few cases are left that the curve is nois
 def _by_name(result: Scored) -> Mapping[str, Decisions]:
     if isinstance(result, DecisionComparison):
         return inner(result)
-    result = result.decide() if isinstance(result, Classifier) else result
-    expect(result, Decisions, "decide, compare_decisions or classify")
-    return {"": result}
+    return {"": result.decide() if isinstance(result, Classifier) else result}
 
 
-@plot
+@plot_of(Scored, "decide, compare_decisions or classify")
 def rejection(result: Scored) -> Figure:
     """Plot the error rate of the cases that are kept against the share that is rejected.
 
@@ -69,13 +64,8 @@ def rejection(result: Scored) -> Figure:
             )
         curve = curve[curve["rejection_rate"] <= max(_MOST_REJECTED, used + 1e-12)]
         curve = curve.iloc[:: 1 + len(curve) // MOST_POINTS]
-        style: dict[str, Any] = {
-            "color": colour,
-            "linestyle": dash,
-            "lw": 1.2,
-            "marker": "." * (len(curve) < 30),
-        }
-        ax.plot(curve["rejection_rate"], curve[measure], label=label(name, 24), **style)
+        (line,) = ax.plot(curve["rejection_rate"], curve[measure], label=label(name, 24))
+        line.set(color=colour, linestyle=dash, linewidth=1.2, marker="." * (len(curve) < 30))
     ax.set(xlim=(-0.02, 1), xlabel="Cases rejected")
     ax.set_ylim(bottom=min(0, rule.loss.min()))
     ax.set_ylabel(f"{'Error rate' if rule.counts_errors else 'Mean loss'} of the cases kept")
@@ -83,13 +73,11 @@ def rejection(result: Scored) -> Figure:
     if rule.counts_errors:
         ax.yaxis.set_major_formatter(PercentFormatter(1))
     ax.grid(axis="y")
-    legend(figure)
-    if len(methods) > _MOST_LINES:
-        note(figure, f"The first {_MOST_LINES} of {len(methods)} methods")
+    note_part(figure, "The first {} of {} methods", _MOST_LINES, len(methods))
     return figure
 
 
-@plot
+@plot_of(Scored, "decide, compare_decisions or classify")
 def reliability(result: Scored, *, of: Any = None, bins: int = 8) -> Figure:
     """Plot calibration: how often a class occurred against the probability that it was given.
 
@@ -108,10 +96,8 @@ def reliability(result: Scored, *, of: Any = None, bins: int = 8) -> Figure:
     views = [(name, decisions, subject) for name, decisions in methods.items()]
     if of is None and len(methods) == 1 and len(first.classes) > 2:
         views, subject = [(str(each), first, each) for each in first.classes], "the class"
-    axes: list[Axes]
     if len(views) == 1:
-        figure, ax = canvas()
-        axes = [ax]
+        figure, *axes = canvas()
     else:
         figure, axes = panels(min(len(views), _MOST_PANELS), height=2.0)
     for ax, (name, decisions, each) in zip(axes, views, strict=False):
@@ -125,6 +111,5 @@ def reliability(result: Scored, *, of: Any = None, bins: int = 8) -> Figure:
         )
         if ax.get_subplotspec().is_first_col():  # type: ignore[union-attr]
             ax.set_ylabel("Share observed")
-    if len(views) > _MOST_PANELS:
-        note(figure, f"The first {_MOST_PANELS} of {len(views)}")
+    note_part(figure, "The first {} of {}", _MOST_PANELS, len(views))
     return figure

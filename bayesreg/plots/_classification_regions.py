@@ -23,18 +23,16 @@ from bayesreg.plots._style import (
     MARKERS,
     MOST_POINTS,
     canvas,
-    expect,
     label,
-    legend,
     note,
-    plot,
+    plot_of,
 )
 
 _GRID = 90
 _MOST_TERMS = 2 * 10**7  # grid points × models
 
 
-@plot
+@plot_of(Classifier | BayesClassifier, "classify, or a BayesClassifier")
 def decision_regions(
     result: Classifier | BayesClassifier,
     features: Sequence[str] | None = None,
@@ -101,7 +99,6 @@ def decision_regions(
         shade(doubt, GREY, 0.4)
         ax.fill_between([], [], color=GREY, alpha=0.4, linewidth=0, label="Rejected")
     ax.set(xlabel=label(across), ylabel=label(up))
-    legend(figure)
     if len(grid.columns) > 2:
         notes.append("The other features are held at typical values")
     if notes:
@@ -115,7 +112,6 @@ def _points(result: Any, seed: int) -> tuple[pd.DataFrame, Ints, list[str]]:
         drawn = result.sample(600, seed=seed)
         codes = pd.Index(result.classes).get_indexer(drawn.pop("y"))
         return drawn, codes, ["Points drawn at random"]
-    expect(result, Classifier, "classify, or a BayesClassifier")
     design = inner(result).design
     offset = design.encoder.schema.computed.sources([*filter(None, [design.encoder.offset])])
     needed = dict.fromkeys([*design.encoder.variables, *offset])

@@ -16,15 +16,14 @@ from bayesreg.plots._style import (
     ORANGE,
     PALE,
     canvas,
-    expect,
     label,
     legend,
-    plot,
+    plot_of,
     rows,
 )
 
 
-@plot
+@plot_of(Simulation, "simulate")
 def simulation(result: Simulation, measure: str | None = None) -> Figure:
     """Plot one measure against the settings, with bands of two Monte Carlo standard errors.
 
@@ -34,7 +33,6 @@ def simulation(result: Simulation, measure: str | None = None) -> Figure:
     measure : str, optional
         By default, the first.
     """
-    expect(result, Simulation, "simulate")
     measures = list(result.means.columns.unique("measure"))
     measure = measures[0] if measure is None else measure
     if measure not in measures:
@@ -46,14 +44,8 @@ def simulation(result: Simulation, measure: str | None = None) -> Figure:
         style = place % len(COLOURS)
         colour, reach = COLOURS[style], 2 * errors[method]
         ax.fill_between(x, values - reach, values + reach, color=colour, alpha=0.15, linewidth=0)
-        ax.plot(
-            x,
-            values,
-            color=colour,
-            marker=MARKERS[style],
-            linestyle=DASHES[style],
-            label=label(method),
-        )
+        (line,) = ax.plot(x, values, color=colour, label=label(method))
+        line.set(marker=MARKERS[style], linestyle=DASHES[style])
     if x[0] > 0 and x[-1] >= 30 * x[0]:
         ax.set_xscale("log")
         if len(x) <= 7:
@@ -61,11 +53,10 @@ def simulation(result: Simulation, measure: str | None = None) -> Figure:
             ax.xaxis.set_minor_locator(NullLocator())
     ax.set(xlabel=label(means.index.name), ylabel=label(measure))
     ax.grid(axis="y")
-    legend(figure)
     return figure
 
 
-@plot
+@plot_of(BiasVariance, "bias_variance")
 def bias_variance(result: BiasVariance) -> Figure:
     """Plot each learner's test error as noise, bias² and variance, beside its training error.
 
@@ -73,30 +64,16 @@ def bias_variance(result: BiasVariance) -> Figure:
     ----------
     result : BiasVariance
     """
-    expect(result, BiasVariance, "bias_variance")
     means = result.means
     figure, ax = rows(means.index)
     y, left = np.arange(len(means)), np.zeros(len(means))
-    for column, name, colour in [
-        ("noise", "noise", PALE),
-        ("bias2", "bias²", ORANGE),
-        ("variance", "variance", BLUE),
-    ]:
+    for column, colour in {"noise": PALE, "bias2": ORANGE, "variance": BLUE}.items():
         width = means[column].clip(lower=0).to_numpy()
-        ax.barh(y, width, 0.65, left, color=colour, label=name)
+        ax.barh(y, width, 0.65, left, color=colour, label=column.replace("2", "²"))
         left = left + width
-    ax.errorbar(
-        means["test_error"],
-        y,
-        xerr=2 * result.errors["test_error"],
-        fmt="none",
-        ecolor=INK,
-        capsize=2,
-        linewidth=1,
-    )
-    ax.plot(
-        means["train_error"], y, "D", color=INK, markerfacecolor="white", label="training error"
-    )
+    reach = 2 * result.errors["test_error"]
+    ax.errorbar(means["test_error"], y, xerr=reach, fmt="none", ecolor=INK, capsize=2, linewidth=1)
+    ax.plot(means["train_error"], y, "D", color=INK, mfc="white", label="training error")
     ax.set_xlabel("Mean squared error")
     ax.grid(False)
     legend(figure, 4)

@@ -101,6 +101,26 @@ def expect(result: object, kind: type | UnionType, source: str) -> None:
         raise BayesregError(f"This plot takes the result of {source}; got {type(result).__name__}.")
 
 
+def plot_of[**P](
+    kind: type | UnionType, source: str
+) -> Callable[[Callable[P, Figure]], Callable[P, Figure]]:
+    """As `plot`, after `expect` of its ``result``. Labelled artists get a legend."""
+
+    def decorate(draw: Callable[P, Figure]) -> Callable[P, Figure]:
+        @plot
+        @functools.wraps(draw)
+        def wrapper(*args: P.args, **kwargs: P.kwargs) -> Figure:
+            expect(args[0] if args else kwargs.get("result"), kind, source)
+            figure = draw(*args, **kwargs)
+            if not figure.legends:
+                legend(figure)
+            return figure
+
+        return wrapper
+
+    return decorate
+
+
 def label(text: object, most: int = 40) -> str:
     """Return users' text so that Matplotlib shows it as it is, shortened in the middle if long."""
     shown = printable(text)
@@ -180,7 +200,12 @@ def note(figure: Figure, text: str) -> None:
     figure.supxlabel(text, fontsize=8, color=INK, style="italic", x=0.99, ha="right")
 
 
+def note_part(figure: Figure, text: str, shown: int, total: int) -> None:
+    """State that only some things are drawn, if that is so. ``text`` has a {} for each count."""
+    if shown < total:
+        note(figure, text.format(f"{shown:,}", f"{total:,}"))
+
+
 def sampled_note(figure: Figure, shown: int, total: int) -> None:
     """State that only some observations are drawn, if that is so."""
-    if shown < total:
-        note(figure, f"A random {shown:,} of {total:,} observations")
+    note_part(figure, "A random {} of {} observations", shown, total)

@@ -18,12 +18,11 @@ from bayesreg.plots._style import (
     SKY,
     canvas,
     dots,
-    expect,
     label,
-    legend,
     note,
+    note_part,
     panels,
-    plot,
+    plot_of,
     rows,
 )
 
@@ -38,7 +37,7 @@ def short(quantity: str, most: int = 22) -> str:
     return label(re.sub(r"(?s)^coefficients\[(.*)\]$", r"\1", quantity), most)
 
 
-@plot
+@plot_of(Validation, SOURCE)
 def claims(result: Validation) -> Figure:
     """Plot each claimed density over a histogram of PyMC's draws, any that failed first.
 
@@ -46,7 +45,6 @@ def claims(result: Validation) -> Figure:
     ----------
     result : Validation
     """
-    expect(result, Validation, SOURCE)
     if not (compared := workings(result).curves):
         raise BayesregError("No claimed distribution was compared with draws.")
     failed = set(result.comparisons.query("outcome == 'fail'")["quantity"])
@@ -75,13 +73,12 @@ def claims(result: Validation) -> Figure:
         tallest = max(heights.max(), min(peak, 3 * heights.max())) or 1
         ax.set(ylim=(0, 1.06 * tallest), yticks=[], title=short(curve.quantity))
         ax.spines["left"].set_visible(False)
-    legend(figure)
     if len(curves) < len(order):
         note(figure, f"{len(order)} distributions were compared; these are {len(curves)}")
     return figure
 
 
-@plot
+@plot_of(Validation, SOURCE)
 def z_scores(result: Validation) -> Figure:
     """Plot the gap of every sampled comparison, in Monte Carlo standard errors.
 
@@ -89,7 +86,6 @@ def z_scores(result: Validation) -> Figure:
     ----------
     result : Validation
     """
-    expect(result, Validation, SOURCE)
     table = result.comparisons.dropna(subset="z")
     if table.empty:
         raise BayesregError("Nothing was compared with draws.")
@@ -112,13 +108,11 @@ def z_scores(result: Validation) -> Figure:
         ax.set_xticks([-1000, -100, -10, 0, 10, 100, 1000])
         ax.xaxis.set_major_formatter("{x:g}")
     ax.set(xlim=(-reach, reach), xlabel="Gap in standard errors, z")
-    legend(figure)
-    if len(table) < total:
-        note(figure, f"The largest {len(table):,} of {total:,} gaps")
+    note_part(figure, "The largest {} of {} gaps", len(table), total)
     return figure
 
 
-@plot
+@plot_of(Validation, SOURCE)
 def identity(result: Validation) -> Figure:
     """Plot how far log p(θ, y) − log q(θ) is from constant, at each point tried.
 
@@ -126,7 +120,6 @@ def identity(result: Validation) -> Figure:
     ----------
     result : Validation
     """
-    expect(result, Validation, SOURCE)
     identities = workings(result).identities
     if not identities:
         raise BayesregError("The density identity was not run: it needs a claimed joint density.")
@@ -143,7 +136,6 @@ def identity(result: Validation) -> Figure:
     ax.set(yscale="log", ylim=(1e-17, 100 * top))
     ax.set(xlabel="Points, in order of their departure", ylabel="Departure from a constant")
     ax.yaxis.set_major_formatter("{x:g}")
-    legend(figure)
     if any(np.isinf(found.spread) for found in shown):
         note(figure, "At some other points only one of the densities is positive")
     elif len(shown) < len(identities):
