@@ -182,11 +182,8 @@ class BayesClassifier(Result):
     def tables(self) -> dict[str, Table]:
         """Return the table ``classes``."""
         frame = pd.DataFrame({"prior": self._priors}, pd.Index(self.classes, name="class"))
-        return {
-            "classes": formatted(
-                Table("Classes", frame, Accuracy("exact", "as supplied")), probabilities("prior")
-            )
-        }
+        table = Table("Classes", frame, Accuracy("exact", "as supplied"))
+        return {"classes": formatted(table, probabilities("prior"))}
 
     def to_dict(self) -> dict[str, Any]:
         """Return plain values, with None for one that does not exist."""

@@ -41,9 +41,8 @@ def read_probabilities(
             "Each row of probabilities must lie between 0 and 1 and sum to 1, but the row at "
             f"position {row} is {p[row, :8].tolist()}. From scikit-learn, use predict_proba."
         )
-    return pd.DataFrame(
-        p, given.index if isinstance(given, pd.DataFrame | pd.Series) else None
-    ), labels
+    index = given.index if isinstance(given, pd.DataFrame | pd.Series) else None
+    return pd.DataFrame(p, index), labels
 
 
 def _check_second(column: Any, labels: tuple[Level, ...]) -> None:

@@ -73,13 +73,12 @@ def _read(design: Design, state: Any, arrays: Arrays) -> Trained:
         settings = settings.with_class_priors(given, design)
     if size < 2 or (size > 2 and not settings.generative):
         raise ValueError("the number of classes")
+    codes = state.get("codes") or [None] * len(state["warnings"])
     shared: dict[str, Any] = {
         "settings": settings,
         "class_sizes": _checked("class_sizes", arrays, (size,)),
         "max_log_likelihood": float(arrays["max_log_likelihood"]),
-        "warnings": with_codes(
-            state["warnings"], state.get("codes") or [None] * len(state["warnings"])
-        ),
+        "warnings": with_codes(state["warnings"], codes),
     }
     if "confusion" in arrays:
         shared["saved_confusion"] = _checked("confusion", arrays, (size, size))

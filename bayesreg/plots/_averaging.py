@@ -1,7 +1,5 @@
 """Plots of the models in an average."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
@@ -25,21 +23,24 @@ from bayesreg.plots._style import (
     PALE,
     SKY,
     canvas,
-    expect,
-    legend,
     note,
-    plot,
+    note_part,
+    plot_of,
     rows,
 )
 
 _MAPPED = 40  # models
 _THINNEST = 0.004  # of the map's width
 _SMALLEST = 1e-6  # of the largest weight, on a log scale
+_VARIED = {
+    "prior": ("|", 7, INK, "Other priors"),
+    "model_prior": ("s", 4, GREEN, "Other model priors"),
+    "criterion": ("D", 4, ORANGE, "BIC, AICc"),
+}
 
 
 def _averaged(result: Average | Classifier) -> Averaged:
-    expect(result, Average | Classifier, "average or classify")
-    analysis = inner(result) if isinstance(result, Average) else inner(result).analysis
+    analysis = inner(result).analysis
     if not isinstance(analysis, Averaged):
         raise BayesregError("This plot needs an average. Use the method logistic-average.")
     return analysis
@@ -52,14 +53,7 @@ def _ranked(probabilities: pd.Series) -> pd.Index:
     return probabilities.sort_values(ascending=False, kind="stable").index[:MOST_ROWS]
 
 
-def _finish(figure: Figure, shown: int, total: int) -> Figure:
-    legend(figure)
-    if shown < total:
-        note(figure, f"The {shown} most probable of {total:,} terms")
-    return figure
-
-
-@plot
+@plot_of(Average | Classifier, "average or classify")
 def inclusion(result: Average | Classifier) -> Figure:
     """Plot each term's inclusion probability, beside its prior and its BIC weight.
 
@@ -75,21 +69,16 @@ def inclusion(result: Average | Classifier) -> Figure:
     y = np.arange(len(table))
     ax.barh(y, table["posterior"], 0.62, xerr=table.get("mcse"), color=SKY, label="Posterior")
     if average.has_bic:
-        style: dict[str, Any] = {
-            "color": ORANGE,
-            "mec": INK,
-            "mew": 0.5,
-            "clip_on": False,
-            "zorder": 3,
-        }
-        ax.plot(table["bic_weight"], y, "D", label="BIC weight", **style)
+        (marks,) = ax.plot(table["bic_weight"], y, "D", color=ORANGE, label="BIC weight")
+        marks.set(mec=INK, mew=0.5, clip_on=False, zorder=3)
     ax.plot(table["prior"], y, "|", color=INK, markersize=11, mew=1.3, label="Prior")
     ax.axvline(0.5, color=GREY, linewidth=0.8, linestyle=":", zorder=0)
     ax.set(xlim=(0, 1), xlabel="Inclusion probability")
-    return _finish(figure, len(table), len(whole))
+    note_part(figure, "The {} most probable of {} terms", len(table), len(whole))
+    return figure
 
 
-@plot
+@plot_of(Average | Classifier, "average or classify")
 def model_weights(result: Average | Classifier) -> Figure:
     """Plot the leading models' BIC weights against their posterior probabilities.
 
@@ -117,7 +106,6 @@ def model_weights(result: Average | Classifier) -> Figure:
         axis.set_major_locator(LogLocator(numticks=5))
         axis.set_major_formatter("{x:g}")
         axis.set_minor_formatter("{x:g}" if ends[1] < 6 * ends[0] else "")
-    legend(figure)
     if (shown["bic_weight"] == floor).any():
         note(figure, f"BIC weights below {floor:.0e} are drawn at that value")
     return figure
@@ -135,7 +123,7 @@ def _signs(average: Averaged, models: Bools) -> Floats:
     return np.where(space.members(models), np.trunc(agreement), np.nan)
 
 
-@plot
+@plot_of(Average | Classifier, "average or classify")
 def model_map(result: Average | Classifier) -> Figure:
     """Plot which terms the leading models hold, and with which sign.
 
@@ -170,13 +158,11 @@ def model_map(result: Average | Classifier) -> Figure:
     ax.xaxis.set_major_locator(MaxNLocator(4))
     ax.set_xlim(0, edges[-1] or 1)
     ax.set_xlabel(f"Cumulative probability, best {counted(len(widths), 'model')}")
-    legend(figure)
-    if len(terms) < len(probabilities):
-        note(figure, f"Only {len(terms)} of the {len(probabilities):,} terms are drawn")
+    note_part(figure, "Only {} of the {} terms are drawn", len(terms), len(probabilities))
     return figure
 
 
-@plot
+@plot_of(Average | Classifier, "average or classify")
 def model_sizes(result: Average | Classifier) -> Figure:
     """Plot the prior and posterior probability of each number of terms.
 
@@ -195,13 +181,12 @@ def model_sizes(result: Average | Classifier) -> Figure:
     ax.plot(table["prior"], ".--", color=INK, linewidth=1, label="Prior")
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     ax.set(xlabel="Number of terms", ylabel="Probability")
-    legend(figure)
     if len(table) < len(result.sizes):
         note(figure, "Larger sizes, each with a posterior under 1e-6, are left out")
     return figure
 
 
-@plot
+@plot_of(Sensitivity, "sensitivity")
 def sensitivity(result: Sensitivity) -> Figure:
     """Plot each term's inclusion probability under every prior and criterion tried.
 
@@ -209,7 +194,6 @@ def sensitivity(result: Sensitivity) -> Figure:
     ----------
     result : Sensitivity
     """
-    expect(result, Sensitivity, "sensitivity")
     table = result.inclusion.loc[_ranked(result.inclusion.iloc[:, 0])]
     figure, ax = rows(table.index)
     y = np.arange(len(table))
@@ -218,15 +202,10 @@ def sensitivity(result: Sensitivity) -> Figure:
     ax.axvline(0.5, color=GREY, linewidth=0.8, linestyle=":")
     ax.plot(table.iloc[:, 0], y, "o", color=BLUE, zorder=3, clip_on=False, label="As run")
     for name, column in table.iloc[:, 1:].items():
-        if inner(result).kinds.get(name) == "criterion":
-            marker, colour, kind = "D", ORANGE, "BIC, AICc"
-        elif inner(result).kinds.get(name) == "model_prior":
-            marker, colour, kind = "s", GREEN, "Other model priors"
-        else:
-            marker, colour, kind = "|", INK, "Other priors"
-        size = 7 if marker == "|" else 4
+        marker, size, colour, kind = _VARIED[inner(result).kinds.get(name, "prior")]
         ax.plot(column, y, marker, color=colour, markersize=size, clip_on=False, label=kind)
     for tick, flips in zip(ax.get_yticklabels(), table.index.isin(result.flips), strict=True):
         tick.set_fontweight("bold" if flips else "normal")
     ax.set(xlim=(0, 1), xlabel="Inclusion probability")
-    return _finish(figure, len(table), len(result.inclusion))
+    note_part(figure, "The {} most probable of {} terms", len(table), len(result.inclusion))
+    return figure

@@ -27,7 +27,7 @@ from bayesreg._core.arrays import Bools, Floats
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.factor import Factor
 from bayesreg._core.progress import progress
-from bayesreg._display.cautions import Caution
+from bayesreg._display.cautions import Caution, coded
 from bayesreg._models.curves import Curve, null_log_evidence
 from bayesreg._models.interface import ModelClass
 
@@ -142,8 +142,9 @@ class Sampler:
             with suppress(_NoMaximumError):
                 bic, rough = by_bic()
                 if rough.unmixed.any():
-                    cautions.append(
-                        "The chains for BIC disagree, so its weights are rough. Raise draws."
+                    cautions += coded(
+                        rough_bic="The chains for BIC disagree, so its weights are rough. Raise "
+                        "draws."
                     )
         diagnostics = {
             "r_hat": precision.r_hat,
@@ -250,19 +251,20 @@ def _mixing_cautions(
     cautions = []
     if precision.unmixed.any():
         worst = np.nanargmax(np.where(precision.unmixed, precision.r_hat, np.nan))
-        cautions.append(
-            f"The chains disagree on {precision.unmixed.sum()} of the terms (R-hat above "
+        cautions += coded(
+            unmixed=f"The chains disagree on {precision.unmixed.sum()} of the terms (R-hat above "
             f"{MAX_R_HAT}), most on {space.terms[worst]}. The probabilities and their errors are "
             "unreliable. Raise draws, set a maximum size, or use a sparser prior on models."
         )
     elif precision.slowest < MIN_ESS:
-        cautions.append(
-            f"The chains are worth only about {precision.slowest:.0f} independent draws, too few "
-            "to trust the Monte Carlo errors. Raise draws, or use a sparser prior on models."
+        cautions += coded(
+            few_draws=f"The chains are worth only about {precision.slowest:.0f} independent draws, "
+            "too few to trust the Monte Carlo errors. Raise draws, or use a sparser prior on "
+            "models."
         )
     if draws is None and precision.shortfall > 1:
-        cautions.append(
-            "Sampling stopped at its limit on work, with standard errors up to "
+        cautions += coded(
+            work_limit="Sampling stopped at its limit on work, with standard errors up to "
             f"{precision.inclusion.max():.2g} for inclusion and {precision.sizes.max():.2g} for "
             "model size. Set draws to run longer."
         )
@@ -282,10 +284,10 @@ def _numerical_cautions(group: CompiledChains, rounding: float) -> list[str]:
     health = np.max([ladder.health for ladder in group.ladders], axis=0)
     cautions = []
     if health[SINGULARS]:
-        cautions.append(
-            "Some sets of terms are linearly dependent. Models that hold such a set were given "
-            "probability zero, though the prior and the count of models include them. Remove "
-            "duplicated or constant predictors to avoid this."
+        cautions += coded(
+            dependent_terms="Some sets of terms are linearly dependent. Models that hold such a "
+            "set were given probability zero, though the prior and the count of models include "
+            "them. Remove duplicated or constant predictors to avoid this."
         )
     return cautions + rounding_cautions(max(rounding, health[DRIFT]), MAX_ROUNDING)
 
