@@ -26,6 +26,7 @@ class Choices:
     truth: Ints | None  # -1 where it is missing
     counts: Floats
     accuracy: Accuracy
+    inputs: tuple[object, ...] = ()  # any files that the rows and the classifier came from
 
     @cached_property
     def complete(self) -> Bools:

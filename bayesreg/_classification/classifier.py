@@ -19,6 +19,7 @@ from bayesreg._core.errors import BayesregError, warn, within_memory
 from bayesreg._core.options import SEED
 from bayesreg._data.blocks import Blocks
 from bayesreg._data.contrasts import Level
+from bayesreg._data.frames import as_source
 from bayesreg._data.source import Data
 from bayesreg._display.records import plain
 from bayesreg._display.tables import Table
@@ -172,9 +173,8 @@ class Classifier(Inference[Trained, "Classifier"]):
         rows = blocks.rows
         truth, counts = (rows.codes, rows.counts) if new is None else self._outcomes(new)
         p = np.exp(blocks.map(self._inner.log_probabilities))
-        return Decisions(
-            Choices(self.classes, p, rows.index, rule, truth, counts, self._inner.accuracy)
-        )
+        files, way = (*self._inner.design.summary.inputs, as_source(new)), self._inner.accuracy
+        return Decisions(Choices(self.classes, p, rows.index, rule, truth, counts, way, files))
 
     @within_memory
     def update(self, data: Data) -> Self:

@@ -1,9 +1,9 @@
 """From results to a written report. Only this module of the reporting runs an analysis."""
 
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any, Protocol, runtime_checkable
+from typing import Any
 
 from bayesreg._averaging.average import Average
 from bayesreg._averaging.sensitivity import Sensitivity
@@ -14,7 +14,6 @@ from bayesreg._core.facade import Facade, inner
 from bayesreg._core.files import PathLike, check_folder, check_output, whole_file
 from bayesreg._core.options import SEED, check_count, check_seed
 from bayesreg._core.progress import progress
-from bayesreg._data.design import Design
 from bayesreg._data.source import Data, Source
 from bayesreg._display.results import Result
 from bayesreg._fitting.inference import Inference
@@ -23,15 +22,6 @@ from bayesreg._validation.psis import exact_values, psis_loo
 from bayesreg._validation.result import Validation
 
 _CHEAP_MODELS = 2**16  # the largest average that is repeated under other priors unasked
-
-
-@runtime_checkable
-class OnDesign(Protocol):
-    """The workings of a result that was computed from a table."""
-
-    @property
-    def design(self) -> Design:
-        """The encoded table, which knows its files."""
 
 
 @within_memory
@@ -173,10 +163,13 @@ def _files(items: Iterable[object]) -> list[PathLike]:
     return [Path(path).expanduser() for path in paths if isinstance(path, str | os.PathLike)]
 
 
-def _data_files(results: Iterable[Result]) -> list[PathLike]:
-    workings = (inner(result) for result in results if isinstance(result, Facade))
-    designs = (each.design for each in workings if isinstance(each, OnDesign))
-    return _files(path for design in designs for path in design.summary.inputs)
+def _data_files(results: Iterable[Result]) -> Iterator[PathLike]:
+    """Yield the files behind results, whose workings have a design, or inputs, or more results."""
+    for workings in (inner(result) for result in results if isinstance(result, Facade)):
+        if isinstance(workings, Mapping):
+            yield from _data_files(workings.values())
+        design = getattr(workings, "design", None)
+        yield from _files(design.summary.inputs if design else getattr(workings, "inputs", ()))
 
 
 def _can_check(result: Result) -> bool:

@@ -11,7 +11,7 @@ from scipy import stats
 
 import bayesreg as br
 from bayesreg._models.linear.conjugate import ConjugateModels
-from bayesreg._validation.calibration.result import summarise
+from bayesreg._validation.calibration.result import Simulated, summarise
 
 PRIOR = br.priors.NIG(3, 2, mean=[1, -1, 0.5], cov=[[4, 1, 0], [1, 1, 0.3], [0, 0.3, 0.5]])
 
@@ -100,7 +100,10 @@ def test_discrete_and_named_vector_variables():
 def test_uniform_ranks_are_rejected_at_most_at_the_stated_rate():
     rng = np.random.default_rng(0)
     summaries = summarise(rng.standard_t(2, (100, 6)))
-    runs = (br.Calibration("", pd.DataFrame(rng.random((100, 2))), summaries) for _ in range(500))
+    runs = (
+        br.Calibration(Simulated("", summaries), pd.DataFrame(rng.random((100, 2))))
+        for _ in range(500)
+    )
     assert sum(run.verdict == "disagree" for run in runs) <= stats.binom(500, 0.01).ppf(0.99)
 
 

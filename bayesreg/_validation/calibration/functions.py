@@ -13,7 +13,7 @@ from bayesreg._core.arrays import Floats
 from bayesreg._core.errors import BayesregError, suggestion
 from bayesreg._core.progress import progress
 from bayesreg._validation.calibration import ranks
-from bayesreg._validation.calibration.result import Calibration, summarise
+from bayesreg._validation.calibration.result import Calibration, Simulated, summarise
 from bayesreg._validation.distributions import as_marginals
 from bayesreg._validation.draws import labels_of
 from bayesreg._validation.sampler import quiet
@@ -42,9 +42,8 @@ def calibrate_function(model: Any, posterior: Any, simulations: int, seed: int) 
             advance(1)
     labels = [label for n in names for label in labels_of(model, n, simulated[n].shape[1:])]
     flat = np.hstack([values.reshape(simulations, -1) for values in data.values()], dtype=float)
-    return Calibration(
-        "Calibration of a posterior function", pd.DataFrame(pit, columns=labels), summarise(flat)
-    )
+    trials = Simulated("Calibration of a posterior function", summarise(flat))
+    return Calibration(trials, pd.DataFrame(pit, columns=labels))
 
 
 def _check_model(model: Any) -> None:

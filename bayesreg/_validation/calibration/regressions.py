@@ -11,7 +11,7 @@ from bayesreg._core.progress import progress
 from bayesreg._data.rows import Rows
 from bayesreg._fitting.analysis import Analysis
 from bayesreg._validation.calibration import ranks
-from bayesreg._validation.calibration.result import Calibration, summarise
+from bayesreg._validation.calibration.result import Calibration, Simulated, summarise
 from bayesreg._validation.choices import Choices, few_models
 from bayesreg._validation.twins import twin_for
 from bayesreg.priors._base import label
@@ -53,12 +53,10 @@ def calibrate_regression(result: Analysis, simulations: int, seed: int) -> Calib
     labels = [f"coefficients[{name}]" for name in names] + ["the log likelihood"]
     labels += result.posterior.first.parameters()
     note = f"The design is a random {len(rows):,} of the {design.summary.n:,} observations."
-    return Calibration(
-        f"Calibration of {result.formula} under {label(result.prior)}",
-        pd.DataFrame(pit, columns=labels),
-        summarise(responses),
-        (note,) * (len(rows) < design.summary.n),
-    )
+    title = f"Calibration of {result.formula} under {label(result.prior)}"
+    notes = (note,) * (len(rows) < design.summary.n)
+    trials = Simulated(title, summarise(responses), notes, design)
+    return Calibration(trials, pd.DataFrame(pit, columns=labels))
 
 
 def _place(

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,6 +12,8 @@ from scipy.special import ndtri
 
 from bayesreg._core.accuracy import Accuracy
 from bayesreg._core.arrays import Floats
+from bayesreg._core.facade import Facade
+from bayesreg._data.design import Design
 from bayesreg._display.records import plain
 from bayesreg._display.results import Result
 from bayesreg._display.tables import Table
@@ -29,8 +31,17 @@ _FAULTS = {
 }
 
 
+class Simulated(NamedTuple):
+    """What was calibrated, with (simulations, features) ``summaries`` of the simulated data."""
+
+    title: str
+    summaries: Floats
+    notes: tuple[str, ...] = ()
+    design: Design | None = None
+
+
 @dataclass(frozen=True, eq=False, repr=False)
-class Calibration(Result):
+class Calibration(Result, Facade[Simulated]):
     """Whether true values fall in their posteriors as they should, as `calibrate` returns it.
 
     Attributes
@@ -40,15 +51,12 @@ class Calibration(Result):
         uniform, and independent of the data, if the posterior is right.
     """
 
-    _title: str
     pit: pd.DataFrame
-    _summaries: Floats  # (simulations, features) of the simulated data
-    _notes: tuple[str, ...] = ()
 
     @property
     def title(self) -> str:
         """One line that says what was calibrated."""
-        return self._title
+        return self._inner.title
 
     @property
     def verdict(self) -> Literal["agree", "disagree"]:
@@ -85,7 +93,7 @@ class Calibration(Result):
         if not len(failed):
             return [
                 f"The posterior is calibrated over {runs}.",
-                *self._notes,
+                *self._inner.notes,
                 "The smallest errors that it would catch nine times in ten: about "
                 f"{self.detectable['mean']:.2g} sd in a mean and "
                 f"{self.detectable['sd']:.0%} in an sd.",
@@ -95,7 +103,7 @@ class Calibration(Result):
             f"The posterior is not calibrated over {runs}: it fails for {len(failed):,} of the "
             f"{len(self._z):,} tested.",
             *(self._explain(quantity) for quantity in worst),
-            *self._notes,
+            *self._inner.notes,
         ]
 
     def tables(self) -> dict[str, Table]:
@@ -133,7 +141,7 @@ class Calibration(Result):
             "shift": -np.sqrt(count) * scores.mean(axis=0),
             "spread": spread,
             "shape": -_score(stats.ks_1samp(pit, stats.uniform.cdf).pvalue / 2),
-            "dependence": -_score(_independence(scores, self._summaries) / 2),
+            "dependence": -_score(_independence(scores, self._inner.summaries) / 2),
         }
         return pd.DataFrame(z, self.pit.columns.rename("quantity"))
 
