@@ -21,6 +21,7 @@ OPTIONS = {
         str,
         "P",
         "zellner-siow (default), g, hyper-g, hyper-g-n, robust, empirical-bayes, flat, "
+        "independent, "
         '"normal(sigma=, sd=)" or "nig(a=, b=, scale=)"',
     ),
     "level": Option(float, "L", "the probability of the intervals (0.95)"),

@@ -1,7 +1,7 @@
 """What a class of models gives as its posteriors: mixtures of Gaussians or Student t's."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -9,6 +9,7 @@ import numpy as np
 from scipy.special import gammaln, logsumexp, softmax
 
 from bayesreg._core.arrays import Bools, Floats, Ints
+from bayesreg._core.mixture import Mixture
 from bayesreg._core.shapes import InverseChi, Shape, StudentT
 
 # A quantity that is `loc + scale * shape` in each of (m, q) components.
@@ -45,6 +46,12 @@ class Components(ABC):
     def draw(self, models: Ints, nodes: Ints, stretch: Floats, rng: np.random.Generator) -> Floats:
         """Return a draw of the K coefficients from each of some components, given its stretch."""
 
+    def restretch(
+        self, models: Ints, nodes: Ints, stretch: Floats, rng: np.random.Generator
+    ) -> Floats:
+        """Return the stretch of some draws, which can move σ off the nodes of an integral."""
+        return stretch
+
     def moments_at_zero(self) -> tuple[Ints, Floats, Floats]:
         """Return `moments` with coefficient 0 as the fit at X = 0, as users have it."""
         columns, means, roots = self.moments()
@@ -74,6 +81,10 @@ class Components(ABC):
         if self.noise is None or np.isinf(self.df):
             return {}
         return {"sigma": (InverseChi(self.df), 0 * self.noise, np.sqrt(self.noise))}
+
+    def smoothed(self, name: str, parts: Sequence[tuple["Components", Floats]]) -> Mixture | None:
+        """Return a parameter's distribution over ``parts``, if `parameters` is too coarse."""
+        return None
 
     def thinned(self, size: int) -> Self:
         """Return nearly the same posteriors on about ``size`` components each, if that is cheap."""

@@ -158,7 +158,8 @@ class Joint:
             rows = np.flatnonzero((picks >= start) & (picks < start + part.weights.size))
             models, nodes = np.divmod(picks[rows] - start, part.weights.shape[1])
             start += part.weights.size
-            points[rows] = part.draw(models, nodes, stretch[rows], rng)
+            sigma[rows] = part.restretch(models, nodes, stretch[rows], rng)
+            points[rows] = part.draw(models, nodes, sigma[rows], rng)
             if part.noise is not None:
                 sigma[rows] *= np.sqrt(part.noise[models, nodes])
             for name, values in others.items():
@@ -254,7 +255,9 @@ class Joint:
     def parameter(self, name: str) -> Distribution:
         """Return the distribution of one of the components' parameters, or of a known σ."""
         noise = self.first.noise
-        if name in self.first.parameters():
+        if (smooth := self.first.smoothed(name, self.parts)) is not None:
+            mixed = smooth
+        elif name in self.first.parameters():
             shapes, *arrays = zip(*(part.parameters()[name] for part, _ in self.parts), strict=True)
             loc, scale = (np.concatenate([a.ravel() for a in each])[None] for each in arrays)
             mixed = Mixture.of(shapes[0], self.weights, loc, scale)

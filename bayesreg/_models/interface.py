@@ -150,6 +150,10 @@ class ModelClass[P: Prior](ABC):
         """Return the same models of other rows."""
         return self.of(design, self.prior)
 
+    def pinned(self) -> Self:
+        """Return models that keep, on other rows, whatever their prior takes from these."""
+        return self
+
     def recoded(self, encoder: Encoder) -> Self:
         """Return the models of the same rows with other columns, such as those of a submodel."""
         prior, columns = self.prior, self.design.positions(encoder)

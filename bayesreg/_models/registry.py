@@ -7,6 +7,7 @@ from bayesreg._models.interface import ModelClass
 from bayesreg._models.linear.conjugate import ConjugateModels
 from bayesreg._models.linear.flat import FlatModels
 from bayesreg._models.linear.g import GModels
+from bayesreg._models.linear.independent import IndependentModels
 from bayesreg._models.logistic.models import LogisticModels
 from bayesreg.priors import Prior
 from bayesreg.priors._parse import parse_short_form
@@ -18,6 +19,7 @@ MODEL_CLASSES: list[type[ModelClass]] = [
     ConjugateModels,
     FlatModels,
     GModels,
+    IndependentModels,
 ]
 
 

@@ -20,6 +20,7 @@ from bayesreg._fitting.analysis import Analysis
 from bayesreg._fitting.inference import Inference
 from bayesreg._validation import generative
 from bayesreg._validation.choices import MOST_MODELS, Choices, few_models
+from bayesreg._validation.prior_groups import add_groups
 from bayesreg._validation.twins import twin_for
 from bayesreg._validation.twins.base import Values, row_labels
 from bayesreg._validation.validate import MOST_CHAINS
@@ -100,7 +101,12 @@ def to_datatree(
 
     The group ``posterior`` holds ``coefficients`` and, unless it is known, ``sigma``. The groups
     ``log_likelihood``, ``posterior_predictive`` and ``observed_data`` hold ``y``, with a ``row``
-    for each observation.
+    for each observation. ``fitted`` holds each row's mean response ``mu``, with the ``sigma`` that
+    ArviZ's Bayesian R² needs beside it.
+
+    ``prior`` and ``prior_predictive`` hold draws as `prior_predictive` makes them, and their
+    ``attrs["note"]`` says what an improper prior holds fixed. ``log_prior`` holds the prior's
+    ``density`` at each posterior draw, for ArviZ's sensitivity by power scaling.
 
     Parameters
     ----------
@@ -117,6 +123,13 @@ def to_datatree(
     -------
     xarray.DataTree
     """
+    return drawn_tree(result, draws=draws, chains=chains, rows=rows, seed=seed, whole=True)
+
+
+def drawn_tree(
+    result: Any, *, draws: int, chains: int = 4, rows: int | None, seed: int, whole: bool = False
+) -> xr.DataTree:
+    """Return what `to_datatree` does; unless ``whole``, without the groups that plots can spare."""
     predictor, seed = with_posterior("to_datatree", result), check_seed(seed)
     analysis, design, n = predictor.analysis, predictor.design, result.n
     size = len(design.encoder.names) if analysis else generative.size(predictor)
@@ -138,7 +151,10 @@ def to_datatree(
         about["classes"] = [str(name) for name in classes]
     draw = analysis.posterior.draw if analysis else partial(generative.draw, predictor)
     chosen = design.sample_rows(most, seed) if design.can_sample else None
-    tree = as_datatree(predictor, draw(count, np.random.default_rng(seed)), chains, chosen, seed)
+    drawn = draw(count, np.random.default_rng(seed))
+    tree = as_datatree(predictor, drawn, chains, chosen, seed)
+    if whole and analysis and chosen is not None:
+        add_groups(tree, analysis, with_known(analysis, drawn), chosen, seed)
     if chosen is None:
         about["note"] = "The result was saved without its rows, so there is only a posterior."
     elif len(chosen) < n:

@@ -16,7 +16,7 @@ from bayesreg._core.options import SEED
 from bayesreg._fitting.regression import Regression
 from bayesreg._validation.calibration.result import Calibration
 from bayesreg._validation.diagnostics import element_labels
-from bayesreg._validation.export import to_datatree
+from bayesreg._validation.export import drawn_tree
 from bayesreg._validation.result import FALSE_ALARM_RATE, Validation, workings
 from bayesreg.plots._style import (
     BLUE,
@@ -162,7 +162,7 @@ def _replicates(result: Regression, seed: int) -> xr.DataTree:
     inner(result).design.sample_rows(1, SEED)  # refuses a result that has no rows
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", BayesregWarning)  # the figure states the subsampling
-        return to_datatree(result, draws=_PREDICTIVE_DRAWS, rows=_MOST_ROWS, seed=seed)
+        return drawn_tree(result, draws=_PREDICTIVE_DRAWS, rows=_MOST_ROWS, seed=seed)
 
 
 @plot

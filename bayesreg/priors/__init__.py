@@ -8,6 +8,7 @@ from bayesreg.priors._base import Prior
 from bayesreg.priors._conjugate import NIG, Normal
 from bayesreg.priors._flat import Flat
 from bayesreg.priors._g import EmpiricalBayes, G, HyperG, HyperGN, MixtureOfG, Robust, ZellnerSiow
+from bayesreg.priors._independent import Independent
 from bayesreg.priors._models import Bernoulli, BetaBinomial, Dilution, ModelPrior, Size, Uniform
 
 __all__ = [
@@ -20,6 +21,7 @@ __all__ = [
     "G",
     "HyperG",
     "HyperGN",
+    "Independent",
     "MixtureOfG",
     "ModelPrior",
     "Normal",

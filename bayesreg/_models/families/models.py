@@ -23,6 +23,7 @@ from bayesreg._data.design import Design, Encoder
 from bayesreg._data.rows import Rows
 from bayesreg._display.cautions import Caution
 from bayesreg._display.wording import listing, percent
+from bayesreg._models.curves import FixedG, IntegratedG
 from bayesreg._models.families import omission, refinement
 from bayesreg._models.families.cautions import misfits
 from bayesreg._models.families.cloud import DISPERSION, Cloud, clouds
@@ -31,7 +32,8 @@ from bayesreg._models.families.fitter import GOAL, REMEDY, Fitter
 from bayesreg._models.families.newton import Likelihood
 from bayesreg._models.families.predictive import predicted
 from bayesreg._models.families.saved import Saved
-from bayesreg._models.interface import LeftOut, ModelClass, ModelScores, Refinement
+from bayesreg._models.g_prior import SlopePrior
+from bayesreg._models.interface import LeftOut, ModelClass, ModelScores, PriorDraws, Refinement
 from bayesreg._models.linear.aliasing import check_rank
 from bayesreg.priors import G, HyperG, HyperGN, MixtureOfG, Prior, Robust, ZellnerSiow
 
@@ -283,6 +285,27 @@ class FamilyModels(ModelClass[G | MixtureOfG]):
         """Return each row's expected response under s draws, (s, rows)."""
         trials = 1.0 if rows.trials is None else rows.trials
         return trials * self.family.mean(super().mean_response(draws, rows))
+
+    @cached_property
+    def _slope_prior(self) -> SlopePrior:
+        x, weights = self.design.rows.x, self.fitter.problem.weights
+        curve = FixedG(self.prior) if isinstance(self.prior, G) else IntegratedG(self.prior)
+        return SlopePrior(Factor.from_rows(x, np.zeros(len(x)), weights), curve, self.observations)
+
+    def draw_prior(self, columns: Bools, rng: np.random.Generator) -> PriorDraws:
+        """Draw g, the slopes and any dispersion. The intercept is flat, so it is held."""
+        coefficients, level = self._slope_prior.draw(columns, rng), self.fitter.likelihood.null[0]
+        coefficients[:, 0] = level - coefficients @ self.fitter.problem.origin
+        values = {"coefficients": coefficients}
+        if self.family.dispersed:
+            values[DISPERSION] = rng.exponential(size=len(columns))
+        where = f"at its estimate without slopes, {level:.4g} on the {self.family.link_name} scale"
+        return PriorDraws(values, {"Intercept": f"the fit at the predictors' means {where}"})
+
+    def log_prior(self, columns: Bools, draws: Mapping[str, Floats]) -> Floats:
+        """Return the log prior density of the slopes and any dispersion, with g integrated out."""
+        density = self._slope_prior.log_density(columns, draws["coefficients"])
+        return density - np.abs(draws.get(DISPERSION, 0.0))
 
     def leave_one_out(self, columns: Bools, log_prior: Floats) -> LeftOut:
         """Predict each row from the others, reweighting m models, with the prior held fixed."""

@@ -19,6 +19,10 @@ _UNUSUAL = 1e-2  # and how surprising a pattern in the residuals must be
 _NEARLY_ALIASED = 1e-5  # the share of a column's spread that the others leave
 _MOST_ROWS = 5000
 _MOST_COLUMNS = 500
+ALIASED = (
+    "Some terms are aliased, so only the prior separates their coefficients. "
+    "Read those coefficients together, or drop a term."
+)
 
 
 def rounding(fit: Solution) -> list[str]:
@@ -67,10 +71,7 @@ def prior_and_rounding(design: Design, prior: Prior, stack: Stack) -> list[str]:
     try:
         fit = solve_models(factor, np.arange(size)[None], design.encoder.has_intercept)
     except AliasedError:
-        return [
-            "Some terms are aliased, so only the prior separates their coefficients. "
-            "Read those coefficients together, or drop a term."
-        ]
+        return [ALIASED]
     found = near_aliases(design) + rounding(fit)
     residual = np.sqrt(fit.rss[0] / df)
     believed = float(np.sqrt(stack.expect(stack.noise)[0]))

@@ -43,8 +43,8 @@ def leave_out(
     """
     rows = model_class.design.rows
     check_rows(model_class.design, 2)
-    _check_work(len(columns), len(rows), nodes)
-    sums, remainders = _RowMeans(len(rows)), Remainders(rows)
+    check_work(len(columns), len(rows), nodes)
+    sums, remainders = RowMeans(len(rows)), Remainders(rows)
     with progress("Leaving out each row", len(columns) * len(rows)) as advance:
         for chosen, stack in model_class.condition(columns):
             assert isinstance(stack, Stack)
@@ -92,7 +92,8 @@ def _take(stack: Stack, models: Ints) -> Stack:
     return replace(stack, root=DenseRoot(stack.root.matrix[models]), **arrays)
 
 
-def _check_work(models: int, rows: int, nodes: int) -> None:
+def check_work(models: int, rows: int, nodes: int) -> None:
+    """Refuse too much work, and announce a good deal."""
     size, work = f"{counted(models, 'model')} for each of {counted(rows, 'row')}", models * rows
     if models > 1 and work > MAX_WORK // nodes:
         raise BayesregError(
@@ -172,7 +173,7 @@ def _rank_one(stack: Stack, rows: Rows) -> tuple[Floats, Bools]:
     return np.stack([log_density, mean_error, *fitted]), ~sound
 
 
-class _RowMeans:
+class RowMeans:
     """Running weighted means over models, by row."""
 
     def __init__(self, n: int) -> None:
@@ -180,6 +181,7 @@ class _RowMeans:
         self.means = np.zeros((3, n))
 
     def add(self, part: slice, log_weight: Floats, terms: Floats) -> None:
+        """Add m models' (4, m, r) log densities, errors, residuals and leverages."""
         weights = np.broadcast_to(log_weight[:, None], terms.shape[1:])
         for totals, logs, means, values in [
             (self.log_tilted, weights - terms[0], self.means[:1], terms[1:2]),

@@ -27,8 +27,8 @@ def calibrate(
     Parameters
     ----------
     model : Fit, Average or pymc.Model
-        A fit or an average under ``normal`` or ``nig`` supplies the design and the priors, and its
-        closed form is tested. An average may have up to 64 models.
+        A fit or an average under ``normal``, ``nig`` or ``independent`` supplies the design and
+        the priors, and its closed form is tested. An average may have up to 64 models.
     posterior : callable, optional
         For a PyMC model, the function to test. It takes simulated values of the observed variables
         by name, and returns a dict by variable name. Each value is a distribution, as for

@@ -1,5 +1,7 @@
 """Calibration of our own closed forms, on data simulated without them."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
@@ -43,7 +45,7 @@ def calibrate_regression(result: Analysis, simulations: int, seed: int) -> Calib
         responses = coefficients @ rows.x.T + sigma[:, None] * noise
     ranks.check_simulated(responses)
 
-    pit = []
+    pit, result = [], replace(result, model_class=result.model_class.pinned())
     with progress("Calibrating", simulations) as advance:
         for y, *truth in zip(responses, coefficients, sigma, strict=True):
             factor = Factor.from_rows(rows.x, y, rows.weights)

@@ -1,0 +1,162 @@
+"""The linear model under independent priors, as a generative PyMC model."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+
+from bayesreg import priors
+from bayesreg._core.arrays import Bools, Floats, Ints
+from bayesreg._models.linear.independent import IndependentModels
+from bayesreg._validation.twins.base import Translation, Twin, Values, no_twin, row_labels
+from bayesreg._validation.twins.coordinates import Submodels
+from bayesreg._validation.twins.observations import Observations
+
+_MOST_SEEN, _MOST_PUBLIC = 200, 10_000
+
+
+def declared(prior: Any, data: Observations, names: tuple[str, ...], intercept: bool) -> Values:
+    """Return the prior's ``mean``, ``sd`` and ``sigma``, and the columns' ``centre``."""
+    if type(prior) is not priors.Independent:
+        raise no_twin(prior)
+    typical = np.linalg.norm(data.ones) * np.sqrt(1 - 1 / max(data.n, 2))
+    sd_x, sd_y = np.linalg.norm(data.x, axis=0) / typical, np.linalg.norm(data.y) / typical
+    sd = 2.5 * sd_y / np.where(sd_x > 1e-13 * np.abs(data.x_mean), sd_x, 1)
+    found = {"mean": np.r_[data.y_mean * intercept, np.zeros(len(names) - 1)], "sd": sd}
+    for field, values in found.items():
+        given = getattr(prior, field)
+        if isinstance(given, float):
+            values[int(intercept) :] = given
+        for name in set(names) & set(given if isinstance(given, dict) else ()):
+            values[names.index(name)] = given[name]
+    sigma = prior.sigma or np.linalg.norm(data.y) / np.sqrt(data.n - 1)
+    return found | {"sigma": np.array(sigma), "centre": np.r_[0, data.x_mean[1:] * intercept]}
+
+
+class IndependentTwin(Twin[priors.Independent]):
+    """``theta`` is the prior's standard normals, turned to the design's axes and stretched."""
+
+    classes = (IndependentModels,)
+    most_rows = np.inf
+
+    @cached_property
+    def data(self) -> Observations:
+        """The rows."""
+        return Observations.of(self.design.rows, _MOST_PUBLIC if self.public else _MOST_SEEN)
+
+    @property
+    def seen(self) -> Ints:
+        """The row behind each element of ``y``."""
+        return self.data.positions
+
+    @cached_property
+    def _declared(self) -> Values:
+        encoder = self.design.encoder
+        return declared(self.prior, self.data, encoder.names, encoder.has_intercept)
+
+    def _numbers(self, data: Observations, columns: Bools) -> Values:
+        """Return all that differs between models or data sets, with a first axis for the models."""
+        prior, count, intercept = self._declared, len(data.seen), self.design.encoder.has_intercept
+        part = Submodels.of(data, columns, intercept)
+        centred = data.x + np.outer(data.ones, data.x_mean - prior["centre"])
+        mean, unit = prior["mean"] * columns, np.linalg.norm(data.y) / np.sqrt(data.n)
+        root = part.take(np.diag(prior["sd"]))
+        _, gain, turn = np.linalg.svd(np.linalg.qr(centred @ root, mode="r"))
+        gain = np.pad(gain, [(0, 0), (0, turn.shape[1] - gain.shape[1])])
+        stretch = np.hypot(1, gain / unit)
+        loadings = root @ turn.mT / stretch[:, None]
+        basis, fitted = centred @ loadings, mean @ centred.T
+        to_zero = np.eye(len(prior["sd"]))
+        to_zero[0] -= prior["centre"]
+        root_weight = np.sqrt(data.seen.precision)
+        offset = 0 if data.seen.offset is None else data.seen.offset
+        each = {
+            "unit": unit,
+            "noise_mean": prior["sigma"] / unit,
+            "n_other": data.n_compressed,
+            "other_log_weight": data.log_weight,
+        }
+        return {
+            "stretch": stretch,
+            "origin": mean @ to_zero.T,
+            "loadings": to_zero @ loadings,
+            "baseline": fitted[:, :count] / root_weight + offset,
+            "basis": basis[:, :count] / root_weight[:, None],
+            "noise_ratio": np.broadcast_to(1 / root_weight, (len(columns), count)),
+            "other_basis": basis[:, count:],
+            "other_target": (data.y + data.ones * data.y_mean - fitted)[:, count:],
+        } | {name: np.full(len(columns), value, float) for name, value in each.items()}
+
+    def _model(self, data: Observations, columns: Bools) -> pm.Model:
+        names = np.array(self.design.encoder.names)[columns].tolist()
+        return pm.Model(coords={"coefficient": names, "row": row_labels(data.seen.index)})
+
+    def build(self, columns: Bools) -> pm.Model:
+        """Return the model with these columns."""
+        return self._build(self.data, columns)
+
+    def _build(self, data: Observations, columns: Bools) -> pm.Model:
+        numbers = self._numbers(data, columns[None])
+        numbers |= {name: numbers[name][:, columns] for name in ("origin", "loadings")}
+        with self._model(data, columns) as model:
+            given = {name: pm.Data(name, value[0]) for name, value in numbers.items()}
+            self._declare(data, given, pm.Data("observed", data.seen.y), 0.0)
+        return model
+
+    def build_average(self, columns: Bools, log_prior: Floats) -> pm.Model:
+        """Measure every model's effects from the response's projection, so that jumps land well."""
+        data, used = Observations.of(self.design.rows, _MOST_SEEN), columns.any(axis=0)
+        numbers = self._numbers(data, columns)
+        numbers |= {name: numbers[name][:, used] for name in ("origin", "loadings")}
+        gaps = (data.seen.y - numbers["baseline"]) * data.seen.precision
+        along = np.vecmat(gaps, numbers["basis"])
+        along += np.vecmat(numbers["other_target"], numbers["other_basis"])
+        with self._model(data, used) as model:
+            chosen = pm.Categorical("model", logit_p=log_prior)
+            given = {name: pt.as_tensor(value)[chosen] for name, value in numbers.items()}
+            self._declare(
+                data, given, data.seen.y, pt.as_tensor(along)[chosen] / given["unit"] ** 2
+            )
+        return model
+
+    def _declare(
+        self, data: Observations, given: Mapping[str, Any], observed: Any, shift: Any
+    ) -> None:
+        ratio = pm.Exponential("noise", scale=given["noise_mean"])
+        sigma = pm.Deterministic("sigma", given["unit"] * ratio)
+        effects = pm.Normal("theta", -shift, given["stretch"]) + shift
+        coefficients = given["origin"] + given["loadings"] @ effects
+        pm.Deterministic("coefficients", coefficients, dims="coefficient")
+        mean = given["baseline"] + given["basis"] @ effects
+        pm.Normal("y", mean, sigma * given["noise_ratio"], observed=observed, dims="row")
+        if data.n_compressed or not self.public:  # so that a check has one graph for any rows
+            misfit = pt.sum(((given["other_target"] - given["other_basis"] @ effects) / sigma) ** 2)
+            log_scale = given["n_other"] * pt.log(2 * np.pi * sigma**2) - given["other_log_weight"]
+            pm.Potential("other_rows", -(log_scale + misfit) / 2)
+
+    def translation(self, columns: Bools) -> Translation | None:
+        """Return the link to the closed form."""
+        if not columns.any():
+            return None
+        given = {name: value[0] for name, value in self._numbers(self.data, columns[None]).items()}
+        origin, loadings = given["origin"][columns], given["loadings"][columns]
+        log_slope = np.log(self._declared["sd"][columns] / given["stretch"]).sum()
+
+        def translate(point: Mapping[str, Any]) -> tuple[Values, float]:
+            coefficients, sigma = origin + loadings @ point["theta"], given["unit"] * point["noise"]
+            return {"coefficients": coefficients, "sigma": sigma}, log_slope + np.log(given["unit"])
+
+        return translate
+
+    def simulate(self, columns: Bools, rng: np.random.Generator) -> Values:
+        """Draw from the prior, with the defaults that these rows give."""
+        prior = self._declared
+        coefficients = columns * (prior["mean"] + prior["sd"] * rng.standard_normal(columns.shape))
+        coefficients[:, 0] -= coefficients @ prior["centre"]
+        return {
+            "coefficients": coefficients,
+            "sigma": rng.exponential(prior["sigma"], len(columns)),
+        }
