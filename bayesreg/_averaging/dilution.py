@@ -16,6 +16,11 @@ _BLOCK = 2**21  # numbers in a batch of matrices
 _LEAST = np.log(1e-300)  # a model with aliased columns keeps a finite weight
 
 
+def needs_rows(design: Design) -> bool:
+    """Return whether the correlations must come from the rows, and not from the design's factor."""
+    return design.encoder.classes is not None or design.encoder.schema.family is not None
+
+
 @dataclass(frozen=True, eq=False)
 class Volumes:
     """Gives log |R| times ``power`` for rows of terms.
@@ -41,11 +46,11 @@ class Volumes:
                 "The prior dilution needs each term to have the same columns in every model. Put "
                 "the margins of each interaction in the formula, or use another model prior."
             )
-        if encoder.classes is None:
-            factor = design.factor
-        else:
+        if needs_rows(design):
             rows = design.rows
-            factor = Factor.from_rows(rows.x, np.zeros(len(rows)), None, rows.frequencies)
+            factor = Factor.from_rows(rows.x, np.zeros(len(rows)), rows.trials, rows.frequencies)
+        else:
+            factor = design.factor
         x = (factor.r if encoder.has_intercept else factor.uncentred)[:, :-1]
         x = x / np.maximum(np.linalg.norm(x, axis=0), np.finfo(float).tiny)
         bases = [x[:, :0]]

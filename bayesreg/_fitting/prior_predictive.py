@@ -65,7 +65,9 @@ def prior_predictive(
 
 def holding(held: dict[str, str]) -> str:
     """Say what an improper prior's draws hold fixed."""
-    return f"The prior is improper, so the draws hold {listing(held.values())}." * bool(held)
+    return f"The prior is improper, so these are held fixed: {'; '.join(held.values())}." * bool(
+        held
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -154,13 +156,14 @@ class PriorPredictive(Result, Facade[Imagined]):
         """Return the main conclusions in plain sentences, the most important first."""
         analysis, table, rows = self._inner.analysis, self.summary(), self._inner.rows
         found = [
-            f"Under the prior {analysis.method}, the {name} of {analysis.design.encoder.response} "
+            f"Before the data, the {name} of {analysis.design.encoder.response} "
             f"lies between {row['lower']:.3g} and {row['upper']:.3g} in "
             f"{100 * analysis.level:g}% of data sets. It is {row['observed']:.3g} in the data."
             for name, row in table.head(2).iterrows()
         ]
         if len(rows) < (n := analysis.design.summary.n):
             found.append(f"The data sets cover a random {len(rows):,} of the {n:,} observations.")
+        found.append(f"The prior is {analysis.method}.")
         return found + [holding(self.held)] * bool(self.held)
 
     def cautions(self) -> list[str]:

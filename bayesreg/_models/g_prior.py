@@ -28,7 +28,7 @@ class SlopePrior:
     def held(self) -> dict[str, str]:
         """Say if g comes from the data."""
         chosen = isinstance(self.curve, MaximisedG)
-        return {"g": "g at the value that the data favour"} if chosen else {}
+        return {"g": "g, at the value that the data favour"} if chosen else {}
 
     def _alike(self, columns: Bools) -> Iterator[tuple[Ints, Ints, Floats, Floats | None]]:
         """Yield draws of one size, with their slopes' positions and roots, and any fixed g."""

@@ -6,6 +6,7 @@ from typing import Any
 
 from bayesreg._averaging.averaged import Averaged, average_models
 from bayesreg._averaging.constraints import Constraints
+from bayesreg._averaging.dilution import needs_rows
 from bayesreg._averaging.search import Search
 from bayesreg._core.arrays import Arrays
 from bayesreg._core.errors import BayesregError
@@ -63,8 +64,10 @@ def analysis_state(analysis: Analysis, rows: bool) -> tuple[dict[str, Any], Arra
     arrays = {} if rows else nested("models", analysis.model_class.state(analysis.retained))
     if not isinstance(analysis, Averaged):
         return _dependence(analysis), arrays
-    if analysis.space.dilution and analysis.design.encoder.classes and not rows:
-        raise BayesregError("A classifier under the prior dilution must be saved with its rows.")
+    if analysis.space.dilution and needs_rows(analysis.design) and not rows:
+        raise BayesregError(
+            "Under the prior dilution, only a Gaussian result can be saved without its rows."
+        )
     searched, found = search_state(analysis.searched)
     state = choices_state(analysis.rules, analysis.plan) | {"survey": searched}
     return state | _dependence(analysis), arrays | found

@@ -40,7 +40,7 @@ def jointness(result: Jointness) -> Figure:
         ax.text(column, row, f"{values[row, column]:.0f}", ha="center", va="center", size=7)
     ax.set_xticks(range(len(shown)), names, rotation=90)
     ax.set_yticks(range(len(shown)), names)
-    ax.set(aspect="equal", ylim=edges[[-1, 0]])
+    ax.invert_yaxis()
     ax.tick_params(length=0)
     ax.spines[:].set_visible(False)
     words = "← substitutes     Jointness     complements →"

@@ -3,7 +3,7 @@
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 
 from bayesreg._core.arrays import Floats
 from bayesreg._core.facade import inner
@@ -45,16 +45,20 @@ def prior_predictive(result: PriorPredictive) -> Figure:
         _curves(axes[0], imagined.responses[:_CURVES], imagined.observed)
         axes[0].set(xlabel=response, ylabel="Share of observations below")
     for ax, (name, (drawn, seen)) in zip(axes[not binary :], shown.items(), strict=True):
-        logged = name == "sd" and min(drawn.min(), seen) > 0
-        low, high = _span(np.log(drawn), np.log([seen])) if logged else _span(drawn, np.r_[seen])
-        edges = np.linspace(*((0, 1) if binary else (low, high)), 31)
-        share = np.full(len(drawn), 1 / len(drawn))
-        ax.hist(drawn, np.exp(edges) if logged else edges, weights=share, color=SKY, label="Prior")
-        ax.axvline(seen, color=INK, label="Observed")
-        ax.set(xlabel=f"{name.capitalize() if name == 'mean' else 'SD'} of {response}")
-        ax.set(ylabel="Share of data sets", xscale="log" if logged else "linear")
-        if not logged:
+        logged = not binary and min(drawn.min(), seen) > 0 and np.quantile(drawn, 0.9) > 5 * seen
+        if logged:
+            edges = np.exp(np.linspace(*_span(np.log(drawn), np.log([seen])), 31))
+            ax.set_xscale("log")
+            ax.xaxis.set(major_locator=LogLocator(numticks=5), minor_formatter=NullFormatter())
+        else:
+            edges = np.linspace(*((0, 1) if binary else _span(drawn, np.r_[seen])), 31)
             ax.xaxis.set_major_locator(MaxNLocator(4))
+        ax.hist(drawn, edges, weights=np.full(len(drawn), 1 / len(drawn)), color=SKY, label="Prior")
+        ax.axvline(seen, color=INK, label="Observed")
+        beyond = np.mean((drawn < edges[0]) | (drawn > edges[-1]))
+        off = f" ({beyond:.0%} off the axis)" * bool(beyond > 0.025)
+        ax.set_xlabel(f"{'Mean' if name == 'mean' else 'SD'} of {response}{off}")
+        ax.set_ylabel("Share of data sets")
     legend(figure)
     if result.held:
         names = {"Intercept": "the intercept", "sigma": "σ"}
@@ -64,8 +68,9 @@ def prior_predictive(result: PriorPredictive) -> Figure:
 
 def _span(drawn: Floats, seen: Floats, tail: float = 0.01) -> tuple[float, float]:
     """Return limits that hold the data and the bulk of some draws, whose tails can be vast."""
-    low, high = np.quantile(drawn[np.isfinite(drawn)], [tail, 1 - tail])
-    low, high = min(low, seen.min()), max(high, seen.max())
+    low, lower, upper, high = np.quantile(drawn[np.isfinite(drawn)], [tail, 0.25, 0.75, 1 - tail])
+    low = min(max(low, lower - 3 * (upper - lower)), seen.min())
+    high = max(min(high, upper + 3 * (upper - lower)), seen.max())
     margin = (high - low) / 25 or 1.0
     return low - margin, high + margin
 

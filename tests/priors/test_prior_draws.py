@@ -39,7 +39,7 @@ def test_zellner_and_siow_is_cauchy_with_the_intercept_and_sigma_held(attitude):
     )
     assert follows(found.responses.mean(axis=1), stats.norm(attitude.rating.mean(), sd / 30**0.5))
     assert list(found.held) == ["Intercept", "sigma"]
-    assert "σ at the response's sd, 12.17" in found.findings()[-1]
+    assert "σ, at the response's sd of 12.17" in found.findings()[-1]
     assert "Held fixed" in br.plots.prior_predictive(found).get_supxlabel()
     tree = br.to_datatree(fit, draws=20)
     slopes, sigma = drawn(tree, "coefficients")[:, 1:], drawn(tree, "sigma")

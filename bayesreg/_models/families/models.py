@@ -300,7 +300,7 @@ class FamilyModels(ModelClass[G | MixtureOfG]):
         if self.family.dispersed:
             values[DISPERSION] = rng.exponential(size=len(columns))
         where = f"at its estimate without slopes, {level:.4g} on the {self.family.link_name} scale"
-        return PriorDraws(values, {"Intercept": f"the fit at the predictors' means {where}"})
+        return PriorDraws(values, {"Intercept": f"the centred intercept, {where}"})
 
     def log_prior(self, columns: Bools, draws: Mapping[str, Floats]) -> Floats:
         """Return the log prior density of the slopes and any dispersion, with g integrated out."""

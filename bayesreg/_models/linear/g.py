@@ -114,8 +114,8 @@ class GModels(LinearModels[GPrior]):
         coefficients = sigma * slopes.draw(columns, rng)
         coefficients[:, 0] = level - coefficients @ factor.means[:-1]
         held = {
-            "Intercept": f"the fit at the predictors' means at the response's mean, {level:.4g}",
-            "sigma": f"σ at the response's sd, {sigma:.4g}",
+            "Intercept": f"the centred intercept, at the response's mean of {level:.4g}",
+            "sigma": f"σ, at the response's sd of {sigma:.4g}",
         }
         values = {"coefficients": coefficients, "sigma": np.full(len(columns), sigma)}
         return PriorDraws(values, held | slopes.held)
