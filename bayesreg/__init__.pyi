@@ -42,7 +42,7 @@ from ._core.gaussian import Gaussian as Gaussian
 from ._data.source import Source as Source
 from ._display.results import Result as Result
 from ._display.tables import Table as Table
-from ._fitting.decisions import point_prediction as point_prediction
+from ._fitting.point_prediction import point_prediction as point_prediction
 from ._fitting.fit import Fit as Fit
 from ._fitting.fit import fit as fit
 from ._fitting.least_squares import LeastSquares as LeastSquares

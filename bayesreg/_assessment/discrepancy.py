@@ -9,7 +9,7 @@ from bayesreg._assessment.candidates import (
 )
 from bayesreg._assessment.classical import check_sigma
 from bayesreg._assessment.losses import response_of
-from bayesreg._core.arrays import as_floats
+from bayesreg._core.arrays import Floats, as_floats
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.facade import inner
 from bayesreg._display.results import Result
@@ -50,7 +50,7 @@ def discrepancy(result: Result, mean: ArrayLike, sigma: float) -> pd.Series:
     factor, fitted = candidate.design.factor, candidate.forecast(rows).point
     weights, n = rows.counts * rows.precision, factor.n
     gap, variance = weights @ (fitted - truth) ** 2, weights @ (response_of(rows) - fitted) ** 2 / n
-    kl = np.inf
+    kl: float | Floats = np.inf
     if variance > 0:
         kl = (np.log(variance / noise) + (noise + gap / n) / variance - 1) / 2
     found = {

@@ -15,6 +15,7 @@ from bayesreg._core.accuracy import Accuracy
 from bayesreg._core.errors import BayesregError, within_memory
 from bayesreg._core.facade import Facade, inner
 from bayesreg._data.design import Design
+from bayesreg._display.cautions import coded
 from bayesreg._display.records import plain
 from bayesreg._display.results import Result
 from bayesreg._display.tables import Table
@@ -225,16 +226,16 @@ class LeaveOneOut(Result, Facade[Influence]):
         found, flagged = [], self._inner.flagged
         design, lost = self._inner.design, np.isnan(self._inner.distance[flagged])
         if lost.any():
-            found.append(
-                "Leave-one-out has no total over all the rows, because "
+            found += coded(
+                unpredictable="Leave-one-out has no total over all the rows, because "
                 f"{named_rows(design, flagged[lost])} cannot be predicted from the others, "
                 "which leave a coefficient or the noise undetermined. Merge rare levels, drop a "
                 "term, or use a proper prior."
             )
         if not lost.all():
-            found.append(
-                f"The fit leans on {counted(int(np.sum(~lost)), 'influential row')}, with Cook's "
-                f"distance above {INFLUENTIAL}: {named_rows(design, flagged[~lost])}. "
+            found += coded(
+                influential=f"The fit leans on {counted(int(np.sum(~lost)), 'influential row')}, "
+                f"with Cook's distance above {INFLUENTIAL}: {named_rows(design, flagged[~lost])}. "
                 "Check the values, and see whether your conclusions hold without them."
             )
         return [*found, *self._inner.left_out.cautions]

@@ -7,6 +7,7 @@ import pandas as pd
 
 from bayesreg._assessment.losses import LOSSES
 from bayesreg._assessment.scoring import Scoreboard, Scorecard
+from bayesreg._display.cautions import prefixed
 from bayesreg._display.wording import listing, percent
 
 WEIGHTS = (
@@ -155,4 +156,4 @@ def by_candidate(
         whole = everyone if len(names) == len(sentences) else None
         return whole or listing(map(quoted, names), 4)
 
-    return [f"{subject(names)}: {sentence}" for sentence, names in owners.items()]
+    return [prefixed(f"{subject(names)}: ", sentence) for sentence, names in owners.items()]

@@ -6,9 +6,9 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from bayesreg._classification.choices import Choices
+from bayesreg._classification.decided import Decided
 from bayesreg._classification.decisions import Decisions, confusion_table
-from bayesreg._classification.gaussian import Generative
+from bayesreg._classification.generative import Generative
 from bayesreg._classification.labels import Loss
 from bayesreg._classification.logistic import Logistic
 from bayesreg._classification.rule import Rule
@@ -174,7 +174,7 @@ class Classifier(Inference[Trained, "Classifier"]):
         truth, counts = (rows.codes, rows.counts) if new is None else self._outcomes(new)
         p = np.exp(blocks.map(self._inner.log_probabilities))
         files, way = (*self._inner.design.summary.inputs, as_source(new)), self._inner.accuracy
-        return Decisions(Choices(self.classes, p, rows.index, rule, truth, counts, way, files))
+        return Decisions(Decided(self.classes, p, rows.index, rule, truth, counts, way, files))
 
     @within_memory
     def update(self, data: Data) -> Self:

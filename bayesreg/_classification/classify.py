@@ -7,7 +7,7 @@ from typing import Any
 from bayesreg._averaging.constraints import Constraints
 from bayesreg._averaging.search import Search
 from bayesreg._classification.classifier import Classifier
-from bayesreg._classification.gaussian import Generative
+from bayesreg._classification.generative import Generative
 from bayesreg._classification.labels import ClassPriors, Loss
 from bayesreg._classification.logistic import Logistic
 from bayesreg._classification.rule import Rule

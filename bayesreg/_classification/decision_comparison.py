@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesreg._classification.choices import Choices
+from bayesreg._classification.decided import Decided
 from bayesreg._classification.decisions import COUNTED, Decisions
 from bayesreg._core.accuracy import Accuracy
 from bayesreg._core.errors import BayesregError
@@ -71,7 +71,7 @@ class DecisionComparison(Result, Facade[Mapping[str, Decisions]]):
         return self._table.copy()
 
     @property
-    def _first(self) -> Choices:
+    def _first(self) -> Decided:
         return inner(next(iter(self._inner.values())))
 
     @cached_property
@@ -81,7 +81,7 @@ class DecisionComparison(Result, Facade[Mapping[str, Decisions]]):
         best = methods[table["mean_loss"].fillna(np.inf).idxmin()]
         counts, n = best.counts * best.scored, best.total(best.scored)
 
-        def influence(item: Choices) -> np.ndarray:
+        def influence(item: Decided) -> np.ndarray:
             # A threshold leaves each method its own cases, which makes its mean loss a ratio.
             return (
                 item.charged * (item.losses - item.scores["mean_loss"]) / item.total(item.charged)

@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.special import betaincinv
 
-from bayesreg._classification.choices import Choices
+from bayesreg._classification.decided import Decided
 from bayesreg._classification.given_probabilities import (
     read_frequencies,
     read_probabilities,
@@ -71,7 +71,7 @@ def decide(
     rule = Rule.read(labels, loss, reject_below, reject_cost)
     codes = None if truth is None else read_truth(truth, frame.index, labels)
     counts = read_frequencies(frequencies, frame.index)
-    return Decisions(Choices(labels, frame.to_numpy(), frame.index, rule, codes, counts, AS_GIVEN))
+    return Decisions(Decided(labels, frame.to_numpy(), frame.index, rule, codes, counts, AS_GIVEN))
 
 
 def _confusion_frame(counts: Floats, classes: Sequence[Level]) -> pd.DataFrame:
@@ -86,7 +86,7 @@ def confusion_table(counts: Floats, classes: Sequence[Level], title: str) -> Tab
     return Table(title, frame, COUNTED, "Rows are true classes, and columns are decisions.")
 
 
-class Decisions(Result, Facade[Choices]):
+class Decisions(Result, Facade[Decided]):
     """A decision for each row, as `decide` returns them, scored if the truth is known.
 
     A tie goes to the first class. A row without probabilities has no decision and is not scored.

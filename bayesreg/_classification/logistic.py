@@ -91,13 +91,8 @@ class Logistic(Trained):
         return self.fitted.design
 
     @property
-    def log_evidence(self) -> float | None:
-        """Laplace's approximation."""
-        return self.fitted.log_evidence
-
-    @property
     def evidence(self) -> ScaledEvidence | None:
-        """The same, with its accuracy."""
+        """Laplace's approximation."""
         return self.fitted.evidence
 
     @property

@@ -74,9 +74,9 @@ class Trained(Predictor):
         """How the class probabilities are obtained."""
 
     @property
-    @abstractmethod
     def log_evidence(self) -> float | None:
         """The log marginal likelihood, if there is one."""
+        return None if self.evidence is None else self.evidence.log
 
     @property
     @abstractmethod

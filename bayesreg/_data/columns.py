@@ -16,7 +16,6 @@ from bayesreg._data.expressions import quote
 from bayesreg._data.table import RawTable, row_name, shorten
 
 Kind = Literal["number", "flag", "text"]
-type Column = Floats | Bools | pd.Categorical  # according to the kind
 
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?|[-+]?inf(inity)?", re.I | re.A)
 # Unicode's currency signs, some with a country's letters, and the commonest abbreviations.
@@ -42,9 +41,9 @@ _CODES = 12
 
 @dataclass(frozen=True, eq=False)
 class Columns:
-    """Rows without missing values, held by column."""
+    """Rows without missing values, as a float array, a bool array or a Categorical by column."""
 
-    values: Mapping[str, Column]
+    values: Mapping[str, Any]
     index: pd.Index
     from_file: bool = False
 
@@ -76,7 +75,7 @@ class Columns:
         return cls(values, index, all(part.from_file for part in parts))
 
 
-def _join(parts: list[Column]) -> Column:
+def _join(parts: list[Any]) -> Any:
     if not isinstance(parts[0], pd.Categorical):
         return np.concatenate(parts)
     # The parts' own order stands if one of them lists every level, however the parts are grouped.
@@ -210,7 +209,7 @@ def complete_rows(table: RawTable, kinds: Mapping[str, Kind]) -> tuple[Columns, 
     The result may share memory with the table.
     """
     frame = table.frame
-    values: dict[str, Column] = {}
+    values: dict[str, Any] = {}
     complete = np.ones(len(frame), dtype=bool)
     gaps, doubtful = [], []
     for name, kind in kinds.items():

@@ -28,7 +28,7 @@ def as_source(data: Data) -> Source | None:
 def requested(data: Data, purpose: Purpose) -> Data:
     """Return the data and, if it is a file, what it is read for."""
     source = as_source(data)
-    return Request(**vars(source) | {"purpose": purpose}) if source else data
+    return Request(**dict[str, Any](vars(source), purpose=purpose)) if source else data
 
 
 def library(data: Data) -> str:

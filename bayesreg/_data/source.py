@@ -11,8 +11,8 @@ import pandas as pd
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.files import PathLike
 from bayesreg._core.options import check_count
-from bayesreg._data.readers.files import Files, open_files
-from bayesreg._data.readers.grid import Grid
+from bayesreg._data.readers.grid import CellGrid
+from bayesreg._data.readers.opening import Files, open_files
 from bayesreg._data.reading import Purpose, ReadOptions, stated
 
 
@@ -96,7 +96,7 @@ def open_source(source: Source, *, keep_empty: bool = False) -> Files:
         for keys in combinations(layout, size):
             with suppress(BayesregError):
                 files = open_files(name, ReadOptions(**{k: given[k] for k in keys} | own), purpose)
-                if not isinstance(first := files.readers[0], Grid) or purpose.fits(first.names):
+                if not isinstance(first := files.readers[0], CellGrid) or purpose.fits(first.names):
                     return files
     return open_files(name, ReadOptions(**own), purpose)
 

@@ -13,7 +13,7 @@ from bayesreg._core.progress import progress
 from bayesreg._data.cluster import active_client, announce_wait, connected
 from bayesreg._data.encoder import Encoder
 from bayesreg._data.frames import as_source, library, load
-from bayesreg._data.readers.files import Files
+from bayesreg._data.readers.opening import Files
 from bayesreg._data.readers.typed import Parquet
 from bayesreg._data.reduction import CHUNK_VALUES, Reduction, Survey
 from bayesreg._data.schema import Schema, Tally

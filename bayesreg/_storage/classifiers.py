@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from bayesreg._classification.gaussian import Generative
+from bayesreg._classification.generative import Generative
 from bayesreg._classification.logistic import Logistic
 from bayesreg._classification.rule import Rule
 from bayesreg._classification.settings import Settings

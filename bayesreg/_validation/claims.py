@@ -14,7 +14,7 @@ import xarray as xr
 from bayesreg._core.arrays import Floats
 from bayesreg._core.errors import BayesregError, suggestion
 from bayesreg._validation.distributions import Law, correlation_of, read_law
-from bayesreg._validation.quantities import NEW_LENGTH, Quantities, Shapes
+from bayesreg._validation.quantities import NEW_LENGTH, NamedQuantities, Shapes
 from bayesreg._validation.traces import in_model_order
 
 STATISTICS = ("mean", "sd", "quantile", "probability", "correlation", "log evidence", "density")
@@ -46,7 +46,7 @@ class Claim:
         return _size(self.shapes)
 
 
-def read_claims(quantities: Quantities, argument: str, entries: Any) -> list[Claim]:
+def read_claims(quantities: NamedQuantities, argument: str, entries: Any) -> list[Claim]:
     """Return the claims of one of ``validate``'s arguments."""
     model, claims = quantities.model, []
     if isinstance(entries, xr.DataTree) and "posterior" in entries.children:

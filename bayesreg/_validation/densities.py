@@ -16,9 +16,9 @@ from bayesreg._validation.claims import Claim, check_shape
 from bayesreg._validation.distributions import Law, read_law
 from bayesreg._validation.draws import spread
 from bayesreg._validation.graphs import Graphs
-from bayesreg._validation.identity import Gaps, Identity, Trial
+from bayesreg._validation.identity import Departures, Identity, Trial
 from bayesreg._validation.probes import FALL, Probes, past, reach
-from bayesreg._validation.quantities import Quantities, Shapes, UserFunction
+from bayesreg._validation.quantities import NamedQuantities, Shapes, UserFunction
 from bayesreg._validation.sampler import Sampler
 
 _POINTS = 150
@@ -67,7 +67,7 @@ def _takes(function: Any, /, *args: Any, **kwargs: Any) -> bool:
     return True
 
 
-def density_of_claim(claim: Claim, quantities: Quantities) -> Density | None:
+def density_of_claim(claim: Claim, quantities: NamedQuantities) -> Density | None:
     """Return the joint density that a claim fixes, if it fixes one."""
     law, places, whole = claim.law, quantities.places(claim.shapes), quantities.graphs.whole()
     if not (law and law.joint) or places is None or sorted(places) != list(range(len(whole))):
@@ -104,7 +104,7 @@ def apply_identity(
         far = np.vstack([far, probes.along(0.5, 0.75, 1), probes.other_modes()[0]])
         outer = past(probes.centre, probes.along(1))
     trial = Trial(typical, own, far if exact else none, outer, draws is not None or bool(len(own)))
-    gaps = Gaps(graphs, density.at, trial, density.law.rounding if density.law else 0)
+    gaps = Departures(graphs, density.at, trial, density.law.rounding if density.law else 0)
     found = gaps.identity(density.label, normalised=bool(density.law), exact=exact, sharp=True)
     if (
         found.spread > found.limit
@@ -125,7 +125,7 @@ def _likely(graphs: Graphs, points: Floats, centre: Floats) -> Floats:
     return points[log_p[1:] > log_p[0] - FALL]
 
 
-def _conditional_of(density: Density, gaps: Gaps, graphs: Graphs) -> list[str]:
+def _conditional_of(density: Density, gaps: Departures, graphs: Graphs) -> list[str]:
     """Return the variables in which a density is right, with the others held."""
     points, right = gaps.points[gaps.central], []
     points = points[spread(len(points), 6)]
@@ -134,7 +134,7 @@ def _conditional_of(density: Density, gaps: Gaps, graphs: Graphs) -> list[str]:
             Trial(_placed(at, places, points[:, places]), *[points[:0]] * 3) for at in points[:2]
         ]
         try:
-            each = (Gaps(graphs, density.at, trial) for trial in trials)
+            each = (Departures(graphs, density.at, trial) for trial in trials)
             if all(g.identity(name, normalised=False, exact=True, sharp=False).holds for g in each):
                 right.append(name)
         except BayesregError:  # it cannot be evaluated at a mixture of two points
@@ -151,7 +151,7 @@ def _placed(state: Floats, places: Ints, values: Floats) -> Floats:
 class Conditional:
     """The claimed distribution of some free variables given the others, and its trials so far."""
 
-    def __init__(self, key: Any, function: Any, quantities: Quantities) -> None:
+    def __init__(self, key: Any, function: Any, quantities: NamedQuantities) -> None:
         self._graphs = graphs = quantities.graphs
         self._shapes: Shapes = quantities.read(key, "conditionals")
         self._where, places = f"conditionals[{key!r}]", quantities.places(self._shapes)
@@ -208,7 +208,7 @@ class Conditional:
         far = _likely(graphs, np.vstack([lent, along(0.5, 0.75, 1)]), centre)
         outer = graphs.flatten(graphs.split(past(centre, along(1))))
         trial = Trial(typical, own, *((far, outer) if exact else (far[:0], far[:0])), bool(law))
-        gaps = Gaps(graphs, self._at, trial, law.rounding if law else 0)
+        gaps = Departures(graphs, self._at, trial, law.rounding if law else 0)
         found = gaps.identity(self.label, normalised=bool(law), exact=exact, sharp=False)
         self.trials.append((state, found))
         return near[0] if law else centre
@@ -247,7 +247,7 @@ class Conditional:
         return self._function.number(self._graphs.point(point))
 
 
-def read_conditionals(entries: Any, quantities: Quantities) -> list[Conditional]:
+def read_conditionals(entries: Any, quantities: NamedQuantities) -> list[Conditional]:
     """Return the conditionals of ``validate``'s argument."""
     if not isinstance(entries, Mapping | None):
         raise BayesregError("conditionals must be a dict from variable names to functions.")

@@ -13,7 +13,7 @@ from bayesreg._validation.claims import Claim
 from bayesreg._validation.comparisons import Series
 from bayesreg._validation.diagnostics import element_labels
 from bayesreg._validation.graphs import Graphs
-from bayesreg._validation.quantities import Quantities, misfit
+from bayesreg._validation.quantities import NamedQuantities, misfit
 
 FEWEST_DRAWS = 20
 
@@ -73,7 +73,7 @@ def _check_draws(name: str, values: np.ndarray, graphs: Graphs) -> None:
 class Draws:
     """A trace, with whatever else the model can compute or simulate from it."""
 
-    def __init__(self, trace: xr.DataTree, graphs: Quantities, seed: int) -> None:
+    def __init__(self, trace: xr.DataTree, graphs: NamedQuantities, seed: int) -> None:
         self._posterior, self._graphs, self._seed = trace["posterior"], graphs, seed
         self._layout = self._posterior.sizes["chain"], self._posterior.sizes["draw"]
         self._series: dict[tuple[str, bool, int], Series] = {}

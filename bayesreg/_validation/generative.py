@@ -10,7 +10,7 @@ import pytensor.tensor as pt
 from scipy import stats
 from scipy.special import log_softmax
 
-from bayesreg._classification.gaussian import Generative
+from bayesreg._classification.generative import Generative
 from bayesreg._classification.priors import NormalInverseWishart
 from bayesreg._core.arrays import Floats
 from bayesreg._data.rows import Rows

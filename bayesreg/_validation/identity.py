@@ -99,7 +99,7 @@ class Identity:
         )  # fmt: skip
 
 
-class Gaps:
+class Departures:
     """The model's log density less a claimed one, at the points of a trial.
 
     Parameters

@@ -77,7 +77,7 @@ class _Part(NamedTuple):
     elements: Ints  # flat positions, in the shape of the part
 
 
-class Quantities:
+class NamedQuantities:
     """The quantities that one validation names, with their values at any points."""
 
     def __init__(self, graphs: Graphs) -> None:

@@ -24,7 +24,7 @@ from bayesreg._validation.densities import (
 from bayesreg._validation.draws import FEWEST_DRAWS, Draws, read_trace
 from bayesreg._validation.evidence import MarginalLikelihood, compare_evidence
 from bayesreg._validation.probes import Probes
-from bayesreg._validation.quantities import Quantities
+from bayesreg._validation.quantities import NamedQuantities
 from bayesreg._validation.result import Validation
 from bayesreg._validation.sampled import SampledClaim
 from bayesreg._validation.sampler import quiet, sampler_for
@@ -120,7 +120,7 @@ def validate(
     allowed = read_tolerance(tolerance)
     _check_options(draws, chains, trace, normalised, log_density, new_data, predictive)
     graphs = sampler.graphs
-    quantities = Quantities(graphs)
+    quantities = NamedQuantities(graphs)
     stated = {"posterior": posterior, "mean": mean, "sd": sd, "cov": cov, "quantiles": quantiles}
     with quiet():
         claims = [c for name, given in stated.items() for c in read_claims(quantities, name, given)]
@@ -242,7 +242,7 @@ def _check_options(
         raise BayesregError("new_data is a dict of pm.Data values, and goes with predictive=.")
 
 
-def _missed_mass(probes: Probes, claims: Sequence[Claim], quantities: Quantities) -> list[str]:
+def _missed_mass(probes: Probes, claims: Sequence[Claim], quantities: NamedQuantities) -> list[str]:
     """Report a mode that no chain visited. It is sought also where the claims point."""
     middle, pointers = probes.middle(), []
     for claim in claims:

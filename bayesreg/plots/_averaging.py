@@ -40,7 +40,7 @@ _VARIED = {
 
 
 def _averaged(result: Average | Classifier) -> Averaged:
-    analysis = inner(result).analysis
+    analysis = inner(result) if isinstance(result, Average) else inner(result).analysis
     if not isinstance(analysis, Averaged):
         raise BayesregError("This plot needs an average. Use the method logistic-average.")
     return analysis

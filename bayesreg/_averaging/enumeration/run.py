@@ -12,7 +12,7 @@ import numpy as np
 
 from bayesreg._averaging.enumeration.checkpoints import Checkpoint, Stage, extend_trail
 from bayesreg._averaging.enumeration.plan import Chunk, Plan, cheapest_tail
-from bayesreg._averaging.enumeration.reading import read_totals, refuse_singular, unpack
+from bayesreg._averaging.enumeration.summing_up import read_totals, refuse_singular, unpack
 from bayesreg._averaging.enumeration.totals import SingularModelError, Totals
 from bayesreg._averaging.prior_sums import sum_prior
 from bayesreg._averaging.search_result import SearchResult

@@ -10,9 +10,9 @@ import numpy as np
 
 from bayesreg._averaging.g_tables import log_bayes_factor, tabulate
 from bayesreg._averaging.mcmc.chains import Chains, CompiledChains, can_interpolate
-from bayesreg._averaging.mcmc.estimates import MAX_R_HAT, Precision, measure, tally
 from bayesreg._averaging.mcmc.model import ALIASED, TermColumns
 from bayesreg._averaging.mcmc.moves import DRIFT, SINGULARS, Target
+from bayesreg._averaging.mcmc.precision import MAX_R_HAT, Precision, measure, tally
 from bayesreg._averaging.mcmc.refitted import RefittedChains
 from bayesreg._averaging.refitting import KEEP_ALL, Criterion, measure_rounding, rounding_cautions
 from bayesreg._averaging.search_result import (

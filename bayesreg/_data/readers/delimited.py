@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.csv
 
 from bayesreg._core.errors import BayesregError
-from bayesreg._data.readers.grid import END, Grid, find_header, is_comment, tidied
+from bayesreg._data.readers.grid import END, CellGrid, find_header, is_comment, tidied
 from bayesreg._data.reading import Purpose, ReadOptions
 from bayesreg._data.table import shorten
 from bayesreg._display.wording import counted
@@ -55,7 +55,7 @@ def _separator(lines: list[str]) -> str:
     return (dialect.delimiter or "") if dialect else ","
 
 
-class Delimited(Grid):
+class Delimited(CellGrid):
     """A text file, read a block at a time."""
 
     def __init__(

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from bayesreg._core.errors import BayesregError, warn
-from bayesreg._data.readers.cells import CellStyle, is_value, tidy
+from bayesreg._data.readers.cell_style import CellStyle, is_value, tidy
 from bayesreg._data.reading import Purpose, Reading, ReadOptions
 from bayesreg._data.table import RawTable, shorten
 from bayesreg._display.wording import counted
@@ -77,7 +77,7 @@ def _blank(block: pa.Table) -> np.ndarray:
     return blank
 
 
-class Grid(ABC):
+class CellGrid(ABC):
     """Rows of text under a header. ``sample`` holds the first of them."""
 
     def __init__(

@@ -11,7 +11,7 @@ import pandas as pd
 import pyarrow.parquet
 
 from bayesreg._core.errors import BayesregError
-from bayesreg._data.readers.cells import listed_numbers
+from bayesreg._data.readers.cell_style import listed_numbers
 from bayesreg._data.reading import Purpose, Reading, ReadOptions
 from bayesreg._data.table import RawTable
 

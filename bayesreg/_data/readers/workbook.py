@@ -8,8 +8,8 @@ import pyarrow as pa
 from python_calamine import CalamineSheet, CalamineWorkbook, SheetVisibleEnum
 
 from bayesreg._core.errors import BayesregError, suggestion
-from bayesreg._data.readers.cells import is_value
-from bayesreg._data.readers.grid import END, Grid, as_block, find_header, tidied
+from bayesreg._data.readers.cell_style import is_value
+from bayesreg._data.readers.grid import END, CellGrid, as_block, find_header, tidied
 from bayesreg._data.reading import Purpose, ReadOptions
 
 _SAMPLE_ROWS = 500
@@ -55,7 +55,7 @@ def _fill_merged(cells: list[list[Any]], sheet: CalamineSheet, header: int) -> N
                 cells[j][left : right + 1] = [cells[top][left]] * len(cells[j][left : right + 1])
 
 
-class Workbook(Grid):
+class Workbook(CellGrid):
     """One sheet of a workbook."""
 
     def __init__(self, path: Path, options: ReadOptions, purpose: Purpose) -> None:

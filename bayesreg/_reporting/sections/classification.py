@@ -2,8 +2,8 @@
 
 from bayesreg import plots
 from bayesreg._classification.bayes_classifier import BayesClassifier
-from bayesreg._classification.choices import Choices
 from bayesreg._classification.classifier import Classifier
+from bayesreg._classification.decided import Decided
 from bayesreg._classification.decision_comparison import DecisionComparison
 from bayesreg._classification.decisions import COUNTED, Decisions
 from bayesreg._classification.settings import METHODS
@@ -90,7 +90,7 @@ def _known(result: BayesClassifier) -> Chapter:
     return Chapter([Section("The Bayes classifier", [regions, *result.tables().values()])], methods)
 
 
-def _first(result: Decisions | DecisionComparison) -> Choices:
+def _first(result: Decisions | DecisionComparison) -> Decided:
     return inner(result if isinstance(result, Decisions) else next(iter(inner(result).values())))
 
 

@@ -22,6 +22,7 @@ from bayesreg._core.shapes import StudentT
 from bayesreg._data import limits
 from bayesreg._data.contrasts import Level
 from bayesreg._data.design import Design, Encoder, Rows
+from bayesreg._display.cautions import coded
 from bayesreg._display.formats import probabilities
 from bayesreg._display.tables import Table, formatted
 from bayesreg._display.wording import counted, listing
@@ -225,14 +226,9 @@ class Generative(Trained):
         return frame
 
     @property
-    def log_evidence(self) -> float | None:
-        """The evidence of the classes and the predictors together, under ``qda-bayes``."""
-        return float(self.arrays["log_evidence"]) if self.settings.prior else None
-
-    @property
     def evidence(self) -> ScaledEvidence | None:
-        """The same, with its accuracy."""
-        log = self.log_evidence
+        """That of the classes and the predictors together, under ``qda-bayes``."""
+        log = float(self.arrays["log_evidence"]) if self.settings.prior else None
         return None if log is None else ScaledEvidence(log, CLOSED_FORM, "proper", self.method)
 
     @property
@@ -270,13 +266,12 @@ class Generative(Trained):
 
     def cautions(self) -> list[str]:
         """Return the reasons for care with this result, each with what to do about it."""
-        if not (factors := self.design.summary.factors):
-            return super().cautions()
-        return [
-            *super().cautions(),
-            f"The columns that code {listing(factors)} are treated as Gaussian, which they cannot "
-            "be. The method logistic assumes nothing about the predictors.",
-        ]
+        factors = listing(self.design.summary.factors)
+        return super().cautions() + coded(
+            not_gaussian=factors
+            and f"The columns that code {factors} are treated as Gaussian, which they cannot be. "
+            "The method logistic assumes nothing about the predictors."
+        )
 
     def tables(self) -> dict[str, Table]:
         """Return the tables ``classes`` and ``means``."""

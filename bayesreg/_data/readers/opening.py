@@ -18,7 +18,7 @@ from typing import Any
 from bayesreg._core.errors import BayesregError, suggestion
 from bayesreg._data import limits
 from bayesreg._data.readers.delimited import Delimited
-from bayesreg._data.readers.grid import Grid
+from bayesreg._data.readers.grid import CellGrid
 from bayesreg._data.readers.typed import Labelled, Parquet, parquet_files
 from bayesreg._data.readers.workbook import Workbook
 from bayesreg._data.reading import Purpose, ReadOptions
@@ -66,7 +66,7 @@ class Files:
     """The readers of a file or folder. ``large`` says that it should be streamed."""
 
     name: str
-    readers: Sequence[Grid | Labelled | Parquet]
+    readers: Sequence[CellGrid | Labelled | Parquet]
     width: int
     large: bool = False
 

@@ -16,7 +16,7 @@ from bayesreg._display.tables import Table, formatted
 
 
 @dataclass(frozen=True, eq=False)
-class Choices:
+class Decided:
     """The workings of `Decisions`. ``p`` has a row of probabilities for each of ``index``."""
 
     classes: tuple[Level, ...]
