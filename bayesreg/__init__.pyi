@@ -42,11 +42,11 @@ from ._core.gaussian import Gaussian as Gaussian
 from ._data.source import Source as Source
 from ._display.results import Result as Result
 from ._display.tables import Table as Table
-from ._fitting.point_prediction import point_prediction as point_prediction
 from ._fitting.fit import Fit as Fit
 from ._fitting.fit import fit as fit
 from ._fitting.least_squares import LeastSquares as LeastSquares
 from ._fitting.least_squares import least_squares as least_squares
+from ._fitting.point_prediction import point_prediction as point_prediction
 from ._fitting.posterior import Posterior as Posterior
 from ._fitting.prior_predictive import PriorPredictive as PriorPredictive
 from ._fitting.prior_predictive import prior_predictive as prior_predictive
