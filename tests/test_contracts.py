@@ -149,7 +149,7 @@ def test_assessment_export_and_reports_take_it(table, tmp_path, kind, example):
     assert np.isfinite(tree["log_likelihood"]["y"]).all()
     result = run(example, table, average=True) if fit.log_evidence else fit
     page = br.report(result, tmp_path / "report.html", check=False, sensitivity=False).path
-    assert "<svg" in page.read_text(encoding="utf-8")
+    assert "data:image/svg+xml" in page.read_text(encoding="utf-8")
 
 
 # A twin may use the package's data, its own folder, and these. All else is the closed form.

@@ -30,12 +30,15 @@ def mix(
     """Fit the sample's models and mix their posteriors."""
     order = worth_mixing(sample, model_class)
     weights = sample.weights / sample.weights[order].sum()
-    nodes, parts, thinned = int(np.clip(_COMPONENTS // len(order), 4, 12)), [], False
-    for chosen, leading in [(order[:_LEADING], True), (order[_LEADING:], False)]:
-        columns = space.columns(sample.models[chosen])
-        for rows, part in model_class.condition(columns) if len(chosen) else ():
-            parts.append((part if leading else part.thinned(nodes), weights[chosen[rows]]))
-            thinned |= parts[-1][0] is not part
+    columns, weights = space.columns(sample.models[order]), weights[order]
+    parts = [(part, weights[rows]) for rows, part in model_class.condition(columns[:_LEADING])]
+    # With few rows to spare g is poorly known, and needs more nodes.
+    least = 4 if model_class.design.summary.n >= columns.shape[1] + 15 else 8
+    nodes, thinned = int(np.clip(_COMPONENTS // len(order), least, 12)), False
+    if len(order) > _LEADING:
+        thinned = any(part.thinned(nodes) is not part for part, _ in parts)
+        rest = model_class.condition_thinly(columns[_LEADING:], nodes)
+        parts += [(part, weights[_LEADING + rows]) for rows, part in rest]
     accuracy = sample_accuracy(sample, model_class.accuracies["intervals"])
     pooled = thinned or sum(part.weights.size for part, _ in parts) > MERGE_ABOVE
     if pooled and not sample.draws and sample.error < 1e-5 and model_class.accuracy.kind == "exact":

@@ -29,9 +29,11 @@ Criterion = Callable[[ModelScores], Floats]
 def score_models(model_class: ModelClass, space: Space, models: Bools) -> ModelScores:
     """Score some of a space's models."""
     found = np.empty((4, len(models)))
+    # Least squares shares work between models, the more the larger the batch.
+    step = KEEP_ALL if model_class.curve else _STEP
     with progress("Scoring models", len(models)) as advance:
-        for start in range(0, len(models), _STEP):
-            part = slice(start, start + _STEP)
+        for start in range(0, len(models), step):
+            part = slice(start, start + step)
             found[:, part] = np.broadcast_arrays(*model_class.score(space.columns(models[part])))
             advance(len(models[part]))
     return ModelScores(*found)
@@ -65,9 +67,9 @@ def refit_all(
         parts = model_class.condition(space.columns(models))
         moments = pooled_moments((part, weights[rows]) for rows, part in parts)
     # Rounding matters in the leading models, and in the best of each size.
-    order = np.argsort(-scores.log_evidence, kind="stable")
-    _, best = np.unique(models.sum(axis=1)[order], return_index=True)
-    watched = np.r_[np.argsort(-logs, kind="stable")[:TOP], order[best]]
+    sizes, best = np.count_nonzero(models, axis=1), np.full(models.shape[1] + 1, -np.inf)
+    np.fmax.at(best, sizes, scores.log_evidence)
+    watched = (scores.log_evidence == best[sizes]) | ~(logs < np.sort(logs)[-TOP:][0])
     cautions = tuple(rounding_cautions(np.asarray(scores.rounding)[watched].max()))
     distance = float(np.abs(weights - bic_weights).sum() / 2)
     effort, cautions = (refined.effort, cautions + refined.cautions) if refined else ({}, cautions)
@@ -110,13 +112,16 @@ def tally(space: Space, models: Bools, log_weights: Floats, seed: int) -> ModelS
         )
     weights, log_total = normalise(log_weights)
     members = space.members(models)
-    relative = log_weights - log_weights.max()
+    inside, outside = (np.einsum("m,mt->t", weights, side) for side in (members, ~members))
     with np.errstate(divide="ignore"):
-        log_odds = [logsumexp(relative[has]) - logsumexp(relative[~has]) for has in members.T]
+        log_odds = np.log(inside) - np.log(outside)
+        for term in np.flatnonzero(np.minimum(inside, outside) < 1e-280):  # weights underflow
+            relative, has = log_weights - log_weights.max(), members[:, term]
+            log_odds[term] = logsumexp(relative[has]) - logsumexp(relative[~has])
     sizes = np.bincount(space.size(models), weights, count + 1)
     order = np.argsort(-log_weights, kind="stable")
     sample = _retain(models[order], weights[order], seed)
-    return ModelSums(log_total, np.array(log_odds), sizes, sample, models[order[:TOP]])
+    return ModelSums(log_total, log_odds, sizes, sample, models[order[:TOP]])
 
 
 def _retain(models: Bools, weights: Floats, seed: int) -> ModelSample:

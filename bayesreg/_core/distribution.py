@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Protocol, Self
+from typing import Protocol, Self, cast
 
 import numpy as np
 import pandas as pd
@@ -14,10 +14,12 @@ from bayesreg._core.arrays import Bools, Floats, Ints
 from bayesreg._core.encoding import legible
 from bayesreg._core.errors import BayesregError, within_memory
 from bayesreg._core.facade import Facade, inner
+from bayesreg._core.mixture import MERGE_ABOVE, Mixture
 from bayesreg._core.options import LEVEL, SEED, check_count, check_level, check_seed
 from bayesreg._core.progress import progress
 
 _BLOCK = 2**20  # numbers held at once for each working array
+_CACHED = 2**15  # and when many passes are made over them, so that they stay in the cache
 _FEW_POINTS = 8
 
 
@@ -35,6 +37,21 @@ class AnyMixture(Protocol):
 
 
 @dataclass(frozen=True, eq=False)
+class Thinnable:
+    """Makes mixtures, and can make coarser ones, whose quantiles are cheaper and often as good.
+
+    ``sizes`` maps a number of components for each model to the width that this gives.
+    """
+
+    make: Callable[[Ints, int | None], Mixture]
+    sizes: Callable[[], dict[int, int]]
+
+    def __call__(self, rows: Ints) -> Mixture:
+        """Return the whole mixtures."""
+        return self.make(rows, None)
+
+
+@dataclass(frozen=True, eq=False)
 class Quantities:
     """Mixtures that are made on demand, a block at a time, since an average has many components.
 
@@ -48,6 +65,8 @@ class Quantities:
         Gives the means and variances, if not the mixtures themselves.
     orders : array or None
         Each quantity truly has moments only below this order, whatever its mixture has.
+    most : int
+        The most quantities in a block.
     """
 
     index: pd.Index
@@ -59,19 +78,52 @@ class Quantities:
     level: float = LEVEL
     orders: Floats | None = None
     discrete: bool = False
+    most: int = _BLOCK
 
     def blocks(self) -> Iterator[tuple[Ints, AnyMixture]]:
         """Yield the positions of some quantities, with their mixtures."""
-        rows = self.known
-        step = max(1, _BLOCK // self.width)
-        if len(rows) <= 8 * step:
-            for start in range(0, len(rows), step):
-                yield rows[start : start + step], self.mixture(rows[start : start + step])
+        return ((rows, self.mixture(rows)) for rows in self._runs(self.known, _BLOCK // self.width))
+
+    def _runs(self, rows: Ints, step: int) -> Iterator[Ints]:
+        step = min(self.most, max(1, step))
+        runs = [rows[start : start + step] for start in range(0, len(rows), step)]
+        if len(runs) <= 16:
+            yield from runs
             return
         with progress("Computing distributions", len(rows)) as advance:
-            for start in range(0, len(rows), step):
-                yield rows[start : start + step], self.mixture(rows[start : start + step])
-                advance(step)
+            for run in runs:
+                yield run
+                advance(len(run))
+
+    def quantiles(self, probabilities: Floats) -> Floats:
+        """Return (len(probabilities), r) quantiles."""
+        found, todo = np.full((len(probabilities), len(self.index)), np.nan), self.known
+        if isinstance(self.mixture, Thinnable) and len(todo) >= max(32, _CACHED // self.width):
+            todo = self._refine(self.mixture, probabilities, found)
+        for rows, mixture in replace(self, known=todo).blocks():
+            found[:, rows] = mixture.pooled().quantiles(probabilities)
+        return found
+
+    def _refine(self, mixtures: Thinnable, probabilities: Floats, found: Floats) -> Ints:
+        """Solve on ever finer Gauss rules until two agree. Return the quantities still unsettled.
+
+        Doubling a rule about squares its error, so the finer is far better than the two differ.
+        """
+        # Merging components allows an error of 1e-3 sd. Other mixtures are solved to rounding.
+        agree, error = (5e-3, 1e-4) if self.width > MERGE_ABOVE else (1e-7, 1e-12)
+        todo, settled = self.known, np.zeros(len(self.index), bool)
+        for index, (size, width) in enumerate(mixtures.sizes().items()):
+            for block in self._runs(todo, 8 * _CACHED // width):
+                for part, mixture in mixtures.make(block, size).split(_CACHED):
+                    rows = block[part]
+                    before = found[:, rows]
+                    after = mixture.pooled().quantiles(
+                        probabilities, before if index else None, error
+                    )
+                    close = np.abs(after - before) < agree * mixture.typical_scale
+                    found[:, rows], settled[rows] = after, close.all(axis=0)
+            todo = todo[~settled[todo]]
+        return todo
 
     @cached_property
     def moments(self) -> tuple[Floats, Floats]:
@@ -135,9 +187,7 @@ class Distribution(Facade[Quantities]):
         levels = _numbers(p, "p")
         if not np.all((levels > 0) & (levels < 1)):
             raise BayesregError(f"A quantile's probability must lie between 0 and 1; got {p!r}.")
-        result = np.full((levels.size, len(self)), np.nan)
-        for rows, mixture in self._inner.blocks() if levels.size else ():
-            result[:, rows] = mixture.pooled().quantiles(levels.ravel())
+        result = self._inner.quantiles(levels.ravel()) if levels.size else np.empty(0)
         return result.reshape(*levels.shape, len(self))
 
     def interval(self, level: float | None = None) -> tuple[Floats, Floats]:
@@ -242,11 +292,19 @@ def in_blocks(
         mean, variance = np.hstack([inner(part(some)).moments for some in rows])
         return mean, variance
 
+    def whole(rows: Ints) -> AnyMixture:
+        return inner(part(rows)).mixture(np.arange(len(rows)))
+
+    def make(rows: Ints, size: int | None) -> Mixture:
+        return cast(Thinnable, inner(part(rows)).mixture).make(np.arange(len(rows)), size)
+
     joined = replace(
         first,
         index=index,
-        mixture=lambda rows: inner(part(rows)).mixture(np.arange(len(rows))),
-        width=max(first.width, _BLOCK // most),
+        mixture=replace(first.mixture, make=make)
+        if isinstance(first.mixture, Thinnable)
+        else whole,
+        most=most,
         known=np.flatnonzero(known),
         exact_moments=moments if first.exact_moments or first.orders is not None else None,
         orders=None,

@@ -1,8 +1,9 @@
 """The triangular factor: all that a fit needs from the rows."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from scipy.linalg import lapack
@@ -15,12 +16,25 @@ _BLOCK_VALUES = 40_000
 # digit or, if they were stored as float32, by two units in their last place.
 ROUNDING = 1e-13
 SINGLE_ROUNDING = 2 * float(np.finfo(np.float32).eps)
+LARGE = 100  # columns, from which it pays to use the zeros of a triangle
 
 
 def _absorb(r: Floats, block: Floats) -> Floats:
     """Return the triangular factor of ``r`` stacked on ``block``, overwriting both."""
     panel = min(len(r), 8 if len(r) < 128 else 32)
     return lapack.dtpqrt(0, panel, r, block, overwrite_a=True, overwrite_b=True)[0]
+
+
+def large_triangle(matrix: Floats, columns: Ints) -> Floats:
+    """Return the triangular factor of some columns, keeping the rows that are in place already."""
+    block = matrix.take(columns, axis=1)
+    starts, size = (block != 0).argmax(axis=1), len(columns)
+    # One row that starts in each column makes a triangle. LAPACK absorbs the few that are left.
+    leading, rows = np.unique(starts[::-1], return_index=True)
+    rows, r = len(block) - 1 - rows, np.zeros((size, size), order="F")
+    r[leading] = block[rows]
+    rest = np.delete(block, rows, axis=0)
+    return _absorb(r, rest) if len(rest) else r
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,7 +120,8 @@ class Factor:
     def select(self, columns: Ints) -> Self:
         """Return the factor of some columns of X, with y."""
         kept = np.append(columns, -1).astype(np.intp)
-        r = np.linalg.qr(self.r[:, kept], mode="r")
+        large = LARGE <= len(kept) <= len(self.r)
+        r = large_triangle(self.r, kept) if large else np.linalg.qr(self.r[:, kept], mode="r")
         return replace(self, r=r, means=self.means[kept], rounding=self.rounding_of(kept))
 
     def rounding_of(self, columns: Ints) -> Floats:
@@ -123,6 +138,11 @@ class Factor:
     def uncentred(self) -> Floats:
         """A matrix with the same sums of squares and products as the weighted [X y] itself."""
         return np.vstack([np.sqrt(self.weight) * self.means, self.r])
+
+    @cached_property
+    def solved(self) -> dict[Hashable, Any]:
+        """Where `solve_subsets` keeps the large models."""
+        return {}
 
     @cached_property
     def tss(self) -> float:

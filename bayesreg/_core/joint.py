@@ -1,7 +1,7 @@
 """The posterior of one model or of an average: moments, quantiles and draws, written once."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -10,9 +10,9 @@ import pandas as pd
 from bayesreg._core.accuracy import Accuracy
 from bayesreg._core.arrays import Bools, Floats, Ints
 from bayesreg._core.components import Components, spread_out
-from bayesreg._core.distribution import AnyMixture, Distribution, Quantities
+from bayesreg._core.distribution import AnyMixture, Distribution, Quantities, Thinnable
 from bayesreg._core.errors import BayesregError, warn
-from bayesreg._core.mixture import Mixture
+from bayesreg._core.mixture import MERGE_ABOVE, Mixture
 from bayesreg._core.shapes import InverseChi, StudentT
 
 # Some models' posteriors, with the probability of each.
@@ -44,7 +44,7 @@ def pooled_moments(parts: Iterable[Part], at_zero: bool = False) -> Moments:
             continue
         columns, means, roots = part.moments_at_zero() if at_zero else part.moments()
         cells = (size * columns[:, :, None] + columns[:, None, :]).ravel()
-        within = weights[:, None, None] * (roots @ roots.mT)
+        within = (weights[:, None, None] * roots) @ roots.mT
         spread += np.bincount(cells, within.ravel(), size**2).reshape(size, size)
         # Sums of squares are taken about running means, so that nothing cancels.
         means, added = spread_out(columns, means, size), weights.sum()
@@ -78,6 +78,7 @@ class Joint:
     accuracy: Accuracy
     level: float
     overall: Moments | None = None
+    _thinned: dict[int, "Joint"] = field(default_factory=dict, init=False, repr=False)
 
     @property
     def index(self) -> pd.Index:
@@ -103,6 +104,21 @@ class Joint:
     def moments(self) -> Moments:
         """The first two moments."""
         return self.overall or pooled_moments(self.parts)
+
+    def thinned(self, size: int | None) -> "Joint":
+        """Return nearly the same posterior on about ``size`` components for each model."""
+        if size is not None and size not in self._thinned:
+            parts = [(part.thinned(size), p) for part, p in self.parts]
+            self._thinned[size] = replace(self, parts=parts)
+        return self if size is None else self._thinned[size]
+
+    def _coarser(self) -> dict[int, int]:
+        """Return the widths of the thinned posteriors that are worth trying first."""
+        sizes = (1, 2, 4) if len(self.weights) > MERGE_ABOVE else (2, 4, 8, 16)
+        widths = {size: len(self.thinned(size).weights) for size in sizes}
+        widths = {size: width for size, width in widths.items() if 2 * width <= len(self.weights)}
+        # Two rules that are the same would agree whatever their error.
+        return widths if len(set(widths.values())) == len(widths) > 1 else {}
 
     def centred(self, contrasts: Floats) -> Floats:
         """Rewrite combinations of the user's coefficients in terms of those that are held."""
@@ -177,7 +193,7 @@ class Joint:
         """Return the mixtures of r quantities."""
         found = [[a.reshape(len(a), -1) for a in project(part)] for part, _ in self.parts]
         loc, scale2 = (np.hstack(arrays) for arrays in zip(*found, strict=True))
-        return Mixture.of(StudentT(self.first.df), self.weights, loc, np.sqrt(scale2))
+        return Mixture.of(StudentT(self.first.df), self.weights, loc, np.sqrt(scale2, out=scale2))
 
     def combine(self, contrasts: Floats, offset: Floats, noise: Floats) -> Mixture:
         """Return the mixtures of ``contrasts @ w + offset`` plus N(0, ``noise`` σ²)."""
@@ -216,9 +232,13 @@ class Joint:
     ) -> Distribution:
         """Return the distribution of ``contrasts @ w + offset`` plus N(0, ``noise`` σ²)."""
         offsets, noises = np.broadcast_to(offset, len(index)), np.broadcast_to(noise, len(index))
+
+        def make(rows: Ints, size: int | None) -> Mixture:
+            return self.thinned(size).combine(contrasts[rows], offsets[rows], noises[rows])
+
         return self.distribution(
             index,
-            lambda rows: self.combine(contrasts[rows], offsets[rows], noises[rows]),
+            Thinnable(make, self._coarser),
             lambda: self._linear_moments(contrasts, offsets, noises),
             np.flatnonzero(np.isfinite(contrasts).all(axis=1) & np.isfinite(offsets + noises)),
             self._orders(contrasts),
@@ -232,15 +252,15 @@ class Joint:
 
         def mixture(rows: Ints) -> Mixture:
             mixed = self.mixture(lambda part: part.marginals(rows))
-            weights, loc, scale = mixed.weights, mixed.loc.copy(), mixed.scale.copy()
             if rows[0] == 0:
                 own = self.combine(intercept, zero, zero)
-                loc[0], scale[0] = own.loc[0], own.scale[0]
-            if conditional:
-                nodes = [part.weights.shape[1] for part, _ in self.parts]
-                has = [np.repeat(p[:, rows].T, q, 1) for p, q in zip(present, nodes, strict=True)]
-                weights = weights * np.hstack(has)
-            return Mixture(mixed.shape, weights / weights.sum(axis=1, keepdims=True), loc, scale)
+                mixed.loc[0], mixed.scale[0] = own.loc[0], own.scale[0]
+            if not conditional:
+                return mixed
+            nodes = [part.weights.shape[1] for part, _ in self.parts]
+            has = [np.repeat(p[:, rows].T, q, 1) for p, q in zip(present, nodes, strict=True)]
+            weights = self.weights * np.hstack(has)
+            return replace(mixed, weights=weights / weights.sum(axis=1, keepdims=True))
 
         def moments() -> tuple[Floats, Floats]:
             mean, variance = self.moments.mean.copy(), np.diag(self.moments.covariance).copy()

@@ -1,5 +1,6 @@
 """Arithmetic on rows of finite location-scale mixtures."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Self
 
@@ -7,10 +8,11 @@ import numpy as np
 import pandas as pd
 from scipy.special import logsumexp
 
-from bayesreg._core.arrays import Floats
+from bayesreg._core.arrays import Floats, Ints
 from bayesreg._core.shapes import Shape
 
 MERGE_ABOVE = 4096
+_LEVELS = 2**20  # more than there can be of the scale
 _CELL = 0.03  # merging components this close moves no probability by as much as 1e-4
 
 
@@ -64,9 +66,62 @@ class Mixture:
         pick = np.clip(found - row * width, 0, width - 1)
         return self.loc[row, pick] + self.scale[row, pick] * self.shape.sample(rng, (size, rows))
 
-    def quantiles(self, probabilities: Floats) -> Floats:
-        """Return (len(probabilities), r) quantiles."""
-        return np.array([self._quantile(p) for p in probabilities])
+    @property
+    def typical_scale(self) -> Floats:
+        """The components' mean scale."""
+        return _dot(self.weights, self.scale)
+
+    def quantiles(
+        self, probabilities: Floats, start: Floats | None = None, error: float = 1e-12
+    ) -> Floats:
+        """Return (len(probabilities), r) quantiles, to ``error`` scales, from any first guesses."""
+        found = np.full((len(probabilities), len(self.loc)), np.nan)
+        narrowest = self.scale.min(axis=1)
+        if narrowest.all() and self.loc.shape[1] > 1:
+            start = self._guess(probabilities) if start is None else start
+            # A step of Newton's method leaves an error of about a quarter of its square.
+            small = 2 * narrowest * np.sqrt(error)
+            for p, x, guess in zip(probabilities, found, start, strict=True):
+                x[:] = self._newton(p, guess, small, rough=error > 1e-5)
+        for p, x in zip(probabilities, found, strict=True):
+            if len(rows := np.flatnonzero(np.isnan(x))):
+                x[rows] = self._rows(rows)._quantile(p)
+        return found
+
+    def split(self, most: int) -> Iterator[tuple[slice, Self]]:
+        """Yield runs of rows that have about ``most`` components in all."""
+        step = max(1, most // self.loc.shape[1])
+        for start in range(0, len(self.loc), step):
+            yield slice(start, start + step), self._rows(slice(start, start + step))
+
+    def _rows(self, rows: Ints | slice) -> Self:
+        if not isinstance(rows, slice) and len(rows) == len(self.loc):
+            return self
+        return type(self)(self.shape, self.weights[rows], self.loc[rows], self.scale[rows])
+
+    def _guess(self, probabilities: Floats) -> Floats:
+        """Return the quantiles of one component that has about the same centre and spread."""
+        centre = _dot(self.weights, self.loc)
+        scale = np.sqrt(_dot(self.weights, self.scale**2 + (self.loc - centre[:, None]) ** 2))
+        return centre + scale * np.array([[self.shape.cut(p, False)] for p in probabilities])
+
+    def _newton(self, p: float, x: Floats, small: Floats, rough: bool) -> Floats:
+        """Return the quantiles that a few plain steps settle, and NaN for the others."""
+        upper, rows, found = p > 0.5, np.arange(len(x)), np.full(len(x), np.nan)
+        for _ in range(4):
+            own = self._rows(rows)
+            z = (x[:, None] - own.loc) / own.scale
+            tail, density = self.shape.tail_and_density(z, upper, rough)
+            tail, density = _dot(own.weights, tail), _dot(own.weights, density / own.scale)
+            with np.errstate(all="ignore"):  # the log of a tail is nearly straight
+                step = np.log(tail / min(p, 1 - p)) * tail / (density if upper else -density)
+            x, done = x + step, np.abs(step) < small[rows]
+            found[rows[done]] = x[done]
+            going = ~done & np.isfinite(x)
+            rows, x = rows[going], x[going]
+            if not len(rows):
+                break
+        return found
 
     def pooled(self) -> Self:
         """Return nearly the same mixtures on far fewer components, if there are many."""
@@ -85,12 +140,13 @@ class Mixture:
         """Return weights, locations and scales, merging near components by mean and variance."""
         weights, loc, scale = self.weights[row], self.loc[row], self.scale[row]
         point = scale == 0
-        smooth = ~point & (weights > 0)
-        spike = weights[point].sum(), loc[point.argmax()]
+        smooth = np.flatnonzero(~point & (weights > 0))
+        spike = weights @ point, loc[point.argmax()]
         weights, loc, scale = weights[smooth], loc[smooth], scale[smooth]
         step = _CELL * min(1, (self.shape.cut(0.16, True) - self.shape.cut(0.16, False)) / 2)
         level = np.round(np.log(scale) / step)
-        cell, _ = pd.factorize(level + 1j * np.round(loc / (_CELL * np.exp(level * step))))
+        place = np.round((loc - loc[:1]) / (_CELL * np.exp(level * step)))
+        cell, _ = pd.factorize((place * _LEVELS + level).astype(np.int64))
         mass = np.bincount(cell, weights)
         share = weights / mass[cell]
         centre = np.bincount(cell, share * loc)
@@ -108,7 +164,7 @@ class Mixture:
         todo = np.ones(len(spike), bool)
         if spike.any():
             z = (result[:, None] - self.loc) / scale
-            beyond = np.sum(weights * self.shape.tail(z, upper), axis=1)
+            beyond = _dot(weights, self.shape.tail_and_density(z, upper, rough=False)[0])
             todo = (spike == 0) | (target < beyond) | (target > beyond + spike)
             todo &= weights.any(axis=1)
             target = np.where(target > beyond, target - spike, target)
@@ -122,6 +178,10 @@ class Mixture:
             upper,
         )
         return result
+
+
+def _dot(weights: Floats, values: Floats) -> Floats:
+    return np.einsum("rk,rk->r", weights, values)
 
 
 def _solve(
@@ -138,11 +198,12 @@ def _solve(
         if not len(rows):
             break
         z = (x[rows, None] - loc[rows]) / scale[rows]
-        miss = np.sum(weights[rows] * shape.tail(z, upper), axis=1) - target[rows]
+        tail, density = shape.tail_and_density(z, upper, rough=False)
+        miss = _dot(weights[rows], tail) - target[rows]
         miss = -miss if upper else miss
         low[rows] = np.where(miss < 0, x[rows], low[rows])
         high[rows] = np.where(miss > 0, x[rows], high[rows])
-        density = np.sum(weights[rows] * np.exp(shape.logpdf(z)) / scale[rows], axis=1)
+        density = _dot(weights[rows], density / scale[rows])
         with np.errstate(all="ignore"):
             newton = x[rows] - miss / density
         # Bisecting now and then ends any cycle that Newton's method falls into.

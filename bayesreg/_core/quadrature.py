@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 import numpy as np
-from scipy.special import logsumexp
+from numpy.polynomial import chebyshev
 
 from bayesreg._core.arrays import Floats
 from bayesreg._core.errors import BayesregError
@@ -11,6 +11,9 @@ from bayesreg._core.errors import BayesregError
 _SCAN = np.arange(-70.0, 210.0, 2.5)
 _DEPTH = 36.0  # below exp(-36) of its peak, an integrand is lost in rounding
 _MAX_NODES = 2**14
+_DEGREE = 35
+_NODES = chebyshev.chebpts1(_DEGREE + 1)
+_FIT = np.linalg.inv(chebyshev.chebvander(_NODES, _DEGREE))
 
 
 def trapezoid(log_f: Callable[[Floats], Floats], step: float) -> tuple[Floats, Floats, Floats]:
@@ -38,11 +41,11 @@ def trapezoid(log_f: Callable[[Floats], Floats], step: float) -> tuple[Floats, F
             "The posterior of g is too diffuse to integrate. Use a less extreme prior, "
             "or fewer predictors for so few rows."
         )
-    grid = np.linspace(low, high, 33, axis=1)
+    grid = _grids(low, high, 32)
     low, high = _support(grid, log_f(grid))
     halves = max(16, int(np.ceil((high - low).max() / step / 2)))
     while 2 * halves < _MAX_NODES:
-        nodes = np.linspace(low, high, 2 * halves + 1, axis=1)
+        nodes = _grids(low, high, 2 * halves)
         values = log_f(nodes)
         peak = values.max(axis=1, keepdims=True)
         weights = np.exp(values - peak)
@@ -55,6 +58,10 @@ def trapezoid(log_f: Callable[[Floats], Floats], step: float) -> tuple[Floats, F
     raise BayesregError("The integral over g did not converge. Use a less extreme prior.")
 
 
+def _grids(low: Floats, high: Floats, steps: int) -> Floats:
+    return low[:, None] + (high - low)[:, None] * (np.arange(steps + 1) / steps)
+
+
 def _support(grid: Floats, values: Floats) -> tuple[Floats, Floats]:
     """Return the grid points just outside the range where each integrand matters."""
     alive = values > values.max(axis=1, keepdims=True) - _DEPTH
@@ -65,12 +72,33 @@ def _support(grid: Floats, values: Floats) -> tuple[Floats, Floats]:
     return grid[rows, first], grid[rows, final]
 
 
+def interpolated(f: Callable[[Floats], Floats], t: Floats, tolerance: float) -> Floats:
+    """Return (m, j) values of a smooth, costly function, from far fewer than m evaluations.
+
+    The range of ``t`` is split until a Chebyshev series has decayed below ``tolerance``, or
+    rounding. A part that has few points left is evaluated directly.
+    """
+    if len(t) <= 2 * len(_NODES):
+        return f(t)
+    middle, half = (t.max() + t.min()) / 2, np.ptp(t) / 2
+    values = f(middle + half * _NODES)
+    series = _FIT @ (values - values[0])
+    if np.all(np.abs(series[-4:]) < tolerance + np.finfo(float).eps * np.abs(values).max(axis=0)):
+        return chebyshev.chebvander((t - middle) / (half or 1), _DEGREE) @ series + values[0]
+    found = np.empty((len(t), values.shape[1]))
+    for part in np.array_split(np.argsort(t), 2):
+        found[part] = interpolated(f, t[part], tolerance)
+    return found
+
+
 def gauss_rule(points: Floats, weights: Floats, size: int) -> tuple[Floats, Floats]:
     """Replace each row's distribution by ``size`` points with its first 2 size - 1 moments.
 
     This is Lanczos's recurrence followed by Golub and Welsch's eigenproblem.
     """
     centre = np.sum(weights * points, axis=1, keepdims=True)
+    if size == 1:
+        return centre, np.ones_like(centre)
     spread = np.sqrt(np.sum(weights * (points - centre) ** 2, axis=1, keepdims=True))
     z = (points - centre) / np.where(spread > 0, spread, 1)
     jacobi = np.zeros((len(points), size, size))
@@ -91,5 +119,5 @@ def gauss_rule(points: Floats, weights: Floats, size: int) -> tuple[Floats, Floa
 def normalise(log_weights: Floats) -> tuple[Floats, float]:
     """Return weights that sum to 1, and the log of the sum that they had."""
     peak = log_weights.max()
-    log_total = float(logsumexp(log_weights - peak))
-    return np.exp(log_weights - peak - log_total), float(peak + log_total)
+    weights = np.exp(log_weights - peak)
+    return weights / weights.sum(), float(peak + np.log(weights.sum()))

@@ -1,11 +1,15 @@
 """The standardised distributions from which every posterior here is mixed."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 from scipy import special
 
 from bayesreg._core.arrays import Floats
+
+_REACH, _CELLS = 16, 512  # the table of Student's t runs to ±16, with so many cells to a unit
+_WORTH_A_TABLE = 2**10  # values
 
 
 @dataclass(frozen=True)
@@ -29,6 +33,33 @@ class StudentT:
         z = -z if upper else z
         return special.ndtr(z) if np.isinf(self.df) else special.stdtr(self.df, z)
 
+    def tail_and_density(self, z: Floats, upper: bool, rough: bool) -> tuple[Floats, Floats]:
+        """Return ``tail`` and the density. Many values come from a table.
+
+        Its error is about 1e-13 or, if ``rough``, 1e-6.
+        """
+        if z.size < _WORTH_A_TABLE:
+            return self.tail(z, upper), np.exp(self.logpdf(z))
+        place = z * (-_CELLS if upper else _CELLS) + _REACH * _CELLS
+        outside = None
+        if not 0 <= place.min() <= place.max() < 2 * _REACH * _CELLS:
+            outside = ~(np.abs(z) < _REACH - 1)
+            place[outside] = 0
+        cell = place.astype(np.intp)
+        place -= cell
+        tail, density, *higher = (row.take(cell) for row in _cubics(self)[: 2 if rough else 4])
+        if rough:
+            tail += density * place
+        else:
+            square, cube = higher[0] * place, higher[1] * place**2
+            tail += (density + square + cube) * place
+            density += 2 * square + 3 * cube
+        density *= _CELLS
+        if outside is not None:
+            tail[outside] = self.tail(z[outside], upper)
+            density[outside] = np.exp(self.logpdf(z[outside]))
+        return tail, density
+
     def cut(self, p: float, upper: bool) -> float:
         """Invert ``tail``."""
         z = special.ndtri(p) if np.isinf(self.df) else special.stdtrit(self.df, p)
@@ -44,6 +75,15 @@ class StudentT:
     def sample(self, rng: np.random.Generator, size: tuple[int, ...]) -> Floats:
         """Return draws."""
         return rng.standard_normal(size) if np.isinf(self.df) else rng.standard_t(self.df, size)
+
+
+@lru_cache(8)
+def _cubics(shape: StudentT) -> tuple[Floats, ...]:
+    """Return the coefficients of Hermite's cubic for the distribution function in each cell."""
+    z = np.arange(-_REACH * _CELLS, _REACH * _CELLS + 1) / _CELLS
+    value, slope = shape.tail(z, upper=False), np.exp(shape.logpdf(z)) / _CELLS
+    cube = slope[:-1] + slope[1:] - 2 * np.diff(value)
+    return value, slope, np.diff(value) - slope[:-1] - cube, cube
 
 
 @dataclass(frozen=True)
@@ -70,6 +110,10 @@ class InverseChi:
         with np.errstate(divide="ignore"):
             x = self.df / 2 / np.maximum(z, 0) ** 2
         return (special.gammainc if upper else special.gammaincc)(self.df / 2, x)
+
+    def tail_and_density(self, z: Floats, upper: bool, rough: bool) -> tuple[Floats, Floats]:
+        """Return ``tail`` and the density."""
+        return self.tail(z, upper), np.exp(self.logpdf(z))
 
     def cut(self, p: float, upper: bool) -> float:
         """Invert ``tail``."""

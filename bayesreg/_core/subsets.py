@@ -4,12 +4,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.linalg import lapack
 
 from bayesreg._core.arrays import Bools, Floats, Ints
 from bayesreg._core.errors import BayesregError
-from bayesreg._core.factor import ROUNDING, Factor
+from bayesreg._core.factor import LARGE, ROUNDING, Factor, large_triangle
 
 _BLOCK = 2**21  # numbers in a batch of factors
+_REMEMBERED = 2**25  # numbers in the roots of the large models that a factor remembers
 
 
 class AliasedError(BayesregError):
@@ -56,26 +58,42 @@ def batches(factor: Factor, masks: Bools, intercept: bool) -> Iterator[tuple[Int
 def triangles(blocks: Floats) -> Floats:
     """Return the square triangular factor of each matrix in a stack."""
     r = np.linalg.qr(blocks, mode="r")
-    return np.pad(r, [(0, 0), (0, r.shape[2] - r.shape[1]), (0, 0)])
+    missing = r.shape[2] - r.shape[1]
+    return np.pad(r, [(0, 0), (0, missing), (0, 0)]) if missing else r
 
 
 def solve_subsets(factor: Factor, columns: Ints, *, centred: bool) -> Solution:
     """Regress y on each row of ``columns``, about the means or through the origin."""
+    if columns.shape[1] < LARGE:
+        return _solve(factor, columns, centred)
+    # A large model is asked for several times: for its rank, its evidence and its posterior.
+    key = (columns.shape, columns.tobytes(), centred)
+    found = factor.solved.get(key) or _solve(factor, columns, centred)
+    if found.root.size + sum(each.root.size for each in factor.solved.values()) <= _REMEMBERED:
+        factor.solved[key] = found
+    return found
+
+
+def _solve(factor: Factor, columns: Ints, centred: bool) -> Solution:
     m, k = columns.shape
     chosen = np.column_stack([columns, np.full(m, -1)])
     matrix = factor.r if centred else factor.uncentred
     # Rounding is relative to the values as stored, not to their spread about the mean.
     norms = np.linalg.norm(factor.uncentred, axis=0)
     norms[norms == 0] = 1
-    r = triangles(np.swapaxes((matrix / norms).T[chosen], 1, 2))
+    if k < LARGE:
+        r = triangles(np.swapaxes((matrix / norms).T[chosen], 1, 2))
+    else:
+        r = np.array([large_triangle(matrix, own) / norms[own] for own in chosen])
     diagonal = np.arange(k + 1)
     pivots = r[:, diagonal, diagonal]
     r[:, diagonal, diagonal] = np.where(np.abs(pivots) < 1e-20, 1e-20, pivots)
     with np.errstate(all="ignore"):
-        inverse = np.linalg.inv(r)
-        growth = np.abs(inverse).sum(axis=1)
+        inverse = np.linalg.inv(r) if k < LARGE else np.array([lapack.dtrtri(a)[0] for a in r])
+        sizes = np.abs(inverse)
+        growth = sizes.sum(axis=1)
         rounding = factor.rounding_of(chosen)
-        dependent = ~(np.einsum("mij,mi->mj", np.abs(inverse), rounding) < 1)
+        dependent = ~(np.einsum("mij,mi->mj", sizes, rounding) < 1)
     dependent[:, k] = ~(growth[:, k] * ROUNDING < 1)
     if dependent[:, :k].any():
         model, column = np.argwhere(dependent[:, :k])[0]

@@ -12,7 +12,7 @@ from bayesreg import priors
 from bayesreg._core.arrays import Floats
 from bayesreg._core.errors import BayesregError, NoPosteriorError
 from bayesreg._core.factor import Factor
-from bayesreg._core.quadrature import trapezoid
+from bayesreg._core.quadrature import gauss_rule, interpolated, trapezoid
 
 _PROBES = np.array([0.2, 0.6, 0.9])
 
@@ -68,6 +68,10 @@ class Curve(ABC):
     def shrinkage(self, n: int, k: int, rho: Floats) -> Shrinkage:
         """Return the weights and the shrinkage of models. Without slopes g plays no part."""
         return self.with_slopes(n, k, rho) if k else Shrinkage.at(0 * rho, 0 * rho)
+
+    def thinly(self, n: int, k: int, rho: Floats, nodes: int) -> Shrinkage:
+        """Return `shrinkage` with at most so many values of g; with 0, perhaps none."""
+        return self.shrinkage(n, k, rho)
 
     def kink(self, n: int, k: int) -> float | None:
         """Return the ``rho`` at which the curve is not smooth, if there is one."""
@@ -139,6 +143,22 @@ class IntegratedG(PriorCurve[priors.MixtureOfG]):
             lambda g: log_bayes_factor(g, n, k, rho[:, None]), n, k
         )
         return Shrinkage(log_factor, weights, g / (1 + g), 1 / (1 + g))
+
+    def thinly(self, n: int, k: int, rho: Floats, nodes: int) -> Shrinkage:
+        """Return Gauss rules for g. Many models of one size share a few integrals."""
+        if not (0 < k < n - 1 and rho.all()):
+            return self.shrinkage(n, k, rho)
+
+        def smooth(t: Floats) -> Floats:
+            g = self.with_slopes(n, k, n / (n + np.expm1(t)))
+            v, weights = gauss_rule(g.v, g.weights, nodes) if nodes else (g.v[:, :0],) * 2
+            return np.column_stack([g.log_bayes_factor, weights, np.log(v)])
+
+        # This scale opens out the region of width 1/n next to rho = 1.
+        values = interpolated(smooth, np.log1p(n * (1 - rho) / rho), 1e-10 if nodes else 1e-12)
+        weights, log_v = np.hsplit(values[:, 1:], 2)
+        log_v = np.minimum(log_v, 0)
+        return Shrinkage(values[:, 0], np.maximum(weights, 0), -np.expm1(log_v), np.exp(log_v))
 
     def integrate(
         self, log_likelihood: Callable[[Floats], Floats], n: int, k: int

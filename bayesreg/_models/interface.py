@@ -207,6 +207,10 @@ class ModelClass[P: Prior](ABC):
     def condition(self, columns: Bools) -> Iterator[tuple[Ints, Components]]:
         """Yield positions among m models, in batches of any size, with those models' posteriors."""
 
+    def condition_thinly(self, columns: Bools, size: int) -> Iterator[tuple[Ints, Components]]:
+        """Yield what `condition` does, on about ``size`` components for each model."""
+        return ((rows, posterior.thinned(size)) for rows, posterior in self.condition(columns))
+
     def score(self, columns: Bools) -> ModelScores:
         """Score m models. Without a maximum of the likelihood there are no BIC weights."""
         evidence, none = np.full((2, len(columns)), np.nan)

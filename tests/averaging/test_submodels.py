@@ -182,8 +182,8 @@ def test_saturation_counts_the_columns_that_a_model_has():
 
 def test_too_many_models_to_refit_are_refused(simulate):
     data = simulate(90, 24).join(table()[["g", "k", "x"]])
-    with pytest.raises(br.BayesregError, match="Put the margins"):
-        br.average("y ~ . - g - k - x + g:x + k:x", data)
+    with pytest.raises(br.BayesregError, match="use the search mcmc"):
+        br.average("y ~ . - g - k - x + g:x + k:x", data, search="enumerate")
 
 
 @pytest.mark.parametrize("name", ["shared", "unhereditary", "powers", "listed", "logistic"])

@@ -124,7 +124,7 @@ def test_weights_known_only_from_rare_visits_are_not_plotted(average):
         average._inner.searched, bic=replace(average._inner.searched.bic, log_total=np.nan)
     )
     with pytest.raises(br.BayesregError, match="too rarely"):
-        br.plots.model_weights(replace(average, _survey=survey))
+        br.plots.model_weights(type(average)(replace(average._inner, searched=survey)))
 
 
 def test_bands_against_one_predictor_are_the_classical_ones(line):

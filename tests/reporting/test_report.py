@@ -135,7 +135,7 @@ def test_calibrations_assessments_and_classifiers(attitude, data_dir, tmp_path):
     assert report.verdict == "agree"
     assert "Assessment: PSIS estimate" in report.results
     assert "Where the true values fall" in text_of(report)
-    assert results["Classifier"].decide(pima.head(2))._table().title in text_of(report)
+    assert results["Classifier"].decide(pima.head(2)).tables()["decisions"].title in text_of(report)
 
 
 def test_a_check_that_cannot_run_is_inconclusive_and_says_why(attitude, tmp_path):

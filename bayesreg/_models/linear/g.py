@@ -1,6 +1,6 @@
 """The linear model under Zellner's g-prior, with g fixed, maximised or integrated out."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import cached_property, partial
 from typing import Self
 
@@ -12,7 +12,8 @@ from bayesreg._core.arrays import Bools, Floats, Ints
 from bayesreg._core.components import Components
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.factor import Factor
-from bayesreg._core.subsets import Solution, solve_models
+from bayesreg._core.subset_tree import SubsetTree
+from bayesreg._core.subsets import Solution, max_log_likelihood, solve_models
 from bayesreg._data.design import Design
 from bayesreg._models.curves import (
     CURVES,
@@ -26,7 +27,8 @@ from bayesreg._models.curves import (
     null_log_evidence,
 )
 from bayesreg._models.g_prior import SlopePrior
-from bayesreg._models.interface import LeftOut, PriorDraws
+from bayesreg._models.interface import LeftOut, ModelScores, PriorDraws
+from bayesreg._models.linear.aliasing import naming_aliases
 from bayesreg._models.linear.base import LinearModels
 from bayesreg._models.linear.extreme_rows import under_g
 from bayesreg._models.linear.leave_one_out import check_rows, leave_out, reach
@@ -87,10 +89,36 @@ class GModels(LinearModels[GPrior]):
         """Whether g is chosen to maximise the evidence."""
         return isinstance(self.g, MaximisedG)
 
-    def _score(self, columns: Ints, intercept: bool) -> tuple[np.ndarray, ...]:
-        evidence, fit, _ = _solve(self.design.factor, self.g, columns)
-        ranks = np.full(len(columns), columns.shape[1])
-        return evidence, fit.rss, ranks, self.design.factor.n * fit.error
+    def score(self, columns: Bools) -> ModelScores:
+        """Score m models from their sums of squares."""
+        factor, sizes = self.design.factor, np.count_nonzero(columns, axis=1)
+        evidence = np.full(len(columns), null_log_evidence(factor))
+        rss, explained, error = np.empty((3, len(columns)))
+        if tree := SubsetTree.of(factor, columns):
+            (rss, explained), error[:] = tree.sums_of_squares(), tree.error
+        else:
+            for rows, _, fit in self._solve_each(columns):
+                rss[rows], explained[rows], error[rows] = fit.rss, fit.explained, fit.error
+        rho = rss / (rss + explained)
+        for size in np.flatnonzero(np.bincount(sizes)).tolist():
+            own = sizes == size
+            evidence[own] += self.g.thinly(factor.n, size - 1, rho[own], 0).log_bayes_factor
+        return ModelScores(evidence, max_log_likelihood(factor, rss), sizes + 1.0, factor.n * error)
+
+    def _solve_each(self, columns: Bools) -> Iterator[tuple[Ints, Ints, Solution]]:
+        for rows, own, _ in self._batches(columns):
+            with naming_aliases(self.design):
+                fit = solve_models(self.design.factor, own, intercept=True)
+            yield rows, own, fit
+
+    def condition_thinly(self, columns: Bools, size: int) -> Iterator[tuple[Ints, Stack]]:
+        """Yield positions among the models, with their posteriors on ``size`` values of g."""
+        factor = self.design.factor
+        tree = SubsetTree.of(factor, columns)
+        for rows, own, fit in tree.solutions(columns) if tree else self._solve_each(columns):
+            rho = fit.rss / (fit.rss + fit.explained)
+            g = self.g.thinly(factor.n, own.shape[1] - 1, rho, size)
+            yield rows, _stack(factor, own, fit, g).thinned(size)
 
     def stack(self, factor: Factor, columns: Ints, intercept: bool) -> Stack:
         """Return the posteriors of models of one size."""
@@ -144,18 +172,19 @@ class GModels(LinearModels[GPrior]):
         return float(posterior.expect(posterior.u)[0]) if posterior.columns.size else None
 
 
-def _solve(factor: Factor, curve: Curve, columns: Ints) -> tuple[Floats, Solution, Shrinkage]:
-    null, fit = null_log_evidence(factor), solve_models(factor, columns, intercept=True)
-    g = curve.shrinkage(factor.n, columns.shape[1] - 1, fit.rss / (fit.rss + fit.explained))
-    return null + g.log_bayes_factor, fit, g
-
-
 def shrunk(factor: Factor, curve: Curve, columns: Ints) -> Stack:
     """Return the posteriors of models of one size, whose first column is the intercept."""
-    (evidence, fit, g), df = _solve(factor, curve, columns), factor.n - 1
+    null_log_evidence(factor)  # refuses a constant response
+    fit = solve_models(factor, columns, intercept=True)
+    g = curve.shrinkage(factor.n, columns.shape[1] - 1, fit.rss / (fit.rss + fit.explained))
+    return _stack(factor, columns, fit, g)
+
+
+def _stack(factor: Factor, columns: Ints, fit: Solution, g: Shrinkage) -> Stack:
+    df = factor.n - 1
     return Stack(
         columns=columns[:, 1:],
-        log_evidence=evidence,
+        log_evidence=null_log_evidence(factor) + g.log_bayes_factor,
         shift=fit.coefficients,
         root=DenseRoot(fit.root),
         weights=g.weights,

@@ -23,12 +23,13 @@ class DenseRoot:
 
     def variance(self, contrasts: Floats) -> Floats:
         """Return ‖Lᵀc‖², (m, r), for contrasts (m, r, k)."""
-        return np.sum((contrasts @ self.matrix) ** 2, axis=2)
+        spread = self.matrix.mT @ contrasts.mT
+        return np.einsum("mkr,mkr->mr", spread, spread)
 
     @cached_property
     def diagonal(self) -> Floats:
         """The (m, k) variances."""
-        return np.sum(self.matrix**2, axis=2)
+        return np.einsum("mij,mij->mi", self.matrix, self.matrix)
 
     def colour(self, models: Ints, z: Floats) -> Floats:
         """Return L z for each row of ``z`` and its model."""
@@ -159,7 +160,7 @@ class Stack(Components):
 
     def expect(self, values: Floats) -> Floats:
         """Average (m, q) values over the shrinkage."""
-        return np.sum(self.weights * values, axis=1)
+        return np.einsum("mq,mq->m", self.weights, values)
 
     def thinned(self, size: int) -> Self:
         """Return the same posteriors on ``size`` values of u. Means and variances stay exact."""
@@ -176,38 +177,55 @@ class Stack(Components):
 
     def _scaled(self, shift: Floats, variance: Floats, first: Floats) -> tuple[Floats, Floats]:
         """Shrink (r, m) least-squares values, and add ``first`` times the centred intercept."""
-        level, unshrunk = first * self.centring.level, first**2 * self.centring.variance
-        return (
-            shift[:, :, None] * self.u + level[:, None, None],
-            self.noise * (variance[:, :, None] * self.u + unshrunk[:, None, None]),
-        )
+        # Models and nodes share one axis, since NumPy is slow along a short last one.
+        loc, scale2 = (np.repeat(each, self.u.shape[1], axis=1) for each in (shift, variance))
+        loc *= self.u.ravel()
+        loc += first[:, None] * self.centring.level
+        scale2 *= self.u.ravel()
+        scale2 += first[:, None] ** 2 * self.centring.variance
+        scale2 *= self.noise.ravel()
+        return loc.reshape(-1, *self.u.shape), scale2.reshape(-1, *self.u.shape)
 
     def project(self, contrasts: Floats) -> tuple[Floats, Floats]:
         """Return the (r, m, q) locations and squared scales of (r, K) linear combinations."""
-        own = np.swapaxes(contrasts.T[self.columns], 1, 2)
-        shift = np.einsum("mrk,mk->rm", own, self.shift)
+        own = np.ascontiguousarray(contrasts.T)[self.columns].mT
+        shift = (self.shift[:, None] @ own.mT)[:, 0].T
         return self._scaled(shift, self.root.variance(own).T, contrasts[:, 0])
 
     def marginals(self, positions: Ints) -> tuple[Floats, Floats]:
         """Return what `project` would for single coefficients."""
-        shift, variance = (
-            spread_out(self.columns, values, len(self.origin))[:, positions].T
-            for values in (self.shift, self.root.diagonal)
-        )
+        shift, variance = self._by_coefficient[:, positions]
         return self._scaled(shift, variance, 1.0 * (positions == 0))
+
+    @cached_property
+    def _by_coefficient(self) -> Floats:
+        """The shifts and the roots' diagonals, (2, K, m)."""
+        full, models = np.zeros((2, len(self.origin), len(self.shift))), np.arange(len(self.shift))
+        cells = (self.columns * len(models) + models[:, None]).ravel()
+        full[0].put(cells, self.shift)
+        full[1].put(cells, self.root.diagonal)
+        return full
 
     def moments(self) -> tuple[Ints, Floats, Floats]:
         """Return (m, k) positions of coefficients, their means, and (m, k, j) covariance roots."""
-        tails, mean = StudentT(self.df).variance, self.expect(self.u)[:, None] * self.shift
-        within = np.sqrt(tails * self.expect(self.u * self.noise))[:, None, None] * self.root.matrix
+        (m, k), tails = self.shift.shape, StudentT(self.df).variance
+        first = int(self.centring.variance > 0)
+        columns, mean = (
+            np.zeros((m, first + k), np.intp),
+            np.full((m, first + k), self.centring.level),
+        )
+        columns[:, first:], mean[:, first:] = (
+            self.columns,
+            self.expect(self.u)[:, None] * self.shift,
+        )
+        within = np.sqrt(tails * self.expect(self.u * self.noise))
         wobble = np.sqrt(self.expect((self.v - self.expect(self.v)[:, None]) ** 2))
-        roots = np.concatenate([within, (wobble[:, None] * self.shift)[:, :, None]], axis=2)
-        if not self.centring.variance:
-            return self.columns, mean, roots
-        roots, before = np.pad(roots, [(0, 0), (1, 0), (1, 0)]), [(0, 0), (1, 0)]
-        roots[:, 0, 0] = np.sqrt(tails * self.centring.variance * self.expect(self.noise))
-        mean = np.pad(mean, before, constant_values=self.centring.level)
-        return np.pad(self.columns, before), mean, roots
+        roots = np.zeros((m, first + k, first + k + 1))
+        np.multiply(within[:, None, None], self.root.matrix, out=roots[:, first:, first:-1])
+        roots[:, first:, -1] = wobble[:, None] * self.shift
+        if first:
+            roots[:, 0, 0] = np.sqrt(tails * self.centring.variance * self.expect(self.noise))
+        return columns, mean, roots
 
     def draw(self, models: Ints, nodes: Ints, stretch: Floats, rng: np.random.Generator) -> Floats:
         """Return a draw of the K coefficients from each of some components, given its stretch."""
