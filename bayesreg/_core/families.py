@@ -105,7 +105,7 @@ class Binomial(Family):
         return special.log_expit(eta) + special.log_expit(-eta)
 
     def kernel(self, y: Floats, trials: Any, eta: Floats, d: Any) -> Floats:
-        return (y - trials * (eta > 0)) * eta - trials * np.log1p(np.exp(-np.abs(eta)))
+        return (y - trials * (eta > 0)) * eta - trials * np.log(1 + np.exp(-np.abs(eta)))
 
     def constant(self, y: Floats, trials: Any, d: Any) -> Floats:
         return -np.log1p(trials) - special.betaln(y + 1, trials - y + 1)
@@ -259,7 +259,7 @@ def _stirling(x: Any) -> Floats:
     """Return log Γ(x) less Stirling's approximation of it."""
     small = np.minimum(x, 40.0)
     direct = special.gammaln(small) - (small - 0.5) * np.log(small) + small - _HALF_LOG_2PI
-    return np.where(x < 40, direct, (1 / 12 - (1 / 360 - 1 / 1260 / x**2) / x**2) / x)
+    return np.where(x < 40, direct, (1 / 12 - (1 / 360 - 1 / 1260 / (x * x)) / (x * x)) / x)
 
 
 def _poisson(rng: np.random.Generator, mean: Floats) -> Floats:

@@ -312,7 +312,7 @@ class Encoder:
             values = {c: v.evaluate(columns, self.functions) for c, v in self._active.items()}
             x = np.column_stack([np.ones(n), *values.values()]) if packed else self._fill(values, n)
             if response:
-                y = np.array(self.outcome.evaluate(columns, self.functions), dtype=float)
+                y = np.full(n, self.outcome.evaluate(columns, self.functions), float)
         trials = trials_of(self.schema, columns)
         if n and response and self.schema.family is not None:
             check_response(self.schema.family, self.outcome, columns, y, trials)

@@ -122,7 +122,7 @@ def numbers(expression: Expression, columns: Columns, functions: Functions) -> n
             f"{shorten(expression.label)} must give each row one number, from that row alone. "
             "Compute it first, and add it to the data as a column."
         )
-    return np.array(variable.evaluate(columns, functions), dtype=float)
+    return np.full(len(columns), variable.evaluate(columns, functions), float)
 
 
 def _compile(text: str, functions: Functions) -> Expression | None:

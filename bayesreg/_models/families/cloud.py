@@ -124,7 +124,10 @@ class Cloud(Components):
             values = -np.asarray(density(start + np.vstack([z, z + nudges, z - nudges]) @ root.T))
             return values[0], np.subtract(*np.split(values[1:], 2)) / 2e-4
 
-        return start + root @ minimize(cost, 0 * mean, jac=True, options={"gtol": 1e-7}).x
+        return (
+            start
+            + root @ minimize(cost, 0 * mean, jac=True, options={"gtol": 1e-5, "maxiter": 30}).x
+        )
 
     def distances(self, points: Floats) -> tuple[Floats, Floats]:
         """Refuse, since the points are too sparse to give a joint density."""

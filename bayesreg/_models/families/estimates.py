@@ -208,7 +208,7 @@ def _summarise(
     # Where there is no sd, a quarter of the interval stands for it.
     unit = np.where(heavy, np.ptp(ends.mean(axis=0), axis=0) / 4, sd)
     each = drawn.log_evidences
-    total = float(logsumexp(each) - np.log(REPLICATES))
+    total = float(np.logaddexp.reduce(each) - np.log(REPLICATES))
     spreads = (
         np.exp(each - total).std(ddof=1),
         moments[~heavy].max(initial=0),
@@ -265,11 +265,11 @@ def density_of(problem: Problem, columns: Ints, found: Estimate) -> Callable[[Fl
         phis, log_weights = np.zeros(1), np.zeros(1)
         if found.dispersion.any():
             centre, spread = _moments(found.weights, np.log(found.dispersion)[:, None])
-            step = np.sqrt(spread[0, 0] + found.blur**2) / 3
-            phis = centre + step * np.arange(-45, 36)
+            step = np.sqrt(spread[0, 0] + found.blur**2) / 2
+            phis = centre + step * np.arange(-26, 20)
             log_weights = log_dispersion_prior(phis) + np.log(step)
-        each = [problem.likelihood.at(x, theta, np.full(len(theta), phi)) for phi in phis]
-        likelihood = logsumexp(np.transpose(each) + log_weights, axis=1)
+        each = problem.likelihood.at(x, np.repeat(theta, len(phis), 0), np.tile(phis, len(theta)))
+        likelihood = logsumexp(each.reshape(len(theta), -1) + log_weights, axis=1)
         return likelihood + prior - np.linalg.slogdet(back)[1] - found.log_evidence
 
     return density

@@ -19,8 +19,9 @@ from bayesreg._models.families.estimates import (
     by_series,
 )
 from bayesreg._models.families.grids import grid_for
-from bayesreg._models.families.laplace import Problem, at_maximum, locate, most_likely
+from bayesreg._models.families.laplace import Problem, locate, most_likely
 from bayesreg._models.families.newton import Likelihood, by_size
+from bayesreg._models.families.screening import Screen
 from bayesreg._models.families.separation import (
     Maximum,
     SeparatedError,
@@ -31,6 +32,7 @@ from bayesreg._models.linear.aliasing import naming_aliases
 from bayesreg.priors import G, MixtureOfG
 
 GOAL = Errors(0.003, 0.005, 0.03)
+_MANY = 2**11  # more models than this are scored in single precision
 REMEDY = "combine the terms"
 
 
@@ -72,6 +74,10 @@ class Fitter:
         grid = cache(partial(grid_for, self.prior, self.likelihood.observations))
         return Problem(self.likelihood, self.design.rows.x, grid, bool(self.maximum.separation))
 
+    @cached_property
+    def _screen(self) -> Screen:
+        return Screen(self.problem, self.eta)
+
     @contextmanager
     def _in_words(self) -> Iterator[None]:
         try:
@@ -91,16 +97,16 @@ class Fitter:
         problem, found = self.problem, np.empty((2, len(columns)))
         with self._in_words():
             for models, own in by_size(columns, len(problem.x)):
-                x = problem.whitened(own)[0]
                 if problem.separated or problem.likelihood.family.dispersed:
+                    x = problem.whitened(own)[0]
                     near, mixed = locate(problem, x)
                     top = most_likely(problem, x, near)
                     evidence = mixed.log_evidence + problem.log_rest(near)
+                    found[:, models] = evidence, top.value + top.rise
                     if problem.separated:
                         moment_orders(problem, own, x, top)
                 else:
-                    top, evidence = at_maximum(problem, x, self.eta)
-                found[:, models] = evidence, top.value + top.rise
+                    found[:, models] = self._screen.scores(own, rough=len(columns) > _MANY)
         return found
 
     def series(self, columns: Bools) -> list[Estimate]:

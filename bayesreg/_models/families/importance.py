@@ -7,7 +7,7 @@ independent replicates, whose spread gives every error.
 
 import warnings
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -31,7 +31,7 @@ _HEAVY_SHARE, _HEAVY_DF, _HEAVY_SCALE = 1 / 8, 3.0, 1.3
 _EVEN = 0.6  # the effective share of the points at which a proposal is left alone
 _ROUNDS = 12
 _BENT = 0.5  # a second-order change in the variance at which the series is no guide
-_LINE = np.linspace(-4.0, 4.0, 24)
+_LINE = np.linspace(-4.0, 4.0, 25)
 _WIDEST = 1e10  # of g over its most probable value; beyond it rounding swamps the curvature
 
 
@@ -95,7 +95,7 @@ class Weighted:
     g: Floats
     standard: Floats
 
-    @property
+    @cached_property
     def weights(self) -> Floats:
         """The weights, which sum to 1."""
         return softmax(self.log_weights)
@@ -109,7 +109,9 @@ class Weighted:
     def log_evidences(self) -> Floats:
         """Each replicate's estimate."""
         blocks = self.log_weights.reshape(REPLICATES, -1)
-        return logsumexp(blocks, axis=1) - np.log(blocks.shape[1])
+        peak = self.log_weights.max()
+        with np.errstate(divide="ignore"):
+            return peak + np.log(np.exp(blocks - peak).mean(axis=1))
 
 
 def pareto_k(log_weights: Floats) -> float:
@@ -148,6 +150,7 @@ class Proposal:
         low, high = np.searchsorted(whole.g, alive[[0, -1]]) + np.array([0, 1])
         last = max(np.searchsorted(whole.g, best * _WIDEST), low + 1)
         starts = mixed.base + mixed.means[0] @ mixed.axes[0].T
+        bent = series.bend[0] > _BENT
         while True:
             g = whole.g[low : min(high, last)]
             start = starts[np.minimum(np.searchsorted(mixed.g, g), len(starts) - 1)]
@@ -159,7 +162,7 @@ class Proposal:
                     precision[part],
                     start[part],
                     np.full(len(g[part]), near.phi[0]),
-                    tolerance=0.01,
+                    tolerance=1e-12 if bent else 0.01,
                 )
                 for part in (slice(j, j + step) for j in range(0, len(g), step))
             ]
@@ -178,7 +181,7 @@ class Proposal:
                 break
             high += high - low
         centres, coupling = peaks.mode, float(np.clip(series.coupling[0], 0, 1))
-        if series.bend[0] > _BENT:
+        if bent:
             centres, roots, gain = _along_lines(problem, x, peaks, precision, roots)
             log_shares += gain
         else:
@@ -199,7 +202,7 @@ class Proposal:
         chances = 0.75 * self.shares + 0.25 * flatter / flatter.sum()
         nodes = np.minimum(np.searchsorted(np.cumsum(chances), rule.uniforms), len(chances) - 1)
         points = self.centres[nodes]
-        for node in np.unique(nodes):
+        for node in np.flatnonzero(np.bincount(nodes)):
             own = np.flatnonzero(nodes == node)
             points[own] += rule.points[own] @ self.roots[node].T
         g, theta, log_volume = self.grid.g[nodes], points[:, :k], np.zeros(count)
@@ -216,7 +219,9 @@ class Proposal:
             level = self.grid.log_mass - np.log(chances) + np.linalg.slogdet(self.roots)[1]
             level += self.problem.log_unit - (k - 1) / 2 * (LOG_2PI + np.log(self.grid.g))
             log_weights = level[nodes] + log_volume - np.sum(theta[:, 1:] ** 2, axis=1) / (2 * g)
-            log_weights += self.problem.likelihood.at(self.x, theta, phi) - rule.log_density
+            log_weights += (
+                self.problem.likelihood.at(self.x, theta, phi, rough=True) - rule.log_density
+            )
             if points.shape[1] > k:
                 log_weights += log_dispersion_prior(phi)
         return Weighted(points, log_weights, nodes, g, rule.points)
@@ -281,7 +286,7 @@ def _along_lines(
     z, slope = np.sinh(_LINE) / 1.5, np.cosh(_LINE) / 1.5 * (_LINE[1] - _LINE[0])
     points = mode[:, None, None] + axes.mT[:, :count, None] * z[:, None]
     phi = np.repeat(peaks.phi, count * len(z))
-    height = problem.likelihood.at(x, points.reshape(-1, k), phi).reshape(q, count, -1)
+    height = problem.likelihood.at(x, points.reshape(-1, k), phi, rough=True).reshape(q, count, -1)
     height -= np.sum(precision[:, None, None] * points**2, axis=3) / 2
     mass = np.exp(height - height.max(axis=2, keepdims=True)) * slope
     share = mass / mass.sum(axis=2, keepdims=True)

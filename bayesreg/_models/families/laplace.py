@@ -61,7 +61,8 @@ class Problem:
         return np.append(0.0, self.weights @ self.x[:, 1:] / self.weights.sum())
 
     @cached_property
-    def _factors(self) -> tuple[Floats, Floats]:
+    def factors(self) -> tuple[Floats, Floats]:
+        """The (K, n) centred columns, and the transpose of their weighted triangular factor."""
         centred = self.x - self.origin
         triangle = np.linalg.qr(centred * np.sqrt(self.weights)[:, None], mode="r")
         triangle[0, 1:] = 0
@@ -73,7 +74,7 @@ class Problem:
 
     def whitened(self, columns: Ints) -> tuple[Floats, Floats]:
         """Return (m, k, n) orthonormal columns, and the (m, k, k) maps to held coefficients."""
-        centred, triangle = self._factors
+        centred, triangle = self.factors
         factor = np.linalg.qr(triangle[columns].mT, mode="r")
         pivots = np.einsum("mii->mi", factor)
         for model, j in np.argwhere(np.abs(pivots) <= 1e-12 * self._lengths[columns]):
@@ -277,23 +278,6 @@ def expand(problem: Problem, x: Floats, peaks: Peaks, mixed: Mixed) -> Expansion
         bend,
         mixed.weights @ (mixed.g / (1 + mixed.g)),
     )
-
-
-def at_maximum(problem: Problem, x: Floats, eta: Floats) -> tuple[Peaks, Floats]:
-    """Return the likelihoods' maxima, and Laplace's log evidences from an expansion there.
-
-    ``eta`` is the fit with every column. Each model starts from its own approximation of that.
-    """
-    (m, k, _), data = x.shape, problem.likelihood
-    score, weight = data.slopes(eta[None] + data.offset, np.zeros(1))
-    # Some of the null model's weights are mixed in, since a poor model is nearer to that.
-    weighted = x * (weight + problem.weights)
-    target = score + weight * eta + problem.null_score + problem.weights * data.null[0]
-    guess = np.linalg.solve(weighted @ x.mT, x @ target.T)[..., 0]
-    start = np.zeros((m, k))
-    start[:, 0] = data.null[0] / np.exp(problem.log_unit)
-    top = maximise(data, x, np.full(1, NEGLIGIBLE), start, step=guess - start, tolerance=1e-4)
-    return top, mix(top, problem.grid(k - 1)).log_evidence + problem.log_unit
 
 
 def most_likely(problem: Problem, x: Floats, peaks: Peaks) -> Peaks:

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import cycle
 from typing import ClassVar, Self
 
 import numpy as np
@@ -15,7 +14,7 @@ from bayesreg._core.components import Components
 from bayesreg._core.distribution import Distribution
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.factor import Factor
-from bayesreg._core.families import FAMILIES, Family
+from bayesreg._core.families import Family
 from bayesreg._core.joint import Joint
 from bayesreg._core.options import LEVEL
 from bayesreg._data.codes import labelled_codes, suspected_codes
@@ -64,16 +63,14 @@ class FamilyModels(ModelClass[G | MixtureOfG]):
 
     @classmethod
     def examples(cls) -> list[dict[str, str]]:
-        """Return each family, and between them each prior."""
-        responses = {"binomial": "flag", "poisson": "count", "negative-binomial": "count"}
-        return [
-            {
-                "family": name,
-                "formula": f"{responses.get(name, 'positive')} ~ {{}}",
-                "prior": p.name,
-            }
-            for name, p in zip(cycle(FAMILIES), cls.priors)
+        """Return each family, under different priors."""
+        cases = [
+            ("binomial", "flag", "zellner-siow"),
+            ("poisson", "count", "hyper-g"),
+            ("negative-binomial", "count", "g"),
+            ("gamma", "positive", "robust"),
         ]
+        return [{"family": f, "formula": f"{y} ~ {{}}", "prior": prior} for f, y, prior in cases]
 
     @classmethod
     def of(cls, design: Design, prior: G | MixtureOfG) -> Self:
@@ -157,9 +154,12 @@ class FamilyModels(ModelClass[G | MixtureOfG]):
 
     def spending(self, effort: Arrays) -> Self:
         """Return the models as an average has them."""
-        shapes = [effort[name].shape for name in ("draws", "points", "errors", "shift") if effort]
-        if effort and shapes != [*[effort["columns"].shape[:1]] * 2, (4,), (2,)]:
-            raise ValueError("the record of the corrections is damaged")
+        if effort:
+            m, k = len(effort["columns"]), len(self.design.encoder.names)
+            shapes = {"columns": (m, k), "draws": (m,), "points": (m,), "errors": (4,)}
+            for name, shape in (shapes | {"slope": (), "trend": (k + 1,)}).items():
+                if effort[name].shape != shape or not np.isfinite(effort[name]).all():
+                    raise ValueError("the record of the corrections is damaged")
         return replace(self, effort=effort)
 
     def refine(self, columns: Bools, weights: Floats, log_evidence: Floats) -> Refinement:
@@ -185,7 +185,8 @@ class FamilyModels(ModelClass[G | MixtureOfG]):
             "draws": found.draws,
             "points": found.points,
             "errors": found.errors,
-            "shift": np.array([found.shift, found.slope]),
+            "slope": np.array(found.slope),
+            "trend": found.trend,
         }
         return Refinement(found.change, effort, tuple(cautions))
 
@@ -203,7 +204,10 @@ class FamilyModels(ModelClass[G | MixtureOfG]):
             return [self.saved.estimates[key] for key in keys]
         if self.effort is None:
             return [self.fitter.sampled(model) for model in columns]
-        found, slope = self.fitter.series(columns), self.effort["shift"][1] if self.effort else 0
+        found, slope = (
+            self.fitter.series(columns),
+            float(self.effort["slope"]) if self.effort else 0,
+        )
         for j, (key, each) in enumerate(zip(keys, found, strict=True)):
             draws, points = self._allotted.get(key, (0, 0))
             if draws:
@@ -221,7 +225,7 @@ class FamilyModels(ModelClass[G | MixtureOfG]):
         else:
             evidence, likelihood = self.fitter.laplace(columns)
             if self.effort:
-                evidence += self.effort["shift"][0]
+                evidence += refinement.traits(columns) @ self.effort["trend"]
                 corrected[:] = [key in self._allotted for key in map(bytes, columns)]
         if corrected.any():
             evidence[corrected] = [each.log_evidence for each in self.estimates(columns[corrected])]
@@ -252,7 +256,10 @@ class FamilyModels(ModelClass[G | MixtureOfG]):
             errors, draws = self.effort["errors"].tolist(), True
         else:
             found = self._whole
-            method = f"importance sampling, {found.draws:,} draws, Pareto k {found.pareto_k:.2f}"
+            # The shape of their tail says nothing about weights that are all alike.
+            moot = found.pareto_k > MOST_K and not found.doubtful
+            guard = "no large weight" if moot else f"Pareto k {found.pareto_k:.2f}"
+            method = f"importance sampling, {found.draws:,} draws, {guard}"
             method = method if found.draws else "Laplace's method to second order"
             errors, draws = [0.0, *found.errors], bool(found.draws)
         units = ["", "", "; in posterior sds", "; in posterior sds"]
@@ -323,7 +330,9 @@ class FamilyModels(ModelClass[G | MixtureOfG]):
 
     def doubts(self) -> list[str]:
         """Say if some terms separate the rows."""
-        if self.saved or not (found := self.fitter.maximum.separation):
+        # More columns than rows always separate, but no model has them all.
+        too_many = len(self.design.encoder.names) > self.design.summary.n_rows
+        if self.saved or too_many or not (found := self.fitter.maximum.separation):
             return []
         advice = "Merge rare levels or drop a term."
         if isinstance(self.prior, MixtureOfG):
@@ -374,7 +383,9 @@ class FamilyModels(ModelClass[G | MixtureOfG]):
             return self.saved.to_state()
         keys, found = list(map(bytes, columns)), self.estimates(columns)
         peaks = {}
-        for j in np.argsort([-len(each.weights) for each in found], kind="stable")[:8]:
+        most = max(len(each.weights) for each in found)
+        # The most probable model is among those that keep the most points.
+        for j in np.flatnonzero([len(each.weights) == most for each in found])[:8]:
             ((_, cloud),) = self.condition(columns[[j]])
             peaks[keys[j]] = cloud.mode()
         likelihoods = dict(zip(keys, self.fitter.laplace(columns)[1].tolist(), strict=True))

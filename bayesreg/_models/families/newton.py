@@ -12,12 +12,13 @@ from bayesreg._core.arrays import Bools, Floats, Ints
 from bayesreg._core.errors import BayesregError, NoPosteriorError
 from bayesreg._core.families import Family
 from bayesreg._data.rows import Rows
+from bayesreg._models.families.spans import Shared, Stacked
 
 BLOCK = 2**15  # numbers in each working array, which then stays in the processor's cache
 LEAST_LOG_DISPERSION = -18.0
 NEGLIGIBLE = 1e-14  # a ridge, relative to the likelihood's curvature, that keeps the steps defined
 _MOST_STEPS = 500
-_NUDGE = 1e-3  # of the log dispersion, for its derivatives
+_NUDGE = 3e-3  # of the log dispersion, for its derivatives
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,9 +48,21 @@ class Likelihood:
         return type(self)(self.family, *(each[rows] for each in arrays))
 
     @cached_property
+    def narrowed(self) -> Self | None:
+        """The same in single precision, which is far quicker, if that is good to about 10⁻⁴."""
+        if self.family.dispersed or self.counts @ (self.trials + self.y) > 2e4:
+            return None
+        arrays = (self.y, self.trials, self.counts, self.offset)
+        return type(self)(self.family, *(each.astype(np.float32) for each in arrays))
+
+    @cached_property
     def observations(self) -> int:
         """The number of rows or of binomial trials, counting frequencies."""
         return round(float(self.counts @ self.trials))
+
+    @cached_property
+    def _repeats(self) -> bool:
+        return bool((self.counts != 1).any())
 
     @cached_property
     def _distinct(self) -> tuple[Floats, Floats]:
@@ -58,7 +71,8 @@ class Likelihood:
 
     @cached_property
     def _constant(self) -> float:
-        return float(self.family.constant(self.y, self.trials, 1.0) @ self.counts)
+        y, trials = self.y.astype(float), self.trials.astype(float)
+        return float(self.family.constant(y, trials, 1.0) @ self.counts)
 
     @cached_property
     def null(self) -> tuple[float, float]:
@@ -83,29 +97,29 @@ class Likelihood:
         d = np.exp(phi)[:, None]
         kernel = self.family.kernel(self.y, self.trials, eta, d) @ self.counts
         if not self.family.dispersed:
-            return kernel + self._constant
+            return kernel.astype(float) + self._constant
         values, counts = self._distinct
         return kernel + self.family.constant(values, 1.0, d) @ counts
 
     def slopes(self, eta: Floats, phi: Floats) -> tuple[Floats, Floats]:
         """Return each row's first derivative, and minus its second."""
         score, weight = self.family.slopes(self.y, self.trials, eta, np.exp(phi)[:, None])
-        return score * self.counts, weight * self.counts
+        return (score * self.counts, weight * self.counts) if self._repeats else (score, weight)
 
     def bends(self, eta: Floats, phi: Floats) -> tuple[Floats, Floats]:
         """Return each row's third and fourth derivatives."""
         third, fourth = self.family.bends(self.y, self.trials, eta, np.exp(phi)[:, None])
         return third * self.counts, fourth * self.counts
 
-    def at(self, x: Floats, theta: Floats, phi: Floats) -> Floats:
+    def at(self, x: Floats, theta: Floats, phi: Floats, rough: bool = False) -> Floats:
         """Return the log likelihood of one model, whose columns are (k, n), at many points."""
-        step = max(4, BLOCK // len(self.y))
+        step, own = max(4, BLOCK // len(self.y)), (rough and self.narrowed) or self
         with np.errstate(all="ignore"):
             values = [
-                self.total(theta[j : j + step] @ x + self.offset, phi[j : j + step])
-                for j in range(0, len(theta), step)
+                own.total((theta[part] @ x + self.offset).astype(own.y.dtype), phi[part])
+                for part in (slice(j, j + step) for j in range(0, len(theta), step))
             ]
-        return np.nan_to_num(np.concatenate(values), nan=-np.inf, neginf=-np.inf)
+        return np.nan_to_num(np.concatenate(values), nan=-np.inf, posinf=-np.inf, neginf=-np.inf)
 
 
 def by_size(columns: Bools, rows: int) -> Iterator[tuple[Ints, Ints]]:
@@ -113,7 +127,7 @@ def by_size(columns: Bools, rows: int) -> Iterator[tuple[Ints, Ints]]:
     sizes = columns.sum(axis=1)
     for size in np.unique(sizes):
         alike = np.flatnonzero(sizes == size)
-        step = max(1, min(2 * BLOCK // rows, 32 * BLOCK // max(size, 1) ** 3 + 1))
+        step = max(1, min(4 * BLOCK // rows, 32 * BLOCK // max(size, 1) ** 3 + 1))
         for part in np.split(alike, range(step, len(alike), step)):
             yield part, np.nonzero(columns[part])[1].reshape(len(part), size)
 
@@ -160,7 +174,7 @@ class Peaks(NamedTuple):
 
 def maximise(
     likelihood: Likelihood,
-    x: Floats,
+    x: Floats | Shared,
     precision: Floats,
     start: Floats,
     phi: Floats | None = None,
@@ -176,7 +190,7 @@ def maximise(
 
     Parameters
     ----------
-    x : (m, k, n) or (1, k, n) array
+    x : (m, k, n) or (1, k, n) array, or Shared
         Each model's columns, or those that all share.
     precision, mean
         Independent normal priors, broadcast to (m, k).
@@ -192,6 +206,8 @@ def maximise(
     blank = map(np.zeros, [(m,), (m, k), (m, k, k), (m, k), (m,), (m,)])
     peaks = Peaks._make([start.copy(), phi, *blank])
     peaks.step[:] = 0.0 if step is None else step
+    rounding = 1e-16 * float(likelihood.counts @ likelihood.y) * likelihood.family.discrete
+    span = x if isinstance(x, Shared) else Stacked(x)
     active, height, turn = np.arange(m), np.full(m, -np.inf), np.zeros(m)
 
     def with_prior(value: Floats, phi: Floats) -> Floats:
@@ -199,11 +215,11 @@ def maximise(
 
     with np.errstate(all="ignore"):
         for _ in range(_MOST_STEPS):
-            own = x if len(x) in (1, len(active)) else x[active]
+            own = span.take(active)
             theta, phi = peaks.mode[active], (peaks.phi + turn)[active]
-            eta = (theta[:, None] @ own)[:, 0] + likelihood.offset
+            eta = own.predictor(theta) + likelihood.offset
             value, (score, weight) = likelihood.total(eta, phi), likelihood.slopes(eta, phi)
-            gradient, information = (own @ score[..., None])[..., 0], _weighted(own, weight)
+            gradient, information = own.sums(score, weight)
             pull = precision[active] * (theta - mean[active])
             reached = with_prior(value, phi) - np.sum(pull * (theta - mean[active]), axis=1) / 2
             better = reached >= height[active] - 1e-10 * (1 + np.abs(reached))
@@ -228,18 +244,15 @@ def maximise(
             found = Peaks(theta, phi, value, gradient, information, step, rise, sharpness)
             peaks.put(active[better], Peaks(*(each[better] for each in found)))
             peaks.step[active[~better]] /= 2
+            peaks.rise[active[~better]] /= 2
             height[active[better]] = reached[better]
-            active = active[~(better & (2 * rise <= tolerance + 1e-14 * np.abs(reached)))]
+            # A step that has been halved to nothing has met the rounding of the likelihood.
+            least = tolerance + 1e-14 * np.abs(height[active]) + rounding
+            least = np.where(better, least, np.minimum(least, 1e-9 + rounding))
+            active = active[~(np.isfinite(height[active]) & (2 * peaks.rise[active] <= least))]
             if not len(active):
                 return peaks
     raise BayesregError(
         f"The {likelihood.family.title} fit did not converge. Look for an extreme offset or "
         "prior, or for terms that nearly repeat each other."
     )
-
-
-def _weighted(x: Floats, weight: Floats) -> Floats:
-    """Return X'WX for each row of weights, a bounded number of rows of X at a time."""
-    step = max(64, 64 * BLOCK // (len(weight) * x.shape[1]))
-    parts = (slice(j, j + step) for j in range(0, x.shape[2], step))
-    return sum((x[..., part] * weight[:, None, part]) @ x[..., part].mT for part in parts)  # type: ignore[return-value]

@@ -21,7 +21,8 @@ from bayesreg._models.families.predictive import Observation, dispersion_of, pre
 from bayesreg._models.families.separation import SeparatedError
 from bayesreg._models.interface import LeftOut
 
-_EVEN, _MOST_K = 0.5, 0.5  # the share of the effective points that a row keeps; its Pareto k
+# The share of the effective points that a row keeps. Between these, its Pareto k decides.
+_EVEN, _UNEVEN, _MOST_K = 0.6, 0.3, 0.5
 _REFIT_WORK = 2e9  # draws times rows
 _MOST_MODELS = 128
 
@@ -47,7 +48,7 @@ def leave_one_out(fitter: Fitter, posterior: Joint, columns: Bools, weights: Flo
         leverage[part] = (means - fitted[part, None]) ** 2 @ w / np.maximum(variance[part], 1e-300)
         kept[part] = (w @ w) / np.sum(shares**2, axis=1)
         for j in np.flatnonzero(kept[part] < _EVEN):
-            suspect[part.start + j] = kept[part][j] < 0.1 or pareto_k(logs[j]) > _MOST_K
+            suspect[part.start + j] = kept[part][j] < _UNEVEN or pareto_k(logs[j]) > _MOST_K
         influence = influence + (data.counts * ~suspect)[part] @ (shares - w)
 
     order = np.argsort(-weights)[:_MOST_MODELS]
@@ -67,7 +68,7 @@ def leave_one_out(fitter: Fitter, posterior: Joint, columns: Bools, weights: Flo
     if len(worst) > affordable:
         cautions.append(
             f"Leave-one-out is unreliable for {counted(len(worst) - affordable, 'row')} whose "
-            f"Pareto k is above {_MOST_K}, and that were too many to refit. Use folds."
+            "weights are uneven or have a high Pareto k, and were too many to refit. Use folds."
         )
     refits = f", with {counted(len(worst[:affordable]), 'row')} refitted" * bool(len(worst))
     accuracy = Accuracy("sampled", f"importance sampling{refits}; of elpd_loo", np.sqrt(squares))

@@ -64,7 +64,8 @@ class MeanResponse:
                 gap = self.family.mean(eta.loc + node * eta.scale) - centre
                 first += share * np.sum(eta.weights * gap, axis=1)
                 second += share * np.sum(eta.weights * gap**2, axis=1)
-            return centre[:, 0] + first, np.maximum(second - first**2, 0)
+            found = centre[:, 0] + first, np.maximum(second - first**2, 0)
+            return _unless_dominated(found, eta.weights, eta.loc, self.family)
 
     def quantiles(self, probabilities: Floats) -> Floats:
         """Return (len(probabilities), r) quantiles."""
@@ -133,7 +134,8 @@ class Observation:
         """Return the means and variances."""
         mean = np.sum(self.weights * self._means, axis=1)
         within = self.family.variance(self.trials, self.loc, self.dispersion)
-        return mean, np.sum(self.weights * (within + (self._means - mean[:, None]) ** 2), axis=1)
+        variance = np.sum(self.weights * (within + (self._means - mean[:, None]) ** 2), axis=1)
+        return _unless_dominated((mean, variance), self.weights, self.loc, self.family)
 
     def cdf(self, x: Floats) -> Floats:
         """Return P(Y ≤ x) for ``x`` of shape (..., r)."""
@@ -177,6 +179,22 @@ class Observation:
         pick = np.column_stack([rng.choice(len(w), size, p=w / w.sum()) for w in self.weights])
         eta, d = self.loc[rows, pick], self.dispersion[rows, pick]
         return self.family.sample(rng, self.trials[:, 0], eta, d)
+
+
+def _unless_dominated(
+    moments: tuple[Floats, Floats], weights: Floats, eta: Floats, family: Family
+) -> tuple[Floats, Floats]:
+    """Withhold a moment that rests on the far tail of η, as one that is infinite does."""
+    if family.bounded:
+        return moments
+    gap = eta - np.sum(weights * eta, axis=1, keepdims=True)
+    far = gap > np.maximum(4 * np.sqrt(np.sum(weights * gap**2, axis=1, keepdims=True)), 2)
+    first = weights * np.exp(np.minimum(gap, 300))
+    second = first * np.exp(np.minimum(gap, 300))
+    no_mean, no_sd = (
+        np.sum(each * far, axis=1) > 0.2 * each.sum(axis=1) for each in (first, second)
+    )
+    return np.where(no_mean, np.nan, moments[0]), np.where(no_mean | no_sd, np.nan, moments[1])
 
 
 def _cells(values: Floats, width: float) -> Ints:

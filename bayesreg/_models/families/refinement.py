@@ -1,8 +1,9 @@
 """Which models of an average are corrected, and what error the others leave.
 
-Every model that carries any weight gets the second-order series. The most probable and the least
-normal are then sampled, with a few others as probes. The series' errors grow as the square of a
-model's skew, so the gaps in the sampled models measure those in the rest.
+The leading models get the second-order series, and a regression on their terms carries it to the
+others. The most probable and the least normal are then sampled, with a few others as probes. The
+series' errors grow as the square of a model's skew, so the gaps in the sampled models measure those
+in the rest.
 """
 
 from collections.abc import Callable
@@ -20,13 +21,14 @@ from bayesreg._models.families.estimates import (
 )
 from bayesreg._models.families.importance import REPLICATES
 
-NEGLIGIBLE = 1e-6  # the probability of the models that keep plain Laplace, before correction
+NEGLIGIBLE = 1e-6  # the probability of the models that a posterior leaves out
 POINTS = 2**15  # that the models of an average share
+_EXPANDED = 256  # models that get the series at first
 _FIRST, _PROBES, _MOST_SAMPLED = 16, 8, 1024
 # Errors to aim for, in probabilities, log evidence, moments and interval ends; and how many draws
-# times rows to spend on them, and on those that are five times as large.
+# times rows to spend on them, and on those that are three times as large.
 _GOAL = np.array([0.001, 0.003, 0.005, 0.02])
-_WORK, _HARD_WORK = 5e7, 1e9
+_WORK, _HARD_WORK = 1.5e7, 1e9
 
 
 class Allotment(NamedTuple):
@@ -40,8 +42,8 @@ class Allotment(NamedTuple):
         The models that get the series, with their draws, if any, and the points that they keep.
     slope
         What is added to the series' log evidence of those not sampled, for each unit of skew².
-    shift
-        What is added to the log evidence of those not chosen.
+    trend : array
+        What is added to the log evidence of those not chosen, for each of their `traits`.
     errors : (4,) array
         In the order of `_GOAL`.
     doubtful
@@ -53,7 +55,7 @@ class Allotment(NamedTuple):
     draws: Ints
     points: Ints
     slope: float
-    shift: float
+    trend: Floats
     errors: Floats
     doubtful: float
 
@@ -67,60 +69,103 @@ def allot(
     rows: int,
 ) -> Allotment:
     """Correct models that have these probabilities under these first log evidences."""
-    order = np.argsort(-weights, kind="stable")
-    matters = np.cumsum(weights[order][::-1])[::-1] > NEGLIGIBLE
-    # A term's Bayes factor also needs the best models on its less probable side.
-    for side in (columns[order], ~columns[order]):
-        matters |= (side & (np.cumsum(side, axis=0) <= 4)).any(axis=1)
-    chosen = order[matters]
-    found = series(columns[chosen])
-    second, skew2 = np.array([(each.log_evidence, each.skew**2) for each in found]).T
+    chosen, trends, (second, skew2), unexpanded = _expand(columns, weights, log_evidence, series)
     with np.errstate(divide="ignore"):
-        log_prior = np.log(weights[chosen]) - log_evidence[chosen]
+        log_prior = np.log(weights) - log_evidence
     p = softmax(log_prior + second)
-    ranked = np.argsort(-p * np.sqrt(skew2), kind="stable")
+    ranked = chosen[np.argsort(-(p * np.sqrt(skew2))[chosen], kind="stable")]
     first = int(np.clip(_HARD_WORK / 4 / rows / FEWEST_DRAWS, 1, _FIRST))
-    edges = np.cumsum(p[ranked[first:]])
-    probes = np.searchsorted(edges, (np.arange(_PROBES) + 0.5) / _PROBES * edges[-1:].sum())
-    batch = [*ranked[:first], *ranked[first:][probes[: len(edges) and first]]]
-    draws: dict[int, int] = {}
-    done: dict[int, Estimate] = {}
+    batch = [*ranked[:first], *_probes(ranked[first:], p, min(first, _PROBES))]
+    draws, done = np.zeros(len(p), int), dict[int, tuple[Estimate, Estimate]]()
     while True:
         for model in batch:
-            draws[model] = min(max(power_of_two(p[model] * USUAL_DRAWS), FEWEST_DRAWS), USUAL_DRAWS)
-            done[model] = sample(columns[chosen[model]], draws[model])
-        evidence, slope, errors = _measure(columns[chosen], log_prior, found, done)
+            draws[model] = np.clip(power_of_two(p[model] * USUAL_DRAWS), FEWEST_DRAWS, USUAL_DRAWS)
+            done[model] = series(columns[[model]])[0], sample(columns[model], int(draws[model]))
+        evidence, slope, errors = _measure(columns, log_prior, second, skew2, done)
         final = softmax(log_prior + evidence)
-        left = [model for model in ranked if model not in done and final[model] > NEGLIGIBLE]
-        spent, shortfall = rows * sum(e.draws for e in done.values()), np.max(errors[1] / _GOAL)
-        budget = _HARD_WORK if np.max(errors[1, :3] / _GOAL[:3]) > 5 else _WORK
+        left = ranked[(draws[ranked] == 0) & (final[ranked] > NEGLIGIBLE)]
+        spent, shortfall = rows * sum(each.draws for _, each in done.values()), errors[1] / _GOAL
+        budget = _HARD_WORK if shortfall[:3].max() > 3 else _WORK
         room = min(len(done), _MOST_SAMPLED - len(done), (budget - spent) / rows / FEWEST_DRAWS)
-        if shortfall <= 1 or room < 1 or not left:
+        if shortfall.max() <= 1 or room < 1 or not len(left):
             break
-        batch = left[: int(room)]
-    shift = float(final @ (evidence - log_evidence[chosen]))
-    change = np.full(len(columns), shift)
-    change[chosen] = evidence - log_evidence[chosen]
+        batch = list(left[: int(room)])
     return Allotment(
-        change,
+        evidence - log_evidence,
         chosen,
-        np.array([draws.get(model, 0) for model in range(len(chosen))]),
-        2 ** np.ceil(np.log2(np.maximum(final * POINTS, 64))).astype(int),
+        draws[chosen],
+        2 ** np.ceil(np.log2(np.maximum(final[chosen] * POINTS, 64))).astype(int),
         slope,
-        shift,
-        np.hypot(*errors),
-        float(sum(final[model] for model in done if done[model].doubtful)),
+        trends @ [1, slope],
+        np.hypot(*errors) + unexpanded * np.array([0.5, 1, 1, 1]),
+        float(sum(final[model] for model, (_, each) in done.items() if each.doubtful)),
     )
 
 
+def traits(columns: Bools) -> Floats:
+    """Return what a model's corrections are regressed on: its columns, and its size squared."""
+    return np.column_stack([columns, columns.sum(axis=1) ** 2 / columns.shape[1]])
+
+
+def _probes(models: Ints, weights: Floats, count: int) -> Ints:
+    """Return a systematic sample of some models, in proportion to their weights."""
+    edges = np.cumsum(weights[models])
+    places = np.searchsorted(edges, (np.arange(count) + 0.5) / count * edges[-1:].sum())
+    return np.unique(models[places[: len(models)]])
+
+
+def _expand(
+    columns: Bools, weights: Floats, first: Floats, series: Callable[[Bools], list[Estimate]]
+) -> tuple[Ints, Floats, Floats, float]:
+    """Give more and more models the series, until the regression serves for the others.
+
+    Returns
+    -------
+    chosen : int array
+    trends : (traits, 2) array
+        The regressions of the change in the log evidence, and of skew².
+    values : (2, m) array
+        Each model's log evidence and skew².
+    error : float
+        What the regression leaves in the total log evidence.
+    """
+    order, x = np.argsort(-weights, kind="stable"), traits(columns)
+    # A term's Bayes factor also needs the best models on its less probable side.
+    sides = np.hstack([columns[order], ~columns[order]])
+    needed = order[(sides & (np.cumsum(sides, axis=0) <= 4)).any(axis=1)]
+    count = max(_EXPANDED, 8 * x.shape[1])
+    while True:
+        probes = _probes(order[count:], weights, count // 4)
+        chosen = np.unique(np.concatenate([order[:count], needed, probes]))
+        found = np.array([(e.log_evidence, e.skew**2) for e in series(columns[chosen])])
+        found[:, 0] -= first[chosen]
+        trends = np.linalg.lstsq(x[chosen], found)[0]
+        values, rest = x @ trends, np.delete(weights, chosen).sum()
+        misses = (found[:, 0] - values[chosen, 0])[np.isin(chosen, probes)]
+        error = float(rest * np.sqrt(np.sum(misses**2) / max(len(misses), 1)))
+        if error < _GOAL[0] / 2 or count >= 2**15:
+            values[chosen] = found
+            return (
+                chosen,
+                trends,
+                np.array([first, 0 * first]) + values.T.clip([[-np.inf], [1e-12]]),
+                error,
+            )
+        count *= 4
+
+
 def _measure(
-    columns: Bools, log_prior: Floats, series: list[Estimate], done: dict[int, Estimate]
+    columns: Bools,
+    log_prior: Floats,
+    expanded: Floats,
+    skew2: Floats,
+    pairs: dict[int, tuple[Estimate, Estimate]],
 ) -> tuple[Floats, float, Floats]:
     """Return the best log evidences, the slope, and the errors of sampling and of the series."""
-    (m, size), own = columns.shape, np.array(list(done))
-    evidence, skew2 = np.array([(each.log_evidence, each.skew**2) for each in series]).T
+    (m, size), own = columns.shape, np.array(list(pairs))
+    done = {model: each for model, (_, each) in pairs.items()}
     found = list(done.values())
-    gaps = np.array([each.log_evidence for each in found]) - evidence[own]
+    gaps = np.array([each.log_evidence for each in found]) - expanded[own]
     noise = np.array([each.errors for each in found])
     slope = float(np.mean(gaps / skew2[own]))
 
@@ -129,7 +174,7 @@ def _measure(
         gap2, error2 = (np.mean((each / skew2[own]) ** 2) for each in (gap, error))
         return float(np.sqrt(max(gap2 - error2, error2 / np.sqrt(len(own)))))
 
-    evidence += slope * skew2
+    evidence = expanded + slope * skew2
     evidence[own] = [each.log_evidence for each in found]
     p, rest = softmax(log_prior + evidence), ~np.isin(np.arange(m), own)
 
@@ -146,7 +191,7 @@ def _measure(
         first[:, columns[model]] += shares[:, [model]] * mean
         second[:, columns[model]] += shares[:, [model]] * (variance + mean**2)
         heavy[columns[model]] |= each.order <= 2
-        old_mean, old = np.split(series[model].replicates[0, 1:], 2)
+        old_mean, old = np.split(pairs[model][0].replicates[0, 1:], 2)
         moved, sd = np.abs(mean.mean(axis=0) - old_mean), np.sqrt(variance.mean(axis=0))
         misses.append(np.max(np.maximum(moved, np.abs(sd - np.sqrt(old))) / sd))
     held = shares[:, own].sum(axis=1, keepdims=True)
