@@ -1,4 +1,4 @@
-"""Whole commands: the help beside importing pandas, small analyses, and the demo.
+"""Whole commands: the help beside importing pandas, and the demo beside one plain PyMC fit.
 
 python benchmarks/startup.py
 
@@ -18,12 +18,24 @@ import bayesreg
 
 DATA = Path(__file__).parents[1] / "models" / "data"
 BAYESREG = [sys.executable, "-m", "bayesreg"]
+PLAIN = f"""
+import arviz as az, pandas as pd, pymc as pm
+data = pd.read_csv({str(DATA / "uscrime.csv")!r})
+data = (data - data.mean()) / data.std()
+y, x = data.pop("y").to_numpy(), data.to_numpy()
+with pm.Model():
+    mean = pm.Normal("intercept") + x @ pm.Normal("slopes", shape=x.shape[1])
+    pm.Normal("y", mean, pm.HalfNormal("sigma"), observed=y)
+    print(az.summary(pm.sample(chains=4)))
+"""
 COMMANDS = {
     "import pandas": (9, [sys.executable, "-c", "import pandas"]),
     "--help": (9, [*BAYESREG, "--help"]),
     "fit, 6 predictors": (5, [*BAYESREG, "fit", DATA / "attitude.csv", "rating ~ ."]),
     "average, 64 models": (5, [*BAYESREG, "average", DATA / "attitude.csv", "rating ~ ."]),
     "average, 32,768 models": (3, [*BAYESREG, "average", DATA / "uscrime.csv", "y ~ ."]),
+    "plain PyMC, first run": (1, [sys.executable, "-c", PLAIN]),
+    "plain PyMC, later runs": (3, [sys.executable, "-c", PLAIN]),
     "demo, first run": (1, [*BAYESREG, "demo"]),
     "demo, later runs": (3, [*BAYESREG, "demo"]),
 }
@@ -38,7 +50,13 @@ def seconds(command, folder):
 
 if __name__ == "__main__":
     compileall.compile_dir(Path(bayesreg.__file__).parent, quiet=1)
-    with tempfile.TemporaryDirectory() as folder:
+    times = {}
+    with tempfile.TemporaryDirectory() as ours, tempfile.TemporaryDirectory() as theirs:
         for name, (repeats, command) in COMMANDS.items():
-            median = statistics.median(seconds(command, folder) for _ in range(repeats))
-            print(f"{name:24}{median:7.2f} s   median of {repeats}")
+            folder = theirs if PLAIN in command else ours
+            times[name] = statistics.median(seconds(command, folder) for _ in range(repeats))
+            print(f"{name:24}{times[name]:7.2f} s   median of {repeats}", flush=True)
+    for run in ("first run", "later runs"):
+        print(
+            f"Demo over plain PyMC, {run}: {times[f'demo, {run}'] / times[f'plain PyMC, {run}']:.2f}"
+        )

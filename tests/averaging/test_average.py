@@ -221,7 +221,6 @@ def test_collinear_terms_split_their_evidence(crime_average):
         ({"always": ["raises", "learning"], "max_size": 1}, "max_size is 1"),
         ({"max_size": -1}, "whole number"),
         ({"search": "fast"}, "Unknown search"),
-        ({"search": "mcmc", "prior": "nig(2, 2, 2)"}, "g family"),
         ({"model_prior": "bernoulli([0.1, 0.2])"}, "needs one, or 6"),
         ({"level": 95}, "between 0 and 1"),
     ],

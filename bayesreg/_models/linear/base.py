@@ -34,7 +34,8 @@ class LinearModels[P: Prior](ModelClass[P]):
     @property
     def alternatives(self) -> list[Prior]:
         """The whole g family, with a fixed g at both n and the benchmark max(n, p²)."""
-        benchmark = int(np.sum(self.design.encoder.owner >= 0)) ** 2
+        encoder = self.design.encoder
+        benchmark = int(encoder.candidates[:, encoder.owner >= 0].sum(axis=1).max()) ** 2
         mixed = [priors.HyperG(), priors.HyperGN(), priors.Robust(), priors.EmpiricalBayes()]
         larger = [priors.G(benchmark)] if benchmark > self.design.summary.n else []
         return [priors.ZellnerSiow(), priors.G(), *mixed, *larger]
