@@ -40,6 +40,12 @@ class Density:
     law: Law | None = None
     places: Ints | None = None
 
+    def sample(self, seed: int | np.random.Generator) -> Floats:
+        """Return flat points from the law."""
+        assert self.law
+        assert self.places is not None
+        return self.law.points(_POINTS, np.random.default_rng(seed))[:, np.argsort(self.places)]
+
 
 def density_of_function(function: Any, normalised: bool | None, graphs: Graphs) -> Density:
     """Return the density that the user wrote as a function of the free variables."""
@@ -88,9 +94,8 @@ def apply_identity(
     ``draws`` are flat points, and ``probes`` were made from them.
     """
     graphs, rng = sampler.graphs, np.random.default_rng(seed)
-    own = none = np.empty((0, len(graphs.whole())))
-    if density.law and density.places is not None:
-        own = density.law.points(_POINTS, rng)[:, np.argsort(density.places)]
+    none = np.empty((0, len(graphs.whole())))
+    own = density.sample(rng) if density.law else none
     probes = probes or Probes(sampler, own, seed)
     typical, far, outer = none, none, none
     if draws is not None:

@@ -156,9 +156,8 @@ class Graphs:
         """Return which flat points lie on an edge of the support, which no row reaches."""
         return np.isinf(self.unconstrain(self.split(flat))).any(axis=1)
 
-    def at_float_limit(self, points: Points) -> bool:
-        """Return whether any point is as near an edge of the support as a float can be."""
-        flat = self.flatten(points)
+    def at_float_limit(self, flat: Floats) -> bool:
+        """Return whether any flat point is as near an edge of the support as a float can be."""
         step = (4 * np.spacing(np.abs(flat)) + 1e-300) * ~self.whole()
         rows = self.unconstrain(self.split(np.vstack([flat - step, flat + step])))
         return not np.isfinite(rows).all() or np.abs(flat).max() > 1e300

@@ -147,12 +147,12 @@ def validate(
         diagnostics = sampler.diagnose(trace) if needs_draws else None
     elif draws and needs_draws:
         trace, diagnostics = sampler.sample_well(draws, chains, seed)
-        if (
-            identity_serves
-            and diagnostics.problems
-            and graphs.at_float_limit(Draws(trace, quantities, seed).points)
-        ):
-            trace, diagnostics, notes = None, None, [_BEYOND_FLOATS]
+        if identity_serves and diagnostics.problems:
+            drawn = graphs.flatten(Draws(trace, quantities, seed).points)
+            if graphs.at_float_limit(
+                np.vstack([drawn, *(d.sample(seed) for d in densities if d.law)])
+            ):
+                trace, diagnostics, notes = None, None, [_BEYOND_FLOATS]
     elif needs_draws and not identity_serves:
         raise BayesregError(
             "draws=0 leaves only the density identity, which needs conditionals= or an exact joint "
