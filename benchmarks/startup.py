@@ -57,6 +57,5 @@ if __name__ == "__main__":
             times[name] = statistics.median(seconds(command, folder) for _ in range(repeats))
             print(f"{name:24}{times[name]:7.2f} s   median of {repeats}", flush=True)
     for run in ("first run", "later runs"):
-        print(
-            f"Demo over plain PyMC, {run}: {times[f'demo, {run}'] / times[f'plain PyMC, {run}']:.2f}"
-        )
+        ratio = times[f"demo, {run}"] / times[f"plain PyMC, {run}"]
+        print(f"Demo over plain PyMC, {run}: {ratio:.2f}")
