@@ -14,6 +14,7 @@ from scipy.special import logsumexp
 import bayesreg as br
 from bayesreg._core.facade import inner
 from bayesreg._models.registry import MODEL_CLASSES, as_prior, named_priors
+from bayesreg._validation.sampler import Sampler
 from bayesreg._validation.twins import twin_for
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayesreg.BayesregWarning")
@@ -152,8 +153,8 @@ def test_assessment_export_and_reports_take_it(table, tmp_path, kind, example):
     assert "data:image/svg+xml" in page.read_text(encoding="utf-8")
 
 
-# A twin may use the package's data, its own folder, and these. All else is the closed form.
-SHARED = ["_data", "_display", "_validation/twins", "_core/errors.py", "_core/facade.py"]
+# A twin may use the package's data, the validator, and these. All else is the closed form.
+SHARED = ["_data", "_display", "_validation", "_core/errors.py", "_core/facade.py"]
 # The priors are declarations, but for the densities of g, which the closed form integrates.
 DECLARED = ["priors/_base.py", "_models/logistic/prior.py"]
 
@@ -179,15 +180,23 @@ def closed_forms_rigged():
 
 
 @cases(CASES)
-def test_its_twin_is_built_with_the_closed_forms_rigged_to_raise(table, kind, example):
+def test_its_twin_is_built_with_the_closed_forms_rigged_to_raise(table, kind, example, monkeypatch):
     fit = run(example, table)
     with pytest.raises(AssertionError, match="closed form"), closed_forms_rigged():
         fit.summary()
     models = inner(fit).analysis.model_class
     every = np.ones(len(models.design.encoder.names), bool)
+    rng, models_have_evidence = np.random.default_rng(0), models.evidence_scale
     # Nor is the design's factor there to be read.
     twin = replace(twin_for(models), design=replace(models.design, _factor=None))
+    assert len(twin.design.rows)  # encoded now, since a family vets the response
+    # PyMC's density is the built model's, and compiling it would only take time.
+    monkeypatch.setattr(Sampler, "log_density", lambda self, rows: 0.0)
+    monkeypatch.setattr(Sampler, "log_density_given", lambda self, *arguments: 0.0)
     with closed_forms_rigged():
+        if models_have_evidence:
+            twin.propose(every[None], np.zeros(2, int), rng)
+            twin.score(every[None], rng)
         assert "coefficients" in twin.build(every)
         twin.translation(every)
         with suppress(br.BayesregError):  # how a twin says that it lacks something optional

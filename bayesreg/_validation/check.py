@@ -11,9 +11,10 @@ from bayesreg._core.errors import BayesregError, within_memory
 from bayesreg._core.options import SEED, check_count, check_seed
 from bayesreg._data.source import Data
 from bayesreg._validation import generative
+from bayesreg._validation.check_average import check_average
 from bayesreg._validation.check_decisions import check_decisions, rows_to_classify
+from bayesreg._validation.check_draws import Weighted
 from bayesreg._validation.check_fit import Sampling, check_model, extended
-from bayesreg._validation.check_models import check_leading_models
 from bayesreg._validation.claims import read_tolerance
 from bayesreg._validation.draws import FEWEST_DRAWS
 from bayesreg._validation.export import with_indicators, with_posterior
@@ -42,8 +43,9 @@ def check(
 
     It compares the means, sds, quantiles and correlations of the coefficients, σ, the posterior
     predictive and the evidence, and applies the density identity. For an average it does so for
-    the most probable model, and compares the evidences and probabilities of the leading models
-    with bridge sampling. A right result gets "disagree" at most 1% of the time.
+    the most probable model, and then tests the whole: the probabilities of terms, sizes and models,
+    the total evidence, the BIC weights, and the averaged coefficients and predictions.
+    A right result gets "disagree" at most 1% of the time.
 
     Parameters
     ----------
@@ -101,13 +103,18 @@ def check(
     else:
         jumping = with_indicators(analysis) if indicators else None  # first, as it may refuse
         best, twin = analysis.best, twin_for(analysis.best.model_class)
-        rows = rows_to_classify(best.design, new) if classes else None
-        found, notes = check_model(best, twin, allowed, **sampling), notes + twin.notes
+        rows = rows_to_classify(analysis.design, new) if classes else None
+        whole = isinstance(analysis, Averaged) and bool(analysis.design.encoder.terms)
+        # An average's own predictions are compared in place of its best model's.
+        found = check_model(best, twin, allowed, not whole, **sampling)
+        notes += [] if whole else twin.notes
+        drawn = None
+        if whole:
+            found, drawn = check_average(found, analysis, sampling, allowed)
         if rows is not None:
             kind = "fitted row" if new is None else "new row"
-            found = check_decisions(found, predictor.with_model(best), twin, rows, kind, rule)
-        if isinstance(analysis, Averaged):
-            found = check_leading_models(found, analysis, **sampling)
+            drawn = drawn or Weighted.of_trace(found.trace)
+            found = check_decisions(found, predictor, twin, drawn, rows, kind, rule)
         if jumping:
             found = check_indicators(found, analysis, jumping, **sampling)
         found = with_stated_errors(found, *(a.model_class.accuracies for a in (analysis, best)))

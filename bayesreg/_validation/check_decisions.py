@@ -12,7 +12,8 @@ from bayesreg._core.errors import BayesregError
 from bayesreg._data.design import Design, Rows
 from bayesreg._data.source import Data, Source
 from bayesreg._display.wording import counted, percent
-from bayesreg._validation.check_fit import extended, mcse, stacked
+from bayesreg._validation.check_draws import Weighted
+from bayesreg._validation.check_fit import extended
 from bayesreg._validation.comparisons import compare_estimate
 from bayesreg._validation.draws import spread
 from bayesreg._validation.result import Validation
@@ -35,22 +36,28 @@ def rows_to_classify(design: Design, new: Data | None) -> Rows:
 
 
 def check_decisions(
-    found: Validation, model: Trained, twin: Twin, rows: Rows, kind: str, rule: Rule
+    found: Validation,
+    model: Trained,
+    twin: Twin,
+    drawn: Weighted,
+    rows: Rows,
+    kind: str,
+    rule: Rule,
 ) -> Validation:
-    """Add the comparisons of one model's probabilities for some rows of a ``kind``."""
+    """Add the comparisons of a classifier's probabilities for some rows of a ``kind``."""
     notes = [f"The {kind}s compared are evenly spaced among all {len(rows):,}."]
     notes, rows = (
         notes * (len(rows) > _MOST_PREDICTED),
         rows.take(spread(len(rows), _MOST_PREDICTED)),
     )
-    drawn, chains = stacked(found.trace), found.trace["posterior"].sizes["chain"]
     ours = np.exp(model.log_probabilities(rows))
+    weights = drawn.weights.ravel() / drawn.weights.size
     blocks = (rows.take(slice(start, start + 50)) for start in range(0, len(rows), 50))
-    theirs = np.concatenate([twin.chances(drawn, block).mean(axis=0) for block in blocks])
+    theirs = np.concatenate([weights @ twin.chances(drawn.values, block) for block in blocks])
     compared = [
         compare_estimate(
-            f"{model.classes[1]} in row {rows.index[i]}", "probability", ours[i, 1], theirs[i],
-            mcse(twin.chances(drawn, rows.take([i])).reshape(chains, -1)),
+            f"{model.classes[1]} in row {rows.index[i]}", "probability", ours[i, 1],
+            *drawn.mean(twin.chances(drawn.values, rows.take([i]))),
         )
         for i in np.argsort(-np.abs(ours[:, 1] - theirs))[:LISTED]
     ]  # fmt: skip

@@ -1,7 +1,6 @@
 """The check of a single model."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
 from typing import Any, TypedDict
 
 import numpy as np
@@ -11,7 +10,6 @@ from bayesreg._data.blocks import Blocks
 from bayesreg._fitting.analysis import Analysis
 from bayesreg._validation.comparisons import Comparison
 from bayesreg._validation.diagnostics import effective_size
-from bayesreg._validation.identity import LIMIT
 from bayesreg._validation.result import Validation
 from bayesreg._validation.reuse import reused
 from bayesreg._validation.twins.base import Twin, Values
@@ -43,7 +41,11 @@ def mcse(values: Floats) -> float:
 
 
 def check_model(
-    fit: Analysis, twin: Twin, tolerance: Mapping[str, float] | None = None, **sampling: Any
+    fit: Analysis,
+    twin: Twin,
+    tolerance: Mapping[str, float] | None = None,
+    predicts: bool = True,
+    **sampling: Any,
 ) -> Validation:
     """Validate all that one model claims against its twin."""
     posterior, models, design = fit.posterior, fit.model_class, fit.design
@@ -57,7 +59,7 @@ def check_model(
     # Any nearer to 1, the draws of g / (1 + g) differ by little more than rounding.
     if "shrinkage" in model and (shrinkage := models.shrinkage(posterior.first) or 1) < 1 - 1e-9:
         claims["mean"] = {"shrinkage": shrinkage}
-    if "y" in model and not design.encoder.classes:
+    if predicts and "y" in model and not fit.classifies:
         rows = design.rows.take(twin.seen)
         claims["predictive"] = {"y": fit.predict(Blocks(rows, rows.x.shape[1]))}
     if density := claimed_density(fit, twin):
@@ -68,8 +70,7 @@ def check_model(
         model, log_evidence=fit.log_evidence, tolerance=tolerance, **claims, **sampling
     )
     # The quantiles stand in for moments that heavy tails leave without a standard error.
-    found = extended(found, notes=notes, waive=["mean", "sd", "correlation"])
-    return _allowing_for_rounding(found, fit) if density else found
+    return extended(found, notes=notes, waive=["mean", "sd", "correlation"])
 
 
 def claimed_density(fit: Analysis, twin: Twin) -> Any:
@@ -83,27 +84,3 @@ def claimed_density(fit: Analysis, twin: Twin) -> Any:
         return np.add(fit.model_class.log_posterior(fit.posterior.first, stack), log_slope)  # type: ignore[arg-type]
 
     return density
-
-
-def _allowing_for_rounding(found: Validation, fit: Analysis) -> Validation:
-    """Widen the identity's limit where float64 cannot hold the coefficients finely enough.
-
-    With a response near 10⁹ and noise near 1, rounding the intercept alone moves the density. The
-    allowance comes from the data and PyMC's draws, so a wrong claim cannot widen it.
-    """
-    rows, drawn = fit.design.rows, stacked(found.trace)
-    sigma = np.median(drawn.get("sigma", vars(fit.prior).get("sigma", 1.0)))
-    lengths = np.sqrt(rows.counts * rows.precision @ np.column_stack([rows.x, rows.target]) ** 2)
-    sizes = np.r_[np.median(abs(drawn["coefficients"]), axis=0), 1]
-    limit = float(10 * np.finfo(float).eps * (lengths @ sizes) / sigma)
-    if limit <= LIMIT:
-        return found
-    widened = [
-        row if row.limit is None else replace(row, limit=row.limit + limit)
-        for row in found._comparisons
-    ]
-    note = (
-        "The response or the terms of the fit are large beside the noise, so rounding limits the "
-        f"density identity to {limit:.1g}. Centre the columns for a sharper check."
-    )
-    return extended(replace(found, _comparisons=()), widened, notes=[note])

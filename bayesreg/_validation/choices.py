@@ -29,6 +29,7 @@ class Choices:
     design: Design
     rules: Constraints
     prior: priors.ModelPrior
+    n: int  # the observations that BIC counts
 
     @classmethod
     def of(cls, average: Averaged) -> "Choices":
@@ -43,7 +44,7 @@ class Choices:
                 "PyMC's twin does not know together, weak heredity, or the priors size and "
                 "dilution. Check the average's best_model."
             )
-        return cls(average.design, rules, prior)
+        return cls(average.design, rules, prior, average.model_class.observations)
 
     @cached_property
     def needs(self) -> Bools:
@@ -92,21 +93,43 @@ class Choices:
         terms = np.array(encoder.terms, dtype=object)
         return [f"the model {' + '.join(terms[model]) or 'with no terms'}" for model in models]
 
-    def _unsaturated(self, models: Bools) -> Bools:
-        return self.columns(models).sum(axis=1) < self.design.summary.n
+    @property
+    def most_columns(self) -> int:
+        """The most coefficients in a model: fewer than the observations, and at most the rows."""
+        return min(self.n - 1, self.design.summary.n)
 
-    def every_model(self) -> Bools:
-        """Return the models allowed."""
-        encoder, most = self.design.encoder, self.rules.max_size
+    def _unsaturated(self, models: Bools) -> Bools:
+        return self.columns(models).sum(axis=1) <= self.most_columns
+
+    @property
+    def max_size(self) -> int:
+        """The most terms in a model."""
+        most = self.rules.max_size
+        return len(self.needs) if most is None else min(most, len(self.needs))
+
+    def allows(self, models: Bools) -> Bools:
+        """Mark the models that meet the constraints."""
+        if self.rules.listed:
+            return self._unsaturated(models)
+        children = self.needs.any(axis=1)
+        needed = self.forced | (1.0 * models[:, children] @ self.needs[children] > 0)
+        allowed = np.all(models | ~needed, axis=1) & (models.sum(axis=1) <= self.max_size)
+        return allowed & self._unsaturated(models)
+
+    def every_model(self, among: Bools | None = None) -> Bools:
+        """Return the models allowed or, for subsets, those ``among`` some of the terms."""
+        encoder = self.design.encoder
         if self.rules.listed:
             return encoder.candidates[self._unsaturated(encoder.candidates)]
-        models = self.forced[None]
-        for term in np.argsort(self.needs.sum(axis=1), kind="stable"):  # parents come first
+        models, order = self.forced[None], np.argsort(self.needs.sum(axis=1), kind="stable")
+        for term in order if among is None else order[among[order]]:  # parents come first
             can = models[:, self.needs[term]].all(axis=1) & ~models[:, term]
-            larger = models[can & (models.sum(axis=1) < (np.inf if most is None else most))]
+            larger = models[can & (models.sum(axis=1) < self.max_size)]
             larger[:, term] = True
             # Where columns are recoded, a larger model can have fewer of them.
-            models = np.vstack([models, larger[encoder.recodes | self._unsaturated(larger)]])
+            models = np.vstack(
+                [models, larger if encoder.recodes else larger[self._unsaturated(larger)]]
+            )
         return models[self._unsaturated(models)]
 
     @cached_property

@@ -8,10 +8,12 @@ from typing import Any
 
 import numpy as np
 import pymc as pm
+import pytensor
 from nutpie.compile_pymc import CompiledPyMCModel
 from pymc.initial_point import make_initial_point_expression
 from pymc.pytensorf import rvs_in_graph
 from pymc.sampling.mcmc import assign_step_methods, instantiate_steppers
+from pytensor.link.numba.cache import CACHED_SRC_FUNCTIONS
 
 from bayesreg._core.arrays import Floats
 
@@ -39,6 +41,12 @@ def initial_values(model: Any) -> list[Any]:
 def numba_function(function: Any) -> Any:
     """Return the numba function inside a PyTensor function, for other numba code to call."""
     return function.vm.jit_fn
+
+
+def name_in_cache(function: Any, key: str) -> bool:
+    """Give a function its own file in PyTensor's cache for numba. Return whether that is in use."""
+    CACHED_SRC_FUNCTIONS[function] = key
+    return bool(pytensor.config.numba__cache)
 
 
 def nutpie_model(

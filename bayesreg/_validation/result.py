@@ -337,4 +337,10 @@ def workings(result: Validation) -> Workings:
     )
 
 
-_ARTICLES = {"sd": "an sd", "density": "the log density", "log evidence": "the log evidence"}
+_ARTICLES = {
+    "sd": "an sd",
+    "density": "the log density",
+    "log evidence": "the log evidence",
+    "total log evidence": "the total log evidence",
+    "inclusion probability": "an inclusion probability",
+}

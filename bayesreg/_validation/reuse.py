@@ -1,7 +1,10 @@
-"""Keeping compiled models, so that one with the same graph and other data compiles nothing."""
+"""Keeping compiled twins, so that one with the same graph and other data compiles nothing."""
 
 import threading
-from collections.abc import Hashable
+from functools import cache
+from hashlib import sha256
+from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,16 +14,23 @@ from pytensor.compile import SharedVariable
 from pytensor.graph import graph_inputs
 from pytensor.tensor import TensorConstant
 
+from bayesreg._validation.compiled import CACHE_KEY
+
 _MOST_KEPT = 16
-_kept: dict[Hashable, pm.Model] = {}
+_MOST_FIXED = 100  # numbers in one constant. A graph with more holds data, and will not come again
+_kept: dict[tuple[int, str], pm.Model] = {}
 
 
 def reused(model: pm.Model) -> pm.Model:
     """Return an earlier model with the same graph, if there is one, given this one's data.
 
-    It holds those data until the next call in the same thread.
+    It holds those data until the next call in the same thread. Its density is kept on disk too.
     """
-    key = threading.get_ident(), _fingerprint(model)
+    text, fixed = _described(model)
+    digest = sha256(b"".join([_versions(), text.encode(), *map(np.ndarray.tobytes, fixed)]))
+    if all(values.size <= _MOST_FIXED for values in fixed):
+        setattr(model, CACHE_KEY, digest.hexdigest())
+    key = threading.get_ident(), digest.hexdigest()
     kept = _kept[key] = _kept.pop(key, model)
     for old in list(_kept)[:-_MOST_KEPT]:
         _kept.pop(old, None)
@@ -31,19 +41,25 @@ def reused(model: pm.Model) -> pm.Model:
     return kept
 
 
-def _fingerprint(model: pm.Model) -> Hashable:
-    outputs: list[Any] = [
-        *model.named_vars.values(),
-        *map(model.rvs_to_values.get, model.basic_RVs),
-    ]
-    known = {*model.data_vars, *model.dim_lengths.values()}
-    fixed = [
-        np.asarray(v.data if isinstance(v, TensorConstant) else v.get_value()).tobytes()
-        for v in graph_inputs(outputs)
-        if isinstance(v, TensorConstant | SharedVariable) and hasattr(v, "dtype") and v not in known
-    ]
-    for generator in graph_inputs(outputs):  # whose text would hold its address
-        if isinstance(generator, SharedVariable) and not hasattr(generator, "dtype"):
-            generator.name = "rng"
+def _described(model: pm.Model) -> tuple[str, list[np.ndarray]]:
+    """Return a model's graph as text, and the numbers in it that are not its data."""
+    outputs: list[Any] = [*model.named_vars.values(), *model.rvs_to_values.values()]
+    known, fixed = {*model.data_vars, *model.dim_lengths.values()}, []
+    for leaf in graph_inputs(outputs):
+        if isinstance(leaf, TensorConstant):
+            fixed.append(np.asarray(leaf.data))
+        elif isinstance(leaf, SharedVariable) and not hasattr(leaf, "dtype"):
+            leaf.name = "rng"  # or else its text would hold its address
+        elif isinstance(leaf, SharedVariable) and leaf not in known:
+            fixed.append(np.asarray(leaf.get_value()))
     graph = pytensor.dprint(outputs, file="str", print_type=True)
-    return graph, *fixed, str(model.rvs_to_initial_values), str(model.named_vars_to_dims)
+    return f"{graph} {model.rvs_to_initial_values} {model.named_vars_to_dims}", fixed
+
+
+@cache
+def _versions() -> bytes:
+    """Return all else that decides how a graph becomes a density."""
+    here = Path(__file__).parent
+    sources = [*sorted(here.glob("twins/*.py")), here / "generative.py"]
+    libraries = [version(name).encode() for name in ("pymc", "pytensor", "scipy")]
+    return sha256(b" ".join([*libraries, *map(Path.read_bytes, sources)])).digest()

@@ -18,10 +18,10 @@ import pytensor
 import xarray as xr
 from pytensor.gradient import NullTypeGradError
 
-from bayesreg._core.arrays import Floats
+from bayesreg._core.arrays import Floats, Ints
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.options import SEED
-from bayesreg._validation.compiled import CompiledDensity
+from bayesreg._validation.compiled import CompiledDensity, Stacks
 from bayesreg._validation.diagnostics import Diagnostics, diagnose
 from bayesreg._validation.graphs import Graphs
 from bayesreg._validation.internals import Steps
@@ -163,6 +163,17 @@ class Sampler:
                 [self._logp(*point) for point in zip(*self.graphs.values(rows), strict=True)],
                 dtype=float,
             )
+        return np.where(np.isnan(values), -np.inf, values)
+
+    def log_density_given(self, point: Stacks, stacks: Stacks, which: Ints) -> Floats:
+        """Return the log density at draws of the unconstrained variables, each with its own data.
+
+        Draw i has the values at ``which[i]`` of the ``stacks``, which go by the data's names.
+        """
+        assert self._compiled
+        parts = [point[rv.name] for rv in self.model.free_RVs]
+        rows = np.hstack([part.reshape(len(part), -1) for part in parts])
+        values = self._compiled.at(rows, [part.shape[1:] for part in parts], stacks, which)
         return np.where(np.isnan(values), -np.inf, values)
 
     def quick_log_density(self, rows: Floats) -> Floats:

@@ -40,13 +40,15 @@ def test_it_is_not_good_enough_for_25_and_that_changes_decisions(pima, pima_test
     assert any(f"changes the decision in {changed} " in line for line in check.findings())
 
 
-def test_an_average_is_checked_by_bridge_sampling_which_finds_the_true_evidence(pima):
+def test_an_average_is_checked_by_importance_sampling_which_finds_the_true_evidence(pima):
     data = pima.assign(f=np.arange(200) % 2 + 1, o=pima["ped"] - 0.5)
     fit = br.classify(
         "type ~ glu + bp", data, method="logistic-average", frequencies="f", offset="o"
     )
     check = br.check(fit, draws=1500)
     assert check.verdict == "approximate"
+    assert {"including bp", "averaged coefficients[glu]"} <= set(check.comparisons["quantity"])
+    assert check.detectable["inclusion probability"] < 1e-4 > check.detectable["BIC weight"]
     evidences = check.comparisons.query("statistic == 'log evidence'")
     np.testing.assert_allclose(evidences["claimed"][1:5], fit.top_models["log_evidence"])
 

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,7 @@ from bayesreg._core.arrays import Bools, Floats, Ints
 from bayesreg._core.errors import BayesregError
 from bayesreg._data.design import Design
 from bayesreg._data.rows import Rows
-from bayesreg._models.interface import ModelClass
+from bayesreg._models.interface import ModelClass, ModelScores
 from bayesreg.priors import Prior
 
 # A shift of half an sd, or an sd 15% too small, leaves a 95% interval covering at least 90%. The
@@ -26,6 +26,21 @@ Values = dict[str, Floats]
 # From one point's free variables to the values that `ModelClass.log_posterior` takes, and what must
 # be added to their log density to give that of the free variables.
 Translation = Callable[[Mapping[str, Any]], tuple[Values, float]]
+
+
+class Proposed(NamedTuple):
+    """Draws from near some models' posteriors, weighed by PyMC.
+
+    Attributes
+    ----------
+    values : dict
+        The K ``coefficients``, and all else that `ModelClass.replicate` needs.
+    log_weight : array
+        PyMC's log density less the proposal's. In each model, the mean weight is the evidence.
+    """
+
+    values: Values
+    log_weight: Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,6 +85,17 @@ class Twin[P: Prior](ABC):
 
     def translation(self, columns: Bools) -> Translation | None:
         """Return the link to one model's closed-form density, which the identity needs."""
+        return None
+
+    def propose(self, columns: Bools, models: Ints, rng: np.random.Generator) -> Proposed | None:
+        """Return a weighed draw for each of ``models``, which are positions among m models.
+
+        With this PyMC tests every part of an average, and without it a few leading models.
+        """
+        return None
+
+    def score(self, columns: Bools, rng: np.random.Generator) -> ModelScores | None:
+        """Return m models' scores, if that is quick. An evidence must be exact, or else NaN."""
         return None
 
     def chances(self, draws: Values, rows: Rows) -> Floats:

@@ -25,9 +25,9 @@ class Submodels:
     has_intercept: bool
 
     @classmethod
-    def of(cls, data: Observations, columns: Bools, has_intercept: bool) -> Self:
+    def of(cls, data: Observations, columns: Bools, has_intercept: bool, least: int = 1) -> Self:
         """Lay out the models with these (m, K) columns."""
-        places = np.argsort(~columns, kind="stable")[:, : max(columns.sum(axis=1).max(), 1)]
+        places = np.argsort(~columns, kind="stable")[:, : max(columns.sum(axis=1).max(), least)]
         active = np.take_along_axis(columns, places, axis=1)
         return cls(data, places, active, has_intercept and bool(columns[:, 0].all()))
 

@@ -1,6 +1,6 @@
 """The Gaussian linear model as a generative PyMC model."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -11,15 +11,21 @@ import pytensor.tensor as pt
 from bayesreg import priors
 from bayesreg._core.arrays import Bools, Floats, Ints
 from bayesreg._core.errors import BayesregError
+from bayesreg._models.interface import ModelScores
 from bayesreg._models.linear.conjugate import ConjugateModels
 from bayesreg._models.linear.flat import FlatModels
 from bayesreg._models.linear.g import GModels
-from bayesreg._validation.twins.base import Translation, Twin, Values, no_twin, row_labels
+from bayesreg._validation.reuse import reused
+from bayesreg._validation.sampler import sampler_for
+from bayesreg._validation.twins import proposals
+from bayesreg._validation.twins.base import Proposed, Translation, Twin, Values, no_twin, row_labels
 from bayesreg._validation.twins.coordinates import COORDINATES, Coordinates, Submodels, gaussian_of
 from bayesreg._validation.twins.observations import Observations
 
 # The observations that stay in ``y``: in a check, for a user, and for each model of an average.
 _MOST_SEEN, _MOST_PUBLIC, _MOST_FOR_EACH = 200, 10_000, 500
+_BLOCK = 2**19  # numbers in one array for a block of models
+_MOST_WORK = 10**10  # multiplications spent on scoring models
 
 
 class LinearTwin(Twin):
@@ -47,20 +53,25 @@ class LinearTwin(Twin):
         )
         return [note] if self.data.n_compressed else []
 
-    def _coordinates(self, data: Observations, columns: Bools) -> tuple[Submodels, Coordinates]:
+    def _coordinates(
+        self, data: Observations, columns: Bools, least: int = 1
+    ) -> tuple[Submodels, Coordinates]:
         if type(self.prior) not in COORDINATES:
             raise no_twin(self.prior)
-        part = Submodels.of(data, columns, self.design.encoder.has_intercept)
+        part = Submodels.of(data, columns, self.design.encoder.has_intercept, least)
         return part, COORDINATES[type(self.prior)](self.prior, part)
 
     def build(self, columns: Bools) -> pm.Model:
         """Return the model with these columns."""
-        part, found = self._coordinates(self.data, columns[None])
+        return self._build(self.data, columns)
+
+    def _build(self, data: Observations, columns: Bools, least: int = 1) -> pm.Model:
+        part, found = self._coordinates(data, columns[None], least)
         numbers = self._numbers(part, found)
         numbers |= {name: numbers[name][:, : columns.sum()] for name in ("origin", "loadings")}
-        with self._model(self.data, columns) as model:
+        with self._model(data, columns) as model:
             given = {name: pm.Data(name, value[0]) for name, value in numbers.items()}
-            self._declare(given, found, pm.Data("observed", self.data.seen.y))
+            self._declare(given, found, pm.Data("observed", data.seen.y))
         return model
 
     def build_average(self, columns: Bools, log_prior: Floats) -> pm.Model:
@@ -174,6 +185,65 @@ class LinearTwin(Twin):
             return values, log_slope + np.sum(np.log(slope))
 
         return translate
+
+    @cached_property
+    def _compressed(self) -> Observations:
+        return Observations.of(self.design.rows, 0)
+
+    def _blocks(self, columns: Bools) -> Iterator[Ints]:
+        """Yield the positions of a few models at a time, all of one size and kind."""
+        kinds = 2 * columns.sum(axis=1) + columns[:, 0]
+        for kind in np.unique(kinds):
+            alike = np.flatnonzero(kinds == kind)
+            step = max(1, _BLOCK // (100 + (kind // 2 + 1) * len(self._compressed.y)))
+            yield from np.split(alike, range(step, len(alike), step))
+
+    def _weigh(
+        self, columns: Bools, models: Ints, rng: np.random.Generator
+    ) -> Iterator[tuple[Ints, Submodels, Coordinates, Ints, Values, Floats]]:
+        """Yield positions among the draws, their models, and their effects and log weights."""
+        data, prior = self._compressed, self.prior
+        sampler = sampler_for(reused(self._build(data, columns[0], least=2)))
+        noise = (
+            None if isinstance(prior, priors.Normal) else ("log_variance_ratio", data.n / 2 - 0.5)
+        )
+        if isinstance(prior, priors.NIG):
+            noise = "variance_ratio", prior.a + data.n / 2
+        for block in self._blocks(columns):
+            own = np.flatnonzero(np.isin(models, block, kind="table"))
+            (part, found), which = (
+                self._coordinates(data, columns[block], 2),
+                block.searchsorted(models[own]),
+            )
+            given = self._numbers(part, found)
+            point, values, log_density = proposals.propose(given, found, noise, which, rng)
+            log_weight = sampler.log_density_given(point, given, which) - log_density
+            yield own, part, found, which, values, log_weight
+
+    def propose(self, columns: Bools, models: Ints, rng: np.random.Generator) -> Proposed:
+        """Return draws whose weights are each their model's evidence, but for rounding."""
+        coefficients = np.zeros((len(models), columns.shape[1]))
+        sigma, log_weight = np.empty((2, len(models)))
+        for own, part, found, which, values, logs in self._weigh(columns, models, rng):
+            sigma[own], log_weight[own] = values["sigma"], logs
+            for some in np.array_split(
+                np.arange(len(own)), 1 + len(own) * found.loadings[0].size // _BLOCK
+            ):
+                moved = np.matvec(found.loadings[which[some]], values["effects"][some])
+                coefficients[own[some, None], part.places[which[some]]] = (
+                    found.origin[which[some]] + moved
+                )
+        return Proposed({"coefficients": coefficients, "sigma": sigma}, log_weight)
+
+    def score(self, columns: Bools, rng: np.random.Generator) -> ModelScores | None:
+        """Return each model's evidence from PyMC's density at one point, and its likelihood."""
+        sizes = columns.sum(axis=1)
+        if len(columns) > 100 and np.sum(sizes**2.0) * len(self._compressed.y) > _MOST_WORK:
+            return None
+        evidence, likelihood = np.empty((2, len(columns)))
+        for own, part, *_, logs in self._weigh(columns, np.arange(len(columns)), rng):
+            evidence[own], likelihood[own] = logs, proposals.maximum(part)
+        return ModelScores(evidence, likelihood, sizes.astype(float) + 1)
 
     def simulate(self, columns: Bools, rng: np.random.Generator) -> Values:
         """Draw from a proper prior."""

@@ -1,0 +1,149 @@
+"""An average's coefficients and predictions, against weighted draws from all its models."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesreg._averaging.averaged import Averaged
+from bayesreg._core.arrays import Floats, Ints
+from bayesreg._core.mixture import Mixture
+from bayesreg._data.blocks import Blocks
+from bayesreg._validation.check_fit import stacked
+from bayesreg._validation.comparisons import Comparison, compare_estimate
+from bayesreg._validation.draws import spread
+from bayesreg._validation.twins.base import Values
+
+_MOST_COEFFICIENTS, _PREDICTED = 50, 8
+_COARSEST = 0.03  # in sds: a moment whose error is larger rests on too few draws to be near normal
+_MERGING = 1e-3  # in sds: how far merging a mixture's components may move a quantile
+
+
+@dataclass(frozen=True, eq=False)
+class Weighted:
+    """Draws whose ``weights`` have a mean of 1, laid out in rows that are independent.
+
+    ``error`` is any further standard error that a probability of 1/2 would have.
+    """
+
+    values: Values
+    weights: Floats
+    error: float = 0.0
+
+    @classmethod
+    def of_trace(cls, trace: Any) -> "Weighted":
+        """Return a sampler's draws, in batches that are long enough to be nearly independent."""
+        values = stacked(trace)
+        count = len(values["coefficients"])
+        length = int(np.sqrt(count) / 2)
+        places = np.arange(-(-count // length) * length)  # the last batch is filled out, unweighted
+        weights = (places < count) * len(places) / count
+        filled = {name: each[places % count] for name, each in values.items()}
+        return cls(filled, weights.reshape(-1, length))
+
+    def mean(self, values: Floats) -> tuple[float, float]:
+        """Return the mean of a value for each draw, and its standard error."""
+        values = values.reshape(self.weights.shape)
+        mean = np.mean(self.weights * values)
+        gaps = self.weights * (values - mean)
+        variance = np.mean(gaps.mean(axis=1) ** 2) / len(gaps)
+        return float(mean), float(np.sqrt(variance + 4 * self.error**2 * np.mean(gaps**2)))
+
+    def allowing(self, error: float) -> "Weighted":
+        """Return the draws, for a claim that has this Monte Carlo error in a probability."""
+        return replace(self, error=np.hypot(self.error, error))
+
+    @property
+    def least_error(self) -> float:
+        """The standard error of a mean, in sds, if the draws were all independent."""
+        return float(np.sqrt(1 / self.weights.size + 4 * self.error**2))
+
+
+def compare_draws(
+    average: Averaged, drawn: Weighted, allowed: float, rng: np.random.Generator
+) -> tuple[list[Comparison], list[str]]:
+    """Return the comparisons of all that is averaged, and notes on what was left out.
+
+    The ends of an approximation's intervals are ``allowed`` to be some sds off.
+    """
+    posterior, rows, notes = average.posterior, list[Comparison](), []
+    accuracy, df, size = average.accuracy, posterior.first.df, len(posterior.names)
+    moments, intervals = (
+        drawn.allowing(accuracy[kind].error or 0.0) if accuracy[kind].kind == "sampled" else drawn
+        for kind in ("moments", "intervals")
+    )
+
+    def compare(table: pd.DataFrame, values: Floats, kurtosis: Floats | float = 0.0) -> None:
+        each = zip(table.iterrows(), values.T, np.broadcast_to(kurtosis, len(table)), strict=True)
+        for (name, claim), column, peak in each:
+            series = np.ascontiguousarray(column, float)
+            rows.extend(_of_moments(str(name), claim, series, moments, df, peak))
+            rows.extend(
+                _of_ends(str(name), claim, series, intervals, (1 - average.level) / 2, allowed)
+            )
+
+    # Those most often included come first, since only they have many draws.
+    chosen = np.sort(np.argsort(-average.included(), kind="stable")[:_MOST_COEFFICIENTS])
+    table = average.estimates.iloc[chosen].rename(index="averaged coefficients[{}]".format)
+    compare(table, drawn.values["coefficients"][:, chosen], _kurtosis(average, chosen, table))
+    if size > len(chosen):
+        notes.append(f"The {len(chosen)} likeliest of the {size:,} coefficients were compared.")
+    if rare := len(chosen) - sum(row.statistic == "sd" for row in rows):
+        notes.append(
+            f"The averaged sds of {rare:,} of the coefficients were not compared, since they rest "
+            "on rare models or heavy tails. Their intervals were."
+        )
+    for name in posterior.first.parameters().keys() & drawn.values.keys():
+        table = posterior.parameter(name).summary().set_axis([f"averaged {name}"])
+        compare(table, drawn.values[name][:, None])
+    if not average.classifies:
+        some = average.design.rows.take(spread(len(average.design.rows), _PREDICTED))
+        table = average.predict(Blocks(some, size)).summary()
+        table = table.set_axis([f"averaged predicted y[{label}]" for label in some.index])
+        compare(table, average.model_class.replicate(drawn.values, some, rng)[1])
+    return rows, notes
+
+
+def _kurtosis(average: Averaged, chosen: Ints, table: pd.DataFrame) -> Floats:
+    """Return the claimed kurtoses. They show a rare, wide model that the draws may have missed."""
+    posterior, zeros = average.posterior, np.zeros(len(chosen))
+    contrasts = 1.0 * (chosen[:, None] == np.arange(len(posterior.names)))
+    mixture: Mixture = posterior.combine(contrasts, zeros, zeros)
+    mean, sd = table[["mean", "sd"]].to_numpy().T[..., None]
+    with np.errstate(all="ignore"):
+        gap, width = ((mixture.loc - mean) / sd) ** 2, (mixture.scale / sd) ** 2
+        return np.sum(mixture.weights * (gap * (gap + 6 * width) + 3 * width**2), axis=1)
+
+
+def _of_moments(
+    name: str, claim: pd.Series, values: Floats, drawn: Weighted, df: float, kurtosis: float
+) -> Iterator[Comparison]:
+    """Compare the mean and the sd, where the draws give them errors that are near normal."""
+    sd, least = claim["sd"], drawn.least_error
+    # Past this kurtosis, a few draws would decide the variance.
+    if df <= 4 or not sd > 0 or kurtosis > 4 * _COARSEST**2 * 10 * drawn.weights.size:
+        return
+    mean, error = drawn.mean(values - claim["mean"])
+    mean += claim["mean"]
+    yield compare_estimate(name, "mean", claim["mean"], mean, max(error, least * sd), sd)
+    if df > 10 and kurtosis < 4 * _COARSEST**2 * drawn.weights.size + 4:
+        square, error = drawn.mean(((values - mean) / sd) ** 2)
+        error = max(error, least * np.sqrt(max(kurtosis - 1, 0)))
+        row = compare_estimate(name, "sd", sd, sd * np.sqrt(square), sd * error / 2, sd)
+        yield replace(row, z=(1 - square) / max(error, 1e-9))
+
+
+def _of_ends(
+    name: str, claim: pd.Series, values: Floats, drawn: Weighted, tail: float, allowed: float
+) -> Iterator[Comparison]:
+    """Compare the share of the draws below each end of an interval, which may lie on an atom."""
+    slack = _MERGING * (claim["upper"] - claim["lower"]) / 4 + (allowed and allowed * claim["sd"])
+    for level, end in [(tail, claim["lower"]), (1 - tail, claim["upper"])]:
+        below, up_to = drawn.mean(values < end - slack), drawn.mean(values <= end + slack)
+        share = float(np.clip(level, below[0], up_to[0]))
+        error = below[1] if share > level else up_to[1] if share < level else 0.0
+        error = max(error, drawn.least_error * np.sqrt(tail * (1 - tail)))
+        row = compare_estimate(name, "probability", level, share, error)
+        yield replace(row, detail=f"≤ {end:.6g}")

@@ -1,0 +1,104 @@
+"""How often `check` rejects a right result, and how long it takes.
+
+python benchmarks/false_alarms.py [results [first seed]]
+
+Each result has its own simulated table, prior, model prior and constraints, and its own seed.
+"""
+
+import sys
+import time
+import warnings
+from collections import Counter
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+import bayesreg as br
+
+PRIORS = [
+    "zellner-siow", "g", "hyper-g", "hyper-g-n", "robust", "empirical-bayes",
+    "nig(a=3, b=2, scale=2)", "normal(sigma=1, sd=2)",
+]  # fmt: skip
+MODEL_PRIORS = ["beta-binomial", "uniform", "bernoulli(0.3)", "beta-binomial(1, 4)"]
+
+
+def table(rng, rows, columns):
+    """Correlated predictors on unequal scales, of which about three matter."""
+    z = rng.normal(size=(rows, columns)) + rng.uniform(0, 1.5) * rng.normal(size=(rows, 1))
+    slopes = rng.normal(size=columns) * (rng.random(columns) < 3 / columns) * 5 / np.sqrt(rows)
+    x = z * rng.uniform(0.5, 4, columns) + rng.uniform(-3, 3, columns)
+    frame = pd.DataFrame(x).add_prefix("x")
+    return frame.assign(y=1 + z @ slopes + rng.normal(size=rows))
+
+
+def fit(rng, prior):
+    data = table(rng, rng.choice([12, 30, 100, 2000]), rng.integers(1, 7))
+    data["w"] = rng.uniform(0.5, 2, len(data))
+    return br.fit("y ~ .", data, prior=rng.choice([prior, prior, "flat"]), weights="w")
+
+
+def average(rng, prior, columns=(2, 10), rows=(15, 40, 150, 2000), formula="y ~ .", **options):
+    data = table(rng, rng.choice(rows), rng.integers(*columns))
+    data["f"] = rng.permutation(np.arange(len(data)) % 3).astype(str)
+    options |= {"model_prior": rng.choice(MODEL_PRIORS), "seed": int(rng.integers(2**31))}
+    return br.average(formula, data, prior=prior, **options)
+
+
+def constrained(rng, prior):
+    rules = [{}, {"always": "x1"}, {"max_size": 4}, {"heredity": False}][rng.integers(4)]
+    formula = "y ~ x0 * x1 + x2 * f + I(x0**2)"
+    return average(rng, prior, (3, 4), (30, 150), formula, **rules)
+
+
+def large(rng, prior, **options):
+    g_family = prior if prior in PRIORS[:6] else PRIORS[0]
+    return average(rng, g_family, (18, 22), (50, 300), **options)
+
+
+KINDS = {
+    "fit": fit,
+    "average": average,
+    "average with constraints": constrained,
+    "sampled average": lambda rng, prior: average(rng, prior, (5, 11), (40, 150), search="mcmc"),
+    "over 2^18 models, enumerated": large,
+    "over 2^18 models, sampled": lambda rng, prior: large(rng, prior, search="mcmc"),
+}
+ORDER = [0, 1, 2, 3, 0, 1, 4, 0, 1, 2, 3, 0, 5]
+
+
+def main(count, first=0):
+    warnings.simplefilter("ignore", br.BayesregWarning)
+    rows, verdicts = [], Counter()
+    for seed in range(first, first + count):
+        kind = list(KINDS)[ORDER[seed % len(ORDER)]]
+        result = KINDS[kind](np.random.default_rng(seed), PRIORS[seed % len(PRIORS)])
+        start = time.process_time()
+        found = br.check(result, seed=seed)
+        seconds, verdict = time.process_time() - start, found.verdict
+        sharpness = found.detectable.get("inclusion probability", np.nan)
+        rows.append((kind, verdict == "disagree", verdict == "inconclusive", sharpness, seconds))
+        verdicts[verdict] += 1
+        nearness = found.comparisons["z"].abs().max() / found.threshold
+        print(f"{seed}: {kind}, {result.prior}: {verdict}, |z| at {nearness:.0%} of the threshold")
+        if verdict != "agree":
+            print("\n".join(found.findings()[:4]))
+    names = ["kind", "disagree", "inconclusive", "inclusion", "seconds"]
+    print(
+        pd.DataFrame(rows, columns=names)
+        .groupby("kind", sort=False)
+        .agg(
+            results=("disagree", "size"),
+            disagree=("disagree", "sum"),
+            inconclusive=("inconclusive", "sum"),
+            detectable_inclusion=("inclusion", "median"),
+            cpu_seconds=("seconds", "median"),
+        )
+        .to_string()
+    )
+    low, high = stats.binomtest(verdicts["disagree"], count).proportion_ci()
+    print(f"False alarms: {verdicts['disagree']} of {count} (95% interval {low:.1%} to {high:.1%})")
+
+
+if __name__ == "__main__":
+    main(*map(int, sys.argv[1:] or [104]))

@@ -1,0 +1,226 @@
+"""The check tests all that an average holds, and rejects it once an error is planted."""
+
+from dataclasses import replace
+from io import BytesIO
+from zipfile import ZipFile
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.special import expit, logit
+
+import bayesreg as br
+from bayesreg._averaging import constraints
+from bayesreg._averaging.space import Subsets
+from bayesreg._core.facade import inner
+from bayesreg._models.linear.g import GModels
+from bayesreg._validation import check_average as module
+from bayesreg._validation.choices import Choices
+from bayesreg._validation.model_sums import sum_listed, sum_prior
+from bayesreg._validation.result import Validation
+from bayesreg._validation.twins.base import Twin
+from bayesreg._validation.twins.linear import LinearTwin
+
+pytestmark = pytest.mark.filterwarnings("ignore::bayesreg.BayesregWarning")
+
+FORMULA = "y ~ a * b + c + d + e + f"
+SAMPLING = {"draws": 1500, "chains": 2, "seed": 0}
+
+
+@pytest.fixture(scope="module")
+def data():
+    rng, n = np.random.default_rng(4), 40
+    frame = pd.DataFrame(rng.normal(1, 1, (n, 6)), columns=[*"abcdeo"])
+    frame["b"] += frame["a"]
+    y = 1 + 0.4 * frame["a"] + 0.3 * frame["c"] + 0.2 * frame["d"] + rng.normal(size=n)
+    return frame.assign(y=y, w=rng.uniform(1, 4, n), f=[*"uvw"] * 13 + ["u"], k=[1, 3] * 20)
+
+
+def average(data, formula=FORMULA, **options):
+    return br.average(formula, data, **{"prior": "hyper-g"} | options)
+
+
+def whole(result):
+    """Return the comparisons of the whole average, without sampling its best model."""
+    return module.check_average(Validation("", ()), inner(result), SAMPLING)[0]
+
+
+def failed(found):
+    assert found.verdict == "disagree"
+    return set(found.comparisons.query("outcome == 'fail'")["statistic"])
+
+
+def with_sums(result, weighting="exact", **changes):
+    searched = inner(result).searched
+    sums = {weighting: replace(getattr(searched, weighting), **changes)}
+    return br.Average(replace(inner(result), searched=replace(searched, **sums)))
+
+
+def moved(log_odds, by=0.03):
+    """Move the most doubtful term's probability."""
+    return logit(expit(log_odds) + by * (np.abs(log_odds) == np.abs(log_odds).min()))
+
+
+@pytest.fixture
+def by_chains(monkeypatch):
+    monkeypatch.setattr(module, "MOST_LISTED", 1)
+
+
+def test_everything_that_an_average_prints_is_compared(data):
+    found = br.check(average(data), **SAMPLING)
+    assert found.verdict == "agree"
+    quantities = {"a:b", "size 3", "averaged coefficients[a]", "averaged predicted y[0]"}
+    assert quantities | {"averaged sigma"} <= set(found.comparisons["quantity"])
+    for statistic in "inclusion probability", "total log evidence", "model prior", "BIC weight":
+        assert found.detectable[statistic] < 1e-4
+    assert "80 models, which is all of them, from PyMC's log density" in " ".join(found.findings())
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"prior": "robust", "weights": "w", "frequencies": "k", "offset": "o", "always": "a:b"},
+        {"prior": "hyper-g-n", "heredity": False, "max_size": 3, "model_prior": "bernoulli(0.2)"},
+        {"prior": "empirical-bayes", "formula": "y ~ f + a:f + c"},
+        {"prior": "nig(3, 2, 2, mean=0.3)", "formula": ["y ~ a", "y ~ 0 + a + f", "y ~ 1"]},
+        {"prior": "nig(3, 2, 2)", "formula": "y ~ 0 + a + b + I(a - b)"},
+        {"search": "mcmc"},
+    ],
+    ids=str,
+)
+def test_right_averages_agree(data, options):
+    assert whole(average(data, **options)).verdict == "agree"
+
+
+def test_the_kernels_enumeration_agrees(data, tmp_path):
+    assert whole(average(data, checkpoint=tmp_path / "sums.npz")).verdict == "agree"
+
+
+def test_saturated_models_and_a_response_far_from_zero_agree(data):
+    assert whole(average(data.head(7), "y ~ a + b + c + d + e + f")).verdict == "agree"
+    assert whole(average(data.assign(y=data["y"] + 1e8))).verdict == "agree"
+
+
+@pytest.mark.parametrize("search", ["enumerate", "mcmc"])
+@pytest.mark.parametrize("chains", [False, True])
+def test_an_inclusion_probability_off_by_003_disagrees(data, search, chains, request):
+    if chains:
+        request.getfixturevalue("by_chains")
+    right = average(data, search=search)
+    found = whole(right)
+    assert found.verdict == "agree"
+    assert found.detectable["inclusion probability"] < 0.03
+    wrong = with_sums(right, log_odds=moved(inner(right).searched.exact.log_odds))
+    assert "inclusion probability" in failed(whole(wrong))
+
+
+def test_a_saved_file_whose_inclusion_probability_was_moved_disagrees(data, tmp_path):
+    br.save(average(data), path := tmp_path / "average.npz")
+    assert br.check(br.load(path), **SAMPLING).verdict == "agree"
+    with ZipFile(path) as saved:
+        members = {name: saved.read(name) for name in saved.namelist()}
+    with ZipFile(path, "w") as changed:
+        for name, content in members.items():
+            with changed.open(name, "w") as member:
+                if "exact" in name and "log_odds" in name:
+                    np.save(member, moved(np.load(BytesIO(content))))
+                else:
+                    member.write(content)
+    found = br.check(br.load(path), **SAMPLING)
+    assert "inclusion probability" in failed(found)
+    assert "The inclusion probability of" in " ".join(found.findings())
+
+
+@pytest.mark.parametrize("chains", [False, True])
+def test_a_chunk_left_out_of_the_enumeration_disagrees(data, monkeypatch, chains, request):
+    every = Subsets.every_model
+    with monkeypatch.context() as patch:
+        patch.setattr(Subsets, "every_model", lambda s: (m := every(s))[~(m[:, 3] & m[:, 4])])
+        wrong = average(data)
+    if chains:
+        request.getfixturevalue("by_chains")
+    assert {"inclusion probability", "total log evidence"} <= failed(whole(wrong))
+
+
+@pytest.mark.parametrize("chains", [False, True])
+def test_a_model_prior_not_renormalised_under_heredity_disagrees(
+    data, monkeypatch, chains, request
+):
+    right = constraints.sum_prior
+
+    def unconstrained(space):
+        free = right(replace(space, parents=((),) * len(space.terms)))
+        return replace(right(space), log_total=free.log_total)
+
+    monkeypatch.setattr(constraints, "sum_prior", unconstrained)
+    if chains:
+        request.getfixturevalue("by_chains")
+    assert {"model prior", "total log evidence"} <= failed(whole(average(data)))
+
+
+def test_an_averaged_sd_without_its_between_model_part_disagrees(data):
+    right = inner(average(data))
+    within = np.zeros_like(right.posterior.moments.covariance)
+    for part, weights in right.posterior.parts:
+        for columns, _, root, weight in zip(*part.moments(), weights, strict=True):
+            within[np.ix_(columns, columns)] += weight * root @ root.T
+    searched = replace(right.searched, moments=replace(right.posterior.moments, covariance=within))
+    assert failed(whole(br.Average(replace(right, searched=searched)))) == {"sd"}
+
+
+def test_wrong_bic_weights_and_a_wrong_order_disagree(data):
+    right = average(data)
+    searched = inner(right).searched
+    wrong = with_sums(right, "bic", log_odds=moved(searched.bic.log_odds))
+    assert failed(whole(wrong)) == {"BIC weight"}
+    assert failed(whole(with_sums(right, top=searched.exact.top[1:]))) == {"model probability"}
+
+
+@pytest.mark.parametrize("chains", [False, True])
+def test_a_closed_form_that_is_wrong_only_in_large_models_disagrees(
+    data, monkeypatch, chains, request
+):
+    right = GModels._score
+
+    def wrong(self, columns, intercept):
+        evidence, *others = right(self, columns, intercept)
+        return evidence + 0.05 * (columns.shape[1] > 6), *others
+
+    monkeypatch.setattr(GModels, "_score", wrong)
+    if chains:
+        request.getfixturevalue("by_chains")
+    assert "log evidence" in failed(whole(average(data)))
+
+
+def test_a_twin_that_only_builds_gets_bridge_sampling_and_says_so(data, monkeypatch):
+    for name in "propose", "score":
+        monkeypatch.setattr(LinearTwin, name, getattr(Twin, name))
+    right = average(data, "y ~ a + c + d", always="a")
+    found = whole(right)
+    assert found.verdict == "agree"
+    assert (found.comparisons["detail"] == "by bridge sampling").sum() == 4
+    assert "Those draws are bayesreg's own" in " ".join(found.findings())
+    wrong = with_sums(right, log_odds=moved(inner(right).searched.exact.log_odds))
+    assert "inclusion probability" in failed(whole(wrong))
+
+
+@given(
+    st.sampled_from(["y ~ a * b * f + c", "y ~ a + I(a**2) + f + c + d + e"]),
+    st.sampled_from([6, 8, 40]),
+    st.sampled_from(["uniform", "beta-binomial(2, 5)", "bernoulli(0.2)"]),
+    st.sampled_from([{}, {"always": "a"}, {"max_size": 3}, {"always": "f", "max_size": 4}]),
+)
+def test_the_prior_counted_by_size_is_the_prior_listed(data, formula, rows, prior, rules):
+    result = average(data.head(rows), formula, prior="nig(3, 2, 1)", model_prior=prior, **rules)
+    choices = Choices.of(inner(result))
+    models, counted = choices.every_model(), sum_prior(choices)
+    assert len(models) == result.n_models
+    if counted is None:
+        assert choices.design.encoder.recodes
+        return
+    listed = sum_listed(choices, models, choices.log_weight(models))
+    assert counted.log_total == pytest.approx(listed.log_total)
+    np.testing.assert_allclose(counted.sizes, listed.sizes, atol=1e-12)
+    np.testing.assert_allclose(expit(counted.log_odds), expit(listed.log_odds), atol=1e-12)
