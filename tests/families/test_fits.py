@@ -58,10 +58,10 @@ class Grid:
         self.table, self.family, x, y = table, family, table.x.to_numpy(), table.y.to_numpy()
         weight = y.mean() * (1 - y.mean() * (family == "binomial"))
         prior = stats.cauchy(scale=(weight * x.var()) ** -0.5)
-        t, self.a = np.linspace(-17, 17, 1361), np.linspace(-9, 9, 241)[:, None]
+        t, self.a = np.linspace(-17, 17, 1361), np.sinh(np.linspace(-5, 5, 241))[:, None]
         self.b = np.sinh(t) / 2
         self.each = np.array([self.log_density(*row) for row in zip(x, y, strict=True)])
-        cell = np.log(np.cosh(t) / 2 * (t[1] - t[0]) * (self.a[1] - self.a[0]))
+        cell = np.log(np.cosh(t) / 2 * (t[1] - t[0]) * np.gradient(self.a, axis=0))
         logs = self.each.sum(axis=0) + prior.logpdf(self.b) + cell
         self.log_prior = prior.logpdf(self.b) + cell
         self.logs, self.log_evidence = logs, special.logsumexp(logs)
@@ -114,7 +114,10 @@ def test_the_stated_errors_cover_the_true_ones(small):
     mean = np.sum(grid.weights * grid.b)
     sd = np.sum(grid.weights * (grid.b - mean) ** 2) ** 0.5
     np.testing.assert_allclose(row[["mean", "sd"]], [mean, sd], atol=4 * errors["moments"] * sd)
-    peak = np.unravel_index(np.argmax(grid.logs - np.log(np.hypot(1, 2 * grid.b))), grid.logs.shape)
+    peak = np.unravel_index(
+        np.argmax(grid.logs - np.log(np.hypot(1, 2 * grid.b) * np.hypot(1, grid.a))),
+        grid.logs.shape,
+    )
     np.testing.assert_allclose(fit.map, [grid.a[peak[0], 0], grid.b[peak[1]]], atol=0.08)
 
 
