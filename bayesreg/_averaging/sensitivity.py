@@ -18,7 +18,7 @@ from bayesreg._averaging.space import Subsets, unweighted
 from bayesreg._core.accuracy import Accuracy
 from bayesreg._core.arrays import Floats
 from bayesreg._core.errors import BayesregError, warn, within_memory
-from bayesreg._core.facade import Facade, inner
+from bayesreg._core.facade import Facade
 from bayesreg._core.progress import progress
 from bayesreg._display.cautions import code_of
 from bayesreg._display.formats import probabilities
@@ -26,10 +26,13 @@ from bayesreg._display.records import plain
 from bayesreg._display.results import Result
 from bayesreg._display.tables import Table, formatted
 from bayesreg._display.wording import listing, percent
+from bayesreg._fitting.analysis import Analysis
 from bayesreg._fitting.inference import Inference
 from bayesreg._models.curves import Curve, Shrinkage
 from bayesreg._models.interface import ModelScores
 from bayesreg._models.registry import as_prior, models_for
+from bayesreg._questions.across_priors import AcrossPriors, Followed
+from bayesreg._questions.answers import analysed
 from bayesreg.priors import ModelPrior, Prior
 from bayesreg.priors._base import label
 from bayesreg.priors._parse import as_model_prior
@@ -45,8 +48,9 @@ def sensitivity(
     priors: Sequence[Prior | str] | None = None,
     model_priors: Sequence[ModelPrior | str] | None = None,
     search: str | None = None,
+    of: Followed = None,
 ) -> "Sensitivity":
-    """Repeat an average under other priors, and under BIC and AICc weights.
+    """Repeat a fit or an average under other priors, and an average under BIC and AICc weights.
 
     One thing changes at a time: each other prior keeps the average's model prior, and each other
     model prior keeps its prior. The AICc column holds the usual Akaike weights, which use no
@@ -54,8 +58,7 @@ def sensitivity(
 
     Parameters
     ----------
-    average : Average or Classifier
-        A classifier must be a ``logistic-average``.
+    average : Average, Fit or logistic Classifier
     priors : list of priors.Prior or str, optional
         By default, the whole g family, with a fixed g at both n and the benchmark max(n, p²). For
         a classifier, its prior with an sd of 1, 2.5 and 10.
@@ -63,14 +66,21 @@ def sensitivity(
         By default, ``beta-binomial`` and ``uniform``.
     search : {"auto", "enumerate", "mcmc"}, optional
         By default, as the average was asked for.
+    of : str, list of str or Estimates, optional
+        What to follow across the priors: coefficients, effects or means, named as in `hypothesis`,
+        or the result of `effects` or `means`. By default, the slopes that are in every model.
 
     Returns
     -------
     Sensitivity
     """
-    own = inner(average).analysis if isinstance(average, Inference) else None
+    own = analysed(average, "sensitivity")
     if not isinstance(own, Averaged):
-        raise BayesregError("sensitivity takes the result of average, or a logistic average.")
+        if model_priors is not None or search is not None:
+            raise BayesregError("model_priors and search apply to an average, not to one model.")
+        return Sensitivity(_of_one_model(own, priors, of))
+    if followed := AcrossPriors.of(own, of, own.prior_sums.inclusion > 1 - 1e-12):
+        followed.add(own.method, own)
     plan = own.plan if search is None else replace(own.plan, search=search)
     variations: list[Prior | ModelPrior] = [
         *(as_prior(item, own.prior) for item in _several(priors, own.model_class.alternatives)),
@@ -100,6 +110,8 @@ def sensitivity(
             name = name if name not in searches else f"{name} {len(searches)}"
             searches[name] = other.searched
             within[name] = other.model_class.accuracies["probabilities"]
+            if followed:
+                followed.add(name, other)
             over_models += [name] * (choice is model_prior)
     tallies = {name: searched.exact for name, searched in searches.items()}
     aicc = _under_aicc(own, plan)
@@ -118,7 +130,35 @@ def sensitivity(
     kinds = dict.fromkeys(over_models, "model_prior") | dict.fromkeys(criteria, "criterion")
     for doubt in doubts:
         warn(doubt)
-    return Sensitivity(Variations(inclusion, own.formula, accuracy, skipped, doubts, kinds))
+    return Sensitivity(
+        Variations(inclusion, own.formula, accuracy, skipped, doubts, kinds, followed)
+    )
+
+
+def _of_one_model(
+    own: Analysis, priors: Sequence[Prior | str] | None, of: Followed
+) -> "Variations":
+    followed = AcrossPriors.of(own, of, np.ones(len(own.design.encoder.terms), bool))
+    if followed is None:
+        raise BayesregError('The model has no slopes. Name what to follow, as in of="Intercept".')
+    followed.add(own.method, own)
+    others = [as_prior(item, own.prior) for item in _several(priors, own.model_class.alternatives)]
+    done, skipped = {(type(own.prior), str(own.prior))}, []
+    for prior in others:
+        if (type(prior), str(prior)) in done:
+            continue
+        done.add((type(prior), str(prior)))
+        name = label(prior) + f" {len(done)}" * (label(prior) in followed.summaries)
+        try:
+            followed.add(name, Analysis.of(models_for(own.design, prior), own.level))
+        except BayesregError:
+            if priors is not None:
+                raise
+            skipped.append(name)
+    no_terms = pd.DataFrame(
+        index=pd.Index([], name="term"), columns=list(followed.summaries), dtype=float
+    )
+    return Variations(no_terms, own.formula, followed.accuracy, skipped, (), {}, followed)
 
 
 def _doubts(searches: dict[str, SearchResult]) -> tuple[str, ...]:
@@ -200,6 +240,12 @@ class Variations:
     skipped: list[str]
     doubts: tuple[str, ...]
     kinds: dict[str, str]  # of the columns that vary something other than the prior
+    followed: AcrossPriors | None = None
+
+    @property
+    def of_one_model(self) -> bool:
+        """Whether there is only one model, and so no term whose inclusion can change."""
+        return self.followed is not None and self.followed.own.analysis.kind == "model"
 
     @property
     def probabilities(self) -> pd.DataFrame:
@@ -208,7 +254,14 @@ class Variations:
 
 
 class Sensitivity(Result, Facade[Variations]):
-    """Inclusion probabilities under several priors and criteria, as `sensitivity` returns them."""
+    """Inclusion probabilities and estimates under several priors, as `sensitivity` returns them."""
+
+    @property
+    def estimates(self) -> pd.DataFrame:
+        """By quantity followed and by prior: ``mean``, ``sd``, ``lower`` and ``upper``."""
+        if self._inner.followed is None:
+            raise BayesregError('No term is in every model. Name what to follow, as in of="x".')
+        return self._inner.followed.frame.copy()
 
     @property
     def inclusion(self) -> pd.DataFrame:
@@ -229,7 +282,7 @@ class Sensitivity(Result, Facade[Variations]):
     @property
     def title(self) -> str:
         """One line that says what this is."""
-        return f"Sensitivity of the average of {self.formula}"
+        return f"Sensitivity of {'the average of ' * (not self._inner.of_one_model)}{self.formula}"
 
     def findings(self) -> list[str]:
         """Return the main conclusions in plain sentences, the most important first."""
@@ -245,6 +298,8 @@ class Sensitivity(Result, Facade[Variations]):
             found.append(
                 f"More likely in than out under {choices}: {listing(inside.index[inside])}."
             )
+        if followed := self._inner.followed:
+            found = followed.findings() + found * (not self._inner.of_one_model)
         if self._inner.skipped:
             found.append(
                 f"Left out, as they do not apply to these models: {listing(self._inner.skipped)}."
@@ -257,16 +312,21 @@ class Sensitivity(Result, Facade[Variations]):
             f"{term} ({percent(row.min())} to {percent(row.max())})"
             for term, row in self._inner.probabilities.loc[self.flips].iterrows()
         ]
+        followed = self._inner.followed
+        doubts = [*self._inner.doubts, *(followed.cautions() if followed else ())]
         if not ranges:
-            return list(self._inner.doubts)
+            return doubts
         return [
-            *self._inner.doubts,
+            *doubts,
             f"Conclusions that depend on the prior or criterion: {listing(ranges)}. The data do "
             "not settle these terms; report the range rather than one probability.",
         ]
 
     def tables(self) -> dict[str, Table]:
-        """Return the table ``inclusion``."""
+        """Return the tables ``inclusion``, for an average, and ``estimates``, if there are any."""
+        estimates = {"estimates": followed.table()} if (followed := self._inner.followed) else {}
+        if self._inner.of_one_model:
+            return estimates
         flips = np.where(self.inclusion.index.isin(self.flips), "yes", "no")
         caption = (
             "The first column is the average as run. Each other column changes one thing: the "
@@ -282,10 +342,11 @@ class Sensitivity(Result, Facade[Variations]):
             "inclusion": formatted(
                 Table(title, frame, self._inner.accuracy, caption), probabilities(*self.inclusion)
             )
-        }
+        } | estimates
 
     def to_dict(self) -> dict[str, Any]:
         """Return what ``--json`` prints: plain values, with None for one that does not exist."""
         inclusion = self.inclusion.to_dict("index")
         record = {"inclusion": inclusion, "flips": self.flips, "accuracy": self._inner.accuracy}
+        record["estimates"] = self._inner.followed.to_dict() if self._inner.followed else {}
         return plain(record | {"cautions": self.cautions()})

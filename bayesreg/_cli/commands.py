@@ -222,6 +222,7 @@ def _fit(options: Options, printer: Printer) -> Any:
     fit = _fitted(options)
     printer.show(fit)
     _show_predictions(fit, _second_file(options, "predict"), options, printer)
+    _vary_priors(fit, options, printer)
     return fit
 
 
@@ -229,10 +230,14 @@ def _average(options: Options, printer: Printer) -> Any:
     average = _averaged(options, "draws", "chains")
     printer.show(average)
     _show_predictions(average, _second_file(options, "predict"), options, printer)
-    if options.get("sensitivity"):
-        options["sensitivity"] = br.sensitivity(average)
-        printer.show(options["sensitivity"], "sensitivity")
+    _vary_priors(average, options, printer)
     return average
+
+
+def _vary_priors(result: Any, options: Options, printer: Printer, of: Any = None) -> None:
+    if options.get("sensitivity"):
+        options["sensitivity"] = br.sensitivity(result, of=of)
+        printer.show(options["sensitivity"], "sensitivity")
 
 
 def _narrowed(options: Options) -> Options:
@@ -256,6 +261,10 @@ def _ask(ask: Callable[..., Any], options: Options, printer: Printer, fit: bool 
         printer.show(result)
     if fit and printer.as_json:
         printer.record |= results[0].to_dict() | {"r_squared_accuracy": plain(results[1].accuracy)}
+    _vary_priors(model, options, printer, results[0])
+    if options.get("sensitivity"):
+        results.append(options["sensitivity"])
+    options["sensitivity"] = False
     return {result.title: result for result in [*results, model]}
 
 

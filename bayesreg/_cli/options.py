@@ -46,7 +46,9 @@ OPTIONS = {
     "threads": Option(int, "N", "threads for a large search (every core)"),
     "checkpoint": Option(str, "FILE", "record an enumeration's progress here, and resume from it"),
     "scheduler": Option(str, "ADDRESS", "run on this Dask cluster"),
-    "sensitivity": Option(bool, "", "repeat the average under other priors, BIC and AICc"),
+    "sensitivity": Option(
+        bool, "", "repeat it under other priors; an average also under BIC and AICc"
+    ),
     "draws": Option(int, "N", "draws in each chain of a sampler"),
     "chains": Option(int, "N", "chains of a sampler (4)"),
     "average": Option(bool, "", "take the average over subsets of the terms, not the single fit"),
@@ -133,6 +135,7 @@ _SHARED = ("json", *FITTING, *REPORTING, *SAMPLING, *READING)
 _CLASSIFYING = tuple(name for name in _SHARED if name != "family")
 _AVERAGE = (*_SHARED, *MODELS, *SEARCH, *USING, "prior_predictive", "jointness", "sensitivity")
 _ANY_MODEL = (*_SHARED, *MODELS, "average", "method", "class_priors")
+_WHERE = ("by", "at", "sensitivity")
 _ASKING = (*_SHARED, *MODELS, "search", "average")
 
 
@@ -155,14 +158,14 @@ COMMANDS = {
     "fit": Command(
         "the exact posterior of one model",
         _MODEL,
-        (*_SHARED, *USING, "prior_predictive", "scheduler"),
+        (*_SHARED, *USING, "prior_predictive", "scheduler", "sensitivity"),
     ),
     "average": Command("average over subsets of terms, or over several formulas", _MODEL, _AVERAGE),
     "effects": Command(
-        "each variable's effect on the response, and R²", _MODEL, (*_ASKING, "of", "by", "at")
+        "each variable's effect on the response, and R²", _MODEL, (*_ASKING, "of", *_WHERE)
     ),
     "means": Command(
-        "marginal means and their differences", (*_MODEL, "variable"), (*_ASKING, "by", "at")
+        "marginal means and their differences", (*_MODEL, "variable"), (*_ASKING, *_WHERE)
     ),
     "hypothesis": Command(
         "the probability of inequalities, and their Bayes factor", (*_MODEL, "statement"), _ASKING

@@ -39,6 +39,11 @@ def analysed(result: object, function: str) -> Analysis:
     return analysis
 
 
+def described(analysis: Analysis) -> str:
+    """Name a fit or an average in a sentence."""
+    return f"the {'average over' if analysis.kind == 'average' else 'model'} {analysis.formula}"
+
+
 @dataclass(frozen=True)
 class Sampling:
     """How to draw, where the answer has no closed form."""

@@ -18,7 +18,7 @@ from bayesreg._display.results import Result
 from bayesreg._display.tables import Table, formatted
 from bayesreg._display.wording import counted, listing
 from bayesreg._fitting.inference import Inference
-from bayesreg._questions.answers import Answer, Sampling, analysed
+from bayesreg._questions.answers import Answer, Sampling, analysed, described
 from bayesreg._questions.explained import explained
 from bayesreg._questions.questions import ask_differences, ask_effects, ask_means
 from bayesreg._questions.variables import Variables
@@ -188,7 +188,7 @@ class Estimates(Result, Facade[Answer]):
     @property
     def title(self) -> str:
         """One line that says what this is."""
-        return f"{self._inner.question.title}, from {self._inner.analysis.formula}"
+        return f"{self._inner.question.title}, in {described(self._inner.analysis)}"
 
     def findings(self) -> list[str]:
         """Return the main conclusions in plain sentences, the most important first."""
@@ -232,7 +232,8 @@ class Estimates(Result, Facade[Answer]):
         accuracy = dict.fromkeys(["mean", "sd"], ways["moments"])
         accuracy |= dict.fromkeys(["lower", "upper"], ways["intervals"])
         caption = f"{question.caption} The {100 * analysis.level:g}% interval is equal-tailed."
-        caption += " A model that leaves a term out counts it as zero." * (analysis.n_models > 1)
+        if analysis.n_models > 1 and question.kind != "r_squared":
+            caption += " A model that leaves a term out counts it as zero."
         table = formatted(Table(question.title, self.summary(), accuracy, caption), SUMMARY)
         other = self._compared
         return {question.kind: table} | (other.tables() if isinstance(other, Estimates) else {})

@@ -19,7 +19,7 @@ from bayesreg._display.results import Result
 from bayesreg._display.tables import Table, formatted
 from bayesreg._display.wording import listing, percent
 from bayesreg._fitting.inference import Inference
-from bayesreg._questions.answers import Answer, Draws, Sampling, analysed, drawn_from
+from bayesreg._questions.answers import Answer, Draws, Sampling, analysed, described, drawn_from
 from bayesreg._questions.estimates import Estimates
 from bayesreg._questions.expressions import Vocabulary, inequalities
 from bayesreg._questions.questions import Question
@@ -256,7 +256,9 @@ class Hypothesis(Result, Facade[Test]):
     @property
     def title(self) -> str:
         """One line that says what this is."""
-        return f"The hypothesis {self._inner.statement}, in {self._inner.margins.analysis.formula}"
+        return (
+            f"The hypothesis {self._inner.statement}, in {described(self._inner.margins.analysis)}"
+        )
 
     def findings(self) -> list[str]:
         """Return the main conclusions in plain sentences, the most important first."""

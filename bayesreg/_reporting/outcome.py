@@ -58,6 +58,7 @@ class Entry:
     result: Result
     companions: dict[str, Result]
     notes: tuple[str, ...]
+    said: tuple[str, ...] = ()  # the cautions that another entry gives
 
     @property
     def results(self) -> dict[str, Result]:
@@ -89,7 +90,7 @@ class Entry:
     def cautions(self) -> list[str]:
         """Return every reason for care, once."""
         found = (caution for result in self.results.values() for caution in result.cautions())
-        return list(dict.fromkeys(found))
+        return [caution for caution in dict.fromkeys(found) if caution not in self.said]
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,10 @@ from bayesreg._core.options import SEED, check_count, check_seed
 from bayesreg._core.progress import progress
 from bayesreg._data.source import Data, Source
 from bayesreg._display.results import Result
+from bayesreg._fitting.fit import Fit
 from bayesreg._fitting.inference import Inference
+from bayesreg._questions.estimates import Estimates
+from bayesreg._questions.hypothesis import Hypothesis
 from bayesreg._reporting.outcome import Entry, Report, Unchecked
 from bayesreg._validation.psis import exact_values, psis_loo
 from bayesreg._validation.result import Validation
@@ -54,8 +58,8 @@ def report(
         Whether to `check` each result that has a posterior against PyMC, or a finished check.
         An assessment or a comparison gets `psis_loo` instead, which has no verdict.
     sensitivity : bool or Sensitivity, optional
-        Whether to repeat each average under other priors, or a finished `sensitivity`. By default
-        it is done for an average that enumerated at most 65,536 models.
+        Whether to repeat each fit or average under other priors, or a finished `sensitivity`. By
+        default it is done for an average that enumerated at most 65,536 models.
     new : DataFrame, path or Source, optional
         Rows to predict with each fit, average or classifier.
     export : path, optional
@@ -89,6 +93,7 @@ def report(
     # Predicting comes first, so that unusable rows are refused before the long work.
     extras = [document.predicted(result, new, export is not None) for result in named.values()]
     entries = [_examined(*item, check, sensitivity, sampling) for item in named.items()]
+    entries = [_without_repeats(entry, named.values()) for entry in entries]
     default = entries[0].heading if len(entries) == 1 else "Report"
     written = Report(Path(path).expanduser(), title or default, tuple(entries))
     with progress("Drawing the report"):
@@ -194,6 +199,8 @@ def _examined(
             planned["sensitivity"] = lambda: vary_priors(result)
         else:
             notes.append("Other priors were not tried, as that is slow here. Ask for sensitivity.")
+    elif sensitivity and isinstance(result, Fit):
+        planned["sensitivity"] = lambda: vary_priors(result)
     if isinstance(check, Validation):
         planned["check"] = lambda: check
     elif _can_check(result):
@@ -210,6 +217,14 @@ def _examined(
         except BayesregError as error:
             notes.append(f"The {name} is left out. {error}")
     return Entry(heading, result, companions, tuple(notes))
+
+
+def _without_repeats(entry: Entry, results: Iterable[Result]) -> Entry:
+    """Leave a model's cautions out of an answer's entry, if the model has an entry of its own."""
+    if not isinstance(entry.result, Estimates | Hypothesis):
+        return entry
+    models = (result for result in results if isinstance(result, Inference))
+    return replace(entry, said=tuple(caution for model in models for caution in model.cautions()))
 
 
 def _checked(result: Result, sampling: dict[str, Any]) -> Result:

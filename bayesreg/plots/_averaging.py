@@ -13,6 +13,7 @@ from bayesreg._core.arrays import Bools, Floats
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.facade import inner
 from bayesreg._display.wording import counted
+from bayesreg.plots._questions import estimates
 from bayesreg.plots._style import (
     BLUE,
     GREEN,
@@ -190,10 +191,14 @@ def model_sizes(result: Average | Classifier) -> Figure:
 def sensitivity(result: Sensitivity) -> Figure:
     """Plot each term's inclusion probability under every prior and criterion tried.
 
+    For a fit, which has no such probabilities, it is `estimates`.
+
     Parameters
     ----------
     result : Sensitivity
     """
+    if inner(result).of_one_model:
+        return estimates(result)
     table = result.inclusion.loc[_ranked(result.inclusion.iloc[:, 0])]
     figure, ax = rows(table.index)
     y = np.arange(len(table))

@@ -8,11 +8,13 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from bayesreg._averaging.sensitivity import Sensitivity
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.facade import inner
 from bayesreg._core.options import SEED
 from bayesreg._display.wording import percent
 from bayesreg._fitting.inference import Inference
+from bayesreg._questions.across_priors import AcrossPriors
 from bayesreg._questions.answers import Answer, Sampling, analysed
 from bayesreg._questions.estimates import Estimates
 from bayesreg._questions.hypothesis import Hypothesis
@@ -26,8 +28,10 @@ from bayesreg.plots._style import (
     MARKERS,
     MOST_POINTS,
     MOST_ROWS,
+    NARROW,
     PALE,
     SKY,
+    WIDE,
     canvas,
     dots,
     expect,
@@ -41,7 +45,7 @@ from bayesreg.plots._style import (
 )
 
 _GRID = 41
-_MOST_MARGINS = 7
+_MOST_MARGINS, _MOST_PANELS = 7, 9
 
 
 def is_standardised(result: Estimates) -> bool:
@@ -51,17 +55,42 @@ def is_standardised(result: Estimates) -> bool:
     return mixed and inner(result).analysis.design.has_rows
 
 
+def across_priors(followed: AcrossPriors) -> Figure:
+    """Draw a panel for each quantity, with a row for each prior."""
+    names, priors = followed.names[:_MOST_PANELS], [label(name, 22) for name in followed.summaries]
+    figure, axes = panels(len(names), columns=3, height=0.6 + 0.17 * len(priors))
+    figure.set_figwidth(WIDE if len(names) > 1 else NARROW)
+    for ax, name in zip(axes, names, strict=True):
+        table, y = followed.frame.loc[name], np.arange(len(priors))
+        colours = [BLUE, *[GREY] * (len(priors) - 1)]
+        ax.hlines(y, table["lower"], table["upper"], color=colours)
+        ax.scatter(table["mean"], y, color=colours, s=18, zorder=3)
+        if table["lower"].min() <= 0 <= table["upper"].max():
+            ax.axvline(0, color=GREY, linewidth=0.8, linestyle=":")
+        ax.set_yticks(y, priors)
+        ax.tick_params(axis="y", length=0, labelleft=ax.get_subplotspec().is_first_col())  # type: ignore[union-attr]
+        ax.set(title=label(name, 26), ylim=(len(y) - 0.4, -0.6))
+    if len(names) < len(followed.names):
+        note(figure, f"The first {len(names)} of {len(followed.names):,} quantities")
+    return figure
+
+
 @plot
-def estimates(result: Estimates, *, standardised: bool = True) -> Figure:
+def estimates(result: Estimates | Sensitivity, *, standardised: bool = True) -> Figure:
     """Plot effects, means or their differences, each with its interval.
 
     Parameters
     ----------
-    result : Estimates
+    result : Estimates or Sensitivity
+        Of a sensitivity, each quantity that it followed is drawn under every prior.
     standardised : bool
         Where effects are in different units, multiply each slope by its variable's sd.
     """
-    expect(result, Estimates, "effects, means or r_squared")
+    expect(result, Estimates | Sensitivity, "effects, means, r_squared or sensitivity")
+    if isinstance(result, Sensitivity):
+        if (followed := inner(result).followed) is None:
+            raise BayesregError('This sensitivity followed nothing. Name a quantity, as in of="x".')
+        return across_priors(followed)
     question, variables = inner(result).question, Variables(inner(result).analysis.design)
     table, response = result.summary().set_axis(result.names), label(response_name(variables), 24)
     crossed = question.focus and len(question.settings.columns) == 2

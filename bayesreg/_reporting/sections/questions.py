@@ -7,6 +7,7 @@ from bayesreg._core.facade import inner
 from bayesreg._display.tables import Table
 from bayesreg._fitting.analysis import Analysis
 from bayesreg._fitting.fit import Fit
+from bayesreg._questions.answers import described
 from bayesreg._questions.estimates import Estimates
 from bayesreg._questions.hypothesis import Hypothesis
 from bayesreg._questions.variables import Variables
@@ -30,7 +31,7 @@ _METHODS = {
 
 
 def _about(analysis: Analysis, sections: list[Section], methods: str) -> Chapter:
-    model = f"The model is {analysis.formula}, with the prior {analysis.method}."
+    model = f"We used {described(analysis)}, with the prior {analysis.method}."
     facts = {"Prior": str(analysis.prior), **data_facts(analysis.design.summary)}
     return Chapter(sections, f"{model} {methods}", facts)
 
@@ -75,7 +76,7 @@ def _estimates(result: Estimates) -> Chapter:
     blocks: list[Chart | Table | str] = [_forest(result)] * (question.kind != "r_squared")
     if question.focus and "differences" in tables:
         blocks.append(_forest(result.differences))
-    sections = [Section(question.title, [*blocks, *_curves(result), *tables.values()])]
+    sections = [Section("Estimates", [*blocks, *_curves(result), *tables.values()])]
     return _about(inner(result).analysis, sections, _METHODS[question.kind])
 
 

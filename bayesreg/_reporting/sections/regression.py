@@ -120,7 +120,21 @@ def _average(result: Average) -> Chapter:
 
 @chapter.register
 def _sensitivity(result: Sensitivity) -> Chapter:
-    table = result.tables()["inclusion"]
+    tables, title, moves = result.tables(), "Sensitivity to the priors", list[Chart | Table]()
+    if followed := inner(result).followed:
+        caption = "The top row of each panel is the result as run. Rows that agree are settled."
+        moves = [
+            Chart(
+                "Estimates under other priors", plots.estimates(result), followed.accuracy, caption
+            ),
+            tables["estimates"],
+        ]
+    if followed and inner(result).of_one_model:
+        others = listing(list(followed.summaries)[1:], 20)
+        return Chapter(
+            [Section(title, moves)], f"To assess sensitivity we refitted it under {others}."
+        )
+    table = tables["inclusion"]
     chart = attempt(
         "Inclusion under other choices",
         lambda: plots.sensitivity(result),
@@ -132,7 +146,7 @@ def _sensitivity(result: Sensitivity) -> Chapter:
         "To assess sensitivity we recomputed the inclusion probabilities under "
         f"{listing(result.inclusion.columns[1:], 20)}, changing one choice at a time."
     )
-    return Chapter([Section("Sensitivity to the priors", [chart, table])], methods)
+    return Chapter([Section(title, [chart, table, *moves])], methods)
 
 
 def _forest(result: Regression) -> Chart | None:

@@ -1,0 +1,127 @@
+"""How coefficients, effects or means move from one prior to another."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from bayesreg._core.accuracy import Accuracy
+from bayesreg._core.arrays import Bools
+from bayesreg._core.errors import BayesregError
+from bayesreg._core.facade import inner
+from bayesreg._core.options import SEED, as_names
+from bayesreg._display.formats import SUMMARY, number
+from bayesreg._display.tables import Table, formatted
+from bayesreg._display.wording import listing
+from bayesreg._fitting.analysis import Analysis
+from bayesreg._questions.answers import Answer, Sampling
+from bayesreg._questions.estimates import Estimates
+from bayesreg._questions.expressions import Vocabulary
+from bayesreg._questions.questions import Question
+from bayesreg._questions.targets import Targets
+from bayesreg._questions.variables import Variables
+
+Followed = str | Sequence[str] | Estimates | None
+
+
+@dataclass(frozen=True, eq=False)
+class AcrossPriors:
+    """One question's answers under several priors. The first is the result's own."""
+
+    own: Answer
+    summaries: dict[str, pd.DataFrame] = field(default_factory=dict)
+    accuracy: dict[str, Accuracy] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, analysis: Analysis, followed: Followed, forced: Bools) -> Self | None:
+        """Read what to follow: by default the coefficients of the ``forced`` terms, if any."""
+        if isinstance(followed, Estimates):
+            if inner(followed).analysis.design is not analysis.design:
+                raise BayesregError("The effects or means in of must come from this same result.")
+            return cls(replace(inner(followed), analysis=analysis))
+        encoder, cautions = analysis.design.encoder, list[str]()
+        if followed is None:
+            chosen = np.flatnonzero(encoder.kept)[np.r_[forced, False][encoder.owner]]
+            names = tuple(encoder.whole.names[j] for j in chosen)
+            targets = Targets(names, 1.0 * (chosen[:, None] == np.arange(len(encoder.kept) + 1)))
+        elif names := as_names(followed, "of"):
+            parts, weights, constants = Vocabulary(Variables(analysis.design)).read(names)
+            targets = parts.combined(names, weights, constants)
+            cautions = targets.unknown(encoder)
+        if not names:
+            return None
+        settings = pd.DataFrame({"quantity": names})
+        question = Question("quantities", "", "", targets, settings, tuple(cautions))
+        return cls(Answer(analysis, question, Sampling(None, SEED)))
+
+    def add(self, name: str, analysis: Analysis) -> None:
+        """Answer under one more prior. The analysis is not kept, since an average is large."""
+        answer = replace(self.own, analysis=analysis)
+        self.summaries[name] = answer.summary().set_axis(self.names)
+        self.accuracy[name] = answer.accuracy["intervals"]
+
+    @property
+    def names(self) -> list[str]:
+        """The quantities."""
+        return list(self.own.question.targets.names)
+
+    @cached_property
+    def frame(self) -> pd.DataFrame:
+        """A row for each quantity and prior."""
+        frame = pd.concat(self.summaries, names=["prior", "quantity"]).swaplevel()
+        return frame.reindex(
+            pd.MultiIndex.from_product([self.names, self.summaries], names=frame.index.names)
+        )
+
+    def _column(self, name: str) -> pd.DataFrame:
+        return pd.DataFrame({prior: table[name] for prior, table in self.summaries.items()})
+
+    @property
+    def unsettled(self) -> list[str]:
+        """The quantities whose interval excludes zero under some priors and not others."""
+        sides = 1 * (self._column("lower") > 0) - 1 * (self._column("upper") < 0)
+        return list(sides.index[sides.nunique(axis=1) > 1])
+
+    def findings(self) -> list[str]:
+        """Say which quantity moves most."""
+        means, sd = self._column("mean"), self._column("sd").iloc[:, 0]
+        spans = ((means.max(axis=1) - means.min(axis=1)) / sd[sd > 0]).dropna()
+        if spans.empty:
+            return []
+        name = spans.idxmax()
+        decimals = max(2 - int(np.floor(np.log10(sd[name]))), 0)
+        low, high = (
+            number(end, decimals) for end in (means.loc[name].min(), means.loc[name].max())
+        )
+        return [
+            f"Across {len(self.summaries)} priors the posterior mean of {name} runs from {low} to "
+            f"{high}, which is {spans[name]:.2g} of its sd."
+            + " No other quantity moves as far."
+            * (len(spans) > 1)
+        ]
+
+    def cautions(self) -> list[str]:
+        """Name the conclusions that the prior decides."""
+        names = listing(self.unsettled)
+        unsettled = (
+            f"Whether the interval excludes zero depends on the prior for {names}. Report the "
+            "range of the intervals rather than one of them."
+        )
+        return [*self.own.question.cautions, *[unsettled] * bool(names)]
+
+    def table(self) -> Table:
+        """Return the estimates under each prior."""
+        caption = (
+            "Each quantity's first row is the result as run, and each other row changes one prior. "
+            f"The {100 * self.own.analysis.level:g}% interval is equal-tailed."
+        )
+        return formatted(
+            Table("Estimates under other priors", self.frame, self.accuracy, caption), SUMMARY
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return ``{quantity: {prior: {mean, sd, lower, upper}}}``."""
+        return {name: self.frame.loc[name].to_dict("index") for name in self.names}
