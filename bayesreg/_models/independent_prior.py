@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.special import ndtr
 
 from bayesreg._core.arrays import Bools, Floats
 from bayesreg._core.errors import BayesregError
@@ -86,6 +87,12 @@ class Scales(NamedTuple):
         coefficients[:, 0] -= coefficients @ self.origin
         sigma = rng.exponential(self.sigma, len(columns))
         return PriorDraws({"coefficients": coefficients, "sigma": sigma}, {})
+
+    def above(self, columns: Bools, weights: Floats, constant: float) -> Floats:
+        """Return m models' probabilities that a combination of the coefficients is above zero."""
+        own = columns * (weights - weights[0] * self.origin)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return ndtr((own @ self.mean + constant) / np.linalg.norm(own * self.sd, axis=1))
 
     def log_density(self, columns: Bools, draws: Mapping[str, Floats]) -> Floats:
         """Return log p(coefficients, σ) in each of s models."""

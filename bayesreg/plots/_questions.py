@@ -1,5 +1,6 @@
 """Plots of effects, means and hypotheses, and of the response along a variable."""
 
+import textwrap
 from collections.abc import Mapping
 from typing import Any
 
@@ -249,7 +250,8 @@ def hypothesis(result: Hypothesis) -> Figure:
         if ties:
             ax.text(0, 1, f"P(zero) {percent(ties)}", transform=ax.transAxes, va="top", fontsize=8)
         ax.axvline(0, color=GREY, linewidth=0.8)
-        ax.set(title=label(name, 24 if len(axes) != 2 else 34), xlabel="Margin", yticks=[])
+        lines = textwrap.wrap(name, 30 if len(axes) == 2 else 22, max_lines=3, placeholder="…")
+        ax.set(title="\n".join(map(label, lines)), xlabel="Margin", yticks=[])
         ax.spines["left"].set_visible(False)
     legend(figure)
     if len(axes) < len(names):

@@ -40,6 +40,18 @@ def test_an_effect_is_a_change_in_the_predicted_mean(claims, insurance):
     assert br.hypothesis(claims, "Age[a2 - a1] < 0").probability == pytest.approx(same)
 
 
+def test_only_signs_have_a_prior_probability_under_a_flat_intercept(claims):
+    assert br.hypothesis(claims, "Age[a1] > Age[a2]").prior_probability == 0.5
+    orders = [
+        br.hypothesis(claims, statement, draws=20_000)
+        for statement in ("Age[a1] > Age[a2] > Age[a3]", "0 > Age[T.a2] > Age[T.a3]")
+    ]
+    assert orders[0].bayes_factor == orders[1].bayes_factor > 2
+    size = br.hypothesis(claims, "Age[a1] > Age[a2] + 5", draws=2000)
+    assert size.prior_probability is None
+    assert 0.4 < size.probability < 0.7  # the two means differ by about 5.4
+
+
 def test_counts_of_trials_answer_as_their_expanded_rows():
     table = pd.DataFrame({"x": [0.0, 1, 2, 3], "s": [1, 4, 9, 3], "f": [20, 6, 4, 1]})
     long = table.loc[table.index.repeat(table["s"] + table["f"])]

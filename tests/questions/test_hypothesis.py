@@ -1,3 +1,5 @@
+import runpy
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -68,6 +70,26 @@ def test_a_proper_prior_gives_one_inequality_an_exact_probability(attitude, prio
     found = br.hypothesis(br.fit(FORMULA, attitude, prior=prior), "Intercept + learning > 1.5")
     assert found.prior_probability == pytest.approx(law.sf(1.5), rel=1e-12)
     assert found.accuracy["bayes_factor"].kind == "exact"
+
+
+def test_the_prior_independent_is_on_the_fit_at_the_means(attitude):
+    prior = (
+        "independent(mean={'Intercept': 60, 'learning': 0.5}, sd={'Intercept': 4, 'learning': 0.1})"
+    )
+    found = br.hypothesis(br.fit("rating ~ learning", attitude, prior=prior), "learning[70] > 65")
+    gap = 70 - attitude["learning"].mean()
+    expected = stats.norm.sf(65, 60 + 0.5 * gap, np.hypot(4, 0.1 * gap))
+    assert found.prior_probability == pytest.approx(expected, rel=1e-12)
+
+
+def test_the_study_goes_from_the_prior_to_its_hypotheses(data_dir):
+    results = runpy.run_path(str(data_dir.parent / "tooth_growth.py"))["study"]()
+    assert results["What the prior expects"].cautions() == []
+    rising = results["Does length rise with the dose?"]
+    # Averaged over the two sources, each dose's effect has half of its interaction.
+    cov = (5**2 + 1.5**2) * np.array([[1, -1], [-1, 2]])
+    within_its_error(rising, "prior_probability", stats.multivariate_normal.cdf([4, 4], cov=cov))
+    assert rising.probability > 0.999
 
 
 def test_an_average_has_mass_at_zero_before_and_after(attitude):

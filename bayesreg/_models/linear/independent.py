@@ -158,6 +158,10 @@ class IndependentModels(ModelClass[Independent]):
         """Draw the coefficients and σ."""
         return self.scales.draw(columns, rng)
 
+    def prior_above(self, columns: Bools, weights: Floats, constant: float) -> Floats:
+        """Return a tail of each model's Gaussian."""
+        return self.scales.above(columns, weights, constant)
+
     def log_prior(self, columns: Bools, draws: Mapping[str, Floats]) -> Floats:
         """Return log p(coefficients, σ)."""
         return self.scales.log_density(columns, draws)
