@@ -315,7 +315,9 @@ class Averaged(Analysis):
             )
         else:
             differs = (
-                new.recodes or new.layout.centred or (rules.heredity and new.parents != old.parents)
+                new.recodes
+                or new.layout.centred
+                or (bool(rules.heredity) and new.parents != old.parents)
             )
         caution = (
             "This average keeps the models of the earlier version of bayesreg that began it. They "

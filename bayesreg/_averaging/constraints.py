@@ -173,9 +173,9 @@ def _needs(
         terms = {*map(encoder.term_index, group)}
         for term in terms:
             needs[term] |= terms
-    for own in needs:
-        while further := set().union(*(needs[term] for term in own)) - own:
-            own |= further
+    for found in needs:
+        while further := set[int]().union(*(needs[term] for term in found)) - found:
+            found |= further
     return tuple(tuple(sorted(own - {term})) for term, own in enumerate(needs)), either
 
 

@@ -10,7 +10,7 @@ from bayesreg._models.linear.g import GModels
 from bayesreg._models.linear.independent import IndependentModels
 from bayesreg._models.logistic.models import LogisticModels
 from bayesreg.priors import Prior
-from bayesreg.priors._parse import parse_short_form
+from bayesreg.priors._short_form import parse_short_form
 
 # The first that suits a design and a prior is used.
 MODEL_CLASSES: list[type[ModelClass]] = [

@@ -367,6 +367,6 @@ class _Check:
                 else "The BIC weights were summed again from bayesreg's own BIC for each model."
             )
         if not self.prior:
-            yield "The constraints are too tangled to sum the model prior, which is untested."
+            yield "The model prior is too tangled to sum again, so its total is untested."
         if not np.isfinite(sums.total_error):
             yield "The posterior is too diffuse to test the total evidence, or a model's share."

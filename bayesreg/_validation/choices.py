@@ -1,7 +1,7 @@
 """The models of an average and their prior, worked out apart from the average's own sums."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -11,12 +11,14 @@ from scipy.special import gammaln, log_softmax
 from bayesreg import priors
 from bayesreg._averaging.averaged import Averaged
 from bayesreg._averaging.constraints import Constraints
-from bayesreg._core.arrays import Bools, Floats
+from bayesreg._core.arrays import Bools, Floats, Ints
 from bayesreg._core.errors import BayesregError
 from bayesreg._data.design import Design
 from bayesreg._display.wording import counted
+from bayesreg._validation.model_priors import log_determinants, with_mean
+from bayesreg.priors._models import undiluted
 
-MOST_MODELS = 64
+MOST_MODELS, MOST_LISTED = 64, 2**22
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,28 +36,47 @@ class Choices:
     @classmethod
     def of(cls, average: Averaged) -> "Choices":
         """Read an average's arguments, and none of its results."""
-        rules, prior = average.rules, average.model_prior
-        if (
-            rules.together
-            or rules.heredity == "weak"
-            or type(prior) in (priors.Size, priors.Dilution)
-        ):
-            raise BayesregError(
-                "PyMC's twin does not know together, weak heredity, or the priors size and "
-                "dilution. Check the average's best_model."
-            )
-        return cls(average.design, rules, prior, average.model_class.observations)
+        n = average.model_class.observations
+        return cls(average.design, average.rules, average.model_prior, n)
+
+    @cached_property
+    def margins(self) -> Bools:
+        """Whether heredity looks, for each term by row, at each other. If weak, at the nearest."""
+        margins = np.zeros((len(self.design.encoder.terms),) * 2, bool)
+        if self.rules.heredity and not self.rules.listed:
+            for term, own in enumerate(self.design.encoder.parents):
+                margins[term, list(own)] = True
+        return margins & ~(margins @ margins) if self.rules.heredity == "weak" else margins
+
+    @cached_property
+    def choosers(self) -> Bools:
+        """The terms that need just one of several margins."""
+        return (self.margins.sum(axis=1) > 1) & (self.rules.heredity == "weak")
 
     @cached_property
     def needs(self) -> Bools:
         """Whether each term, by row, needs each other."""
-        parents = self.design.encoder.parents
-        needs = np.zeros((len(self.design.encoder.terms),) * 2, bool)
-        for term, own in enumerate(
-            parents if self.rules.heredity and not self.rules.listed else ()
-        ):
-            needs[term, list(own)] = True
-        return needs
+        needs = self.margins & ~self.choosers[:, None]
+        for group in self.rules.together:
+            terms = list(map(self.design.encoder.term_index, group))
+            needs[np.ix_(terms, terms)] = True
+        for term in np.flatnonzero(needs.any(axis=0)):  # Warshall's closure
+            needs[needs[:, term]] |= needs[term]
+        return needs & ~np.eye(len(needs), dtype=bool)
+
+    @cached_property
+    def groups(self) -> Bools:
+        """For each term, by row, those that come and go with it, itself included."""
+        return self.needs & self.needs.T | np.eye(len(self.needs), dtype=bool)
+
+    @cached_property
+    def leads(self) -> Bools:
+        """The first term of each group."""
+        return ~np.tril(self.groups, -1).any(axis=1)
+
+    def size(self, members: Bools) -> Ints:
+        """Return each model's number of terms, in which a group counts once."""
+        return members[:, self.leads].sum(axis=1)
 
     @cached_property
     def forced(self) -> Bools:
@@ -101,11 +122,33 @@ class Choices:
     def _unsaturated(self, models: Bools) -> Bools:
         return self.columns(models).sum(axis=1) <= self.most_columns
 
+    @cached_property
+    def base(self) -> priors.ModelPrior:
+        """The prior before any dilution."""
+        return undiluted(self.prior)
+
     @property
     def max_size(self) -> int:
         """The most terms in a model."""
-        most = self.rules.max_size
-        return len(self.needs) if most is None else min(most, len(self.needs))
+        most = [int(self.leads.sum()), self.rules.max_size]
+        if isinstance(self.base, priors.Size) and self.base.p:
+            most.append(int(np.flatnonzero(self.base.p)[-1]))
+        return min(each for each in most if each is not None)
+
+    def admits(self, models: Bools, term: int) -> Bools:
+        """Mark the models that have what a term needs from outside its group."""
+        found, group = (
+            models[:, self.needs[term] & ~self.groups[term]].all(axis=1),
+            self.groups[term],
+        )
+        for options in self.margins[group & self.choosers]:
+            found &= (models | group)[:, options].any(axis=1)
+        return found
+
+    def _has_probability(self, models: Bools) -> Bools:
+        if not (isinstance(self.base, priors.Size) and self.base.p):
+            return np.ones(len(models), bool)
+        return np.isin(self.size(self.members(models)), np.flatnonzero(self.base.p))
 
     def allows(self, models: Bools) -> Bools:
         """Mark the models that meet the constraints."""
@@ -113,36 +156,85 @@ class Choices:
             return self._unsaturated(models)
         children = self.needs.any(axis=1)
         needed = self.forced | (1.0 * models[:, children] @ self.needs[children] > 0)
-        allowed = np.all(models | ~needed, axis=1) & (models.sum(axis=1) <= self.max_size)
-        return allowed & self._unsaturated(models)
+        allowed = np.all(models | ~needed, axis=1) & (self.size(models) <= self.max_size)
+        allowed &= np.all(
+            models @ self.margins[self.choosers].T | ~models[:, self.choosers], axis=1
+        )
+        return allowed & self._unsaturated(models) & self._has_probability(models)
 
     def every_model(self, among: Bools | None = None) -> Bools:
-        """Return the models allowed or, for subsets, those ``among`` some of the terms."""
+        """Return the models allowed or, for subsets, those ``among`` some terms, of any size."""
         encoder = self.design.encoder
         if self.rules.listed:
             return encoder.candidates[self._unsaturated(encoder.candidates)]
-        models, order = self.forced[None], np.argsort(self.needs.sum(axis=1), kind="stable")
-        for term in order if among is None else order[among[order]]:  # parents come first
-            can = models[:, self.needs[term]].all(axis=1) & ~models[:, term]
-            larger = models[can & (models.sum(axis=1) < self.max_size)]
-            larger[:, term] = True
+        models, todo = self.forced[None], self.leads & ~self.forced
+        todo &= True if among is None else among
+        # A group waits for all that has a say in it, and for a margin only if nothing else is in.
+        waiting = (
+            self.margins & (self.choosers & ~self.margins[:, self.forced].any(axis=1))[:, None]
+        )
+        waiting &= ~np.any(self.margins & self.needs, axis=1, keepdims=True)
+        waits = self.groups @ (self.needs | waiting) @ self.groups & ~self.groups
+        while todo.any():
+            term = int(np.argmin(np.where(todo, waits[:, todo].sum(axis=1), np.inf)))
+            larger = models[self.admits(models, term) & (self.size(models) < self.max_size)]
+            larger[:, self.groups[term]], todo[term] = True, False
             # Where columns are recoded, a larger model can have fewer of them.
             models = np.vstack(
                 [models, larger if encoder.recodes else larger[self._unsaturated(larger)]]
             )
-        return models[self._unsaturated(models)]
+            if len(models) > MOST_LISTED:
+                raise BayesregError(
+                    "The twin cannot count the models of each size under these constraints. Set "
+                    "max_size, or check the average's best_model."
+                )
+        models = models[self._unsaturated(models)]
+        return models if among is not None else models[self._has_probability(models)]
 
     @cached_property
     def weights(self) -> tuple[Floats, Floats]:
-        """The log prior weight of each number of free terms, and of each term."""
-        prior, terms, free = self.prior, self.design.encoder.terms, ~self.forced
-        sizes, each = _DERIVED.get(type(prior), _as_declared)(prior, terms, free)
+        """The log prior weight of each number of free groups, and of each term."""
+        prior, terms, free = self.base, self.design.encoder.terms, self.leads & ~self.forced
+        if type(prior) is priors.Size:
+            return self._by_size(prior), np.zeros(len(terms))
+        if type(prior) in _DERIVED:
+            sizes, each = _DERIVED[type(prior)](prior, terms, free)
+        else:  # a user's own prior, whose weights are its definition
+            sizes, each = (
+                prior.size_weights(int(free.sum())),
+                prior.term_weights(terms, self.forced),
+            )
         return sizes + np.zeros(free.sum() + 1), np.where(free, each, 0.0)
+
+    def _by_size(self, prior: priors.Size) -> Floats:
+        """Divide each size's probability among the models of that size."""
+        from bayesreg._validation.model_sums import sum_listed, sum_prior
+
+        rules = self.rules if self.rules.listed else replace(self.rules, max_size=self.max_size)
+        even = replace(self, rules=rules, prior=priors.BetaBinomial())
+        if self.rules.listed or not (sums := sum_prior(even)):
+            models = even.every_model()
+            sums = sum_listed(even, models, even.log_weight(models))
+        start, free = int(np.sum(self.leads & self.forced)), len(even.weights[0]) - 1
+        now = sums.sizes[start : start + free + 1]
+        if prior.mean is None:
+            wanted = np.pad(np.array(prior.p), (0, len(sums.sizes)))[start : start + free + 1]
+        else:
+            wanted = with_mean(prior.mean - start, now > 0)
+        with np.errstate(divide="ignore"):
+            return even.weights[0] + np.log(wanted * (now > 0)) - np.log(np.where(now > 0, now, 1))
+
+    @cached_property
+    def _volumes(self) -> Callable[[Bools], Floats]:
+        return log_determinants(self.design)
 
     def log_weight(self, models: Bools) -> Floats:
         """Return the log prior probabilities of some models, up to a constant."""
         members, (sizes, each) = self.members(models), self.weights
-        return sizes[members[:, ~self.forced].sum(axis=1)] + members @ each
+        found = sizes[self.size(members & ~self.forced)] + members @ each
+        if isinstance(self.prior, priors.Dilution):
+            found += self.prior.power * self._volumes(members)
+        return found
 
 
 def _beta_binomial(prior: priors.BetaBinomial, terms: tuple[str, ...], free: Bools) -> Any:
@@ -156,11 +248,6 @@ def _bernoulli(prior: priors.Bernoulli, terms: tuple[str, ...], free: Bools) -> 
     return 0.0, np.log(p) - np.log1p(-p)
 
 
-def _as_declared(prior: priors.ModelPrior, terms: tuple[str, ...], free: Bools) -> Any:
-    """Read a user's own prior, whose weights are its definition."""
-    return prior.size_weights(int(free.sum())), prior.term_weights(terms, ~free)
-
-
 _DERIVED: dict[type, Callable[[Any, tuple[str, ...], Bools], Any]] = {
     priors.Uniform: lambda prior, terms, free: (0.0, 0.0),
     priors.BetaBinomial: _beta_binomial,
@@ -170,7 +257,7 @@ _DERIVED: dict[type, Callable[[Any, tuple[str, ...], Bools], Any]] = {
 
 def few_models(
     average: Averaged, purpose: str, remedy: str, most: int = MOST_MODELS
-) -> tuple[Bools, Floats]:
+) -> tuple[Bools, Floats, Ints]:
     """Return the models allowed and their log prior probabilities, if they are few."""
     if average.n_models > most:
         raise BayesregError(

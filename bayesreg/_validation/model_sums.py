@@ -52,7 +52,7 @@ class Sums:
 def sum_listed(choices: Choices, models: Bools, log_weights: Floats) -> Sums:
     """Add up every model."""
     members = choices.members(models)
-    sizes = np.bincount(members.sum(axis=1), softmax(log_weights), members.shape[1] + 1)
+    sizes = np.bincount(choices.size(members), softmax(log_weights), members.shape[1] + 1)
     with np.errstate(divide="ignore", invalid="ignore"):
         odds = [_log_sum(log_weights[has]) - _log_sum(log_weights[~has]) for has in members.T]
     return Sums(_log_sum(log_weights), np.array(odds), sizes, models, log_weights)
@@ -64,28 +64,29 @@ def _log_sum(logs: Floats) -> float:
 
 
 def sum_prior(choices: Choices) -> Sums | None:
-    """Add up the prior of models that are too many to list, unless heredity is too tangled.
+    """Add up the prior of models that are too many to list, unless it is diluted or tangled.
 
     The terms that others need are listed. Given those, the rest are counted size by size.
     """
     encoder, (size_weight, each), forced = choices.design.encoder, choices.weights, choices.forced
     count, widths = len(forced), np.bincount(encoder.owner + 1, minlength=len(forced) + 1)[1:]
     room = choices.most_columns - encoder.has_intercept
-    crowded = np.sort(widths)[::-1][: choices.max_size].sum() > room
-    listed = choices.needs.any(axis=0) | forced | (crowded & (widths != 1))
-    if np.sum(listed & ~forced) > 12 or (crowded and encoder.recodes):
+    crowded = np.sort(widths)[::-1][: choices.max_size + np.sum(~choices.leads)].sum() > room
+    listed = (choices.needs | choices.margins).any(axis=0) | forced | (crowded & (widths != 1))
+    diluted = choices.base is not choices.prior
+    if np.sum(listed & choices.leads & ~forced) > 12 or (crowded and encoder.recodes) or diluted:
         return None
     cores = choices.every_model(listed)
     most = min(choices.max_size, room if crowded and widths.all() else count)
-    added = np.arange(most + 1) - cores.sum(axis=1, keepdims=True)
+    added = np.arange(most + 1) - choices.size(cores)[:, None]
     fits = (added <= room - (cores @ widths)[:, None]) | ~crowded
-    by_size = np.pad(size_weight, (int(forced.sum()), 0))[: most + 1]
+    by_size = np.pad(size_weight, (int(np.sum(forced & choices.leads)), 0))[: most + 1]
 
     def sizes(without: int) -> Floats:
         alive = ~cores[:, without] if without >= 0 else np.ones(len(cores), bool)
         logs = np.where((added == 0) & alive[:, None], (cores @ each)[:, None], -np.inf)
         for term in np.flatnonzero(~listed & (np.arange(count) != without)):
-            can = cores[:, choices.needs[term]].all(axis=1)
+            can = choices.admits(cores, term)
             logs[can, 1:] = np.logaddexp(logs[can, 1:], logs[can, :-1] + each[term])
         return np.logaddexp.reduce(np.where(fits, logs, -np.inf)) + by_size
 
@@ -110,7 +111,7 @@ def sum_by_chains(
     If those are right the chains are stationary and independent, so their spread is the error. If
     not, the chains drift towards the truth.
     """
-    free, known = np.flatnonzero(~choices.forced), dict[bytes, float]()
+    free, known = np.flatnonzero(choices.leads & ~choices.forced), dict[bytes, float]()
     count = int(np.clip(evaluations // _FEWEST_SWEEPS // len(free), _FEWEST_CHAINS, _MOST_CHAINS))
     sweeps = int(np.clip(evaluations // count // len(free), _FEWEST_SWEEPS, _MOST_SWEEPS))
 
@@ -129,15 +130,17 @@ def sum_by_chains(
     with progress("Sampling the models", sweeps * len(free)) as advance:
         for _ in range(sweeps):
             for term in free:
-                other = state ^ (np.arange(state.shape[1]) == term)
+                other = state ^ choices.groups[term]
                 there = weigh(other)
                 with np.errstate(invalid="ignore"):
                     gain = np.nan_to_num(there - height)
                 # The conditional probability is averaged in place of the indicator.
-                chances[:, term] += expit(np.where(state[:, term], -gain, gain))
+                chances[:, choices.groups[term]] += expit(np.where(state[:, term], -gain, gain))[
+                    :, None
+                ]
                 moves = rng.random(count) < expit(gain)
                 state[moves], height[moves] = other[moves], there[moves]
-                sizes[np.arange(count), state.sum(axis=1)] += 1 / len(free)
+                sizes[np.arange(count), choices.size(state)] += 1 / len(free)
                 advance(1)
             visited.append(state.copy())
     models, states = np.unique(np.hstack(visited).reshape(-1, len(state.T)), True, True, axis=0)[
@@ -150,18 +153,23 @@ def sum_by_chains(
     found = Sums(
         np.nan, odds, sizes.mean(axis=0) / sweeps, models, weigh(models), states, np.inf, *errors
     )
-    return _with_total(found, weigh, sample, rng)
+    return _with_total(found, choices, weigh, sample, rng)
 
 
 def _with_total(
-    found: Sums, weigh: Callable[[Bools], Floats], sample: ModelSample, rng: np.random.Generator
+    found: Sums,
+    choices: Choices,
+    weigh: Callable[[Bools], Floats],
+    sample: ModelSample,
+    rng: np.random.Generator,
 ) -> Sums:
     """Estimate the total by a bridge from the chains to independent indicators."""
     assert found.states is not None
+    leads = choices.leads
     p = np.clip(sample.weights @ sample.models, 1e-6, 1 - 1e-6)
-    proposed = rng.random((2 * found.states.size, len(p))) < p
+    proposed = (rng.random((2 * found.states.size, len(p))) < p)[:, choices.groups.argmax(axis=1)]
     visited, others = (
-        logs - models @ np.log(p) - ~models @ np.log1p(-p)
+        logs - models @ (leads * np.log(p)) - ~models @ (leads * np.log1p(-p))
         for models, logs in [(found.models, found.log_weights), (proposed, weigh(proposed))]
     )
     total = float(np.median(visited[found.states]))

@@ -18,7 +18,7 @@ def add_groups(
 ) -> None:
     """Add ``fitted``, ``log_prior`` and the prior's groups, where the models can give them."""
     models, rng = analysis.model_class, np.random.default_rng([seed, 2])
-    posterior, y = tree["posterior"].to_dataset(), tree["log_likelihood"]["y"]
+    posterior, y = tree["posterior"].to_dataset(), tree["log_likelihood"].to_dataset()["y"]
     each = y.isel(row=0, drop=True)
 
     def like(template: xr.DataArray, values: np.ndarray) -> xr.DataArray:

@@ -51,7 +51,8 @@ def prior_predictive(result: PriorPredictive) -> Figure:
             ax.set_xscale("log")
             ax.xaxis.set(major_locator=LogLocator(numticks=5), minor_formatter=NullFormatter())
         else:
-            edges = np.linspace(*((0, 1) if binary else _span(drawn, np.r_[seen])), 31)
+            low, high = (0.0, 1.0) if binary else _span(drawn, np.r_[seen])
+            edges = np.linspace(low, high, 31)
             ax.xaxis.set_major_locator(MaxNLocator(4))
         ax.hist(drawn, edges, weights=np.full(len(drawn), 1 / len(drawn)), color=SKY, label="Prior")
         ax.axvline(seen, color=INK, label="Observed")

@@ -9,6 +9,7 @@ from scipy.special import betaln, gammaln, logit, softmax
 from bayesreg._core.arrays import Bools, Floats
 from bayesreg._core.errors import BayesregError
 from bayesreg.priors._base import Declared, OneOrEach, spread
+from bayesreg.priors._short_form import parse_short_form
 
 
 @dataclass(frozen=True)
@@ -219,8 +220,7 @@ class Dilution(ModelPrior):
         self._check("power", 0, 100)
         if isinstance(self.base, ModelPrior):
             object.__setattr__(self, "base", str(self.base))
-        if isinstance(undiluted(self), Dilution):
-            raise BayesregError("The base of the prior dilution cannot be another dilution.")
+        undiluted(self)
 
     def describe(self) -> str:
         """Return the prior in words, for a report's methods paragraph."""
@@ -232,6 +232,7 @@ class Dilution(ModelPrior):
 
 def undiluted(prior: ModelPrior) -> ModelPrior:
     """Return the prior that weighs sizes and terms."""
-    from bayesreg.priors._parse import as_model_prior
-
-    return as_model_prior(prior.base) if isinstance(prior, Dilution) else prior
+    if not isinstance(prior, Dilution):
+        return prior
+    kinds: list[type[ModelPrior]] = [Uniform, BetaBinomial, Bernoulli, Size]
+    return parse_short_form(prior.base, {kind.name: kind for kind in kinds}, "base of a dilution")

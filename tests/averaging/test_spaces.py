@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
-from scipy.special import betaln, logsumexp
+from scipy.special import betaln, expit, logsumexp, softmax
 
 import bayesreg as br
 from bayesreg._averaging import prior_sums
@@ -18,6 +18,8 @@ from bayesreg._averaging.prior_strata import draw_strata, sum_strata
 from bayesreg._averaging.space import Subsets
 from bayesreg._cli.main import main
 from bayesreg._core.facade import inner
+from bayesreg._validation import model_sums
+from bayesreg._validation.choices import Choices
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayesreg.BayesregWarning")
 
@@ -119,6 +121,30 @@ def test_a_space_is_the_sum_over_its_models_and_is_saved(table, tmp_path, case):
         assert result.top_models["probability"][0] == pytest.approx(posterior.max())
     drawn = br.prior_predictive(average, draws=4000).parameters[TERMS] != 0
     np.testing.assert_allclose(drawn.mean(), prior @ rows, atol=0.035)
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_the_twin_derives_the_same_prior_and_posterior(table, case):
+    rows, prior, posterior = brute(table, case)
+    average = inner(br.average(FORMULA, table, prior="g", **CASES[case][0]))
+    choices, every = Choices.of(average), np.array([*itertools.product([False, True], repeat=6)])
+    assert sorted(map(bytes, choices.every_model())) == sorted(map(bytes, rows))
+    np.testing.assert_array_equal(every[choices.allows(every)], rows)
+    np.testing.assert_allclose(softmax(choices.log_weight(rows)), prior)
+    if case != "dilution":
+        np.testing.assert_allclose(expit(model_sums.sum_prior(choices).log_odds), prior @ rows)
+    logs = dict(zip(map(bytes, rows), np.log(posterior), strict=True))
+    found = model_sums.sum_by_chains(
+        choices,
+        lambda models: np.array([logs[bytes(model)] for model in models]),
+        average.searched.exact.sample,
+        20_000,
+        np.random.default_rng(0),
+    )
+    assert np.all(
+        abs(expit(found.log_odds) - posterior @ rows) <= 4.5 * found.inclusion_error + 1e-9
+    )
+    assert abs(found.log_total) < 4.5 * found.total_error
 
 
 @pytest.mark.parametrize("case", ["both", "dilution", "together"])
@@ -238,7 +264,7 @@ def test_commands_and_studies_take_the_options(table, tmp_path, capsys):
         ({"model_prior": "size(mean=6)"}, "from 0 to 6"),
         ({"model_prior": "size({9: 1})"}, "from 0 to 6"),
         ({"model_prior": "size({1: 1, 3: 1})", "search": "mcmc"}, "cannot cross"),
-        ({"model_prior": "dilution(base='dilution')"}, "another dilution"),
+        ({"model_prior": "dilution(base='dilution')"}, "base of a dilution"),
     ],
 )
 def test_bad_options_are_refused(table, options, message):

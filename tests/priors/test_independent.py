@@ -130,6 +130,6 @@ def test_refusals(attitude, change, prior, message):
 
 
 def test_pymc_and_calibration_agree(attitude):
-    fit = br.fit(FORMULA, attitude, prior=KNOWN)
-    assert br.check(fit).verdict == "agree"
-    assert br.calibrate(fit, simulations=150).verdict == "agree"
+    average = br.average(FORMULA, attitude, prior=KNOWN, model_prior="dilution")
+    assert br.check(average).verdict == "agree"
+    assert br.calibrate(average, simulations=150).verdict == "agree"

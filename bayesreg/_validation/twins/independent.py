@@ -7,15 +7,20 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+from scipy.special import softmax
 
 from bayesreg import priors
 from bayesreg._core.arrays import Bools, Floats, Ints
 from bayesreg._models.linear.independent import IndependentModels
-from bayesreg._validation.twins.base import Translation, Twin, Values, no_twin, row_labels
+from bayesreg._validation.reuse import reused
+from bayesreg._validation.sampler import sampler_for
+from bayesreg._validation.twins.base import Proposed, Translation, Twin, Values, no_twin, row_labels
 from bayesreg._validation.twins.coordinates import Submodels
 from bayesreg._validation.twins.observations import Observations
 
 _MOST_SEEN, _MOST_PUBLIC = 200, 10_000
+_BLOCK = 2**20  # numbers in one array for a block of models
+_NODES, _FALL = 80, 20  # of the grid for σ, and how far its log density falls at the ends
 
 
 def declared(prior: Any, data: Observations, names: tuple[str, ...], intercept: bool) -> Values:
@@ -57,10 +62,10 @@ class IndependentTwin(Twin[priors.Independent]):
         encoder = self.design.encoder
         return declared(self.prior, self.data, encoder.names, encoder.has_intercept)
 
-    def _numbers(self, data: Observations, columns: Bools) -> Values:
+    def _numbers(self, data: Observations, columns: Bools, least: int = 1) -> Values:
         """Return all that differs between models or data sets, with a first axis for the models."""
         prior, count, intercept = self._declared, len(data.seen), self.design.encoder.has_intercept
-        part = Submodels.of(data, columns, intercept)
+        part = Submodels.of(data, columns, intercept, least)
         centred = data.x + np.outer(data.ones, data.x_mean - prior["centre"])
         mean, unit = prior["mean"] * columns, np.linalg.norm(data.y) / np.sqrt(data.n)
         root = part.take(np.diag(prior["sd"]))
@@ -98,8 +103,8 @@ class IndependentTwin(Twin[priors.Independent]):
         """Return the model with these columns."""
         return self._build(self.data, columns)
 
-    def _build(self, data: Observations, columns: Bools) -> pm.Model:
-        numbers = self._numbers(data, columns[None])
+    def _build(self, data: Observations, columns: Bools, least: int = 1) -> pm.Model:
+        numbers = self._numbers(data, columns[None], least)
         numbers |= {name: numbers[name][:, columns] for name in ("origin", "loadings")}
         with self._model(data, columns) as model:
             given = {name: pm.Data(name, value[0]) for name, value in numbers.items()}
@@ -111,7 +116,7 @@ class IndependentTwin(Twin[priors.Independent]):
         data, used = Observations.of(self.design.rows, _MOST_SEEN), columns.any(axis=0)
         numbers = self._numbers(data, columns)
         numbers |= {name: numbers[name][:, used] for name in ("origin", "loadings")}
-        gaps = (data.seen.y - numbers["baseline"]) * data.seen.precision
+        gaps = (np.asarray(data.seen.y) - numbers["baseline"]) * data.seen.precision
         along = np.vecmat(gaps, numbers["basis"])
         along += np.vecmat(numbers["other_target"], numbers["other_basis"])
         with self._model(data, used) as model:
@@ -151,6 +156,26 @@ class IndependentTwin(Twin[priors.Independent]):
 
         return translate
 
+    def propose(self, columns: Bools, models: Ints, rng: np.random.Generator) -> Proposed:
+        """Return draws whose weights are each their model's evidence, but for rounding."""
+        data, size = Observations.of(self.design.rows, 0), columns.shape[1]
+        sampler = sampler_for(reused(self._build(data, columns[0], size)))
+        coefficients, (sigma, logs) = np.empty((len(models), size)), np.empty((2, len(models)))
+        step = _BLOCK // (size * (size + _NODES)) + 1
+        for start in range(0, len(columns), step):
+            own = np.flatnonzero((models >= start) & (models < start + step))
+            given, which = (
+                self._numbers(data, columns[start : start + step], size),
+                models[own] - start,
+            )
+            point, log_density = _near_the_posterior(given, which, rng)
+            logs[own] = sampler.log_density_given(point, given, which) - log_density
+            sigma[own] = given["unit"][0] * np.exp(point["noise"])
+            for some in np.array_split(np.arange(len(own)), 1 + len(own) * size**2 // _BLOCK):
+                moved = np.matvec(given["loadings"][which[some]], point["theta"][some])
+                coefficients[own[some]] = given["origin"][which[some]] + moved
+        return Proposed({"coefficients": coefficients, "sigma": sigma}, logs)
+
     def simulate(self, columns: Bools, rng: np.random.Generator) -> Values:
         """Draw from the prior, with the defaults that these rows give."""
         prior = self._declared
@@ -160,3 +185,41 @@ class IndependentTwin(Twin[priors.Independent]):
             "coefficients": coefficients,
             "sigma": rng.exponential(prior["sigma"], len(columns)),
         }
+
+
+def _near_the_posterior(
+    given: Values, models: Ints, rng: np.random.Generator
+) -> tuple[Values, Floats]:
+    """Draw the sampler's variables, with σ from a grid whose random offset leaves no bias."""
+    basis, target = (given[name] / given["unit"][0] for name in ("other_basis", "other_target"))
+    seen, along = np.sum(basis**2, axis=1), np.vecmat(target, basis)
+    fit = along / np.where(seen > 1e-24, seen, np.inf)
+    misfit, wide = np.sum((target - np.matvec(basis, fit)) ** 2, axis=1), given["stretch"] ** 2
+
+    def height(t: Floats) -> Floats:
+        variance = np.exp(2 * t)
+        total = variance[..., None] + (seen * wide)[:, None]
+        each = np.log(total) - 2 * t[..., None] + (fit * along)[:, None] / total
+        deviance = each.sum(axis=2) + misfit[:, None] / variance + 2 * given["n_other"][0] * t
+        return t - np.exp(t) / given["noise_mean"][0] - deviance / 2
+
+    ends = np.tile([-40.0, 12.0], (len(seen), 1))
+    for _ in range(4):
+        step = np.diff(ends) / _NODES
+        t = ends[:, :1] + step * (np.arange(_NODES) + rng.random(step.shape))
+        logs = height(t)
+        high = logs > logs.max(axis=1, keepdims=True) - _FALL
+        ends = np.column_stack(
+            [t.min(1, where=high, initial=99), t.max(1, where=high, initial=-99)]
+        )
+        ends += step * [-1, 1]
+    weights = softmax(logs, axis=1)
+    chosen = np.searchsorted(weights.cumsum(), models + rng.random(len(models)))
+    chosen = np.clip(chosen - models * _NODES, 0, _NODES - 1)
+    variance = np.exp(2 * t[models, chosen, None])
+    precision = seen[models] / variance + 1 / wide[models]
+    white = rng.standard_normal(precision.shape)
+    theta = along[models] / variance / precision + white / np.sqrt(precision)
+    log_density = np.sum(np.log(precision / (2 * np.pi)) - white**2, axis=1) / 2
+    log_density += np.log(weights[models, chosen] / step[models, 0])
+    return {"noise": t[models, chosen], "theta": theta}, log_density
