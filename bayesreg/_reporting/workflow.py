@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import replace
+from dataclasses import fields, is_dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,7 @@ from bayesreg._core.facade import Facade, inner
 from bayesreg._core.files import PathLike, check_folder, check_output, whole_file
 from bayesreg._core.options import SEED, check_count, check_seed
 from bayesreg._core.progress import progress
+from bayesreg._data.design import Design
 from bayesreg._data.source import Data, Source
 from bayesreg._display.results import Result
 from bayesreg._fitting.fit import Fit
@@ -168,13 +169,16 @@ def _files(items: Iterable[object]) -> list[PathLike]:
     return [Path(path).expanduser() for path in paths if isinstance(path, str | os.PathLike)]
 
 
-def _data_files(results: Iterable[Result]) -> Iterator[PathLike]:
-    """Yield the files behind results, whose workings have a design, or inputs, or more results."""
-    for workings in (inner(result) for result in results if isinstance(result, Facade)):
-        if isinstance(workings, Mapping):
-            yield from _data_files(workings.values())
-        design = getattr(workings, "design", None)
-        yield from _files(design.summary.inputs if design else getattr(workings, "inputs", ()))
+def _data_files(parts: Iterable[object]) -> Iterator[PathLike]:
+    """Yield the files behind results, wherever their workings keep a design or some inputs."""
+    for part in (inner(each) if isinstance(each, Facade) else each for each in parts):
+        if isinstance(design := getattr(part, "design", None), Design):
+            yield from _files(design.summary.inputs)
+        elif isinstance(part, Mapping):
+            yield from _data_files(part.values())
+        elif is_dataclass(part):
+            yield from _files(getattr(part, "inputs", ()))
+            yield from _data_files(getattr(part, field.name) for field in fields(part))
 
 
 def _can_check(result: Result) -> bool:

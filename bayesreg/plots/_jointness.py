@@ -6,13 +6,21 @@ from matplotlib.figure import Figure
 
 from bayesreg._averaging.jointness import Jointness
 from bayesreg._core.facade import inner
-from bayesreg.plots._style import BLUE, PALE, RED, blank, expect, label, note, plot
+from bayesreg.plots._style import (
+    BLUE,
+    PALE,
+    RED,
+    blank,
+    label,
+    note_part,
+    plot_of,
+)
 
 _MOST_TERMS = 30
 _STRONGEST = 5.0
 
 
-@plot
+@plot_of(Jointness, "jointness")
 def jointness(result: Jointness) -> Figure:
     """Draw a heat map of each pair's jointness, with substitutes in red and complements in blue.
 
@@ -22,7 +30,6 @@ def jointness(result: Jointness) -> Figure:
     ----------
     result : Jointness
     """
-    expect(result, Jointness, "jointness")
     pairs = inner(result)
     measure, error = pairs.measure
     measure = np.where((error > 0.25) & (np.abs(measure) < 2 * error), np.nan, measure)
@@ -45,6 +52,5 @@ def jointness(result: Jointness) -> Figure:
     ax.spines[:].set_visible(False)
     words = "← substitutes     Jointness     complements →"
     figure.colorbar(image, ax=ax, shrink=0.8, extend="both", label=words)
-    if len(shown) < len(pairs.terms):
-        note(figure, f"The {len(shown)} most dependent of {len(pairs.terms):,} terms")
+    note_part(figure, "The {} most dependent of {} terms", len(shown), len(pairs.terms))
     return figure

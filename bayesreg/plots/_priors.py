@@ -16,17 +16,15 @@ from bayesreg.plots._style import (
     SKY,
     WIDE,
     blank,
-    expect,
     label,
-    legend,
     note,
-    plot,
+    plot_of,
 )
 
 _CURVES, _STEPS = 50, 200
 
 
-@plot
+@plot_of(PriorPredictive, "prior_predictive")
 def prior_predictive(result: PriorPredictive) -> Figure:
     """Plot data sets simulated from the prior beside the data, with their means and sds.
 
@@ -34,7 +32,6 @@ def prior_predictive(result: PriorPredictive) -> Figure:
     ----------
     result : PriorPredictive
     """
-    expect(result, PriorPredictive, "prior_predictive")
     imagined = inner(result)
     response = label(imagined.analysis.design.encoder.response, 24)
     shown = dict(list(imagined.statistics.items())[:2])
@@ -60,7 +57,6 @@ def prior_predictive(result: PriorPredictive) -> Figure:
         off = f" ({beyond:.0%} off the axis)" * bool(beyond > 0.025)
         ax.set_xlabel(f"{'Mean' if name == 'mean' else 'SD'} of {response}{off}")
         ax.set_ylabel("Share of data sets")
-    legend(figure)
     if result.held:
         names = {"Intercept": "the intercept", "sigma": "σ"}
         note(figure, f"Held fixed: {listing(names.get(name, name) for name in result.held)}")

@@ -13,6 +13,10 @@ QUICK = {"folds": None, "bootstrap": None}
 FROM_A_FILE = {
     br.Fit: lambda path: br.fit(NUMBER, path),
     br.Average: lambda path: br.average(NUMBER, path),
+    br.Jointness: lambda path: br.jointness(br.average(NUMBER, path)),
+    br.PriorPredictive: lambda path: br.prior_predictive(br.fit(NUMBER, path, prior=PROPER)),
+    br.Estimates: lambda path: br.effects(br.fit(NUMBER, path)),
+    br.Hypothesis: lambda path: br.hypothesis(br.fit(NUMBER, path), "learning > 0"),
     br.LeastSquares: lambda path: br.least_squares(NUMBER, path),
     br.RidgePath: lambda path: br.ridge_path(NUMBER, path, folds=None),
     br.Assessment: lambda path: br.assess(NUMBER, path, **QUICK),
