@@ -14,7 +14,7 @@ from scipy.special import logsumexp
 import bayesreg as br
 from bayesreg._core.facade import inner
 from bayesreg._models.registry import MODEL_CLASSES, as_prior, named_priors
-from bayesreg._validation.sampler import Sampler
+from bayesreg._validation.sampler import PymcSampler
 from bayesreg._validation.twins import twin_for
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayesreg.BayesregWarning")
@@ -191,8 +191,8 @@ def test_its_twin_is_built_with_the_closed_forms_rigged_to_raise(table, kind, ex
     twin = replace(twin_for(models), design=replace(models.design, _factor=None))
     assert len(twin.design.rows)  # encoded now, since a family vets the response
     # PyMC's density is the built model's, and compiling it would only take time.
-    monkeypatch.setattr(Sampler, "log_density", lambda self, rows: 0.0)
-    monkeypatch.setattr(Sampler, "log_density_given", lambda self, *arguments: 0.0)
+    monkeypatch.setattr(PymcSampler, "log_density", lambda self, rows: 0.0)
+    monkeypatch.setattr(PymcSampler, "log_density_given", lambda self, *arguments: 0.0)
     with closed_forms_rigged():
         if models_have_evidence:
             twin.propose(every[None], np.zeros(2, int), rng)

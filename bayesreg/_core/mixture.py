@@ -85,7 +85,7 @@ class Mixture:
                 x[:] = self._newton(p, guess, small, rough=error > 1e-5)
         for p, x in zip(probabilities, found, strict=True):
             if len(rows := np.flatnonzero(np.isnan(x))):
-                x[rows] = self._rows(rows)._quantile(p)
+                x[rows] = self._rows(rows).one_quantile(p)
         return found
 
     def split(self, most: int) -> Iterator[tuple[slice, Self]]:
@@ -153,7 +153,8 @@ class Mixture:
         scale2 = np.bincount(cell, share * (scale**2 + (loc - centre[cell]) ** 2))
         return np.column_stack([[mass, centre, np.sqrt(scale2)], [*spike, 0]])
 
-    def _quantile(self, p: float) -> Floats:
+    def one_quantile(self, p: float) -> Floats:
+        """Return each row's quantile at one probability."""
         # Working in the nearer tail keeps small probabilities accurate.
         upper = p > 0.5
         target = np.full(len(self.loc), 1 - p if upper else p)

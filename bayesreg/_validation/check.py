@@ -8,18 +8,19 @@ from bayesreg._averaging.averaged import Averaged
 from bayesreg._classification.labels import Loss
 from bayesreg._classification.rule import Rule
 from bayesreg._core.errors import BayesregError, within_memory
+from bayesreg._core.facade import inner
 from bayesreg._core.options import SEED, check_count, check_seed
 from bayesreg._data.source import Data
 from bayesreg._validation import generative
 from bayesreg._validation.check_average import check_average
 from bayesreg._validation.check_decisions import check_decisions, rows_to_classify
 from bayesreg._validation.check_draws import Weighted
-from bayesreg._validation.check_fit import Sampling, check_model, extended
+from bayesreg._validation.check_fit import ChainOptions, check_model
 from bayesreg._validation.claims import read_tolerance
 from bayesreg._validation.draws import FEWEST_DRAWS
 from bayesreg._validation.export import with_indicators, with_posterior
 from bayesreg._validation.indicators import check_indicators
-from bayesreg._validation.result import Validation
+from bayesreg._validation.result import Validation, extended
 from bayesreg._validation.sampler import LARGEST_STORED
 from bayesreg._validation.stated_errors import with_stated_errors
 from bayesreg._validation.twins import twin_for
@@ -70,7 +71,7 @@ def check(
     """
     predictor = with_posterior("check", result)
     analysis, classes = predictor.analysis, predictor.design.encoder.classes
-    sampling = Sampling(
+    sampling = ChainOptions(
         draws=check_count("draws", draws, FEWEST_DRAWS, MOST_DRAWS),
         chains=check_count("chains", chains, 1, MOST_CHAINS),
         seed=check_seed(seed),
@@ -123,6 +124,7 @@ def check(
         found,
         notes=[*(_gaps(found, allowed) if allowed else []), *notes],
         title=f"Check of {result.formula}{method} against PyMC",
+        design=inner(result).design,
     )
 
 

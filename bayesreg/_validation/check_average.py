@@ -16,12 +16,12 @@ from bayesreg._core.progress import progress
 from bayesreg._display.wording import counted
 from bayesreg._validation.bridge import bridge
 from bayesreg._validation.check_draws import Weighted, compare_draws
-from bayesreg._validation.check_fit import Sampling, extended
+from bayesreg._validation.check_fit import ChainOptions
 from bayesreg._validation.choices import Choices
-from bayesreg._validation.comparisons import Comparison, compare_estimate
+from bayesreg._validation.comparisons import Compared, compare_estimate
 from bayesreg._validation.diagnostics import SMALLEST_ESS
 from bayesreg._validation.model_sums import Sums, sum_by_chains, sum_listed, sum_prior
-from bayesreg._validation.result import Validation
+from bayesreg._validation.result import Validation, extended
 from bayesreg._validation.reuse import reused
 from bayesreg._validation.sampler import sampler_for
 from bayesreg._validation.twins import twin_for
@@ -40,7 +40,7 @@ _EVIDENCE, _BIC = 0, 1
 def check_average(
     found: Validation,
     average: Averaged,
-    sampling: Sampling,
+    sampling: ChainOptions,
     tolerance: Mapping[str, float] | None = None,
 ) -> tuple[Validation, Weighted]:
     """Add the comparisons of a whole average to those of its best model. Return its draws too."""
@@ -65,7 +65,7 @@ class _Check:
     average: Averaged
     twin: Twin
     choices: Choices
-    sampling: Sampling
+    sampling: ChainOptions
 
     def __post_init__(self) -> None:
         average = self.average
@@ -145,7 +145,7 @@ class _Check:
 
     def _rows(
         self, names: Sequence[str], statistic: str, claimed: Any, estimate: Any, error: Any = 0.0
-    ) -> list[Comparison]:
+    ) -> list[Compared]:
         """Compare many numbers: up to rounding or, with an ``error``, statistically."""
         claimed, estimate, error = np.broadcast_arrays(np.array(claimed, ndmin=1), estimate, error)
         scale = np.hypot(error, self.limit / 2)
@@ -154,14 +154,14 @@ class _Check:
         rows = [
             compare_estimate(names[i], statistic, claimed[i], estimate[i], scale[i])
             if error[i] and not np.isnan(claimed[i])
-            else Comparison(names[i], statistic, claimed[i], estimate[i], limit=self.limit)
+            else Compared(names[i], statistic, claimed[i], estimate[i], limit=self.limit)
             for i in np.sort(tested[np.argsort(-sizes, kind="stable")[:_SHOWN]])
         ]
         return [replace(row, family=1 + len(tested) - len(rows)) for row in rows[:1]] + rows[1:]
 
     def _of_sums(
         self, sums: Sums, column: str, statistics: tuple[str, str], claimed: ModelSums | None
-    ) -> Iterator[Comparison]:
+    ) -> Iterator[Compared]:
         """Compare one column of the tables of terms and of sizes."""
         sizes = self.average.sizes[column].reindex(range(len(sums.sizes)), fill_value=0.0)
         errors = claimed.errors if claimed else {}
@@ -188,7 +188,7 @@ class _Check:
 
     def _of_models(
         self, sums: Sums, row: int, claimed: ModelSums, column: str, statistic: str
-    ) -> list[Comparison]:
+    ) -> list[Compared]:
         """Compare the weights of the leading models."""
         logs = self.log_prior(self.leaders) + self._leading[0][row] - sums.log_total
         claim = self.table[column].to_numpy()
@@ -200,7 +200,7 @@ class _Check:
         error = self._error(claim - estimate, variance, draw)
         return self._rows(self.labels, statistic, claim, estimate, error)
 
-    def of_prior(self) -> Iterator[Comparison]:
+    def of_prior(self) -> Iterator[Compared]:
         """Compare the prior probabilities, and the number of models."""
         if not (prior := self.prior):
             return
@@ -210,7 +210,7 @@ class _Check:
         if self.listed and self.average.n_models != len(prior.models):
             yield from self._rows(["models"], "number", self.average.n_models, len(prior.models))
 
-    def of_posterior(self) -> Iterator[Comparison]:
+    def of_posterior(self) -> Iterator[Compared]:
         """Compare the probabilities of terms, sizes and models, and the total evidence."""
         average, sums, claimed = self.average, self.posterior, self.average.searched.exact
         kinds = "inclusion probability", "model probability"
@@ -231,7 +231,7 @@ class _Check:
             factors[~np.isfinite(factors)] = np.nan
             yield from self._rows(self.terms, "log Bayes factor", claim, factors, 2 * self.within)
 
-    def of_bic(self) -> Iterator[Comparison]:
+    def of_bic(self) -> Iterator[Compared]:
         """Compare the BIC weights."""
         average, claimed = self.average, self.average.searched.bic
         if not average.has_bic:
@@ -270,7 +270,7 @@ class _Check:
         error = np.hypot(start, 0.5 / np.sqrt(len(picks)))
         return Weighted(values, np.ones((picks.size, 1)), error), None
 
-    def of_weights(self, drawn: Weighted, picks: Ints, log_mean: float) -> Iterator[Comparison]:
+    def of_weights(self, drawn: Weighted, picks: Ints, log_mean: float) -> Iterator[Compared]:
         """Compare the total and the inclusion probabilities with where PyMC's weights move them."""
         average, weights = self.average, drawn.weights
         error = weights.mean(axis=1).std() / np.sqrt(len(weights))
@@ -289,7 +289,7 @@ class _Check:
         names = [f"including {term}" for term in self.terms]
         yield from self._rows(names, "probability", claim, claim + shifts.mean(axis=1), error)
 
-    def of_evidences(self, proposes: bool) -> tuple[list[Comparison], list[str]]:
+    def of_evidences(self, proposes: bool) -> tuple[list[Compared], list[str]]:
         """Compare single models' evidences with PyMC's, by the best means that the twin has."""
         claimed, columns = self.table["log_evidence"].to_numpy(), self.choices.columns(self.leaders)
         labels, problems, how = self.labels, list[str](), "by the density identity"

@@ -13,10 +13,9 @@ from bayesreg._data.design import Design, Rows
 from bayesreg._data.source import Data, Source
 from bayesreg._display.wording import counted, percent
 from bayesreg._validation.check_draws import Weighted
-from bayesreg._validation.check_fit import extended
 from bayesreg._validation.comparisons import compare_estimate
 from bayesreg._validation.draws import spread
-from bayesreg._validation.result import Validation
+from bayesreg._validation.result import Validation, extended
 from bayesreg._validation.twins.base import Twin
 
 LISTED = 12  # rows whose probabilities appear among the comparisons

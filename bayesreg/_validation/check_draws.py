@@ -12,7 +12,7 @@ from bayesreg._core.arrays import Floats, Ints
 from bayesreg._core.mixture import Mixture
 from bayesreg._data.blocks import Blocks
 from bayesreg._validation.check_fit import stacked
-from bayesreg._validation.comparisons import Comparison, compare_estimate
+from bayesreg._validation.comparisons import Compared, compare_estimate
 from bayesreg._validation.draws import spread
 from bayesreg._validation.twins.base import Values
 
@@ -63,12 +63,12 @@ class Weighted:
 
 def compare_draws(
     average: Averaged, drawn: Weighted, allowed: float, rng: np.random.Generator
-) -> tuple[list[Comparison], list[str]]:
+) -> tuple[list[Compared], list[str]]:
     """Return the comparisons of all that is averaged, and notes on what was left out.
 
     The ends of an approximation's intervals are ``allowed`` to be some sds off.
     """
-    posterior, rows, notes = average.posterior, list[Comparison](), []
+    posterior, rows, notes = average.posterior, list[Compared](), []
     accuracy, df, size = average.accuracy, posterior.first.df, len(posterior.names)
     moments, intervals = (
         drawn.allowing(accuracy[kind].error or 0.0) if accuracy[kind].kind == "sampled" else drawn
@@ -119,7 +119,7 @@ def _kurtosis(average: Averaged, chosen: Ints, table: pd.DataFrame) -> Floats:
 
 def _of_moments(
     name: str, claim: pd.Series, values: Floats, drawn: Weighted, df: float, kurtosis: float
-) -> Iterator[Comparison]:
+) -> Iterator[Compared]:
     """Compare the mean and the sd, where the draws give them errors that are near normal."""
     sd, least = claim["sd"], drawn.least_error
     # Past this kurtosis, a few draws would decide the variance.
@@ -137,7 +137,7 @@ def _of_moments(
 
 def _of_ends(
     name: str, claim: pd.Series, values: Floats, drawn: Weighted, tail: float, allowed: float
-) -> Iterator[Comparison]:
+) -> Iterator[Compared]:
     """Compare the share of the draws below each end of an interval, which may lie on an atom."""
     slack = _MERGING * (claim["upper"] - claim["lower"]) / 4 + (allowed and allowed * claim["sd"])
     for level, end in [(tail, claim["lower"]), (1 - tail, claim["upper"])]:

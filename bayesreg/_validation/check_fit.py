@@ -1,6 +1,6 @@
 """The check of a single model."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any, TypedDict
 
 import numpy as np
@@ -8,25 +8,19 @@ import numpy as np
 from bayesreg._core.arrays import Floats
 from bayesreg._data.blocks import Blocks
 from bayesreg._fitting.analysis import Analysis
-from bayesreg._validation.comparisons import Comparison
 from bayesreg._validation.diagnostics import effective_size
-from bayesreg._validation.result import Validation
+from bayesreg._validation.result import Validation, extended
 from bayesreg._validation.reuse import reused
 from bayesreg._validation.twins.base import Twin, Values
 from bayesreg._validation.validate import validate
 
 
-class Sampling(TypedDict):
+class ChainOptions(TypedDict):
     """How much to sample."""
 
     draws: int
     chains: int
     seed: int
-
-
-def extended(found: Validation, comparisons: Iterable[Comparison] = (), **more: Any) -> Validation:
-    """Return a result with more comparisons, ``notes`` or ``problems``."""
-    return found._extended(comparisons, **more)
 
 
 def stacked(trace: Any) -> Values:

@@ -18,7 +18,7 @@ _ROUNDING = 1e-9
 
 
 @dataclass(frozen=True)
-class Comparison:
+class Compared:
     """A claimed number beside PyMC's value.
 
     Attributes
@@ -67,17 +67,17 @@ class Comparison:
 
 def compare_estimate(
     quantity: str, statistic: str, claimed: float, estimate: float, mcse: float, unit: float = 1.0
-) -> Comparison:
+) -> Compared:
     """Compare a claim with any estimate whose error is normal."""
     if not (np.isfinite(estimate) and np.isfinite(mcse)):
         obstacle = "the draws give no reliable estimate. Take more, or reparameterise the model"
-        return Comparison(quantity, statistic, claimed, obstacle=obstacle)
+        return Compared(quantity, statistic, claimed, obstacle=obstacle)
     mcse = max(mcse, _ROUNDING * unit, 1e-14 * abs(estimate))
     z = (claimed - estimate) / mcse
-    return Comparison(quantity, statistic, claimed, estimate, mcse, z, unit=unit)
+    return Compared(quantity, statistic, claimed, estimate, mcse, z, unit=unit)
 
 
-def compare_share(quantity: str, claimed: float, hits: Bools) -> Comparison:
+def compare_share(quantity: str, claimed: float, hits: Bools) -> Compared:
     """Compare a probability with the share of a (chain, draw) array that is true.
 
     z is the signed root of the binomial likelihood ratio at the indicator's effective sample
@@ -88,10 +88,10 @@ def compare_share(quantity: str, claimed: float, hits: Bools) -> Comparison:
     divergence = max(rel_entr(share, p) + rel_entr(1 - share, 1 - p), 0.0)
     z = np.sign(p - share) * np.sqrt(2 * size * divergence)
     mcse = np.sqrt(max(p * (1 - p), share * (1 - share)) / size)
-    return Comparison(quantity, "probability", claimed, share, mcse, z)
+    return Compared(quantity, "probability", claimed, share, mcse, z)
 
 
-def both_sampled(ours: Comparison, theirs: Comparison) -> Comparison:
+def both_sampled(ours: Compared, theirs: Compared) -> Compared:
     """Allow for Monte Carlo error in a claim too.
 
     ``ours`` compares the claim's estimate with PyMC's draws, and ``theirs`` compares PyMC's
@@ -146,7 +146,7 @@ class Series:
     def _size(self) -> float:
         return effective_size(self.values)
 
-    def compare_mean(self, claimed: float) -> Comparison:
+    def compare_mean(self, claimed: float) -> Compared:
         """Compare the mean, if the variance exists."""
         if self.tail > HEAVIEST_FOR_MEAN:
             return self.too_heavy("mean", claimed)
@@ -156,7 +156,7 @@ class Series:
         mcse = np.sqrt(variance / self._size)
         return compare_estimate(self.label, "mean", claimed, self.mean, mcse, self.unit)
 
-    def compare_sd(self, claimed: float) -> Comparison:
+    def compare_sd(self, claimed: float) -> Compared:
         """Compare the standard deviation, if the fourth moment exists."""
         if self.tail > HEAVIEST_FOR_SD:
             return self.too_heavy("sd", claimed)
@@ -170,7 +170,7 @@ class Series:
         # The estimate and its error rise together, which the logarithm evens out.
         return replace(found, z=np.log(claimed / self.sd) / relative) if claimed > 0 else found
 
-    def compare_quantile(self, level: float, claimed: float) -> Comparison:
+    def compare_quantile(self, level: float, claimed: float) -> Compared:
         """Compare a quantile by the share of draws below it."""
         estimate = float(np.quantile(self.values, level, method="inverted_cdf"))
         detail = f"{100 * level:.4g}%"
@@ -184,13 +184,13 @@ class Series:
         step = np.sqrt(level * (1 - level) / self._size_at(estimate, share, level))
         ends = np.quantile(self.values, np.clip([level - 2 * step, level + 2 * step], 0, 1))
         mcse = float(np.ptp(ends) / 4)
-        return Comparison(self.label, "quantile", claimed, estimate, mcse, z, detail, self.unit)
+        return Compared(self.label, "quantile", claimed, estimate, mcse, z, detail, self.unit)
 
-    def compare_cdf(self, x: float, claimed: float) -> Comparison:
+    def compare_cdf(self, x: float, claimed: float) -> Compared:
         """Compare the probability of being at most x."""
         return replace(compare_share(self.label, claimed, self.values <= x), detail=f"≤ {x:.6g}")
 
-    def compare_correlation(self, other: "Series", claimed: float) -> Comparison:
+    def compare_correlation(self, other: "Series", claimed: float) -> Compared:
         """Compare the correlation with another series, if both have fourth moments."""
         quantity = f"{self.label} and {other.label}"
         heavier = max(self, other, key=lambda series: series.tail)
@@ -205,12 +205,12 @@ class Series:
             return found
         return replace(found, z=(np.arctanh(claimed) - np.arctanh(r)) * (1 - r**2) / found.mcse)
 
-    def too_heavy(self, statistic: str, claimed: float) -> Comparison:
+    def too_heavy(self, statistic: str, claimed: float) -> Compared:
         """Return a comparison that cannot be made because a moment is lacking."""
         obstacle = "the tails are too heavy for it to have a standard error. Claim quantiles"
-        return Comparison(self.label, statistic, claimed, obstacle=obstacle)
+        return Compared(self.label, statistic, claimed, obstacle=obstacle)
 
-    def _size_at(self, estimate: float, share: Comparison, level: float) -> float:
+    def _size_at(self, estimate: float, share: Compared, level: float) -> float:
         """Return the effective sample size at a quantile, anew only if the claim is far off."""
         if abs(share.z) < 3:
             return level * (1 - level) / share.mcse**2

@@ -19,7 +19,7 @@ from bayesreg._validation.graphs import Graphs
 from bayesreg._validation.identity import Departures, Identity, Trial
 from bayesreg._validation.probes import FALL, Probes, past, reach
 from bayesreg._validation.quantities import NamedQuantities, Shapes, UserFunction
-from bayesreg._validation.sampler import Sampler
+from bayesreg._validation.sampler import PymcSampler
 
 _POINTS = 150
 _MOST_EXTREMES = 500  # elements whose least and greatest draws are tried
@@ -86,7 +86,7 @@ def density_of_claim(claim: Claim, quantities: NamedQuantities) -> Density | Non
 
 
 def apply_identity(
-    density: Density, sampler: Sampler, draws: Floats | None, probes: Probes | None, seed: int,
+    density: Density, sampler: PymcSampler, draws: Floats | None, probes: Probes | None, seed: int,
     *, exact: bool,
 ) -> Identity:  # fmt: skip
     """Evaluate the identity where the posterior has mass and, if exact, at its ends and beyond.

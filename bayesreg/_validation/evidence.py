@@ -12,13 +12,13 @@ from pytensor.graph import ancestors
 from bayesreg._core.arrays import Floats
 from bayesreg._core.errors import BayesregError
 from bayesreg._validation.bridge import Evidence, bridge_rows
-from bayesreg._validation.comparisons import Comparison, compare_estimate
+from bayesreg._validation.comparisons import Compared, compare_estimate
 from bayesreg._validation.densities import Conditional, Density
 from bayesreg._validation.diagnostics import diagnose
 from bayesreg._validation.draws import spread
 from bayesreg._validation.identity import Identity
 from bayesreg._validation.quantities import UserFunction
-from bayesreg._validation.sampler import Sampler
+from bayesreg._validation.sampler import PymcSampler
 
 _SETTINGS = 8
 _BY_IDENTITY, _BY_BRIDGE = "by the density identity", "by bridge sampling"
@@ -34,7 +34,7 @@ def compare_evidence(
     estimate: Evidence | None,
     densities: Sequence[tuple[Density, Identity]],
     trusted: bool,
-) -> tuple[list[Comparison], list[str]]:
+) -> tuple[list[Compared], list[str]]:
     """Compare the evidence with the identity's constant and with bridge sampling.
 
     Returns the comparisons and notes on them. ``trusted`` says whether the sampling was good.
@@ -43,7 +43,7 @@ def compare_evidence(
     tested = estimate if estimate and trusted and np.isfinite(estimate.error) else None
     rows, notes = [], []
 
-    def bridged(quantity: str, value: float, estimate: Evidence) -> Comparison:
+    def bridged(quantity: str, value: float, estimate: Evidence) -> Compared:
         nearest = np.clip(estimate.log_evidence, value - rounding, value + rounding)
         row = compare_estimate(quantity, "log evidence", nearest, *estimate)
         return replace(row, claimed=value, detail=_BY_BRIDGE, rounding=rounding)
@@ -68,7 +68,7 @@ def compare_evidence(
                 replace(_exactly("the model", claimed, found), rounding=rounding, obstacle=obstacle)
             )
         elif obstacle:
-            rows.append(Comparison("the model", "log evidence", found.constant, obstacle=obstacle))
+            rows.append(Compared("the model", "log evidence", found.constant, obstacle=obstacle))
         elif estimate and not density.law:
             implied = "the model, as the normalised density implies it,"
             rows.append(bridged(implied, found.constant, estimate))
@@ -81,13 +81,13 @@ def compare_evidence(
         "bridge sampling needs draws of continuous variables, and the identity needs a right "
         "joint density that is known to be normalised (normalised=True)"
     )
-    return rows or [Comparison("the model", "log evidence", claimed, obstacle=obstacle)], notes
+    return rows or [Compared("the model", "log evidence", claimed, obstacle=obstacle)], notes
 
 
-def _exactly(quantity: str, claimed: float, found: Identity, less: float = 0.0) -> Comparison:
+def _exactly(quantity: str, claimed: float, found: Identity, less: float = 0.0) -> Compared:
     limit = found.limit + 1e-12 * abs(found.constant)
     estimate = found.constant - less
-    return Comparison(quantity, "log evidence", claimed, estimate, detail=_BY_IDENTITY, limit=limit)
+    return Compared(quantity, "log evidence", claimed, estimate, detail=_BY_IDENTITY, limit=limit)
 
 
 def _rounding(value: float) -> float:
@@ -98,7 +98,7 @@ def _rounding(value: float) -> float:
 class MarginalLikelihood:
     """A claimed log p(y | h), with every free variable but the hyperparameters h integrated out."""
 
-    def __init__(self, function: Any, sampler: Sampler) -> None:
+    def __init__(self, function: Any, sampler: PymcSampler) -> None:
         self._sampler, self._graphs = sampler, sampler.graphs
         self._function = UserFunction(function, "log_evidence", self._graphs.names)
         self._names, model = self._function.names, sampler.model
@@ -116,7 +116,7 @@ class MarginalLikelihood:
     def comparisons(
         self, conditionals: Sequence[Conditional], points: Floats | None, draws: int, chains: int,
         seed: int,
-    ) -> list[Comparison]:  # fmt: skip
+    ) -> list[Compared]:  # fmt: skip
         """Compare the function at several settings of h, such as those among some flat points.
 
         It is exact if a right conditional covers all the other variables. Otherwise they are
@@ -145,7 +145,7 @@ class MarginalLikelihood:
                 "bridge sampling needs draws, continuous variables and a gradient. Give the "
                 f"distribution of {' and '.join(self._latent)} in conditionals= for an exact test"
             )
-            return [Comparison("the model", "log evidence", np.nan, obstacle=obstacle)]
+            return [Compared("the model", "log evidence", np.nan, obstacle=obstacle)]
         if points is None:  # these draws only choose the settings, so they need not be good
             rows = self._sampler.rows(250, 2, seed)[0]
             points = graphs.flatten(graphs.constrain(rows.reshape(-1, rows.shape[2])))
@@ -166,13 +166,13 @@ class MarginalLikelihood:
             raise BayesregError(f"log_evidence is not a number at {where}.")
         return f"the model at {where}", claimed
 
-    def _by_identity(self, state: Floats, found: Identity) -> Comparison:
+    def _by_identity(self, state: Floats, found: Identity) -> Compared:
         log_prior = self._graphs.log_joint(self._graphs.split(state[None]), self._names)[0]
         row = _exactly(*self._claim(state), found, log_prior)
         assert row.limit
         return replace(row, limit=row.limit + 1e-9 * abs(row.estimate), on_curve=True)
 
-    def _by_bridge(self, state: Floats, draws: int, chains: int, seed: int) -> Comparison:
+    def _by_bridge(self, state: Floats, draws: int, chains: int, seed: int) -> Compared:
         graphs, sampler = self._graphs, self._sampler
         row = graphs.unconstrain(graphs.split(state[None]))
         held = np.repeat(np.isin(graphs.names, self._names), [part.size for part in graphs.start()])

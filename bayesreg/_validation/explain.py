@@ -6,13 +6,13 @@ from math import floor, log, log10, pi
 import numpy as np
 
 from bayesreg._core.arrays import Floats
-from bayesreg._validation.comparisons import Comparison
+from bayesreg._validation.comparisons import Compared
 
 _MOST_QUANTITIES = 5
 _CONSTANTS = {"log 2": log(2), "½ log 2": log(2) / 2, "log π": log(pi), "½ log π": log(pi) / 2}
 
 
-def name_of(row: Comparison) -> str:
+def name_of(row: Compared) -> str:
     """Return a phrase such as "the 2.5% quantile of rate"."""
     if row.statistic == "quantile":
         return f"the {row.detail} quantile of {row.quantity}"
@@ -33,7 +33,7 @@ def amount(statistic: str, gap: float) -> str:
 
 
 def explain(
-    failures: Sequence[Comparison], everything: Sequence[Comparison], *, exact: bool
+    failures: Sequence[Compared], everything: Sequence[Compared], *, exact: bool
 ) -> Iterator[str]:
     """Yield a finding for each of the worst quantities: where, how much, and what kind of error."""
     ranked = sorted(failures, key=lambda row: -abs(row.z) if row.limit is None else -float("inf"))
@@ -88,7 +88,7 @@ def describe_residuals(
     return f"It looks like a scale factor: the distribution of {label} is {size}too {side}."
 
 
-def _of_curve(worst: Comparison, rows: Sequence[Comparison], exact: bool) -> str:
+def _of_curve(worst: Compared, rows: Sequence[Compared], exact: bool) -> str:
     """Tell a constant missing from a marginal likelihood from an error that varies."""
     gaps = [row.gap for row in rows]
     if np.ptp(gaps) <= 2 * max(row.limit or 3 * row.mcse for row in rows):
@@ -100,7 +100,7 @@ def _of_curve(worst: Comparison, rows: Sequence[Comparison], exact: bool) -> str
     )
 
 
-def _gap(row: Comparison) -> str:
+def _gap(row: Compared) -> str:
     difference = abs(row.claimed - row.estimate)
     largest = max(abs(row.claimed), abs(row.estimate))
     digits = (
@@ -117,7 +117,7 @@ def _gap(row: Comparison) -> str:
     )
 
 
-def _constant(row: Comparison) -> str:
+def _constant(row: Compared) -> str:
     gap, noise = abs(row.gap), (row.limit or 3 * row.mcse) + row.rounding
     half = log(2 * pi) / 2
     multiple = max(1, round(min(gap, 1e9) / half))
@@ -130,7 +130,7 @@ def _constant(row: Comparison) -> str:
     return "It looks like a constant."
 
 
-def _kind(rows: Sequence[Comparison], failed: Sequence[Comparison]) -> str:
+def _kind(rows: Sequence[Compared], failed: Sequence[Compared]) -> str:
     """Tell a shift from a scale factor, by the moments or else by the quantiles."""
     moment = {row.statistic: row for row in rows if row.statistic in ("mean", "sd")}
     quantiles = sorted((r for r in rows if r.statistic == "quantile"), key=lambda r: r.estimate)

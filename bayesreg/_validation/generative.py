@@ -15,9 +15,9 @@ from bayesreg._classification.priors import NormalInverseWishart
 from bayesreg._core.arrays import Floats
 from bayesreg._data.rows import Rows
 from bayesreg._validation.check_decisions import LISTED
-from bayesreg._validation.check_fit import Sampling, extended, mcse, stacked
-from bayesreg._validation.comparisons import HEAVIEST_FOR_SD, Comparison, Series, compare_estimate
-from bayesreg._validation.result import Validation
+from bayesreg._validation.check_fit import ChainOptions, mcse, stacked
+from bayesreg._validation.comparisons import HEAVIEST_FOR_SD, Compared, Series, compare_estimate
+from bayesreg._validation.result import Validation, extended
 from bayesreg._validation.reuse import reused
 from bayesreg._validation.twins.base import Values
 from bayesreg._validation.validate import validate
@@ -128,7 +128,7 @@ def replicate(
     return joint[np.arange(len(rows)), :, rows.codes].T, replicated.T
 
 
-def check(result: Generative, rows: Rows, sampling: Sampling) -> Validation:
+def check(result: Generative, rows: Rows, sampling: ChainOptions) -> Validation:
     """Compare the posterior, the predictive densities and some rows' probabilities with PyMC."""
     posterior, d, chains = result.posterior, len(result.columns), sampling["chains"]
     claims = {"means": stats.t(result.df[:, None], posterior.mean, result.mean_scales)}
@@ -139,7 +139,7 @@ def check(result: Generative, rows: Rows, sampling: Sampling) -> Validation:
         reused(build(result)), posterior=claims, log_evidence=result.log_evidence, **sampling
     )
     drawn = {name: values for name, values in stacked(found.trace).items() if name in DIMS}
-    rng, compared = np.random.default_rng([sampling["seed"], 1]), list[Comparison]()
+    rng, compared = np.random.default_rng([sampling["seed"], 1]), list[Compared]()
     for j, (label, covariance) in enumerate(result.covariances.items()):
         sampled = drawn["covariances"][:, j]
         for a, b in zip(*np.triu_indices(d), strict=True):

@@ -8,7 +8,7 @@ import numpy as np
 
 from bayesreg._core.arrays import Bools, Floats
 from bayesreg._core.errors import BayesregError
-from bayesreg._validation.comparisons import Comparison
+from bayesreg._validation.comparisons import Compared
 from bayesreg._validation.draws import labels_of
 from bayesreg._validation.explain import describe_residuals
 from bayesreg._validation.graphs import Graphs
@@ -91,9 +91,9 @@ class Identity:
             f"{size if np.isfinite(self.spread) else ''}. {self.diagnosis}"
         ).rstrip()
 
-    def comparison(self) -> Comparison:
+    def comparison(self) -> Compared:
         """Return the identity as a row of the table."""
-        return Comparison(
+        return Compared(
             self.label, "density", self.spread, 0.0, limit=self.limit, obstacle=self.obstacle,
             detail=f"at {len(self.residuals)} points",
         )  # fmt: skip

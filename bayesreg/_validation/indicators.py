@@ -11,11 +11,10 @@ from bayesreg._averaging.averaged import Averaged
 from bayesreg._core.arrays import Floats
 from bayesreg._core.progress import progress
 from bayesreg._display.wording import counted
-from bayesreg._validation.check_fit import extended
 from bayesreg._validation.choices import Choices
-from bayesreg._validation.comparisons import Comparison, Series, compare_share
+from bayesreg._validation.comparisons import Compared, Series, compare_share
 from bayesreg._validation.diagnostics import diagnose
-from bayesreg._validation.result import Validation
+from bayesreg._validation.result import Validation, extended
 from bayesreg._validation.sampler import quiet
 
 _TUNE = 500
@@ -77,7 +76,7 @@ def _sample(model: pm.Model, count: int, *, draws: int, chains: int, seed: int) 
 
 def _of_models(
     labels: list[str], claimed: Floats, shares: Floats, visited: np.ndarray
-) -> Iterator[Comparison]:
+) -> Iterator[Compared]:
     rare = np.maximum(claimed, shares) < _RARE
     groups = [(labels[i], [i]) for i in np.flatnonzero(~rare)]
     groups += [("the improbable models", list(np.flatnonzero(rare)))] * bool(rare.any())
@@ -86,13 +85,13 @@ def _of_models(
         yield replace(row, detail="by visits")
 
 
-def _of_terms(average: Averaged, included: np.ndarray) -> Iterator[Comparison]:
+def _of_terms(average: Averaged, included: np.ndarray) -> Iterator[Compared]:
     for i, (term, claimed) in enumerate(average.inclusion["posterior"].items()):
         row = compare_share(f"including {term}", claimed, included[..., i] > 0)
         yield replace(row, detail="by visits")
 
 
-def _of_coefficients(average: Averaged, draws: xr.DataArray) -> Iterator[Comparison]:
+def _of_coefficients(average: Averaged, draws: xr.DataArray) -> Iterator[Compared]:
     summary = average.estimates
     for name in draws["coefficient"].to_numpy():
         values = draws.sel(coefficient=name).to_numpy()
@@ -103,7 +102,7 @@ def _of_coefficients(average: Averaged, draws: xr.DataArray) -> Iterator[Compari
             yield replace(series.compare_sd(sd), needed=False)
 
 
-def _with_own_error(row: Comparison, average: Averaged) -> Comparison:
+def _with_own_error(row: Compared, average: Averaged) -> Compared:
     """Allow for the Monte Carlo error of an average that was itself sampled."""
     if row.obstacle:
         return row

@@ -8,7 +8,7 @@ from scipy.optimize import minimize, minimize_scalar
 
 from bayesreg._core.arrays import Floats
 from bayesreg._validation.draws import spread
-from bayesreg._validation.sampler import Sampler
+from bayesreg._validation.sampler import PymcSampler
 
 LogDensity = Callable[[Floats], Floats]
 
@@ -47,13 +47,13 @@ class Probes:
 
     Parameters
     ----------
-    sampler : Sampler
+    sampler : PymcSampler
     anchors : array or None
         Points that are thought to be typical. Without any, the centre is found by climbing.
     seed : int
     """
 
-    def __init__(self, sampler: Sampler, anchors: Floats | None, seed: int) -> None:
+    def __init__(self, sampler: PymcSampler, anchors: Floats | None, seed: int) -> None:
         self._graphs, self._density = sampler.graphs, sampler.quick_log_density
         rng = np.random.default_rng(seed)
         rows = np.empty((0, 0)) if anchors is None else self._rows(anchors)

@@ -3,25 +3,28 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
 from bayesreg._core.accuracy import Accuracy
+from bayesreg._core.facade import Facade, inner
+from bayesreg._data.design import Design
+from bayesreg._display.cautions import coded
 from bayesreg._display.formats import estimates, fixed
 from bayesreg._display.records import plain
 from bayesreg._display.results import Result
 from bayesreg._display.tables import Table, formatted
 from bayesreg._display.wording import listing
-from bayesreg._validation.comparisons import Comparison
+from bayesreg._validation.comparisons import Compared
 from bayesreg._validation.diagnostics import Diagnostics
 from bayesreg._validation.explain import amount, explain, name_of
 
 if TYPE_CHECKING:
     from bayesreg._validation.identity import Identity
-    from bayesreg._validation.sampled import Curve, SampledClaim
+    from bayesreg._validation.sampled import DensityCurve, SampledClaim
 
 Verdict = Literal["agree", "disagree", "inconclusive", "approximate"]
 
@@ -40,8 +43,28 @@ def worst(verdicts: Iterable[Verdict]) -> Verdict:
     return min(verdicts, key=["disagree", "inconclusive", "approximate", "agree"].index)
 
 
+@dataclass(frozen=True, eq=False)
+class Workings:
+    """What a validation found. ``design`` is that of the result that was checked, if any."""
+
+    title: str
+    comparisons: tuple[Compared, ...]
+    diagnostics: Diagnostics | None = None
+    tolerance: Mapping[str, float] | None = None
+    identities: "tuple[Identity, ...]" = ()
+    sampled: "tuple[SampledClaim, ...]" = ()
+    notes: tuple[str, ...] = ()
+    other_problems: tuple[str, ...] = ()
+    design: Design | None = None
+
+    @cached_property
+    def curves(self) -> "tuple[DensityCurve, ...]":
+        """The claimed densities, with the draws that they were compared with."""
+        return tuple(curve for claim in self.sampled for curve in claim.curves())
+
+
 @dataclass(frozen=True, eq=False, repr=False)
-class Validation(Result):
+class Validation(Result, Facade[Workings]):
     """Whether analytic claims agree with PyMC, and where they do not.
 
     Attributes
@@ -50,45 +73,12 @@ class Validation(Result):
         The draws that were used, ready for ArviZ. None if nothing was sampled.
     """
 
-    _title: str
-    _comparisons: tuple[Comparison, ...]
-    _diagnostics: Diagnostics | None = None
     trace: Any = None
-    _tolerance: Mapping[str, float] | None = None
-    _identities: "tuple[Identity, ...]" = ()
-    _sampled: "tuple[SampledClaim, ...]" = ()
-    _notes: tuple[str, ...] = ()
-    _other_problems: tuple[str, ...] = ()
-
-    def _extended(
-        self,
-        comparisons: Iterable[Comparison] = (),
-        *,
-        problems: Iterable[str] = (),
-        notes: Iterable[str] = (),
-        waive: Sequence[str] = (),
-        title: str | None = None,
-    ) -> Self:
-        """Return a result with more comparisons, which share the one false-alarm rate.
-
-        ``problems`` are signs of poor sampling. A statistic in ``waive`` that cannot be compared
-        no longer makes the verdict inconclusive.
-        """
-        rows = (*self._comparisons, *comparisons)
-        return replace(
-            self,
-            _title=title or self._title,
-            _comparisons=tuple(
-                replace(r, needed=False) if r.statistic in waive else r for r in rows
-            ),
-            _notes=(*self._notes, *notes),
-            _other_problems=(*self._other_problems, *problems),
-        )
 
     @property
     def title(self) -> str:
         """One line that says what was validated."""
-        return self._title
+        return self._inner.title
 
     @cached_property
     def verdict(self) -> Verdict:
@@ -97,22 +87,23 @@ class Validation(Result):
             return "disagree"
         if self._problems or "unresolved" in self._outcomes or "pass" not in self._outcomes:
             return "inconclusive"
-        return "agree" if self._tolerance is None else "approximate"
+        return "agree" if self._inner.tolerance is None else "approximate"
 
     @cached_property
     def threshold(self) -> float:
         """The |z| beyond which a sampled comparison fails."""
         count = sum(
-            row.family for row in self._comparisons if row.limit is None and not row.obstacle
+            row.family for row in self._inner.comparisons if row.limit is None and not row.obstacle
         )
         return float(-ndtri(_NOMINAL_RATE / 2 / max(count, 1)))
 
     @property
     def comparisons(self) -> pd.DataFrame:
         """Every comparison: the claim, PyMC's estimate, its MCSE, z, the gap and the outcome."""
-        rows = [[getattr(row, name) for name in _COLUMNS] for row in self._comparisons]
+        rows = [[getattr(row, name) for name in _COLUMNS] for row in self._inner.comparisons]
         return pd.DataFrame(rows, columns=_COLUMNS).assign(
-            detectable=[self._detectable(row) for row in self._comparisons], outcome=self._outcomes
+            detectable=[self._detectable(row) for row in self._inner.comparisons],
+            outcome=self._outcomes,
         )
 
     @property
@@ -131,28 +122,28 @@ class Validation(Result):
     def findings(self) -> list[str]:
         """Return the verdict, each failure with its diagnosis, and the power of the check."""
         failed = {row.quantity for row in self._with("fail") if row.statistic == "density"}
-        broken = [found.failure for found in self._identities if found.label in failed]
+        broken = [found.failure for found in self._inner.identities if found.label in failed]
         failures = [row for row in self._with("fail") if row.statistic != "density"]
-        holding = [found for found in self._identities if found.holds]
+        holding = [found for found in self._inner.identities if found.holds]
         # With one claim there is no need to say which.
-        which = f" for {listing(f.label for f in holding)}" * (len(self._identities) > 1)
+        which = f" for {listing(f.label for f in holding)}" * (len(self._inner.identities) > 1)
         points = sum(len(found.residuals) for found in holding)
         holds = f"The density identity holds{which} at {points:,} points, up to rounding."
         return [
             self._headline(),
-            *explain(failures, self._comparisons, exact=self._tolerance is None),
+            *explain(failures, self._inner.comparisons, exact=self._inner.tolerance is None),
             *broken,
             *self._problems,
             *self._doubts(),
             *[holds] * bool(holding),
-            *self._notes,
+            *self._inner.notes,
             *self._omissions(predictive=True),
             *self._power(),
         ]
 
     def _omissions(self, predictive: bool) -> list[str]:
         # One formula gives every row's predictive, so leaving rows out is no cause for a warning.
-        chosen = (part for part in self._sampled if bool(part.claim.predictive) == predictive)
+        chosen = (part for part in self._inner.sampled if bool(part.claim.predictive) == predictive)
         return [sentence for part in chosen for sentence in part.omissions()]
 
     def cautions(self) -> list[str]:
@@ -160,9 +151,9 @@ class Validation(Result):
         found = self._omissions(predictive=False)
         if skipped := self._with("skipped"):
             more = f" and {len(skipped) - 1} more" if len(skipped) > 1 else ""
-            found.append(
-                f"Not compared: {name_of(skipped[0])}{more}. The tails are too heavy for these "
-                "to have standard errors, so the verdict rests on the other comparisons."
+            found += coded(
+                not_compared=f"Not compared: {name_of(skipped[0])}{more}. The tails are too heavy "
+                "for these to have standard errors, so the verdict rests on the other comparisons."
             )
         found += [
             f"The {row.statistic} is given as {row.claimed}, so it was allowed {row.rounding:.1g} "
@@ -170,18 +161,19 @@ class Validation(Result):
             for row in self._with("pass")
             if row.rounding and abs(row.gap) > (row.limit or self.threshold * row.mcse)
         ]
-        if self._diagnostics and self._diagnostics.divergences and not self._problems:
-            found.append(
-                f"{self._diagnostics.divergences} of the transitions diverged, too few to withhold "
-                "a verdict. If the model has a funnel, reparameterise it."
+        diagnostics = self._inner.diagnostics
+        if diagnostics and diagnostics.divergences and not self._problems:
+            found += coded(
+                divergences=f"{diagnostics.divergences} of the transitions diverged, too few to "
+                "withhold a verdict. If the model has a funnel, reparameterise it."
             )
         return list(dict.fromkeys(found))
 
     def tables(self) -> dict[str, Table]:
         """Return a summary by statistic, the failures if any, and the sampler's diagnostics."""
         accuracy = Accuracy("exact", "density identity")
-        if self._diagnostics:
-            chains, draws = self._diagnostics.chains, self._diagnostics.draws
+        if self._inner.diagnostics:
+            chains, draws = self._inner.diagnostics.chains, self._inner.diagnostics.draws
             accuracy = Accuracy("sampled", f"{chains} × {draws:,} draws")
         frame = self.comparisons
         made = frame[frame["estimate"].notna()]
@@ -193,7 +185,7 @@ class Validation(Result):
             largest_z=("z", "max"), largest_gap=("gap", "max"),
         ).assign(detectable=pd.Series(self.detectable, dtype=float))  # fmt: skip
         limit = ""
-        if made["z"].notna().any() and self._tolerance is None:
+        if made["z"].notna().any() and self._inner.tolerance is None:
             limit = f"A sampled comparison fails beyond |z| = {self.threshold:.1f}. "
         tables = {
             "summary": formatted(
@@ -212,13 +204,13 @@ class Validation(Result):
                 ),
                 estimates("claimed", "estimate", spread="mcse") | fixed(2, "z"),
             )
-        if self._diagnostics:
+        if self._inner.diagnostics:
             tables["diagnostics"] = formatted(
                 Table(
                     "Sampling diagnostics",
-                    self._diagnostics.frame,
+                    self._inner.diagnostics.frame,
                     accuracy,
-                    self._diagnostics.caption,
+                    self._inner.diagnostics.caption,
                 ),
                 fixed(3, "r_hat") | fixed(0, "ess_bulk", "ess_tail"),
             )
@@ -233,33 +225,32 @@ class Validation(Result):
                 "cautions": self.cautions(),
                 "false_alarm_rate": FALSE_ALARM_RATE,
                 "threshold": self.threshold,
-                "tolerance": self._tolerance,
+                "tolerance": self._inner.tolerance,
                 "detectable": self.detectable,
                 "comparisons": self.comparisons.to_dict("records"),
-                "diagnostics": self._diagnostics and self._diagnostics.to_dict(),
+                "diagnostics": self._inner.diagnostics and self._inner.diagnostics.to_dict(),
             }
         )
 
     @cached_property
-    def _curves(self) -> "tuple[Curve, ...]":
-        return tuple(curve for claim in self._sampled for curve in claim.curves())
-
-    @cached_property
     def _problems(self) -> list[str]:
-        return [*(self._diagnostics.problems if self._diagnostics else ()), *self._other_problems]
+        return [
+            *(self._inner.diagnostics.problems if self._inner.diagnostics else ()),
+            *self._inner.other_problems,
+        ]
 
     @cached_property
     def _outcomes(self) -> list[str]:
-        return [self._outcome(row) for row in self._comparisons]
+        return [self._outcome(row) for row in self._inner.comparisons]
 
-    def _with(self, outcome: str) -> list[Comparison]:
-        pairs = zip(self._comparisons, self._outcomes, strict=True)
+    def _with(self, outcome: str) -> list[Compared]:
+        pairs = zip(self._inner.comparisons, self._outcomes, strict=True)
         return [row for row, found in pairs if found == outcome]
 
-    def _allowance(self, row: Comparison) -> float:
-        return (self._tolerance or {}).get(row.statistic, 0.0)
+    def _allowance(self, row: Compared) -> float:
+        return (self._inner.tolerance or {}).get(row.statistic, 0.0)
 
-    def _outcome(self, row: Comparison) -> str:
+    def _outcome(self, row: Compared) -> str:
         if row.obstacle:
             return "unresolved" if row.needed else "skipped"
         allowed, gap = self._allowance(row), abs(row.gap)
@@ -271,7 +262,7 @@ class Validation(Result):
         borderline = allowed and gap - allowed <= self.threshold * row.mcse / row.unit
         return "unresolved" if self._problems or explained or borderline else "fail"
 
-    def _detectable(self, row: Comparison) -> float:
+    def _detectable(self, row: Compared) -> float:
         if row.obstacle:
             return np.nan
         if row.limit is not None:
@@ -280,7 +271,7 @@ class Validation(Result):
         return self._allowance(row) + noise + row.rounding
 
     def _headline(self) -> str:
-        made = [row for row in self._comparisons if not row.obstacle]
+        made = [row for row in self._inner.comparisons if not row.obstacle]
         count = f"{len(made):,} comparison{'s' * (len(made) != 1)}"
         if self.verdict == "disagree":
             return f"PyMC disagrees with the claims in {len(self._with('fail')):,} of {count}."
@@ -298,7 +289,7 @@ class Validation(Result):
 
     def _doubts(self) -> list[str]:
         """Return one sentence for each reason that a comparison was left undecided."""
-        reasons: dict[str, list[Comparison]] = {}
+        reasons: dict[str, list[Compared]] = {}
         close = "the draws cannot tell whether the gap is within the tolerance. Take more"
         for row in self._with("unresolved"):
             if row.obstacle or not self._problems:
@@ -319,22 +310,25 @@ class Validation(Result):
         return [f"The smallest errors that it would catch nine times in ten: {', '.join(sizes)}."]
 
 
-class Workings(NamedTuple):
-    """What plots and reports need of a validation, beyond its public attributes."""
+def extended(
+    result: Validation,
+    comparisons: Iterable[Compared] = (),
+    *,
+    problems: Iterable[str] = (),
+    notes: Iterable[str] = (),
+    waive: Sequence[str] = (),
+    **changes: Any,
+) -> Validation:
+    """Return a result with more comparisons, which share the one false-alarm rate.
 
-    diagnostics: Diagnostics | None
-    identities: "tuple[Identity, ...]"
-    curves: "tuple[Curve, ...]"
-    notes: tuple[str, ...]
-    approximate: bool
-
-
-def workings(result: Validation) -> Workings:
-    """Return a validation's workings."""
-    approximate = result._tolerance is not None
-    return Workings(
-        result._diagnostics, result._identities, result._curves, result._notes, approximate
-    )
+    ``problems`` are signs of poor sampling. A statistic in ``waive`` that cannot be compared
+    no longer makes the verdict inconclusive. ``changes`` replace other fields of `Workings`.
+    """
+    old = inner(result)
+    rows = (*old.comparisons, *comparisons)
+    rows = tuple(replace(row, needed=False) if row.statistic in waive else row for row in rows)
+    new = replace(old, notes=(*old.notes, *notes), other_problems=(*old.other_problems, *problems))
+    return Validation(replace(new, comparisons=rows, **changes), result.trace)
 
 
 _ARTICLES = {

@@ -12,7 +12,7 @@ from bayesreg._validation.claims import Claim
 from bayesreg._validation.comparisons import (
     HEAVIEST_FOR_MEAN,
     HEAVIEST_FOR_SD,
-    Comparison,
+    Compared,
     Series,
     both_sampled,
     compare_share,
@@ -37,7 +37,7 @@ _TOO_FAR = "too few draws lie that far out. Take more, or claim a level nearer t
 
 
 @dataclass(frozen=True, eq=False)
-class Curve:
+class DensityCurve:
     """A claimed marginal density, or mass function if ``discrete``, with PyMC's draws."""
 
     quantity: str
@@ -86,7 +86,7 @@ class SampledClaim:
             f"{len(self.elements)} evenly spaced ones were compared with the draws."
         ]
 
-    def comparisons(self) -> Iterator[Comparison]:
+    def comparisons(self) -> Iterator[Compared]:
         """Yield every comparison that the claim calls for."""
         claim = self.claim
         if self._marginals:
@@ -108,7 +108,7 @@ class SampledClaim:
         elif len(self._own) > 1 and (not claim.law or (claim.law.joint and claim.law.shape)):
             yield from self._of_pairs(np.corrcoef([own.values.ravel() for own in self._own]))
 
-    def curves(self) -> Iterator[Curve]:
+    def curves(self) -> Iterator[DensityCurve]:
         """Yield each element's claimed density, over the range of both it and the draws."""
         marginals, outer = self._marginals, np.array([0.002, 0.998])
         for own, series in zip(self._own, self.series, strict=False):
@@ -118,7 +118,9 @@ class SampledClaim:
             edges = np.arange(first - series.whole / 2, last + width, width)
             heights = np.histogram(own.values, edges)[0] / width / own.values.size
             kind = series.whole, self.claim.predictive, True
-            yield Curve(series.label, series.values.ravel(), edges[1:] - width / 2, heights, *kind)
+            yield DensityCurve(
+                series.label, series.values.ravel(), edges[1:] - width / 2, heights, *kind
+            )
         if marginals is None:
             return
         low, high = marginals.quantile(outer)
@@ -132,7 +134,7 @@ class SampledClaim:
         for i, series in zip(self._columns, self.series, strict=True):
             x, first = np.unique(grid[:, i], return_index=True)
             flags = marginals.discrete, self.claim.predictive
-            yield Curve(series.label, series.values.ravel(), x, density[first, i], *flags)
+            yield DensityCurve(series.label, series.values.ravel(), x, density[first, i], *flags)
 
     @cached_property
     def _columns(self) -> Ints:
@@ -140,7 +142,7 @@ class SampledClaim:
         assert self._marginals
         return self.elements % self._marginals.mean.size
 
-    def _of_distribution(self, marginals: Marginals) -> Iterator[Comparison]:
+    def _of_distribution(self, marginals: Marginals) -> Iterator[Compared]:
         """Compare the quantiles, and those moments that can be tested."""
         quantiles = marginals.quantile(LEVELS)
         # Mass that floats cannot tell from an end of the support is an atom there.
@@ -160,7 +162,7 @@ class SampledClaim:
                 at_atom = marginals.discrete or abs(p - level) > 1e-4
                 yield series.compare_cdf(end, p) if at_atom else series.compare_quantile(level, x)
 
-    def _of_pairs(self, claimed: Floats) -> Iterator[Comparison]:
+    def _of_pairs(self, claimed: Floats) -> Iterator[Compared]:
         """Compare correlations: all if they are few, or else those furthest from the claim."""
         moving = np.array([not series.constant for series in self.series])
         # A matrix that is not symmetric makes two claims about a pair.
@@ -175,7 +177,7 @@ class SampledClaim:
             yield replace(self._of_pair(i, j, claimed[i, j]), family=1 if count else 1 + unlisted)
             yield from self._of_independent(i, j)
 
-    def _of_pair(self, i: int, j: int, claimed: float) -> Comparison:
+    def _of_pair(self, i: int, j: int, claimed: float) -> Compared:
         one, other, marginals = self.series[i], self.series[j], self._marginals
         if self._own:
             ours = one.compare_correlation(other, claimed)
@@ -197,7 +199,7 @@ class SampledClaim:
             return replace(share, detail="on the same side of their medians")
         return replace(found, needed=False)
 
-    def _of_independent(self, i: int, j: int) -> Iterator[Comparison]:
+    def _of_independent(self, i: int, j: int) -> Iterator[Compared]:
         """Compare the strongest dependence between two factors, which needs no moments."""
         factors = self.claim.law.factors if self.claim.law else None
         if factors is None or factors[self.elements[i]] == factors[self.elements[j]]:
@@ -213,7 +215,7 @@ class SampledClaim:
             yield replace(found, quantity=quantity, detail=detail, family=len(pairs))
 
 
-def _of_draws(own: Series, series: Series) -> Iterator[Comparison]:
+def _of_draws(own: Series, series: Series) -> Iterator[Compared]:
     """Compare claimed draws with PyMC's, with Monte Carlo error on both sides."""
     for statistic in (Series.compare_mean, Series.compare_sd):
         claimed, estimate = (

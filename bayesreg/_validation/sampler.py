@@ -50,7 +50,7 @@ def quiet() -> Iterator[None]:
         logger.setLevel(level)
 
 
-def sampler_for(model: Any) -> "Sampler":
+def sampler_for(model: Any) -> "PymcSampler":
     """Return the model's sampler, which lasts until a variable is added to the model."""
     if not isinstance(model, pm.Model):
         raise BayesregError(f"model must be a pymc.Model; got {type(model).__name__}.")
@@ -58,7 +58,7 @@ def sampler_for(model: Any) -> "Sampler":
         raise BayesregError("The model has no free variables, so it has no posterior.")
     sampler = vars(model).get(_ATTRIBUTE)
     if sampler is None or sampler.model is not model or sampler.variables != _variables(model):
-        sampler = Sampler(model)
+        sampler = PymcSampler(model)
         setattr(model, _ATTRIBUTE, sampler)
     return sampler
 
@@ -69,7 +69,7 @@ def _variables(model: Any) -> list[int]:
     ]
 
 
-class Sampler:
+class PymcSampler:
     """NUTS through nutpie or, for a model without gradients, PyMC's own choice of steps.
 
     All that it compiles is kept, and follows ``pm.set_data``. Only PyMC's steps are compiled again

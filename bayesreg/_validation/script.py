@@ -13,7 +13,7 @@ from typing import Any
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.files import PathLike
 from bayesreg._display.results import Result
-from bayesreg._validation.result import Verdict, worst
+from bayesreg._validation.result import Verdict, extended, worst
 
 _CLAIMS = (
     "posterior", "mean", "sd", "cov", "quantiles", "log_density", "conditionals", "predictive",
@@ -90,12 +90,13 @@ def _validate_names(names: dict[str, Any], file: Path, title: str) -> Any:
             f"{', '.join(_CLAIMS)}."
         )
     result = validate(names["model"], title=title, **given)
-    return result._extended(
+    return extended(
+        result,
         notes=[
             f"The file's `{name}` was not tested, because it is not a dict by variable name."
             for name in _EVERYDAY
             if name in names and name not in given and not callable(names[name])
-        ]
+        ],
     )
 
 

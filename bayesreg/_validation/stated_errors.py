@@ -6,7 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from bayesreg._core.accuracy import Accuracy
-from bayesreg._validation.comparisons import Comparison
+from bayesreg._core.facade import inner
+from bayesreg._validation.comparisons import Compared
 from bayesreg._validation.result import Validation
 
 
@@ -25,7 +26,7 @@ def with_stated_errors(found: Validation, *accuracies: Mapping[str, Accuracy]) -
         "log evidence": stated["log_evidence"],
     }
 
-    def widened(row: Comparison) -> Comparison:
+    def widened(row: Compared) -> Compared:
         if row.statistic not in errors or not row.mcse > 0:
             return row
         mcse = float(np.hypot(row.mcse, errors[row.statistic] * row.unit))
@@ -36,5 +37,6 @@ def with_stated_errors(found: Validation, *accuracies: Mapping[str, Accuracy]) -
         f"{errors['mean']:.1g} sd in a mean, {errors['quantile']:.1g} sd in a quantile and "
         f"{errors['log evidence']:.1g} in the log evidence."
     )
-    rows = [widened(row) for row in found._comparisons]
-    return replace(found, _comparisons=())._extended(rows, notes=[note])
+    own = inner(found)
+    own = replace(own, comparisons=tuple(map(widened, own.comparisons)), notes=(*own.notes, note))
+    return Validation(own, found.trace)

@@ -13,7 +13,7 @@ from bayesreg._core.errors import BayesregError
 from bayesreg._core.options import SEED, check_count, check_seed
 from bayesreg._validation.bridge import bridge
 from bayesreg._validation.claims import Claim, read_claims, read_number, read_tolerance
-from bayesreg._validation.comparisons import Comparison
+from bayesreg._validation.comparisons import Compared
 from bayesreg._validation.densities import (
     apply_identity,
     density_of_claim,
@@ -25,7 +25,7 @@ from bayesreg._validation.draws import FEWEST_DRAWS, Draws, read_trace
 from bayesreg._validation.evidence import MarginalLikelihood, compare_evidence
 from bayesreg._validation.probes import Probes
 from bayesreg._validation.quantities import NamedQuantities
-from bayesreg._validation.result import Validation
+from bayesreg._validation.result import Validation, Workings, extended
 from bayesreg._validation.sampled import SampledClaim
 from bayesreg._validation.sampler import quiet, sampler_for
 from bayesreg._validation.traces import in_model_order
@@ -189,17 +189,19 @@ def validate(
         trusted = diagnostics is not None and not (diagnostics.problems or problems)
         evidence, more = compare_evidence(number, estimate, list(found.items()), trusted)
         evidence += curve.comparisons(blocks, points, draws, chains, seed) if curve else []
-    result = Validation(
-        title or "Claims validated against PyMC", (*rows, *evidence), diagnostics, trace, allowed,
+    workings = Workings(
+        title or "Claims validated against PyMC", (*rows, *evidence), diagnostics, allowed,
         tuple(identities), tuple(sampled), (*notes, *more), tuple(problems),
     )  # fmt: skip
-    return result._extended(
+    result = Validation(workings, trace)
+    return extended(
+        result,
         problems=[
             _CONTRADICTED.format(density.label)
             for claim, density in joint.items()
             if trusted and density and found[density].holds
             if any(abs(row.z) > result.threshold for row in compared[claim])
-        ]
+        ],
     )
 
 
@@ -270,7 +272,7 @@ def _landmarks(claim: Claim) -> Iterator[Floats]:
         yield from claim.law.marginals.quantile(np.array([0.002, 0.998]))
 
 
-def _distinct(rows: Iterable[Comparison]) -> Iterator[Comparison]:
+def _distinct(rows: Iterable[Compared]) -> Iterator[Compared]:
     """Drop a comparison that repeats an earlier one."""
     seen: dict[tuple[str, str, str], list[float]] = {}
     for row in rows:
@@ -280,7 +282,7 @@ def _distinct(rows: Iterable[Comparison]) -> Iterator[Comparison]:
             yield row
 
 
-def _excuse_frozen(rows: list[Comparison], sampled: Sequence[SampledClaim]) -> list[Comparison]:
+def _excuse_frozen(rows: list[Compared], sampled: Sequence[SampledClaim]) -> list[Compared]:
     """Leave undecided a mismatch in a discrete value that never changed, as it may be stuck."""
     frozen = {series.label for claim in sampled for series in claim.series if series.constant}
     obstacle = "it never changed in the draws, so the sampler may be stuck. Sum it out if you can"

@@ -17,7 +17,7 @@ from bayesreg._fitting.regression import Regression
 from bayesreg._validation.calibration.result import Calibration
 from bayesreg._validation.diagnostics import element_labels
 from bayesreg._validation.export import drawn_tree
-from bayesreg._validation.result import FALSE_ALARM_RATE, Validation, workings
+from bayesreg._validation.result import FALSE_ALARM_RATE, Validation
 from bayesreg.plots._style import (
     BLUE,
     COLOURS,
@@ -94,7 +94,7 @@ def rank(result: Validation) -> Figure:
         names = element_labels(name, array.shape[2:], coords)
         values = np.moveaxis(array.values.reshape(*array.shape[:2], -1), -1, 0)
         series |= {key: draws for key, draws in zip(names, values, strict=True) if np.ptp(draws)}
-    diagnostics = workings(result).diagnostics
+    diagnostics = inner(result).diagnostics
     ess = {} if diagnostics is None else diagnostics.frame["ess_bulk"].dropna().to_dict()
     shown = sorted(series, key=lambda name: ess.get(name, np.inf))[:_MOST_PANELS]
     chains, draws = posterior.sizes["chain"], posterior.sizes["draw"]

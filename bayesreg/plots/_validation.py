@@ -7,7 +7,8 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from bayesreg._core.errors import BayesregError
-from bayesreg._validation.result import Validation, workings
+from bayesreg._core.facade import inner
+from bayesreg._validation.result import Validation
 from bayesreg.plots._style import (
     BLUE,
     GREY,
@@ -45,7 +46,7 @@ def claims(result: Validation) -> Figure:
     ----------
     result : Validation
     """
-    if not (compared := workings(result).curves):
+    if not (compared := inner(result).curves):
         raise BayesregError("No claimed distribution was compared with draws.")
     failed = set(result.comparisons.query("outcome == 'fail'")["quantity"])
     # A scalar such as σ comes before the many elements of an array.
@@ -120,7 +121,7 @@ def identity(result: Validation) -> Figure:
     ----------
     result : Validation
     """
-    identities = workings(result).identities
+    identities = inner(result).identities
     if not identities:
         raise BayesregError("The density identity was not run: it needs a claimed joint density.")
     figure, ax = canvas()

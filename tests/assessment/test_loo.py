@@ -197,7 +197,7 @@ def test_blocks_and_pruning_do_not_change_an_average(simulate, monkeypatch):
     frame = simulate(600)
     average = br.average("y ~ a + b + c", frame, model_prior="uniform")
     counts = []
-    monkeypatch.setattr(leave_one_out, "_check_work", lambda models, *_: counts.append(models))
+    monkeypatch.setattr(leave_one_out, "check_work", lambda models, *_: counts.append(models))
     found = exact(average)
     monkeypatch.setattr(g_models, "reach", lambda design: np.inf)
     monkeypatch.setattr(leave_one_out, "_BLOCK", 5000)

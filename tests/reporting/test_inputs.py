@@ -32,6 +32,7 @@ FROM_A_FILE = {
         {method: br.classify(CLASS, path, method=method).decide() for method in ("lda", "qda")}
     ),
     br.Calibration: lambda path: br.calibrate(br.fit(NUMBER, path, prior=PROPER), simulations=100),
+    br.Validation: lambda path: br.check(br.fit(NUMBER, path), draws=200, chains=2),
 }
 
 

@@ -19,7 +19,7 @@ from bayesreg._models.linear.g import GModels
 from bayesreg._validation import check_average as module
 from bayesreg._validation.choices import Choices
 from bayesreg._validation.model_sums import sum_listed, sum_prior
-from bayesreg._validation.result import Validation
+from bayesreg._validation.result import Validation, Workings
 from bayesreg._validation.twins.base import Twin
 from bayesreg._validation.twins.linear import LinearTwin
 
@@ -44,7 +44,7 @@ def average(data, formula=FORMULA, **options):
 
 def whole(result):
     """Return the comparisons of the whole average, without sampling its best model."""
-    return module.check_average(Validation("", ()), inner(result), SAMPLING)[0]
+    return module.check_average(Validation(Workings("", ())), inner(result), SAMPLING)[0]
 
 
 def failed(found):

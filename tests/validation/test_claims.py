@@ -10,7 +10,9 @@ import xarray as xr
 from scipy import signal, stats
 
 import bayesreg as br
+from bayesreg._core.facade import inner
 from bayesreg._validation.comparisons import Series, compare_estimate, compare_share
+from bayesreg._validation.result import extended
 
 COV = np.array([[1.0, 0.6], [0.6, 4.0]])
 PAIR = stats.multivariate_normal([1, 10], COV)
@@ -100,7 +102,7 @@ def test_our_own_distributions_can_be_claimed(attitude, exact_draws):
     model = one_variable(pm.StudentT, 28, mu=reference.args[1], sigma=reference.args[2])
     trace = {"x": exact_draws(reference, 2)}
     result = br.assert_valid(model, posterior={"x": predicted}, trace=trace)
-    assert len(result._curves) == 2
+    assert len(inner(result).curves) == 2
     assert br.validate(model, posterior={"x": predicted}, trace={"x": trace["x"] + 1}).verdict == (
         "disagree"
     )
@@ -154,9 +156,9 @@ def test_an_sd_without_a_fourth_moment_is_not_tested(exact_draws):
     result = br.validate(model, sd={"x": 3**0.5}, trace=trace)
     assert result.verdict == "inconclusive"
     assert "Claim quantiles" in result.findings()[1]
-    assert result._extended(waive=["sd"]).verdict == "inconclusive"  # nothing at all was compared
+    assert extended(result, waive=["sd"]).verdict == "inconclusive"  # nothing at all was compared
     both = br.validate(model, sd={"x": 3**0.5}, quantiles={"x": {0.5: 0}}, trace=trace)
-    assert both._extended(waive=["sd"]).verdict == "agree"
+    assert extended(both, waive=["sd"]).verdict == "agree"
 
 
 def test_the_dependence_of_a_heavy_tailed_t_is_still_tested(exact_draws):
@@ -282,11 +284,11 @@ def test_z_scores_are_standard_normal_for_correlated_and_skewed_draws():
 def test_more_comparisons_share_one_false_alarm_rate(check):
     alone = check(mean={"total": 11})
     extra = [compare_estimate("other", "log evidence", 0, 0.001, 0.01)] * 9
-    assert alone._extended(extra).threshold == pytest.approx(stats.norm.isf(0.005 / 2 / 10))
-    assert alone._extended(extra, problems=["Stuck."]).verdict == "inconclusive"
+    assert extended(alone, extra).threshold == pytest.approx(stats.norm.isf(0.005 / 2 / 10))
+    assert extended(alone, extra, problems=["Stuck."]).verdict == "inconclusive"
     never = np.zeros((4, 1000), dtype=bool)
-    assert alone._extended([compare_share("model", 1e-4, never)]).verdict == "agree"
-    assert alone._extended([compare_share("model", 0.05, never)]).verdict == "disagree"
+    assert extended(alone, [compare_share("model", 1e-4, never)]).verdict == "agree"
+    assert extended(alone, [compare_share("model", 0.05, never)]).verdict == "disagree"
 
 
 def test_the_assertion_fails_with_the_findings(model, exact_draws):

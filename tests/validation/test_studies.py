@@ -8,6 +8,7 @@ import pytest
 from scipy import stats
 
 import bayesreg as br
+from bayesreg._core.facade import inner
 
 RIGHT = [
     "beta_binomial",
@@ -130,7 +131,7 @@ def test_a_plug_in_predictive_is_too_narrow(revalidate):
 
 
 def test_the_curves_are_the_claimed_densities(outcome):
-    density, mass = outcome("beta_binomial")._curves
+    density, mass = inner(outcome("beta_binomial")).curves
     np.testing.assert_allclose(density.density, stats.beta(19, 28).pdf(density.x))
     np.testing.assert_allclose(mass.density, stats.betabinom(40, 19, 28).pmf(mass.x))
     assert (mass.discrete, mass.predictive, len(mass.draws)) == (True, True, 20_000)

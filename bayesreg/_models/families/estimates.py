@@ -8,7 +8,7 @@ from scipy.special import logsumexp, softmax
 
 from bayesreg._core.arrays import Floats, Ints
 from bayesreg._models.families.importance import REPLICATES, Proposal, Weighted, pareto_k
-from bayesreg._models.families.laplace import LOG_2PI, Problem, expand, locate, most_likely
+from bayesreg._models.families.laplace import LOG_2PI, ModeProblem, expand, locate, most_likely
 from bayesreg._models.families.newton import log_dispersion_prior
 from bayesreg._models.families.separation import moment_orders
 
@@ -92,14 +92,14 @@ def _power(matrix: Floats, exponent: float) -> Floats:
     return (vectors * np.maximum(values, 1e-12) ** exponent) @ vectors.T
 
 
-def _to_users(problem: Problem, columns: Ints, back: Floats) -> Floats:
+def _to_users(problem: ModeProblem, columns: Ints, back: Floats) -> Floats:
     """Return the maps from whitened coefficients to the user's."""
     found = back.copy()
     found[:, 0] -= (problem.origin[columns][:, None] @ back)[:, 0]
     return found
 
 
-def by_series(problem: Problem, columns: Ints) -> Iterator[Estimate]:
+def by_series(problem: ModeProblem, columns: Ints) -> Iterator[Estimate]:
     """Yield the second-order Laplace approximation of each of m models with k columns."""
     x, back = problem.whitened(columns)
     near, mixed = locate(problem, x)
@@ -152,14 +152,14 @@ def power_of_two(count: float) -> int:
     return 1 << int(np.ceil(np.log2(max(count, 1))))
 
 
-def affordable_draws(problem: Problem, size: int) -> int:
+def affordable_draws(problem: ModeProblem, size: int) -> int:
     """Return the most draws for one model with ``size`` coefficients."""
     cost = len(problem.x) * (1 + size / 200)
     return int(np.clip(power_of_two(WORK / cost / 2), FEWEST_DRAWS, MOST_DRAWS))
 
 
 def by_sampling(
-    problem: Problem, columns: Ints, series: Estimate, draws: int, goal: Errors | None = None
+    problem: ModeProblem, columns: Ints, series: Estimate, draws: int, goal: Errors | None = None
 ) -> Estimate:
     """Correct one model's series with ``draws`` points, or more if they miss a ``goal``."""
     x, back = problem.whitened(columns[None])
@@ -249,7 +249,7 @@ def _summarise(
     )
 
 
-def density_of(problem: Problem, columns: Ints, found: Estimate) -> Callable[[Floats], Floats]:
+def density_of(problem: ModeProblem, columns: Ints, found: Estimate) -> Callable[[Floats], Floats]:
     """Return the log posterior density of a model's held coefficients, given its evidence."""
 
     def density(points: Floats) -> Floats:

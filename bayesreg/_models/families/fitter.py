@@ -19,7 +19,7 @@ from bayesreg._models.families.estimates import (
     by_series,
 )
 from bayesreg._models.families.grids import grid_for
-from bayesreg._models.families.laplace import Problem, locate, most_likely
+from bayesreg._models.families.laplace import ModeProblem, locate, most_likely
 from bayesreg._models.families.newton import Likelihood, by_size
 from bayesreg._models.families.screening import Screen
 from bayesreg._models.families.separation import (
@@ -69,10 +69,10 @@ class Fitter:
         return self.scaled @ self.maximum.theta
 
     @cached_property
-    def problem(self) -> Problem:
+    def problem(self) -> ModeProblem:
         """The likelihood with the prior."""
         grid = cache(partial(grid_for, self.prior, self.likelihood.observations))
-        return Problem(self.likelihood, self.design.rows.x, grid, bool(self.maximum.separation))
+        return ModeProblem(self.likelihood, self.design.rows.x, grid, bool(self.maximum.separation))
 
     @cached_property
     def _screen(self) -> Screen:

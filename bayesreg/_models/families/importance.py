@@ -20,7 +20,7 @@ from bayesreg._models.families.laplace import (
     LOG_2PI,
     Expansion,
     Mixed,
-    Problem,
+    ModeProblem,
     dispersion_precision,
     slope_precision,
 )
@@ -35,7 +35,7 @@ _LINE = np.linspace(-4.0, 4.0, 25)
 _WIDEST = 1e10  # of g over its most probable value; beyond it rounding swamps the curvature
 
 
-class Rule(NamedTuple):
+class StandardPoints(NamedTuple):
     """Standard points with the log density that they came from, and uniforms that choose g."""
 
     points: Floats
@@ -53,7 +53,7 @@ def _log_standard(points: Floats) -> tuple[Floats, Floats]:
     return normal, np.logaddexp(normal + np.log1p(-_HEAVY_SHARE), heavy + np.log(_HEAVY_SHARE))
 
 
-def _make_rule(size: int, count: int, seed: int) -> Rule:
+def _make_rule(size: int, count: int, seed: int) -> StandardPoints:
     from scipy.stats import qmc
 
     rng, half = np.random.default_rng([seed, size]), count // REPLICATES // 2
@@ -71,7 +71,7 @@ def _make_rule(size: int, count: int, seed: int) -> Rule:
             points = points @ (vectors * values[:, None] ** -0.5) @ vectors.mT
             normal, density = _log_standard(points)
         density += logsumexp(normal - density, axis=1, keepdims=True) - np.log(half)
-    return Rule(
+    return StandardPoints(
         np.concatenate([points, -points], axis=1).reshape(count, size),
         np.tile(density, 2).ravel(),
         np.tile(cube[..., 0], 2).ravel(),
@@ -81,7 +81,7 @@ def _make_rule(size: int, count: int, seed: int) -> Rule:
 _small_rule = lru_cache(64)(_make_rule)
 
 
-def _rule(size: int, count: int, seed: int) -> Rule:
+def _rule(size: int, count: int, seed: int) -> StandardPoints:
     return (_small_rule if size * count <= 2**18 else _make_rule)(size, count, seed)
 
 
@@ -131,7 +131,7 @@ class Proposal:
     coefficients' distances from their centre grow as the power ``coupling`` of d.
     """
 
-    problem: Problem
+    problem: ModeProblem
     x: Floats
     grid: Grid
     shares: Floats
@@ -141,7 +141,7 @@ class Proposal:
 
     @classmethod
     def laplace(
-        cls, problem: Problem, x: Floats, near: Peaks, mixed: Mixed, series: Expansion
+        cls, problem: ModeProblem, x: Floats, near: Peaks, mixed: Mixed, series: Expansion
     ) -> Self:
         """Fit the model at each g that matters, starting from an expansion of it alone."""
         k, whole = len(x), problem.grid(len(x) - 1)
@@ -274,7 +274,7 @@ class Proposal:
 
 
 def _along_lines(
-    problem: Problem, x: Floats, peaks: Peaks, precision: Floats, roots: Floats
+    problem: ModeProblem, x: Floats, peaks: Peaks, precision: Floats, roots: Floats
 ) -> tuple[Floats, Floats, Floats]:
     """Return centres, roots and log volume ratios from quadrature along the widest axes.
 

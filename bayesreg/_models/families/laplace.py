@@ -32,7 +32,7 @@ _MOST_CUBIC = 2 * 10**9  # multiplications for one model's array of third deriva
 
 
 @dataclass(frozen=True, eq=False)
-class Problem:
+class ModeProblem:
     """A likelihood, the (n, K) columns with the intercept first, and a `Grid` for k slopes.
 
     ``separated`` says whether the model with every column has no maximum of the likelihood.
@@ -186,7 +186,7 @@ def mix(peaks: Peaks, grid: Grid) -> Mixed:
     )
 
 
-def locate(problem: Problem, x: Floats) -> tuple[Peaks, Mixed]:
+def locate(problem: ModeProblem, x: Floats) -> tuple[Peaks, Mixed]:
     """Expand each model's likelihood near its posterior mean."""
     (m, k, _), (intercept, phi) = x.shape, problem.likelihood.null
     grid, start = problem.grid(k - 1), np.zeros((m, k))
@@ -228,7 +228,7 @@ class Expansion(NamedTuple):
     shrinkage: Floats
 
 
-def expand(problem: Problem, x: Floats, peaks: Peaks, mixed: Mixed) -> Expansion:
+def expand(problem: ModeProblem, x: Floats, peaks: Peaks, mixed: Mixed) -> Expansion:
     """Add the terms of order 1/n, which come from the third and fourth derivatives."""
     (m, k, n), data = x.shape, problem.likelihood
     mean, root = mixed.mean(), mixed.root()
@@ -280,7 +280,7 @@ def expand(problem: Problem, x: Floats, peaks: Peaks, mixed: Mixed) -> Expansion
     )
 
 
-def most_likely(problem: Problem, x: Floats, peaks: Peaks) -> Peaks:
+def most_likely(problem: ModeProblem, x: Floats, peaks: Peaks) -> Peaks:
     """Climb on to the likelihood's maximum or, under separation, nearly to its upper limit."""
     ridge = np.full(1, NEGLIGIBLE)
     return maximise(

@@ -8,7 +8,7 @@ import numpy as np
 
 from bayesreg._core.arrays import Floats, Ints
 from bayesreg._core.errors import BayesregError
-from bayesreg._models.families.laplace import LOG_2PI, Problem
+from bayesreg._models.families.laplace import LOG_2PI, ModeProblem
 from bayesreg._models.families.newton import NEGLIGIBLE, Peaks, maximise
 from bayesreg._models.families.spans import Shared, Stacked
 
@@ -20,7 +20,7 @@ _DEPTH = 10.0  # a value of g this far below the peak, in log probability, is le
 class Screen:
     """A problem without dispersion or separation. ``eta`` is its fit with every column."""
 
-    problem: Problem
+    problem: ModeProblem
     eta: Floats
 
     @cached_property

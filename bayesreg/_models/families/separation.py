@@ -8,7 +8,7 @@ from bayesreg._core.arrays import Floats, Ints
 from bayesreg._core.errors import BayesregError
 from bayesreg._data.encoder import Encoder
 from bayesreg._display.wording import listing
-from bayesreg._models.families.laplace import Problem
+from bayesreg._models.families.laplace import ModeProblem
 from bayesreg._models.families.newton import NEGLIGIBLE, Likelihood, Peaks, maximise
 
 _ROWS = 1000
@@ -77,7 +77,9 @@ def maximise_likelihood(data: Likelihood, z: Floats, encoder: Encoder) -> Maximu
     return Maximum(basis @ theta[0], root, value, int(kept.sum()), separation, d)
 
 
-def moment_orders(problem: Problem, columns: Ints, x: Floats, top: Peaks) -> tuple[Floats, Floats]:
+def moment_orders(
+    problem: ModeProblem, columns: Ints, x: Floats, top: Peaks
+) -> tuple[Floats, Floats]:
     """Return (m, k, k) projections on the unbounded directions, and where their moments stop.
 
     ``top`` is near the upper limit of each likelihood. With r such directions and s slopes, the

@@ -2,15 +2,16 @@
 
 from bayesreg import plots
 from bayesreg._core.accuracy import Accuracy
+from bayesreg._core.facade import inner
 from bayesreg._display.wording import counted, listing
 from bayesreg._reporting.parts import Chapter, Chart, Section, attempt, chapter, diagnosed
 from bayesreg._validation.calibration.result import Calibration
-from bayesreg._validation.result import FALSE_ALARM_RATE, Validation, workings
+from bayesreg._validation.result import FALSE_ALARM_RATE, Validation
 
 
 @chapter.register
 def _validation(result: Validation) -> Chapter:
-    tables, inner = result.tables(), workings(result)
+    tables, own = result.tables(), inner(result)
     sampled = tables["summary"].accuracy
     assert isinstance(sampled, Accuracy)
     evidence = [
@@ -22,7 +23,7 @@ def _validation(result: Validation) -> Chapter:
             "what PyMC sampled without it. They should coincide. The test sees gaps too small for "
             "the eye, so any quantity that failed comes first, dashed.",
         )
-        if inner.curves
+        if own.curves
         else None,
         Chart(
             "Every comparison",
@@ -31,7 +32,7 @@ def _validation(result: Validation) -> Chapter:
             "The gap between formula and draws, in Monte Carlo standard errors. "
             + (
                 "A point outside the shading is a real gap, and fails if it exceeds the tolerance."
-                if inner.approximate
+                if own.tolerance is not None
                 else "A right formula leaves every point inside the shading at least "
                 f"{1 - FALSE_ALARM_RATE:.0%} of the time."
             ),
@@ -46,7 +47,7 @@ def _validation(result: Validation) -> Chapter:
             "conditional that holds with the other variables fixed. Points in the shading depart "
             "from it by rounding alone; points far above it show a wrong formula.",
         )
-        if inner.identities
+        if own.identities
         else None,
         tables.pop("summary"),
         tables.pop("failures", None),
@@ -108,8 +109,8 @@ def _is_repeat(result: Validation) -> bool:
 
 
 def _methods(result: Validation) -> str:
-    sentences, inner = [], workings(result)
-    diagnostics = inner.diagnostics
+    sentences, own = [], inner(result)
+    diagnostics = own.diagnostics
     table = result.comparisons.dropna(subset="z")
     if diagnostics and len(table):
         frame = diagnostics.frame
@@ -131,10 +132,10 @@ def _methods(result: Validation) -> str:
             "We checked the analytic marginal likelihood by bridge sampling in PyMC at "
             f"{counted(len(table), 'setting')} of the hyperparameters."
         )
-    if inner.identities:
-        points = sum(len(found.residuals) for found in inner.identities)
+    if own.identities:
+        points = sum(len(found.residuals) for found in own.identities)
         sentences.append(
             "We tested whether each analytic density is proportional to PyMC's joint density, at "
             f"{counted(points, 'point')}."
         )
-    return " ".join([*sentences, *inner.notes, result.findings()[0]])
+    return " ".join([*sentences, *own.notes, result.findings()[0]])

@@ -16,7 +16,7 @@ from bayesreg._validation.twins.observations import Observations
 
 
 @dataclass(frozen=True, eq=False)
-class Submodels:
+class ModelBatch:
     """Models of one length k: ``places`` gives their ``active`` columns, then idle ones."""
 
     data: Observations
@@ -80,7 +80,7 @@ class Coordinates:
     g_shift: float = 0.0
 
 
-def _orthonormal(part: Submodels) -> Coordinates:
+def _orthonormal(part: ModelBatch) -> Coordinates:
     """Return coordinates along the Q of the design's QR, centred if there is an intercept."""
     data, level, (m, k) = part.data, int(part.has_intercept), part.places.shape
     x, y = part.take(data.x)[..., 1:], data.y
@@ -111,7 +111,7 @@ def _orthonormal(part: Submodels) -> Coordinates:
     )
 
 
-def _empirical_bayes(prior: priors.EmpiricalBayes, part: Submodels) -> Coordinates:
+def _empirical_bayes(prior: priors.EmpiricalBayes, part: ModelBatch) -> Coordinates:
     found, data = _orthonormal(part), part.data
     q, k = found.basis[..., 1:] / found.unit, found.gain.sum(axis=1)
     along = data.y @ q
@@ -119,14 +119,14 @@ def _empirical_bayes(prior: priors.EmpiricalBayes, part: Submodels) -> Coordinat
     return replace(found, g=np.maximum(np.sum(along**2, axis=1) / k.clip(1) / variance - 1, 0))
 
 
-def _mixed(part: Submodels, mixing: str, shape: float, top: Any, shift: float) -> Coordinates:
+def _mixed(part: ModelBatch, mixing: str, shape: float, top: Any, shift: float) -> Coordinates:
     found = _orthonormal(part)
     # Without slopes g plays no part, so any proper prior serves, and a shape of 1 is tame.
     shapes = np.where(found.gain.any(axis=1), shape, 1.0)
     return replace(found, mixing=mixing, shape=shapes, g=top, g_shift=float(shift))
 
 
-def gaussian_of(prior: priors.Normal | priors.NIG, part: Submodels) -> tuple[Floats, Floats]:
+def gaussian_of(prior: priors.Normal | priors.NIG, part: ModelBatch) -> tuple[Floats, Floats]:
     """Return the coefficients' prior means, and lower roots of their covariances over σ²."""
     places, active = part.places, part.active
     given: Any = vars(prior)
@@ -142,7 +142,7 @@ def gaussian_of(prior: priors.Normal | priors.NIG, part: Submodels) -> tuple[Flo
     return each(prior.mean), root / given.get("sigma", 1.0)
 
 
-def _gaussian(prior: priors.Normal | priors.NIG, part: Submodels, unit: float) -> Coordinates:
+def _gaussian(prior: priors.Normal | priors.NIG, part: ModelBatch, unit: float) -> Coordinates:
     """Turn the prior's independent effects to the design's principal axes."""
     (mean, root), data, x = gaussian_of(prior, part), part.data, part.uncentred()
     # The SVD keeps small singular values best when the longest columns come first.
@@ -158,12 +158,12 @@ def _gaussian(prior: priors.Normal | priors.NIG, part: Submodels, unit: float) -
     return Coordinates(unit, mean, loadings, basis, target, gain, log_volume)
 
 
-def _nig(prior: priors.NIG, part: Submodels) -> Coordinates:
+def _nig(prior: priors.NIG, part: ModelBatch) -> Coordinates:
     data = part.data
     return _gaussian(prior, part, float(np.sqrt((data.y @ data.y + prior.b) / (data.n + prior.a))))
 
 
-COORDINATES: dict[type, Callable[[Any, Submodels], Coordinates]] = {
+COORDINATES: dict[type, Callable[[Any, ModelBatch], Coordinates]] = {
     priors.Flat: lambda prior, part: replace(_orthonormal(part), flat=True),
     priors.G: lambda prior, part: replace(_orthonormal(part), g=prior.g or part.data.n),
     priors.EmpiricalBayes: _empirical_bayes,

@@ -15,7 +15,7 @@ from bayesreg._models.linear.independent import IndependentModels
 from bayesreg._validation.reuse import reused
 from bayesreg._validation.sampler import sampler_for
 from bayesreg._validation.twins.base import Proposed, Translation, Twin, Values, no_twin, row_labels
-from bayesreg._validation.twins.coordinates import Submodels
+from bayesreg._validation.twins.coordinates import ModelBatch
 from bayesreg._validation.twins.observations import Observations
 
 _MOST_SEEN, _MOST_PUBLIC = 200, 10_000
@@ -65,7 +65,7 @@ class IndependentTwin(Twin[priors.Independent]):
     def _numbers(self, data: Observations, columns: Bools, least: int = 1) -> Values:
         """Return all that differs between models or data sets, with a first axis for the models."""
         prior, count, intercept = self._declared, len(data.seen), self.design.encoder.has_intercept
-        part = Submodels.of(data, columns, intercept, least)
+        part = ModelBatch.of(data, columns, intercept, least)
         centred = data.x + np.outer(data.ones, data.x_mean - prior["centre"])
         mean, unit = prior["mean"] * columns, np.linalg.norm(data.y) / np.sqrt(data.n)
         root = part.take(np.diag(prior["sd"]))

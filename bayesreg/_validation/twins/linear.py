@@ -19,7 +19,7 @@ from bayesreg._validation.reuse import reused
 from bayesreg._validation.sampler import sampler_for
 from bayesreg._validation.twins import proposals
 from bayesreg._validation.twins.base import Proposed, Translation, Twin, Values, no_twin, row_labels
-from bayesreg._validation.twins.coordinates import COORDINATES, Coordinates, Submodels, gaussian_of
+from bayesreg._validation.twins.coordinates import COORDINATES, Coordinates, ModelBatch, gaussian_of
 from bayesreg._validation.twins.observations import Observations
 
 # The observations that stay in ``y``: in a check, for a user, and for each model of an average.
@@ -55,10 +55,10 @@ class LinearTwin(Twin):
 
     def _coordinates(
         self, data: Observations, columns: Bools, least: int = 1
-    ) -> tuple[Submodels, Coordinates]:
+    ) -> tuple[ModelBatch, Coordinates]:
         if type(self.prior) not in COORDINATES:
             raise no_twin(self.prior)
-        part = Submodels.of(data, columns, self.design.encoder.has_intercept, least)
+        part = ModelBatch.of(data, columns, self.design.encoder.has_intercept, least)
         return part, COORDINATES[type(self.prior)](self.prior, part)
 
     def build(self, columns: Bools) -> pm.Model:
@@ -98,7 +98,7 @@ class LinearTwin(Twin):
         names = np.array(self.design.encoder.names)[columns].tolist()
         return pm.Model(coords={"coefficient": names, "row": row_labels(data.seen.index)})
 
-    def _numbers(self, part: Submodels, found: Coordinates) -> Values:
+    def _numbers(self, part: ModelBatch, found: Coordinates) -> Values:
         """Return all that differs between models or data sets, with a first axis for the models."""
         data, seen = part.data, part.data.seen
         count, root_weight = len(seen), np.sqrt(seen.precision)
@@ -200,7 +200,7 @@ class LinearTwin(Twin):
 
     def _weigh(
         self, columns: Bools, models: Ints, rng: np.random.Generator
-    ) -> Iterator[tuple[Ints, Submodels, Coordinates, Ints, Values, Floats]]:
+    ) -> Iterator[tuple[Ints, ModelBatch, Coordinates, Ints, Values, Floats]]:
         """Yield positions among the draws, their models, and their effects and log weights."""
         data, prior = self._compressed, self.prior
         sampler = sampler_for(reused(self._build(data, columns[0], least=2)))

@@ -10,7 +10,7 @@ from scipy.special import gammaln, log_expit
 
 from bayesreg._core.arrays import Floats, Ints
 from bayesreg._validation.twins.base import Values
-from bayesreg._validation.twins.coordinates import Coordinates, Submodels
+from bayesreg._validation.twins.coordinates import Coordinates, ModelBatch
 
 _NODES = 80
 _FALL = 18  # in the log density, beyond which the mixing variable is not proposed
@@ -96,7 +96,7 @@ def _mixing(
     return t[models, chosen], np.log(weights[models, chosen] / step[models])
 
 
-def maximum(part: Submodels) -> Floats:
+def maximum(part: ModelBatch) -> Floats:
     """Return each model's greatest log likelihood, or NaN if its columns are nearly aliased."""
     data, size = part.data, int(part.active[0].sum())
     x, y = part.take(data.x), data.y
