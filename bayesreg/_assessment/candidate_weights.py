@@ -10,6 +10,7 @@ from bayesreg._assessment.scoring import Scoreboard
 from bayesreg._core.arrays import Floats, as_floats
 from bayesreg._core.errors import BayesregError, suggestion
 from bayesreg._core.quadrature import normalise
+from bayesreg._display.cautions import Caution
 from bayesreg._fitting.predictor import Predictor
 
 ModelWeights = Mapping[str, float] | Sequence[float] | str | None
@@ -47,10 +48,11 @@ def why_no_likelihood_ratio(results: list[Predictor]) -> str | None:
     """Return why some classifiers' likelihoods are not comparable, if they are not."""
     if len({result.modelled for result in results}) < 2:
         return None
-    return (
+    return Caution(
         "AIC, BIC and the evidence do not compare these classifiers: a generative model's "
         "likelihood is that of its predictors as well as the class, so these are densities of "
-        "different things. Compare them by cv_error or cv_deviance."
+        "different things. Compare them by cv_error or cv_deviance.",
+        "other-likelihoods",
     )
 
 

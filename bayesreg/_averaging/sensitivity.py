@@ -20,7 +20,8 @@ from bayesreg._core.arrays import Floats
 from bayesreg._core.errors import BayesregError, warn, within_memory
 from bayesreg._core.facade import Facade
 from bayesreg._core.progress import progress
-from bayesreg._display.cautions import code_of
+from bayesreg._data.design import Design
+from bayesreg._display.cautions import code_of, coded, prefixed
 from bayesreg._display.formats import probabilities
 from bayesreg._display.records import plain
 from bayesreg._display.results import Result
@@ -131,7 +132,7 @@ def sensitivity(
     for doubt in doubts:
         warn(doubt)
     return Sensitivity(
-        Variations(inclusion, own.formula, accuracy, skipped, doubts, kinds, followed)
+        Variations(inclusion, own.design, accuracy, skipped, doubts, kinds, followed)
     )
 
 
@@ -158,7 +159,7 @@ def _of_one_model(
     no_terms = pd.DataFrame(
         index=pd.Index([], name="term"), columns=list(followed.summaries), dtype=float
     )
-    return Variations(no_terms, own.formula, followed.accuracy, skipped, (), {}, followed)
+    return Variations(no_terms, own.design, followed.accuracy, skipped, (), {}, followed)
 
 
 def _doubts(searches: dict[str, SearchResult]) -> tuple[str, ...]:
@@ -168,7 +169,7 @@ def _doubts(searches: dict[str, SearchResult]) -> tuple[str, ...]:
         for caution in searched.cautions:
             if code_of(caution) not in (NO_BIC, NO_EVIDENCE):
                 columns[caution].append(name)
-    return tuple(f"Under {listing(names)}: {caution}" for caution, names in columns.items())
+    return tuple(prefixed(f"Under {listing(names)}: ", one) for one, names in columns.items())
 
 
 def _several[T](given: Sequence[T] | None, default: Sequence[T]) -> Sequence[T]:
@@ -235,7 +236,7 @@ class Variations:
     """The inclusion probabilities under each choice, with what is known of each column."""
 
     inclusion: pd.DataFrame
-    formula: str
+    design: Design
     accuracy: dict[str, Accuracy]
     skipped: list[str]
     doubts: tuple[str, ...]
@@ -271,7 +272,7 @@ class Sensitivity(Result, Facade[Variations]):
     @property
     def formula(self) -> str:
         """The average's formula."""
-        return self._inner.formula
+        return "; ".join(self._inner.design.encoder.formulas)
 
     @property
     def flips(self) -> list[str]:
@@ -316,11 +317,11 @@ class Sensitivity(Result, Facade[Variations]):
         doubts = [*self._inner.doubts, *(followed.cautions() if followed else ())]
         if not ranges:
             return doubts
-        return [
-            *doubts,
-            f"Conclusions that depend on the prior or criterion: {listing(ranges)}. The data do "
-            "not settle these terms; report the range rather than one probability.",
-        ]
+        return doubts + coded(
+            prior_matters="Conclusions that depend on the prior or criterion: "
+            f"{listing(ranges)}. The data do not settle these terms; report the range rather than "
+            "one probability."
+        )
 
     def tables(self) -> dict[str, Table]:
         """Return the tables ``inclusion``, for an average, and ``estimates``, if there are any."""

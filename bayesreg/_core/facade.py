@@ -12,4 +12,4 @@ class Facade[T]:
 
 def inner[T](facade: Facade[T]) -> T:
     """Return the private object behind a public one."""
-    return facade._inner
+    return facade._inner  # noqa: SLF001

@@ -166,4 +166,4 @@ class Inference[P: Predictor, One](Fitted[P]):
 
 def analysis_of(result: Inference) -> Analysis:
     """Return what answers a result's calls, or refuse a classifier that has no coefficients."""
-    return result._analysis
+    return result._analysis  # noqa: SLF001 - as in `inner`

@@ -304,7 +304,7 @@ def _wishart(claim: Any) -> Law:
 
 
 def _normal_inverse_gamma(claim: Any) -> Law:
-    mu, weight, a, b = claim._shapes
+    mu, weight, a, b = claim._shapes  # noqa: SLF001 - SciPy gives them no public name
     parts = stats.t(2 * a, mu, np.sqrt(b / (a * weight))), stats.invgamma(a, scale=b)
     return _multivariate(
         _side_by_side([_frozen(part) for part in parts]),

@@ -13,6 +13,7 @@ QUICK = {"folds": None, "bootstrap": None}
 FROM_A_FILE = {
     br.Fit: lambda path: br.fit(NUMBER, path),
     br.Average: lambda path: br.average(NUMBER, path),
+    br.Sensitivity: lambda path: br.sensitivity(br.average(NUMBER, path), priors=["g"]),
     br.Jointness: lambda path: br.jointness(br.average(NUMBER, path)),
     br.PriorPredictive: lambda path: br.prior_predictive(br.fit(NUMBER, path, prior=PROPER)),
     br.Estimates: lambda path: br.effects(br.fit(NUMBER, path)),
