@@ -114,7 +114,8 @@ def with_table(average, **columns):
 @pytest.fixture(scope="module")
 def revisit(average, checked_average):
     """Compare another average of the same models with one walk over the indicators."""
-    jumping, bare = with_indicators(inner(average)), replace(checked_average, _comparisons=())
+    bare = br.Validation(replace(inner(checked_average), comparisons=()), checked_average.trace)
+    jumping = with_indicators(inner(average))
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(indicators, "_sample", cache(indicators._sample))
         yield lambda other: check_indicators(bare, inner(other), jumping, **WALKING)
