@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import gc
 import io
 import shlex
 import sys
@@ -19,6 +20,8 @@ _BAD_INPUT, _INTERNAL_ERROR, _INTERRUPTED, _PIPE_CLOSED = 2, 70, 130, 141
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command and return its exit status."""
+    # Importing PyMC and drawing make millions of lasting objects, which the collector would rescan.
+    gc.set_threshold(200_000)
     words = list(sys.argv[1:] if argv is None else argv)
     try:
         options = _parsed(words)

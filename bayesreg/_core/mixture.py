@@ -6,7 +6,6 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
-from scipy.special import logsumexp
 
 from bayesreg._core.arrays import Floats, Ints
 from bayesreg._core.shapes import Shape
@@ -45,16 +44,25 @@ class Mixture:
         """Return P(X ≤ x) for ``x`` of shape (..., r)."""
         gap, smooth = x[..., None] - self.loc, self.scale != 0
         below = np.heaviside(gap, 1)
-        below[..., smooth] = self.shape.tail(gap[..., smooth] / self.scale[smooth], upper=False)
+        z = gap[..., smooth] / self.scale[smooth]
+        many = self.loc.shape[1] > MERGE_ABOVE // 4
+        tail = (
+            self.shape.tail_and_density(z, False, False)[0] if many else self.shape.tail(z, False)
+        )
+        below[..., smooth] = tail
         return np.minimum(np.sum(self.weights * below, axis=-1), 1)
 
     def logpdf(self, x: Floats) -> Floats:
         """Return the log density of the continuous part, for ``x`` of shape (..., r)."""
         point = self.scale == 0
         scale = np.where(point, 1, self.scale)
-        each = self.shape.logpdf((x[..., None] - self.loc) / scale) - np.log(scale)
+        each = self.shape.logpdf((x[..., None] - self.loc) / scale)
         with np.errstate(divide="ignore"):
-            return logsumexp(each + np.log(np.where(point, 0, self.weights)), axis=-1)
+            each += np.log(np.where(point, 0, self.weights)) - np.log(scale)
+            # SciPy's logsumexp makes four times as many passes.
+            peak = np.nan_to_num(each.max(axis=-1, keepdims=True), neginf=0)
+            each -= peak
+            return np.log(np.exp(each, out=each).sum(axis=-1)) + peak[..., 0]
 
     def sample(self, rng: np.random.Generator, size: int) -> Floats:
         """Return (size, r) draws, independent from row to row."""
