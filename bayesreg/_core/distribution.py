@@ -117,9 +117,8 @@ class Quantities:
                 for part, mixture in mixtures.make(block, size).split(_CACHED):
                     rows = block[part]
                     before = found[:, rows]
-                    after = mixture.pooled().quantiles(
-                        probabilities, before if index else None, error
-                    )
+                    mixture = mixture.pooled() if len(probabilities) > _FEW_POINTS else mixture
+                    after = mixture.quantiles(probabilities, before if index else None, error)
                     close = np.abs(after - before) < agree * mixture.typical_scale
                     found[:, rows], settled[rows] = after, close.all(axis=0)
             todo = todo[~settled[todo]]
