@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import logsumexp, softmax
 
 from bayesreg._core.arrays import Floats, Ints
-from bayesreg._models.families.importance import REPLICATES, Proposal, Weighted, pareto_k
+from bayesreg._models.families.importance import REPLICATES, Proposal, WeightedPoints, pareto_k
 from bayesreg._models.families.laplace import LOG_2PI, ModeProblem, expand, locate, most_likely
 from bayesreg._models.families.newton import log_dispersion_prior
 from bayesreg._models.families.separation import moment_orders
@@ -183,7 +183,7 @@ def by_sampling(
 
 
 def _summarise(
-    drawn: Weighted, proposal: Proposal, back: Floats, users: Floats, series: Estimate
+    drawn: WeightedPoints, proposal: Proposal, back: Floats, users: Floats, series: Estimate
 ) -> Estimate:
     """Find a sample's errors, and blur its points without changing their mean or covariance."""
     k, weights, count = len(back), drawn.weights, len(drawn.g)

@@ -86,7 +86,7 @@ def _rule(size: int, count: int, seed: int) -> StandardPoints:
 
 
 @dataclass(frozen=True, eq=False)
-class Weighted:
+class WeightedPoints:
     """Points (the whitened coefficients, then log d if there is one) in `REPLICATES` blocks."""
 
     points: Floats
@@ -194,7 +194,7 @@ class Proposal:
             roots[:, k, k] = dispersion_precision(peaks) ** -0.5
         return cls(problem, x, grid, softmax(log_shares), centres, roots, coupling)
 
-    def draw(self, count: int, seed: int = 0) -> Weighted:
+    def draw(self, count: int, seed: int = 0) -> WeightedPoints:
         """Return weighted points. ``count`` is a power of two."""
         k, rule = len(self.x), _rule(self.centres.shape[1], count, seed)
         # Large values of g are rare but carry the variance, so they get more than their share.
@@ -224,9 +224,9 @@ class Proposal:
             )
             if points.shape[1] > k:
                 log_weights += log_dispersion_prior(phi)
-        return Weighted(points, log_weights, nodes, g, rule.points)
+        return WeightedPoints(points, log_weights, nodes, g, rule.points)
 
-    def refitted(self, drawn: Weighted) -> Self:
+    def refitted(self, drawn: WeightedPoints) -> Self:
         """Move each g's normal towards the weighted points at and near that g."""
         (q, size), nodes, standard = self.centres.shape, drawn.nodes, drawn.standard
         # Capped, the few largest weights cannot pull the proposal onto themselves.
@@ -258,7 +258,7 @@ class Proposal:
             roots=self.roots @ np.linalg.cholesky(spread),
         )
 
-    def adapted(self, count: int) -> tuple[Self, Weighted]:
+    def adapted(self, count: int) -> tuple[Self, WeightedPoints]:
         """Return a proposal whose weights are even, or no longer improve, with its own points."""
         best = latest = (self, self.draw(count))
         stalled = 0
