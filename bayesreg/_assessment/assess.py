@@ -1,6 +1,6 @@
 """Every criterion for one model."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -21,6 +21,7 @@ from bayesreg._display.records import plain
 from bayesreg._display.results import Result
 from bayesreg._display.tables import Table
 from bayesreg.priors import Prior
+from bayesreg.priors._groups import GroupPrior
 
 
 @within_memory
@@ -33,6 +34,8 @@ def assess(
     weights: str | None = None,
     frequencies: str | None = None,
     offset: str | None = None,
+    controls: str | Sequence[str] | None = None,
+    group_prior: GroupPrior | str | None = None,
     functions: Mapping[str, Callable[..., Any]] | None = None,
     loss: str | None = None,
     folds: Any = "auto",
@@ -50,7 +53,7 @@ def assess(
         A fitted model, or a formula to fit.
     data : DataFrame, path or Source, optional
         For a formula, or to look up ``groups``. New rows to score go in ``test``.
-    family, prior, weights, frequencies, offset, functions
+    family, prior, weights, frequencies, offset, controls, group_prior, functions
         For a formula, as in `fit`.
     loss : {"squared", "absolute", "zero-one", "deviance"}, optional
         For the criteria named ``*_error`` and the bootstrap. By default squared for a regression
@@ -61,6 +64,7 @@ def assess(
         would be slow, and None makes none.
     groups : str, Series or array, optional
         Each row's group, which folds and resamples keep whole; with "time", each row's time.
+        For a model with one grouping factor or with ``ar1``, "grouped" and "time" use its own.
     bootstrap : int, "auto" or None
         The number of resamples. "auto" draws 200, unless that is slow or the folds follow time.
     test : DataFrame, path or Source, optional
@@ -77,7 +81,8 @@ def assess(
     if isinstance(result, list | tuple | Mapping):
         raise BayesregError("assess takes one model. For several, use compare.")
     options = ScoringOptions(loss, folds, groups, bootstrap, test, sigma, seed)
-    roles = {"weights": weights, "frequencies": frequencies, "offset": offset, "family": family}
+    roles: dict[str, Any] = {"weights": weights, "frequencies": frequencies, "offset": offset}
+    roles |= {"family": family, "controls": controls, "group_prior": group_prior}
     results = gather([result], data, prior, groups, functions=functions, **roles)  # type: ignore[arg-type]
     return Assessment(score_all(results, options, data))
 

@@ -21,7 +21,7 @@ from bayesreg._fitting.analysis import Analysis
 from bayesreg._fitting.fit import Fit
 from bayesreg._fitting.folds import Folds
 from bayesreg._fitting.predictor import Fitted, Predictor
-from bayesreg._models.registry import as_prior, models_for
+from bayesreg._models.registry import as_prior, models_for, structure_options
 from bayesreg.priors import Prior
 from bayesreg.priors._base import bind, marginal
 
@@ -85,7 +85,9 @@ def _fit_formulas(
     prior = as_prior("zellner-siow" if prior is None else prior)
     if len({"".join(formula.partition("~")[0].split()) for formula in formulas}) > 1:
         return [_fit_formulas([formula], data, prior, roles)[0] for formula in formulas]
-    design = build_design(formulas, data, **roles)
+    roles = dict(roles)
+    structure = structure_options(roles.pop("controls", None), roles.pop("group_prior", None))
+    design = build_design(formulas, data, structure=structure, **roles)
     if len(formulas) == 1:
         return [Fit(Analysis.of(models_for(design, prior)).warned())]
     prior, fits = bind(prior, design.encoder.names), list[Fitted]()

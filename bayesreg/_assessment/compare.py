@@ -1,6 +1,6 @@
 """Every criterion for several models, side by side."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -29,6 +29,7 @@ from bayesreg._display.tables import Table, formatted
 from bayesreg._display.wording import listing
 from bayesreg._fitting.predictor import Predictor
 from bayesreg.priors import Prior
+from bayesreg.priors._groups import GroupPrior
 
 _SIDE_BY_SIDE = 8  # with more candidates than this, each gets a row instead of a column
 _SHORT_NAME = 14
@@ -47,6 +48,8 @@ def compare(
     weights: str | None = None,
     frequencies: str | None = None,
     offset: str | None = None,
+    controls: str | Sequence[str] | None = None,
+    group_prior: GroupPrior | str | None = None,
     functions: Mapping[str, Callable[..., Any]] | None = None,
     loss: str | None = None,
     folds: Any = "auto",
@@ -67,7 +70,7 @@ def compare(
         the Jacobian.
     model_prior : list or dict of float, optional
         The candidates' prior weights, for the BIC and posterior weights. Equal by default.
-    data, family, prior, weights, frequencies, offset, functions
+    data, family, prior, weights, frequencies, offset, controls, group_prior, functions
         For formulas, as in `fit`.
     loss, folds, groups, bootstrap, test, sigma, seed
         As in `assess`.
@@ -77,7 +80,8 @@ def compare(
     Comparison
     """
     options = ScoringOptions(loss, folds, groups, bootstrap, test, sigma, seed)
-    roles = {"weights": weights, "frequencies": frequencies, "offset": offset, "family": family}
+    roles: dict[str, Any] = {"weights": weights, "frequencies": frequencies, "offset": offset}
+    roles |= {"family": family, "controls": controls, "group_prior": group_prior}
     results = gather(candidates, data, prior, groups, functions=functions, **roles)
     chances = candidate_weights.prior_probabilities(model_prior, list(results))
     if on_several_scales(results):

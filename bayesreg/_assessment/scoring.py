@@ -157,11 +157,18 @@ def score_all(
     folding = Folding(
         "auto" if options.folds is None else options.folds, options.groups, options.seed
     )
-    folding = folding.reading(data)
+    designs = [result.design for result in lineup.by_name.values()]
+    folding = folding.reading(data).following(designs)
     folds, resamples = _resampling(lineup, options, folding)
     groups = folding.group_numbers(lineup.design) if resamples else None
     dependent = folding.groups is not None or folding.in_time
-    if dependent:
+    if any(design.encoder.dependence for design in designs):
+        notes.append(
+            "Leave-one-out and shuffled folds predict a row from the rest of its group and from "
+            "its neighbours in time. For a new group use folds='grouped', and for the future "
+            "folds='time'; then go by cv_error."
+        )
+    elif dependent:
         cautions.append(
             "Leave-one-out, the evidence and the classical criteria treat the rows as independent. "
             "If they are not, go by cv_error."
@@ -224,7 +231,7 @@ def _resampling(
             notes.append("Cross-validation would be slow, so it was left out. Set folds to run it.")
     resamples = options.bootstrap or 0
     if resamples == "auto":
-        possible &= not folding.in_time
+        possible &= not folding.in_time and not any(d.encoder.dependence for d in designs)
         cost = sum(r.seconds(densities=lineup.loss.name != "squared") for r in results)
         resamples = RESAMPLES if possible and RESAMPLES * cost <= _BOOTSTRAP_BUDGET else 0
         if possible and not resamples:

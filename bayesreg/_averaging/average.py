@@ -14,13 +14,15 @@ from bayesreg._core.options import LEVEL, SEED, as_names, check_level
 from bayesreg._data.design import build_design
 from bayesreg._data.source import Data
 from bayesreg._display.tables import Table
+from bayesreg._fitting import hyperparameters
 from bayesreg._fitting.analysis import Analysis
 from bayesreg._fitting.estimates import parameter_tables
 from bayesreg._fitting.fit import Fit
 from bayesreg._fitting.ratios import family_findings, ratio_tables
 from bayesreg._fitting.regression import Regression
-from bayesreg._models.registry import as_prior, models_for
+from bayesreg._models.registry import as_prior, models_for, structure_options
 from bayesreg.priors import ModelPrior, Prior
+from bayesreg.priors._groups import GroupPrior
 from bayesreg.priors._parse import as_model_prior
 
 
@@ -39,6 +41,8 @@ def average(
     weights: str | None = None,
     frequencies: str | None = None,
     offset: str | None = None,
+    controls: str | Sequence[str] | None = None,
+    group_prior: GroupPrior | str | None = None,
     functions: Mapping[str, Callable[..., Any]] | None = None,
     level: float = LEVEL,
     search: str = "auto",
@@ -71,7 +75,7 @@ def average(
     together : list, optional
         Groups of terms that are in or out together, such as ``["a + b", "c + d"]`` or
         ``[["a", "b"], ["c", "d"]]``. A group counts as one term in a model's size.
-    family, weights, frequencies, offset, functions, level
+    family, weights, frequencies, offset, controls, group_prior, functions, level
         As in `fit`.
     search : {"auto", "enumerate", "mcmc"}
         "auto" enumerates if that should take under ten minutes, and otherwise samples.
@@ -98,6 +102,7 @@ def average(
     # A run that is resumed keeps the models that it began with.
     coding = {} if predates_submodels(checkpoint) else rules.coding
     roles: dict[str, Any] = {"weights": weights, "frequencies": frequencies, "offset": offset}
+    roles["structure"] = structure_options(controls, group_prior)
     design = build_design(formula, data, family=family, functions=functions, **roles, **coding)
     if checkpoint is not None:
         check_output(checkpoint, design.summary.inputs)
@@ -128,6 +133,7 @@ class Average(Regression[Averaged, Fit]):
         return [
             *narrative.findings(average),
             *family_findings(average),
+            *hyperparameters.findings(average),
             *average.design.summary.sentences(),
         ]
 

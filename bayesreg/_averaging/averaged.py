@@ -15,6 +15,7 @@ from bayesreg._averaging.refitting import score_models
 from bayesreg._averaging.search import Search
 from bayesreg._averaging.search_result import NO_BIC, ModelSums, SearchResult
 from bayesreg._averaging.space import Listed, PriorSums, Space
+from bayesreg._averaging.term_evidence import matched_log_bayes_factors, overshadowed
 from bayesreg._core.accuracy import Accuracy, compounded
 from bayesreg._core.arrays import Bools, Floats
 from bayesreg._core.errors import BayesregError
@@ -136,7 +137,8 @@ class Averaged(Analysis):
         """Return the probability that each coefficient is in the model."""
         tally = self._tally(weighting)
         if isinstance(self.space, Listed) or self.space.recode is not None:
-            return np.minimum(tally.sample.weights @ self.space.columns(tally.sample.models), 1)
+            columns = self.space.columns(tally.sample.models)[:, : len(self.space.owner)]
+            return np.minimum(tally.sample.weights @ columns, 1)
         return np.r_[expit(tally.log_odds), 1.0][self.space.owner]
 
     @property
@@ -187,12 +189,30 @@ class Averaged(Analysis):
             "bic_weight": expit(searched.bic.log_odds),
             "log_bayes_factor": np.where(np.isfinite(log_factor), log_factor, np.nan),
         }
+        if self.model_class.matches_models and not searched.exact.errors:
+            logs = {
+                "bayes_factor": columns["log_bayes_factor"],
+                "matched_bayes_factor": self._matched,
+            }
+            columns |= {name: np.exp(np.minimum(log, 700)) for name, log in logs.items()}
         if searched.exact.errors:
             error = searched.exact.errors["inclusion"]
             columns["log_bayes_factor"][expit(-np.abs(searched.exact.log_odds)) <= error] = np.nan
             columns |= {"mcse": error, "bic_mcse": searched.bic.errors["inclusion"]}
             columns |= {name: searched.diagnostics[name] for name in ("r_hat", "ess")}
         return pd.DataFrame(columns, pd.Index(self.space.terms, name="term"))
+
+    @cached_property
+    def _matched(self) -> Floats:
+        return matched_log_bayes_factors(self.model_class, self.space)
+
+    @cached_property
+    def _doubts(self) -> list[str]:
+        return [
+            *self._outdated(),
+            *self.searched.cautions,
+            *overshadowed(self.model_class, self.space),
+        ]
 
     @property
     def sizes(self) -> pd.DataFrame:
@@ -231,7 +251,7 @@ class Averaged(Analysis):
         elif encoder.scope.submodels is None:
             encoder = encoder.select(np.flatnonzero(model))
         else:
-            encoder = encoder.candidate(int(np.argmax((encoder.candidates == model).all(axis=1))))
+            encoder = encoder.candidate(int(np.argmax((encoder.listed == model).all(axis=1))))
         return Analysis.of(self.model_class.recoded(encoder), self.level)
 
     def submodel(self, terms: Bools) -> Analysis:
@@ -274,14 +294,13 @@ class Averaged(Analysis):
     @cached_property
     def warnings(self) -> list[str]:
         """The cautions that are raised as soon as the result is made."""
-        return [*self._outdated(), *self.searched.cautions, *self._with_best(self.best.warnings)]
+        return [*self._doubts, *self._with_best(self.best.warnings)]
 
     @cached_property
     def cautions(self) -> list[str]:
         """The search's cautions and the best model's."""
         found = [
-            *self._outdated(),
-            *self.searched.cautions,
+            *self._doubts,
             *[self._why_no_bic()] * (not self.has_bic),
         ]
         return [*dict.fromkeys(found), *self._with_best(self.best.cautions)]

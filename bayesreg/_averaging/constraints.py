@@ -228,7 +228,7 @@ def _weights(
 def _listed(design: Design, prior: ModelPrior, most: int) -> Listed:
     encoder = design.encoder
     seen: dict[bytes, str] = {}
-    for formula, columns in zip(encoder.formulas, encoder.candidates, strict=True):
+    for formula, columns in zip(encoder.formulas, encoder.listed, strict=True):
         if columns.tobytes() in seen:
             raise BayesregError(
                 f"{seen[columns.tobytes()]!r} and {formula!r} are the same model"
@@ -242,7 +242,7 @@ def _listed(design: Design, prior: ModelPrior, most: int) -> Listed:
         )
     count = len(encoder.terms)
     sizes, terms = _weights(prior, encoder.terms, np.zeros(count, bool), np.arange(count))
-    models, held = encoder.candidates[allowed], encoder.layout.members[allowed]
+    models, held = encoder.listed[allowed], encoder.layout.members[allowed]
     if encoder.scope.submodels is None:
         held = models @ (encoder.owner[:, None] == np.arange(len(encoder.terms)))
     return Listed(encoder.terms, encoder.owner, models, held, sizes, terms)

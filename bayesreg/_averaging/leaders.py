@@ -33,7 +33,7 @@ def rank_models(
     )
     if isinstance(space, Listed):
         encoder = design.encoder
-        formulas = dict(zip(map(bytes, encoder.candidates), encoder.formulas, strict=True))
+        formulas = dict(zip(map(bytes, encoder.listed), encoder.formulas, strict=True))
         table["formula"] = [formulas[bytes(model)] for model in models]
     if exact.errors:
         p = table["probability"]

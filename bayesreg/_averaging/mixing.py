@@ -4,7 +4,7 @@ import numpy as np
 
 from bayesreg._averaging.search_result import ModelSample
 from bayesreg._averaging.space import Space
-from bayesreg._core.accuracy import Accuracy, compounded
+from bayesreg._core.accuracy import MERGED, Accuracy, compounded
 from bayesreg._core.arrays import Ints
 from bayesreg._core.joint import Joint, Moments
 from bayesreg._core.mixture import MERGE_ABOVE
@@ -42,9 +42,7 @@ def mix(
     accuracy = sample_accuracy(sample, model_class.accuracies["intervals"])
     pooled = thinned or sum(part.weights.size for part, _ in parts) > MERGE_ABOVE
     if pooled and not sample.draws and sample.error < 1e-5 and model_class.accuracy.kind == "exact":
-        accuracy = Accuracy(
-            "approximate", "similar mixture components merged; in posterior sds", 1e-3
-        )
+        accuracy = MERGED
     return Joint(model_class.design.encoder.names, parts, accuracy, level, moments)
 
 

@@ -15,6 +15,10 @@ from bayesreg._fitting.estimates import coefficient_table
 from bayesreg.priors._base import label
 
 _SHOWN = 10
+_MATCHED = (
+    " bayes_factor compares all the models that have it with all that do not; "
+    "matched_bayes_factor only pairs that differ in it alone, and lack its interactions."
+)
 
 
 def model_name(terms: tuple[str, ...]) -> str:
@@ -135,7 +139,7 @@ def tables(average: Averaged, scale: str = "") -> dict[str, Table]:
                 marks(inclusion),
                 "The probability that each term is in the model, before and after the data, "
                 "beside what BIC weights make of it. A positive log Bayes factor is evidence for "
-                "the term.",
+                f"the term.{_MATCHED * ('matched_bayes_factor' in inclusion)}",
             ),
             probabilities("prior", "posterior", "bic_weight"),
         ),

@@ -19,7 +19,6 @@ from bayesreg._models.interface import ModelClass, ModelScores
 KEEP_ALL = 2**16  # up to this many models, every one is retained
 TOP = 100
 ACCURACY = 1e-6  # of an enumerated log Bayes factor
-_LEADING, _DRAWS = 2**13, 2**15  # beyond it: these at their probabilities, and draws of the rest
 _STEP = 2**12  # models scored between reports of progress
 
 # Log weights to sum in place of the log evidences.
@@ -120,16 +119,16 @@ def tally(space: Space, models: Bools, log_weights: Floats, seed: int) -> ModelS
             log_odds[term] = logsumexp(relative[has]) - logsumexp(relative[~has])
     sizes = np.bincount(space.size(models), weights, count + 1)
     order = np.argsort(-log_weights, kind="stable")
-    sample = _retain(models[order], weights[order], seed)
+    sample = retain(models[order], weights[order], seed)
     return ModelSums(log_total, log_odds, sizes, sample, models[order[:TOP]])
 
 
-def _retain(models: Bools, weights: Floats, seed: int) -> ModelSample:
-    """Choose what stands in for models that are sorted by weight."""
-    omitted = float(weights[KEEP_ALL:].sum())
+def retain(models: Bools, weights: Floats, seed: int, most: int = KEEP_ALL) -> ModelSample:
+    """Choose what stands in for models that are sorted by weight: the leaders, and draws."""
+    omitted, leading, draws = float(weights[most:].sum()), most // 8, most // 2
     if omitted < 1e-9:
-        return ModelSample(models[:KEEP_ALL], weights[:KEEP_ALL] / (1 - omitted), omitted)
-    rest = float(weights[_LEADING:].sum())
-    counts = np.random.default_rng(seed).multinomial(_DRAWS, weights[_LEADING:] / rest)
-    kept = np.r_[weights[:_LEADING], counts * rest / _DRAWS]
-    return ModelSample(models[kept > 0], kept[kept > 0], rest / 2 / np.sqrt(_DRAWS), _DRAWS)
+        return ModelSample(models[:most], weights[:most] / (1 - omitted), omitted)
+    rest = float(weights[leading:].sum())
+    counts = np.random.default_rng(seed).multinomial(draws, weights[leading:] / rest)
+    kept = np.r_[weights[:leading], counts * rest / draws]
+    return ModelSample(models[kept > 0], kept[kept > 0], rest / 2 / np.sqrt(draws), draws)

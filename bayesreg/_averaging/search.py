@@ -9,6 +9,7 @@ from bayesreg._averaging.enumeration.run import enumerate_models, estimate_secon
 from bayesreg._averaging.refining import refine_sampled
 from bayesreg._averaging.refitting import KEEP_ALL, Criterion, refit_all
 from bayesreg._averaging.search_result import SearchResult
+from bayesreg._averaging.sliced import WORTH_SLICING, enumerate_slices
 from bayesreg._averaging.space import PriorSums, Space, Subsets, Tied, can_list
 from bayesreg._averaging.ties import search_tied
 from bayesreg._core.errors import BayesregError, warn
@@ -71,6 +72,16 @@ class Search:
                 "whose columns depend on the other terms, so no checkpoint or scheduler is used."
             )
             long_run = False
+        if subsets and subsets.regular and not (criterion or compiled or self.search == "mcmc"):
+            slices = model_class.slices() if prior_sums.n_models > WORTH_SLICING else None
+            seconds = (
+                2 * estimate_seconds(subsets, prior_sums) * len(slices.factors if slices else ())
+            )
+            if slices and seconds < (inf if self.search == "enumerate" else PATIENCE):
+                with naming_aliases(model_class.design):
+                    return enumerate_slices(
+                        model_class, slices, subsets, prior_sums, self.seed, self.threads
+                    )
         most = KEEP_ALL if kernel else model_class.most_refitted
         few = can_list(space, prior_sums.n_models, most)
         if subsets is None or (few and self.search != "mcmc" and not long_run):
@@ -126,5 +137,5 @@ class Search:
         if long_run and not (has_curve and subsets):
             raise BayesregError(
                 "Checkpoints and a scheduler serve the subsets of one formula under a prior of the "
-                "g family. Leave them out."
+                "g family, with no group terms, ar1 or controls. Leave them out."
             )

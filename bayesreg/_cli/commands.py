@@ -140,18 +140,21 @@ def _formula(options: Options, several: bool = False) -> Any:
 
 def _fitted(options: Options) -> Any:
     return br.fit(
-        _formula(options), _data(options, clustered=True), **_pick(options, names.FITTING)
+        _formula(options),
+        _data(options, clustered=True),
+        **_pick(options, (*names.FITTING, *names.STRUCTURE)),
     )
 
 
 def _averaged(options: Options, *more: str) -> Any:
-    keys = (*names.FITTING, *names.MODELS, *names.SEARCH, "seed", *more)
+    keys = (*names.FITTING, *names.STRUCTURE, *names.MODELS, *names.SEARCH, "seed", *more)
     return br.average(_formula(options, several=True), _data(options), **_pick(options, keys))
 
 
 def _classified(options: Options, *more: str) -> Any:
     if "family" in options:
         raise BayesregError("A classifier has no family. For odds ratios, use fit or average.")
+    _only_with(options, names.STRUCTURE, False, "a Gaussian model")
     formula = _formula(options, several=options.get("method") == "logistic-average")
     given = _pick(options, (*names.FITTING, *names.MODELS, "method", "class_priors", *more))
     if "=" in given.get("class_priors", ""):
@@ -330,7 +333,7 @@ def _compare(options: Options, printer: Printer) -> Any:
     if "method" in options:
         candidates = [_classified(options | {"formula": [formula]}) for formula in candidates]
     else:
-        scoring |= _pick(options, ["family", "prior", *names.COLUMNS])
+        scoring |= _pick(options, ["family", "prior", *names.COLUMNS, *names.STRUCTURE])
     data = _data(options) if "groups" in options or "method" not in options else None
     return _show_scores(br.compare(candidates, data, **scoring), options, printer)
 

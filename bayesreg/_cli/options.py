@@ -21,7 +21,7 @@ OPTIONS = {
         str,
         "P",
         "zellner-siow (default), g, hyper-g, hyper-g-n, robust, empirical-bayes, flat, "
-        "independent, "
+        "independent, anova, "
         '"normal(sigma=, sd=)" or "nig(a=, b=, scale=)"',
     ),
     "level": Option(float, "L", "the probability of the intervals (0.95)"),
@@ -29,6 +29,10 @@ OPTIONS = {
     "weights": Option(str, "COLUMN", 'precision weights: a column, or such as "1 / se**2"'),
     "frequencies": Option(str, "COLUMN", "how often each row was observed"),
     "offset": Option(str, "COLUMN", "added to the linear predictor, with a coefficient of 1"),
+    "controls": Option(list, "TERM", "adjust for this term, with a flat prior; repeat for more"),
+    "group_prior": Option(
+        str, "P", 'on each group sd over the noise sd: "half-cauchy(scale=1)" or half-normal'
+    ),
     "model_prior": Option(
         str, "M", 'beta-binomial (default), uniform, "bernoulli(0.3)", "size(mean=3)" or dilution'
     ),
@@ -111,6 +115,7 @@ _DIALECT = ("sep", "decimal", "thousands", "encoding", "missing")
 READING = (*_DIALECT, "sheet", "header_row", "last_row", "chunk_rows")
 COLUMNS = ("weights", "frequencies", "offset")
 FITTING = ("family", "prior", "level", *COLUMNS)
+STRUCTURE = ("controls", "group_prior")
 MODELS = ("model_prior", "always", "max_size", "heredity", "together")
 SEARCH = ("search", "threads", "checkpoint", "scheduler")
 SAMPLING = ("seed", "draws", "chains")
@@ -121,7 +126,7 @@ USING = ("predict", "mean", "original_scale", "save", "rows")
 REPORTING = ("output", "export", "check", "title")
 
 GROUPS = {
-    "model": (*FITTING, "method", "class_priors", "average"),
+    "model": (*FITTING, *STRUCTURE, "method", "class_priors", "average"),
     "averaging": (*MODELS, *SEARCH, "sensitivity", "jointness", "indicators"),
     "assessment": tuple(name for name in _ASSESSING if name != "loss"),
     "question": ("of", "by", "at"),
@@ -133,10 +138,19 @@ GROUPS = {
 
 _SHARED = ("json", *FITTING, *REPORTING, *SAMPLING, *READING)
 _CLASSIFYING = tuple(name for name in _SHARED if name != "family")
-_AVERAGE = (*_SHARED, *MODELS, *SEARCH, *USING, "prior_predictive", "jointness", "sensitivity")
-_ANY_MODEL = (*_SHARED, *MODELS, "average", "method", "class_priors")
+_AVERAGE = (
+    *_SHARED,
+    *STRUCTURE,
+    *MODELS,
+    *SEARCH,
+    *USING,
+    "prior_predictive",
+    "jointness",
+    "sensitivity",
+)
+_ANY_MODEL = (*_SHARED, *STRUCTURE, *MODELS, "average", "method", "class_priors")
 _WHERE = ("by", "at", "sensitivity")
-_ASKING = (*_SHARED, *MODELS, "search", "average")
+_ASKING = (*_SHARED, *STRUCTURE, *MODELS, "search", "average")
 
 
 @dataclass(frozen=True)
@@ -158,7 +172,7 @@ COMMANDS = {
     "fit": Command(
         "the exact posterior of one model",
         _MODEL,
-        (*_SHARED, *USING, "prior_predictive", "scheduler", "sensitivity"),
+        (*_SHARED, *STRUCTURE, *USING, "prior_predictive", "scheduler", "sensitivity"),
     ),
     "average": Command("average over subsets of terms, or over several formulas", _MODEL, _AVERAGE),
     "effects": Command(
@@ -180,7 +194,7 @@ COMMANDS = {
     "compare": Command(
         "score several formulas by every criterion",
         _MODEL,
-        (*_SHARED, "method", "class_priors", *_ASSESSING),
+        (*_SHARED, *STRUCTURE, "method", "class_priors", *_ASSESSING),
     ),
     "classify": Command(
         "class probabilities and decisions",

@@ -41,3 +41,5 @@ def how_obtained(way: Accuracy) -> str:
 
 CLOSED_FORM = Accuracy("exact", "closed form")
 BIC_FOR_EVIDENCE = Accuracy("approximate", "BIC for the evidence")
+MERGED = Accuracy("approximate", "similar mixture components merged; in posterior sds", 1e-3)
+INTERPOLATED = Accuracy("approximate", "interpolated between quadrature nodes; in sds", 1e-3)

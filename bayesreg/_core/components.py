@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 from scipy.special import gammaln, logsumexp, softmax
@@ -29,6 +29,7 @@ class Components(ABC):
     df: float
     origin: Floats  # (K,), with a zero first
     noise: Floats | None  # (m, q) values of σ² before the stretch; None if there is no σ
+    interpolates: ClassVar[bool] = False  # whether `smoothed` is only an approximation
 
     @abstractmethod
     def present(self) -> Bools:
@@ -81,6 +82,12 @@ class Components(ABC):
         if self.noise is None or np.isinf(self.df):
             return {}
         return {"sigma": (InverseChi(self.df), 0 * self.noise, np.sqrt(self.noise))}
+
+    def draw_all(
+        self, parts: Sequence[tuple["Components", Floats]], count: int, rng: np.random.Generator
+    ) -> dict[str, Floats] | None:
+        """Return joint draws from weighted ``parts``, if there is more than `draw` and σ give."""
+        return None
 
     def smoothed(self, name: str, parts: Sequence[tuple["Components", Floats]]) -> Mixture | None:
         """Return a parameter's distribution over ``parts``, if `parameters` is too coarse."""

@@ -1,6 +1,6 @@
 """The distribution of one or more quantities, each on its own."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Protocol, Self, cast
@@ -278,6 +278,20 @@ class Distribution(Facade[Quantities]):
 
     def _repr_html_(self) -> str:
         return self.summary().to_html(max_rows=20)
+
+
+def side_by_side(each: Sequence[Distribution], index: pd.Index) -> Distribution:
+    """Join the distributions of single quantities, whose mixtures may have different shapes."""
+    first, parts = inner(each[0]), [inner(one) for one in each]
+
+    def mixture(rows: Ints) -> AnyMixture:
+        return parts[rows[0]].mixture(0 * rows)
+
+    # So great a width makes the blocks one quantity each.
+    known = np.arange(len(index))
+    return Distribution(
+        Quantities(index, first.accuracy, mixture, _BLOCK, known, None, first.level)
+    )
 
 
 def in_blocks(

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from bayesreg._core.accuracy import Accuracy
+from bayesreg._core.accuracy import INTERPOLATED, Accuracy
 from bayesreg._core.arrays import Bools, Floats, Ints
 from bayesreg._core.components import Components, spread_out
 from bayesreg._core.distribution import AnyMixture, Distribution, Quantities, Thinnable
@@ -165,11 +165,18 @@ class Joint:
         return mode
 
     def draw(self, count: int, rng: np.random.Generator) -> dict[str, Floats]:
-        """Return joint draws of ``coefficients``, (count, K), and of the other unknowns."""
+        """Return joint draws of every unknown, by name."""
+        return self.first.draw_all(self.parts, count, rng) or self.draw_components(count, rng)
+
+    def draw_components(self, count: int, rng: np.random.Generator) -> dict[str, Floats]:
+        """Return joint draws of ``coefficients``, (count, K), and of the shared `parameters`."""
         picks, df = rng.choice(len(self.weights), count, p=self.weights), self.first.df
         stretch = np.ones(count) if np.isinf(df) else InverseChi(df).sample(rng, (count,))
         points, sigma, start = np.empty((count, len(self.names))), stretch.copy(), 0
         others = {name: np.empty(count) for name in self.first.parameters() if name != "sigma"}
+        others = {
+            n: v for n, v in others.items() if all(n in c.parameters() for c, _ in self.parts)
+        }
         for part, _ in self.parts:
             rows = np.flatnonzero((picks >= start) & (picks < start + part.weights.size))
             models, nodes = np.divmod(picks[rows] - start, part.weights.shape[1])
@@ -272,12 +279,21 @@ class Joint:
         seen = np.flatnonzero(np.any([each.any(axis=0) for each in present], axis=0))
         return self.distribution(self.index, mixture, None, seen, self._orders(None))
 
+    @cached_property
+    def _smoothed(self) -> dict[str, Mixture | None]:
+        return {}
+
     def parameter(self, name: str) -> Distribution:
         """Return the distribution of one of the components' parameters, or of a known σ."""
+        if name not in self._smoothed:
+            self._smoothed[name] = self.first.smoothed(name, self.parts)
+        if (smooth := self._smoothed[name]) is not None:
+            way = self.accuracy
+            if self.first.interpolates and way.kind != "sampled":
+                way = INTERPOLATED
+            return replace(self, accuracy=way).distribution(pd.Index([name]), lambda rows: smooth)
         noise = self.first.noise
-        if (smooth := self.first.smoothed(name, self.parts)) is not None:
-            mixed = smooth
-        elif name in self.first.parameters():
+        if name in self.first.parameters():
             shapes, *arrays = zip(*(part.parameters()[name] for part, _ in self.parts), strict=True)
             loc, scale = (np.concatenate([a.ravel() for a in each])[None] for each in arrays)
             mixed = Mixture.of(shapes[0], self.weights, loc, scale)

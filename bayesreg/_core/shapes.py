@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Protocol
 
 import numpy as np
 from scipy import special
@@ -134,4 +135,25 @@ class InverseChi:
         return np.sqrt(self.df / rng.chisquare(self.df, size))
 
 
-Shape = StudentT | InverseChi
+class Shape(Protocol):
+    """What a mixture needs of the distribution that its components shift and scale."""
+
+    @property
+    def mean(self) -> float:
+        """The mean."""
+
+    @property
+    def variance(self) -> float:
+        """The variance."""
+
+    def tail(self, z: Floats, upper: bool) -> Floats:
+        """Return the probability below ``z``, or above it."""
+
+    def cut(self, p: float, upper: bool) -> float:
+        """Invert ``tail``."""
+
+    def logpdf(self, z: Floats) -> Floats:
+        """Return the log density."""
+
+    def sample(self, rng: np.random.Generator, size: tuple[int, ...]) -> Floats:
+        """Return draws."""

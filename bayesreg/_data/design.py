@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 import pandas as pd
@@ -28,6 +28,7 @@ from bayesreg._data.rows import Rows
 from bayesreg._data.schema import Tally, find_schema, read_for
 from bayesreg._data.source import Data
 from bayesreg._data.streaming import Stream, open_data
+from bayesreg._data.structure import StructureOptions
 from bayesreg._data.summary import DataSummary, Fingerprint, chain
 from bayesreg._data.table import RawTable
 from bayesreg._display.wording import counted, listing
@@ -95,6 +96,7 @@ class Design:
         computed = self.encoder.schema.computed.expressions
         frame = columns.select([name for name in columns.values if name not in computed]).to_frame()
         mentioned = self.encoder.schema.model.mentioned
+        mentioned = tuple(self.encoder.schema.timeline.sources(mentioned))
         if removed := [name for name in mentioned if name not in columns.values]:
             frame.attrs[REMOVED] = removed
         return frame
@@ -121,7 +123,11 @@ class Design:
         return self._as_frame(self._subset(limit, seed))
 
     def sampled(self, limit: int, seed: int) -> "Design":
-        """Return the design of just the observations of ``sample_rows``."""
+        """Return the design of the observations of ``sample_rows``, or else of whole groups."""
+        if (dependence := self.encoder.dependence) is not None:
+            order = dependence.order(self.rows.places, np.random.default_rng(seed))
+            count = np.searchsorted(self.rows.counts[order].cumsum(), limit, side="right")
+            return self.rebuilt(np.sort(order[: max(count, 1)]))
         kept = self._subset(limit, seed)
         summary = replace(self.summary, n=len(kept), n_rows=len(kept))
         factor = self._factor and factorise(self.encoder, self.encoder.rows(kept))
@@ -214,14 +220,14 @@ class Design:
                 f"Cannot add rows: {listing(encoder.learned)} learned from the first rows, and "
                 f"would be different on all of them. Fit all the rows together. {FIXED_TRANSFORMS}"
             )
-        opened = open_data(data, encoder.schema.text_columns, whole=not encoder.schema.reducible)
+        opened = open_data(data, encoder.schema.text_columns, whole=not encoder.schema.streams)
         if isinstance(opened, Stream):
             added, digest = opened.reduce(encoder, seed=old.n_rows)
         else:
             columns, tally = encoder.schema.training_rows(opened)
             if self._columns is not None:
                 grown = self._with_rows(self._columns, columns, tally, opened)
-                return grown, encoder.empty_cells(columns)
+                return grown._after(opened), encoder.empty_cells(columns)
             added = Reduction.of(encoder, columns, tally, np.random.default_rng([old.n_rows, 0]))
             digest = str(Fingerprint().update(columns))
         added.tally.check()
@@ -232,7 +238,17 @@ class Design:
         summary = self._grown(added.tally, chain([old.fingerprint, digest]))
         if both.sample is not None:
             summary = replace(summary, notes=tuple(dict.fromkeys([*summary.notes, _STREAMED])))
-        return Design(encoder, summary, both.factor, None, both.sample, self.excerpt), added.empty
+        grown = Design(encoder, summary, both.factor, None, both.sample, self.excerpt)
+        return grown if isinstance(opened, Stream) else grown._after(opened), added.empty
+
+    def _after(self, table: RawTable) -> "Design":
+        """Return the design whose series continue from the end of a table."""
+        old = self.encoder
+        if not old.schema.timeline.clocks:
+            return self
+        return replace(
+            self, encoder=Encoder(old.schema.after(table), old.outcome, old.inputs, old.scope)
+        )
 
     def _with_rows(
         self, kept: Columns, columns: Columns, tally: Tally, table: RawTable
@@ -246,7 +262,10 @@ class Design:
         summary = self._grown(tally, str(Fingerprint().update(joined)))
         added = Excerpt.of(self.encoder.schema, table, columns)
         excerpt = self.excerpt and self.excerpt.followed_by(added)
-        return Design(self.encoder, summary, factor, joined, None, excerpt)
+        grown = Design(self.encoder, summary, factor, joined, None, excerpt)
+        return (
+            grown._with(self.encoder.placing(joined), factor) if self.encoder.dependence else grown
+        )
 
     def _grown(self, tally: Tally, fingerprint: str) -> DataSummary:
         old = self.summary
@@ -330,6 +349,7 @@ def build_design(
     functions: Functions | None = None,
     labels: bool = False,
     family: str | None = None,
+    structure: StructureOptions | None = None,
     heredity: bool | None = None,
     always: Sequence[str] | None = (),
 ) -> Design:
@@ -337,14 +357,19 @@ def build_design(
 
     With ``labels`` the response is a class. Such data is never streamed, and has no factor; nor
     has that of any ``family`` but the Gaussian.
+    Without ``structure``, group terms and ``ar1`` are refused.
     With ``heredity`` true or false, the columns serve every model of an average.
     """
     texts = check_formulas(formulas)
     roles, functions = Roles(weights, frequencies, offset), _check_functions(functions)
     kind = family_named(family)
-    opened = open_data(read_for(data, texts, roles, functions), whole=labels or kind is not None)
+    asked = read_for(data, texts, roles, functions, structure.controls if structure else ())
+    opened = open_data(asked, whole=labels or kind is not None)
     head = opened.head() if isinstance(opened, Stream) else opened
-    schema, notes = find_schema(texts, head, roles, functions, labels, kind)
+    schema, notes = find_schema(texts, head, roles, functions, labels, kind, structure)
+    if isinstance(opened, Stream) and not schema.streams:
+        opened = head = cast(RawTable, open_data(asked, whole=True))
+        schema, notes = find_schema(texts, head, roles, functions, labels, kind, structure)
     source = as_source(data)
 
     def scoped(encoder: Encoder) -> Encoder:
@@ -376,7 +401,8 @@ def build_design(
         return replace(design, excerpt=Excerpt.of(schema, head))._lacking(total.empty)
     columns, tally = schema.training_rows(head)
     tally.check()
-    encoder = scoped(Encoder.learn(schema, lambda _: columns, tally.rows))
+    encoder = scoped(Encoder.learn(schema.after(head), lambda _: columns, tally.rows))
+    encoder = encoder.placing(columns)
     if empty := encoder.empty_cells(columns):
         encoder = encoder.scoped(empty=empty)
     with ThreadPoolExecutor(1) as pool:

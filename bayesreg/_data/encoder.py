@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
@@ -16,6 +16,7 @@ from bayesreg._data import limits
 from bayesreg._data.cells import Empty, Gaps, find_empty
 from bayesreg._data.columns import Columns
 from bayesreg._data.contrasts import Level
+from bayesreg._data.dependence import Dependence
 from bayesreg._data.expressions import Expression, Functions
 from bayesreg._data.formula import expand
 from bayesreg._data.heredity import find_parents
@@ -41,12 +42,15 @@ class Scope:
     ``selection`` and ``terms`` are the positions of one model's columns and terms, before empty
     cells are allowed for. An average saved without ``submodels`` keeps the models that it had:
     each a subset of the full model's columns, with heredity among interactions alone.
+    ``dependence`` is always learned from the rows at hand, and ``parts`` names one model's share.
     """
 
     submodels: Submodels | None = None
     selection: Ints | None = None
     terms: tuple[int, ...] | None = None
     empty: Empty = field(default_factory=dict)
+    dependence: Dependence | None = None
+    parts: tuple[str, ...] | None = None
 
 
 class Encoder:
@@ -73,6 +77,8 @@ class Encoder:
         The names of columns, which may be computed ones.
     classes : tuple or None
         The sorted labels of a response that is a class.
+    dependence : Dependence or None
+        The group terms, controls and ``ar1``.
     """
 
     def __init__(
@@ -87,7 +93,11 @@ class Encoder:
         self.outcome = outcome
         self.inputs = inputs
         self.scope = scope = scope or Scope()
-        self._whole = lay_out(model.terms, inputs, scope.submodels)
+        self._whole = lay_out(model.terms, inputs, scope.submodels, model.structure.controls)
+        dependence = scope.dependence
+        if dependence is not None and scope.parts is not None:
+            dependence = dependence.narrowed(scope.parts)
+        self.dependence: Dependence | None = dependence if dependence and dependence.terms else None
         self._places = np.arange(len(self._whole.names)), np.arange(len(self._whole.terms))
         if (selection := scope.selection) is not None:
             _check_selection(selection, len(self._whole.names))
@@ -120,7 +130,8 @@ class Encoder:
         if selection is not None:
             parts = ([] if self.has_intercept else ["0"]) + [":".join(t) for t in self.layout.terms]
             parts += [f"offset({offset.code})" for offset in model.offsets]
-            self.formulas = (f"{model.response.code} ~ {' + '.join(parts) or '1'}",)
+            parts = [*(parts or ["1"]), *(dependence.codes_of(0) if dependence else ())]
+            self.formulas = (f"{model.response.code} ~ {' + '.join(parts)}",)
         self.formula: str = self.formulas[0]
         self.weights: str | None = schema.roles.weights
         self.frequencies: str | None = schema.roles.frequencies
@@ -142,6 +153,24 @@ class Encoder:
 
         outcome = learn(schema.model.response, schema.labels)
         return cls(schema, outcome, {c: learn(e) for c, e in schema.model.expressions.items()})
+
+    def placing(self, columns: Columns) -> Self:
+        """Return the encoder with the groups and series of some training rows."""
+        if not (structure := self.schema.model.structure):
+            return self
+        counts = (
+            None
+            if self.frequencies is None
+            else np.asarray(columns.values[self.frequencies], float)
+        )
+        return self.scoped(dependence=Dependence.learn(structure, columns, counts, self.functions))
+
+    @cached_property
+    def listed(self) -> Bools:
+        """Each formula's columns, and then which it has of the `Dependence.optional` terms."""
+        if self.dependence is None or not self.dependence.optional.any():
+            return self.candidates
+        return np.hstack([self.candidates, self.dependence.members[:, self.dependence.optional]])
 
     def _needed(self, formulas: Bools) -> Bools:
         """Mark the columns that empty cells do not make redundant in every model that has them."""
@@ -199,7 +228,10 @@ class Encoder:
 
     def candidate(self, position: int) -> Self:
         """Return the encoder of one of the formulas."""
-        return self._model(self._whole.candidates[position], self._whole.members[position])
+        found = self._model(self._whole.candidates[position], self._whole.members[position])
+        if self.dependence is None:
+            return found
+        return found.scoped(parts=tuple(self.dependence.codes_of(position)))
 
     def _model(self, columns: Bools, terms: Bools) -> Self:
         chosen = tuple(self._places[1][terms].tolist())
@@ -207,11 +239,14 @@ class Encoder:
 
     def alone(self) -> Self:
         """Return the encoder that this one's formula would have if it were fitted on its own."""
-        model = expand(self.formulas, (), self.functions, quiet=True)
+        controls = self.schema.model.structure.control_codes
+        model = expand(self.formulas, (), self.functions, quiet=True, controls=controls)
         schema = replace(self.schema, model=replace(model, mentioned=self.schema.model.mentioned))
         inputs = {code: self.inputs[code] for code in model.expressions}
         empty = {f: table for f, table in self.scope.empty.items() if inputs.keys() >= set(f)}
-        return type(self)(schema, self.outcome, inputs, Scope(empty=empty))
+        return type(self)(
+            schema, self.outcome, inputs, Scope(empty=empty, dependence=self.dependence)
+        )
 
     def empty_cells(self, columns: Columns) -> Empty:
         """Return the combinations of levels that the terms cross and these rows lack."""
@@ -220,7 +255,7 @@ class Encoder:
     @property
     def notes(self) -> list[str]:
         """What a reader of the coefficients must know about the columns."""
-        notes = []
+        notes = self.dependence.notes if self.dependence else []
         if self.layout.centred:
             notes.append(
                 "Without strong heredity, interactions have sum-to-zero contrasts, so a main "
@@ -240,7 +275,7 @@ class Encoder:
     def relearned(self, columns: Columns) -> Self:
         """Return the same columns, with transforms learned from other rows and levels kept."""
         if not self.learned:
-            return self
+            return self.placing(columns)
 
         def again(variable: Variable) -> Variable:
             expression = variable.expression
@@ -250,7 +285,7 @@ class Encoder:
             return replace(variable, states=Variable.learn(expression, rows, self.functions).states)
 
         inputs = {code: again(variable) for code, variable in self.inputs.items()}
-        return type(self)(self.schema, again(self.outcome), inputs, self.scope)
+        return type(self)(self.schema, again(self.outcome), inputs, self.scope).placing(columns)
 
     @cached_property
     def parents(self) -> tuple[tuple[int, ...], ...]:
@@ -329,6 +364,7 @@ class Encoder:
             columns.index,
             np.ones(n, bool),
             trials,
+            self.dependence.places(columns, self.functions) if self.dependence else None,
         )
 
     def _fill(self, values: Mapping[str, Floats | Ints], n: int) -> Floats:
@@ -353,12 +389,23 @@ class Encoder:
         return self._fill(values, len(packed))
 
     def encode(
-        self, new: Data, *, response: bool = False, packed: bool = False, weighted: bool = True
+        self,
+        new: Data,
+        *,
+        response: bool = False,
+        packed: bool = False,
+        weighted: bool = True,
+        placed: bool = True,
     ) -> Rows:
         """Encode new rows, one for each row given.
 
-        A row that is incomplete, or in an empty cell, is NaN, with a warning.
+        A row that is incomplete, or in an empty cell, is NaN, with a warning. Unless ``placed``,
+        the rows belong to no group or series, and need no controls.
         """
+        if not placed and self.dependence is not None:
+            return self.scoped(dependence=None).encode(
+                new, response=response, packed=packed, weighted=weighted
+            )
         table = self.schema.load_new(new)
         frame = table.frame
         if not len(frame):
@@ -374,6 +421,8 @@ class Encoder:
         trials = self.outcome.expression.trials
         if trials and all(n in frame and frame[n].notna().any() for n in trials.variables):
             names += trials.variables
+        if self.dependence is not None:
+            names += [*self.dependence.needed, *self._given(self.dependence.wanted, frame.columns)]
         columns, complete, gaps = self.schema.read(table, names)
         rows = self.rows(columns, response=response, packed=packed)
         if weighted and self.weights is not None and rows.weights is None:
@@ -388,10 +437,14 @@ class Encoder:
                 f"{listing(gaps)} will have no result; the first is "
                 f"{row_name(frame.index, int(np.argmin(complete)), table.from_file)}."
             )
-        if (unknown := self._unknown(columns)).any():
+        unknown, cause = self._unknown(columns), "a new level of a control"
+        cause = self.gaps.describe() if unknown.any() else cause
+        if self.dependence is not None and rows.places is not None:
+            unknown |= self.dependence.unknown_controls(rows.places)
+        if unknown.any():
             positions = np.flatnonzero(complete)[unknown]
             warn(
-                f"What depends on {self.gaps.describe()} is not estimable, so "
+                f"What depends on {cause} is not estimable, so "
                 f"{counted(len(positions), 'new row')} will have no result; the first is "
                 f"{row_name(frame.index, int(positions[0]), table.from_file)}."
             )
@@ -406,13 +459,24 @@ class Encoder:
             return full
 
         fills = dict.fromkeys(("x", "y", "offset"), np.nan)
-        fills |= dict.fromkeys(("weights", "frequencies", "trials"), 1.0)
+        fills |= dict.fromkeys(("weights", "frequencies", "trials"), 1.0) | {"places": -1.0}
         arrays = {
             name: spread(values, fill)
             for name, fill in fills.items()
             if (values := getattr(rows, name)) is not None
         }
         return replace(rows, index=frame.index, complete=complete, **arrays)
+
+    def _given(self, wanted: Sequence[str], present: Collection[str]) -> list[str]:
+        """Return the columns of groups and times that a table can give, and warn of the rest."""
+        sources = self.schema.timeline.sources
+        lacking = {n: set(sources([n])).difference(present) for n in wanted if n not in present}
+        if absent := sorted({repr(name) for names in lacking.values() for name in names}):
+            warn(
+                f"The new data has no column {listing(absent)}, so each row is predicted as in a "
+                "new group or series. Add it to use what is known of the fitted ones."
+            )
+        return [name for name in wanted if not lacking.get(name)]
 
     def _unknown(self, columns: Columns) -> Bools:
         """Mark the rows that lie in a cell for which there is no prediction."""

@@ -9,7 +9,7 @@ import itertools
 import keyword
 import re
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal, NoReturn
 
@@ -45,6 +45,7 @@ _OPERATORS: dict[type, str] = {
 }
 _ADVICE = {
     "offset": "An offset is a term of its own, as in y ~ x + offset(log(t)).",
+    "ar1": "It is a term of its own, as in y ~ x + ar1(year).",
     "cbind": "It can only be a whole binomial response, as in cbind(s, f) ~ x.",
     "factor": "Write C(x) for a factor.",
     "as.factor": "Write C(x) for a factor.",
@@ -193,6 +194,11 @@ class Expression:
         return tuple(n.value for n in self.root.walk() if n.kind == "transform")
 
     @property
+    def lags(self) -> list["Lag"]:
+        """The lagged columns that it reads."""
+        return [n.keywords["lag"] for n in self.root.walk() if n.kind == "column" and n.keywords]
+
+    @property
     def width(self) -> int:
         """About how many columns its polynomials and splines make."""
         return sum(n.value.width for n in self.root.walk() if n.kind in ("transform", "map"))
@@ -214,6 +220,38 @@ class Expression:
             node.kind == "constant" and isinstance(node.value, str) for node in self.root.walk()
         )
         return self.contrast is not None or compares or self.calls_user
+
+
+@dataclass(frozen=True)
+class Clock:
+    """The time of each row, or else its order, within the series that some columns name.
+
+    ``code`` is its ``ar1`` term.
+    """
+
+    code: str = "ar1()"
+    time: Expression | None = field(default=None, compare=False)
+    series: tuple[str, ...] = ()
+
+    @property
+    def variables(self) -> tuple[str, ...]:
+        """The columns that it reads."""
+        return (*(self.time.variables if self.time else ()), *self.series)
+
+    @property
+    def column(self) -> str:
+        """The name under which rows hold their time as a whole number."""
+        return f"the time of {self.code}"
+
+
+@dataclass(frozen=True)
+class Lag:
+    """A column's value some ``steps`` earlier. Rows hold it under ``name``."""
+
+    name: str
+    source: str
+    steps: int
+    clock: Clock | None
 
 
 class _Compiler:
@@ -359,6 +397,8 @@ class _Compiler:
             options = {key: self.literal(value) for key, value in bound.items()}
             call = FeatureMap(name, options, self.text(tree), tuple(map(self.text, tree.args)))
             return Node("map", call, tuple(map(self.node, tree.args)))
+        if name == "lag":
+            return self.lag(tree)
         if name in ("I", "Q"):
             self.bind(tree, ())
             inner = self.node(tree.args[0])
@@ -366,11 +406,52 @@ class _Compiler:
             return Node("column", inner.value) if named else inner
         if name == "C":
             self.refuse("C() cannot stand inside another expression.")
-        known = [*self.functions, *PARAMETERS, *FEATURE_MAPS, "C", "I", *ROW_FUNCTIONS]
+        known = [*self.functions, *PARAMETERS, *FEATURE_MAPS, "C", "I", "lag", *ROW_FUNCTIONS]
         self.refuse(
             f"{name}() is not an allowed function. {_ADVICE.get(short) or suggestion(short, known)}"
             " In Python, pass functions of your own with functions={'name': function}."
         )
+
+    def clock(self, bound: Mapping[str, ast.expr]) -> Clock:
+        time = self.plain(bound["time"]) if "time" in bound else None
+        given = bound.get("series", ast.List([]))
+        series = [self.plain(each) for each in getattr(given, "elts", [given])]
+        if not all(each.is_column for each in series) or (
+            time and (time.lags or not time.variables)
+        ):
+            self.refuse(
+                "it takes a time and then a column that names the series, as in (year, firm)."
+            )
+        codes = ", ".join(each.code for each in series)
+        named = ("" if time else "series=") + (f"[{codes}]" if len(series) > 1 else codes)
+        arguments = ([time.code] if time else []) + [named] * bool(series)
+        return Clock(f"ar1({', '.join(arguments)})", time, tuple(each.label for each in series))
+
+    def lag(self, tree: ast.Call) -> Node:
+        bound = self.bind(tree, ("k", "time", "series"))
+        steps = self.literal(bound["k"]) if "k" in bound else 1
+        if type(steps) is not int or not 0 < steps <= 10**9:
+            self.refuse("a lag is a positive whole number of steps, as in lag(x, 1).")
+        clock = self.clock(bound) if bound.keys() - {"k"} else None
+        own = f", {clock.code.removeprefix('ar1(')}" if clock else ")"
+
+        def shifted(node: Node) -> Node:
+            if node.kind != "column":
+                return replace(node, arguments=tuple(map(shifted, node.arguments)))
+            if node.keywords:
+                self.refuse("write one lag with the total of the steps.")
+            name = f"lag({quote(node.value)}, {steps}{own}"
+            return Node("column", name, (), {"lag": Lag(name, node.value, steps, clock)})
+
+        return shifted(self.node(tree.args[0]))
+
+
+def compile_clock(text: str, aliases: Aliases, functions: Functions) -> Clock:
+    """Read a call of ``ar1``."""
+    compiler, tree = _Compiler(text, aliases, functions), ast.parse(text.strip(), mode="eval").body
+    if not isinstance(tree, ast.Call):
+        compiler.refuse("it is not a call of ar1.")
+    return compiler.clock(compiler.bind(tree, ("time", "series"), skip=0))
 
 
 def check_conditions(text: str, aliases: Aliases) -> None:

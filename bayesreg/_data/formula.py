@@ -7,7 +7,7 @@ import itertools
 import re
 import warnings
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
 from formulaic.errors import FormulaicError
@@ -20,16 +20,18 @@ from bayesreg._data import limits
 from bayesreg._data.expressions import (
     CONSTANTS,
     Aliases,
+    Clock,
     Expression,
     Functions,
     check_conditions,
+    compile_clock,
     compile_expression,
     other_spelling,
+    quote,
 )
+from bayesreg._data.structure import GroupTerm, Part, Structure, Term, read_parts, separate
 from bayesreg._data.table import shorten
 
-# The codes of the expressions that are multiplied together; empty for the intercept.
-Term = tuple[str, ...]
 _Terms = dict[frozenset[str], Term]
 
 _PARSER = DefaultFormulaParser()
@@ -54,6 +56,12 @@ class Model:
     dotted: frozenset[str]
     dot: tuple[str, ...]
     offsets: tuple[Expression, ...] = ()
+    structure: Structure = field(default_factory=Structure)
+
+    @property
+    def inputs(self) -> list[Expression]:
+        """The expressions of the terms, and those of the group terms' slopes and the controls."""
+        return [*self.expressions.values(), *self.structure.expressions.values()]
 
 
 class _Expander:
@@ -67,17 +75,22 @@ class _Expander:
         self.work = 0
         self.cautions: list[str] = []
         self.offsets: list[dict[str, Expression]] = []
+        self.parts: list[tuple[Part, ...]] = []
 
     def refuse(self, reason: str) -> NoReturn:
         raise BayesregError(f"Cannot read the formula {shorten(self.text)!r}: {reason}")
 
-    def expand(self, text: str) -> tuple[Expression, list[Term]]:
+    def begin(self, text: str) -> None:
         self.text = text
         self.aliases = Aliases(text)
         steps = ((char in "([{") - (char in ")]}") for char in self.aliases.text)
         if max(itertools.accumulate(steps), default=0) > limits.NESTING:
             self.refuse(f"brackets nest more than {limits.NESTING} deep, which is the limit.")
-        tree = self.parse()
+
+    def expand(self, text: str) -> tuple[Expression, list[Term]]:
+        self.begin(text)
+        rest, pieces = separate(self.aliases.text, "ar1" not in self.functions, self.refuse)
+        tree = self.parse(rest)
         if isinstance(tree, Token) or tree is None or tree.operator.symbol != "~":
             self.refuse("it needs a response, a ~ and terms, as in 'y ~ x1 + x2'.")
         if len(tree.args) != 2:
@@ -104,17 +117,47 @@ class _Expander:
             self.refuse("it has no terms and no intercept.")
         if any(self.response.code in term for term in terms):
             self.refuse(f"the response {self.response.label} is also among the terms.")
+        self.parts.append(read_parts(pieces, self.inner, self.column, self.clock, self.refuse))
         return self.response, sorted(terms.values(), key=len)
 
-    def parse(self) -> Any:
+    def inner(self, text: str) -> list[Term]:
+        """Return the terms of one side of a group term, or of a control."""
+        dotted, self.uses_dot = self.uses_dot, False
+        tree = self.parse(f"y ~ {text}")
+        if isinstance(tree, Token) or tree is None or len(tree.args) != 2:
+            self.refuse(f"cannot read {shorten(self.aliases.restore(text))!r}.")
+        terms = self.evaluate(tree.args[1])
+        used = [self.expressions[code] for term in terms for code in term]
+        if self.uses_dot or any(e.offset or e.trials or e is self.response for e in used):
+            self.refuse("a group term or a control cannot hold the response, an offset or '.'.")
+        self.uses_dot = dotted
+        return sorted(terms.values(), key=len)
+
+    def control(self, text: str) -> list[Term]:
+        self.begin(quote(text) if text in self.available else text)
+        return list(filter(None, self.inner(self.aliases.text)))
+
+    def column(self, code: str) -> str | None:
+        root = self.expressions[code].root
+        return root.value if root.kind == "column" and not root.keywords else None
+
+    def clock(self, text: str) -> Clock:
         try:
-            self.check_operators()
+            clock = compile_clock(text, self.aliases, self.functions)
+        except (SyntaxError, ValueError):
+            self.refuse("write ar1(), ar1(time) or ar1(time, series).")
+        self.named.update(dict.fromkeys(clock.variables))
+        return clock
+
+    def parse(self, text: str) -> Any:
+        try:
+            self.check_operators(text)
             with warnings.catch_warnings(action="ignore", category=SyntaxWarning):
                 # The parser drops brackets, so look first. A saved formula keeps its meaning.
-                for token in tokenize(self.aliases.text) if self.typed else ():
+                for token in tokenize(text) if self.typed else ():
                     if token.kind is Token.Kind.PYTHON and re.search("[&|]", token.token):
                         check_conditions(token.token, self.aliases)
-                return _PARSER.get_ast(self.aliases.text, context={})
+                return _PARSER.get_ast(text, context={})
         except (RecursionError, MemoryError):
             self.refuse(f"operations nest more than {limits.NESTING} deep, which is the limit.")
         except AttributeError:  # formulaic's response to brackets of different kinds
@@ -126,12 +169,12 @@ class _Expander:
             )
             self.refuse(f"{shorten(self.aliases.restore(reason)).rstrip('.')}. {advice}")
 
-    def check_operators(self) -> None:
+    def check_operators(self, text: str) -> None:
         """Refuse what is not supported, and the chains on which the parser would be slow."""
-        signs = [t.token for t in tokenize(self.aliases.text) if t.kind is Token.Kind.OPERATOR]
+        signs = [t.token for t in tokenize(text) if t.kind is Token.Kind.OPERATOR]
         text = " ".join(signs)
         if "|" in text:
-            self.refuse("random effects and parts joined by | are not supported.")
+            self.refuse("a group term is added by itself, in brackets, as in y ~ x + (1 | g).")
         if text.count("~") > 1:
             self.refuse("it has more than one ~.")
         if text.count("**") > _POWERS or any(len(sign) > limits.NESTING for sign in signs):
@@ -260,13 +303,19 @@ def check_formulas(formulas: object) -> tuple[str, ...]:
 
 
 def expand(
-    formulas: Sequence[str], available: Sequence[str], functions: Functions, *, quiet: bool = False
+    formulas: Sequence[str],
+    available: Sequence[str],
+    functions: Functions,
+    *,
+    quiet: bool = False,
+    controls: Sequence[str] = (),
 ) -> Model:
-    """Expand formulas, with ``.`` standing for the available columns."""
+    """Expand formulas, with ``.`` standing for the available columns. A control is no term."""
     texts = check_formulas(formulas)
     expander = _Expander(available, functions, not quiet)
     try:
         responses, lists = zip(*map(expander.expand, texts), strict=True)
+        flat = {frozenset(term): term for text in controls for term in expander.control(text)}
     except RecursionError:
         expander.refuse(f"operations nest more than {limits.NESTING} deep, which is the limit.")
     offsets = tuple(expander.offsets[0].values())
@@ -276,8 +325,13 @@ def expand(
             "each by itself and compare the fits."
         )
     taken = {name for offset in offsets for name in offset.variables}
-    if expander.uses_dot and taken.intersection(available):
-        return expand(texts, [n for n in available if n not in taken], functions, quiet=quiet)
+    slopes = [t for own in expander.parts for p in own if isinstance(p, GroupTerm) for t in p.terms]
+    extra = {code: expander.expressions[code] for t in [*slopes, *flat.values()] for code in t}
+    structure = Structure(tuple(expander.parts), tuple(flat.values()), extra)
+    if expander.uses_dot and (taken := taken | structure.taken).intersection(available):
+        left = [name for name in available if name not in taken]
+        return expand(texts, left, functions, quiet=quiet, controls=structure.control_codes)
+    lists = tuple([term for term in found if frozenset(term) not in flat] for found in lists)
     response = responses[0]
     for other in responses:
         if other.code != response.code:
@@ -297,4 +351,4 @@ def expand(
     dotted = {e.label for e in used.values() if e.is_column} - expander.named.keys()
     dot = tuple(available) if expander.uses_dot else ()
     named = tuple(expander.named)
-    return Model(texts, response, terms, used, named, frozenset(dotted), dot, offsets)
+    return Model(texts, response, terms, used, named, frozenset(dotted), dot, offsets, structure)

@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, reduce
 from typing import Any
@@ -167,7 +167,7 @@ def _blocks(term: Term, variables: Mapping[str, Variable], spanned: set[frozense
 
 
 def _shared(
-    terms: Sequence[Term], variables: Mapping[str, Variable], forced: set[Term]
+    terms: Sequence[Term], variables: Mapping[str, Variable], forced: Collection[Term]
 ) -> Iterator[tuple[Term, set[frozenset], dict[frozenset, list[Term]]]]:
     """Yield each term that shares pieces with earlier terms that a subset may lack.
 
@@ -205,11 +205,14 @@ def lay_out(
     formulas: Sequence[Sequence[Term]],
     variables: Mapping[str, Variable],
     submodels: Submodels | None = None,
+    controls: Sequence[Term] = (),
 ) -> Layout:
     """Encode each formula on its own, and unite the columns by name.
 
-    With ``submodels``, a lone formula also gets any other columns that its subsets need.
+    With ``submodels``, a lone formula also gets any other columns that its subsets need. No term
+    gets columns that ``controls`` span.
     """
+    controls = [term for term in controls if variables.keys() >= set(term)]
     coding = cache(lambda code, reduced: variables[code].coding(reduced))
 
     @cache
@@ -224,7 +227,7 @@ def lay_out(
         ]
 
     def blocks(terms: Sequence[Term]) -> Iterator[tuple[Term, _Block]]:
-        spanned: set[frozenset] = set()
+        spanned = {frozenset(piece) for t in controls for piece in _pieces(t, variables) if piece}
         count = -1
         for term in terms:
             for block in _blocks(term, variables, spanned):
@@ -258,8 +261,8 @@ def lay_out(
     centred = False
     if submodels is not None and len(formulas) == 1:
         optional = list(filter(None, formulas[0]))
-        forced = {optional[j] for j in submodels.forced}
-        for term, settled, shared in _shared(formulas[0], variables, forced):
+        forced = {*controls, *(optional[j] for j in submodels.forced)}
+        for term, settled, shared in _shared([*controls, *formulas[0]], variables, forced):
             names: dict[tuple[bool, ...], set[str]] = {key: set() for key in _overlaps(shared)}
             for key, chosen in names.items():
                 for block in _blocks(term, variables, settled | {*itertools.compress(shared, key)}):

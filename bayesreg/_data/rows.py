@@ -10,7 +10,7 @@ from bayesreg._core.arrays import Bools, Floats, Ints
 from bayesreg._core.errors import BayesregError
 from bayesreg._data import limits
 
-_ARRAYS = ("x", "y", "offset", "weights", "frequencies", "complete", "trials")
+_ARRAYS = ("x", "y", "offset", "weights", "frequencies", "complete", "trials", "places")
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +29,8 @@ class Rows:
         False for a new row with a missing value. Such a row is NaN in ``x``, ``y`` and ``offset``.
     trials : (n,) array or None
         Of a binomial response that is written with ``cbind``. ``y`` is then the successes.
+    places : (n, columns) array or None
+        The rows' groups, controls and times, which the encoder's ``dependence`` reads.
     """
 
     x: Floats
@@ -39,6 +41,7 @@ class Rows:
     index: pd.Index
     complete: Bools
     trials: Floats | None = None
+    places: Floats | None = None
 
     def __post_init__(self) -> None:
         for name, array in self._arrays().items():

@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from bayesreg._core.arrays import Bools
-from bayesreg._core.errors import BayesregError, nearest, suggestion
+from bayesreg._core.errors import BayesregError, nearest, suggestion, warn
 from bayesreg._core.families import Family
 from bayesreg._data.columns import Columns, Kind, complete_rows, kind_of
 from bayesreg._data.expressions import Expression, Functions, quote
@@ -19,7 +19,9 @@ from bayesreg._data.frames import load, requested
 from bayesreg._data.reading import Purpose, Reading
 from bayesreg._data.roles import Computed, Roles
 from bayesreg._data.source import Data
+from bayesreg._data.structure import GroupTerm, StructureOptions
 from bayesreg._data.table import UNNAMED, RawTable, respellings, shorten
+from bayesreg._data.timeline import Timeline
 from bayesreg._display.wording import listing
 
 _ROW_LABELS = re.compile(rf"{UNNAMED.pattern}|rownames|row\.names|\.\.\.1")
@@ -77,10 +79,17 @@ class Schema:
     singles: frozenset[str] = frozenset()  # the columns that were stored as float32
     computed: Computed = field(default_factory=Computed)
     family: Family | None = None
+    timeline: Timeline = field(default_factory=Timeline)
+    group_prior: str | None = None
+
+    @property
+    def streams(self) -> bool:
+        """Whether the rows can be read a part at a time, and forgotten."""
+        return self.reducible and not (self.model.structure or self.timeline.lags)
 
     @property
     def reducible(self) -> bool:
-        """Whether a triangular factor can stand for the rows, which can then be streamed."""
+        """Whether a triangular factor can stand for the rows."""
         return not self.labels and self.family is None
 
     def inherited_by(self, data: Data) -> Data:
@@ -94,7 +103,14 @@ class Schema:
 
     def load_new(self, data: Data) -> RawTable:
         """Read rows to predict, each in its place."""
-        return load(self.inherited_by(data), self.text_columns, keep_empty=True).spelled(self.kinds)
+        return self._spelled(load(self.inherited_by(data), self.text_columns, keep_empty=True))
+
+    def _spelled(self, table: RawTable) -> RawTable:
+        return table.spelled({*self.kinds, *self.timeline.sources(self.kinds)})
+
+    def after(self, table: RawTable) -> "Schema":
+        """Return the schema for rows that come later in time than a table's."""
+        return replace(self, timeline=self.timeline.after(self._spelled(table), self.functions))
 
     @cached_property
     def text_columns(self) -> frozenset[str]:
@@ -103,8 +119,10 @@ class Schema:
 
     def read(self, table: RawTable, names: Collection[str]) -> tuple[Columns, Bools, list[str]]:
         """Return the complete rows of some columns, as ``complete_rows`` does."""
-        table = table.spelled(self.kinds)
-        check_present(sources := self.computed.sources(names), table)
+        sources = self.computed.sources(names)
+        table = self.timeline.added(self._spelled(table), sources, self.functions)
+        absent = [name for name in sources if name not in table.frame]
+        check_present([*self.timeline.sources(absent), *sources], table)
         wanted = set(sources)
         kinds = {name: kind for name, kind in self.kinds.items() if name in wanted}
         columns, complete, gaps = complete_rows(table, kinds)
@@ -143,19 +161,27 @@ def check_present(names: Collection[str], table: RawTable) -> None:
         raise BayesregError(f"The data has no column {shorten(name)!r}. {advice}")
 
 
-def read_for(data: Data, formulas: Sequence[str], roles: Roles, functions: Functions) -> Data:
+def read_for(
+    data: Data,
+    formulas: Sequence[str],
+    roles: Roles,
+    functions: Functions,
+    controls: Sequence[str] = (),
+) -> Data:
     """Tell a file's reader which columns the formulas take as numbers."""
 
     def numbers(names: Sequence[str]) -> list[str]:
         try:
             computed = Computed.of(roles, names, functions)
             taken = computed.sources(roles.columns)
-            model = expand(formulas, [n for n in names if n not in taken], functions, quiet=True)
+            free = [name for name in names if name not in taken]
+            model = expand(formulas, free, functions, quiet=True, controls=controls)
         except BayesregError:  # reported later, as the formula's fault and not the file's
             return list(names)
-        others = (*model.expressions.values(), *model.offsets, *computed.expressions.values())
+        others = (*model.inputs, *model.offsets, *computed.expressions.values())
         strict = [e for e in (model.response, *others) if not e.takes_any_text]
         wanted = [*roles.columns, *(name for e in strict for name in e.variables)]
+        wanted += [lag.source for e in strict for lag in e.lags]
         return [*wanted, *respellings(names, wanted)]
 
     return requested(data, Purpose(numbers))
@@ -168,6 +194,7 @@ def find_schema(
     functions: Functions,
     labels: bool,
     family: Family | None = None,
+    options: StructureOptions | None = None,
 ) -> tuple[Schema, list[str]]:
     """Match formulas to a table, and return notes on what was decided."""
     names = table.frame.columns.tolist()
@@ -176,9 +203,16 @@ def find_schema(
     computed = Computed.of(roles, names, functions)
     taken = computed.sources(roles.columns)
     skipped = {*row_labels, *taken, *table.aside}
-    model = expand(formulas, [name for name in names if name not in skipped], functions)
-    if (matched := table.spelled([*model.mentioned, *taken])) is not table:
-        return find_schema(formulas, matched, roles, functions, labels, family)
+    free = [name for name in names if name not in skipped]
+    model = expand(formulas, free, functions, controls=options.controls if options else ())
+    timeline = Timeline.of(model.structure.clocks, [model.response, *model.inputs, *model.offsets])
+    if (matched := table.spelled([*timeline.sources(model.mentioned), *taken])) is not table:
+        return find_schema(formulas, matched, roles, functions, labels, family, options)
+    check_structure(model, timeline, options, family)
+    check_present(timeline.sources(name for name in timeline.made if name not in names), table)
+    timeline = timeline.dated(table)
+    table = timeline.added(table, timeline.made, functions)
+    names = table.frame.columns.tolist()
     check_present(taken, table)
     if family is not None and roles.weights is not None:
         raise BayesregError(
@@ -187,8 +221,9 @@ def find_schema(
             "cbind(successes, failures)."
         )
     computed = computed.with_offsets(model.offsets)
-    expressions = [model.response, *model.expressions.values(), *computed.expressions.values()]
+    expressions = [model.response, *model.inputs, *computed.expressions.values()]
     used = {name for expression in expressions for name in expression.variables}
+    used.update(model.structure.labels, timeline.made)
     removed = set(table.removed) - used
     check_present([*(n for n in model.mentioned if n not in removed), *sorted(model.dotted)], table)
     for name in filter(UNNAMED.fullmatch, sorted(model.dotted)):
@@ -212,7 +247,8 @@ def find_schema(
         column = table.frame[name]
         if column.dtype.kind in "iuf" and len(column) > 2 and (column.diff().dropna() == 1).all():
             notes.append(f"Column {name} only counts the rows. To leave it out, write '- {name}'.")
-    expressions += filter(None, [model.response.trials])
+    notes += timeline.notes
+    expressions += filter(None, [model.response.trials, *(c.time for c in timeline.clocks)])
     called = {n.value for e in expressions for n in e.root.walk() if n.kind == "user"}
     functions = {name: functions[name] for name in sorted(called)}
     stored = {name: getattr(t := table.frame[name].dtype, "numpy_dtype", t) for name in kinds}
@@ -220,7 +256,31 @@ def find_schema(
     labelled = {n: c for n, c in table.reading.labelled.items() if c and kinds.get(n) == "number"}
     reading = replace(table.reading, labelled=labelled)
     kinds.update(dict.fromkeys(computed.expressions, "number"))
-    return Schema(model, roles, kinds, functions, labels, reading, singles, computed, family), notes
+    schema = Schema(model, roles, kinds, functions, labels, reading, singles, computed, family)
+    group_prior = options.group_prior if options else None
+    return replace(schema, timeline=timeline, group_prior=group_prior), notes
+
+
+def check_structure(
+    model: Model, timeline: Timeline, options: StructureOptions | None, family: Family | None
+) -> None:
+    """Refuse dependent rows where they would be taken for independent ones."""
+    structure = model.structure
+    if structure and (options is None or family is not None):
+        where = f"the {family.title} family" if family else "least squares, ridge or a classifier"
+        raise BayesregError(
+            f"Group terms, ar1 and controls are for Gaussian models in fit and average, not for "
+            f"{where}. Leave them out; a factor can be an ordinary term."
+        )
+    grouped = any(isinstance(part, GroupTerm) for part in structure.parts)
+    if options and options.group_prior is not None and not grouped:
+        raise BayesregError("group_prior needs a group term in the formula, such as (1 | g).")
+    for name, (_, clock) in timeline.lags.items():
+        if grouped and not clock.variables:
+            warn(
+                f"{name} takes the order of all the rows, across the groups. For lags within "
+                f"each, name the time and the series, as in lag(x, 1, year, {structure.labels[0]})."
+            )
 
 
 def check_identifier(schema: Schema, expression: Expression, levels: int, rows: int) -> None:

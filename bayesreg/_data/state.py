@@ -7,6 +7,7 @@ and the factor's scalars. ``arrays`` holds the factor's ``r`` and ``means`` and,
 
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, get_args
 
 import numpy as np
@@ -28,11 +29,13 @@ from bayesreg._data.reduction import Sample
 from bayesreg._data.roles import Computed, Roles
 from bayesreg._data.schema import Schema
 from bayesreg._data.summary import DataSummary
+from bayesreg._data.timeline import Timeline
 from bayesreg._data.variables import Variable
 from bayesreg._display.records import plain
 from bayesreg._display.wording import listing
 
-# Version 2 added the keys submodels, terms, empty, singles, computed and family.
+# Version 2 added the keys submodels, terms, empty, singles, computed, family, controls,
+# group_prior, parts and timeline.
 _VERSION = 2
 Arrays = Mapping[str, np.ndarray]
 
@@ -57,6 +60,10 @@ def write(
         "labels": schema.labels,
         "family": schema.family and schema.family.name,
         "computed": [name for name in schema.roles.columns if name not in plain_roles],
+        "controls": schema.model.structure.control_codes,
+        "group_prior": schema.group_prior,
+        "parts": scope.parts,
+        "timeline": schema.timeline.to_state(),
         "singles": sorted(schema.singles),
         "missing": schema.reading.given.missing,
         "reading": schema.reading.to_state(),
@@ -168,7 +175,8 @@ def _scope(meta: Any, variables: Mapping[str, Variable]) -> Scope:
         _require(len(shape) > 1 and 0 < math.prod(shape) <= limits.COLUMNS + 1, "empty")
         empty[factors] = np.zeros(shape, bool)
         empty[factors].flat[list(_positions(table, "cells"))] = True
-    return Scope(submodels, selection, _positions(meta, "terms", optional=True), empty)
+    parts = _texts(meta, "parts", optional=True) if "parts" in meta else None
+    return Scope(submodels, selection, _positions(meta, "terms", optional=True), empty, None, parts)
 
 
 def _encoder(meta: Any, functions: Functions) -> Encoder:
@@ -179,7 +187,9 @@ def _encoder(meta: Any, functions: Functions) -> Encoder:
             f"Load it in Python with functions={{{absent[0]!r}: ...}}."
         )
     functions = {name: functions[name] for name in called}
-    model = expand(_texts(meta, "formulas"), _texts(meta, "dot"), functions, quiet=True)
+    controls = _texts(meta, "controls") if "controls" in meta else ()
+    formulas, dot = _texts(meta, "formulas"), _texts(meta, "dot")
+    model = expand(formulas, dot, functions, quiet=True, controls=controls)
     kinds = dict(_field(meta, "columns", list))
     _require(all(isinstance(n, str) and k in get_args(Kind) for n, k in kinds.items()), "columns")
     saved = _field(meta, "roles", dict)
@@ -192,6 +202,13 @@ def _encoder(meta: Any, functions: Functions) -> Encoder:
     singles = frozenset(_texts(meta, "singles") if "singles" in meta else ())
     labels, family = _field(meta, "labels", bool), family_named(meta.get("family"))
     schema = Schema(model, roles, kinds, functions, labels, reading, singles, computed, family)
+    if "timeline" in meta:
+        line = Timeline.of(model.structure.clocks, [model.response, *model.inputs, *model.offsets])
+        schema = replace(
+            schema,
+            timeline=line.restored(_field(meta, "timeline", dict), functions),
+            group_prior=_field(meta, "group_prior", str, optional=True),
+        )
     expressions = [model.response, *model.expressions.values()]
     learned = _field(meta, "variables", list)
     _require(len(learned) == len(expressions), "variables")
@@ -256,14 +273,16 @@ def read(
         factor = None
         if encoder.schema.reducible:
             factor = _factor(_field(meta, "factor", dict), arrays, encoder, summary.n)
-        if (rows := _field(meta, "rows", dict, optional=True)) is None:
+        rows = _field(meta, "rows", dict, optional=True)
+        _require(not encoder.schema.model.structure or (rows and not rows["sampled"]), "rows")
+        if rows is None:
             return encoder, summary, factor, None, None
         columns = _columns(rows, arrays, encoder.schema)
         if _field(rows, "sampled", bool):
             sample = Sample(columns, _array(arrays, "keys", len(columns)))
             return encoder, summary, factor, None, sample
         _require(len(columns) == summary.n_rows, "n_rows")
-        return encoder, summary, factor, columns, None
+        return encoder.placing(columns), summary, factor, columns, None
     except _DamagedError as error:
         raise BayesregError(f"The saved design is damaged: {error} is missing or wrong.") from None
     except (TypeError, ValueError, LookupError, OverflowError) as error:

@@ -121,6 +121,11 @@ class _Evaluation:
         )
 
 
+def values_of(expression: Expression, columns: Columns, functions: Functions) -> Any:
+    """Return an expression's values as they come: numbers, flags, text or a basis."""
+    return _Evaluation(expression, columns, functions, {}).run()
+
+
 def _plain(constant: Any) -> Any:
     return as_levels([constant])[0]
 

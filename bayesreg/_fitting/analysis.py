@@ -293,12 +293,14 @@ class Analysis(Predictor):
         if (log := self.log_evidence) is None:
             return None
         scale = self.model_class.evidence_scale
+        controls = frozenset(map(frozenset, self.design.encoder.schema.model.structure.controls))
         return ScaledEvidence(
             log,
             self.accuracy["log_evidence"],
             scale,
             self.prior.name,
             self.design.encoder.schema.family,
+            controls,
         )
 
     @property

@@ -6,6 +6,7 @@ import pandas as pd
 
 from bayesreg._display.formats import SUMMARY, reproducing
 from bayesreg._display.tables import Table, formatted
+from bayesreg._fitting import hyperparameters
 from bayesreg._fitting.analysis import Analysis
 
 
@@ -29,7 +30,7 @@ def coefficient_table(analysis: Analysis, title: str, frame: pd.DataFrame, capti
 
 
 def parameter_tables(analysis: Analysis) -> dict[str, Table]:
-    """Return the table ``sigma``, or ``dispersion``, if the model has one."""
+    """Return the table ``sigma``, or ``dispersion``, and those of any hyperparameters."""
     if "dispersion" in analysis.posterior.first.parameters():
         frame = analysis.posterior.parameter("dispersion").summary().rename_axis("parameter")
         family = analysis.design.encoder.schema.family
@@ -37,9 +38,10 @@ def parameter_tables(analysis: Analysis) -> dict[str, Table]:
         return {"dispersion": estimates_table(analysis, "Dispersion", frame, caption)}
     if analysis.posterior.first.noise is None:
         return {}
-    frame = analysis.posterior.parameter("sigma").summary().rename_axis("parameter")
+    sigma = analysis.posterior.parameter("sigma")
+    frame = sigma.summary().rename_axis("parameter")
     table = estimates_table(analysis, "Noise", frame, "The sd of the noise, σ.")
-    return {"sigma": replace(table, accuracy=analysis.posterior.accuracy)}
+    return {"sigma": replace(table, accuracy=sigma.accuracy)} | hyperparameters.tables(analysis)
 
 
 def clear_signs(analysis: Analysis) -> tuple[list[str], list[str], int]:

@@ -1,6 +1,6 @@
 """One model under one prior."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,12 +12,14 @@ from bayesreg._data.source import Data
 from bayesreg._display.records import plain
 from bayesreg._display.tables import Table
 from bayesreg._display.wording import listing
+from bayesreg._fitting import hyperparameters
 from bayesreg._fitting.analysis import Analysis
 from bayesreg._fitting.estimates import clear_signs, coefficient_table, parameter_tables
 from bayesreg._fitting.ratios import family_findings, ratio_tables
 from bayesreg._fitting.regression import Regression
-from bayesreg._models.registry import as_prior, models_for
+from bayesreg._models.registry import as_prior, models_for, structure_options
 from bayesreg.priors import Prior
+from bayesreg.priors._groups import GroupPrior
 
 
 @within_memory
@@ -30,6 +32,8 @@ def fit(
     weights: str | None = None,
     frequencies: str | None = None,
     offset: str | None = None,
+    controls: str | Sequence[str] | None = None,
+    group_prior: GroupPrior | str | None = None,
     functions: Mapping[str, Callable[..., Any]] | None = None,
     level: float = LEVEL,
 ) -> "Fit":
@@ -38,7 +42,8 @@ def fit(
     Parameters
     ----------
     formula : str
-        Such as ``"y ~ x1 + log(x2) + group"``; ``"y ~ ."`` uses every other column.
+        Such as ``"y ~ x1 + log(x2) + group"``; ``"y ~ ."`` uses every other column. Add
+        ``(1 | g)`` for group effects, and ``ar1(time)`` for serially correlated noise.
     data : DataFrame, path or Source
         Rows with a missing value in a used column are dropped and counted.
     family : {"gaussian", "binomial", "poisson", "negative-binomial", "gamma"}
@@ -53,6 +58,10 @@ def fit(
     offset : str, optional
         A column that is added to the linear predictor with a coefficient of 1. Each of these three
         may also be an expression, such as ``"1 / se**2"``.
+    controls : str or list of str, optional
+        Terms to adjust for, with a flat prior. A factor may have any number of levels.
+    group_prior : priors.HalfCauchy, priors.HalfNormal or str, optional
+        The prior on each group sd over σ; by default ``half-cauchy(scale=1)``.
     functions : dict, optional
         Your own functions, by the names that the formula calls them.
     level : float
@@ -73,6 +82,7 @@ def fit(
         frequencies=frequencies,
         offset=offset,
         functions=functions,
+        structure=structure_options(controls, group_prior),
     )
     return Fit(Analysis.of(models_for(design, prior), level).warned())
 
@@ -119,6 +129,7 @@ class Fit(Regression[Analysis, "Fit"]):
                 f"sd of about {median:.{digits}g} ({level} interval {lower:.{digits}g} to "
                 f"{upper:.{digits}g})."
             )
+        found += hyperparameters.findings(analysis)
         if self.log_evidence is None:
             evidence = "which has no evidence"
         else:

@@ -16,6 +16,7 @@ from bayesreg._core.arrays import Ints
 from bayesreg._core.errors import BayesregError, suggestion
 from bayesreg._core.options import SEED, check_choice, check_count, check_seed
 from bayesreg._data import limits
+from bayesreg._data.dependence import Serial, is_control
 from bayesreg._data.design import Design
 from bayesreg._data.frames import read_frame
 from bayesreg._data.rows import Rows
@@ -82,6 +83,11 @@ class Folds:
 
 def _unpredictable(design: Design, train: Ints, test: Ints) -> tuple[Ints, Ints]:
     x, intercept = design.rows.x, design.encoder.has_intercept
+    if (dependence := design.encoder.dependence) is not None:
+        controls = (c for term, c, _ in dependence.split(design.rows.places) if is_control(term))
+        unseen = np.any([test < 0, *(~np.isin(c[test], c[train]) for c in controls)], axis=0)
+        if unseen.any():
+            return np.flatnonzero(unseen), test[:0]
     # A few rows usually determine every coefficient, which saves factorising them all.
     few = train[:: max(1, len(train) // (10 * x.shape[1] + 100))]
     if len(test) and undetermined(x[few], intercept)[2].size:
@@ -107,10 +113,6 @@ class Folding:
 
     def __post_init__(self) -> None:
         check_seed(self.seed)
-        if self.kind == "grouped" and self.groups is None:
-            raise BayesregError(
-                "Grouped folds need groups, the column that names each row's group."
-            )
         if self.kind == "shuffled" and self.groups is not None:
             raise BayesregError("Shuffled folds would ignore the groups. Use folds='grouped'.")
 
@@ -155,6 +157,22 @@ class Folding:
             raise BayesregError(f"The data has no column {self.groups!r} for the groups. {hint}")
         return replace(self, groups=frame[self.groups])
 
+    def following(self, designs: Iterable[Design]) -> Self:
+        """Return the same folding with the models' own groups or times, if it needs some."""
+        if self.groups is not None or self.kind not in ("grouped", "time"):
+            return self
+        found: dict[str, pd.Series] = {}
+        for design in designs:
+            dependence = design.encoder.dependence
+            for term, codes, values in dependence.split(design.rows.places) if dependence else ():
+                if self.kind == "time" and isinstance(term, Serial):
+                    found[term.code] = pd.Series(values[:, 0], design.rows.index)
+                elif self.kind == "grouped" and term.grouping.factors and not is_control(term):
+                    found[term.grouping.name] = pd.Series(codes, design.rows.index)
+        if len(found) > 1:
+            raise BayesregError(f"The folds could follow {listing(found)}. Choose with groups.")
+        return replace(self, groups=next(iter(found.values()), None))
+
     def group_numbers(self, design: Design, *, as_times: bool = False) -> Ints | None:
         """Return the group of each observation, numbered in sorted order."""
         if self.groups is None:
@@ -174,6 +192,10 @@ class Folding:
     def split(self, design: Design) -> Folds:
         """Divide a design's observations."""
         kind, count = self._parsed()
+        if kind == "grouped" and self.groups is None:
+            raise BayesregError(
+                "Grouped folds need groups, the column that names each row's group."
+            )
         groups, design = self.group_numbers(design, as_times=kind == "time"), one_row_each(design)
         n = design.summary.n
         # Times and single omissions are split as units, so that tied rows stay together.
@@ -322,4 +344,10 @@ def held_out(design: Design, trained: Design, positions: Ints) -> Rows:
     """Return some of a design's rows, encoded with the transforms that ``trained`` learned."""
     if trained.encoder is design.encoder:
         return design.rows.take(positions)
-    return design.encoded(trained.encoder, positions)
+    rows, dependence = design.encoded(trained.encoder, positions), trained.encoder.dependence
+    if dependence is not None and dependence.unknown_controls(rows.places).any():
+        raise BayesregError(
+            "It holds out every row of a control's level, about which nothing is then known. Make "
+            "the control a group term, as in (1 | g)."
+        )
+    return rows

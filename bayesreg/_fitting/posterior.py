@@ -53,7 +53,7 @@ class Posterior(Facade[Joint]):
         seed : int
         """
         count = check_count("draws", draws, maximum=_MAX_DRAWN // len(self.names))
-        drawn = self._inner.draw(count, np.random.default_rng(check_seed(seed)))
+        drawn = self._inner.draw_components(count, np.random.default_rng(check_seed(seed)))
         return pd.DataFrame(drawn["coefficients"], columns=self._inner.index)
 
     def logpdf(self, coefficients: ArrayLike) -> Floats:

@@ -60,9 +60,15 @@ class ScaledEvidence(NamedTuple):
     scale: str | None
     prior: str
     family: Family | None = None
+    controls: frozenset[frozenset[str]] = frozenset()
 
     def mismatch(self, other: "ScaledEvidence") -> str | None:
         """Return why the priors allow no Bayes factor, if they do not."""
+        if self.controls != other.controls:
+            return (
+                "There is no Bayes factor between models with different controls, whose flat "
+                "priors have an arbitrary constant. Compare them by elpd_loo."
+            )
         if self.scale == other.scale:
             return None
         if self.family is not other.family:

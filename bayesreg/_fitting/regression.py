@@ -13,6 +13,7 @@ from bayesreg._data.blocks import Blocks
 from bayesreg._data.design import Design
 from bayesreg._data.source import Data
 from bayesreg._display.records import plain
+from bayesreg._fitting import hyperparameters
 from bayesreg._fitting.analysis import Analysis, Weighting
 from bayesreg._fitting.inference import Inference
 from bayesreg._fitting.ratios import ratios
@@ -73,6 +74,34 @@ class Regression[A: Analysis, One](Inference[A, One]):
             As in `summary`.
         """
         return ratios(self._inner, level)
+
+    @property
+    def groups(self) -> Distribution | None:
+        """The sds of the group effects, in the data's units; None without a group term.
+
+        They are named ``g`` for intercepts and ``x | g`` for slopes.
+        """
+        return hyperparameters.hyperparameters(self._inner, "groups")
+
+    @property
+    def icc(self) -> Distribution | None:
+        """Each group term's share of the unexplained variance; None with slopes or weights."""
+        return hyperparameters.hyperparameters(self._inner, "icc")
+
+    @property
+    def rho(self) -> Distribution | None:
+        """The correlation of the noise at neighbouring times; None without ``ar1``."""
+        return hyperparameters.hyperparameters(self._inner, "rho")
+
+    def group_effects(self, name: str | None = None) -> Distribution:
+        """Return each group's effect: how far its intercept or slope lies from the overall one.
+
+        Parameters
+        ----------
+        name : str, optional
+            One of the names of `groups`, or a control. By default, the first.
+        """
+        return hyperparameters.group_effects(self._inner, name)
 
     @within_memory
     def update(self, data: Data) -> Self:
@@ -205,6 +234,7 @@ class Regression[A: Analysis, One](Inference[A, One]):
                 "data": analysis.design.summary.to_dict(),
                 "cautions": self.cautions(),
             }
+            | hyperparameters.record(analysis)
         )
 
 

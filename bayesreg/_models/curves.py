@@ -215,3 +215,35 @@ CURVES: dict[type, type[PriorCurve]] = {
 def curve_of(prior: priors.Prior) -> PriorCurve:
     """Return how a prior of the g family deals with g."""
     return next(CURVES[base] for base in type(prior).__mro__ if base in CURVES)(prior)
+
+
+@dataclass(frozen=True)
+class Projected(Curve):
+    """A curve for rows that have lost some degrees of freedom. The prior on g counts them all."""
+
+    curve: PriorCurve
+    lost: int
+
+    def identity(self, n: int) -> str:
+        """Return text by which a checkpoint tells this curve from any other."""
+        return f"{self.curve.identity(n + self.lost)} less {self.lost}"
+
+    def fixed_g(self, n: int) -> float | None:
+        """Return g, if it is the same in every model."""
+        return self.curve.fixed_g(n + self.lost)
+
+    def kink(self, n: int, k: int) -> float | None:
+        """Return the ``rho`` at which the curve is not smooth, if there is one."""
+        return self.curve.kink(n, k)
+
+    def with_slopes(self, n: int, k: int, rho: Floats) -> Shrinkage:
+        """Return the weights and the shrinkage of models that have k > 0 slopes."""
+        if isinstance(self.curve, FixedG):
+            g = np.full(len(rho), self.fixed_g(n))
+            return Shrinkage.at(g, log_bayes_factor(g, n, k, rho))
+        if not isinstance(self.curve, IntegratedG):
+            return self.curve.with_slopes(n, k, rho)
+        log_factor, g, weights = self.curve.integrate(
+            lambda g: log_bayes_factor(g, n, k, rho[:, None]), n + self.lost, k
+        )
+        return Shrinkage(log_factor, weights, g / (1 + g), 1 / (1 + g))

@@ -1,11 +1,12 @@
 """The one interface of a class of models."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
+import pandas as pd
 
 from bayesreg._core.accuracy import CLOSED_FORM, Accuracy
 from bayesreg._core.arrays import Arrays, Bools, Floats, Ints
@@ -17,7 +18,7 @@ from bayesreg._core.joint import Joint
 from bayesreg._data.design import Design, Encoder
 from bayesreg._data.rows import Rows
 from bayesreg._models.curves import Curve
-from bayesreg.priors._base import Prior, bind, marginal
+from bayesreg.priors._base import Declared, Prior, bind, marginal
 
 
 class ModelScores(NamedTuple):
@@ -89,6 +90,26 @@ class PriorDraws(NamedTuple):
     held: dict[str, str]
 
 
+class Slices(NamedTuple):
+    """Linear problems, one at each of q values of some hyperparameters, that share a ``curve``.
+
+    Attributes
+    ----------
+    factors
+        A model's evidence is the sum of its evidences under these, times exp(``log_volume``).
+    log_scale
+        Its greatest likelihood at each is exp(``log_scale``) RSS^(-n/2), up to a constant.
+    error
+        Gives the relative error of such a sum, from its (q,) log evidences.
+    """
+
+    curve: Curve
+    factors: list[Factor]
+    log_volume: Floats
+    log_scale: Floats
+    error: Callable[[Floats], float]
+
+
 def pass_seconds(design: Design) -> float:
     """Return roughly the seconds to factor the rows, by a rule that is the same everywhere."""
     n, k = design.summary.n, len(design.encoder.names)
@@ -98,6 +119,8 @@ def pass_seconds(design: Design) -> float:
 @dataclass(frozen=True, eq=False)
 class ModelClass[P: Prior](ABC):
     """A likelihood and a prior on one design. A model is a row of K booleans: its columns.
+
+    If listed formulas differ in their group terms or ``ar1``, it is a row of `Encoder.listed`.
 
     A subclass must give ``title``, ``priors`` and `condition`. The other members have
     defaults, which suit independent Gaussian noise or else refuse.
@@ -237,6 +260,38 @@ class ModelClass[P: Prior](ABC):
     def curve(self) -> tuple[Factor, Curve] | None:
         """What the compiled searches need, if the evidence depends on least squares alone."""
         return None
+
+    def slices(self) -> Slices | None:
+        """Return what the kernel needs, if the evidence is an integral of such curves."""
+        return None
+
+    def typical_curve(self) -> tuple[Factor, Curve] | None:
+        """Return `curve`, or else the slice at the most probable hyperparameters."""
+        return self.curve
+
+    @property
+    def matches_models(self) -> bool:
+        """Whether an average gives inclusion Bayes factors across matched models too."""
+        return False
+
+    @property
+    def hyperparameters(self) -> Mapping[str, Mapping[str, str]]:
+        """By kind ("groups", "correlations", "icc", "rho") and label, the names of parameters."""
+        return {}
+
+    @property
+    def group_prior(self) -> Declared | None:
+        """The prior on group sds, if one is in use beside ``prior``."""
+        return None
+
+    @property
+    def effects(self) -> Mapping[str, pd.Index]:
+        """The levels of each group term and control, by name."""
+        return {}
+
+    def effects_of(self, posterior: Joint, name: str, levels: Ints | None = None) -> Distribution:
+        """Return one of `effects`, at all its levels or at some."""
+        raise KeyError(name)
 
     def predict(self, posterior: Joint, rows: Rows, noise: bool) -> Distribution:
         """Return the distribution of the mean response or, with ``noise``, of an observation."""

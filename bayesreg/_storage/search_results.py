@@ -85,7 +85,7 @@ def check_search(average: Averaged) -> None:
     """Raise ValueError unless the loaded arrays have the shapes and types that the models imply."""
     searched, space = average.searched, average.space
     count, size = len(space.terms), len(space.owner)
-    width = size if isinstance(space, Listed) else count
+    width = space.models.shape[1] if isinstance(space, Listed) else count
     expected: list[tuple[np.ndarray, tuple[int, ...], type]] = []
     for tally in searched.exact, searched.bic:
         kept = len(tally.sample.weights)

@@ -30,6 +30,8 @@ from ._regression import predictive as predictive
 from ._regression import residuals as residuals
 from ._simulation import bias_variance as bias_variance
 from ._simulation import simulation as simulation
+from ._structure import group_effects as group_effects
+from ._structure import hyperparameters as hyperparameters
 from ._validation import claims as claims
 from ._validation import identity as identity
 from ._validation import z_scores as z_scores

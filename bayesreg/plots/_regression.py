@@ -189,6 +189,8 @@ def _predicted(result: Regression, sample: Rows, noise: bool) -> Distribution:
 def lone_predictor(result: Regression) -> str | None:
     """Return the one column that predictions depend on, if there is just one."""
     encoder = inner(result).design.encoder
+    if inner(result).model_class.effects:
+        return None
     alone = len(encoder.variables) == 1 and not (
         encoder.offset or encoder.outcome.expression.trials
     )
@@ -244,7 +246,7 @@ def _against_predictor(ax: Axes, result: Regression, seed: int) -> int:
     assert sample.y is not None
     levels = bool(encoder.factors) or not pd.api.types.is_float_dtype(x)
     grid = x.drop_duplicates().sort_values() if levels else np.linspace(x.min(), x.max(), _GRID)
-    encoded = encoder.encode(pd.DataFrame({name: grid}), weighted=False)
+    encoded = encoder.encode(pd.DataFrame({name: grid}), weighted=False, placed=False)
     encoded = replace(encoded, weights=np.full(len(grid), np.median(sample.precision)))
     new, mean = _predicted(result, encoded, noise=True), _predicted(result, encoded, noise=False)
     level = f"{100 * result.level:g}%"

@@ -1,5 +1,6 @@
 """Priors from their short forms."""
 
+from bayesreg.priors._groups import GROUP_PRIORS, GroupPrior, HalfCauchy
 from bayesreg.priors._models import Bernoulli, BetaBinomial, Dilution, ModelPrior, Size, Uniform
 from bayesreg.priors._short_form import parse_short_form
 
@@ -15,3 +16,10 @@ def as_model_prior(prior: ModelPrior | str) -> ModelPrior:
         if isinstance(prior, ModelPrior)
         else parse_short_form(prior, MODEL_PRIORS, "model prior")
     )
+
+
+def as_group_prior(prior: GroupPrior | str | None) -> GroupPrior:
+    """Return a prior on group sds, given one, its short form, or None for the default."""
+    if type(prior) in GROUP_PRIORS.values() or prior is None:
+        return prior if isinstance(prior, GroupPrior) else HalfCauchy()
+    return parse_short_form(prior, GROUP_PRIORS, "group prior")

@@ -21,6 +21,7 @@ from bayesreg._fitting.fit import Fit
 from bayesreg._fitting.regression import Regression
 from bayesreg._reporting.facts import Verbatim, data_facts
 from bayesreg._reporting.parts import Chapter, Chart, Section, attempt, chapter, report_seed
+from bayesreg._reporting.sections import structure
 from bayesreg.plots._regression import lone_predictor
 
 _BY_BIC = Accuracy("approximate", "the same models, weighted by BIC")
@@ -44,7 +45,11 @@ def _fit(result: Fit) -> Chapter:
         f"with {inner(result).model_class.describe_prior()}. {_computation(result)}"
     )
     facts = {"Prior": str(result.prior), **data_facts(inner(result).design.summary)}
-    sections = [Section("Coefficients", blocks), _fit_to_data(result)]
+    sections = [
+        Section("Coefficients", blocks),
+        *structure.dependence(result, tables),
+        _fit_to_data(result),
+    ]
     return Chapter(sections, methods, facts | {"Call": Verbatim(_call("fit", result))})
 
 
@@ -107,6 +112,7 @@ def _average(result: Average) -> Chapter:
         Section("Coefficients", coefficients),
         Section("Which terms matter", terms),
         Section("Models and BIC", models),
+        *structure.dependence(result, tables),
         _fit_to_data(result),
     ]
     facts = {
@@ -321,12 +327,13 @@ def _observations(result: Regression) -> str:
 
 def _computation(result: Regression) -> str:
     way = inner(result).model_class.accuracy
-    how, simulation = way.method, ", without simulation" * (way.kind != "sampled")
+    how, simulation = way.method.partition(";")[0], ", without simulation" * (way.kind != "sampled")
     subject = "The posterior" if result.n_models == 1 else "Each model's posterior"
     return (
-        f"{subject} was computed {'in' if how == 'closed form' else 'by'} {how}{simulation}. "
+        f"{structure.methods(result)} {subject} was computed "
+        f"{'in' if how == 'closed form' else 'by'} {how}{simulation}. "
         f"Intervals are equal-tailed {100 * result.level:g}% credible intervals."
-    )
+    ).lstrip()
 
 
 def _averaging_methods(result: Average) -> str:
@@ -385,7 +392,10 @@ def _call(function: str, result: Regression, **options: object) -> str:
     """Return the Python that gives this result."""
     encoder = inner(result).design.encoder
     formula = list(encoder.formulas) if len(encoder.formulas) > 1 else encoder.formula
-    roles = vars(encoder.schema.roles)
+    roles = vars(encoder.schema.roles) | {
+        "controls": encoder.schema.model.structure.control_codes or None,
+        "group_prior": encoder.schema.group_prior,
+    }
     family = encoder.schema.family and result.family
     given = {
         "family": family,

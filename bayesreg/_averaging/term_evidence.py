@@ -1,0 +1,86 @@
+"""The evidence for single terms: across matched models, and beside terms that are always in."""
+
+import numpy as np
+from scipy.special import logsumexp
+
+from bayesreg._averaging.refitting import score_models
+from bayesreg._averaging.space import Space, Subsets
+from bayesreg._core.arrays import Floats
+from bayesreg._core.subsets import AliasedError, solve_models
+from bayesreg._display.cautions import Caution
+from bayesreg._display.wording import listing
+from bayesreg._models.curves import PriorCurve, Projected
+from bayesreg._models.interface import ModelClass
+
+_MOST_TERMS = 200
+
+
+def matched_log_bayes_factors(model_class: ModelClass, space: Space) -> Floats:
+    """Return each term's log Bayes factor among the pairs of models that differ in it alone.
+
+    Models with an interaction that contains the term are left out, as in JASP.
+    """
+    models, encoder = space.every_model(), model_class.design.encoder
+    members, prior = space.members(models), space.log_weight(models)
+    joint = prior + score_models(model_class, space, models).log_evidence
+    # Listed formulas may also differ in what is no term, which must match too.
+    keys = np.hstack([members, space.columns(models)[:, len(encoder.names) :]])
+    place, found = (
+        {key.tobytes(): i for i, key in enumerate(keys)},
+        np.full(len(space.terms), np.nan),
+    )
+    for term in range(len(found)):
+        larger = [j for j, parents in enumerate(encoder.parents) if term in parents]
+        having = np.flatnonzero(members[:, term] & ~members[:, larger].any(axis=1))
+        stripped = keys[having] & (np.arange(keys.shape[1]) != term)
+        lacking = np.array([place.get(key.tobytes(), -1) for key in stripped], np.intp)
+        if (lacking >= 0).any():
+            sides = having[lacking >= 0], lacking[lacking >= 0]
+            found[term] = np.subtract(*(logsumexp(joint[s]) - logsumexp(prior[s]) for s in sides))
+    return found
+
+
+def overshadowed(model_class: ModelClass, space: Space) -> list[str]:
+    """Say if terms that are always in raise g so far that they hide the evidence for others."""
+    if not isinstance(space, Subsets) or not space.forced.any() or space.forced.all():
+        return []
+    if (typical := model_class.typical_curve()) is None:
+        return []
+    (factor, curve), worst = typical, (0.0, "", 0.0, 0.0)
+    own, lost = (curve.curve, curve.lost) if isinstance(curve, Projected) else (curve, 0)
+    assert isinstance(own, PriorCurve)
+
+    def fitted(model: np.ndarray) -> tuple[int, Floats]:
+        columns = np.flatnonzero(space.columns(model[None])[0])
+        return len(columns) - 1, solve_models(factor, columns[None], True).rss / factor.tss
+
+    for term in np.flatnonzero(~space.forced)[:_MOST_TERMS]:
+        larger = space.forced | (np.arange(len(space.terms)) == term)
+        if not space.allows(larger[None])[0]:
+            continue
+        try:
+            (k0, left), (k, rho) = fitted(space.forced), fitted(larger)
+        except AliasedError:
+            continue
+        if not rho[0] > 0:
+            continue
+        shared, base = (
+            curve.shrinkage(factor.n, *m).log_bayes_factor[0] for m in [(k, rho), (k0, left)]
+        )
+        alone = Projected(own, lost + k0).shrinkage(
+            factor.n - k0, k - k0, np.minimum(rho / left, 1)
+        )
+        apart = alone.log_bayes_factor[0]
+        # A term that is beyond doubt either way has lost nothing, and a doubtful one loses less.
+        if shared - base < np.log(100) and apart - shared + base > max(np.log(4), worst[0]):
+            worst = apart - shared + base, space.terms[term], shared - base, apart
+    if not worst[0]:
+        return []
+    forced = np.array(space.terms)[space.forced].tolist()
+    text = (
+        f"The terms that are always in ({listing(forced)}) share g with the others, and are strong "
+        f"enough to hide them: adding {worst[1]} has a Bayes factor of about "
+        f"{np.exp(worst[2]):.2g}, but of about {np.exp(min(worst[3], 700)):.2g} if those terms "
+        "have a flat prior. If they are only there to be adjusted for, give them as controls."
+    )
+    return [Caution(text, "strong-always")]

@@ -1,0 +1,130 @@
+"""Group sds, correlations, ρ and group effects, as distributions, sentences, tables and JSON."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesreg._core.distribution import Distribution, side_by_side
+from bayesreg._core.errors import BayesregError, suggestion
+from bayesreg._display.formats import SUMMARY
+from bayesreg._display.tables import Table, formatted
+from bayesreg._fitting.analysis import Analysis
+
+_MOST_LISTED = 500  # group effects in JSON
+_SHOWN = 20  # and in a table
+_KINDS = {
+    "groups": ("Group sds", "How much each effect varies between groups, in the data's units."),
+    "correlations": ("Correlations of group effects", "How two effects of a group go together."),
+    "icc": (
+        "Intraclass correlations",
+        "Each group term's share of the variance that the terms leave unexplained.",
+    ),
+    "rho": ("Serial correlation", "The correlation, ρ, of the noise at neighbouring times."),
+}
+
+
+def hyperparameters(analysis: Analysis, kind: str) -> Distribution | None:
+    """Return those of one kind, if there are any."""
+    if not (names := analysis.model_class.hyperparameters.get(kind)):
+        return None
+    each = [analysis.posterior.parameter(name) for name in names.values()]
+    return side_by_side(each, pd.Index(list(names), name="parameter"))
+
+
+def find_effects(analysis: Analysis, name: str | None) -> str:
+    """Return the name of some effects, however it is spaced; by default, that of the first."""
+    known = list(analysis.model_class.effects)
+    if not known:
+        raise BayesregError("This model has no group term, such as (1 | g), and no controls.")
+    if name is None or name in known:
+        return name or known[0]
+    typed = str(name).replace(" ", "")
+    for each in known:
+        if typed in (bare := each.replace(" ", ""), f"1|{bare}", f"(1|{bare})", f"C({bare})"):
+            return each
+    raise BayesregError(f"There are no effects named {name!r}. {suggestion(str(name), known)}")
+
+
+def group_effects(analysis: Analysis, name: str | None) -> Distribution:
+    """Return the effects of a group term or a control."""
+    return analysis.model_class.effects_of(analysis.posterior, find_effects(analysis, name))
+
+
+def _listed(analysis: Analysis, most: int) -> list[str]:
+    models = analysis.model_class
+    return [n for n in models.hyperparameters.get("groups", ()) if len(models.effects[n]) <= most]
+
+
+def findings(analysis: Analysis) -> list[str]:
+    """Say how much the groups differ, and how much the noise persists."""
+    level, found = analysis.level, {}
+    for kind in analysis.model_class.hyperparameters.keys() - {"correlations"}:
+        each = hyperparameters(analysis, kind)
+        assert each is not None
+        quantiles = each.quantile([0.5 - level / 2, 0.5, 0.5 + level / 2])
+        found[kind] = dict(zip(each.index, quantiles.T, strict=True))
+
+    def about(values: np.ndarray, spec: str) -> str:
+        lower, median, upper = (format(value, spec) for value in values)
+        return f"about {median} ({100 * level:g}% interval {lower} to {upper})"
+
+    sentences = []
+    for name, values in found.get("groups", {}).items():
+        slope, _, group = name.rpartition(" | ")
+        what = (
+            f"The slope of {slope}" if slope else f"The level of {analysis.design.encoder.response}"
+        )
+        sentences.append(f"{what} varies by {group} with an sd of {about(values, '.3g')}.")
+        if name in found.get("icc", {}):
+            sentences[-1] += f" Its intraclass correlation is {about(found['icc'][name], '.2f')}."
+    for values in found.get("rho", {}).values():
+        spec = ".2f" if abs(values).max() < 0.99 else ".4f"
+        sentences.append(
+            f"The noise at neighbouring times has a correlation of {about(values, spec)}."
+        )
+    return sentences
+
+
+def tables(analysis: Analysis) -> dict[str, Table]:
+    """Return a table for each kind, and ``group_effects`` if there are few."""
+    found, level = {}, f" The {100 * analysis.level:g}% interval is equal-tailed."
+    if analysis.design.encoder.listed.shape != analysis.design.encoder.candidates.shape:
+        level += " A model that lacks the term counts as zero."
+    for kind, (title, caption) in _KINDS.items():
+        if (each := hyperparameters(analysis, kind)) is not None:
+            frame = each.summary()
+            marks = dict.fromkeys(frame, each.accuracy)
+            marks |= dict.fromkeys(["mean", "sd"], analysis.accuracy["sets"])
+            found[kind] = formatted(Table(title, frame, marks, caption + level), SUMMARY)
+    effects = {name: group_effects(analysis, name) for name in _listed(analysis, _SHOWN)}
+    if effects:
+        frames = [
+            e.summary().rename(lambda label, n=n: f"{n} = {label}") for n, e in effects.items()
+        ]
+        caption = "How far each group lies from the overall fit, shrunk towards zero."
+        accuracy = next(iter(effects.values())).accuracy
+        table = Table("Group effects", pd.concat(frames).rename_axis("effect"), accuracy, caption)
+        found["group_effects"] = formatted(replace(table, caption=caption + level), SUMMARY)
+    return found
+
+
+def record(analysis: Analysis) -> dict[str, Any]:
+    """Return the JSON keys that the model has a use for."""
+    found: dict[str, Any] = {}
+    for kind in _KINDS:
+        if (each := hyperparameters(analysis, kind)) is not None:
+            rows = each.summary().to_dict("index")
+            found[kind] = rows["rho"] if kind == "rho" else rows
+    if names := _listed(analysis, _MOST_LISTED):
+        each_name = (group_effects(analysis, name).summary().rename(str) for name in names)
+        found["group_effects"] = {
+            n: e.to_dict("index") for n, e in zip(names, each_name, strict=True)
+        }
+    schema = analysis.design.encoder.schema
+    if schema.model.structure.controls:
+        found["controls"] = schema.model.structure.control_codes
+    if prior := analysis.model_class.group_prior:
+        found["group_prior"] = str(prior)
+    return found

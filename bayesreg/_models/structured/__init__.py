@@ -1,0 +1,1 @@
+"""Gaussian models with group effects, serial correlation, controls or the ANOVA prior."""

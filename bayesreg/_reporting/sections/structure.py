@@ -1,0 +1,65 @@
+"""The part of a report on group effects, serial correlation and controls."""
+
+from collections.abc import Mapping
+from functools import partial
+
+from bayesreg import plots
+from bayesreg._core.accuracy import INTERPOLATED
+from bayesreg._core.facade import inner
+from bayesreg._display.tables import Table
+from bayesreg._display.wording import listing
+from bayesreg._fitting.regression import Regression
+from bayesreg._reporting.parts import Chart, Section, attempt, report_seed
+
+_MOST_CHARTS = 4
+
+
+def dependence(result: Regression, tables: Mapping[str, Table]) -> list[Section]:
+    """Return a section on the hyperparameters and the group effects, if there are any."""
+    kinds = inner(result).model_class.hyperparameters
+    if not kinds:
+        return []
+    densities = Chart(
+        "Posterior densities of the hyperparameters",
+        plots.hyperparameters(result),
+        result.posterior.accuracy if result.posterior.accuracy.kind == "sampled" else INTERPOLATED,
+        f"The shaded part is the {100 * result.level:g}% interval. A curve that is high near zero "
+        "is a dependence that the data do not demand.",
+    )
+    effects = [
+        attempt(
+            f"Effects of {name}",
+            partial(plots.group_effects, result, name, seed=report_seed.get()),
+            result.posterior.accuracy,
+            "Each group's posterior median and interval, as a distance from the overall fit. "
+            "Groups with few or noisy rows are drawn towards zero.",
+        )
+        for name in list(kinds.get("groups", ()))[:_MOST_CHARTS]
+    ]
+    subjects = {"groups": "Groups", "rho": "serial correlation"}
+    title = listing(words for kind, words in subjects.items() if kind in kinds).capitalize()
+    own = [tables.get(kind) for kind in ("groups", "correlations", "icc", "rho")]
+    return [Section(title, [*own, densities, *effects, tables.get("group_effects")])]
+
+
+def methods(result: Regression) -> str:
+    """Return the sentences that give the priors of the group effects, of ρ and of the controls."""
+    analysis, found = inner(result), []
+    kinds, prior = analysis.model_class.hyperparameters, analysis.model_class.group_prior
+    if "groups" in kinds:
+        found.append(
+            "Group effects were normal with sd λσ, those of slopes per sd of their column"
+            + (f", and each λ had the prior {prior}." if prior else ".")
+        )
+    if "correlations" in kinds:
+        found.append("Their correlation matrix had a uniform prior.")
+    if "rho" in kinds:
+        found.append(
+            "Within a series, the noise at times t and s had the correlation ρ^|t − s|, with "
+            "(ρ + 1)/2 ~ Beta(2, 2)."
+        )
+    if controls := analysis.design.encoder.schema.model.structure.control_codes:
+        found.append(f"We controlled for {listing(controls, 20)}, with a flat prior.")
+    if found and analysis.model_class.typical_curve() is not None:
+        found.append("In the g-prior, X was whitened and had the flat terms projected out.")
+    return " ".join(found)
