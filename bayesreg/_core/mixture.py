@@ -153,8 +153,8 @@ class Mixture:
         weights, loc, scale = weights[smooth], loc[smooth], scale[smooth]
         step = _CELL * min(1, (self.shape.cut(0.16, True) - self.shape.cut(0.16, False)) / 2)
         level = np.round(np.log(scale) / step)
-        place = np.round((loc - loc[:1]) / (_CELL * np.exp(level * step)))
-        cell, _ = pd.factorize((place * _LEVELS + level).astype(np.int64))
+        place = np.round(loc / (_CELL * np.exp(level * step)))
+        cell, _ = pd.factorize(((place - place[:1]) * _LEVELS + level).astype(np.int64))
         mass = np.bincount(cell, weights)
         share = weights / mass[cell]
         centre = np.bincount(cell, share * loc)

@@ -51,13 +51,13 @@ class SubsetTree:
             return None
         if not full.rss[0] or factor.n * full.error[0] > 1e-8:
             return None
-        branches, paths, nodes, work = [], np.zeros((size, m), np.int32), 1, 0
+        branches, paths, nodes, work = [], np.zeros((size, m), np.intp), 1, 0
         for level, taken in enumerate(np.ascontiguousarray(masks.T[1:])):
             key, used = paths[level] + nodes * taken, np.zeros(2 * nodes, bool)
             used[key] = True
             paths[level + 1] = (np.cumsum(used) - 1)[key]
             branches.append((np.flatnonzero(used[:nodes]), np.flatnonzero(used[nodes:])))
-            nodes = np.count_nonzero(used)
+            nodes = int(np.count_nonzero(used))
             work += nodes * size * (size - level - 1)
         return cls(factor, branches, paths[1:], full.error[0]) if work < _BREAK_EVEN * m else None
 
