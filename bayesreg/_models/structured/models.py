@@ -92,7 +92,7 @@ class StructuredModels(ModelClass[Prior]):
             )
         models = super().of(design, prior)
         controlled = encoder.dependence is not None and encoder.dependence.controls
-        if (controlled or models._shrinks) and not models._has_intercept:
+        if (controlled or models.shrinks) and not models.has_intercept:
             what = "Controls need" if controlled else f"The prior {prior.name} needs"
             raise BayesregError(f"{what} an intercept. Put it back in the formula.")
         if anova and encoder.schema.group_prior is not None:
@@ -104,13 +104,13 @@ class StructuredModels(ModelClass[Prior]):
         return models
 
     @property
-    def _has_intercept(self) -> bool:
+    def has_intercept(self) -> bool:
         return self.design.encoder.has_intercept and bool(
             self.design.encoder.candidates[:, 0].all()
         )
 
     @property
-    def _shrinks(self) -> bool:
+    def shrinks(self) -> bool:
         """Whether the intercept is flat and the slopes are not."""
         return not isinstance(self.prior, priors.Flat | ConjugatePrior)
 
@@ -129,11 +129,11 @@ class StructuredModels(ModelClass[Prior]):
             dependence = dependence.narrowed(
                 [t.code for t, h in zip(dependence.terms, has, strict=True) if h]
             )
-        if self._shrinks:
+        if self.shrinks:
             null_log_evidence(design.factor)  # refuses a constant response
         covariance = covariance_of(design, dependence, isinstance(prior, priors.Normal))
         origin = np.zeros(len(design.encoder.names))
-        if self._has_intercept and not isinstance(prior, ConjugatePrior):
+        if self.has_intercept and not isinstance(prior, ConjugatePrior):
             origin[1:] = design.factor.means[1:-1]
         whitener = Whitener(
             covariance, np.column_stack([design.rows.x - origin, design.rows.target])
@@ -196,7 +196,7 @@ class StructuredModels(ModelClass[Prior]):
                 check_controls(self.design, whitener, columns)
             return
         with naming_aliases(self.design):
-            fit = solve_models(factor, columns[None], self._has_intercept)
+            fit = solve_models(factor, columns[None], self.has_intercept)
         if whitener.n_controls:
             check_controls(self.design, whitener, columns)
         elif fit.rss[0] == 0:
@@ -269,7 +269,7 @@ class StructuredModels(ModelClass[Prior]):
     @property
     def evidence_scale(self) -> str | None:
         """The g family and anova share the arbitrary constant of their flat priors."""
-        return None if isinstance(self.prior, priors.Flat) else "g" if self._shrinks else "proper"
+        return None if isinstance(self.prior, priors.Flat) else "g" if self.shrinks else "proper"
 
     @property
     def evidence_is_maximum(self) -> bool:

@@ -282,7 +282,7 @@ class Nodal(Components):
             return np.inf
         return float(np.min(self.orders(lambda far: np.hypot(*far.parameters()[name][1:]) ** 2)))
 
-    def _linked(self, name: str, points: Floats, noise: Floats) -> tuple[Quantity, Floats]:
+    def linked(self, name: str, points: Floats, noise: Floats) -> tuple[Quantity, Floats]:
         """Return a parameter, and its values on its link's scale, given (m, q) noise at points."""
         sigma = Quantity(name, name, "log", None, lambda theta: np.zeros(len(theta)))
         quantity = sigma if name == "sigma" else self.setting.quantities[name]
@@ -297,7 +297,7 @@ class Nodal(Components):
         found, zero = dict(super().parameters()), np.zeros_like(self.noise)
         points = np.repeat(self.points, self.given.u.shape[2], axis=0)
         for name in self.setting.quantities:
-            quantity, linked = self._linked(name, points, self.noise)
+            quantity, linked = self.linked(name, points, self.noise)
             values = LINKS[quantity.link][1](linked)
             stretched = quantity.link == "log" and self.df < np.inf
             found[name] = (
@@ -321,12 +321,12 @@ class Nodal(Components):
             moments.append([(p[:, None] * part.weights).ravel(), loc.ravel(), scale.ravel()])
             order = min(order, part.order_of(name))
             found = part.integrated
-            quantity, linked = part._linked(name, found.nodes.rule.points, found.noise)
+            quantity, linked = part.linked(name, found.nodes.rule.points, found.noise)
             if not part.points.shape[1]:
                 spans.append(Segments(linked[:, 0], linked[:, 0], p))
             else:
                 spans.append(segments(found.nodes.rule, found.log_f, linked, p, quantity.axis))
-            blur += float(p @ part._blur)
+            blur += float(p @ part.blur)
         weights, loc, scale = (np.concatenate(each)[None] for each in zip(*moments, strict=True))
         mean, variance = Mixture(shape, weights, loc, scale).moments()
         mean[order <= 1], variance[order <= 2] = np.nan, np.nan
@@ -342,7 +342,7 @@ class Nodal(Components):
         return Mixture.of(table, np.array([[mass, max(1 - mass, 0)]]), np.zeros(1), np.eye(1, 2))
 
     @cached_property
-    def _blur(self) -> Floats:
+    def blur(self) -> Floats:
         """The (m,) variances, given θ, of the log of σ's scale."""
         log, weights = np.log(self.given.noise) / 2, self.given.weights
         gaps = log - np.sum(weights * log, axis=2, keepdims=True)
