@@ -2,7 +2,7 @@
 
 python benchmarks/structured.py [--bambi PYTHON] [--repeats N] [sleepstudy] [large] [insteval]
 
-PYTHON is an interpreter that has bambi and nutpie. insteval needs BAYESREG_OUTSIDE, and R with lme4.
+PYTHON is an interpreter with bambi and nutpie. insteval needs BAYESREG_OUTSIDE, and R with lme4.
 Each time is wall seconds and then CPU seconds, of a fit and its summary in a warm process.
 """
 

@@ -5,9 +5,10 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy import optimize, special
+from scipy import optimize, special, stats
 
 import bayesreg as br
+from bayesreg._core.facade import inner
 from bayesreg._models.structured.covariance import Covariance, Effects, Series
 from bayesreg._models.structured.effects import Targets, draw_effects, expect
 from bayesreg._models.structured.whitening import Whitener
@@ -218,3 +219,35 @@ def test_the_equations_at_any_hyperparameters(seed, in_time, levels):
     scores = (total - pull @ [-1, -1, -1, 1]) / np.sqrt(4 * variance)
     assert abs(scores.mean(axis=0)).max() < 0.26
     assert scores.var() == pytest.approx(1, abs=0.05)
+
+
+def test_the_independent_prior(panel):
+    y, x = panel["y"].to_numpy(), panel["x"].to_numpy() - panel["x"].mean()
+    sd = y.std(ddof=1)
+    points, log = grid((half_cauchy, -14, 3, 0.2), (lambda t: t - np.exp(t), -2.5, 1, 0.05))
+    ratio, sigma = np.exp(points.T) * [[1], [sd]]
+    v = sigma[:, None, None] ** 2 * (np.eye(42) + ratio[:, None, None] ** 2 * same(panel["firm"]))
+    v += (2.5 * sd) ** 2 + 0.1**2 * np.outer(x, x)
+    pull = np.linalg.solve(v, gap := y - y.mean() - 0.5 * x)
+    log += -(np.linalg.slogdet(2 * np.pi * v)[1] + pull @ gap) / 2
+    weights = special.softmax(log)
+    fit = br.fit("y ~ x + (1 | firm)", panel, prior="independent(mean={'x': 0.5}, sd={'x': 0.1})")
+    assert fit.log_evidence == pytest.approx(special.logsumexp(log), abs=1e-5)
+    found = fit.coefficients["x"], fit.sigma.mean[0], fit.groups.mean[0]
+    expected = weights @ np.column_stack([0.5 + 0.01 * pull @ x, sigma, ratio * sigma])
+    np.testing.assert_allclose(found, expected, rtol=1e-4)
+    assert fit.sigma.cdf(sd * np.exp(-0.525))[0] == pytest.approx(
+        weights @ (points[:, 1] < -0.525), abs=2e-3
+    )
+
+
+def test_prior_draws_follow_the_declared_prior(panel):
+    fit = br.fit("y ~ x + (1 | firm)", panel, prior="g(4)", group_prior="half-normal(2)")
+    drawn = inner(fit).draw_prior(400, np.random.default_rng(0)).values
+    ratio, columns = drawn["sd(firm)"] / drawn["sigma"], np.column_stack([ones(panel), panel["x"]])
+    v = np.eye(42) + ratio[:, None, None] ** 2 * same(panel["firm"])
+    variance = 4 * np.linalg.inv(columns.T @ np.linalg.inv(v) @ columns)[:, 1, 1]
+    slopes = drawn["coefficients"][:, 1] / drawn["sigma"] / np.sqrt(variance)
+    assert stats.kstest(ratio / 2, "halfnorm").pvalue > 1e-3
+    assert stats.kstest(slopes, "norm").pvalue > 1e-3
+    assert stats.kstest(drawn["effects(firm)"][:, 0] / drawn["sd(firm)"], "norm").pvalue > 1e-3

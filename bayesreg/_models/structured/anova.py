@@ -128,3 +128,9 @@ class AnovaSlopes(Slopes):
         if root.shape[2] > len(own):  # empty cells leave more effects than coefficients
             root = np.linalg.qr(root.mT, mode="r").mT
         return Given.unshrunk(mean[None], root[None], lower[None, :, -1, -1] ** 2 / (self.rows - 1))
+
+    def draw_prior(self, factor: Floats, columns: Ints, rng: np.random.Generator) -> Floats:
+        """Draw each term's g, and then its effects."""
+        mapping, owner, scales = self._effects(columns)
+        sd = scales / np.abs(rng.standard_normal((len(factor), len(scales))))
+        return rng.normal(0, sd[:, owner]) @ mapping.T

@@ -166,8 +166,15 @@ class Covariance:
         """Return the (q,) log density of θ, given that of each λ."""
         t = theta[:, self.scales]
         total = np.sum(log_density(np.exp(t)) + t, axis=1)
-        for term, own in self.spans():
-            # These make every correlation matrix equally likely (Lewandowski et al., 2009).
-            for place, (_, b) in enumerate(term.pairs, own.start + term.width):
-                total += _log_beta(theta[:, place], (term.width - b) / 2)
-        return total if self.series is None else total + _log_beta(theta[:, self.size - 1], 2)
+        return total + sum(_log_beta(theta[:, j], shape) for j, shape in self.shapes.items())
+
+    @property
+    def shapes(self) -> dict[int, float]:
+        """By position in θ, the a for which (correlation + 1) / 2 has the prior Beta(a, a)."""
+        # These make every correlation matrix equally likely (Lewandowski et al., 2009).
+        found = {
+            place: (term.width - b) / 2
+            for term, own in self.spans()
+            for place, (_, b) in enumerate(term.pairs, own.start + term.width)
+        }
+        return found if self.series is None else found | {self.size - 1: 2.0}

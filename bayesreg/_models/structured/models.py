@@ -18,7 +18,7 @@ from bayesreg._core.factor import Factor
 from bayesreg._core.joint import Joint
 from bayesreg._core.subsets import solve_models
 from bayesreg._data.codes import labelled_codes, suspected_codes
-from bayesreg._data.design import Design
+from bayesreg._data.design import Design, Encoder
 from bayesreg._data.rows import Rows
 from bayesreg._models.curves import (
     Curve,
@@ -28,11 +28,22 @@ from bayesreg._models.curves import (
     Projected,
     null_log_evidence,
 )
-from bayesreg._models.interface import LeftOut, ModelClass, ModelScores, Slices, pass_seconds
+from bayesreg._models.independent_prior import Scales, for_submodel
+from bayesreg._models.interface import (
+    LeftOut,
+    ModelClass,
+    ModelScores,
+    PriorDraws,
+    Slices,
+    pass_seconds,
+)
 from bayesreg._models.linear.aliasing import check_rank, naming_aliases
 from bayesreg._models.linear.cautions import near_aliases
+from bayesreg._models.linear.conjugate import ConjugateModels
+from bayesreg._models.linear.flat import FlatModels
 from bayesreg._models.linear.g import GModels
-from bayesreg._models.structured import cautions, draws, predictions
+from bayesreg._models.linear.independent import IndependentModels
+from bayesreg._models.structured import cautions, draws, predictions, prior_draws
 from bayesreg._models.structured.anova import AnovaSlopes, log_scale_density
 from bayesreg._models.structured.equations import check_controls, covariance_of, varying
 from bayesreg._models.structured.integral import Integral, Integrated
@@ -40,7 +51,13 @@ from bayesreg._models.structured.loo import leave_out
 from bayesreg._models.structured.posterior import Nodal, Setting
 from bayesreg._models.structured.quantities import quantities
 from bayesreg._models.structured.rules import Grid
-from bayesreg._models.structured.slopes import ConjugateSlopes, FlatSlopes, GSlopes, Slopes
+from bayesreg._models.structured.slopes import (
+    ConjugateSlopes,
+    FlatSlopes,
+    GSlopes,
+    IndependentSlopes,
+    Slopes,
+)
 from bayesreg._models.structured.whitening import Whitened, Whitener
 from bayesreg.priors import Prior
 from bayesreg.priors._conjugate import ConjugatePrior
@@ -48,6 +65,9 @@ from bayesreg.priors._groups import GroupPrior
 from bayesreg.priors._parse import as_group_prior
 
 _MOST_LEFT_OUT = 2e4  # rows, times the seconds that one fit takes
+_MOST_FROM_PRIOR = 10**8  # group effects
+_PLAIN: tuple[type[ModelClass], ...] = (ConjugateModels, IndependentModels, FlatModels)
+_Proper = ConjugatePrior | priors.Independent
 _BATCH = 4_000_000  # numbers in the covariance roots of models that are conditioned together
 
 
@@ -83,14 +103,15 @@ class StructuredModels(ModelClass[Prior]):
     def of(cls, design: Design, prior: Prior) -> Self:
         """Refuse the priors and formulas that have no meaning here."""
         encoder, anova = design.encoder, isinstance(prior, priors.Anova)
-        if not (
-            anova or GModels.suits(design, prior) or isinstance(prior, priors.Flat | ConjugatePrior)
-        ):
+        if not (anova or GModels.suits(design, prior) or isinstance(prior, priors.Flat | _Proper)):
             raise BayesregError(
                 f"The prior {prior.name} does not take group terms, ar1 or controls. Use the g "
-                "family, anova, flat, normal or nig."
+                "family, anova, flat, independent, normal or nig."
             )
-        models = super().of(design, prior)
+        if isinstance(prior, priors.Independent):
+            models = cls(design, IndependentModels.of(design, prior).prior)
+        else:
+            models = super().of(design, prior)
         controlled = encoder.dependence is not None and encoder.dependence.controls
         if (controlled or models.shrinks) and not models.has_intercept:
             what = "Controls need" if controlled else f"The prior {prior.name} needs"
@@ -103,8 +124,15 @@ class StructuredModels(ModelClass[Prior]):
         design.kept()
         return models
 
+    def recoded(self, encoder: Encoder) -> Self:
+        """Return the models of the same rows with other columns or terms."""
+        if not isinstance(self.prior, priors.Independent):
+            return super().recoded(encoder)
+        return self.of(self.design.recoded(encoder), for_submodel(self.prior, self.design, encoder))
+
     @property
     def has_intercept(self) -> bool:
+        """Whether every formula has one."""
         return self.design.encoder.has_intercept and bool(
             self.design.encoder.candidates[:, 0].all()
         )
@@ -112,7 +140,7 @@ class StructuredModels(ModelClass[Prior]):
     @property
     def shrinks(self) -> bool:
         """Whether the intercept is flat and the slopes are not."""
-        return not isinstance(self.prior, priors.Flat | ConjugatePrior)
+        return not isinstance(self.prior, priors.Flat | _Proper)
 
     @cached_property
     def _linear(self) -> GModels | None:
@@ -156,6 +184,8 @@ class StructuredModels(ModelClass[Prior]):
             return AnovaSlopes(rows, self.design, prior)
         if isinstance(prior, priors.Normal | priors.NIG):
             return ConjugateSlopes(rows, prior)
+        if isinstance(prior, priors.Independent):
+            return IndependentSlopes(rows, Scales.of(self.design, prior))
         if self._linear is None:
             return FlatSlopes(rows)
         g, integrates = self._linear.g, whitener.covariance.size > 0
@@ -191,7 +221,7 @@ class StructuredModels(ModelClass[Prior]):
     def _check(self, setting: Setting, columns: Ints) -> None:
         """Refuse a model whose coefficients the data and the prior leave undetermined."""
         whitener, factor = setting.integral.whitener, self.design.factor
-        if isinstance(self.prior, ConjugatePrior):
+        if isinstance(self.prior, _Proper):
             if setting.integral.slopes.rows < 1:
                 check_controls(self.design, whitener, columns)
             return
@@ -217,7 +247,7 @@ class StructuredModels(ModelClass[Prior]):
 
     def check_identified(self) -> None:
         """Refuse columns that the data cannot tell apart."""
-        if not isinstance(self.prior, ConjugatePrior):
+        if not isinstance(self.prior, _Proper):
             check_rank(self.design)
         self._check(self._main, np.flatnonzero(self.design.encoder.candidates[0]))
 
@@ -348,6 +378,7 @@ class StructuredModels(ModelClass[Prior]):
         """Return roughly the time to fit some models."""
         integral = self._main.integral
         own = len(self.design.encoder.terms) * isinstance(self.prior, priors.Anova)
+        own += integral.slopes.varies_sigma
         nodes = min(40 ** (integral.size + own), 20_000)
         rules = models if own or integral.size > 3 else 1
         each = 0.02 + 2e-9 * min(nodes * integral.whitener.cost, 1e10)
@@ -391,6 +422,35 @@ class StructuredModels(ModelClass[Prior]):
     ) -> tuple[Floats, np.ndarray]:
         """Condition on the effects and, in a series, on the rows on either side."""
         return draws.replicate(self.design, drawn, rows, rng)
+
+    def draw_prior(self, columns: Bools, rng: np.random.Generator) -> PriorDraws:
+        """Draw the hyperparameters, the coefficients and the group effects."""
+        design, size, count = self.design, len(self.design.encoder.names), len(columns)
+        if count * sum(map(len, self.effects.values())) > _MOST_FROM_PRIOR:
+            raise BayesregError("There are too many groups for so many prior draws.")
+        if self.shrinks:
+            # The linear model says where the flat parts are held.
+            values, held = GModels(design, priors.G()).draw_prior(columns[:, :size], rng)
+        else:
+            plain = next(k for k in _PLAIN if k.suits(design, self.prior))
+            values, held = plain(design, self.prior).draw_prior(columns[:, :size], rng)
+        coefficients, sigma = values["coefficients"], values["sigma"]
+        models, which = np.unique(columns, axis=0, return_inverse=True)
+        for number, model in enumerate(models):
+            rows, own = np.flatnonzero(which == number), np.flatnonzero(model[:size])
+            setting = self._setting(model[size:])
+            theta = prior_draws.draw_theta(setting, len(rows), rng)
+            if self.shrinks and len(own) > 1:
+                slopes = sigma[rows, None] * prior_draws.draw_slopes(setting, theta, own, rng)
+                coefficients[rows[:, None], own[1:]] = slopes
+                coefficients[rows, 0] = design.factor.means[-1] - slopes @ setting.origin[own[1:]]
+            for name, each in prior_draws.draw_groups(setting, theta, sigma[rows], rng).items():
+                values.setdefault(name, np.zeros((count, *each.shape[1:])))[rows] = each
+        if design.encoder.schema.model.structure.controls:
+            held = held | {"controls": "the controls' effects, at zero"}
+        if "rho" in self.hyperparameters:
+            held = held | {"rho": "ρ, at zero in the noise of simulated rows"}
+        return PriorDraws(values, held)
 
     def shrinkage(self, posterior: Components) -> float | None:
         """Return the posterior mean of g / (1 + g), under the g family and with slopes."""

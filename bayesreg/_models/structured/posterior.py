@@ -296,7 +296,9 @@ class Nodal(Components):
     def _parameters(self) -> Mapping[str, Parameter]:
         found, zero = dict(super().parameters()), np.zeros_like(self.noise)
         points = np.repeat(self.points, self.given.u.shape[2], axis=0)
-        for name in self.setting.quantities:
+        for name in ["sigma"] * self.setting.integral.slopes.varies_sigma + [
+            *self.setting.quantities
+        ]:
             quantity, linked = self.linked(name, points, self.noise)
             values = LINKS[quantity.link][1](linked)
             stretched = quantity.link == "log" and self.df < np.inf

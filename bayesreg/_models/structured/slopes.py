@@ -2,17 +2,20 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from scipy.special import gammaln
 
 from bayesreg._core.arrays import Floats, Ints
+from bayesreg._core.errors import BayesregError
 from bayesreg._core.quadrature import gauss_rule
 from bayesreg._core.subsets import triangles
 from bayesreg._models.curves import (
-    Curve,
+    IntegratedG,
+    Projected,
 )
+from bayesreg._models.independent_prior import Scales
 from bayesreg._models.structured.covariance import Axis
 from bayesreg.priors import NIG, Normal
 
@@ -51,6 +54,9 @@ class Slopes(ABC):
 
     rows: int
 
+    # Whether σ is among the prior's own hyperparameters.
+    varies_sigma: ClassVar[bool] = False
+
     @abstractmethod
     def df(self, k: int) -> float:
         """Return the degrees of freedom of σ in a model of k coefficients."""
@@ -66,6 +72,10 @@ class Slopes(ABC):
     @abstractmethod
     def posterior(self, factor: Floats, extra: Floats, columns: Ints, size: int) -> Given:
         """Return the posteriors, on no more than ``size`` values of the shrinkage."""
+
+    def draw_prior(self, factor: Floats, columns: Ints, rng: np.random.Generator) -> Floats:
+        """Return one model's slopes over σ at each θ, if the intercept and σ are flat."""
+        raise NotImplementedError
 
 
 def regressions(factor: Floats, columns: Ints) -> Floats:
@@ -92,7 +102,7 @@ def log_scale_integral(df: float, misfit: Floats) -> Floats:
 class GSlopes(Slopes):
     """The g family. If ``tabulate``, the integral over g is read from a spline in R²."""
 
-    curve: Curve
+    curve: Projected
     tabulate: bool
     _tables: dict[tuple[int, int], tuple[float, Any]] = field(default_factory=dict)
 
@@ -148,6 +158,18 @@ class GSlopes(Slopes):
         root, fitted = np.linalg.inv(r[..., :-1, :-1]), r[..., :-1, -1]
         shift = np.einsum("mqij,mqj->mqi", root[..., 1:], fitted[..., 1:])
         return Given(root[..., 0] * fitted[..., :1], shift, root, *self._shrink(r, size)[1:])
+
+    def draw_prior(self, factor: Floats, columns: Ints, rng: np.random.Generator) -> Floats:
+        """Draw g, and then the slopes."""
+        own, n, k = self.curve.curve, self.rows + self.curve.lost, len(columns) - 1
+        if isinstance(own, IntegratedG):
+            g = own.quantiles(rng.random(len(factor)), n, k)
+        elif fixed := own.fixed_g(n):
+            g = np.full(len(factor), fixed)
+        else:
+            raise BayesregError("With controls, the prior empirical-bayes has no prior draws.")
+        white = np.sqrt(g)[:, None] * rng.standard_normal((len(factor), k))
+        return np.matvec(np.linalg.inv(regressions(factor, columns[None])[0, :, 1:-1, 1:-1]), white)
 
 
 class FlatSlopes(Slopes):
@@ -226,3 +248,44 @@ class ConjugateSlopes(Slopes):
         root = prior_root @ np.linalg.inv(r[..., :-1, :-1])
         mean = mean + np.einsum("mqij,mqj->mqi", root, r[..., :-1, -1])
         return Given.unshrunk(mean, root, self._noise(r[..., -1, -1] ** 2)[1])
+
+
+@dataclass(frozen=True, eq=False)
+class IndependentSlopes(Slopes):
+    """Normal priors that do not scale with σ. Its own hyperparameter is log σ, less its unit."""
+
+    scales: Scales
+
+    varies_sigma = True
+
+    def df(self, k: int) -> float:
+        """Return infinity, since σ is known at each point."""
+        return np.inf
+
+    def axes(self, columns: Ints) -> list[Axis]:
+        """Return the range of the log of σ over its prior mean."""
+        return [Axis(-25.0, 25.0)]
+
+    def _solve(self, factor: Floats, extra: Floats, columns: Ints) -> tuple[Floats, Floats, Floats]:
+        """Return σ², the prior's sds over σ, and the factors of `penalised`."""
+        sigma, x = self.scales.sigma * np.exp(extra[:, 0]), np.moveaxis(factor[:, :, columns], 2, 0)
+        scale = self.scales.sd[columns][:, None] / sigma[:, None]
+        residual = factor[:, :, -1] - np.einsum("mqpk,mk->mqp", x, self.scales.mean[columns])
+        return (
+            np.tile(sigma**2, (len(columns), 1)),
+            scale,
+            penalised(x * scale[:, :, None], residual),
+        )
+
+    def evidence(self, factor: Floats, extra: Floats, columns: Ints) -> tuple[Floats, Floats]:
+        """Return the log evidences, times the exponential prior of σ, and σ²."""
+        noise, _, r = self._solve(factor, extra, columns)
+        log = -(self.rows * np.log(2 * np.pi * noise) + r[..., -1, -1] ** 2 / noise) / 2
+        return log - log_diagonal(r)[..., :-1].sum(axis=-1) + (extra - np.exp(extra))[:, 0], noise
+
+    def posterior(self, factor: Floats, extra: Floats, columns: Ints, size: int) -> Given:
+        """Return the posteriors."""
+        noise, scale, r = self._solve(factor, extra, columns)
+        root = scale[..., None] * np.linalg.inv(r[..., :-1, :-1])
+        mean = self.scales.mean[columns][:, None] + np.matvec(root, r[..., :-1, -1])
+        return Given.unshrunk(mean, root, noise)

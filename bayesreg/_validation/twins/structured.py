@@ -22,12 +22,22 @@ from bayesreg._data.dependence import Placed, Serial, Varying
 from bayesreg._data.design import Design
 from bayesreg._data.rows import Rows
 from bayesreg._models.structured.models import StructuredModels
-from bayesreg._validation.twins.base import Twin, no_twin, row_labels
+from bayesreg._validation.twins.base import Twin, Values, no_twin, row_labels
+from bayesreg._validation.twins.independent import declared
+from bayesreg._validation.twins.observations import Observations
 
 _MOST_CHECKED, _MOST_PUBLIC = 80, 2000  # effects, whose number the cost goes with as a cube
 _MOST_ROWS = 2000
 _G_FAMILY = (priors.G, priors.ZellnerSiow, priors.HyperG, priors.HyperGN, priors.Robust)
-_KNOWN = (*_G_FAMILY, priors.EmpiricalBayes, priors.Flat, priors.Normal, priors.NIG, priors.Anova)
+_KNOWN = (
+    *_G_FAMILY,
+    priors.EmpiricalBayes,
+    priors.Flat,
+    priors.Normal,
+    priors.NIG,
+    priors.Anova,
+    priors.Independent,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,6 +103,12 @@ class StructuredTwin(Twin):
         rows = self.design.rows
         return np.repeat(np.arange(len(rows)), rows.counts.astype(np.intp))
 
+    @cached_property
+    def _declared(self) -> Values:
+        """The numbers of the prior independent."""
+        encoder, data = self.design.encoder, Observations.of(self.design.rows, 1)
+        return declared(self.prior, data, encoder.names, encoder.has_intercept)
+
     def _terms(self, rows: Rows, columns: Bools) -> list[Placed]:
         if (dependence := self.design.encoder.dependence) is None:
             return []
@@ -133,6 +149,8 @@ class StructuredTwin(Twin):
                 g, spread = self._g(rows, flat, slopes), None
             else:
                 g, spread = None, _anova_scales(scales) if len(scales) else None
+            if isinstance(self.prior, priors.Independent):
+                spread = 1 / sigma[None]  # so that the coefficients' prior does not scale with σ
             gram = noise.products(np.column_stack([whole, rows.target - rows.x[:, own] @ origin]))
             unknowns = mixing @ _unknowns(gram, mixing, np.concatenate(owners), sigma, g, spread)
             between = np.zeros((len(own), sum(each.shape[1] for each in z)))
@@ -160,6 +178,11 @@ class StructuredTwin(Twin):
             cov = np.diag(spread**2) if prior.cov is None else np.asarray(prior.cov)
             loadings = np.linalg.cholesky(cov[np.ix_(columns, columns)])
             loadings, owner = loadings / vars(prior).get("sigma", 1.0), np.zeros(k, np.intp)
+        elif isinstance(prior, priors.Independent):
+            given = self._declared
+            loadings = np.eye(k) - np.outer(np.eye(k, 1), given["centre"][columns])
+            level, origin, owner = 0, loadings @ given["mean"][columns], np.ones(k, np.intp)
+            loadings = loadings * given["sd"][columns]
         elif isinstance(prior, priors.Anova):
             loadings, owner, scales = self._anova(rows, columns, centre)
         else:
@@ -207,6 +230,9 @@ class StructuredTwin(Twin):
         if isinstance(prior, priors.NIG):
             law = pm.InverseGamma.dist(pm.Data("noise_a", prior.a), pm.Data("noise_b", prior.b))
             pm.Potential("noise_prior", pm.logp(law, variance) + pt.log(variance))
+        if isinstance(prior, priors.Independent):
+            law = pm.Exponential.dist(scale=pm.Data("noise_mean", float(self._declared["sigma"])))
+            pm.Potential("noise_prior", pm.logp(law, pt.sqrt(variance)) + pt.log(variance / 4) / 2)
         return pm.Deterministic("sigma", pt.sqrt(variance))
 
     def _root(self, term: Varying, x: Floats) -> Any:
