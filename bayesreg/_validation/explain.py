@@ -56,12 +56,13 @@ def explain(
 
 
 def describe_residuals(
-    labels: Sequence[str], columns: Floats, residuals: Floats, typical: bool
+    labels: Sequence[str], columns: Floats, residuals: Floats, typical: bool, *, own: bool
 ) -> str:
     """Name the element that the identity's residuals follow most closely, and say how.
 
     To first order, residuals of −δu mean that the claim is shifted by δ sds, and −εu² that it is
-    too wide by the share ε, where u is the element standardised over ``typical`` points.
+    too wide by the share ε, where u is the element standardised over ``typical`` points. These
+    are the claim's ``own`` draws or else the posterior's, which matters once ε is not small.
     """
     if len(residuals) < 10 or not residuals.std():
         return ""
@@ -83,7 +84,11 @@ def describe_residuals(
     if abs(shift) > np.sqrt(2) * abs(stretch):
         size = f"about {abs(shift):.2g} sd " if small else ""
         return f"It looks like a shift: {label} is {size}too {'high' if shift > 0 else 'low'}."
-    size = f"about {100 * abs(stretch):.2g}% " if small else ""
+    # The other distribution's precision, relative to that of the points. Near zero it is noise.
+    precision = 1 + 2 * stretch if own else 1 - 2 * stretch
+    size = ""
+    if small and precision > 0.5:
+        size = f"about {100 * abs(precision ** (0.5 if own else -0.5) - 1):.2g}% "
     side = "wide" if stretch > 0 else "narrow"
     return f"It looks like a scale factor: the distribution of {label} is {size}too {side}."
 

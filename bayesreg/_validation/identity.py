@@ -249,9 +249,10 @@ class Departures:
             place = self._graphs.describe(self.points[np.abs(residuals).argmax()])
             return f"It is right near the centre but not far from it, as at {place}."
         # The first two of a claim's own points may be far quantiles.
-        chosen = np.flatnonzero(
-            self.central & (self._typical if self._typical.any() else self._own)
-        )[2:]
+        own = not self._typical.any()
+        chosen = np.flatnonzero(self.central & (self._own if own else self._typical))[2:]
         model, shape = self._graphs.model, self._graphs.shape
         labels = [x for name in self._graphs.names for x in labels_of(model, name, shape(name))]
-        return describe_residuals(labels, self.points[chosen], residuals[chosen], self._drawn)
+        return describe_residuals(
+            labels, self.points[chosen], residuals[chosen], self._drawn, own=own
+        )

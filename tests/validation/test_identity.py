@@ -119,6 +119,17 @@ def test_the_residuals_tell_a_shift_from_a_scale_factor():
     assert wide.findings()[1].endswith("too wide.")
 
 
+@pytest.mark.parametrize("sd", [0.4, 0.8, 1.4])
+@pytest.mark.parametrize("sampled", [False, True])
+def test_the_size_of_a_large_scale_factor_is_right_or_left_out(sd, sampled):
+    draws = stats.norm.ppf(np.random.default_rng(0).random((4, 1000)))
+    source = {"trace": {"x": draws}} if sampled else {"draws": 0}
+    result = br.validate(prior_only(pm.Normal), posterior={"x": stats.norm(0, sd)}, **source)
+    size = re.search(r"distribution of x is (?:about (.*)% )?too", " ".join(result.findings()))[1]
+    assert size or sd != 0.8
+    assert size is None or float(size) == pytest.approx(100 * abs(sd - 1), rel=0.2)
+
+
 def test_an_evidence_needs_a_density_known_to_be_normalised():
     claims = {"log_density": stats.norm().logpdf, "log_evidence": 0.0}
     assert identity(prior_only(pm.Normal), **claims).verdict == "inconclusive"
