@@ -136,7 +136,9 @@ class Lineup:
         results = {name: inner(result) for name, result in fitted.items()}
         designs = {name: result.design for name, result in results.items()}
         first, *others = designs
-        for name in () if any_scale else others:
+        columns = {name: set(design.encoder.response_variables) for name, design in designs.items()}
+        # Other columns are blamed before another scale, which alone may be allowed.
+        for name in () if any_scale else sorted(others, key=lambda n: columns[n] == columns[first]):
             _check_response(designs[first], designs[name], f"{first!r} and {name!r}")
         notes = []
         if all(design.has_rows for design in designs.values()) and (shared := _shared(designs)):

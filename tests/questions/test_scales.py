@@ -94,3 +94,5 @@ def test_compare_refuses_what_has_no_common_density(table):
         br.compare([br.fit("y ~ x", table), br.fit("log(y) ~ x", table.assign(y=table["y"] + 1))])
     with pytest.raises(BayesregError, match="different responses"):
         br.compare(["y ~ x", "learning ~ x"], table)
+    with pytest.raises(BayesregError, match="different responses, y and learning"):
+        br.compare(["y ~ x", "log(y) ~ x", "learning ~ x"], table)
