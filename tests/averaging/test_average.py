@@ -233,5 +233,5 @@ def test_bad_options_name_the_cause(attitude, options, cause):
 def test_too_many_models_are_refused_before_any_work(simulate):
     with pytest.raises(br.BayesregError, match="limited to 2\\^48"):
         br.average("y ~ .", simulate(80, 60), search="enumerate")
-    with pytest.raises(br.BayesregError, match="each is refitted"):
-        br.average("y ~ .", simulate(80, 30), prior="nig(2, 2, 2)")
+    with pytest.raises(br.BayesregError, match="each would be refitted"):
+        br.average("y ~ .", simulate(80, 30), prior="nig(2, 2, 2)", search="enumerate")
