@@ -11,6 +11,7 @@ class Criterion(NamedTuple):
 
     direction: int
     meaning: str
+    is_loss: bool = False
 
 
 CRITERIA = {
@@ -25,14 +26,14 @@ CRITERIA = {
     "bic": Criterion(1, "−2 log likelihood + log n per parameter"),
     "gcv": Criterion(1, "train_mse / (1 − d/n)²"),
     "loo_mse": Criterion(1, "leave-one-out squared error"),
-    "train_error": Criterion(0, "loss on the fitted rows"),
-    "loo_error": Criterion(1, "loss with each row left out"),
-    "cv_error": Criterion(1, "loss on held-out folds"),
+    "train_error": Criterion(0, "loss on the fitted rows", is_loss=True),
+    "loo_error": Criterion(1, "loss with each row left out", is_loss=True),
+    "cv_error": Criterion(1, "loss on held-out folds", is_loss=True),
     "bootstrap_optimism": Criterion(0, "by which train_error flatters"),
-    "bootstrap_error": Criterion(1, "train_error + bootstrap_optimism"),
-    "bootstrap_632": Criterion(1, "the .632+ estimate of the loss"),
+    "bootstrap_error": Criterion(1, "train_error + bootstrap_optimism", is_loss=True),
+    "bootstrap_632": Criterion(1, "the .632+ estimate of the loss", is_loss=True),
     # Test rows stay out of selection.
-    "test_error": Criterion(0, "loss on the test rows"),
+    "test_error": Criterion(0, "loss on the test rows", is_loss=True),
     "train_deviance": Criterion(0, "mean −2 log p on the fitted rows"),
     "cv_deviance": Criterion(1, "mean −2 log p on held-out folds"),
     "test_deviance": Criterion(0, "mean −2 log p on the test rows"),

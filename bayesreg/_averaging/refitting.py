@@ -13,6 +13,7 @@ from bayesreg._core.joint import pooled_moments
 from bayesreg._core.progress import progress
 from bayesreg._core.quadrature import normalise
 from bayesreg._core.subsets import batches, solve_models
+from bayesreg._display.cautions import Caution
 from bayesreg._models.curves import Curve
 from bayesreg._models.interface import ModelClass, ModelScores
 
@@ -95,9 +96,12 @@ def rounding_cautions(error: float, tolerance: float = ACCURACY) -> list[str]:
     if error <= tolerance:
         return []
     return [
-        f"Rounding may move a log Bayes factor by up to {error:.1g}. The error grows with the "
-        "number of rows, and as predictors near dependence or an exact fit. Centre them, or "
-        "remove redundant ones."
+        Caution(
+            f"Rounding may move a log Bayes factor by up to {error:.1g}. The error grows with the "
+            "number of rows, and as predictors near dependence or an exact fit. Centre them, or "
+            "remove redundant ones.",
+            "rounding",
+        )
     ]
 
 

@@ -17,6 +17,7 @@ from bayesreg._core.options import LEVEL, as_names, check_choice
 from bayesreg._data.blocks import Blocks
 from bayesreg._data.design import Design
 from bayesreg._data.rows import Rows
+from bayesreg._display.cautions import Caution
 from bayesreg._fitting.point_estimate import unpenalised
 from bayesreg._fitting.predictor import ClassicalFit, Forecast, Predictor, ScaledEvidence
 from bayesreg._models.interface import LeftOut, ModelClass, ModelScores, PriorDraws
@@ -312,8 +313,11 @@ class Analysis(Predictor):
     def scoring_cautions(self) -> list[str]:
         """Say if the prior was tuned on the rows."""
         return [
-            "g was chosen on all the rows, so the evidence and elpd_loo flatter the model. "
-            "Cross-validation by folds chooses it afresh."
+            Caution(
+                "g was chosen on all the rows, so the evidence and elpd_loo flatter the model. "
+                "Cross-validation by folds chooses it afresh.",
+                "tuned-prior",
+            )
         ] * self.model_class.evidence_is_maximum
 
     def seconds(self, densities: bool = False) -> float:
@@ -333,7 +337,10 @@ class Analysis(Predictor):
         if df <= 2:
             moments = "means and sds" if df <= 1 else "sds"
             missing.append(
-                f"With so few rows the posterior {moments} do not exist. Use the intervals."
+                Caution(
+                    f"With so few rows the posterior {moments} do not exist. Use the intervals.",
+                    "few-rows",
+                )
             )
         return missing + self.warnings + self.model_class.diagnose()
 

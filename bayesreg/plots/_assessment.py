@@ -5,6 +5,7 @@ from matplotlib.figure import Figure
 
 from bayesreg._assessment.assess import Assessment
 from bayesreg._assessment.compare import Comparison, yardstick
+from bayesreg._assessment.criteria import CRITERIA
 from bayesreg._assessment.loo import INFLUENTIAL, LeaveOneOut
 from bayesreg._assessment.losses import LOSSES
 from bayesreg._core.errors import BayesregError
@@ -82,7 +83,7 @@ def differences(result: Comparison, criterion: str | None = None) -> Figure:
     ax.axvline(0, color=GREY, linewidth=0.8)
     y = np.arange(len(table))
     ax.errorbar(table["difference"], y, xerr=2 * table["se"], fmt="o", color=BLUE)
-    what = f" ({LOSSES[inner(result).loss.name]})" * criterion.endswith("_error")
+    what = f" ({LOSSES[inner(result).loss.name]})" * CRITERIA[criterion].is_loss
     ax.set_xlabel(f"{criterion} less the best{what}".replace(" (", "\n("))
     note_part(figure, "The best {} of {} candidates", len(table), len(whole))
     return figure

@@ -44,7 +44,7 @@ class Likelihood:
 
     def take(self, rows: Any) -> Self:
         """Return some of the rows."""
-        arrays = (self.y, self.trials, self.counts, self.offset)
+        arrays: tuple[np.ndarray, ...] = (self.y, self.trials, self.counts, self.offset)
         return type(self)(self.family, *(each[rows] for each in arrays))
 
     @cached_property
@@ -52,8 +52,8 @@ class Likelihood:
         """The same in single precision, which is far quicker, if that is good to about 10⁻⁴."""
         if self.family.dispersed or self.counts @ (self.trials + self.y) > 2e4:
             return None
-        arrays = (self.y, self.trials, self.counts, self.offset)
-        return type(self)(self.family, *(each.astype(np.float32) for each in arrays))
+        arrays: tuple[np.ndarray, ...] = (self.y, self.trials, self.counts, self.offset)
+        return type(self)(self.family, *(each.astype("float32") for each in arrays))
 
     @cached_property
     def observations(self) -> int:

@@ -8,7 +8,7 @@ from bayesreg._core.options import SEED
 from bayesreg._core.subsets import AliasedError, Solution, solve_models
 from bayesreg._data.codes import labelled_codes, suspected_codes
 from bayesreg._data.design import Design
-from bayesreg._display.cautions import Caution
+from bayesreg._display.cautions import Caution, code_of
 from bayesreg._display.wording import listing
 from bayesreg._models.linear.dependence import unmodelled_dependence
 from bayesreg._models.linear.stack import Stack
@@ -30,9 +30,12 @@ def rounding(fit: Solution) -> list[str]:
     if fit.error[0] <= 1e-6:
         return []
     return [
-        "The columns are so nearly collinear, or the fit so nearly exact, that rounding the "
-        f"data to float64 may change results by up to about {fit.error[0]:.0e} of their size. "
-        "Centre the predictors, or use orthogonal polynomials such as poly(x, 3)."
+        Caution(
+            "The columns are so nearly collinear, or the fit so nearly exact, that rounding the "
+            f"data to float64 may change results by up to about {fit.error[0]:.0e} of their size. "
+            "Centre the predictors, or use orthogonal polynomials such as poly(x, 3).",
+            "rounding",
+        )
     ]
 
 
@@ -56,9 +59,12 @@ def near_aliases(design: Design) -> list[str]:
     parts = np.abs(root @ root[np.argmax(inflation)])
     names = np.array(encoder.names)[slopes[parts > parts.max() / 1000]]
     return [
-        f"Nearly aliased: {listing(names)}. The others give one of these columns to within "
-        f"{1 / inflation.max():.0e} of its spread, so their separate coefficients may rest on how "
-        "the data were rounded. Drop one or, for powers, use poly()."
+        Caution(
+            f"Nearly aliased: {listing(names)}. The others give one of these columns to within "
+            f"{1 / inflation.max():.0e} of its spread, so their separate coefficients may rest on "
+            "how the data were rounded. Drop one or, for powers, use poly().",
+            "nearly-aliased",
+        )
     ]
 
 
@@ -80,10 +86,13 @@ def prior_and_rounding(design: Design, prior: Prior, stack: Stack) -> list[str]:
     if tail < _RARE and not 2 / 3 < ratio < 3 / 2:
         effect = "inflates" if ratio < 1 else "understates"
         found.append(
-            f"Prior-data conflict: the prior {prior.name} {effect} σ, to about {believed:.3g} "
-            f"against {residual:.3g} from the residuals. Intervals are too "
-            f"{'wide' if ratio < 1 else 'narrow'} unless you believe this prior. Widen it or match "
-            "it to the data's scale; the default, zellner-siow, adapts by itself."
+            Caution(
+                f"Prior-data conflict: the prior {prior.name} {effect} σ, to about {believed:.3g} "
+                f"against {residual:.3g} from the residuals. Intervals are too "
+                f"{'wide' if ratio < 1 else 'narrow'} unless you believe this prior. Widen it or "
+                "match it to the data's scale; the default, zellner-siow, adapts by itself.",
+                "prior-conflict",
+            )
         )
     elif residual > 0:
         mean = np.zeros(size)
@@ -92,9 +101,12 @@ def prior_and_rounding(design: Design, prior: Prior, stack: Stack) -> list[str]:
         misfit = np.sum((factor.uncentred @ np.r_[mean, -1]) ** 2) - fit.rss[0]
         if special.fdtrc(size, df, max(misfit, 0) / size / residual**2) < _RARE:
             found.append(
-                f"Prior-data conflict: the prior {prior.name} pulls the coefficients outside the "
-                "region that the data support. Widen it unless you believe it; note that normal "
-                "and nig apply to the intercept too."
+                Caution(
+                    f"Prior-data conflict: the prior {prior.name} pulls the coefficients outside "
+                    "the region that the data support. Widen it unless you believe it; note that "
+                    "normal and nig apply to the intercept too.",
+                    "prior-conflict",
+                )
             )
     return found
 
@@ -165,16 +177,22 @@ def _residual_patterns(design: Design) -> list[str]:
     influential = (standard**2 * leverage / (rank * room) > 1) | (leverage > 1 - 1e-8)
     if influential.any():
         found.append(
-            f"Influential rows: {listing(labels[influential].unique())} ({how}). Each moves the "
-            "fit by more than its uncertainty (Cook's distance above 1) or alone fixes a "
-            "coefficient. Check them, and refit without them to see what depends on them."
+            Caution(
+                f"Influential rows: {listing(labels[influential].unique())} ({how}). Each moves "
+                "the fit by more than its uncertainty (Cook's distance above 1) or alone fixes a "
+                "coefficient. Check them, and refit without them to see what depends on them.",
+                "influential-rows",
+            )
         )
     outlying = special.betaincc(0.5, (df - 1) / 2, np.minimum(standard**2 / df, 1)) < _UNUSUAL / n
     if (outlying & ~influential).any():
         found.append(
-            f"Outlying rows: {listing(labels[outlying & ~influential].unique())} ({how}). "
-            "Their residuals are too large for Gaussian noise. Check them, or transform the "
-            "response."
+            Caution(
+                f"Outlying rows: {listing(labels[outlying & ~influential].unique())} ({how}). "
+                "Their residuals are too large for Gaussian noise. Check them, or transform the "
+                "response.",
+                "outlying-rows",
+            )
         )
     fitted = (y - residuals) / root
     if np.ptp(fitted) > 1e-8 * np.abs(fitted).max():
@@ -183,17 +201,23 @@ def _residual_patterns(design: Design) -> list[str]:
         bend -= basis @ (basis.T @ bend)
         if np.linalg.norm(bend) > 1e-6 * np.linalg.norm(root) and _related(bend, residuals, df - 1):
             found.append(
-                "Residual pattern: the residuals curve with the fitted values. Add a polynomial, "
-                "a spline or an interaction, or transform the response."
+                Caution(
+                    "Residual pattern: the residuals curve with the fitted values. Add a "
+                    "polynomial, a spline or an interaction, or transform the response.",
+                    "curved-residuals",
+                )
             )
         if _related(fitted, standard**2 - np.mean(standard**2), n - 2):
             found.append(
-                "Residual pattern: the spread changes with the fitted values, so intervals are too "
-                "wide for some rows and too narrow for others. Transform the response, for example "
-                "by log, or give precision weights."
+                Caution(
+                    "Residual pattern: the spread changes with the fitted values, so intervals "
+                    "are too wide for some rows and too narrow for others. Transform the "
+                    "response, for example by log, or give precision weights.",
+                    "uneven-spread",
+                )
             )
     sampled = f" (Seen in a random {n:,} of the rows.)" if n < design.factor.n else ""
-    return [caution + sampled for caution in found]
+    return [Caution(caution + sampled, code_of(caution)) for caution in found]
 
 
 def _related(a: Floats, b: Floats, df: int) -> bool:

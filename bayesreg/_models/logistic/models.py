@@ -18,6 +18,7 @@ from bayesreg._core.families import FAMILIES
 from bayesreg._core.joint import Joint
 from bayesreg._data.design import Design, Encoder
 from bayesreg._data.rows import Rows
+from bayesreg._display.cautions import Caution
 from bayesreg._display.wording import listing
 from bayesreg._models.families.newton import NEGLIGIBLE, Likelihood, by_size, maximise
 from bayesreg._models.families.separation import Maximum, maximise_likelihood
@@ -301,15 +302,21 @@ class LogisticModels(ModelClass[LogisticNormal | Flat]):
         found, names = [], np.array(self.design.encoder.names)[self._scaling[2]]
         if len(names):
             found.append(
-                f"Constant in these rows: {listing(names)}. Such a column cannot be standardised, "
-                "and its coefficient rests on the prior."
+                Caution(
+                    f"Constant in these rows: {listing(names)}. Such a column cannot be "
+                    "standardised, and its coefficient rests on the prior.",
+                    "constant-column",
+                )
             )
         if self.maximum.separation:
             found.append(
-                f"{self.maximum.separation}. The fit is finite, but only the prior limits its "
-                "coefficients, and Laplace's approximation is poor for so skewed a posterior. "
-                "Measure the gap with check. Where a model separates, its BIC uses the upper limit "
-                "of the likelihood."
+                Caution(
+                    f"{self.maximum.separation}. The fit is finite, but only the prior limits its "
+                    "coefficients, and Laplace's approximation is poor for so skewed a "
+                    "posterior. Measure the gap with check. Where a model separates, its BIC "
+                    "uses the upper limit of the likelihood.",
+                    "separation",
+                )
             )
         return found
 

@@ -137,15 +137,21 @@ def residual_patterns(design: Design, posterior: Nodal) -> list[str]:
         labels = design.row_labels(rows.index)[np.sort(later[chosen][outlying])]
         how = "data rows, counted from 1" if design.summary.source else "by the table's index"
         found.append(
-            f"Outlying rows: {listing(labels.unique())} ({how}). Their residuals are too large for "
-            "Gaussian noise. Check them, or transform the response."
+            Caution(
+                f"Outlying rows: {listing(labels.unique())} ({how}). Their residuals are too "
+                "large for Gaussian noise. Check them, or transform the response.",
+                "outlying-rows",
+            )
         )
     varies = np.ptp(fitted) > 1e-8 * np.abs(fitted).max() and np.ptp(z**2) > 0
     share = np.corrcoef(fitted, z**2)[0, 1] ** 2 if varies else 0.0
     if special.betaincc(0.5, (n - 2) / 2, share) < _UNUSUAL / 2:
         found.append(
-            "Residual pattern: the spread changes with the fitted values, so intervals are too "
-            "wide for some rows and too narrow for others. Transform the response, for example "
-            "by log, or give precision weights."
+            Caution(
+                "Residual pattern: the spread changes with the fitted values, so intervals are too "
+                "wide for some rows and too narrow for others. Transform the response, for example "
+                "by log, or give precision weights.",
+                "uneven-spread",
+            )
         )
     return [c + f" (Seen in a random {n:,} of the rows.)" * (n < len(later)) for c in found]
