@@ -194,7 +194,8 @@ def on_original_scale(predicted: Distribution, analysis: Analysis) -> Distributi
     def mixture(rows: Ints) -> _Undone:
         return _Undone(scale, cast(Mixture, own.mixture(rows)), light)
 
-    return _Skewed(replace(own, mixture=mixture, exact_moments=None))
+    orders = None if own.orders is None or not scale.growth else own.orders / min(scale.growth, 1e9)
+    return _Skewed(replace(own, mixture=mixture, exact_moments=None, orders=orders))
 
 
 class _Skewed(Distribution):

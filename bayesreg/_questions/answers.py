@@ -1,6 +1,6 @@
 """The posterior of a question's quantities: exact if they are linear, and otherwise sampled."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -33,10 +33,7 @@ def analysed(result: object, function: str) -> Analysis:
             f"{function} takes the result of fit or average, or a logistic classifier; got "
             f"{type(result).__name__}."
         )
-    analysis = analysis_of(result)
-    if getattr(analysis.design.encoder, "dependence", None):
-        raise BayesregError(f"{function} does not take group terms, controls or ar1.")
-    return analysis
+    return analysis_of(result)
 
 
 def described(analysis: Analysis) -> str:
@@ -77,21 +74,17 @@ def drawn_from(posterior: Accuracy, count: int, what: str, error: float) -> Accu
 
 @dataclass(frozen=True, eq=False)
 class Answer:
-    """A question, put to a fit or an average.
-
-    ``compute`` gives quantities that need more of each draw than its coefficients.
-    """
+    """A question, put to a fit or an average."""
 
     analysis: Analysis
     question: Question
     sampling: Sampling
-    compute: Callable[[Draws], Floats] | None = None
 
     @cached_property
     def exact(self) -> Distribution | None:
         """The distribution, if the quantities are linear in the coefficients."""
         targets = self.question.targets
-        if targets.curved or self.compute:
+        if targets.curved or self.question.compute:
             return None
         weights, constants = targets.linear(self.analysis.design.encoder)
         return self.analysis.posterior.linear(weights, self.question.index, constants)
@@ -103,9 +96,13 @@ class Answer:
         encoder, count = self.analysis.design.encoder, self.sampling.count(targets.cost)
         if count * len(targets.names) > 2 * 10**8:
             raise BayesregError("That is too many draws of so many quantities. Ask for fewer.")
-        compute = self.compute or (lambda draws: targets.at(draws["coefficients"], encoder))
-        blocks = self.sampling.blocks(count, len(posterior.names) + len(targets.names))
-        return np.vstack([compute(posterior.draw(size, rng)) for size, rng in blocks])
+        width = len(posterior.names) + len(targets.names)
+        if compute := self.question.compute:
+            width += sum(map(len, self.analysis.model_class.effects.values()))
+            blocks = self.sampling.blocks(count, width)
+            return np.vstack([compute(self.analysis, posterior.draw(*each)) for each in blocks])
+        draws = (posterior.draw_components(*each) for each in self.sampling.blocks(count, width))
+        return np.vstack([targets.at(each["coefficients"], encoder) for each in draws])
 
     def summary(self, level: float | None = None) -> pd.DataFrame:
         """Return each quantity's mean, sd and interval."""

@@ -19,7 +19,7 @@ from bayesreg._display.tables import Table, formatted
 from bayesreg._display.wording import counted, listing
 from bayesreg._fitting.inference import Inference
 from bayesreg._questions.answers import Answer, Sampling, analysed, described
-from bayesreg._questions.explained import explained
+from bayesreg._questions.explained import ask_r_squared
 from bayesreg._questions.questions import ask_differences, ask_effects, ask_means
 from bayesreg._questions.variables import Variables
 
@@ -113,15 +113,15 @@ def r_squared(result: Inference, *, draws: int | None = None, seed: int = SEED) 
     ----------
     result : Fit, Average or logistic Classifier
     draws, seed : int, optional
-        By default there are 20,000 draws, and fewer for many rows with a link.
+        By default there are 20,000 draws, and fewer with group terms, controls or ``ar1``, or for
+        many rows with a link.
 
     Returns
     -------
     Estimates
     """
     analysis, sampling = analysed(result, "r_squared"), Sampling(draws, seed)
-    question, compute = explained(analysis)
-    return _warned(Answer(analysis, question, sampling, compute))
+    return _warned(Answer(analysis, ask_r_squared(analysis.design), sampling))
 
 
 def _warned(answer: Answer) -> "Estimates":

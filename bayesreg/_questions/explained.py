@@ -1,6 +1,7 @@
 """Bayesian R²."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -9,18 +10,25 @@ from bayesreg._core.arrays import Floats
 from bayesreg._core.families import Family
 from bayesreg._data.blocks import CELLS
 from bayesreg._data.design import Design
+from bayesreg._data.structure import GroupTerm
 from bayesreg._fitting.analysis import Analysis
+from bayesreg._questions.controls import without_groups
 from bayesreg._questions.questions import Question
 from bayesreg._questions.targets import Targets
 from bayesreg._questions.variables import Variables
 
 Draws = Mapping[str, Floats]
+_COSTLY = 50_000  # rows that take as long as one draw of hyperparameters and effects
 
 
-def explained(analysis: Analysis) -> tuple[Question, Callable[[Draws], Floats]]:
-    """Return the question, and the function that answers it for some draws."""
-    design, family = analysis.design, Variables(analysis.design).family
-    encoder, cost = design.encoder, len(design.rows) if family else 0
+def ask_r_squared(design: Design) -> Question:
+    """Return the question of R² and, with group terms, of its part that is not the groups'."""
+    encoder, family, dependence = (
+        design.encoder,
+        Variables(design).family,
+        design.encoder.dependence,
+    )
+    names: tuple[str, ...] = ("R²",)
     caption = (
         "R² is the variance of the mean response over the fitted rows, as a share of that "
         "variance plus the noise's."
@@ -28,14 +36,38 @@ def explained(analysis: Analysis) -> tuple[Question, Callable[[Draws], Floats]]:
     if family is None:
         caption += " The offset is taken from the response first." * bool(encoder.offset)
         caption += " Rows count by their precision weights." * bool(encoder.weights)
+    if any(isinstance(part, GroupTerm) for part in encoder.schema.model.structure.parts):
+        names += ("R² without the groups",)
+        caption += " The second row counts the group effects as noise."
 
-    def compute(draws: Draws) -> Floats:
+    def compute(analysis: Analysis, draws: Draws) -> Floats:
+        if dependence:
+            fits, noises = [_with_effects(analysis, draws)], [draws["sigma"] ** 2]
+            if len(names) > 1:
+                fixed = without_groups(design, draws)
+                fits.append(_with_effects(analysis, fixed))
+                noises.append(noises[0] + _with_effects(analysis, draws, less=fixed))
+            return (np.array(fits) / np.add(fits, noises)).T
         fit, noise = _with_link(design, family, draws) if family else _gaussian(design, draws)
         return (fit / (fit + noise))[:, None]
 
-    targets = Targets(("R²",), np.zeros((1, len(encoder.kept) + 1)), cost=cost)
-    title = f"Explained variance of {encoder.response}"
-    return Question("r_squared", title, caption, targets, pd.DataFrame({"share": ["R²"]})), compute
+    cost = len(design.rows) if family else max(3 * len(design.rows), _COSTLY) if dependence else 0
+    targets = Targets(names, np.zeros((len(names), len(encoder.kept) + 1)), cost=cost)
+    title, settings = f"Explained variance of {encoder.response}", pd.DataFrame({"share": names})
+    return Question("r_squared", title, caption, targets, settings, compute=compute)
+
+
+def _with_effects(analysis: Analysis, draws: Draws, less: Draws | None = None) -> Floats:
+    """Return the variance of the fit with its groups and controls, less the fit of other draws."""
+    rows, mean = replace(analysis.design.rows, offset=None), analysis.model_class.mean_response
+    weights, count = rows.precision * rows.counts, len(draws["coefficients"])
+    step, (first, second), centre = max(1, CELLS // 4 // count), np.zeros((2, count)), None
+    for part in (slice(start, start + step) for start in range(0, len(rows), step)):
+        fit = mean(draws, rows.take(part)) - (0.0 if less is None else mean(less, rows.take(part)))
+        centre = fit[:, :1].copy() if centre is None else centre
+        first += (fit - centre) @ weights[part]
+        second += (fit - centre) ** 2 @ weights[part]
+    return np.maximum(second - first**2 / weights.sum(), 0) / max(rows.counts.sum() - 1, 1)
 
 
 def _gaussian(design: Design, draws: Draws) -> tuple[Floats, Floats]:

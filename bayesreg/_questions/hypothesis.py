@@ -19,7 +19,15 @@ from bayesreg._display.results import Result
 from bayesreg._display.tables import Table, formatted
 from bayesreg._display.wording import listing, percent
 from bayesreg._fitting.inference import Inference
-from bayesreg._questions.answers import Answer, Draws, Sampling, analysed, described, drawn_from
+from bayesreg._questions.answers import (
+    Answer,
+    Draws,
+    Sampling,
+    analysed,
+    described,
+    drawn_from,
+)
+from bayesreg._questions.controls import with_levels
 from bayesreg._questions.estimates import Estimates
 from bayesreg._questions.expressions import Vocabulary, inequalities
 from bayesreg._questions.questions import Question
@@ -53,10 +61,11 @@ def hypothesis(
     -------
     Hypothesis
     """
-    sampling, given, known = Sampling(draws, seed), None, list[str]()
-    if isinstance(result, Estimates) and not inner(result).compute:
+    sampling, given, known, of_means = Sampling(draws, seed), None, list[str](), False
+    if isinstance(result, Estimates) and inner(result).question.kind != "r_squared":
         analysis, given = inner(result).analysis, inner(result).question.targets
         known += inner(result).question.cautions
+        of_means = bool(inner(result).question.focus)
     else:
         analysis = analysed(result, "hypothesis")
     encoder, vocabulary = analysis.design.encoder, Vocabulary(Variables(analysis.design), given)
@@ -65,6 +74,12 @@ def hypothesis(
     margins = parts.combined(names, weights, constants)
     for name in np.array(names)[~weights.any(axis=1)]:
         raise BayesregError(f"{name} does not depend on the model's coefficients.")
+    of_means |= "marginal mean" in vocabulary.meanings.values()
+    if of_means and with_levels(analysis.design) and margins.matrix[:, 0].any():
+        raise BayesregError(
+            "With a factor among the controls, a hypothesis can only compare means with each "
+            "other. Move that control into the formula."
+        )
     if all(map(parts.keeps_sign, weights, constants)):
         tested = Targets(margins.names, margins.matrix)
     else:
@@ -120,11 +135,13 @@ class Test:
         return len(self.strict) == 1 and self.tested.curved is None
 
     def _sampled(
-        self, draw: Callable[[int, np.random.Generator], Draws], source: Accuracy
+        self, draw: Callable[[int, np.random.Generator], Draws], source: Accuracy, levels: int = 0
     ) -> Chance:
+        """Count the draws that meet the hypothesis. Each may have effects for some ``levels``."""
         sampling, encoder = self.margins.sampling, self.margins.analysis.design.encoder
-        count, hits = sampling.count(self.tested.cost + len(encoder.names), _USUAL_DRAWS), 0
-        for size, rng in sampling.blocks(count, len(encoder.names) + len(self.strict)):
+        width, hits = len(encoder.names) + len(self.strict) + levels, 0
+        count = sampling.count(self.tested.cost + width + 100 * levels, _USUAL_DRAWS)
+        for size, rng in sampling.blocks(count, width):
             values = self.tested.at(draw(size, rng)["coefficients"], encoder)
             hits += int(np.where(self.strict, values > 0, values >= 0).all(axis=1).sum())
         # With no hits, or no misses, the error is still not zero.
@@ -137,7 +154,7 @@ class Test:
         """The probability after the data."""
         joint, (weights, constants) = self.margins.analysis.posterior, self._linear
         if not self._single:
-            return self._sampled(joint.draw, joint.accuracy)
+            return self._sampled(joint.draw_components, joint.accuracy)
         # The lower tail keeps the digits of a small probability.
         mirrored = joint.linear(-weights, pd.RangeIndex(1), -constants)
         return Chance(
@@ -164,7 +181,8 @@ class Test:
                     absent, constants[0] > 0 if self.strict[0] else constants[0] >= 0, each
                 )
                 return Chance(float(np.average(each, weights=np.exp(log_prior))), CLOSED_FORM)
-        return self._sampled(lambda size, rng: analysis.draw_prior(size, rng).values, CLOSED_FORM)
+        levels = sum(map(len, analysis.model_class.effects.values()))
+        return self._sampled(lambda *how: analysis.draw_prior(*how).values, CLOSED_FORM, levels)
 
     def _improper(self, held: dict[str, str]) -> str | None:
         """Return why the hypothesis depends on a part of the prior that is no distribution."""

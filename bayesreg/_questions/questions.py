@@ -1,6 +1,6 @@
 """Effects and marginal means, as functions of the coefficients."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any
@@ -10,7 +10,10 @@ import pandas as pd
 
 from bayesreg._core.arrays import Floats
 from bayesreg._core.errors import BayesregError
+from bayesreg._data.structure import GroupTerm
 from bayesreg._display.wording import listing
+from bayesreg._fitting.analysis import Analysis
+from bayesreg._questions import controls
 from bayesreg._questions.cells import Cell
 from bayesreg._questions.grids import Grids, crossed, size
 from bayesreg._questions.targets import Rising, Targets, mean_orders
@@ -27,6 +30,7 @@ class Question:
 
     ``kind`` is their key in JSON. ``settings`` has a row of labels for each quantity, and ``focus``
     names its columns that means are compared along. ``slopes`` gives each slope's variable.
+    ``compute`` gives the quantities if they need more of each draw than its coefficients.
     """
 
     kind: str
@@ -37,6 +41,7 @@ class Question:
     cautions: tuple[str, ...] = ()
     focus: tuple[str, ...] = ()
     slopes: Mapping[str, str] = field(default_factory=dict)
+    compute: Callable[[Analysis, Mapping[str, Floats]], Floats] | None = None
 
     @property
     def index(self) -> pd.Index:
@@ -82,6 +87,13 @@ def response_name(variables: Variables) -> str:
     return f"P({encoder.response} = {levels[-1]})" if levels else f"P({encoder.response})"
 
 
+def _typical(variables: Variables) -> str:
+    """Say that group effects are left out, if there are any."""
+    structure = variables.design.encoder.schema.model.structure
+    grouped = any(isinstance(part, GroupTerm) for part in structure.parts)
+    return "It holds for a typical group, whose own effects are zero." * grouped
+
+
 def _outside(variables: Variables, at: Mapping[str, Floats]) -> list[str]:
     """Say which chosen values lie beyond the data."""
     found = []
@@ -102,6 +114,7 @@ def ask_means(variables: Variables, of: Names, by: Names, at: Any) -> Question:
     focus, by = variables.named(of, "variable"), variables.named(by, "by")
     if not focus:
         raise BayesregError(f"Name the variable whose means you want: {listing(variables.names)}.")
+    controls.refuse_controlled(variables.design, [*focus, *by, *given])
     if both := set(focus) & set(by):
         raise BayesregError(f"{both.pop()} cannot be both the variable and in by.")
     grid = crossed({n: given[n] if n in given else variables.usual(n) for n in [*by, *focus]})
@@ -138,11 +151,21 @@ def ask_means(variables: Variables, of: Names, by: Names, at: Any) -> Question:
         )
     several = [name for name in rest if len(usual(name)) > 1]
     held += [_held(n, *variables.shown(n, usual(n))) for n in rest if n not in several]
+    compute = None
+    if factors := controls.with_levels(variables.design):
+        several += [t.grouping.name for t in factors if t.grouping.name not in several]
+        targets = replace(targets, cost=10 * sum(len(term.grouping) for term in factors))
+        shift = controls.averaged_controls(variables.design)
+
+        def compute(analysis: Analysis, draws: Mapping[str, Floats]) -> Floats:
+            return targets.at(draws["coefficients"], encoder) + shift(draws)[:, None]
+
     scale = f" on the {family.link_name} scale" if family else ""
     caption = [
         f"The mean of {response_name(variables)} at each value of {listing(focus)}.",
         f"The levels of {listing(several)} count equally{scale}." * bool(several),
         f"It is taken at {listing(held)}." * bool(held),
+        _typical(variables),
     ]
     return Question(
         "means",
@@ -152,6 +175,7 @@ def ask_means(variables: Variables, of: Names, by: Names, at: Any) -> Question:
         settings,
         (*_outside(variables, given), *targets.unknown(encoder)),
         tuple(focus),
+        compute=compute,
     )
 
 
@@ -202,6 +226,8 @@ def ask_effects(variables: Variables, of: Names, by: Names, at: Any) -> Question
         wanted = [
             n for n in wanted if n not in variables.levels or n not in {*by, *given}
         ] or wanted
+        wanted = [n for n in wanted if n not in controls.controlled(variables.design)] or wanted
+    controls.refuse_controlled(variables.design, wanted)
     grid = crossed({n: given[n] if n in given else variables.usual(n) for n in [*by, *given]})
     groups = [
         name for name in by if variables.is_discrete(name) and variables.has(name, grid[name])
@@ -239,7 +265,7 @@ def ask_effects(variables: Variables, of: Names, by: Names, at: Any) -> Question
     return Question(
         "effects",
         f"Effects on {response}",
-        " ".join(filter(None, caption)) + ending,
+        f"{' '.join(filter(None, caption))}{ending} {_typical(variables)}".strip(),
         targets,
         pd.DataFrame(rows, columns=["effect" + "_" * ("effect" in grid), *grid]),
         (*dict.fromkeys(cautions), *targets.unknown(encoder)),

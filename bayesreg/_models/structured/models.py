@@ -452,6 +452,13 @@ class StructuredModels(ModelClass[Prior]):
             held = held | {"rho": "ρ, at zero in the noise of simulated rows"}
         return PriorDraws(values, held)
 
+    def prior_above(self, columns: Bools, weights: Floats, constant: float) -> Floats | None:
+        """Answer as the linear model does, if its prior on the coefficients is the same."""
+        if self.shrinks:
+            return super().prior_above(columns, weights, constant)
+        plain = next(k for k in _PLAIN if k.suits(self.design, self.prior))
+        return plain(self.design, self.prior).prior_above(columns, weights, constant)
+
     def shrinkage(self, posterior: Components) -> float | None:
         """Return the posterior mean of g / (1 + g), under the g family and with slopes."""
         assert isinstance(posterior, Nodal)
