@@ -149,6 +149,9 @@ class Shape(Protocol):
     def tail(self, z: Floats, upper: bool) -> Floats:
         """Return the probability below ``z``, or above it."""
 
+    def tail_and_density(self, z: Floats, upper: bool, rough: bool) -> tuple[Floats, Floats]:
+        """Return ``tail`` and the density, to about 1e-6 if ``rough``."""
+
     def cut(self, p: float, upper: bool) -> float:
         """Invert ``tail``."""
 

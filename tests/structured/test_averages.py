@@ -26,6 +26,9 @@ def test_listed_formulas_may_differ_in_structure(panel, tmp_path):
     np.testing.assert_allclose(top["bic"], [fit.top_models["bic"][0] for fit in fits], atol=1e-5)
     assert average.rho.mean[0] == pytest.approx(weights[2] * fits[2].rho.mean[0], rel=1e-6)
     assert average.groups.cdf(0)[0] == pytest.approx(weights[0] + weights[2], rel=1e-6)
+    assert average.rho.quantile(1 - weights[2] / 2) == pytest.approx(
+        fits[2].rho.quantile(0.5), abs=1e-3
+    )
     mean = weights @ [fit.predict(panel[:3]).mean for fit in fits]
     np.testing.assert_allclose(average.predict(panel[:3]).mean, mean, rtol=1e-6)
     below = weights @ [fit.sigma.cdf(1.3)[0] for fit in fits]

@@ -124,6 +124,10 @@ class Tabulated:
         below = np.interp(self._linked(z), self.edges, self.below)
         return 1 - below if upper else below
 
+    def tail_and_density(self, z: Floats, upper: bool, rough: bool) -> tuple[Floats, Floats]:
+        """Return ``tail`` and the density."""
+        return self.tail(z, upper), np.exp(self.logpdf(z))
+
     def cut(self, p: float, upper: bool) -> float:
         """Invert ``tail``."""
         return float(LINKS[self.link][1](np.interp(1 - p if upper else p, self.below, self.edges)))
