@@ -190,10 +190,12 @@ def _measure(
         mean, variance = np.split(each.replicates[:, 1:], 2, axis=1)
         first[:, columns[model]] += shares[:, [model]] * mean
         second[:, columns[model]] += shares[:, [model]] * (variance + mean**2)
-        heavy[columns[model]] |= each.order <= 2
+        # Only the unbounded slopes lack moments, and the intercept may go with them.
+        lacking = np.append(True, each.loose[1:].any(axis=1)) & (each.order <= 2)
+        heavy[columns[model]] |= lacking
         old_mean, old = np.split(pairs[model][0].replicates[0, 1:], 2)
         moved, sd = np.abs(mean.mean(axis=0) - old_mean), np.sqrt(variance.mean(axis=0))
-        misses.append(np.max(np.maximum(moved, np.abs(sd - np.sqrt(old))) / sd))
+        misses.append(np.max(np.maximum(moved, np.abs(sd - np.sqrt(old))) / sd * ~lacking))
     held = shares[:, own].sum(axis=1, keepdims=True)
     first, second = first / held, second / held
     sd = np.sqrt(np.maximum(second - first**2, 1e-300))
