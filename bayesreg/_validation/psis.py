@@ -27,6 +27,7 @@ from bayesreg._fitting.folds import with_observations
 from bayesreg._fitting.regression import Regression
 
 MOST_CANDIDATES = 4
+_EXACT = Accuracy("exact", "closed form, or quadrature over g")
 MOST_ROWS = 2_000
 _MOST_VALUES = 2 * 10**7  # draws times rows
 
@@ -88,7 +89,10 @@ def psis_loo(result: Result, *, draws: int = 1000, chains: int = 4, seed: int = 
         notes.append(f"These are the best {len(leading)} of {len(exact):,} candidates.")
     table = pd.DataFrame.from_dict(summaries, orient="index").rename_axis("candidate")
     way = Accuracy("sampled", f"importance sampling on {draws * chains:,} draws")
-    smoothing = Smoothing(design, float(estimate.good_k), way)
+    ways = (exact[name].accuracy for name in leading)
+    ours = max(ways, key=lambda each: (each.kind != "exact", each.error or 0))
+    ours = _EXACT if ours.kind == "exact" else ours
+    smoothing = Smoothing(design, float(estimate.good_k), way, ours)
     return PsisLoo(smoothing, table, rows, tuple(notes), tuple(problems))
 
 
@@ -134,6 +138,7 @@ class Smoothing(NamedTuple):
     design: Design
     good_k: float
     accuracy: Accuracy
+    own: Accuracy  # of the values that it is set beside
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -162,8 +167,9 @@ class PsisLoo(Result, Facade[Smoothing]):
 
     def findings(self) -> list[str]:
         """Return the main conclusions in plain sentences, the most important first."""
+        whose = "the exact" if self._inner.own.kind == "exact" else "bayesreg's own"
         found = [
-            f"For {quoted(name)}, the exact elpd_loo is {row['exact']:,.2f}, and PSIS on draws "
+            f"For {quoted(name)}, {whose} elpd_loo is {row['exact']:,.2f}, and PSIS on draws "
             f"from {row['draws_from']} gives {row['psis']:,.2f}."
             for name, row in self._table.iterrows()
         ]
@@ -181,7 +187,7 @@ class PsisLoo(Result, Facade[Smoothing]):
     def tables(self) -> dict[str, Table]:
         """Return the table ``psis``."""
         accuracy = dict.fromkeys(self._table.columns[1:-1], self._inner.accuracy)
-        accuracy = {"exact": Accuracy("exact", "closed form, or quadrature over g")} | accuracy
+        accuracy = {"exact": self._inner.own} | accuracy
         caption = (
             "psis estimates the exact sum from posterior draws. It is unreliable, and usually too "
             f"high, for a row whose Pareto k is above {self._inner.good_k:.2g}."
