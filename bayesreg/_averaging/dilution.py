@@ -38,7 +38,9 @@ class Volumes:
         """Find the bases, or refuse terms that have no columns of their own."""
         encoder, slopes = design.encoder, design.encoder.owner >= 0
         if isinstance(space, Listed):
-            fixed = np.array_equal(space.held[:, encoder.owner[slopes]], space.models[:, slopes])
+            fixed = np.array_equal(
+                space.held[:, encoder.owner[slopes]], space.models[:, np.flatnonzero(slopes)]
+            )
         else:
             fixed = space.recode is None
         if not fixed:

@@ -59,7 +59,7 @@ def prior_predictive(
     rng = np.random.default_rng(seed)
     drawn = analysis.draw_prior(count, rng)
     with np.errstate(all="ignore"):
-        responses = analysis.model_class.replicate(drawn.values, rows, rng)[1]
+        responses = analysis.model_class.simulate(drawn.values, rows, rng)
     return PriorPredictive(Imagined(analysis, drawn, rows, responses))
 
 

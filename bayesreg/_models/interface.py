@@ -324,6 +324,12 @@ class ModelClass[P: Prior](ABC):
         symmetric = self.evidence_scale not in (None, "proper")
         return np.full(len(columns), 0.5) if symmetric and not constant else None
 
+    def simulate(
+        self, draws: Mapping[str, Floats], rows: Rows, rng: np.random.Generator
+    ) -> np.ndarray:
+        """Return (s, rows) new responses that, unlike replicates, owe nothing to those observed."""
+        return self.replicate(draws, rows, rng)[1]
+
     def log_prior(self, columns: Bools, draws: Mapping[str, Floats]) -> Floats | None:
         """Return the log prior density of one draw in each of s models, if it is known."""
         return None

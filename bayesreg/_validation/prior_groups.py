@@ -36,7 +36,7 @@ def add_groups(
         tree.attrs["prior_note"] = str(refusal)
         return
     with np.errstate(all="ignore"):
-        responses = models.replicate(values, rows, rng)[1]
+        responses = models.simulate(values, rows, rng)
     about = {"note": holding(held)} if held else {}
     shared = {
         name: like(array, values[name]) for name, array in posterior.items() if name in values

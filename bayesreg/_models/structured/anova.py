@@ -43,7 +43,8 @@ class AnovaSlopes(Slopes):
         """Return the degrees of freedom of σ."""
         return self.rows - 1
 
-    def _effects(self, columns: Ints) -> _Effects:
+    def effects(self, columns: Ints) -> _Effects:
+        """Return one model's standardised effects."""
         if (key := columns.tobytes()) not in self._known:
             self._known[key] = self._find_effects(columns[1:])
         return self._known[key]
@@ -93,11 +94,11 @@ class AnovaSlopes(Slopes):
 
     def axes(self, columns: Ints) -> list[Axis]:
         """Return the range of each log √g."""
-        return [Axis(np.log(scale) - 6, 16) for scale in self._effects(columns).scales]
+        return [Axis(np.log(scale) - 6, 16) for scale in self.effects(columns).scales]
 
     def _ridge(self, factor: Floats, extra: Floats, columns: Ints) -> tuple[Floats, Floats]:
         """Return the effects' columns with y, and the lower factor of their penalised products."""
-        effects = self._effects(columns)
+        effects = self.effects(columns)
         both = np.concatenate([factor[:, :, columns[1:]] @ effects.mapping, factor[:, :, -1:]], 2)
         # The first row is the intercept's, which is flat.
         gram, size = both[:, 1:].mT @ both[:, 1:], len(effects.owner)
@@ -108,7 +109,7 @@ class AnovaSlopes(Slopes):
         """Return the log evidences, times the prior of each log √g, and the squared scales of σ."""
         found = np.empty((2, len(columns), len(factor)))
         for row, own in enumerate(columns):
-            effects, log = self._effects(own), log_diagonal(self._ridge(factor, extra, own)[1])
+            effects, log = self.effects(own), log_diagonal(self._ridge(factor, extra, own)[1])
             misfit = np.exp(2 * log[:, -1])
             volume = log[:, :-1].sum(axis=1) + extra[:, effects.owner].sum(axis=1)
             prior = np.sum(log_scale_density(np.exp(extra), effects.scales) + extra, axis=1)
@@ -120,7 +121,7 @@ class AnovaSlopes(Slopes):
         """Return the posterior of one model."""
         (own,), first = columns, factor[:, :1, 0]
         both, lower = self._ridge(factor, extra, own)
-        inverse, mapping = np.linalg.inv(lower[:, :-1, :-1]).mT, self._effects(own).mapping
+        inverse, mapping = np.linalg.inv(lower[:, :-1, :-1]).mT, self.effects(own).mapping
         root = np.zeros((len(factor), len(own), len(lower[0])))
         root[:, 1:, 1:] = mapping @ inverse
         root[:, 0] = np.column_stack([1 / first, -(both[:, :1, :-1] @ inverse)[:, 0] / first])
@@ -131,6 +132,6 @@ class AnovaSlopes(Slopes):
 
     def draw_prior(self, factor: Floats, columns: Ints, rng: np.random.Generator) -> Floats:
         """Draw each term's g, and then its effects."""
-        mapping, owner, scales = self._effects(columns)
+        mapping, owner, scales = self.effects(columns)
         sd = scales / np.abs(rng.standard_normal((len(factor), len(scales))))
         return rng.normal(0, sd[:, owner]) @ mapping.T

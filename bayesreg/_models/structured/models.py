@@ -49,6 +49,7 @@ from bayesreg._models.structured.equations import check_controls, covariance_of,
 from bayesreg._models.structured.integral import Integral, Integrated
 from bayesreg._models.structured.loo import leave_out
 from bayesreg._models.structured.posterior import Nodal, Setting
+from bayesreg._models.structured.prior_density import PriorDensity
 from bayesreg._models.structured.quantities import quantities
 from bayesreg._models.structured.rules import Grid
 from bayesreg._models.structured.slopes import (
@@ -448,8 +449,6 @@ class StructuredModels(ModelClass[Prior]):
                 values.setdefault(name, np.zeros((count, *each.shape[1:])))[rows] = each
         if design.encoder.schema.model.structure.controls:
             held = held | {"controls": "the controls' effects, at zero"}
-        if "rho" in self.hyperparameters:
-            held = held | {"rho": "ρ, at zero in the noise of simulated rows"}
         return PriorDraws(values, held)
 
     def prior_above(self, columns: Bools, weights: Floats, constant: float) -> Floats | None:
@@ -458,6 +457,21 @@ class StructuredModels(ModelClass[Prior]):
             return super().prior_above(columns, weights, constant)
         plain = next(k for k in _PLAIN if k.suits(self.design, self.prior))
         return plain(self.design, self.prior).prior_above(columns, weights, constant)
+
+    def simulate(
+        self, drawn: Mapping[str, Floats], rows: Rows, rng: np.random.Generator
+    ) -> np.ndarray:
+        """Return whole new series."""
+        return prior_draws.simulate(self.design, drawn, rows, rng)
+
+    def log_prior(self, columns: Bools, drawn: Mapping[str, Floats]) -> Floats | None:
+        """Return the log density of all but the effects, if the models share their group terms."""
+        design, prior = self.design, self.prior
+        if design.encoder.listed.shape[1] > len(design.encoder.names):
+            return None
+        plain = next((k(design, prior) for k in _PLAIN if k.suits(design, prior)), None)
+        g = self._linear.g if self._linear else None
+        return PriorDensity(design, self._main, plain, g).log_density(columns, drawn)
 
     def shrinkage(self, posterior: Components) -> float | None:
         """Return the posterior mean of g / (1 + g), under the g family and with slopes."""

@@ -1,11 +1,17 @@
 """Draws from the prior: the hyperparameters, the slopes given those, and the group effects."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from bayesreg._core.arrays import Floats, Ints
+from bayesreg._data.design import Design
+from bayesreg._data.rows import Rows
 from bayesreg._models.structured.climbing import bounds
-from bayesreg._models.structured.draws import effects_name
-from bayesreg._models.structured.equations import varying
+from bayesreg._models.structured.covariance import powers
+from bayesreg._models.structured.draws import effects_name, mean_response
+from bayesreg._models.structured.equations import placed, series_of, varying
+from bayesreg._models.structured.marginals import LINKS
 from bayesreg._models.structured.posterior import Setting
 
 
@@ -34,8 +40,11 @@ def draw_slopes(setting: Setting, theta: Floats, columns: Ints, rng: np.random.G
 def draw_groups(
     setting: Setting, theta: Floats, sigma: Floats, rng: np.random.Generator
 ) -> dict[str, Floats]:
-    """Return the group sds and the groups' effects, by name."""
+    """Return the group sds, the correlations, ρ and the groups' effects, by name."""
     drawn, roots = {}, setting.integral.whitener.roots(theta)
+    for name, quantity in setting.quantities.items():
+        if quantity.link != "log":
+            drawn[name] = LINKS[quantity.link][1](quantity.linked(theta))
     for term, root in zip(varying(setting.dependence), roots, strict=True):
         if term.kind != "flat":
             root = root * sigma[:, None, None] / term.scale[:, None]
@@ -44,3 +53,22 @@ def draw_groups(
                 drawn[f"sd({name})"] = np.linalg.norm(root[:, j], axis=1)
                 drawn[effects_name(name)] = effects[:, j]
     return drawn
+
+
+def simulate(
+    design: Design, drawn: Mapping[str, Floats], rows: Rows, rng: np.random.Generator
+) -> Floats:
+    """Return whole new responses, whose noise follows each series from its start."""
+    noise = rng.standard_normal((len(drawn["sigma"]), len(rows)))
+    series = series_of(placed(design, design.encoder.dependence, rows))
+    if series is not None and "rho" in drawn:
+        _, later, before = series.steps
+        carried, _, fresh = powers(
+            np.arctanh(drawn["rho"]), series.times[later] - series.times[before]
+        )
+        for step, (row, last) in enumerate(zip(later, before, strict=True)):
+            noise[:, row] = (
+                carried[:, step] * noise[:, last] + np.sqrt(fresh[:, step]) * noise[:, row]
+            )
+    sd = drawn["sigma"][:, None] / np.sqrt(rows.precision)
+    return mean_response(design, drawn, rows) + sd * noise

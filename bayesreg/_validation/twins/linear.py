@@ -251,7 +251,7 @@ class LinearTwin(Twin):
         if not isinstance(prior, priors.Normal | priors.NIG):
             raise BayesregError(
                 f"The prior {prior.name} is improper, so no data can be simulated from it. "
-                "Calibrate under normal or nig; check tests every prior."
+                "Calibrate under normal, nig or independent; check tests every prior."
             )
         if isinstance(prior, priors.Normal):
             sigma = np.full(count, prior.sigma)
