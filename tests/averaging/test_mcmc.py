@@ -11,6 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import betaln, expit, logsumexp
 
+from bayesreg import average
 from bayesreg._averaging.mcmc import run
 from bayesreg._averaging.mcmc.chains import Chains
 from bayesreg._averaging.mcmc.model import (
@@ -301,6 +302,6 @@ def test_interrupt_stops_the_chains(collinear, monkeypatch, interruptible):
 
 
 @pytest.mark.parametrize("options", [{"draws": 3}, {"chains": 0}, {"threads": 0}, {"seed": -1}])
-def test_bad_options(collinear, options):
+def test_bad_options(attitude, options):
     with pytest.raises(BayesregError, match=next(iter(options))):
-        sample(*collinear, **options)
+        average("rating ~ .", attitude, search="mcmc", **options)
