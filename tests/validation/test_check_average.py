@@ -94,6 +94,22 @@ def test_right_averages_agree(data, options):
     assert whole(average(data, **options)).verdict == "agree"
 
 
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"heredity": "weak", "together": ["c + d"], "model_prior": "size(mean=2)", "always": "e"},
+        {"together": ["a + f"], "max_size": 3, "model_prior": "dilution", "weights": "w"},
+        {"heredity": "weak", "model_prior": "size([1, 0, 2, 1])"},
+    ],
+    ids=str,
+)
+@pytest.mark.parametrize("chains", [False, True])
+def test_groups_weak_heredity_and_priors_on_size_agree(data, options, chains, request):
+    if chains:
+        request.getfixturevalue("by_chains")
+    assert whole(average(data, **options)).verdict == "agree"
+
+
 def test_the_kernels_enumeration_agrees(data, tmp_path):
     assert whole(average(data, checkpoint=tmp_path / "sums.npz")).verdict == "agree"
 
