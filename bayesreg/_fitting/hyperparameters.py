@@ -70,7 +70,10 @@ def findings(analysis: Analysis) -> list[str]:
         lower, median, upper = (format(value, spec) for value in values)
         return f"about {median} ({100 * level:g}% interval {lower} to {upper})"
 
-    sentences = []
+    sentences, encoder = [], analysis.design.encoder
+    if "groups" in found and encoder.names == ("Intercept",):
+        overall = analysis.posterior.marginals().quantile([0.5 - level / 2, 0.5, 0.5 + level / 2])
+        sentences.append(f"Over all groups, {encoder.response} is {about(overall[:, 0], '.4g')}.")
     for name, values in found.get("groups", {}).items():
         slope, _, group = name.rpartition(" | ")
         what = (

@@ -90,6 +90,9 @@ class Anova(Prior):
         for field in ("fixed", "random", "continuous"):
             self._check(field, 1e-4, 1e4)
 
+    def __str__(self) -> str:
+        return super().__str__().replace(f", continuous={Anova.continuous!r}", "")
+
     def describe(self) -> str:
         """Return the prior in words, for a report's methods paragraph."""
         return (

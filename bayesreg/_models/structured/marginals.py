@@ -117,7 +117,10 @@ class Tabulated:
 
     @cached_property
     def _density(self) -> tuple[Floats, Floats]:
-        return (self.edges[1:] + self.edges[:-1]) / 2, np.diff(self.below) / np.diff(self.edges)
+        # A short window hides the steps between segments.
+        half = 0.03 * np.ptp(np.interp([0.16, 0.84], self.below, self.edges))
+        low, high = (np.interp(self.edges + gap, self.edges, self.below) for gap in (-half, half))
+        return self.edges, (high - low) / (2 * half)
 
     def tail(self, z: Floats, upper: bool) -> Floats:
         """Return the probability below ``z``, or above it."""

@@ -81,7 +81,7 @@ class StructuredModels(ModelClass[Prior]):
     # For each integral so far: its error, its number of hyperparameters, and whether it is sampled.
     _errors: set[tuple[float, int, bool]] = field(default_factory=set)
 
-    title = "Gaussian model with group terms, ar1, controls or the prior anova"
+    title = "structured Gaussian model"
     priors = (priors.Anova,)
     negligible = 1e-9
 

@@ -30,7 +30,7 @@ def dependence(result: Regression, tables: Mapping[str, Table]) -> list[Section]
         attempt(
             f"Effects of {name}",
             partial(plots.group_effects, result, name, seed=report_seed.get()),
-            result.posterior.accuracy,
+            result.group_effects(name).accuracy,
             "Each group's posterior median and interval, as a distance from the overall fit. "
             "Groups with few or noisy rows are drawn towards zero.",
         )
@@ -39,7 +39,9 @@ def dependence(result: Regression, tables: Mapping[str, Table]) -> list[Section]
     subjects = {"groups": "Groups", "rho": "serial correlation"}
     title = listing(words for kind, words in subjects.items() if kind in kinds).capitalize()
     own = [tables.get(kind) for kind in ("groups", "correlations", "icc", "rho")]
-    return [Section(title, [*own, densities, *effects, tables.get("group_effects")])]
+    waves = "With serial correlation the residuals are expected to run in waves."
+    blocks = [*own, densities, *effects, tables.get("group_effects")]
+    return [Section(title, [*blocks, waves if "rho" in kinds else None])]
 
 
 def methods(result: Regression) -> str:
