@@ -16,6 +16,7 @@ from bayesreg._core.errors import BayesregError
 from bayesreg._data.design import Design
 from bayesreg._display.wording import counted
 from bayesreg._validation.model_priors import log_determinants, with_mean
+from bayesreg._validation.model_sums import sum_listed, sum_prior
 from bayesreg.priors._models import undiluted
 
 MOST_MODELS, MOST_LISTED = 64, 2**22
@@ -208,8 +209,6 @@ class Choices:
 
     def _by_size(self, prior: priors.Size) -> Floats:
         """Divide each size's probability among the models of that size."""
-        from bayesreg._validation.model_sums import sum_listed, sum_prior
-
         rules = self.rules if self.rules.listed else replace(self.rules, max_size=self.max_size)
         even = replace(self, rules=rules, prior=priors.BetaBinomial())
         if self.rules.listed or not (sums := sum_prior(even)):

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy.special import expit, logsumexp, softmax
@@ -10,7 +11,9 @@ from bayesreg._averaging.search_result import ModelSample
 from bayesreg._core.arrays import Bools, Floats, Ints
 from bayesreg._core.progress import progress
 from bayesreg._validation.bridge import LARGEST_ERROR
-from bayesreg._validation.choices import Choices
+
+if TYPE_CHECKING:
+    from bayesreg._validation.choices import Choices
 
 _FEWEST_SWEEPS, _MOST_SWEEPS = 3, 10
 _FEWEST_CHAINS, _MOST_CHAINS = 50, 4096
@@ -49,7 +52,7 @@ class Sums:
         return np.tile(self.states, max(1, count // self.states.size))
 
 
-def sum_listed(choices: Choices, models: Bools, log_weights: Floats) -> Sums:
+def sum_listed(choices: "Choices", models: Bools, log_weights: Floats) -> Sums:
     """Add up every model."""
     members = choices.members(models)
     sizes = np.bincount(choices.size(members), softmax(log_weights), members.shape[1] + 1)
@@ -63,7 +66,7 @@ def _log_sum(logs: Floats) -> float:
     return float(top + np.log(np.exp(logs - top).sum()))
 
 
-def sum_prior(choices: Choices) -> Sums | None:
+def sum_prior(choices: "Choices") -> Sums | None:
     """Add up the prior of models that are too many to list, unless it is diluted or tangled.
 
     The terms that others need are listed. Given those, the rest are counted size by size.
@@ -100,7 +103,7 @@ def sum_prior(choices: Choices) -> Sums | None:
 
 
 def sum_by_chains(
-    choices: Choices,
+    choices: "Choices",
     log_weight: Callable[[Bools], Floats],
     sample: ModelSample,
     evaluations: int,
@@ -158,7 +161,7 @@ def sum_by_chains(
 
 def _with_total(
     found: Sums,
-    choices: Choices,
+    choices: "Choices",
     weigh: Callable[[Bools], Floats],
     sample: ModelSample,
     rng: np.random.Generator,
