@@ -37,6 +37,12 @@ def with_levels(design: Design) -> list[Varying]:
     return [term for term in _controls(design) if term.grouping.factors]
 
 
+def held(design: Design) -> list[tuple[str, float]]:
+    """Return the other controls' columns, and the value of each at which the intercept holds."""
+    plain = [term for term in _controls(design) if not term.grouping.factors]
+    return [pair for t in plain for pair in zip(t.names, t.centre.tolist(), strict=True)]
+
+
 def averaged_controls(design: Design) -> Callable[[Mapping[str, Floats]], Floats]:
     """Return what takes draws of the intercept to the mean over the controls' levels."""
     weights, counts = dict[str, Floats](), design.rows.counts

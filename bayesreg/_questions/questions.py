@@ -151,6 +151,7 @@ def ask_means(variables: Variables, of: Names, by: Names, at: Any) -> Question:
         )
     several = [name for name in rest if len(usual(name)) > 1]
     held += [_held(n, *variables.shown(n, usual(n))) for n in rest if n not in several]
+    held += [_held(*pair) for pair in controls.held(variables.design)]
     compute = None
     if factors := controls.with_levels(variables.design):
         several += [t.grouping.name for t in factors if t.grouping.name not in several]

@@ -41,6 +41,14 @@ def test_a_control_answers_as_a_term_with_a_flat_prior(co2):
         br.hypothesis(means[0], "Type[Quebec] > 30")
 
 
+def test_a_mean_says_where_it_holds_a_numeric_control(co2):
+    logs = np.log(co2["conc"])
+    found = br.means(br.fit("uptake ~ Type", co2, prior="flat", controls="log(conc)"), "Type")
+    term = br.fit("uptake ~ Type + logs", co2.assign(logs=logs), prior="flat")
+    np.testing.assert_allclose(found.summary(), br.means(term, "Type").summary())
+    assert f"log(conc) = {logs.mean():.6g}" in str(found)
+
+
 def test_a_variable_that_a_control_reads_is_refused(co2):
     fit = br.fit("uptake ~ conc", co2, controls="I(conc**2)")
     for ask in br.effects, br.means:
