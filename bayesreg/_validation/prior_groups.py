@@ -27,6 +27,12 @@ def add_groups(
     fitted = {"mu": like(y, models.mean_response(drawn, rows))}
     if "sigma" in drawn:
         fitted["sigma"] = like(each, drawn["sigma"] * np.sqrt(np.mean(1 / rows.precision)))
+    elif (family := analysis.design.encoder.schema.family) is not None:
+        trials = 1.0 if rows.trials is None else rows.trials
+        eta = drawn["coefficients"] @ rows.x.T + (0.0 if rows.offset is None else rows.offset)
+        dispersion = drawn["dispersion"][:, None] if family.dispersed else 0.0
+        noise = family.variance(trials, eta, dispersion).mean(axis=1)
+        fitted["sigma"] = like(each, np.sqrt(noise))
     tree["fitted"] = xr.Dataset(fitted)
     if (density := _log_prior(analysis, drawn, rows)) is not None:
         tree["log_prior"] = xr.Dataset({"density": like(each, density)})

@@ -106,6 +106,14 @@ def test_arviz_finds_the_informative_prior_and_the_r_squared(attitude, tmp_path)
     tight.to_netcdf(tmp_path / "tree.nc")
 
 
+@pytest.mark.parametrize("family", ["poisson", "gamma"])
+def test_arviz_finds_the_r_squared_of_a_family(attitude, family):
+    fit = br.fit(FORMULA, attitude, family=family, prior="g")
+    found = az.bayesian_r2(br.to_datatree(fit), "mu", "sigma", group="fitted", summary=False)
+    own = br.r_squared(fit).summary().iloc[0]
+    assert found.mean() == pytest.approx(own["mean"], abs=0.1 * own["sd"])
+
+
 def test_an_averages_log_prior_does_not_depend_on_units(attitude):
     other = attitude.assign(learning=1e6 * attitude.learning, rating=attitude.rating / 50)
     one, two = (
