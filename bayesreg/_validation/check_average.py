@@ -17,10 +17,10 @@ from bayesreg._display.wording import counted
 from bayesreg._validation.bridge import bridge
 from bayesreg._validation.check_draws import Weighted, compare_draws
 from bayesreg._validation.check_fit import ChainOptions
-from bayesreg._validation.choices import Choices
+from bayesreg._validation.choices import Choices, Sums, sum_listed, sum_prior
 from bayesreg._validation.comparisons import Compared, compare_estimate
 from bayesreg._validation.diagnostics import SMALLEST_ESS
-from bayesreg._validation.model_sums import Sums, sum_by_chains, sum_listed, sum_prior
+from bayesreg._validation.model_chains import sum_by_chains
 from bayesreg._validation.result import Validation, extended
 from bayesreg._validation.reuse import reused
 from bayesreg._validation.sampler import sampler_for

@@ -17,8 +17,7 @@ from bayesreg._averaging.space import Subsets
 from bayesreg._core.facade import inner
 from bayesreg._models.linear.g import GModels
 from bayesreg._validation import check_average as module
-from bayesreg._validation.choices import Choices
-from bayesreg._validation.model_sums import sum_listed, sum_prior
+from bayesreg._validation.choices import Choices, sum_listed, sum_prior
 from bayesreg._validation.result import Validation, Workings
 from bayesreg._validation.twins.base import Twin
 from bayesreg._validation.twins.linear import LinearTwin
