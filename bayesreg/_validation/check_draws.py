@@ -102,7 +102,7 @@ def compare_draws(
         some = average.design.rows.take(spread(len(average.design.rows), _PREDICTED))
         table = average.predict(Blocks(some, size)).summary()
         table = table.set_axis([f"averaged predicted y[{label}]" for label in some.index])
-        compare(table, average.model_class.replicate(drawn.values, some, rng)[1])
+        compare(table, average.model_class.simulate(drawn.values, some, rng))
     return rows, notes
 
 
