@@ -92,8 +92,9 @@ def best_subsets(
             | classical.squared_error_criteria(*measures, noise)
             | classical.gaussian_criteria(*measures, None)
         )
-        for part in tests:
-            rows[size]["test_error"] = SQUARED.on(fit, replace(part, x=part.x[:, columns])).mean
+        for blocks in tests:
+            narrowed = (replace(part, x=part.x[:, columns]) for part in blocks)
+            rows[size]["test_error"] = SQUARED.mean_on(fit, narrowed)
     if split:
         held = {size: resampling.HeldOut(split, SQUARED) for size in found}
         for models, part in resampling.in_each_fold(split, partial(_search, rules)):

@@ -12,8 +12,8 @@ from bayesreg._core.arrays import Ints
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.facade import inner
 from bayesreg._core.families import GAUSSIAN
+from bayesreg._data.blocks import Blocks
 from bayesreg._data.design import Design, build_design
-from bayesreg._data.rows import Rows
 from bayesreg._data.source import Data
 from bayesreg._display.results import Result
 from bayesreg._display.wording import counted
@@ -165,21 +165,24 @@ class Lineup:
         """Stop holding out the rows that some candidate could not predict."""
         return folds.predictable(r.design for r in self.by_name.values() if r.needs_full_rank)
 
-    def test_rows(self, test: Data | None) -> dict[str, Rows]:
+    def test_rows(self, test: Data | None) -> dict[str, Blocks]:
         """Return each candidate's encoding of the test rows."""
         designs = [result.design for result in self.by_name.values()]
         return dict(zip(self.by_name, encode_test(designs, test), strict=False))
 
 
-def encode_test(designs: list[Design], test: Data | None) -> list[Rows]:
+def encode_test(designs: list[Design], test: Data | None) -> list[Blocks]:
     """Encode the test rows that are complete for every design, if there are test rows."""
     if test is None:
         return []
-    rows = [design.encoder.encode(test, response=True) for design in designs]
+    rows = [design.encoder.encode(test, response=True, packed=True) for design in designs]
     usable = np.all([part.complete for part in rows], axis=0) & (rows[0].counts > 0)
     if not usable.any():
         raise BayesregError("No row of the test data is complete, so there is no test error.")
-    return [part.take(usable) for part in rows]
+    return [
+        Blocks(part.take(usable), len(design.encoder.names), design.encoder.unpack)
+        for design, part in zip(designs, rows, strict=True)
+    ]
 
 
 def _check_response(one: Design, other: Design, both: str) -> None:

@@ -186,7 +186,7 @@ def _curve(
         except BayesregError as error:
             failures[name] = coded(unfitted=str(error))
         if tests:
-            row["test_error"] = scoring.on(result, tests[name]).mean
+            row["test_error"] = scoring.mean_on(result, tests[name])
         rows.append(row)
     table = pd.DataFrame(rows, index)
     if kind == "complexity":

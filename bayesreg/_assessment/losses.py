@@ -1,5 +1,6 @@
 """Losses by observation, with their means and paired standard errors."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -54,6 +55,13 @@ class Pointwise:
             return float(np.sqrt(self.counts @ pull**2))
         count, sums = len(np.unique(self.groups)), np.bincount(self.groups, pull * self.counts)
         return float(np.sqrt(sums @ sums * count / (count - 1))) if count > 1 else np.nan
+
+    @classmethod
+    def join(cls, parts: Iterable[Self]) -> Self:
+        """Return the values of several blocks of rows."""
+        arrays = zip(*((part.values, part.weights, part.counts) for part in parts), strict=True)
+        values, weights, counts = map(np.concatenate, arrays)
+        return cls(values, weights, counts)
 
     def grouped(self, groups: Ints) -> Self:
         """Return the same values, with a standard error that allows for groups."""
@@ -111,6 +119,10 @@ class LossFunction:
     def on(self, fitted: Predictor, rows: Rows) -> Pointwise:
         """Predict some rows and score them."""
         return self.of(fitted.forecast(rows), rows)
+
+    def mean_on(self, fitted: Predictor, blocks: Iterable[Rows]) -> float:
+        """Return the mean loss on rows that come in blocks."""
+        return Pointwise.join(self.on(fitted, rows) for rows in blocks).mean
 
 
 DEVIANCE, SQUARED = LossFunction("deviance"), LossFunction("squared")

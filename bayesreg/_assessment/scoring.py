@@ -1,7 +1,7 @@
 """Scoring candidates by every criterion, on the same rows, folds and resamples."""
 
 import warnings
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -190,7 +190,7 @@ def score_all(
         if not classifies:
             _leave_one_out(score, loss)
         if score.result.design.has_rows:
-            _on_rows(score, "train", score.result.design.rows, loss)
+            _on_rows(score, "train", [score.result.design.rows], loss)
         if folds is not None:
             _cross_validate(score, folds, loss, densities)
         if resamples:
@@ -323,14 +323,21 @@ def _leave_one_out(score: Scorecard, loss: LossFunction) -> None:
         score.record("loo_mse", inner(classic).losses(LossFunction("squared", loss.weighted)))
 
 
-def _on_rows(score: Scorecard, part: str, rows: Rows, loss: LossFunction) -> None:
+def _on_rows(score: Scorecard, part: str, blocks: Iterable[Rows], loss: LossFunction) -> None:
     """Score the fitted candidate on its training rows or on test rows."""
-    predicted, classes = score.result.forecast(rows), score.result.design.encoder.classes
-    found = {f"{part}_error": loss.of(predicted, rows)}
-    if classes is not None:
-        found[f"{part}_deviance"] = DEVIANCE.of(predicted, rows)
-        score.confusion = part, confusion_counts(predicted, rows, len(classes))
-    for name, losses in found.items():
+    classes, confusions = score.result.design.encoder.classes, []
+    wanted = {f"{part}_error": loss} | ({} if classes is None else {f"{part}_deviance": DEVIANCE})
+    found: dict[str, list[Pointwise]] = {name: [] for name in wanted}
+    for rows in blocks:
+        predicted = score.result.forecast(rows)
+        for name, each in wanted.items():
+            found[name].append(each.of(predicted, rows))
+        if classes is not None:
+            confusions.append(confusion_counts(predicted, rows, len(classes)))
+    if confusions:
+        score.confusion = part, np.sum(confusions, axis=0)
+    for name, parts in found.items():
+        losses = Pointwise.join(parts)
         if part == "train":
             score.enter({name: losses.mean}, resampling.ON_ROWS)
         else:

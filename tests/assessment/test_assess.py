@@ -439,3 +439,20 @@ def test_an_intercept_makes_no_difference_to_a_generative_likelihood(data_dir):
     pima = data_dir / "pima_train.csv"
     fits = [br.classify(f, pima, method="lda") for f in ("type ~ glu", "type ~ glu - 1")]
     assert_allclose(br.compare(fits, **CLOSED).weights["bic_weight"], 0.5)
+
+
+@pytest.mark.parametrize("classes", [False, True])
+def test_test_rows_are_scored_in_blocks(monkeypatch, classes):
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame({"x": rng.normal(size=90), "g": list("abc") * 30})
+    rows["y"] = rows["x"] + rng.normal(size=90)
+    rows.loc[70, "x"] = np.nan
+    fit = br.classify("I(y > 0) ~ x + g", rows[:60]) if classes else br.fit("y ~ x + g", rows[:60])
+    whole = br.assess(fit, test=rows[60:], **CLOSED)
+    # The test rows' design matrix is past this limit, and a block holds seven rows.
+    monkeypatch.setattr("bayesreg._data.blocks.CELLS", 28)
+    monkeypatch.setattr("bayesreg._data.limits.CELLS", 4 * 60)
+    parts = br.assess(fit, test=pd.concat([rows[60:]] * 3), **CLOSED)
+    assert parts.criteria["test_error"] == pytest.approx(whole.criteria["test_error"])
+    if classes:
+        assert_allclose(parts.confusion, 3 * whole.confusion)
