@@ -22,10 +22,12 @@ from bayesreg._core.errors import BayesregError
 from bayesreg._core.joint import Joint
 from bayesreg._core.options import check_choice
 from bayesreg._data.design import Design
-from bayesreg._display.cautions import Caution, code_of
+from bayesreg._display.cautions import Caution, code_of, coded
 from bayesreg._fitting.analysis import Analysis, Weighting
 from bayesreg._models.interface import ModelClass
 from bayesreg.priors import ModelPrior
+from bayesreg.priors._g import GPrior
+from bayesreg.priors._groups import Anova
 
 
 def average_models(
@@ -302,8 +304,21 @@ class Averaged(Analysis):
         found = [
             *self._doubts,
             *[self._why_no_bic()] * (not self.has_bic),
+            *self._recoded_prior(),
         ]
         return [*dict.fromkeys(found), *self._with_best(self.best.cautions)]
+
+    def _recoded_prior(self) -> list[str]:
+        """Say if a prior on each coefficient applies to other contrasts than it does in `fit`."""
+        invariant = isinstance(self.model_class.prior, GPrior | Anova)
+        if invariant or not self.design.encoder.layout.centred:
+            return []
+        return coded(
+            recoded_prior="Without strong heredity, this prior applies to the coefficients of "
+            "sum-to-zero contrasts. So a model with an interaction of factors has another "
+            "evidence than fit gives it, even with all its margins. A prior of the g family does "
+            "not depend on the contrasts."
+        )
 
     def _with_best(self, cautions: list[str]) -> list[str]:
         """Return the best model's cautions, after any on columns that only larger models hold."""

@@ -223,3 +223,17 @@ def test_new_averages_and_their_models_survive_saving(tmp_path, options):
 def test_a_list_of_one_formula_is_its_fit():
     found, expected = br.average(["y ~ g:x + k:x"], table()), br.fit("y ~ g:x + k:x", table())
     pd.testing.assert_series_equal(found.coefficients, expected.coefficients)
+
+
+def test_a_prior_on_each_coefficient_says_when_it_applies_to_other_contrasts():
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame({"g": list("ab") * 20, "h": list("uuvv") * 10, "y": rng.normal(size=40)})
+
+    def cautioned(**options):
+        found = br.average("y ~ g * h", rows, **options).cautions()
+        return "recoded-prior" in [getattr(caution, "code", None) for caution in found]
+
+    assert cautioned(prior="normal(sigma=1, sd=2)", heredity=False)
+    assert not cautioned(prior="normal(sigma=1, sd=2)")
+    assert cautioned(prior="independent", heredity="weak")
+    assert not cautioned(heredity=False)
