@@ -1,4 +1,4 @@
-"""Numbers that may stand for a missing value."""
+"""Numbers that may be no observations: codes for a missing value, and totals."""
 
 import numpy as np
 
@@ -26,9 +26,29 @@ def _apart(values: Floats) -> Floats:
     return cells[repeated] if repeated.sum() > 1 else cells[gap > 3]
 
 
+def _totals(design: Design) -> list[str]:
+    """Name a first or last row that is the sum of the others, whatever its label."""
+    columns, kinds = design.kept(), design.encoder.schema.kinds
+    for end in (len(columns) - 1, 0):
+        gaps = {}
+        for name, values in columns.values.items():
+            total = values[end] if kinds[name] == "number" else 0
+            # A total dwarfs the other rows, unlike a value in a column that sums to zero.
+            if total and np.count_nonzero(values) > 5 and np.sum(abs(values) > abs(total) / 2) == 1:
+                gaps[name] = abs(values.sum() / total - 2)
+        # The rows may be rounded, but one column alone must agree too closely for chance.
+        summed = [name for name, gap in gaps.items() if gap < 0.01]
+        if len(summed) > 1 or min(gaps.values(), default=1) < 1e-6:
+            return coded(
+                total_row=f"In {listing(summed)}, {columns.row(end)} holds the sum of the other "
+                "rows. If it is a row of totals, delete it or, at the end of a file, give last_row."
+            )
+    return []
+
+
 def suspected_codes(design: Design) -> list[str]:
-    """Name values such as -999 that lie far from the rest of their column."""
-    schema, found = design.encoder.schema, []
+    """Name a row of totals, and values such as -999 that lie far from the rest of their column."""
+    schema, found = design.encoder.schema, _totals(design) if design.has_rows else []
     for name, values in design.at_hand().values.items() if design.can_sample else ():
         if schema.kinds[name] != "number" or name == schema.roles.frequencies:
             continue

@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from bayesreg._core.errors import BayesregError
+from bayesreg._core.errors import BayesregError, warn
 from bayesreg._core.files import PathLike
 from bayesreg._core.options import check_count
 from bayesreg._data.readers.grid import CellGrid
@@ -73,7 +73,10 @@ class Source(ReadOptions):
 
     def read(self) -> pd.DataFrame:
         """Return the whole table. A column with a cell that is not a number stays text."""
-        return open_source(self).read().frame.reset_index(drop=True)
+        files = open_source(self)
+        if isinstance(grid := files.readers[0], CellGrid) and grid.doubt:
+            warn(grid.doubt)  # a frame has no notes to show
+        return files.read().frame.reset_index(drop=True)
 
 
 @dataclass(frozen=True, repr=False)

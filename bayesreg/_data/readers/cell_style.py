@@ -41,8 +41,9 @@ def is_value(cell: str) -> bool:
 
 def listed_numbers(spellings: Iterable[str] | None, decimal: str = ".") -> list[float]:
     """Return the missing-value codes that are numbers, such as -999."""
-    number = re.compile(rf"[-+]?\d+([.{decimal}]\d*)?([eE][-+]?\d+)?")
-    return [float(code.replace(",", ".")) for code in filter(number.fullmatch, spellings or ())]
+    number = re.compile(rf"[-+−]?(\d+([.{decimal}]\d*)?|[.{decimal}]\d+)([eE][-+]?\d+)?")
+    codes = filter(number.fullmatch, spellings or ())
+    return [float(code.replace(",", ".").replace("−", "-")) for code in codes]
 
 
 def _marks(numerals: Iterable[str]) -> Counter[str]:
@@ -73,12 +74,14 @@ class CellStyle:
     """How one file writes numbers and missing values.
 
     ``decimal`` is empty if that is unclear, and ``unclear`` lists columns for which it is.
+    The columns in ``inferred`` take their decimal point on the word of other columns alone.
     """
 
     decimal: str
     thousands: str
     missing: tuple[str, ...]
     unclear: frozenset[int] = frozenset()
+    inferred: tuple[str, ...] = ()
 
     @classmethod
     def of(
@@ -113,7 +116,13 @@ class CellStyle:
         usual = sep in (",", "") and decimal == "."
         doubted = [] if stated or options.thousands or not decimal or usual else columns
         unclear = frozenset(j for j, c in enumerate(doubted) if _may_be_thousands(c, decimal))
-        return cls(decimal, thousands, tuple(options.missing or ()), unclear), found
+        inferred = tuple(
+            name
+            for j, (name, seen) in enumerate(zip(names, marks, strict=False))
+            if sep == ";" and decimal == "." and doubted and set(seen) == {"?."}
+            if j not in unclear and name in used
+        )
+        return cls(decimal, thousands, tuple(options.missing or ()), unclear, inferred), found
 
     @cached_property
     def _missing(self) -> tuple[pa.Array, pa.Array]:
@@ -167,7 +176,7 @@ class CellStyle:
             spelled = pc.ascii_trim_whitespace(spelled)
         else:
             spelled = pa.array([tidy(cell) for cell in spelled.to_pylist()], pa.string())
-        levels = _without(spelled, self._missing[0]).take(coded.indices)
+        levels = _without(spelled, self._absent_levels(spelled)).take(coded.indices)
         if is_text:
             return pd.array(levels, dtype="str"), None
         present = _without(spelled, self._missing[1])
@@ -180,6 +189,17 @@ class CellStyle:
         if flags.null_count == present.null_count:
             return pd.array(pc.cast(flags, pa.bool_()).take(coded.indices), dtype="boolean"), None
         return pd.array(levels, dtype="str"), pc.index(valid.take(coded.indices), False).as_py()
+
+    def _absent_levels(self, spelled: pa.Array) -> pa.Array:
+        """Return the spellings of a missing level. The code -9 is also written -9.0."""
+        codes = set(listed_numbers(self.missing, self.decimal))
+        if not codes:
+            return self._missing[0]
+        padded = spelled.filter(pc.match_substring_regex(spelled, r"^-?\d+[.,]0+$")).to_pylist()
+        alike = [
+            cell for cell in padded if codes.intersection(listed_numbers([cell], self.decimal))
+        ]
+        return pa.array([*self._missing[0].to_pylist(), *alike])
 
     def _finish(self, numbers: Any) -> np.ndarray:
         values = np.array(numbers.to_numpy(zero_copy_only=False))

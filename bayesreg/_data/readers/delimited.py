@@ -78,6 +78,7 @@ class Delimited(CellGrid):
         body = [row for row in rows[at + 1 :] if any(row) and not is_comment(row)]
         header = _align(rows[at], body, "".join(records[at + 1 : at + 2]))
         super().__init__(header, rows[:at], body, options, purpose, sep)
+        self._hashed = 2 * sum(row[0].startswith("#") for row in body) > len(body)
         if options.encoding is None and self._encoding == "cp1252":
             self.notes.append("Read the text as Windows-1252. If names look wrong, give encoding.")
 
@@ -186,6 +187,8 @@ class Delimited(CellGrid):
                 )
             elif len(row) > width:
                 mended[j] = records[j].rsplit(self._sep, len(row) - width)[0]
+            elif row[0].startswith("#") and row[0] != "#N/A" and not self._hashed:
+                self._skips.add("Read a line that begins with # as data, since it fills the row.")
         return self._parse(list(mended.values()), width)[0]
 
 

@@ -14,7 +14,7 @@ from bayesreg._core.errors import BayesregError, warn
 from bayesreg._data.readers.cell_style import CellStyle, is_value, tidy
 from bayesreg._data.reading import Purpose, Reading, ReadOptions
 from bayesreg._data.table import RawTable, shorten
-from bayesreg._display.wording import counted
+from bayesreg._display.wording import counted, listing
 
 Cells = Sequence[Sequence[str]]
 
@@ -94,6 +94,13 @@ class CellGrid(ABC):
         self.reading, self._sample = Reading(options, found), sample[:END]
         self.notes = ["Read numbers with a decimal comma."] * (self.style.decimal == ",")
         self._keep_empty, self._skips = purpose.keep_empty, set[str]()
+        self.doubt = ""
+        if self.style.inferred:
+            self.doubt = (
+                f"Read the point in {listing(self.style.inferred)} as a decimal point, because "
+                "another column has one. If it marks thousands, give thousands='.'."
+            )
+            self.notes.append(self.doubt)
         if skipped := sum(map(any, above)):
             self.notes.append(f"Skipped {counted(skipped, 'row')} above the header.")
 

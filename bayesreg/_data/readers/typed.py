@@ -4,9 +4,11 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow.parquet
 
@@ -21,10 +23,15 @@ def _without_codes(frame: pd.DataFrame, options: ReadOptions) -> pd.DataFrame:
         return frame
     # No float32 equals -99.9, even after it has been copied into a float64.
     numbers = listed_numbers(options.missing, options.decimal or ".")
-    singles = pd.Series(
-        [n for n in numbers if not n.is_integer() or abs(n) > 1e15], dtype="float32"
-    )
-    return frame.mask(frame.isin([*options.missing, *numbers, *singles.tolist()]))
+    with np.errstate(over="ignore"):
+        singles = [float(np.float32(n)) for n in numbers if not n.is_integer() or abs(n) > 1e15]
+        codes = [*options.missing, *numbers, *singles, *(Decimal(str(n)) for n in numbers)]
+        absent = frame.isin(codes)
+        for name, kind in frame.dtypes.items():
+            if kind in (np.float16, np.float32):  # which round large whole numbers too
+                stored = np.array(numbers).astype(kind)
+                absent[name] = np.isin(frame[name], stored[np.isfinite(stored)])
+    return frame.mask(absent)
 
 
 @dataclass(frozen=True)
