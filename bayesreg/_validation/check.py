@@ -13,7 +13,7 @@ from bayesreg._core.options import SEED, check_count, check_seed
 from bayesreg._data.source import Data
 from bayesreg._validation import generative
 from bayesreg._validation.check_average import check_average
-from bayesreg._validation.check_decisions import check_decisions, rows_to_classify
+from bayesreg._validation.check_decisions import check_decisions, numbering, rows_to_classify
 from bayesreg._validation.check_draws import Weighted
 from bayesreg._validation.check_fit import ChainOptions, check_model
 from bayesreg._validation.claims import read_tolerance
@@ -120,6 +120,7 @@ def check(
             found = check_indicators(found, analysis, jumping, **sampling)
         found = with_stated_errors(found, *(a.model_class.accuracies for a in (analysis, best)))
     method = f" ({predictor.method})" if classes else ""
+    notes += [numbering(predictor.design, new)] if classes else []
     return extended(
         found,
         notes=[*(_gaps(found, allowed) if allowed else []), *notes],

@@ -1,6 +1,5 @@
 """A classifier's probabilities and decisions, against those of PyMC's draws."""
 
-import os
 from dataclasses import replace
 
 import numpy as np
@@ -10,7 +9,8 @@ from bayesreg._classification.trained import Trained
 from bayesreg._core.arrays import Floats
 from bayesreg._core.errors import BayesregError
 from bayesreg._data.design import Design, Rows
-from bayesreg._data.source import Data, Source
+from bayesreg._data.frames import as_source
+from bayesreg._data.source import Data
 from bayesreg._display.wording import counted, percent
 from bayesreg._validation.check_draws import Weighted
 from bayesreg._validation.comparisons import compare_estimate
@@ -22,12 +22,19 @@ LISTED = 12  # rows whose probabilities appear among the comparisons
 _MOST_PREDICTED = 2_000
 
 
+def numbering(design: Design, new: Data | None) -> str:
+    """Say how the rows of `rows_to_classify` are numbered."""
+    if design.summary.source if new is None else as_source(new):
+        return "The rows compared are the file's data rows, counted from 1."
+    return "The rows compared are named by the table's index."
+
+
 def rows_to_classify(design: Design, new: Data | None) -> Rows:
     """Return the complete rows to predict, counting those of a file from 1."""
     if new is None:
         return replace(design.rows, index=design.row_labels(design.rows.index))
     rows = design.encoder.encode(new)
-    if isinstance(new, str | os.PathLike | Source) and rows.index.dtype.kind == "i":
+    if as_source(new) and rows.index.dtype.kind == "i":
         rows = replace(rows, index=rows.index + 1)
     if not rows.complete.any():
         raise BayesregError("None of the new rows is complete, so there is nothing to compare.")

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bayesreg._core.arrays import Floats
-from bayesreg._core.errors import BayesregError
+from bayesreg._core.errors import BayesregError, within_memory
 from bayesreg._core.options import SEED, check_count, check_seed
 from bayesreg._validation.bridge import bridge
 from bayesreg._validation.claims import Claim, read_claims, read_number, read_tolerance
@@ -43,6 +43,7 @@ _CONTRADICTED = (
 )
 
 
+@within_memory
 def validate(
     model: Any,
     *,
