@@ -125,6 +125,20 @@ def test_two_batches_equal_one(table, kind, example):
 
 
 @cases(CASES)
+def test_frequencies_equal_repeated_rows_or_are_refused(table, kind, example):
+    times = np.arange(len(table)) % 3 + 1
+    try:
+        counted = run(example, table.assign(times=times), frequencies="times")
+    except br.BayesregError as error:
+        if "frequenc" not in str(error).lower():
+            raise
+        return
+    whole = run(example, table.loc[table.index.repeat(times)])
+    gaps = (counted.summary() - whole.summary()).div(whole.summary()["sd"], axis=0)
+    np.testing.assert_allclose(gaps[["mean", "sd"]], 0, atol=room(whole))
+
+
+@cases(CASES)
 @pytest.mark.parametrize("rows", [True, False])
 def test_a_saved_result_is_the_same_result(table, tmp_path, kind, example, rows):
     fit = run(example, table)
