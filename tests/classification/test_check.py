@@ -24,6 +24,7 @@ def test_laplace_is_good_enough_for_200_women_but_is_not_exact(pima):
     assert check.verdict == "approximate"
     assert check.comparisons["z"].abs().max() > 3 * check.threshold
     assert any("changes no decision in the 200 fitted rows" in line for line in check.findings())
+    assert any("rows compared are" in line for line in check.findings())
     assert br.check(fit, draws=500, tolerance={"mean": 0.05}).verdict == "disagree"
 
 
