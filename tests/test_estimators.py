@@ -13,9 +13,10 @@ KINDS = [(BayesianRegressor, br.fit), (AveragingRegressor, br.average)]
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("kind", [BayesianRegressor, AveragingRegressor])
-def test_scikit_learns_own_checks(kind):
-    assert "failed" not in {check["status"] for check in check_estimator(kind())}
+@pytest.mark.parametrize("model", [BayesianRegressor(), AveragingRegressor(max_size=2)])
+def test_scikit_learns_own_checks(model):
+    # The checks of sample_weight have 30 columns, which without a limit make 2³⁰ models.
+    assert "failed" not in {check["status"] for check in check_estimator(model)}
 
 
 @pytest.mark.parametrize(("kind", "function"), KINDS)
