@@ -132,7 +132,7 @@ class Choices:
         """The most terms in a model."""
         most = [int(self.leads.sum()), self.rules.max_size]
         if isinstance(self.base, priors.Size) and self.base.p:
-            most.append(int(np.flatnonzero(self.base.p)[-1]))
+            most.append(int(np.flatnonzero(np.array(self.base.p))[-1]))
         return min(each for each in most if each is not None)
 
     def admits(self, models: Bools, term: int) -> Bools:
@@ -148,7 +148,7 @@ class Choices:
     def _has_probability(self, models: Bools) -> Bools:
         if not (isinstance(self.base, priors.Size) and self.base.p):
             return np.ones(len(models), bool)
-        return np.isin(self.size(self.members(models)), np.flatnonzero(self.base.p))
+        return np.isin(self.size(self.members(models)), np.flatnonzero(np.array(self.base.p)))
 
     def allows(self, models: Bools) -> Bools:
         """Mark the models that meet the constraints."""
@@ -323,7 +323,7 @@ def sum_prior(choices: Choices) -> Sums | None:
         alive = ~cores[:, without] if without >= 0 else np.ones(len(cores), bool)
         logs = np.where((added == 0) & alive[:, None], (cores @ each)[:, None], -np.inf)
         for term in np.flatnonzero(~listed & (np.arange(count) != without)):
-            can = choices.admits(cores, term)
+            can = choices.admits(cores, int(term))
             logs[can, 1:] = np.logaddexp(logs[can, 1:], logs[can, :-1] + each[term])
         return np.logaddexp.reduce(np.where(fits, logs, -np.inf)) + by_size
 
@@ -338,7 +338,7 @@ def sum_prior(choices: Choices) -> Sums | None:
 
 def few_models(
     average: Averaged, purpose: str, remedy: str, most: int = MOST_MODELS
-) -> tuple[Bools, Floats, Ints]:
+) -> tuple[Bools, Floats]:
     """Return the models allowed and their log prior probabilities, if they are few."""
     if average.n_models > most:
         raise BayesregError(

@@ -93,7 +93,8 @@ class PriorDensity:
         integral, sigma = self.setting.integral, drawn["sigma"]
         covariance = integral.whitener.covariance
         slow = self.g and covariance.size and len(sigma) * integral.whitener.cost > _PATIENCE
-        if slow or (theta := self._theta_of(drawn)) is None:
+        theta = None if slow else self._theta_of(drawn)
+        if theta is None:
             return None
         found = covariance.log_prior(theta, integral.log_density)
         for name, quantity in self.setting.quantities.items():

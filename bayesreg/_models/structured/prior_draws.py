@@ -63,9 +63,8 @@ def simulate(
     series = series_of(placed(design, design.encoder.dependence, rows))
     if series is not None and "rho" in drawn:
         _, later, before = series.steps
-        carried, _, fresh = powers(
-            np.arctanh(drawn["rho"]), series.times[later] - series.times[before]
-        )
+        gaps = (series.times[later] - series.times[before]).astype(float)
+        carried, _, fresh = powers(np.arctanh(drawn["rho"]), gaps)
         for step, (row, last) in enumerate(zip(later, before, strict=True)):
             noise[:, row] = (
                 carried[:, step] * noise[:, last] + np.sqrt(fresh[:, step]) * noise[:, row]
