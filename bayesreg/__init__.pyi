@@ -39,6 +39,7 @@ from ._core.distribution import Distribution as Distribution
 from ._core.errors import BayesregError as BayesregError
 from ._core.errors import BayesregWarning as BayesregWarning
 from ._core.gaussian import Gaussian as Gaussian
+from ._data.datasets import dataset as dataset
 from ._data.source import Source as Source
 from ._display.results import Result as Result
 from ._display.tables import Table as Table

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial
-from importlib import resources
 from typing import Any
 
 import pandas as pd
@@ -11,12 +10,14 @@ import pandas as pd
 import bayesreg as br
 from bayesreg._cli import options as names
 from bayesreg._cli.printing import Printer
+from bayesreg._cli.streams import write
 from bayesreg._cli.study import read_study
 from bayesreg._core.accuracy import BIC_FOR_EVIDENCE
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.facade import inner
 from bayesreg._core.files import check_output
 from bayesreg._core.options import check_level, check_seed
+from bayesreg._data.datasets import sample_text
 from bayesreg._display.formats import SUMMARY
 from bayesreg._display.records import plain
 from bayesreg._display.tables import formatted
@@ -37,12 +38,14 @@ _DEMO = {
 
 def execute(command: str, options: Options, typed: str) -> str | None:
     """Run a command and print its output. Return the verdict, if anything was checked."""
+    if command == "dataset":
+        write(sample_text(options["name"]), end="")
+        return None
     if command == "run":
         command, study = read_study(options["study"])
         options = study | options
     elif command == "demo":
-        with resources.files("bayesreg._data").joinpath("samples/uscrime.csv").open() as file:
-            command, options = "average", _DEMO | {"data": pd.read_csv(file)} | options
+        command, options = "average", _DEMO | {"data": br.dataset("uscrime")} | options
     elif command == "report":
         command, options = "average", {"output": "report.html"} | options
     _check_options(options)

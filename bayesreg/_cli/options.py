@@ -167,6 +167,7 @@ COMMANDS = {
     "demo": Command(
         "the main job on the US crime data", (), ("json", "level", *REPORTING, *SAMPLING)
     ),
+    "dataset": Command("print a sample table as CSV", ("name",), ()),
     "report": Command("average, check against PyMC, and write an HTML report", _MODEL, _AVERAGE),
     "run": Command("run a saved study", ("study",), ("json", "level", *REPORTING, *SAMPLING)),
     "fit": Command(
@@ -213,6 +214,7 @@ ARGUMENTS = {
         "standard input"
     ),
     "formula": 'such as "y ~ x1 + x2" or "y ~ ."',
+    "name": "such as attitude, uscrime or sleepstudy",
     "variable": "a factor, or a numeric variable",
     "statement": 'such as "a > b > 0"',
     "study": "a TOML file, such as models/uscrime.toml",
