@@ -4,7 +4,7 @@ UV := .uv/bin/uv
 # pyenv's shims hide the versions that are not selected.
 export PATH := $(PATH)$(shell for d in "$$(pyenv root 2>/dev/null)"/versions/3.1[2-9]*/bin; do printf ':%s' "$$d"; done)
 
-.PHONY: setup demo test lint reports reference packaging lock
+.PHONY: setup demo test lint reports packaging lock
 
 setup: .venv/installed
 
@@ -22,9 +22,6 @@ lint: setup
 
 reports: setup
 	$(BIN)/python reports/build.py
-
-reference: setup
-	$(BIN)/python docs/build_reference.py
 
 packaging: $(UV)
 	bash .ci/packaging $(abspath $(UV))

@@ -1,4 +1,4 @@
-"""The manual's examples run, its links lead somewhere, and its reference is current."""
+"""The manual's examples run, and its links lead somewhere."""
 
 import re
 import shlex
@@ -10,7 +10,6 @@ import pytest
 from bayesreg._cli.main import main
 from bayesreg._cli.options import COMMANDS
 from bayesreg._cli.parser import build_parser
-from docs import build_reference
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -51,7 +50,3 @@ def test_links_lead_somewhere(page):
     prose = re.sub(r"```.*?```|`[^`]*`", "", page.read_text(), flags=re.S)
     targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", prose)
     assert [target for target in targets if not (page.parent / target).exists()] == []
-
-
-def test_the_reference_is_current():
-    assert build_reference.PAGE.read_text() == build_reference.render(), "run: make reference"

@@ -2,12 +2,47 @@
 
 import dataclasses
 import inspect
+from functools import cached_property
 from pathlib import Path
 
+import bayesreg
 from bayesreg._cli.options import COMMANDS
-from docs.build_reference import members, parameters, public
 
 LISTED = Path(__file__).with_name("surface.txt")
+
+
+def public(module=bayesreg, prefix="br"):
+    """Yield every public function, class and module with its dotted name."""
+    items = [(f"{prefix}.{name}", getattr(module, name)) for name in module.__all__]
+    items.sort(key=lambda item: (inspect.ismodule(item[1]), inspect.isclass(item[1]), item[0]))
+    for name, item in items:
+        yield name, item
+        if inspect.ismodule(item):
+            yield from public(item, name)
+
+
+def members(kind):
+    """Yield a class's public methods and properties, inherited ones included."""
+    for name, member in inspect.getmembers_static(kind):
+        member = getattr(member, "__func__", member)
+        is_code = inspect.isfunction(member) or isinstance(member, property | cached_property)
+        if is_code and not name.startswith("_"):
+            yield name, member
+
+
+def parameters(item):
+    """Return what a caller passes, or None for a property or a class that users do not build."""
+    if not callable(item) or (inspect.isclass(item) and not is_built_by_users(item)):
+        return None
+    found = inspect.signature(item).parameters.values()
+    return [p.replace(annotation=p.empty) for p in found if p.name not in ("self", "cls")]
+
+
+def is_built_by_users(kind):
+    """Return whether a constructor is public: it takes nothing private, and makes no result."""
+    if issubclass(kind, Exception | bayesreg.Result) or inspect.isabstract(kind):
+        return False
+    return not any(name.startswith("_") for name in inspect.signature(kind).parameters)
 
 
 def arguments(name, item):
