@@ -163,6 +163,11 @@ class Mixture:
 
     def one_quantile(self, p: float) -> Floats:
         """Return each row's quantile at one probability."""
+        if len(self.loc) > 1 and self.loc.shape[1] > MERGE_ABOVE // 2:
+            # Pooled rows differ much in length, so each is solved without its padding.
+            rows = zip(self.weights, self.loc, self.scale, strict=True)
+            own = (type(self)(self.shape, *(a[None, row[0] != 0] for a in row)) for row in rows)
+            return np.concatenate([each.one_quantile(p) for each in own])
         # Working in the nearer tail keeps small probabilities accurate.
         upper = p > 0.5
         target = np.full(len(self.loc), 1 - p if upper else p)
