@@ -18,8 +18,8 @@ from bayesreg._averaging.prior_strata import draw_strata, sum_strata
 from bayesreg._averaging.space import Subsets
 from bayesreg._cli.main import main
 from bayesreg._core.facade import inner
-from bayesreg._validation import model_sums
-from bayesreg._validation.choices import Choices
+from bayesreg._validation.choices import Choices, sum_prior
+from bayesreg._validation.model_chains import sum_by_chains
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayesreg.BayesregWarning")
 
@@ -132,9 +132,9 @@ def test_the_twin_derives_the_same_prior_and_posterior(table, case):
     np.testing.assert_array_equal(every[choices.allows(every)], rows)
     np.testing.assert_allclose(softmax(choices.log_weight(rows)), prior)
     if case != "dilution":
-        np.testing.assert_allclose(expit(model_sums.sum_prior(choices).log_odds), prior @ rows)
+        np.testing.assert_allclose(expit(sum_prior(choices).log_odds), prior @ rows)
     logs = dict(zip(map(bytes, rows), np.log(posterior), strict=True))
-    found = model_sums.sum_by_chains(
+    found = sum_by_chains(
         choices,
         lambda models: np.array([logs[bytes(model)] for model in models]),
         average.searched.exact.sample,
