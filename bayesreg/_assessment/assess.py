@@ -10,7 +10,7 @@ from bayesreg._assessment import narrative
 from bayesreg._assessment.candidates import (
     gather,
 )
-from bayesreg._assessment.criteria import CRITERIA, in_order, worth_showing
+from bayesreg._assessment.criteria import CRITERIA, HEADS, in_order, worth_showing
 from bayesreg._assessment.loo import LeaveOneOut
 from bayesreg._assessment.scoring import Resamples, Scoreboard, Scorecard, ScoringOptions, score_all
 from bayesreg._core.errors import BayesregError, within_memory
@@ -19,7 +19,7 @@ from bayesreg._core.options import SEED
 from bayesreg._data.source import Data
 from bayesreg._display.records import plain
 from bayesreg._display.results import Result
-from bayesreg._display.tables import Table
+from bayesreg._display.tables import Table, formatted
 from bayesreg.priors import Prior
 from bayesreg.priors._groups import GroupPrior
 
@@ -171,16 +171,20 @@ class Assessment(Result, Facade[Scoreboard]):
         }
         frame = pd.DataFrame(columns, pd.Index(names, name="criterion"))
         accuracy = {name: scores.accuracy(name) for name in names}
-        tables = {"criteria": Table("Criteria", frame, accuracy, narrative.caption(scores))}
+        table = Table("Criteria", frame, accuracy, narrative.caption(scores))
+        heads = {"value": "Value", "se": HEADS["se"], "meaning": "Meaning"}
+        tables = {"criteria": formatted(table, heads=heads, stub=["Criterion"], rows=HEADS)}
         if self._score.confusion is not None and (counts := self.confusion) is not None:
             part = self._score.confusion[0]
             where = {"train": "training rows", "cv": "held-out folds", "test": "test rows"}[part]
-            tables["confusion"] = Table(
+            table = Table(
                 f"Confusion on the {where}",
                 counts.rename(columns=lambda label: f"predicted {label}").rename_axis(columns=None),
                 scores.accuracy(f"{part}_error"),
                 "Observations by their true class and the class that was given most probability.",
             )
+            heads = {f"predicted {label}": f"Predicted {label}" for label in counts}
+            tables["confusion"] = formatted(table, heads=heads, stub=["True class"])
         return tables | (self.loo.tables() if self.loo else {})
 
     def to_dict(self) -> dict[str, Any]:

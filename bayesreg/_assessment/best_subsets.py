@@ -12,6 +12,7 @@ from bayesreg._assessment import classical, narrative, resampling
 from bayesreg._assessment.candidates import (
     encode_test,
 )
+from bayesreg._assessment.criteria import HEADS
 from bayesreg._assessment.error_curves import within_one_se
 from bayesreg._assessment.losses import SQUARED
 from bayesreg._averaging.constraints import Constraints, build_space
@@ -30,7 +31,7 @@ from bayesreg._data.source import Data
 from bayesreg._display.cautions import coded
 from bayesreg._display.records import plain, records
 from bayesreg._display.results import Result
-from bayesreg._display.tables import Table
+from bayesreg._display.tables import Table, formatted
 from bayesreg._display.wording import counted, listing
 from bayesreg._fitting.folds import Folding
 from bayesreg._fitting.least_squares import LeastSquares
@@ -218,7 +219,7 @@ class BestSubsets(Result, Facade[SubsetSearch]):
     def cautions(self) -> list[str]:
         """Return the reasons for care with this result, each with what to do about it."""
         unfolded = "Set folds for an error that counts the search"
-        remedy = "Go by cv_error" if self._inner.folds else unfolded
+        remedy = "Go by the cross-validation error" if self._inner.folds else unfolded
         return coded(
             selected="Each subset is the best of many, so its Cp, AIC, BIC, GCV and standard "
             f"errors flatter it. {remedy}, and use average for honest intervals."
@@ -230,12 +231,14 @@ class BestSubsets(Result, Facade[SubsetSearch]):
         frame = self._inner.table.drop(columns=["terms", "rss", "effective_parameters"])
         held = resampling.accuracy_of(self._inner.folds or "")
         accuracy = {name: held if name in resampling.CV else CLOSED_FORM for name in frame}
-        counts = "size counts terms, so a factor counts once. rss is the residual sum of squares."
+        counts = "The size counts terms, so a factor counts once."
         caption = "Lower is better. Cp takes σ from the largest model."
-        return {
+        tables = {
             "subsets": Table("The best subset of each size", terms, CLOSED_FORM, counts),
             "criteria": Table("Criteria by size", frame, accuracy, caption),
         }
+        heads = HEADS | {"rss": "Residual sum of squares", "terms": "Terms"}
+        return {key: formatted(t, heads=heads, stub=["Size"]) for key, t in tables.items()}
 
     def to_dict(self) -> dict[str, Any]:
         """Return plain values, with None for one that does not exist."""

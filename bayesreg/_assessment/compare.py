@@ -15,14 +15,14 @@ from bayesreg._assessment.candidates import (
     Candidates,
     gather,
 )
-from bayesreg._assessment.criteria import CRITERIA, in_order, worth_showing
+from bayesreg._assessment.criteria import CRITERIA, HEADS, in_order, worth_showing
 from bayesreg._assessment.scoring import Resamples, Scoreboard, ScoringOptions, score_all
 from bayesreg._core.accuracy import BIC_FOR_EVIDENCE, Accuracy
 from bayesreg._core.errors import BayesregError, within_memory
 from bayesreg._core.facade import Facade, inner
 from bayesreg._core.options import SEED
 from bayesreg._data.source import Data
-from bayesreg._display.formats import probabilities
+from bayesreg._display.formats import bayes_factors, probabilities
 from bayesreg._display.records import plain
 from bayesreg._display.results import Result
 from bayesreg._display.tables import Table, formatted
@@ -33,6 +33,16 @@ from bayesreg.priors._groups import GroupPrior
 
 _SIDE_BY_SIDE = 8  # with more candidates than this, each gets a row instead of a column
 _SHORT_NAME = 14
+_WEIGHT_HEADS = {
+    "label": "Label",
+    "prior": "Prior probability",
+    "aic_weight": "AIC weight",
+    "bic_weight": "Probability by BIC",
+    "posterior": "Posterior probability",
+    "stacking_weight": "Stacking weight",
+    "log_bayes_factor": "Log Bayes factor",
+    "bayes_factor": "Bayes factor",
+}
 _SHARES = ("prior", "posterior", "bic_weight", "aic_weight", "stacking_weight")
 _AMONG = "A criterion picks among the candidates that have it."
 
@@ -251,12 +261,18 @@ class Comparison(Result, Facade[Scoreboard]):
         scores, labels = self._inner, self._labels
         names = worth_showing(scores.frame)
         criteria = scores.frame[names]
+        heads, stub, rows = HEADS, "Candidate", None
         if len(labels) <= _SIDE_BY_SIDE:
             criteria = criteria.rename(labels).T.rename_axis(index="criterion", columns=None)
+            heads, stub, rows = {"pick": "Picks"}, "Criterion", HEADS
             criteria["pick"] = [
                 ", ".join(labels[w] for w in self._winners.get(name, ())) for name in names
             ]
         weights = self.weights.dropna(axis=1, how="all")
+        formats = probabilities(*_SHARES)
+        if (logs := weights.get("log_bayes_factor")) is not None:
+            weights["bayes_factor"] = np.exp(logs)
+            formats |= bayes_factors("bayes_factor", logs)
         sources = {"aic_weight": "aic", "bic_weight": "bic", "prior": "prior"}
         ways = {name: scores.accuracy(sources.get(name, "log_evidence")) for name in weights}
         if "bic_weight" in ways:
@@ -271,10 +287,15 @@ class Comparison(Result, Facade[Scoreboard]):
         tables = {
             "weights": formatted(
                 Table("Candidates and weights", weights, ways, narrative.WEIGHTS),
-                probabilities(*_SHARES),
+                formats,
+                _WEIGHT_HEADS,
+                ["Candidate"],
             ),
-            "criteria": Table(
-                "Criteria", criteria, accuracy, f"{narrative.caption(scores)} {_AMONG}"
+            "criteria": formatted(
+                Table("Criteria", criteria, accuracy, f"{narrative.caption(scores)} {_AMONG}"),
+                heads=heads,
+                stub=[stub],
+                rows=rows,
             ),
         }
         gaps = self.differences.rename(labels, level="candidate")
@@ -282,7 +303,12 @@ class Comparison(Result, Facade[Scoreboard]):
         if len(gaps):
             shown = {name: accuracy[name] for name in gaps.index.unique("criterion")}
             title = "Differences from the best candidate"
-            tables["differences"] = Table(title, gaps, shown, narrative.DIFFERENCES)
+            tables["differences"] = formatted(
+                Table(title, gaps, shown, narrative.DIFFERENCES),
+                heads={"difference": "Difference", "se": HEADS["se"]},
+                stub=["Criterion", "Candidate"],
+                rows=HEADS,
+            )
         return tables
 
     def to_dict(self) -> dict[str, Any]:

@@ -17,6 +17,7 @@ from bayesreg._assessment.candidates import (
     check_candidate,
     gather,
 )
+from bayesreg._assessment.criteria import HEADS
 from bayesreg._assessment.losses import LOSSES
 from bayesreg._assessment.narrative import by_candidate, quoted
 from bayesreg._assessment.resampling import ErrorTable
@@ -27,7 +28,7 @@ from bayesreg._data.source import Data
 from bayesreg._display.cautions import coded
 from bayesreg._display.records import plain, records
 from bayesreg._display.results import Result
-from bayesreg._display.tables import Table
+from bayesreg._display.tables import Table, formatted
 from bayesreg._fitting.folds import Folding, Folds
 from bayesreg.priors import Prior
 
@@ -295,7 +296,9 @@ class ErrorCurve(Result, Facade[ErrorTable]):
         }
         caption = f"Each error is the {LOSSES[self.loss]}."
         frame = self.table.rename("{:.6g}".format) if self.kind == "tuning" else self.table
-        return {"errors": Table("Errors along the curve", frame, accuracy, caption)}
+        stub = {"learning": "Training rows", "tuning": "Value", "complexity": "Candidate"}
+        table = Table("Errors along the curve", frame, accuracy, caption)
+        return {"errors": formatted(table, heads=HEADS, stub=[stub[self.kind]])}
 
     def to_dict(self) -> dict[str, Any]:
         """Return plain values, with None for one that does not exist."""

@@ -12,6 +12,7 @@ from bayesreg._assessment.candidates import (
     Lineup,
     gather,
 )
+from bayesreg._assessment.criteria import HEADS
 from bayesreg._assessment.losses import LOSSES, Pointwise
 from bayesreg._assessment.narrative import quoted, with_error
 from bayesreg._assessment.resampling import ON_ROWS, ErrorTable
@@ -24,7 +25,7 @@ from bayesreg._data.source import Data
 from bayesreg._display.cautions import coded
 from bayesreg._display.records import plain, records
 from bayesreg._display.results import Result
-from bayesreg._display.tables import Table
+from bayesreg._display.tables import Table, formatted
 from bayesreg._display.wording import counted
 from bayesreg._fitting.folds import Folding, Folds, held_out, one_row_each
 from bayesreg._fitting.predictor import Predictor
@@ -202,7 +203,13 @@ class Holdout(Result, Facade[ErrorTable]):
             "because it was chosen for being the least."
         )
         accuracy["train_error"] = ON_ROWS
-        return {"validation": Table("Validation errors", self.table, accuracy, caption)}
+        heads = HEADS | {
+            "validation_error": "Validation error",
+            "difference": "Difference from the best",
+            "difference_se": "Standard error of the difference",
+        }
+        table = Table("Validation errors", self.table, accuracy, caption)
+        return {"validation": formatted(table, heads=heads, stub=["Candidate"])}
 
     def to_dict(self) -> dict[str, Any]:
         """Return plain values, with None for one that does not exist."""

@@ -18,7 +18,7 @@ from bayesreg._data.design import Design
 from bayesreg._display.cautions import coded
 from bayesreg._display.records import plain
 from bayesreg._display.results import Result
-from bayesreg._display.tables import Table
+from bayesreg._display.tables import Table, formatted
 from bayesreg._display.wording import counted
 from bayesreg._fitting.folds import named_rows, observed_rows
 from bayesreg._fitting.predictor import Predictor
@@ -214,7 +214,8 @@ class LeaveOneOut(Result, Facade[Influence]):
             )
         if np.isfinite(self.elpd):
             found.append(
-                f"The {'exact ' * (self.accuracy.kind == 'exact')}elpd_loo is {self.elpd:,.2f}, "
+                f"The {'exact ' * (self.accuracy.kind == 'exact')}leave-one-out elpd is "
+                f"{self.elpd:,.2f}, "
                 f"with a standard error of {self.se:,.2f}."
             )
         if not len(self._inner.flagged):
@@ -246,10 +247,21 @@ class LeaveOneOut(Result, Facade[Influence]):
         if self._inner.left_out.log_density is None:
             frame = frame.drop(columns="elpd")
         caption = (
-            "fitted uses every row; predicted leaves this one out. Cook's distance says how far "
-            f"the fit moves without the row, and above {INFLUENTIAL} the row is flagged."
+            "The fitted value uses every row, and the predicted one leaves this row out. Cook's "
+            f"distance says how far the fit then moves. Above {INFLUENTIAL}, a row is influential."
         )
-        return {"influence": Table("The most influential rows", frame, self.accuracy, caption)}
+        heads = {
+            "observed": "Observed",
+            "fitted": "Fitted",
+            "predicted": "Predicted",
+            "elpd": "Log predictive density",
+            "leverage": "Leverage",
+            "cooks_distance": "Cook’s distance",
+            "influential": "Influential",
+        }
+        stub = "Data row" if self._inner.design.kept().from_file else "Index"
+        table = Table("The most influential rows", frame, self.accuracy, caption)
+        return {"influence": formatted(table, heads=heads, stub=[stub])}
 
     def to_dict(self) -> dict[str, Any]:
         """Return plain values, with None for one that does not exist."""

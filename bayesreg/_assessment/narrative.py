@@ -5,19 +5,20 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayesreg._assessment.criteria import HEADS, in_sentence
 from bayesreg._assessment.losses import LOSSES
 from bayesreg._assessment.scoring import Scoreboard, Scorecard
 from bayesreg._display.cautions import prefixed
 from bayesreg._display.wording import listing, percent
 
 WEIGHTS = (
-    "posterior is a candidate's probability, if one of them is true, and bic_weight approximates "
-    "it. aic_weight favours good prediction instead. stacking_weight is the candidate's share in "
-    "the mixture that best predicts held-out rows. log_bayes_factor is against the best evidence."
+    "The posterior probability assumes that one candidate is true, and BIC approximates it. The "
+    "AIC weight favours good prediction instead. The stacking weight is the candidate's share in "
+    "the mixture that best predicts held-out rows. Each Bayes factor is against the best evidence."
 )
 DIFFERENCES = (
-    "Each candidate is scored on the same rows, so se is that of the paired differences. "
-    "A difference within about two of them may be chance."
+    "Each candidate is scored on the same rows, so the standard error is that of the paired "
+    "differences. A difference within about two standard errors may be chance."
 )
 _SEEKS_TRUTH = {"bic", "log_evidence"}
 
@@ -48,11 +49,11 @@ def caption(scores: Scoreboard) -> str:
     """Say how to read a table of criteria."""
     cards = scores.by_name.values()
     parts = [
-        "Higher is better for log_evidence and elpd_loo, lower for errors, Cp, AIC, BIC and GCV.",
-        f"Each *_error and the bootstrap give the {LOSSES[scores.loss.name]} of the model itself.",
+        "Higher is better for the log evidence and elpd, lower for errors, Cp, AIC, BIC and GCV.",
+        f"Each error is the {LOSSES[scores.loss.name]} of the model itself.",
     ]
     if any(card.classical.least_squares not in (None, card.result) for card in cards):
-        parts.append("train_mse to loo_mse describe least squares on a Bayesian fit's formula.")
+        parts.append("Each MSE, Cp, AIC, BIC and GCV is that of least squares on the formula.")
     if any(np.isfinite(card.classical.rss) for card in cards):
         sigma = scores.options.sigma
         source = "estimated from the largest model" if sigma is None else f"known to be {sigma:g}"
@@ -85,9 +86,12 @@ def of_picks(picks: pd.Series, n: int) -> list[str]:
         return []
     camps = {name: list(picks.index[picks == name]) for name in picks.value_counts().index}
     if len(camps) == 1:
-        subject = "Every criterion" if len(picks) > 1 else picks.index[0]
+        subject = "Every criterion" if len(picks) > 1 else HEADS[picks.index[0]]
         return [f"{subject} picks {picks.iloc[0]}."]
-    found = [f"{name} is picked by {listing(camp, 20)}." for name, camp in camps.items()]
+    found = [
+        f"{name} is picked by {listing(map(in_sentence, camp), 20)}."
+        for name, camp in camps.items()
+    ]
     seekers = set(picks[picks.index.isin(_SEEKS_TRUTH)])
     if seekers:
         found.append(
@@ -118,11 +122,11 @@ def of_margin(differences: pd.DataFrame, name: str | None) -> list[str]:
     if not np.isfinite(gap + se):
         return []
     if gap == 0:
-        return [f"By {name}, {quoted(best)} and {quoted(second)} tie."]
+        return [f"By {in_sentence(name)}, {quoted(best)} and {quoted(second)} tie."]
     verdict = "a clear lead" if gap > 2 * se else "so the data do not clearly separate them"
     return [
-        f"By {name}, {quoted(best)} leads {quoted(second)} by {gap:.3g} with a paired standard "
-        f"error of {se:.2g}, {verdict}."
+        f"By {in_sentence(name)}, {quoted(best)} leads {quoted(second)} by {gap:.3g} with a "
+        f"paired standard error of {se:.2g}, {verdict}."
     ]
 
 

@@ -90,7 +90,8 @@ def simulated_table(
     """Follow each column of ``means`` by its Monte Carlo error, and round it to suit."""
     pairs = [part for name in means for part in (means[name], errors[name].rename(f"{name} mcse"))]
     formats = dict(pair for name in means for pair in simulated(name, f"{name} mcse").items())
-    return formatted(Table(title, pd.concat(pairs, axis=1), accuracy, caption), formats)
+    heads = {f"{name} mcse": "Monte Carlo error" for name in means}
+    return formatted(Table(title, pd.concat(pairs, axis=1), accuracy, caption), formats, heads)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from bayesreg._assessment.classical import check_sigma
+from bayesreg._assessment.criteria import HEADS
 from bayesreg._assessment.simulation import MAX_REPETITIONS, simulated_table
 from bayesreg._assessment.simulation_learners import as_learner, exact_errors, one_for_each
 from bayesreg._core.accuracy import Accuracy
@@ -19,7 +20,7 @@ from bayesreg._core.options import SEED, check_count, check_seed
 from bayesreg._core.progress import progress
 from bayesreg._display.records import plain
 from bayesreg._display.results import Result
-from bayesreg._display.tables import Table
+from bayesreg._display.tables import Table, formatted
 from bayesreg._display.wording import listing
 
 _TEST_POINTS = 1000
@@ -209,7 +210,7 @@ class BiasVariance(Result, Facade[Trials]):
         """Return the tables ``test``, ``training`` and, for linear smoothers, ``exact``."""
 
         def part(title: str, sum_of: str, *names: str) -> Table:
-            caption = f"The first column is {sum_of}. Each mcse is a Monte Carlo standard error."
+            caption = f"The first column is {sum_of}. Each mean is followed by its standard error."
             means = self.means[list(names)]
             return simulated_table(title, means, self.errors, self._inner.accuracy, caption)
 
@@ -224,7 +225,13 @@ class BiasVariance(Result, Facade[Trials]):
             tables["exact"] = Table(
                 "Exact values", exact, Accuracy("exact", "the smoother matrix"), caption
             )
-        return tables
+        heads = HEADS | {
+            "bias2": "Squared bias",
+            "variance": "Variance",
+            "noise": "Noise",
+            "in_sample_error": "In-sample error",
+        }
+        return {key: formatted(t, heads=heads, stub=["Learner"]) for key, t in tables.items()}
 
     def to_dict(self) -> dict[str, Any]:
         """Return plain values, with None for one that does not exist."""

@@ -194,7 +194,7 @@ class Averaged(Analysis):
         if self.model_class.matches_models and not searched.exact.errors:
             logs = {
                 "bayes_factor": columns["log_bayes_factor"],
-                "matched_bayes_factor": self._matched,
+                "matched_bayes_factor": self.matched_log_factors,
             }
             columns |= {name: np.exp(np.minimum(log, 700)) for name, log in logs.items()}
         if searched.exact.errors:
@@ -205,7 +205,8 @@ class Averaged(Analysis):
         return pd.DataFrame(columns, pd.Index(self.space.terms, name="term"))
 
     @cached_property
-    def _matched(self) -> Floats:
+    def matched_log_factors(self) -> Floats:
+        """Each term's log Bayes factor among matched models."""
         return matched_log_bayes_factors(self.model_class, self.space)
 
     @cached_property

@@ -201,7 +201,7 @@ class Jointness(Result, Facade[Pairs]):
         """Return the table ``jointness``."""
         frame = self._inner.frame
         caption = (
-            "The probability that both terms, just one or neither is in the model. jointness is "
+            "The probability that both terms, just one or neither is in the model. Jointness is "
             "the log odds ratio: below −1 for substitutes and above 1 for complements. A model "
             "prior can add to it, as the default does by letting terms share an inclusion rate."
         )
@@ -209,7 +209,17 @@ class Jointness(Result, Facade[Pairs]):
             caption += f" These are the {_SHOWN} most correlated of {len(frame):,} pairs."
         shown = frame.head(_SHOWN).drop(columns="ley_steel")
         table = Table("Jointness", shown, self.accuracy, caption)
-        return {"jointness": formatted(table, probabilities(*CELLS))}
+        heads = {
+            "both": "Both",
+            "first_only": "First only",
+            "second_only": "Second only",
+            "neither": "Neither",
+            "jointness": "Jointness",
+            "correlation": "Correlation",
+            "relation": "Relation",
+        }
+        stub = ["First term", "Second term"]
+        return {"jointness": formatted(table, probabilities(*CELLS), heads, stub)}
 
     def to_dict(self) -> dict[str, Any]:
         """Return what ``--json`` prints: plain values, with None for one that does not exist."""

@@ -4,10 +4,11 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from bayesreg._averaging.averaged import Averaged
 from bayesreg._core.accuracy import BIC_FOR_EVIDENCE, CLOSED_FORM, Accuracy
-from bayesreg._display.formats import probabilities
+from bayesreg._display.formats import bayes_factors, fixed, probabilities
 from bayesreg._display.records import plain
 from bayesreg._display.tables import Table, formatted
 from bayesreg._display.wording import counted, listing, percent
@@ -16,9 +17,25 @@ from bayesreg.priors._base import label
 
 _SHOWN = 10
 _MATCHED = (
-    " bayes_factor compares all the models that have it with all that do not; "
-    "matched_bayes_factor only pairs that differ in it alone, and lack its interactions."
+    " The Bayes factor compares all the models that have the term with all that do not. The "
+    "matched one compares only pairs that differ in the term alone, and lack its interactions."
 )
+_HEADS = {
+    "model": "Model",
+    "prior": "Prior probability",
+    "posterior": "Posterior probability",
+    "probability": "Posterior probability",
+    "bic_weight": "Probability by BIC",
+    "bayes_factor": "Bayes factor",
+    "log_bayes_factor": "Log Bayes factor",
+    "matched_bayes_factor": "Matched Bayes factor",
+    "mcse": "Monte Carlo error",
+    "bic_mcse": "Monte Carlo error by BIC",
+    "r_hat": "R-hat",
+    "ess": "Effective sample size",
+    "p_zero": "Probability of zero",
+    "p_positive": "Probability above zero",
+}
 
 
 def model_name(terms: tuple[str, ...]) -> str:
@@ -125,7 +142,17 @@ def tables(average: Averaged, scale: str = "") -> dict[str, Table]:
         return {name: special.get(name, accuracy) for name in columns if name != "model"}
 
     inclusion = average.inclusion
+    logs = inclusion["log_bayes_factor"]
+    factors = bayes_factors("bayes_factor", logs) | fixed(3, "r_hat") | fixed(0, "ess")
+    if "matched_bayes_factor" in inclusion:
+        matched = pd.Series(average.matched_log_factors, logs.index)
+        factors |= bayes_factors("matched_bayes_factor", matched)
+    else:
+        inclusion = inclusion.copy()
+        with np.errstate(over="ignore"):
+            inclusion.insert(4, "bayes_factor", np.exp(logs))
     top = average.top_models.head(_SHOWN)
+    gaps = top["log_evidence"].to_numpy() - top["log_evidence"].iloc[0]
     top.insert(0, "model", top.get("formula", top["terms"].map(model_name)))
     top = top.drop(columns=["terms", "formula", "prior", "log_evidence", "bic"], errors="ignore")
     top = top.set_axis(range(1, len(top) + 1)).rename_axis("rank")
@@ -136,12 +163,14 @@ def tables(average: Averaged, scale: str = "") -> dict[str, Table]:
             Table(
                 "Inclusion probabilities",
                 inclusion,
-                marks(inclusion),
+                marks(inclusion) | {"bayes_factor": accuracy},
                 "The probability that each term is in the model, before and after the data, "
-                "beside what BIC weights make of it. A positive log Bayes factor is evidence for "
+                "beside what BIC weights make of it. A Bayes factor above 1 is evidence for "
                 f"the term.{_MATCHED * ('matched_bayes_factor' in inclusion)}",
             ),
-            probabilities("prior", "posterior", "bic_weight"),
+            probabilities("prior", "posterior", "bic_weight") | factors,
+            _HEADS,
+            ["Term"],
         ),
         "top_models": formatted(
             Table(
@@ -151,17 +180,20 @@ def tables(average: Averaged, scale: str = "") -> dict[str, Table]:
                 f"These hold {percent(min(top['probability'].sum(), 1))} of the posterior "
                 "probability. Each Bayes factor is against the first model.",
             ),
-            probabilities("probability", "bic_weight"),
+            probabilities("probability", "bic_weight")
+            | bayes_factors("bayes_factor", pd.Series(gaps, top.index)),
+            _HEADS,
+            ["Rank"],
         ),
         "coefficients": formatted(
             coefficient_table(
                 average,
                 "Averaged coefficients",
                 coefficients,
-                f"{scale}An excluded term counts as zero: p_zero is that point mass, and "
-                "p_positive the probability above zero.",
+                f"{scale}A model that leaves a term out counts it as zero.",
             ),
             probabilities("p_zero", "p_positive"),
+            _HEADS,
         ),
     }
 

@@ -341,7 +341,10 @@ class Sensitivity(Result, Facade[Variations]):
         title = "Inclusion under other priors and criteria"
         return {
             "inclusion": formatted(
-                Table(title, frame, self._inner.accuracy, caption), probabilities(*self.inclusion)
+                Table(title, frame, self._inner.accuracy, caption),
+                probabilities(*self.inclusion),
+                {"flips": "Flips"},
+                ["Term"],
             )
         } | estimates
 

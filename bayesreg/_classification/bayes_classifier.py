@@ -183,7 +183,8 @@ class BayesClassifier(Result):
         """Return the table ``classes``."""
         frame = pd.DataFrame({"prior": self._priors}, pd.Index(self.classes, name="class"))
         table = Table("Classes", frame, Accuracy("exact", "as supplied"))
-        return {"classes": formatted(table, probabilities("prior"))}
+        heads = {"prior": "Prior probability"}
+        return {"classes": formatted(table, probabilities("prior"), heads, ["Class"])}
 
     def to_dict(self) -> dict[str, Any]:
         """Return plain values, with None for one that does not exist."""

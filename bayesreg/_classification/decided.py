@@ -130,4 +130,7 @@ class Decided:
         if len(frame) < len(self.p):
             caption += f" These are the first {len(frame)} of {len(self.p):,} rows."
         frame = frame.rename_axis("row")
-        return formatted(Table("Decisions", frame, self.accuracy, caption), probabilities(*names))
+        heads = {f"p({label})": f"Probability of {label}" for label in self.classes}
+        heads |= {"decision": "Decision", "expected_loss": "Expected loss"}
+        table = Table("Decisions", frame, self.accuracy, caption)
+        return formatted(table, probabilities(*names), heads, ["Row"])

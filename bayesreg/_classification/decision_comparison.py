@@ -16,7 +16,7 @@ from bayesreg._core.facade import Facade, inner
 from bayesreg._display.cautions import coded
 from bayesreg._display.records import plain
 from bayesreg._display.results import Result
-from bayesreg._display.tables import Table
+from bayesreg._display.tables import Table, formatted
 from bayesreg._display.wording import counted, listing
 
 _FEW = 30
@@ -144,11 +144,20 @@ class DecisionComparison(Result, Facade[Mapping[str, Decisions]]):
         accuracy = dict.fromkeys(table.columns, COUNTED)
         accuracy["excess_se"] = Accuracy("approximate", "standard error of paired differences")
         caption = (
-            "Lower is better. deviance is the mean of −2 log p(true class). excess is the mean "
-            "loss above the best method's, excess_se its standard error, and n_differ the number "
-            "of cases that the two decide differently."
+            "Lower is better. The deviance is the mean of −2 log p(true class). The excess loss "
+            "and the cases decided differently are against the best method."
         )
-        return {"methods": Table("Scores by method", table, accuracy, caption)}
+        heads = {
+            "error_rate": "Error rate",
+            "mean_loss": "Mean loss",
+            "rejection_rate": "Rejection rate",
+            "deviance": "Deviance",
+            "excess": "Excess loss",
+            "excess_se": "Standard error of the excess",
+            "n_differ": "Decided differently",
+        }
+        scores = Table("Scores by method", table, accuracy, caption)
+        return {"methods": formatted(scores, heads=heads, stub=["Method"])}
 
     def to_dict(self) -> dict[str, Any]:
         """Return what ``--json`` prints: plain values, with None for one that does not exist."""

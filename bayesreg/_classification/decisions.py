@@ -24,7 +24,7 @@ from bayesreg._data.contrasts import Level
 from bayesreg._display.cautions import coded
 from bayesreg._display.records import plain
 from bayesreg._display.results import Result
-from bayesreg._display.tables import Table
+from bayesreg._display.tables import Table, formatted
 from bayesreg._display.wording import counted, listing, percent
 
 COUNTED = Accuracy("exact", "counted on these rows")
@@ -83,7 +83,8 @@ def _confusion_frame(counts: Floats, classes: Sequence[Level]) -> pd.DataFrame:
 def confusion_table(counts: Floats, classes: Sequence[Level], title: str) -> Table:
     """Return the counts with the classes as text, which a table shows as it is."""
     frame = _confusion_frame(counts, [str(label) for label in classes])
-    return Table(title, frame, COUNTED, "Rows are true classes, and columns are decisions.")
+    table = Table(title, frame, COUNTED, "Rows are true classes, and columns are decisions.")
+    return formatted(table, stub=["True class"])
 
 
 class Decisions(Result, Facade[Decided]):

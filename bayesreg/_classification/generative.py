@@ -278,7 +278,9 @@ class Generative(Trained):
         classes = self.class_priors.to_frame().rename(index=str)
         classes.insert(0, "n", self.class_sizes.astype(np.int64))
         columns, means = pd.Index(self.columns, name="column"), {}
+        heads = {}
         for j, (label, covariance) in enumerate(self.covariances.items()):
+            heads |= {f"mean ({label})": f"Mean ({label})", f"sd ({label})": f"SD ({label})"}
             means[f"mean ({label})"] = self.arrays["means"][j]
             means[f"sd ({label})"] = np.sqrt(np.diag(covariance))
         caption = "Each class's centre, and the sd of its members about it."
@@ -286,8 +288,14 @@ class Generative(Trained):
             "classes": formatted(
                 Table("Classes", classes, CLOSED_FORM, "Each class's size and prior."),
                 probabilities("prior"),
+                {"n": "Size", "prior": "Prior probability"},
+                ["Class"],
             ),
-            "means": Table("Class densities", pd.DataFrame(means, columns), CLOSED_FORM, caption),
+            "means": formatted(
+                Table("Class densities", pd.DataFrame(means, columns), CLOSED_FORM, caption),
+                heads=heads,
+                stub=["Column"],
+            ),
         }
 
     def record(self) -> dict[str, Any]:

@@ -162,7 +162,7 @@ class Logistic(Trained):
         if isinstance(self.fitted, Averaged):
             return narrative.tables(self.fitted, f"{caption} ")
         if self.settings.prior is None:
-            caption += " mean is the estimate, and sd its standard error."
+            caption += " The mean is the estimate, and the SD is its standard error."
         frame = self.summary(None)
         return {"coefficients": coefficient_table(self.fitted, "Coefficients", frame, caption)}
 

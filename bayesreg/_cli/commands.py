@@ -20,6 +20,7 @@ from bayesreg._core.options import check_level, check_seed
 from bayesreg._data.datasets import sample_text
 from bayesreg._display.formats import SUMMARY
 from bayesreg._display.records import plain
+from bayesreg._display.styles import summary_heads
 from bayesreg._display.tables import formatted
 from bayesreg._display.wording import printable
 from bayesreg._fitting.estimates import estimates_table
@@ -201,12 +202,13 @@ def _show_predictions(result: Any, new: Any, options: Options, printer: Printer)
         caption += f" It is on the scale of {inner(result).design.encoder.response_variables[0]}."
         caption += " There the mean response becomes the median." * options.get("mean", False)
     table = estimates_table(inner(result), "Predictions", frame, caption, options.get("level"))
-    printer.blocks.append(repr(table))
+    printer.blocks.append(repr(formatted(table, stub=["Row"])))
     if inner(result).has_bic:
         frame = predict(new, weighting="bic").summary(options.get("level")).set_axis(frame.index)
         printer.record["bic_predictions"] = plain(frame.to_dict("records"))
         table = br.Table("Predictions under BIC weights", frame, BIC_FOR_EVIDENCE)
-        printer.blocks.append(repr(formatted(table, SUMMARY)))
+        heads = summary_heads(options.get("level") or inner(result).level)
+        printer.blocks.append(repr(formatted(table, SUMMARY, heads, ["Row"])))
 
 
 def _show_decisions(result: Any, new: Any, options: Options, printer: Printer) -> None:

@@ -29,18 +29,22 @@ def text_of(value: object) -> str:
     return UNDEFINED if pd.isna(value) is True else printable(value)
 
 
-def marks(accuracy: Accuracy | Mapping[str, Accuracy]) -> list[tuple[Accuracy, str]]:
+def marks(
+    accuracy: Accuracy | Mapping[str, Accuracy], head: Callable[[str], str] = printable
+) -> list[tuple[Accuracy, str]]:
     """Return each way in which numbers were obtained, with what it covers if there are several."""
     if isinstance(accuracy, Accuracy):
         return [(accuracy, "")]
     groups: dict[Accuracy, list[str]] = {}
     for name, way in accuracy.items():
-        groups.setdefault(way, []).append(printable(name))
+        groups.setdefault(way, []).append(head(name))
     commonest = max(groups, key=lambda way: len(groups[way]), default=None)
     if commonest and len(groups[commonest]) > 4:
         del groups[commonest]
         groups[commonest] = ["the rest"]
-    return [(way, ", ".join(names) * (len(groups) > 1)) for way, names in groups.items()]
+    return [
+        (way, ", ".join(dict.fromkeys(names)) * (len(groups) > 1)) for way, names in groups.items()
+    ]
 
 
 def _order(value: float) -> int:
@@ -64,7 +68,10 @@ def number(value: float, decimals: int | None = None) -> str:
 def _probabilities(values: Floats, frame: pd.DataFrame) -> list[str]:
     if not 1e-4 < np.nanmax(values, initial=0) <= 1:
         return _alike(values, frame)
-    decimals = max(3, 2 - _order(np.nanmax(values)))
+    return _to_step(values, max(3, 2 - _order(np.nanmax(values))))
+
+
+def _to_step(values: Floats, decimals: int) -> list[str]:
     step = 10.0**-decimals
 
     def show(p: float) -> str:
@@ -123,6 +130,38 @@ def probabilities(*names: str) -> dict[str, Format]:
 def fixed(decimals: int, *names: str) -> dict[str, Format]:
     """Round these columns to a number of decimals."""
     return dict.fromkeys(names, partial(_fixed, decimals))
+
+
+def bayes_factor(log: float, decimals: int | None = None) -> str:
+    """Return a Bayes factor from its log, to three digits, even beyond the range of a float."""
+    if not math.isfinite(log):
+        return number(math.exp(log))
+    power = log / math.log(10)
+    if -min(3, 3 if decimals is None else decimals) <= power < 6:
+        value = float(f"{math.exp(log):.3g}")
+        return f"{math.exp(log):,.{max(2 - _order(value), 0) if decimals is None else decimals}f}"
+    whole = math.floor(power)
+    mantissa, _, carry = (
+        f"{10 ** (power - whole):.{2 if decimals is None else decimals}e}".partition("e")
+    )
+    return f"{mantissa}e{whole + int(carry):+03d}"
+
+
+@dataclass(frozen=True, eq=False)
+class _BayesFactors:
+    logs: pd.Series | None
+
+    def __call__(
+        self, values: Floats, frame: pd.DataFrame, decimals: int | None = None
+    ) -> list[str]:
+        with np.errstate(divide="ignore"):
+            logs = np.log(values) if self.logs is None else self.logs.reindex(frame.index)
+        return [bayes_factor(log, decimals) for log in logs.tolist()]
+
+
+def bayes_factors(name: str, logs: pd.Series | None = None) -> dict[str, Format]:
+    """Show a column of Bayes factors, from their ``logs`` by row if a float may not hold them."""
+    return {name: _BayesFactors(logs)}
 
 
 def _ratios(values: Floats, frame: pd.DataFrame) -> list[str]:
@@ -190,22 +229,23 @@ def labelled(frame: pd.DataFrame) -> bool:
     return any(index.names) or not index.equals(pd.RangeIndex(len(frame)))
 
 
-def columns_of(frame: pd.DataFrame, formats: Formats) -> list[Column]:
-    """Return a frame's labels and columns as text."""
-    columns = [
-        Column(text_of(name or ""), [*map(text_of, frame.index.get_level_values(level))], False)
-        for level, name in enumerate(frame.index.names if labelled(frame) else ())
-    ]
-    for name, column in frame.infer_objects().items():
-        numeric = pd.api.types.is_any_real_numeric_dtype(column)
-        if pd.api.types.is_integer_dtype(column):
-            cells = [UNDEFINED if pd.isna(value) else f"{value:,}" for value in column]
-        elif numeric:
-            cells = formats.get(name, _alike)(column.to_numpy(dtype=float, na_value=np.nan), frame)
-        else:
-            cells = [number(v) if isinstance(v, float) else text_of(v) for v in column]
-        columns.append(Column(text_of(name), cells, numeric))
-    return columns
+def cells_of(
+    column: pd.Series, frame: pd.DataFrame, declared: Format | None, decimals: int | None
+) -> list[str]:
+    """Return a column of a frame as text: to a user's decimals, or else as it was declared."""
+    if pd.api.types.is_integer_dtype(column):
+        return [UNDEFINED if pd.isna(value) else f"{value:,}" for value in column]
+    if not pd.api.types.is_any_real_numeric_dtype(column):
+        return [number(v) if isinstance(v, float) else text_of(v) for v in column]
+    values = column.to_numpy(dtype=float, na_value=np.nan)
+    if decimals is None:
+        return (declared or _alike)(values, frame)
+    # These two keep their meaning: never certain, and never a wall of digits.
+    if declared is _probabilities:
+        return _to_step(values, decimals)
+    if isinstance(declared, _BayesFactors):
+        return declared(values, frame, decimals)
+    return [f"{v:z,.{decimals}f}" if math.isfinite(v) else number(v) for v in values.tolist()]
 
 
 def footnotes(columns: list[Column]) -> list[str]:

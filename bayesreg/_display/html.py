@@ -1,6 +1,6 @@
 """Tables for notebooks and reports."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from html import escape
 
 from bayesreg._core.accuracy import Accuracy, how_obtained
@@ -13,6 +13,7 @@ _NOTEBOOK_STYLE = """<style>
 .bayesreg table { margin: .3em 0; font-variant-numeric: tabular-nums }
 .bayesreg table th, .bayesreg table td { text-align: left }
 .bayesreg table .number { text-align: right; white-space: nowrap }
+.bayesreg table th.number { white-space: normal }
 .bayesreg .notes, .bayesreg .marks { font-size: .9em; opacity: .8; margin: .2em 0 }
 .bayesreg .caution { border-left: 4px solid #e69f00; padding-left: .7em }
 </style>"""
@@ -28,12 +29,14 @@ def in_notebook(body: str) -> str:
     return f'{_NOTEBOOK_STYLE}<div class="bayesreg tex2jax_ignore mathjax_ignore">{body}</div>'
 
 
-def marks_html(accuracy: Accuracy | Mapping[str, Accuracy]) -> str:
+def marks_html(
+    accuracy: Accuracy | Mapping[str, Accuracy], head: Callable[[str], str] = printable
+) -> str:
     """Say how numbers were obtained."""
     spans = [
         f'<span><b class="{way.kind}">{way.kind}</b> {escape(names)}{": " * bool(names)}'
         f"{safe(how_obtained(way))}.</span>"
-        for way, names in marks(accuracy)
+        for way, names in marks(accuracy, head)
     ]
     return f'<p class="marks">{" ".join(spans)}</p>'
 

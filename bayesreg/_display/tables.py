@@ -2,7 +2,9 @@
 
 import json
 import re
-from dataclasses import dataclass, field
+from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import pandas as pd
 
@@ -13,13 +15,13 @@ from bayesreg._display import html, latex, terminal
 from bayesreg._display.formats import (
     Column,
     Formats,
-    columns_of,
     footnotes,
     labelled,
     marks,
     text_of,
 )
 from bayesreg._display.records import plain
+from bayesreg._display.styles import Style, Words
 from bayesreg._display.wording import printable
 
 _NOTEBOOK_ROWS = 60
@@ -46,12 +48,55 @@ class Table:
     accuracy: Accuracy | dict[str, Accuracy]
     caption: str = ""
 
+    def styled(
+        self,
+        *,
+        columns: Iterable[Hashable] | str | None = None,
+        column_labels: Mapping[Any, str] | None = None,
+        row_labels: Mapping[Any, str] | None = None,
+        digits: int | Mapping[Any, int] | None = None,
+        title: str | None = None,
+        caption: str | None = None,
+    ) -> "Table":
+        """Return a copy for a paper, with your own columns, labels and digits.
+
+        Columns and rows are named as in ``frame``. Your labels are plain text, which each format
+        escapes. ``frame`` and ``to_json`` keep the names and the full precision.
+
+        Parameters
+        ----------
+        columns : list of str, optional
+            The columns to keep, in order. The rows' labels always stay.
+        column_labels : dict, optional
+            New heads, such as ``{"mean": "Estimate"}``. The name of the index may have one too.
+        row_labels : dict, optional
+            New labels for rows, such as ``{"wt": "Weight"}``.
+        digits : int or dict, optional
+            The number of decimals, for all columns or by column. Counts stay whole.
+        title, caption : str, optional
+            Text to replace the title, or the note on how to read the table.
+
+        Returns
+        -------
+        Table
+        """
+        for name, text in [("title", title), ("caption", caption)]:
+            if not isinstance(text, str | None):
+                raise BayesregError(f"{name} must be text; got {text!r}.")
+        frame, style = _style(self).chosen(self.frame, columns, column_labels, row_labels, digits)
+        accuracy = self.accuracy
+        if not isinstance(accuracy, Accuracy):
+            accuracy = {k: way for k, way in accuracy.items() if k in frame or k not in self.frame}
+        title = self.title if title is None else title
+        return _Styled(title, frame, accuracy, self.caption if caption is None else caption, style)
+
     def to_csv(self) -> str:
         """Return the values at full precision, with an empty cell for one that is not defined.
 
+        The names are those of ``frame``, and only ``styled`` changes them or rounds the values.
         Text that a spreadsheet would run as a formula, such as ``=1+1``, gets a leading apostrophe.
         """
-        frame = self._flat().rename(columns=_inert)
+        frame = _flat(_style(self).exported(self.frame)).rename(columns=_inert)
         for place, kind in enumerate(frame.dtypes):
             if not pd.api.types.is_numeric_dtype(kind):
                 frame.isetitem(place, frame.iloc[:, place].map(_inert, na_action="ignore"))
@@ -60,7 +105,7 @@ class Table:
     def to_json(self) -> str:
         """Return strict JSON with the ``title``, ``caption``, ``accuracy`` and ``rows``."""
         record = {"title": self.title, "caption": self.caption, "accuracy": self.accuracy}
-        rows = self._flat().to_dict("records")
+        rows = _flat(self.frame).to_dict("records")
         return json.dumps(plain(record | {"rows": rows}), indent=1, default=str) + "\n"
 
     def to_markdown(self) -> str:
@@ -97,11 +142,9 @@ class Table:
         with whole_file(path) as draft:
             draft.write_text(getattr(self, SUFFIXES[suffix])(), encoding="utf-8")
 
-    def _flat(self) -> pd.DataFrame:
-        return self.frame.reset_index(drop=not labelled(self.frame), allow_duplicates=True)
-
     def _notes(self, columns: list[Column]) -> str:
-        ways = [f"{names}: {way}" if names else str(way) for way, names in marks(self.accuracy)]
+        marked = marks(self.accuracy, _style(self).head)
+        ways = [f"{names}: {way}" if names else str(way) for way, names in marked]
         obtained = [f"Accuracy: {'; '.join(ways)}."] * bool(ways)
         return printable(" ".join([self.caption, *footnotes(columns), *obtained]).strip())
 
@@ -116,25 +159,44 @@ class Table:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class _Formatted(Table):
-    """A table with declared formats, which stay out of the constructor that users call."""
+class _Styled(Table):
+    """A table with a style, which stays out of the constructor that users call."""
 
-    formats: Formats = field(default_factory=dict)
+    style: Style = field(default_factory=Style)
 
 
-def _formats(table: Table) -> Formats:
-    return table.formats if isinstance(table, _Formatted) else {}
+def _style(table: Table) -> Style:
+    return table.style if isinstance(table, _Styled) else Style()
 
 
 def _columns(table: Table, most: int | None = None) -> list[Column]:
-    return columns_of(table.frame.iloc[:most], _formats(table))
+    return _style(table).columns(table.frame.iloc[:most])
 
 
-def formatted(table: Table, formats: Formats) -> Table:
-    """Declare how some of a table's columns are rounded. The others keep three digits or more."""
-    return _Formatted(
-        table.title, table.frame, table.accuracy, table.caption, {**_formats(table), **formats}
+def _flat(frame: pd.DataFrame) -> pd.DataFrame:
+    return frame.reset_index(drop=not labelled(frame), allow_duplicates=True)
+
+
+def formatted(
+    table: Table,
+    formats: Formats | None = None,
+    heads: Words | None = None,
+    stub: Iterable[str] = (),
+    rows: Words | None = None,
+) -> Table:
+    """Declare how a table is shown, as ``Style`` describes. This adds to what was declared before.
+
+    A column without a format keeps three digits or more.
+    """
+    own = _style(table)
+    style = replace(
+        own,
+        formats={**own.formats, **(formats or {})},
+        heads={**own.heads, **(heads or {})},
+        stub=tuple(stub) or own.stub,
+        rows={**own.rows, **(rows or {})},
     )
+    return _Styled(table.title, table.frame, table.accuracy, table.caption, style)
 
 
 def table_html(table: Table, most: int = _NOTEBOOK_ROWS) -> str:
@@ -143,7 +205,7 @@ def table_html(table: Table, most: int = _NOTEBOOK_ROWS) -> str:
     notes = [table.caption, *footnotes(columns)]
     if len(table.frame) > most:
         notes.append(f"These are the first {most:,} of {len(table.frame):,} rows.")
-    marked = html.marks_html(table.accuracy)
+    marked = html.marks_html(table.accuracy, _style(table).head)
     return html.figure(table.title, columns, " ".join(notes).strip(), marked)
 
 

@@ -37,7 +37,10 @@ def grids(columns: list[Column], labels: int) -> str:
     """Lay columns out. Those that do not fit continue below, after the first ``labels`` again."""
     columns = [replace(c, name=legible(c.name), cells=[*map(legible, c.cells)]) for c in columns]
     widths = [max(map(cell_len, [column.name, *column.aligned()])) for column in columns]
-    least = [w if c.numeric else min(w, _NARROWEST) for c, w in zip(columns, widths, strict=True)]
+    least = [
+        max(map(cell_len, ["", *c.name.split(), *c.aligned()])) if c.numeric else min(w, _NARROWEST)
+        for c, w in zip(columns, widths, strict=True)
+    ]
     blocks = side_by_side(columns, labels, least, widths, _width(), _GAP)
     return "\n\n".join(map(_grid, blocks))
 
@@ -48,12 +51,9 @@ def _grid(block: list[tuple[Column, int]]) -> str:
     grid = table.Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
     cells = []
     for column, width in block:
-        name, *own = (
-            " " * (width - cell_len(cell)) * column.numeric + cell
-            for cell in [column.name, *column.aligned()]
-        )
-        grid.add_column(text.Text(name), width=width, overflow="fold")
-        cells.append(own)
+        head = text.Text(column.name, justify="right" if column.numeric else "left")
+        grid.add_column(head, width=width, overflow="fold")
+        cells.append([" " * (width - cell_len(c)) * column.numeric + c for c in column.aligned()])
     rows = list(zip(*cells, strict=True))
     for row in rows[:_MOST_WRAPPED]:
         grid.add_row(*map(text.Text, row))

@@ -4,7 +4,9 @@ from dataclasses import replace
 
 import pandas as pd
 
+from bayesreg._data.coefficients import baseline_labels, entangled
 from bayesreg._display.formats import SUMMARY, reproducing
+from bayesreg._display.styles import summary_heads
 from bayesreg._display.tables import Table, formatted
 from bayesreg._fitting import hyperparameters
 from bayesreg._fitting.analysis import Analysis
@@ -17,12 +19,20 @@ def estimates_table(
     accuracy = dict.fromkeys(frame.columns, analysis.posterior.accuracy)
     accuracy |= dict.fromkeys(["mean", "sd"], analysis.accuracy["moments"])
     caption += f" The {100 * (level or analysis.level):g}% interval is equal-tailed."
-    return formatted(Table(title, frame, accuracy, caption), SUMMARY)
+    heads = summary_heads(level or analysis.level)
+    return formatted(Table(title, frame, accuracy, caption), SUMMARY, heads)
 
 
 def coefficient_table(analysis: Analysis, title: str, frame: pd.DataFrame, caption: str) -> Table:
     """Return the coefficients, with enough digits to reproduce predictions."""
+    encoder = analysis.design.encoder
+    if entangled(encoder):
+        caption += (
+            " A variable with a power or an interaction has several coefficients, and none of "
+            "them alone is its effect."
+        )
     table = estimates_table(analysis, title, frame, caption)
+    table = formatted(table, stub=["Coefficient"], rows=baseline_labels(encoder))
     if analysis.posterior.first.noise is None:
         return table
     sigma = float(analysis.posterior.parameter("sigma").mean[0])
@@ -35,13 +45,15 @@ def parameter_tables(analysis: Analysis) -> dict[str, Table]:
         frame = analysis.posterior.parameter("dispersion").summary().rename_axis("parameter")
         family = analysis.design.encoder.schema.family
         caption = f"d, where the variance is {'μ + ' * bool(family and family.discrete)}d²μ²."
-        return {"dispersion": estimates_table(analysis, "Dispersion", frame, caption)}
+        table = estimates_table(analysis, "Dispersion", frame, caption)
+        return {"dispersion": formatted(table, stub=["Parameter"])}
     if analysis.posterior.first.noise is None:
         return {}
     sigma = analysis.posterior.parameter("sigma")
     frame = sigma.summary().rename_axis("parameter")
     table = estimates_table(analysis, "Noise", frame, "The sd of the noise, σ.")
-    return {"sigma": replace(table, accuracy=sigma.accuracy)} | hyperparameters.tables(analysis)
+    table = formatted(replace(table, accuracy=sigma.accuracy), stub=["Parameter"])
+    return {"sigma": table} | hyperparameters.tables(analysis)
 
 
 def clear_signs(analysis: Analysis) -> tuple[list[str], list[str], int]:

@@ -1,6 +1,5 @@
 """Group sds, correlations, ρ and group effects, as distributions, sentences, tables and JSON."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,6 +8,7 @@ import pandas as pd
 from bayesreg._core.distribution import Distribution, side_by_side
 from bayesreg._core.errors import BayesregError, suggestion
 from bayesreg._display.formats import SUMMARY
+from bayesreg._display.styles import summary_heads
 from bayesreg._display.tables import Table, formatted
 from bayesreg._fitting.analysis import Analysis
 
@@ -95,12 +95,14 @@ def tables(analysis: Analysis) -> dict[str, Table]:
     found, level = {}, f" The {100 * analysis.level:g}% interval is equal-tailed."
     if analysis.design.encoder.listed.shape != analysis.design.encoder.candidates.shape:
         level += " A model that lacks the term counts as zero."
+    heads = summary_heads(analysis.level)
     for kind, (title, caption) in _KINDS.items():
         if (each := hyperparameters(analysis, kind)) is not None:
             frame = each.summary()
             marks = dict.fromkeys(frame, each.accuracy)
             marks |= dict.fromkeys(["mean", "sd"], analysis.accuracy["sets"])
-            found[kind] = formatted(Table(title, frame, marks, caption + level), SUMMARY)
+            table = Table(title, frame, marks, caption + level)
+            found[kind] = formatted(table, SUMMARY, heads, ["Parameter"])
     effects = {name: group_effects(analysis, name) for name in _listed(analysis, _SHOWN)}
     if effects:
         frames = [
@@ -108,8 +110,9 @@ def tables(analysis: Analysis) -> dict[str, Table]:
         ]
         caption = "How far each group lies from the overall fit, shrunk towards zero."
         accuracy = next(iter(effects.values())).accuracy
-        table = Table("Group effects", pd.concat(frames).rename_axis("effect"), accuracy, caption)
-        found["group_effects"] = formatted(replace(table, caption=caption + level), SUMMARY)
+        frame = pd.concat(frames).rename_axis("effect")
+        table = Table("Group effects", frame, accuracy, caption + level)
+        found["group_effects"] = formatted(table, SUMMARY, heads, ["Effect"])
     return found
 
 

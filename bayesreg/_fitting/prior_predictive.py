@@ -12,10 +12,12 @@ from bayesreg._core.arrays import Floats
 from bayesreg._core.errors import BayesregError, within_memory
 from bayesreg._core.facade import Facade, inner
 from bayesreg._core.options import SEED, check_count, check_seed
+from bayesreg._data.coefficients import baseline_labels
 from bayesreg._data.rows import Rows
 from bayesreg._display.formats import probabilities
 from bayesreg._display.records import plain
 from bayesreg._display.results import Result
+from bayesreg._display.styles import summary_heads
 from bayesreg._display.tables import Table, formatted
 from bayesreg._display.wording import listing
 from bayesreg._fitting.analysis import Analysis
@@ -182,15 +184,19 @@ class PriorPredictive(Result, Facade[Imagined]):
         """Return the tables ``statistics`` and ``parameters``."""
         imagined, level = self._inner, f"{100 * self._inner.analysis.level:g}%"
         caption = (
-            f"Statistics of the simulated responses, with their central {level} intervals. p_below "
-            "is the share of data sets in which a statistic is below the observed one."
+            f"Statistics of the simulated responses, with their central {level} intervals. The "
+            "last column is the share of data sets in which a statistic is below the observed one."
         )
         data = Table("Data sets from the prior", self.summary(), imagined.accuracy, caption)
         frame = imagined.ranges({k: v.to_numpy() for k, v in self.parameters.items()}, "parameter")
         caption = f"Medians and central {level} intervals before the data. {holding(self.held)}"
+        prior = Table("The prior", frame, imagined.accuracy, caption.strip())
+        heads = summary_heads(imagined.analysis.level)
+        heads |= {"observed": "Observed", "p_below": "Share below observed"}
+        rows = baseline_labels(imagined.analysis.design.encoder)
         return {
-            "statistics": formatted(data, probabilities("p_below")),
-            "parameters": Table("The prior", frame, imagined.accuracy, caption.strip()),
+            "statistics": formatted(data, probabilities("p_below"), heads, ["Statistic"]),
+            "parameters": formatted(prior, heads=heads, stub=["Parameter"], rows=rows),
         }
 
     def to_dict(self) -> dict[str, Any]:

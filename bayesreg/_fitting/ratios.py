@@ -5,7 +5,9 @@ import pandas as pd
 
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.options import check_level
+from bayesreg._data.coefficients import baseline_labels
 from bayesreg._display.formats import RATIOS, probabilities
+from bayesreg._display.styles import summary_heads
 from bayesreg._display.tables import Table, formatted
 from bayesreg._display.wording import listing
 from bayesreg._fitting.analysis import Analysis
@@ -50,7 +52,10 @@ def ratio_tables(analysis: Analysis) -> dict[str, Table]:
         accuracy["inclusion"] = analysis.accuracy["probabilities"]
     table = Table(f"{family.ratio.capitalize()}s", frame, accuracy, caption)
     formats = {**RATIOS, **probabilities("inclusion")}
-    return {"ratios": formatted(table, formats)}
+    heads = summary_heads(analysis.level)
+    heads |= {"ratio": family.ratio.capitalize(), "inclusion": "Inclusion probability"}
+    rows = baseline_labels(analysis.design.encoder)
+    return {"ratios": formatted(table, formats, heads, ["Coefficient"], rows)}
 
 
 def family_findings(analysis: Analysis) -> list[str]:

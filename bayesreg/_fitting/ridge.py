@@ -20,7 +20,7 @@ from bayesreg._data.source import Data
 from bayesreg._display.cautions import coded
 from bayesreg._display.records import plain
 from bayesreg._display.results import Result
-from bayesreg._display.tables import Table
+from bayesreg._display.tables import Table, formatted
 from bayesreg._display.wording import listing
 from bayesreg._fitting.folds import Folding
 from bayesreg._fitting.smoother import Smoother
@@ -30,6 +30,14 @@ TUNINGS = {
     "gcv": "generalised cross-validation",
     "kfold": "K-fold cross-validation",
     "evidence": "the evidence",
+}
+_HEADS = {
+    "effective_parameters": "Effective parameters",
+    "train_mse": "Training MSE",
+    "loo": "Leave-one-out MSE",
+    "gcv": "GCV",
+    "kfold": "K-fold MSE",
+    "evidence": "Log evidence",
 }
 _MAX_RIDGES = 10_000
 _BLOCK = 2**21
@@ -208,7 +216,8 @@ class RidgePath(Result, Facade[Tuner]):
         if "kfold" in accuracy:
             accuracy["kfold"] = Accuracy("sampled", "one division into folds")
         caption = "Smaller errors are better, and so is a larger log evidence."
-        return {"scores": Table("Scores along the path", shown, accuracy, caption)}
+        table = Table("Scores along the path", shown, accuracy, caption)
+        return {"scores": formatted(table, heads=_HEADS, stub=["Penalty"])}
 
     def to_dict(self) -> dict[str, Any]:
         """Return plain values, with None for one that does not exist."""

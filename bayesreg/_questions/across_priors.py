@@ -13,7 +13,9 @@ from bayesreg._core.arrays import Bools
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.facade import inner
 from bayesreg._core.options import SEED, as_names
+from bayesreg._data.coefficients import baseline_labels
 from bayesreg._display.formats import SUMMARY, number
+from bayesreg._display.styles import summary_heads
 from bayesreg._display.tables import Table, formatted
 from bayesreg._display.wording import listing
 from bayesreg._fitting.analysis import Analysis
@@ -118,9 +120,10 @@ class AcrossPriors:
             "Each quantity's first row is the result as run, and each other row changes one prior. "
             f"The {100 * self.own.analysis.level:g}% interval is equal-tailed."
         )
-        return formatted(
-            Table("Estimates under other priors", self.frame, self.accuracy, caption), SUMMARY
-        )
+        table = Table("Estimates under other priors", self.frame, self.accuracy, caption)
+        analysis = self.own.analysis
+        heads, rows = summary_heads(analysis.level), baseline_labels(analysis.design.encoder)
+        return formatted(table, SUMMARY, heads, ["Quantity", "Prior"], rows)
 
     def to_dict(self) -> dict[str, Any]:
         """Return ``{quantity: {prior: {mean, sd, lower, upper}}}``."""

@@ -15,6 +15,7 @@ from bayesreg._core.options import SEED
 from bayesreg._display.formats import SUMMARY, number
 from bayesreg._display.records import plain
 from bayesreg._display.results import Result
+from bayesreg._display.styles import summary_heads
 from bayesreg._display.tables import Table, formatted
 from bayesreg._display.wording import counted, listing
 from bayesreg._fitting.inference import Inference
@@ -234,7 +235,11 @@ class Estimates(Result, Facade[Answer]):
         caption = f"{question.caption} The {100 * analysis.level:g}% interval is equal-tailed."
         if analysis.n_models > 1 and question.kind != "r_squared":
             caption += " A model that leaves a term out counts it as zero."
-        table = formatted(Table(question.title, self.summary(), accuracy, caption), SUMMARY)
+        table = Table(question.title, self.summary(), accuracy, caption)
+        # Means and their differences are labelled by the user's own variables.
+        stubs = {"effects": ["Effect"], "r_squared": ["Share"], "margins": ["Inequality"]}
+        heads = summary_heads(analysis.level)
+        table = formatted(table, SUMMARY, heads, stubs.get(question.kind, ()))
         other = self._compared
         return {question.kind: table} | (other.tables() if isinstance(other, Estimates) else {})
 

@@ -13,7 +13,7 @@ from bayesreg._core.arrays import Bools, Floats
 from bayesreg._core.errors import BayesregError, warn, within_memory
 from bayesreg._core.facade import Facade, inner
 from bayesreg._core.options import SEED
-from bayesreg._display.formats import probabilities
+from bayesreg._display.formats import bayes_factors, probabilities
 from bayesreg._display.records import plain
 from bayesreg._display.results import Result
 from bayesreg._display.tables import Table, formatted
@@ -311,11 +311,17 @@ class Hypothesis(Result, Facade[Test]):
         index = pd.Index([self._inner.statement], name="hypothesis")
         frame = pd.DataFrame(self._numbers(), index, dtype=float)
         caption = (
-            "The Bayes factor is the probability over the prior probability. It compares the model "
+            "The Bayes factor is the posterior over the prior probability. It compares the model "
             "that is restricted to the hypothesis with the unrestricted one."
         )
         table = Table("Probability of the hypothesis", frame, self.accuracy, caption)
-        table = formatted(table, probabilities("probability", "prior_probability"))
+        formats = probabilities("probability", "prior_probability") | bayes_factors("bayes_factor")
+        heads = {
+            "probability": "Posterior probability",
+            "prior_probability": "Prior probability",
+            "bayes_factor": "Bayes factor",
+        }
+        table = formatted(table, formats, heads, ["Hypothesis"])
         return {"hypothesis": table} | Estimates(self._inner.margins).tables()
 
     def _numbers(self) -> dict[str, float | None]:

@@ -123,7 +123,7 @@ class Diagnostics:
             recorded += f"Lowest energy fraction (BFMI): {self.bfmi:.2f}. "
         return (
             f"{recorded}A verdict needs R-hat at most {LARGEST_R_HAT} and effective sample sizes "
-            f"of at least {SMALLEST_ESS}. mcse is the Monte Carlo standard error of the mean."
+            f"of at least {SMALLEST_ESS}. The Monte Carlo error is that of the mean."
         )
 
     def to_dict(self) -> dict[str, Any]:

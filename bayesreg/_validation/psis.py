@@ -20,7 +20,7 @@ from bayesreg._core.options import SEED, check_count, check_seed
 from bayesreg._data.design import Design
 from bayesreg._display.records import plain
 from bayesreg._display.results import Result
-from bayesreg._display.tables import Table
+from bayesreg._display.tables import Table, formatted
 from bayesreg._display.wording import counted
 from bayesreg._fitting.fit import Fit
 from bayesreg._fitting.folds import with_observations
@@ -169,7 +169,7 @@ class PsisLoo(Result, Facade[Smoothing]):
         """Return the main conclusions in plain sentences, the most important first."""
         whose = "the exact" if self._inner.own.kind == "exact" else "bayesreg's own"
         found = [
-            f"For {quoted(name)}, {whose} elpd_loo is {row['exact']:,.2f}, and PSIS on draws "
+            f"For {quoted(name)}, {whose} elpd is {row['exact']:,.2f}, and PSIS on draws "
             f"from {row['draws_from']} gives {row['psis']:,.2f}."
             for name, row in self._table.iterrows()
         ]
@@ -189,10 +189,19 @@ class PsisLoo(Result, Facade[Smoothing]):
         accuracy = dict.fromkeys(self._table.columns[1:-1], self._inner.accuracy)
         accuracy = {"exact": self._inner.own} | accuracy
         caption = (
-            "psis estimates the exact sum from posterior draws. It is unreliable, and usually too "
+            "PSIS estimates the exact sum from posterior draws. It is unreliable, and usually too "
             f"high, for a row whose Pareto k is above {self._inner.good_k:.2g}."
         )
-        return {"psis": Table("elpd_loo, exact and by PSIS", self.table, accuracy, caption)}
+        heads = {
+            "exact": "Exact" if self._inner.own.kind == "exact" else "By bayesreg",
+            "psis": "By PSIS",
+            "gap": "Gap",
+            "max_pareto_k": "Largest Pareto k",
+            "unreliable_rows": "Unreliable rows",
+            "draws_from": "Draws from",
+        }
+        table = Table("Leave-one-out elpd, exact and by PSIS", self.table, accuracy, caption)
+        return {"psis": formatted(table, heads=heads, stub=["Candidate"])}
 
     def to_dict(self) -> dict[str, Any]:
         """Return plain values, with None for one that does not exist."""

@@ -35,6 +35,23 @@ _NOMINAL_RATE = FALSE_ALARM_RATE / 2
 _POWER = 0.9
 
 _COLUMNS = ["quantity", "statistic", "detail", "claimed", "estimate", "mcse", "z", "gap"]
+_HEADS = {
+    "compared": "Compared",
+    "failed": "Failed",
+    "largest_z": "Largest z-score",
+    "largest_gap": "Largest gap",
+    "detectable": "Detectable gap",
+    "statistic": "Statistic",
+    "detail": "Detail",
+    "claimed": "Claimed",
+    "estimate": "PyMC’s estimate",
+    "mcse": "Monte Carlo error",
+    "z": "Z-score",
+    "gap": "Gap",
+    "r_hat": "R-hat",
+    "ess_bulk": "Effective size, bulk",
+    "ess_tail": "Effective size, tail",
+}
 _UNITS = "Gaps are in posterior sds for means and quantiles, relative for sds, and else absolute."
 
 
@@ -191,6 +208,8 @@ class Validation(Result, Facade[Workings]):
             "summary": formatted(
                 Table("Claims against PyMC", summary, accuracy, limit + _UNITS),
                 fixed(2, "largest_z"),
+                _HEADS,
+                ["Statistic"],
             )
         }
         failed = frame[frame["outcome"] == "fail"].drop(columns=["detectable", "outcome"])
@@ -203,6 +222,8 @@ class Validation(Result, Facade[Workings]):
                     "Failed comparisons", failed.head(20).set_index("quantity"), accuracy, caption
                 ),
                 estimates("claimed", "estimate", spread="mcse") | fixed(2, "z"),
+                _HEADS,
+                ["Quantity"],
             )
         if self._inner.diagnostics:
             tables["diagnostics"] = formatted(
@@ -213,6 +234,8 @@ class Validation(Result, Facade[Workings]):
                     self._inner.diagnostics.caption,
                 ),
                 fixed(3, "r_hat") | fixed(0, "ess_bulk", "ess_tail"),
+                _HEADS,
+                ["Quantity"],
             )
         return tables
 

@@ -72,7 +72,7 @@ def test_it_is_compared_with_a_linear_model_on_what_both_have(simulate):
     assert mixed.weights["stacking_weight"].sum() == pytest.approx(1)
     toys = br.compare(FORMULAS, frame, prior=Unit(), folds=3, bootstrap=0)
     assert_allclose(toys.table["cv_error"], linear.table["cv_error"], rtol=1e-9)
-    assert "cv_error" in repr(toys)
+    assert "Cross-validation error" in repr(toys)
 
 
 def test_what_needs_a_closed_form_is_refused(simulate):

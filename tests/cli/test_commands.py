@@ -83,7 +83,7 @@ def test_assess_and_compare(cli, data_dir):
     assert cli("assess", data, formula, "--json").json["aic"] == pytest.approx(205.1387237744)
     done = cli("compare", data, formula, "rating ~ advance", "--folds", "5")
     assert done.status == 0
-    assert "elpd_loo" in done.out
+    assert "Leave-one-out elpd" in done.out
     words = ["compare", data_dir / "pima_train.csv", "type ~ glu", "type ~ bmi", "--method", "lda"]
     assert cli(*words, "--class-priors", "No=0.5,Yes=0.5", "--bootstrap", 0).status == 0
 

@@ -15,8 +15,9 @@ from hypothesis import strategies as st
 
 import bayesreg as br
 from bayesreg._display import formats, terminal
-from bayesreg._display.formats import columns_of, number
+from bayesreg._display.formats import number
 from bayesreg._display.results import as_text
+from bayesreg._display.styles import Style
 from bayesreg._display.wording import printable
 
 EXACT = br.Accuracy("exact", "closed form")
@@ -32,7 +33,7 @@ def awkward():
 
 def cells(declared=None, **columns):
     return {
-        column.name: column.cells for column in columns_of(pd.DataFrame(columns), declared or {})
+        column.name: column.cells for column in Style(declared or {}).columns(pd.DataFrame(columns))
     }
 
 
@@ -80,7 +81,7 @@ def test_a_narrow_terminal_loses_no_digit(monkeypatch):
     monkeypatch.setattr(terminal, "_width", lambda: 50)
     text = repr(br.Table("Wide", frame, EXACT))
     assert max(map(len, text.splitlines())) <= 50
-    assert all(cell in text for column in columns_of(frame, {})[1:] for cell in column.cells)
+    assert all(cell in text for column in Style().columns(frame)[1:] for cell in column.cells)
 
 
 def test_names_stay_text_in_the_terminal(awkward):
@@ -186,3 +187,57 @@ def test_a_long_table_stays_aligned():
     lines = repr(br.Table("Long", frame, EXACT)).splitlines()[3:-1]
     assert [int(line.split()[-1].replace(",", "")) for line in lines] == list(range(1200))
     assert len({(len(line), line.index(".")) for line in lines}) == 1
+
+
+@pytest.fixture(scope="module")
+def breaks():
+    return br.fit("breaks ~ wool + tension", br.dataset("warpbreaks")).tables()["coefficients"]
+
+
+def test_a_table_for_a_paper(breaks):
+    table = breaks.styled(
+        columns=["upper", "mean"],
+        column_labels={"mean": "Estimate, 50% & more", "coefficient": "Term"},
+        row_labels={"wool[T.B]": "Wool $B$"},
+        digits={"mean": 1},
+        title="Breaks",
+        caption="Per loom.",
+    )
+    upper, mean = breaks.frame.loc["wool[T.B]", ["upper", "mean"]]
+    lines = table.to_markdown().splitlines()
+    assert lines[0] == "**Breaks**"
+    assert lines[2] == r"| Term | 95% upper | Estimate, 50% \& more |"
+    # The upper end is still rounded by the sd, which is no longer shown.
+    assert lines[5] == rf"| Wool \$B\$ | {upper:.2f} | {mean:.1f} |"
+    assert lines[-1].startswith("Per loom. Accuracy: exact")
+    assert rf"Wool \$B\$ & ${upper:.2f}$ & ${mean:.1f}$" in table.to_latex()
+    assert f"Wool $B$,{upper},{mean:.1f}\n" in table.to_csv()
+    row = {"coefficient": "wool[T.B]", "upper": upper, "mean": mean}
+    assert json.loads(table.to_json())["rows"][1] == row
+    assert "Estimate" not in repr(breaks)
+
+
+def test_choices_add_up_and_digits_never_give_certainty():
+    average = br.average("rating ~ complaints + raises", br.dataset("attitude"))
+    table = average.tables()["inclusion"].styled(digits=1).styled(columns="posterior")
+    assert "| complaints | \\>0.9 |" in table.to_markdown()
+    assert "BIC for the evidence" not in table.to_markdown()
+
+
+@pytest.mark.parametrize(
+    ("choice", "cause"),
+    [
+        ({"columns": ["Mean"]}, "Did you mean 'mean'"),
+        ({"columns": []}, "one column of values or more"),
+        ({"columns": ["sd", "sd"]}, "each once"),
+        ({"column_labels": {"men": "x"}}, "no column 'men'"),
+        ({"column_labels": ["a"]}, "must be a dict"),
+        ({"row_labels": {"wool": "x"}}, "no row 'wool'"),
+        ({"digits": -1}, "digits"),
+        ({"digits": {"sd": 1.5}}, "digits"),
+        ({"title": 3}, "must be text"),
+    ],
+)
+def test_a_wrong_choice_is_refused(breaks, choice, cause):
+    with pytest.raises(br.BayesregError, match=cause):
+        breaks.styled(**choice)

@@ -16,7 +16,7 @@ from bayesreg._core.facade import Facade
 from bayesreg._data.design import Design
 from bayesreg._display.records import plain
 from bayesreg._display.results import Result
-from bayesreg._display.tables import Table
+from bayesreg._display.tables import Table, formatted
 from bayesreg._display.wording import counted
 from bayesreg._validation.result import FALSE_ALARM_RATE
 
@@ -114,7 +114,10 @@ class Calibration(Result, Facade[Simulated]):
             f"predict (dependence). A test fails beyond |z| = {self.threshold:.1f}."
         )
         accuracy = Accuracy("sampled", counted(len(self.pit), "simulation"))
-        return {"tests": Table("Calibration", self.tests, accuracy, caption)}
+        heads = {"shift": "Shift", "spread": "Spread", "shape": "Shape", "dependence": "Dependence"}
+        heads["passed"] = "Passed"
+        table = Table("Calibration", self.tests, accuracy, caption)
+        return {"tests": formatted(table, heads=heads, stub=["Quantity"])}
 
     def to_dict(self) -> dict[str, Any]:
         """Return the verdict, the findings and every test."""
