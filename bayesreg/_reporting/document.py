@@ -4,7 +4,7 @@ import importlib
 import pkgutil
 import platform
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.metadata import version
 
 from bayesreg import __version__
@@ -17,7 +17,8 @@ from bayesreg._fitting.regression import Regression
 from bayesreg._reporting import sections
 from bayesreg._reporting.outcome import Entry, opening
 from bayesreg._reporting.parts import Chart, Section, chapter, diagnosed, report_seed
-from bayesreg._reporting.sections.regression import predictions
+from bayesreg._reporting.references import Citations
+from bayesreg._reporting.sections.predictions import predictions
 
 MOST_ROWS = 200  # of a table on the page; an export has them all
 _LIBRARIES = ("PyMC", "nutpie", "ArviZ", "NumPy", "SciPy", "pandas", "formulaic")
@@ -31,8 +32,12 @@ class Part:
     """An entry, laid out."""
 
     entry: Entry
+    lead: str  # for the summary of several parts
+    findings: list[str]
     sections: list[Section]
     methods: str
+    references: list[str]
+    appendix: list[Section]
     facts: Mapping[str, str]
 
 
@@ -59,17 +64,24 @@ def lay_out(entries: Sequence[Entry], extras: Sequence[list[Section]], seed: int
 def _part(entry: Entry, extra: list[Section]) -> Part:
     results = list(entry.results.values())
     chapters = [chapter(result) for result in results]
-    found = [*chapters[0].sections, *extra]
+    found, check = [*chapters[0].sections, *extra], entry.companions.get("check")
     for result, own in zip(results[1:], chapters[1:], strict=True):
         for place, section in enumerate(own.sections):
             lead = [" ".join(result.findings()[opening(result) :])] * (place == 0)
-            found.append(Section(section.title, [*lead, *section.blocks]))
-    filled = (Section(section.title, list(filter(None, section.blocks))) for section in found)
-    methods = " ".join(own.methods for own in chapters if own.methods)
+            technical = section.technical or result is check
+            found.append(Section(section.title, [*lead, *section.blocks], technical))
+    filled = [replace(section, blocks=list(filter(None, section.blocks))) for section in found]
+    cite, sentences = Citations(), [own.methods for own in chapters]
+    sentences.insert(1, entry.fit.methods(cite) if entry.fit else "")
+    methods = " ".join(filter(None, sentences))
     return Part(
         entry,
-        [section for section in filled if section.blocks],
+        next(iter(chapters[0].findings or results[0].findings()), ""),
+        entry.findings(chapters[0].findings),
+        [section for section in filled if section.blocks and not section.technical],
         methods and f"{methods} The analysis was run with bayesreg {__version__}.",
+        sorted(cite.references.union(*(own.references for own in chapters))),
+        [section for section in filled if section.blocks and section.technical],
         {name: value for own in chapters for name, value in own.facts.items()},
     )
 
@@ -77,7 +89,8 @@ def _part(entry: Entry, extra: list[Section]) -> Part:
 def numbered(parts: Sequence[Part]) -> Iterator[tuple[str, int, Table | Chart]]:
     """Yield the tables and the figures, each with its kind and its number."""
     counts = {"Table": 0, "Figure": 0}
-    for block in (b for part in parts for section in part.sections for b in section.blocks):
+    shown = (section for part in parts for section in [*part.sections, *part.appendix])
+    for block in (block for section in shown for block in section.blocks):
         if isinstance(block, Table | Chart):
             kind = "Table" if isinstance(block, Table) else "Figure"
             counts[kind] += 1

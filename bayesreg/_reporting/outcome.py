@@ -1,6 +1,6 @@
 """The results that a report holds, and what it concludes from them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, get_args
@@ -8,6 +8,7 @@ from typing import Any, get_args
 from bayesreg._display.cautions import prefixed
 from bayesreg._display.results import Result
 from bayesreg._display.tables import Table
+from bayesreg._reporting.adequacy import Adequacy
 from bayesreg._validation.result import Verdict, worst
 
 
@@ -59,6 +60,7 @@ class Entry:
     companions: dict[str, Result]
     notes: tuple[str, ...]
     said: tuple[str, ...] = ()  # the cautions that another entry gives
+    fit: Adequacy | None = None  # of a result that is a model
 
     @property
     def results(self) -> dict[str, Result]:
@@ -76,9 +78,9 @@ class Entry:
         """The sentence that gives the verdict or, without one, the main finding."""
         return next(iter(self.companions.get("check", self.result).findings()), "")
 
-    def findings(self) -> list[str]:
-        """Return the conclusions that follow the verdict's sentence."""
-        own = self.result.findings()
+    def findings(self, instead: Sequence[str] | None = None) -> list[str]:
+        """Return the conclusions that follow the verdict, given any in place of the result's."""
+        own = self.result.findings() if instead is None else list(instead)
         if check := self.companions.get("check"):
             own = [*check.findings()[1 : opening(check)], *own]
         elif self.verdict:
@@ -89,7 +91,8 @@ class Entry:
 
     def cautions(self) -> list[str]:
         """Return every reason for care, once."""
-        found = (caution for result in self.results.values() for caution in result.cautions())
+        found = [caution for result in self.results.values() for caution in result.cautions()]
+        found += self.fit.cautions if self.fit else ()
         return [caution for caution in dict.fromkeys(found) if caution not in self.said]
 
 
@@ -127,7 +130,8 @@ class Report(Result):
         if others:
             found = [f"{entry.heading}: {entry.headline}" for entry in self._entries]
         else:
-            found = [entry.headline] * bool(entry.verdict) + entry.findings()
+            fit = [f"Does the model fit? {entry.fit.headline}"] if entry.fit else []
+            found = [entry.headline] * bool(entry.verdict) + fit + entry.findings()
         verdict = [f"Verdict: {self.verdict}."] * bool(self.verdict)
         return [*verdict, *found, f"The report is in {self.path}."]
 
@@ -145,11 +149,16 @@ class Report(Result):
         return {}
 
     def to_dict(self) -> dict[str, Any]:
-        """Return the path, the title, the verdict, the findings and the cautions."""
+        """Return the path, the title, both verdicts, the findings and the cautions."""
+        fits = {entry.heading: entry.fit.aspects for entry in self._entries if entry.fit}
         return {
             "path": str(self.path),
             "title": self.title,
             "verdict": self.verdict,
+            "model_fit": {
+                heading: {name.lower(): aspect.state for name, aspect in aspects.items()}
+                for heading, aspects in fits.items()
+            },
             "findings": self.findings(),
             "cautions": self.cautions(),
         }

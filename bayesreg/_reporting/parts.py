@@ -1,6 +1,6 @@
 """What a result contributes to a report."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import singledispatch
@@ -17,6 +17,8 @@ from bayesreg._display.tables import Table
 report_seed = ContextVar("report_seed", default=SEED)
 # The draws whose diagnostics that report has shown, since several claims may share them.
 diagnosed = ContextVar[set[int]]("diagnosed")
+
+BY_BIC = Accuracy("approximate", "the same models, weighted by BIC")
 
 
 @dataclass(frozen=True)
@@ -44,10 +46,14 @@ def attempt(
 
 @dataclass(frozen=True)
 class Section:
-    """Tables, charts and paragraphs under one heading. A block that is None is left out."""
+    """Tables, charts and paragraphs under one heading. A block that is None is left out.
+
+    A ``technical`` section goes to the appendix.
+    """
 
     title: str
     blocks: Sequence[Table | Chart | str | None]
+    technical: bool = False
 
 
 @dataclass(frozen=True)
@@ -61,11 +67,17 @@ class Chapter:
         Sentences for a paper that say what was run.
     facts : dict
         Lines for the record at the end, such as the prior, the data's fingerprint and the seed.
+    references : collection of str
+        The works that ``methods`` cites.
+    findings : list of str, optional
+        The sentences that open the report, in place of the result's own.
     """
 
     sections: Sequence[Section]
     methods: str = ""
     facts: Mapping[str, str] = field(default_factory=dict)
+    references: Collection[str] = ()
+    findings: Sequence[str] | None = None
 
 
 @singledispatch

@@ -1,4 +1,4 @@
-"""From results to a written report. Only this module of the reporting runs an analysis."""
+"""From results to a written report. Only this module of the reporting fits or samples."""
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -20,8 +20,10 @@ from bayesreg._data.source import Data, Source
 from bayesreg._display.results import Result
 from bayesreg._fitting.fit import Fit
 from bayesreg._fitting.inference import Inference
+from bayesreg._fitting.regression import Regression
 from bayesreg._questions.estimates import Estimates
 from bayesreg._questions.hypothesis import Hypothesis
+from bayesreg._reporting.adequacy import Adequacy, adequacy
 from bayesreg._reporting.outcome import Entry, Report, Unchecked
 from bayesreg._validation.psis import exact_values, psis_loo
 from bayesreg._validation.result import Validation
@@ -207,11 +209,8 @@ def _examined(
         planned["sensitivity"] = lambda: vary_priors(result)
     if isinstance(check, Validation):
         planned["check"] = lambda: check
-    elif _can_check(result):
-        if check:
-            planned["check"] = lambda: _checked(result, sampling)
-        else:
-            notes.append("No check against PyMC was run.")
+    elif check and _can_check(result):
+        planned["check"] = lambda: _checked(result, sampling)
     elif check and exact_values(result):
         planned["PSIS estimate"] = lambda: psis_loo(result, **sampling)
     companions = {}
@@ -220,7 +219,15 @@ def _examined(
             companions[name] = run()
         except BayesregError as error:
             notes.append(f"The {name} is left out. {error}")
-    return Entry(heading, result, companions, tuple(notes))
+    return Entry(heading, result, companions, tuple(notes), fit=_fit(result, sampling["seed"]))
+
+
+def _fit(result: Result, seed: int) -> Adequacy | None:
+    if isinstance(result, Regression):
+        return adequacy(result, seed)
+    if isinstance(result, Classifier):
+        return Adequacy(remark="No test is made for a classifier. See its figure of calibration.")
+    return None
 
 
 def _without_repeats(entry: Entry, results: Iterable[Result]) -> Entry:

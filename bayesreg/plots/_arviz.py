@@ -156,7 +156,7 @@ def energy(result: Validation) -> Figure:
     return figure
 
 
-def _replicates(result: Regression, seed: int) -> xr.DataTree:
+def replicates(result: Regression, seed: int) -> xr.DataTree:
     """Return exact draws for a manageable number of rows."""
     expect(result, Regression, "fit or average")
     inner(result).design.sample_rows(1, SEED)  # refuses a result that has no rows
@@ -176,7 +176,7 @@ def posterior_predictive(result: Regression, *, seed: int = SEED) -> Figure:
     result : Fit or Average
     seed : int
     """
-    tree = _replicates(result, seed)
+    tree = replicates(result, seed)
     figure, ax = canvas()
     encoder = inner(result).design.encoder
     if (family := encoder.schema.family) and family.discrete:
@@ -269,7 +269,7 @@ def loo_pit(result: Regression, *, seed: int = SEED) -> Figure:
     result : Fit or Average
     seed : int
     """
-    tree = _replicates(result, seed)
+    tree = replicates(result, seed)
     figure, ax = canvas()
     _draw(
         arviz_plots.plot_loo_pit,

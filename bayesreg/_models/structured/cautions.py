@@ -154,4 +154,5 @@ def residual_patterns(design: Design, posterior: Nodal) -> list[str]:
                 "uneven-spread",
             )
         )
-    return [c + f" (Seen in a random {n:,} of the rows.)" * (n < len(later)) for c in found]
+    sampled = f" (Seen in a random {n:,} of the rows.)" * (n < len(later))
+    return [Caution(caution + sampled, caution.code) for caution in found]

@@ -5,6 +5,7 @@ from bayesreg._averaging.jointness import Jointness
 from bayesreg._core.facade import inner
 from bayesreg._fitting.prior_predictive import PriorPredictive, holding
 from bayesreg._reporting.parts import Chapter, Chart, Section, chapter
+from bayesreg._reporting.references import Citations
 
 
 @chapter.register
@@ -34,8 +35,10 @@ def _jointness(result: Jointness) -> Chapter:
         "A red pair of terms stand in for each other, and a blue pair tend to be in together. A "
         "grey pair is constrained, or its jointness is too uncertain to show.",
     )
+    cite = Citations()
     methods = (
         "We measured the jointness of each pair of terms by the log odds ratio of their inclusion "
-        "(Doppelhofer and Weeks, 2009)."
+        f"{cite('Doppelhofer and Weeks, 2009')}."
     )
-    return Chapter([Section("Jointness", [chart, *result.tables().values()])], methods)
+    section = Section("Jointness", [chart, *result.tables().values()])
+    return Chapter([section], methods, references=cite.references)

@@ -12,7 +12,10 @@ from bayesreg._questions.estimates import Estimates
 from bayesreg._questions.hypothesis import Hypothesis
 from bayesreg._questions.variables import Variables
 from bayesreg._reporting.facts import data_facts
-from bayesreg._reporting.parts import Chapter, Chart, Section, attempt, chapter, report_seed
+from bayesreg._reporting.parts import Chapter, Chart, Section, attempt, chapter
+from bayesreg._reporting.references import Citations
+from bayesreg._reporting.sections.findings import response_chart
+from bayesreg._reporting.sections.methods import prior_of
 from bayesreg.plots._questions import is_standardised
 
 _MOST_CURVES = 4
@@ -26,14 +29,16 @@ _METHODS = {
         "variables at their means, and their pairwise differences."
     ),
     "differences": "We report pairwise differences of marginal means.",
-    "r_squared": "We report the Bayesian R² of Gelman, Goodrich, Gabry and Vehtari (2019).",
+    "r_squared": "We report the Bayesian R² of Gelman et al. (2019).",
 }
 
 
-def _about(analysis: Analysis, sections: list[Section], methods: str) -> Chapter:
-    model = f"We used {described(analysis)}, with the prior {analysis.method}."
+def _about(analysis: Analysis, sections: list[Section], methods: str, *works: str) -> Chapter:
+    cite = Citations()
+    cite.note(*works)
+    model = f"We used {described(analysis)}, with {prior_of(analysis, cite)}"
     facts = {"Prior": str(analysis.prior), **data_facts(analysis.design.summary)}
-    return Chapter(sections, f"{model} {methods}", facts)
+    return Chapter(sections, f"{model} {methods}", facts, cite.references)
 
 
 def _forest(result: Estimates) -> Chart | str:
@@ -61,12 +66,7 @@ def _curves(result: Estimates) -> list[Chart | str]:
         if (partners or not straight) and len(found) < _MOST_CURVES:
             by = next((n for n in [*question.settings, *partners] if n in partners), None)
             # Fit is only a face: it shows an average's workings as well.
-            draw = partial(plots.response, Fit(analysis), name, by=by, seed=report_seed.get())
-            caption = (
-                f"The mean response, with its {100 * analysis.level:g}% band. Any other numeric "
-                "variable is at its mean, and the levels of any other factor count equally."
-            )
-            found.append(attempt(f"The response along {name}", draw, result.accuracy, caption))
+            found.append(response_chart(Fit(analysis), name, by))
     return found
 
 
@@ -77,7 +77,8 @@ def _estimates(result: Estimates) -> Chapter:
     if question.focus and "differences" in tables:
         blocks.append(_forest(result.differences))
     sections = [Section("Estimates", [*blocks, *_curves(result), *tables.values()])]
-    return _about(inner(result).analysis, sections, _METHODS[question.kind])
+    works = ["Gelman et al., 2019"] * (question.kind == "r_squared")
+    return _about(inner(result).analysis, sections, _METHODS[question.kind], *works)
 
 
 @chapter.register
@@ -95,4 +96,5 @@ def _hypothesis(result: Hypothesis) -> Chapter:
         "the unrestricted one (Klugkist and Hoijtink, 2007)." * (result.bayes_factor is not None)
     )
     sections = [Section("Hypothesis", [chart, *result.tables().values()])]
-    return _about(inner(result).margins.analysis, sections, methods)
+    works = ["Klugkist and Hoijtink, 2007"] * (result.bayes_factor is not None)
+    return _about(inner(result).margins.analysis, sections, methods, *works)

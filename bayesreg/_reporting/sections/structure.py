@@ -10,6 +10,7 @@ from bayesreg._display.tables import Table
 from bayesreg._display.wording import listing
 from bayesreg._fitting.regression import Regression
 from bayesreg._reporting.parts import Chart, Section, attempt, report_seed
+from bayesreg._reporting.references import Citations
 
 _MOST_CHARTS = 4
 
@@ -20,7 +21,7 @@ def dependence(result: Regression, tables: Mapping[str, Table]) -> list[Section]
     if not kinds:
         return []
     densities = Chart(
-        "Posterior densities of the hyperparameters",
+        "Posterior densities of the sds and correlations",
         plots.hyperparameters(result),
         result.posterior.accuracy if result.posterior.accuracy.kind == "sampled" else INTERPOLATED,
         f"The shaded part is the {100 * result.level:g}% interval. A curve that is high near zero "
@@ -44,15 +45,16 @@ def dependence(result: Regression, tables: Mapping[str, Table]) -> list[Section]
     return [Section(title, [*blocks, waves if "rho" in kinds else None])]
 
 
-def methods(result: Regression) -> str:
+def methods(result: Regression, cite: Citations) -> str:
     """Return the sentences that give the priors of the group effects, of ρ and of the controls."""
     analysis, found = inner(result), []
     kinds, prior = analysis.model_class.hyperparameters, analysis.model_class.group_prior
     if "groups" in kinds:
-        found.append(
-            "Group effects were normal with sd λσ, those of slopes per sd of their column"
-            + (f", and each λ had the prior {prior}." if prior else ".")
-        )
+        found.append("Group effects were normal, with an sd of λ times that of the noise.")
+        if prior:
+            found.append(f"Each λ had a {prior} prior {cite('Gelman, 2006')}.")
+        if any(" | " in name for name in kinds["groups"]):
+            found.append("For a varying slope, λ applied to a change of one sd in its predictor.")
     if "correlations" in kinds:
         found.append("Their correlation matrix had a uniform prior.")
     if "rho" in kinds:

@@ -3,10 +3,13 @@
 from bayesreg import plots
 from bayesreg._core.accuracy import Accuracy
 from bayesreg._core.facade import inner
-from bayesreg._display.wording import counted, listing
+from bayesreg._display.wording import counted
 from bayesreg._reporting.parts import Chapter, Chart, Section, attempt, chapter, diagnosed
+from bayesreg._reporting.references import Citations
 from bayesreg._validation.calibration.result import Calibration
 from bayesreg._validation.result import FALSE_ALARM_RATE, Validation
+
+_SAMPLER = "How well PyMC sampled"
 
 
 @chapter.register
@@ -54,7 +57,7 @@ def _validation(result: Validation) -> Chapter:
     ]
     sections = [Section("Check against PyMC", evidence)]
     if result.trace is not None and _is_repeat(result):
-        sections.append(Section("How well PyMC sampled", ["The same draws are diagnosed above."]))
+        sections.append(Section(_SAMPLER, ["The same draws are diagnosed above."], True))
     elif result.trace is not None:
         charts = [
             attempt(
@@ -73,8 +76,9 @@ def _validation(result: Validation) -> Chapter:
                 "curve means that the sampler is slow to reach the tails.",
             ),
         ]
-        sections.append(Section("How well PyMC sampled", [*charts, *tables.values()]))
-    return Chapter(sections, _methods(result))
+        sections.append(Section(_SAMPLER, [*charts, *tables.values()], technical=True))
+    cite = Citations()
+    return Chapter(sections, _methods(result, cite), references=cite.references)
 
 
 @chapter.register
@@ -89,13 +93,15 @@ def _calibration(result: Calibration) -> Chapter:
         "low. A wave that rises first is one too narrow, and a wave that falls first one too wide. "
         "The tests in the table are sharper than the band.",
     )
+    cite = Citations()
     methods = (
-        f"We ran simulation-based calibration on {counted(len(result.pit), 'data set')} drawn from "
+        f"We ran simulation-based calibration {cite('Talts et al., 2018')} on "
+        f"{counted(len(result.pit), 'data set')} drawn from "
         "the prior, testing whether the posterior probability below each true value is uniform "
         "and independent of the data, with a family-wise false-alarm rate of at most "
         f"{FALSE_ALARM_RATE:.0%}. {result.findings()[0]}"
     )
-    return Chapter([Section("Calibration", [chart, table])], methods)
+    return Chapter([Section("Calibration", [chart, table])], methods, references=cite.references)
 
 
 def _is_repeat(result: Validation) -> bool:
@@ -108,34 +114,32 @@ def _is_repeat(result: Validation) -> bool:
     return repeat
 
 
-def _methods(result: Validation) -> str:
+def _methods(result: Validation, cite: Citations) -> str:
     sentences, own = [], inner(result)
     diagnostics = own.diagnostics
     table = result.comparisons.dropna(subset="z")
     if diagnostics and len(table):
         frame = diagnostics.frame
-        quality = [
-            f"largest R-hat {frame['r_hat'].max():.3f}",
-            f"smallest bulk effective sample size {frame['ess_bulk'].min():,.0f}",
-        ]
-        if diagnostics.divergences is not None:
-            quality.append(counted(diagnostics.divergences, "divergence"))
+        divergences = diagnostics.divergences
         sentences.append(
-            "We checked the analytic results against "
-            f"{counted(diagnostics.chains, 'chain')} of {diagnostics.draws:,} draws from the model "
-            f"in PyMC ({', '.join(quality)}), comparing each "
-            f"{listing(table['statistic'].unique())} at a family-wise false-alarm rate of at most "
-            f"{FALSE_ALARM_RATE:.0%}."
+            "We checked the computation against "
+            f"{counted(diagnostics.chains, 'chain')} of {diagnostics.draws:,} draws from the same "
+            f"model in PyMC {cite('Abril-Pla et al., 2023')}, at a family-wise false-alarm rate "
+            f"of at most {FALSE_ALARM_RATE:.0%}. The largest R-hat was {frame['r_hat'].max():.3f} "
+            f"and the smallest bulk effective sample size {frame['ess_bulk'].min():,.0f} "
+            f"{cite('Vehtari et al., 2021')}"
+            + ("." if divergences is None else f", with {counted(divergences, 'divergence')}.")
         )
     elif len(table):
         sentences.append(
-            "We checked the analytic marginal likelihood by bridge sampling in PyMC at "
-            f"{counted(len(table), 'setting')} of the hyperparameters."
+            "We checked the analytic marginal likelihood by bridge sampling in PyMC "
+            f"{cite('Abril-Pla et al., 2023')} at {counted(len(table), 'setting')} of the "
+            "hyperparameters."
         )
-    if own.identities:
+    elif own.identities:
         points = sum(len(found.residuals) for found in own.identities)
         sentences.append(
-            "We tested whether each analytic density is proportional to PyMC's joint density, at "
-            f"{counted(points, 'point')}."
+            "We tested whether each analytic density is proportional to the joint density in PyMC "
+            f"{cite('Abril-Pla et al., 2023')}, at {counted(points, 'point')}."
         )
-    return " ".join([*sentences, *own.notes, result.findings()[0]])
+    return " ".join([*sentences, result.findings()[0]])

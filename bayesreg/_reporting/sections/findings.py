@@ -1,0 +1,289 @@
+"""What a fit or an average found, and how large it is: the opening of its report."""
+
+import math
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
+
+from bayesreg import plots
+from bayesreg._core.errors import BayesregError
+from bayesreg._core.facade import inner
+from bayesreg._display.formats import estimates, number, probabilities
+from bayesreg._display.tables import Table, formatted
+from bayesreg._display.wording import listing, percent
+from bayesreg._fitting import hyperparameters
+from bayesreg._fitting.regression import Regression
+from bayesreg._questions.estimates import r_squared
+from bayesreg._reporting.parts import Chart, Section, attempt, report_seed
+from bayesreg._reporting.sizes import Sizes
+from bayesreg.plots import _style as style
+
+_MOST_SAID, _MOST_CURVES = 3, 4
+_DRAWS = 1000  # for R², which is given to two digits
+_MOST_CELLS = 10**6  # rows times columns, beyond which a draw of R² that visits the rows is slow
+
+
+def _rounded(row: Any) -> list[str]:
+    """Round an estimate and its interval to the second digit of the spread."""
+    values = row.estimate, row.lower, row.upper
+    spread = max((row.upper - row.lower) / 4, abs(row.estimate) / 1e6)
+    decimals = 1 - math.floor(math.log10(spread)) if 0 < spread < math.inf else None
+    return [number(value, decimals) for value in values]
+
+
+def _modelled(result: Regression) -> str:
+    """Name what an effect changes."""
+    encoder = inner(result).design.encoder
+    family = encoder.schema.family
+    if family is None:
+        return encoder.response
+    if not family.bounded:
+        return f"the {'rate' if encoder.offset else 'mean'} of {encoder.response}"
+    if encoder.outcome.expression.trials:
+        return "the odds of a success"
+    return f"the odds of {encoder.response} = {(encoder.outcome.levels or (1,))[-1]}"
+
+
+def _on_scale(result: Regression, frame: pd.DataFrame) -> pd.DataFrame:
+    """Return changes as they are or, with a link, as ratios."""
+    if result.family == "gaussian":
+        return frame
+    with np.errstate(over="ignore"):
+        return frame.assign(**{c: np.exp(frame[c]) for c in ("estimate", "lower", "upper")})
+
+
+def effect_sentences(result: Regression, sizes: Sizes) -> list[str]:
+    """Give the forced-in effects and the largest of the others, and name those that are unclear."""
+    frame, several = sizes.frame.dropna(subset=sizes.frame.columns[-1]), result.n_models > 1
+    if "lower" not in frame or frame.empty:
+        return []
+    frame = frame.assign(clear=(frame["lower"] > 0) | (frame["upper"] < 0))
+    size = frame["estimate"].abs() / (1 if sizes.has_rows else frame["upper"] - frame["lower"])
+    # A factor is represented by its largest clear comparison.
+    ranked = frame.assign(size=size).sort_values(["clear", "size"], ascending=False, kind="stable")
+    ranked = ranked.drop_duplicates("predictor")
+    own = [sizes.predictors[name] for name in ranked["predictor"]]
+    forced = np.array([several and each.forced for each in own])
+    likely = np.array([several and each.inclusion > 0.5 for each in own]) | ranked["clear"]
+    others = ranked[~forced & (likely | (len(ranked) <= 2 and not several))]
+    said = pd.concat([ranked[forced].head(_MOST_SAID), others.head(_MOST_SAID)])
+    found = [_sentence(result, sizes, row) for row in _on_scale(result, said).itertuples()]
+    if several:
+        return found
+    rest = ranked[~ranked["predictor"].isin(said["predictor"])]
+    clear, unclear = (listing(rest["predictor"][rest["clear"] == side]) for side in (True, False))
+    ending = [
+        f"There are also clear effects of {clear}." * bool(clear),
+        f"The direction of the effect is uncertain for {unclear}." * bool(unclear),
+    ]
+    return [*found, *filter(None, [" ".join(filter(None, ending))])]
+
+
+def _sentence(result: Regression, sizes: Sizes, row: Any) -> str:
+    predictor, subject = sizes.predictors[row.predictor], _modelled(result)
+    name, level = predictor.name, f"{100 * result.level:g}% interval"
+    estimate, lower, upper = _rounded(row)
+    when = f"When {name} goes from {row.start} to {row.end}"
+    if np.isnan(row.step):
+        when = f"When {name} is {row.end} rather than {row.start}"
+    elif not sizes.has_rows:
+        when = f"When {name} rises by 1"
+    if result.family != "gaussian":
+        verb = "are" if inner(result).design.encoder.schema.family.bounded else "is"  # type: ignore[union-attr]
+        change = f"{verb} multiplied by {estimate} ({level} {lower} to {upper})"
+    elif row.lower >= 0:
+        change = f"is higher by {estimate} ({level} {lower} to {upper})"
+    elif row.upper <= 0:
+        estimate, lower, upper = (text.lstrip("-") for text in (estimate, upper, lower))
+        change = f"is lower by {estimate} ({level} {lower} to {upper})"
+    else:
+        change = f"changes by {estimate} ({level} {lower} to {upper})"
+    asides = []
+    if np.isfinite(row.step) and predictor.curved:
+        asides.append("is curved")
+    elif np.isfinite(row.step) and row.step != 1 and result.family == "gaussian":
+        change += f", or {number(abs(row.estimate) / row.step, _digits(row))} per unit"
+    if predictor.partners:
+        asides.append(f"is an average, and may depend on {listing(predictor.partners, 3)}")
+    return f"{when}, {subject} {change}." + f" This effect {' and '.join(asides)}." * bool(asides)
+
+
+def _digits(row: Any) -> int | None:
+    slope = abs(row.estimate) / row.step
+    return 2 - math.floor(math.log10(slope)) if slope > 0 else None
+
+
+def explained(result: Regression) -> list[str]:
+    """Say how much of the variance the model explains, unless that is slow or unknown."""
+    analysis = inner(result)
+    design, encoder = analysis.design, analysis.design.encoder
+    by_row = encoder.dependence or encoder.schema.family
+    if not encoder.terms or (by_row and design.summary.n_rows * len(encoder.names) > _MOST_CELLS):
+        return []
+    try:
+        table = r_squared(result, draws=_DRAWS, seed=report_seed.get()).summary()
+    except BayesregError:
+        return []
+    if table.isna().any(axis=None):
+        return []
+    whole, *fixed = (
+        f"{percent(row['mean'])} ({percent(row['lower'])} to {percent(row['upper'])})"
+        for _, row in table.iterrows()
+    )
+    share, _, interval = whole.partition(" (")
+    subject = "The average over models" if result.n_models > 1 else "The model"
+    return [
+        f"{subject} explains about {share} of the variance of {encoder.response} (R², "
+        f"{100 * result.level:g}% interval {interval}."
+        + "".join(f" Without the group effects it explains {text}." for text in fixed)
+    ]
+
+
+def context(result: Regression) -> list[str]:
+    """Say how groups and series vary, and what was done to the data."""
+    analysis = inner(result)
+    summary = analysis.design.summary
+    dropped = summary.sentences()[:1] * bool(summary.n_dropped)
+    return [*hyperparameters.findings(analysis), *dropped, *summary.notes]
+
+
+def effects(result: Regression, sizes: Sizes) -> Section:
+    """Draw and tabulate every comparison, and then the effects that one number cannot describe."""
+    if sizes.frame.empty:
+        return Section("Effects", sizes.notes)
+    analysis, frame = inner(result), _on_scale(result, sizes.frame)
+    family, several = analysis.design.encoder.schema.family, result.n_models > 1
+    level, subject = f"{100 * result.level:g}%", _modelled(result)
+    title = f"{family.ratio.capitalize()}s" if family else f"Effects on {subject}"
+    what = f"The factor that multiplies {subject}" if family else f"The change in {subject}"
+    how = [f"{what} when one predictor changes as shown and the others stay as observed."]
+    if frame["step"].notna().any() and sizes.has_rows:
+        how.append("A number goes from about its lower quartile to its upper one, if they differ.")
+    if frame["step"].isna().any():
+        how.append("Each level of a factor is compared with its baseline, which is named first.")
+    if any(each.curved or each.partners for each in sizes.predictors.values()):
+        how.append("Every term that uses the predictor is counted, such as a square or a product.")
+    absent = (
+        f" The {level} interval includes the chance that the predictor is not in the model, so it "
+        f"can end at exactly {int(bool(family))}."
+    ) * several
+    accuracy = {"estimates": result.accuracy["moments"], "intervals": result.posterior.accuracy}
+    if not family and frame["sd"].isna().any():
+        absent += " An estimate is a posterior median where there is no mean."
+    chart = None
+    if sizes.has_rows or frame["predictor"].nunique() == 1:
+        figure = _forest(result, sizes, frame, family.ratio.capitalize() if family else None)
+        chart = Chart(title, figure, accuracy, " ".join(how) + absent)
+    caption = "The numbers in the figure." if chart else " ".join(how)
+    table = _table(result, sizes, frame, f"{title}, with {level} intervals", caption + absent)
+    return Section("Effects", [chart, table, *sizes.notes, *_curves(result, sizes)])
+
+
+def _table(result: Regression, sizes: Sizes, frame: pd.DataFrame, title: str, note: str) -> Table:
+    family = inner(result).design.encoder.schema.family
+    head = family.ratio.capitalize() if family else "Change"
+    shown = frame.assign(comparison=frame["start"] + " → " + frame["end"])
+    names = {"comparison": "From → to", "estimate": head, "lower": "Lower", "upper": "Upper"}
+    shown = shown.set_index("predictor").rename_axis("Predictor")
+    shown = shown[list(names)].rename(columns=names)
+    accuracy = dict.fromkeys(["Lower", "Upper"], result.posterior.accuracy)
+    accuracy[head] = result.accuracy["moments"]
+    each = zip(*(_rounded(row) for row in frame.itertuples()), strict=True)
+    formats = {
+        name: partial(_given, cells)
+        for name, cells in zip([head, "Lower", "Upper"], each, strict=True)
+    }
+    per_unit = sizes.frame["estimate"] / frame["step"]
+    if (frame["step"].dropna() != 1).any():
+        with np.errstate(over="ignore"):
+            shown["Per unit"] = (np.exp(per_unit) if family else per_unit).to_numpy()
+        accuracy["Per unit"] = accuracy[head]
+        cells = _per_unit(shown["Per unit"].to_numpy(), sizes.frame)
+        formats["Per unit"] = partial(_given, cells)
+        note += (
+            " “Per unit” is for a step of 1 in the predictor, on average between the two values."
+        )
+    if result.n_models > 1:
+        shown["In the model"] = [sizes.predictors[name].inclusion for name in shown.index]
+        accuracy["In the model"] = result.accuracy["sets"]
+        note += " “In the model” is the posterior probability that some term uses the predictor."
+    return formatted(Table(title, shown, accuracy, note), formats | probabilities("In the model"))
+
+
+def _per_unit(values: np.ndarray, frame: pd.DataFrame) -> list[str]:
+    spreads = (frame["upper"] - frame["lower"]) / frame["step"] / 40
+    return estimates("v", spread="s")["v"](values, pd.DataFrame({"s": 100 * spreads}))
+
+
+def _given(cells: Sequence[str], values: np.ndarray, frame: pd.DataFrame) -> list[str]:
+    return list(cells[: len(values)])
+
+
+@style.plot
+def _forest(result: Regression, sizes: Sizes, frame: pd.DataFrame, ratio: str | None) -> Figure:
+    labels = [
+        f"{style.label(row.predictor, 16)}: {style.label(row.start, 9)} → {style.label(row.end, 9)}"
+        for row in frame.itertuples()
+    ]
+    figure, ax = style.rows([""] * len(frame))
+    ax.set_yticks(y := np.arange(len(frame)), labels)
+    values, none = frame[["estimate", "lower", "upper"]], float(bool(ratio))
+    if ratio:
+        values = values.clip(1e-4, 1e4)  # separation can leave an interval all but endless
+        ax.set_xscale("log")
+        span = max(values["upper"].max(), 1) / min(values["lower"].min(), 1)
+        steps = (1,) if span > 100 else (1, 3) if span > 30 else (1, 2, 5)
+        ax.xaxis.set_major_locator(
+            LogLocator(subs=steps, numticks=6) if span > 5 else MaxNLocator(4)
+        )
+        ax.xaxis.set_minor_locator(NullLocator())
+        ax.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+    ax.axvline(none, color=style.GREY, linewidth=0.8)
+    ax.hlines(y, values["lower"], values["upper"], color=style.BLUE)
+    solid = ((frame["lower"] > none) | (frame["upper"] < none)).to_numpy()
+    names = f"Interval excludes {none:g}", f"Interval includes {none:g}"
+    if result.n_models > 1:
+        solid = np.array([sizes.predictors[name].inclusion > 0.5 for name in frame["predictor"]])
+        names = "More likely in", "More likely out"
+    for chosen, face, name in zip((solid, ~solid), (style.BLUE, "white"), names, strict=True):
+        if chosen.any():
+            ax.plot(
+                values["estimate"][chosen], y[chosen], "o", color=style.BLUE, mfc=face, label=name
+            )
+    for place in y[frame["lower"].isna()]:
+        ax.text(0.02, place, "not estimable", transform=ax.get_yaxis_transform(), va="center")
+    ax.set_xlabel(ratio or f"Change in {style.label(_modelled(result), 20)}")
+    style.legend(figure)
+    return figure
+
+
+def _curves(result: Regression, sizes: Sizes) -> list[Chart | str]:
+    """Draw the response along each predictor whose effect is curved or depends on another."""
+    found, drawn = list[Chart | str](), list[set[str | None]]()
+    numeric = set(sizes.frame["predictor"][sizes.frame["step"].notna()])
+    given = [sizes.predictors[name] for name in sizes.frame["predictor"].unique()]
+    for each in sorted(given, key=lambda each: each.name not in numeric):
+        by = next(iter(each.partners), None)
+        varies = by or (each.curved and each.name in numeric)
+        if not varies or each.inclusion < 0.5 or {each.name, by} in drawn:
+            continue
+        if len(found) < _MOST_CURVES and inner(result).design.has_rows:
+            drawn.append({each.name, by})
+            found.append(response_chart(result, each.name, by))
+    return [chart for chart in found if isinstance(chart, Chart)]
+
+
+def response_chart(result: Regression, name: str, by: str | None) -> Chart | str:
+    """Draw the mean response along one predictor, for some values of another."""
+    return attempt(
+        f"The response along {name}",
+        partial(plots.response, result, name, by=by, seed=report_seed.get()),
+        result.posterior.accuracy,
+        f"The mean response, with its {100 * result.level:g}% interval. Any other numeric "
+        "predictor is at its mean, and the levels of any other factor count equally.",
+    )

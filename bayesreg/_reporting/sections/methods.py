@@ -1,0 +1,153 @@
+"""The methods paragraph of a fit or an average."""
+
+from bayesreg._averaging.average import Average
+from bayesreg._core.accuracy import CLOSED_FORM
+from bayesreg._core.facade import inner
+from bayesreg._display.wording import counted, listing
+from bayesreg._fitting.analysis import Analysis
+from bayesreg._fitting.regression import Regression
+from bayesreg._reporting.references import Citations
+from bayesreg._reporting.sections import structure
+from bayesreg.priors import (
+    BetaBinomial,
+    EmpiricalBayes,
+    HyperG,
+    HyperGN,
+    MixtureOfG,
+    Robust,
+    Size,
+    ZellnerSiow,
+)
+from bayesreg.priors._g import GPrior
+from bayesreg.priors._groups import Anova
+from bayesreg.priors._models import Dilution, undiluted
+
+# What a prior's own description cites.
+_SOURCES = {
+    ZellnerSiow: "Zellner and Siow, 1980",
+    HyperG: "Liang et al., 2008",
+    HyperGN: "Liang et al., 2008",
+    Robust: "Bayarri et al., 2012",
+    Anova: "Rouder et al., 2012",
+    Dilution: "George, 2010",
+}
+
+
+def of_fit(result: Regression, cite: Citations) -> list[str]:
+    """Describe one model."""
+    model_class = inner(result).model_class
+    return [
+        f"We fitted the Bayesian {model_class.title} {_spelled_out(result)} to "
+        f"{_observations(result)}.",
+        f"We used {prior_of(inner(result), cite)}",
+        structure.methods(result, cite),
+        _computation(result),
+    ]
+
+
+def of_average(result: Average, cite: Citations) -> list[str]:
+    """Describe the models, their priors and the search."""
+    rules, terms = inner(result).rules, counted(len(inner(result).space.terms), "term")
+    source = f"formed from the {terms} of {_spelled_out(result)}"
+    limits = [f"every model held {listing(rules.always, 20)}"] * bool(rules.always)
+    if rules.max_size is not None:
+        limits.append(f"a model had at most {counted(rules.max_size, 'term')}")
+    limits += [f"{listing(group, 20)} entered together, as one term" for group in rules.together]
+    if rules.listed:
+        source = f"({result.formula})"
+    elif any(map(len, inner(result).design.encoder.parents)):
+        needs = "required" if rules.heredity else "did not require"
+        needs += " at least one of" * (rules.heredity == "weak")
+        limits.append(f"an interaction {needs} its main effects, and a power the lower powers")
+    if result.n_saturated:
+        limits.append("models with as many coefficients as observations were excluded")
+    rule = listing(limits)
+    search = "All the models were enumerated."
+    if result.search == "mcmc":
+        search = (
+            f"The models were sampled by MCMC in {inner(result).plan.chains} chains; the largest "
+            "Monte Carlo standard error of an inclusion probability was "
+            f"{result.accuracy['probabilities'].error:.1g}."
+        )
+    over = result.model_prior.describe()
+    cite.note(*(work for kind, work in _SOURCES.items() if isinstance(result.model_prior, kind)))
+    base = undiluted(result.model_prior)
+    if isinstance(base, BetaBinomial) or (isinstance(base, Size) and base.p is None):
+        over += f", which adjusts for the number of candidates {cite('Scott and Berger, 2010')}"
+    sentences = [
+        f"We used Bayesian model averaging {cite('Hoeting et al., 1999')} over "
+        f"{counted(result.n_models, inner(result).model_class.title)} {source}, fitted to "
+        f"{_observations(result)}.",
+        f"{rule[:1].upper()}{rule[1:]}." * bool(rule),
+        f"Within each model we used {prior_of(inner(result), cite)}",
+        structure.methods(result, cite),
+        f"Over the models we used {over}.",
+        search,
+        _computation(result),
+    ]
+    if inner(result).space.terms:
+        sentences.append(
+            "The median probability model has the terms whose posterior inclusion probability "
+            f"exceeds one half {cite('Barbieri and Berger, 2004')}."
+        )
+    if inner(result).has_bic:
+        sentences.append(
+            "For comparison we also weighted each model by its prior probability times "
+            f"exp(−BIC/2) {cite('Schwarz, 1978')}."
+        )
+    return sentences
+
+
+def prior_of(analysis: Analysis, cite: Citations) -> str:
+    """Return the end of a sentence that gives the prior within a model, with its sources."""
+    prior, words = analysis.prior, analysis.model_class.describe_prior()
+    cite.note(*(work for kind, work in _SOURCES.items() if isinstance(prior, kind)))
+    if not isinstance(prior, GPrior):
+        return f"{words}."
+    works = ["Zellner, 1986"] + ["Liang et al., 2008"] * isinstance(
+        prior, MixtureOfG | EmpiricalBayes
+    )
+    return f"{words}. For the g-prior, see {listing(map(cite.by_name, works))}."
+
+
+def of_summaries(result: Regression, effects: bool, share: bool, cite: Citations) -> list[str]:
+    """Say what the reported numbers are. ``share`` says whether there is an R² among them."""
+    family = inner(result).design.encoder.schema.family
+    scale = f", averaged over the observations on the {family.link_name} scale" if family else ""
+    how = "between its lower and upper quartiles" if inner(result).design.can_sample else "by 1"
+    sentences = [
+        f"A predictor's effect is the {family.ratio if family else 'change in the mean response'} "
+        f"when a numeric predictor moves {how}, or a factor from its baseline to another level, "
+        f"with the other predictors as observed{scale}." * effects,
+        "A model that excludes a term contributes a coefficient of zero to the averages."
+        * (result.n_models > 1),
+        f"Intervals are equal-tailed {100 * result.level:g}% credible intervals.",
+    ]
+    if share:
+        sentences.append(f"R² is that of {cite.by_name('Gelman et al., 2019')}.")
+    return sentences
+
+
+def _computation(result: Regression) -> str:
+    way = inner(result).model_class.accuracy
+    how, simulation = way.method.partition(";")[0], ", without simulation" * (way.kind != "sampled")
+    if result.family != "gaussian" and way.kind == "sampled":
+        how = "Laplace's method and " * (result.n_models > 1) + "importance sampling"
+    subject = "The posterior" if result.n_models == 1 else "Each model's posterior"
+    return f"{subject} was computed {'in' if way == CLOSED_FORM else 'by'} {how}{simulation}."
+
+
+def _spelled_out(result: Regression) -> str:
+    """Return the formula, with the terms in place of a dot if they are few."""
+    encoder = inner(result).design.encoder
+    if result.formula.rstrip().endswith(("~ .", "~.")) and 0 < len(encoder.terms) <= 20:
+        return f"{encoder.response} ~ {' + '.join(encoder.terms)}"
+    return result.formula
+
+
+def _observations(result: Regression) -> str:
+    encoder, dropped = inner(result).design.encoder, result.n_dropped
+    roles = {"precision weights": encoder.weights, "an offset": encoder.offset}
+    details = [f"{counted(dropped, 'row')} with a missing value dropped"] * bool(dropped)
+    details += [f"{name} as {role}" for role, name in roles.items() if name]
+    return counted(result.n, "observation") + f" ({'; '.join(details)})" * bool(details)

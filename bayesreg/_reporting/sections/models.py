@@ -1,0 +1,191 @@
+"""Which terms an average supports, its leading models, and how far BIC is from them."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from bayesreg import plots
+from bayesreg._averaging.average import Average
+from bayesreg._core.accuracy import CLOSED_FORM, Accuracy
+from bayesreg._core.facade import inner
+from bayesreg._display.tables import Table
+from bayesreg._display.wording import counted, listing, percent
+from bayesreg._reporting.parts import BY_BIC, Chart, Section, attempt
+
+_SHOWN = 6  # models in the grid
+
+
+def sentences(result: Average) -> list[str]:
+    """Say which terms matter, which models lead, and what BIC would have said."""
+    table = result.inclusion
+    free = table[table["prior"] < 1]["posterior"].sort_values(ascending=False)
+    if free.empty:
+        return []
+    likely = listing((f"{term} ({percent(p)})" for term, p in free[free > 0.5].items()), 12)
+    terms = f"The terms more likely in the model than out are {likely}."
+    if (free > 0.5).sum() == 1:
+        terms = f"The one term more likely in the model than out is {likely}."
+    elif not likely:
+        terms = (
+            "No term is more likely in the model than out; the nearest is "
+            f"{free.index[0]} ({percent(free.iloc[0])})."
+        )
+    if len(free) < len(table):
+        forced = listing(table.index[table["prior"] >= 1])
+        terms = f"Every model has {forced}. Of the rest, {terms[0].lower()}{terms[1:]}"
+    best = percent(result.top_models["probability"].iloc[0])
+    terms += (
+        f" The most probable of the {counted(result.n_models, 'model')} has probability {best}."
+    )
+    return [terms, *([_against_bic(result)] if inner(result).has_bic else [])]
+
+
+def _posterior(result: Average) -> str:
+    return "exact" if result.accuracy["probabilities"].kind == "exact" else "posterior"
+
+
+def _against_bic(result: Average) -> str:
+    table, kind = result.inclusion, _posterior(result)
+    gap = (table["bic_weight"] - table["posterior"]).abs()
+
+    def pair(term: str) -> str:
+        exact, bic = table.loc[term, ["posterior", "bic_weight"]]
+        return f"{term} ({kind} {percent(exact)}, BIC {percent(bic)})"
+
+    if result.disagreements:
+        differing = listing(map(pair, result.disagreements), 4)
+        return f"Weighting the models by BIC would reverse the conclusion for {differing}."
+    same = "Weighting the models by BIC would give the same conclusion for every term."
+    return same + f" It is furthest off for {pair(gap.idxmax())}." * bool(gap.max() >= 0.01)
+
+
+def sections(result: Average, tables: Mapping[str, Table]) -> list[Section]:
+    """Return the sections on the terms, on BIC and on the leading models."""
+    inclusion, has_bic = tables["inclusion"], inner(result).has_bic
+    weights = {"posterior": result.accuracy["probabilities"]}
+    weights |= {"BIC weight": BY_BIC} if has_bic else {}
+    if not inner(result).space.terms:
+        return [Section("Leading models", [tables["top_models"]])]
+    kind = _posterior(result)
+    terms = [
+        Chart(
+            "Inclusion probabilities",
+            plots.inclusion(result),
+            weights,
+            f"Each bar is the {kind} probability that a term is in the model. A bar past one half "
+            "is a term more likely in than out, and a bar past its prior mark is one that the data "
+            "favour."
+            + " Each diamond is what BIC weights give instead." * has_bic
+            + " A whisker is one Monte Carlo standard error." * (result.search == "mcmc"),
+        ),
+        replace(inclusion, frame=inclusion.frame.sort_values("posterior", ascending=False)),
+    ]
+    leading = [
+        _named(result),
+        tables["top_models"] if "formula" in result.top_models else _grid(result),
+        Chart(
+            "Map of the leading models",
+            plots.model_map(result),
+            weights["posterior"],
+            "Each column is a model, as wide as its probability, with the best on the left. An "
+            "unbroken row of one colour is a term that stays in and keeps its sign. Rows that "
+            "take turns are terms that stand in for each other.",
+        ),
+        Chart(
+            "Model size",
+            plots.model_sizes(result),
+            weights,
+            "The probability of each number of terms. The further the bars are from the prior, "
+            "the more the data have said about the model's size.",
+        ),
+    ]
+    return [
+        Section("Which terms matter", terms),
+        *([_bic(result, weights)] if has_bic else []),
+        Section("Leading models", leading),
+    ]
+
+
+def _bic(result: Average, weights: Mapping[str, Accuracy]) -> Section:
+    kind = _posterior(result)
+    words = [
+        "BIC weights are a common approximation to the probabilities of models. Every number in "
+        f"this report uses the {kind} probabilities, unless it is labelled BIC.",
+        _against_bic(result),
+    ]
+    if np.isfinite(distance := result.total_variation):
+        about = "about " * (result.accuracy["total_variation"].kind != "exact")
+        words.append(
+            f"For any set of models, the two differ by at most {about}{distance:.3f} (the total "
+            "variation distance)."
+        )
+    chart = attempt(
+        f"BIC weights against the {kind} probabilities",
+        lambda: plots.model_weights(result),
+        weights,
+        f"Each point is a model. Its {kind} probability is on the horizontal axis and its BIC "
+        "weight on the vertical one, both on log scales. BIC gives too much weight to the models "
+        "above the line, and too little to those below it.",
+    )
+    return Section(f"BIC against the {kind} probabilities", [" ".join(words), chart])
+
+
+def _named(result: Average) -> str:
+    """Name the most probable model and the median one."""
+    top, inclusion = result.top_models, result.inclusion
+    median = tuple(inclusion.index[inclusion["posterior"] > 0.5])
+    best = top.iloc[0]
+    found = (
+        f"The most probable model is {best.get('formula') or _formula(result, best['terms'])}, "
+        f"with probability {percent(best['probability'])}. The median model has the terms that are "
+        "more likely in than out."
+    )
+    ranks = np.flatnonzero([set(terms) == set(median) for terms in top["terms"]])
+    if len(ranks) and ranks[0] == 0:
+        return f"{found} Here it is the same model."
+    found += f" It is {_formula(result, median)}"
+    if not len(ranks):
+        return f"{found}, which is not among the {counted(len(top), 'leading model')}."
+    share = percent(top["probability"].iloc[ranks[0]])
+    return f"{found}, which ranks number {ranks[0] + 1}, with probability {share}."
+
+
+def _formula(result: Average, terms: tuple[str, ...]) -> str:
+    encoder = inner(result).design.encoder
+    shared = encoder.dependence.codes_of(0) if encoder.dependence else ()
+    shared = shared if len(encoder.formulas) == 1 else ()
+    offsets = [f"offset({offset.code})" for offset in encoder.schema.model.offsets]
+    own = [*["0"] * (not encoder.has_intercept), *terms] or ["1"]
+    return f"{encoder.response} ~ {' + '.join([*own, *offsets, *shared])}"
+
+
+def _grid(result: Average) -> Table:
+    """Return a column for each leading model, and a row for each term that one of them has."""
+    top = result.top_models.head(_SHOWN)
+    order = result.inclusion["posterior"].sort_values(ascending=False, kind="stable").index
+    used = [term for term in order if any(term in terms for terms in top["terms"])]
+    marks = [["●" if term in terms else "" for terms in top["terms"]] for term in used]
+    accuracy = {
+        "Prior probability": CLOSED_FORM,
+        "Posterior probability": result.accuracy["probabilities"],
+        "BIC weight": BY_BIC,
+        "Bayes factor": inner(result).model_class.accuracy,
+    }
+    keys = dict(zip(accuracy, ["prior", "probability", "bic_weight", "bayes_factor"], strict=True))
+    if not inner(result).has_bic:
+        del keys["BIC weight"], accuracy["BIC weight"]
+    frame = pd.DataFrame(
+        [*marks, *(top[key].tolist() for key in keys.values())],
+        pd.Index([*used, *keys], name="Term"),
+        [f"Model {rank + 1}" for rank in range(len(top))],
+        dtype=object,
+    )
+    absent = len(order) - len(used)
+    caption = (
+        "A dot marks each term that a model has. These models hold "
+        f"{percent(min(top['probability'].sum(), 1))} of the posterior probability. Each Bayes "
+        "factor compares a model with the first."
+    ) + f" None of them has the other {counted(absent, 'term')}." * bool(absent)
+    return Table("The most probable models", frame, accuracy, caption)

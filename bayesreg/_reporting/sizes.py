@@ -1,0 +1,180 @@
+"""How much the response changes with each predictor, for a change that the reader can picture.
+
+A numeric predictor goes from its lower quartile to its upper one, and a factor from its baseline to
+each other level, through every term that uses it. The other predictors keep their observed values.
+With a link the change is averaged on the link's scale, so that its exponential is a ratio.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from bayesreg._core.arrays import Bools, Floats
+from bayesreg._core.errors import BayesregError
+from bayesreg._data.design import Design
+from bayesreg._display.wording import listing
+from bayesreg._fitting.analysis import Analysis
+from bayesreg._questions.controls import controlled
+from bayesreg._questions.grids import Grids, Points, product
+from bayesreg._questions.targets import Targets
+from bayesreg._questions.variables import Variables, as_text
+
+_MOST_PREDICTORS, _MOST_LEVELS, _MOST_ROWS = 25, 12, 10_000
+
+
+@dataclass(frozen=True, eq=False)
+class Predictor:
+    """A variable, with the terms that read it."""
+
+    name: str
+    terms: Bools
+    partners: tuple[str, ...]  # the variables that share a term with it
+    curved: bool
+    forced: bool
+    inclusion: float
+
+
+@dataclass(frozen=True, eq=False)
+class Sizes:
+    """The comparisons, forced-in predictors first.
+
+    ``frame`` has the ``predictor``, the values ``start`` and ``end`` as text, and the change's
+    ``estimate``, ``sd``, ``lower`` and ``upper``. ``step`` is the distance from start to end, or
+    NaN for two levels. ``notes`` say what is left out.
+    """
+
+    frame: pd.DataFrame
+    predictors: dict[str, Predictor]
+    notes: list[str]
+    has_rows: bool
+
+
+def sizes_of(analysis: Analysis, seed: int) -> Sizes:
+    """Compare two values of each predictor, where that can be done."""
+    design = _manageable(analysis.design, seed)
+    variables, notes = Variables(design), list[str]()
+    predictors = _predictors(analysis, variables)
+    if len(predictors) > _MOST_PREDICTORS:
+        which = "most probable" if analysis.n_models > 1 else "clearest"
+        notes.append(f"These are the {_MOST_PREDICTORS} {which} of {len(predictors):,} predictors.")
+        predictors = _leading(analysis, predictors)
+    labels, maps, missing = [], [], []
+    for predictor in predictors:
+        try:
+            own, matrix = _comparisons(variables, predictor)
+        except BayesregError as error:
+            missing.append((str(error), predictor.name))
+        else:
+            labels, maps = labels + own, [*maps, matrix]
+    for reason in dict(missing):
+        names = listing(name for why, name in missing if why == reason)
+        notes.append(f"No effect is given for {names}. {reason}")
+    frame = pd.DataFrame(labels, columns=["predictor", "start", "end", "step"])
+    if maps:
+        frame = frame.join(_summary(analysis, np.vstack(maps)))
+        if frame["lower"].isna().any():
+            notes.append("A comparison that needs a cell without rows cannot be estimated.")
+        if design is not analysis.design:
+            notes.append(f"Quartiles and averages are those of {design.summary.n:,} random rows.")
+    return Sizes(frame, {each.name: each for each in predictors}, notes, design.has_rows)
+
+
+def _manageable(design: Design, seed: int) -> Design:
+    large = not design.has_rows or design.summary.n_rows > _MOST_ROWS
+    if large and design.can_sample and not design.encoder.dependence:
+        return design.sampled(_MOST_ROWS, seed)
+    return design
+
+
+def _predictors(analysis: Analysis, variables: Variables) -> list[Predictor]:
+    encoder, inclusion, found = analysis.design.encoder, analysis.inclusion, []
+    terms = encoder.layout.terms
+    readers = [variables.read_by(term) for term in terms]
+    inclusion = inclusion.reindex(list(encoder.terms))
+    for name in encoder.variables:
+        own = np.array([name in names for names in readers])
+        places = np.flatnonzero(own)
+        partners = dict.fromkeys(n for j in places for n in readers[j] if n != name)
+        expressions = (variables.inputs[code].expression for j in places for code in terms[j])
+        bent = any(not e.is_column for e in expressions if name in e.variables)
+        probability = float(inclusion["posterior"].iloc[places].max())
+        if len(places) > 1:
+            probability = analysis.probability_of_any(own, "exact")
+        forced = bool(inclusion["prior"].iloc[places].max() > 1 - 1e-12)
+        found.append(Predictor(name, own, tuple(partners), bent, forced, probability))
+    return sorted(found, key=lambda each: (not each.forced, 0 if each.forced else -each.inclusion))
+
+
+def _leading(analysis: Analysis, predictors: list[Predictor]) -> list[Predictor]:
+    if analysis.n_models > 1:
+        return predictors[:_MOST_PREDICTORS]
+    table, owner = analysis.estimates, analysis.design.encoder.owner
+    clarity = ((table["lower"] + table["upper"]).abs() / (table["upper"] - table["lower"])).values
+    each = [clarity[np.r_[p.terms, False][owner]].max(initial=0) for p in predictors]
+    return [predictors[j] for j in np.sort(np.argsort(each)[::-1][:_MOST_PREDICTORS])]
+
+
+def _comparisons(variables: Variables, predictor: Predictor) -> tuple[list[tuple], Floats]:
+    """Return the labels of a predictor's comparisons, and their maps of the coefficients."""
+    name, design = predictor.name, variables.design
+    if name in controlled(design):
+        raise BayesregError("A control also uses it, and that part cannot be counted.")
+    if name in variables.levels:
+        values, base = variables.usual(name), variables.baseline(name)
+        if len(values) > _MOST_LEVELS:
+            raise BayesregError(f"It has over {_MOST_LEVELS} levels; see the coefficients.")
+    elif design.has_rows or predictor.curved:
+        values, base = _typical(variables.observed(name), variables.counts), 0
+    else:
+        values, base = np.array([0.0, 1.0]), 0
+
+    def observed(names: Sequence[str]) -> tuple[Points, Floats]:
+        return {other: variables.observed(other) for other in names}, variables.counts
+
+    rows = Grids(variables).averaged({name: values}, observed, through=name)
+    others = np.delete(np.arange(len(values)), base)
+    shown = [as_text(value) for value in variables.shown(name, values)]
+    step = np.nan if name in variables.levels else float(np.ptp(values))
+    if np.isfinite(step) and not (design.has_rows or predictor.curved):
+        shown = ["x", "x + 1"]
+    each = np.eye(len(values))
+    labels = [(name, shown[base], shown[j], step) for j in others]
+    return labels, product(each[others] - each[base], rows)
+
+
+def _typical(values: Floats, counts: Floats) -> Floats:
+    """Return the quartiles or, if they are equal, values further out. Both are rounded."""
+    for tail in (0.25, 0.1, 0.01, 0):
+        ends = np.quantile(values, [tail, 1 - tail], weights=counts, method="inverted_cdf")
+        if ends[0] < ends[1]:
+            break
+    else:
+        raise BayesregError("It has only one value.")
+    if len(np.unique(values)) <= _MOST_LEVELS:  # a formula may tell exactly these values apart
+        return ends
+    decimals = 1 - int(np.floor(np.log10(np.ptp(ends))))
+    rounded = np.round(ends, max(decimals, 0) if np.ptp(ends) < 1e4 else decimals)
+    return np.where((rounded >= values.min()) & (rounded <= values.max()), rounded, ends)
+
+
+def _summary(analysis: Analysis, matrix: Floats) -> pd.DataFrame:
+    """Summarise linear maps. A multiple of one coefficient reuses that coefficient's summary."""
+    encoder, posterior = analysis.design.encoder, analysis.posterior
+    weights, constants = Targets(("",) * len(matrix), matrix).linear(encoder)
+    frame = pd.DataFrame(np.nan, range(len(matrix)), ["mean", "sd", "lower", "upper"])
+    known = np.isfinite(constants)
+    simple = known & (np.count_nonzero(weights, axis=1) == 1) & (weights.sum(axis=1) > 0)
+    simple &= constants == 0
+    own = analysis.estimates[frame.columns].to_numpy()[weights[simple].argmax(axis=1)]
+    frame[simple] = own * weights[simple].sum(axis=1, keepdims=True)
+    if (rest := known & ~simple).any():
+        found = posterior.linear(weights[rest], frame.index[rest], constants[rest])
+        frame[rest] = found.summary()[frame.columns].to_numpy()
+    # One model's ratio is its median, as in `ratios`. So is an estimate that has no mean.
+    ratio = encoder.schema.family is not None and analysis.n_models == 1
+    if (median := known & (ratio | frame["mean"].isna().to_numpy())).any():
+        found = posterior.linear(weights[median], frame.index[median], constants[median])
+        frame.loc[median, "mean"] = found.quantile(0.5)
+    return frame.rename(columns={"mean": "estimate"})
