@@ -50,13 +50,16 @@ def wrong():
     return br.validate(model, posterior={"rate": stats.gamma(14, scale=0.2)}, draws=1000)
 
 
-def test_the_verdict_and_findings_come_first_and_the_record_last(written):
+def test_the_findings_come_first_then_the_verdicts_and_the_record_last(written):
     text = text_of(written)
     average, sensitivity, check = written.results.values()
     assert written.verdict == check.verdict == "agree"
     assert isinstance(sensitivity, br.Sensitivity)
-    order = [check.findings()[0], *average.findings(), "Figure 1.", "We averaged over 8 "]
-    order += ["4 chains of 1,000 draws", average.to_dict()["data"]["fingerprint"]]
+    order = ["When complaints goes from", "of the variance of rating", "the models by BIC"]
+    order += ["Is the arithmetic right?", check.findings()[0], "Does the model fit?", "Figure 1."]
+    order += ["model averaging (Hoeting et al., 1999) over 8 ", "4 chains of 1,000 draws"]
+    order += ["Hoeting, J. A.", "audit the computation", "Every comparison", "Ranks by chain"]
+    order += [average.to_dict()["data"]["fingerprint"]]
     places = [text.index(piece) for piece in [*order, "Command bayesreg report"]]
     assert places == sorted(places)
     assert "not drawn" not in text
