@@ -19,7 +19,7 @@ from bayesreg._display.results import Result
 from bayesreg._display.wording import counted
 from bayesreg._fitting.analysis import Analysis
 from bayesreg._fitting.fit import Fit
-from bayesreg._fitting.folds import Folds
+from bayesreg._fitting.folds import Folds, one_row_each
 from bayesreg._fitting.predictor import Fitted, Predictor
 from bayesreg._models.registry import as_prior, models_for, structure_options
 from bayesreg.priors import Prior
@@ -163,7 +163,11 @@ class Lineup:
 
     def predictable(self, folds: Folds) -> Folds:
         """Stop holding out the rows that some candidate could not predict."""
-        return folds.predictable(r.design for r in self.by_name.values() if r.needs_full_rank)
+        results = self.by_name.values()
+        folds = folds.starting_when(
+            lambda train: [r.refit(one_row_each(r.design).rebuilt(train)) for r in results]
+        )
+        return folds.predictable(r.design for r in results if r.needs_full_rank)
 
     def test_rows(self, test: Data | None) -> dict[str, Blocks]:
         """Return each candidate's encoding of the test rows."""

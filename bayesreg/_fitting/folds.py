@@ -5,7 +5,7 @@ import itertools
 import numbers
 import re
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -42,6 +42,8 @@ class Folds:
         Each observation's group, numbered in sorted order.
     description : str
     cautions : tuple of str
+    in_time : bool
+        Whether each fold is predicted from earlier rows alone.
     """
 
     design: Design
@@ -49,12 +51,36 @@ class Folds:
     groups: Ints | None
     description: str
     cautions: tuple[str, ...] = ()
+    in_time: bool = False
 
     def __iter__(self) -> Iterator[tuple[Design, Rows]]:
         """Yield each training design, and the held-out rows as that design encodes them."""
         for train, test in self.pairs:
             trained = self.design.rebuilt(train)
             yield trained, held_out(self.design, trained, test)
+
+    def starting_when(self, fit: Callable[[Ints], object]) -> Self:
+        """Drop the first folds in time, while they have too little history for ``fit``.
+
+        If every fold has too little, nothing changes, and refitting will say what is wrong.
+        """
+        for start, (train, _) in enumerate(self.pairs if self.in_time else ()):
+            try:
+                with warnings.catch_warnings(action="ignore"):  # the refit raises them again
+                    fit(train)
+            except BayesregError:
+                continue
+            if not start:
+                break
+            caution = (
+                f"Of {len(self.pairs):,} time-ordered folds, the first {start:,} had too little "
+                f"history to fit, so the first {counted(len(train), 'observation')} are only "
+                "trained on."
+            )
+            pairs = self.pairs[start:]
+            description = counted(len(pairs), "time-ordered fold")
+            return replace(self, pairs=pairs, description=description, cautions=(caution,))
+        return self
 
     def predictable(self, designs: Iterable[Design]) -> Self:
         """Stop holding out the rows that one of these designs could not predict from the rest.
@@ -78,7 +104,8 @@ class Folds:
             "where a coefficient needs it, and the others are scored. Merge rare levels to score "
             "every row."
         )
-        return replace(self, pairs=[pair for pair in pairs if len(pair[1])], cautions=(caution,))
+        pairs = [pair for pair in pairs if len(pair[1])]
+        return replace(self, pairs=pairs, cautions=(*self.cautions, caution))
 
 
 def _unpredictable(design: Design, train: Ints, test: Ints) -> tuple[Ints, Ints]:
@@ -230,7 +257,7 @@ class Folding:
                 f"{most:,} folds. Use fewer; a regression's leave-one-out error needs none."
             )
         _check_pairs(pairs, n)
-        return Folds(design, pairs, groups, f"{len(pairs):,} {description}")
+        return Folds(design, pairs, groups, f"{len(pairs):,} {description}", in_time=self.in_time)
 
     def _splitter(self, kind: str, count: int, design: Design) -> tuple[Any, str]:
         from sklearn import model_selection
