@@ -24,8 +24,10 @@ from bayesreg._display.styles import summary_heads
 from bayesreg._display.tables import formatted
 from bayesreg._display.wording import printable
 from bayesreg._fitting.estimates import estimates_table
+from bayesreg._questions.variables import Variables
 
 Options = dict[str, Any]
+_MARKS = ("decimal", "thousands")
 _DEMO = {
     "formula": ["y ~ ."],
     "title": "Crime rates in 47 US states",
@@ -248,15 +250,28 @@ def _vary_priors(result: Any, options: Options, printer: Printer, of: Any = None
         printer.show(options["sensitivity"], "sensitivity")
 
 
-def _narrowed(options: Options) -> Options:
-    """Return the arguments that say where a question is asked."""
-    at: dict[str, list[str]] = {}
-    for pair in options.get("at", ()):
-        name, sign, value = pair.partition("=")
-        if not sign:
-            raise BayesregError(f'Write --at as in "dose=2", once for each value; got {pair!r}.')
-        at.setdefault(name.strip(), []).append(value.strip())
-    return {"at": at, "by": options.get("by")}
+def _narrowed(ask: Callable[..., Any], options: Options, **what: Any) -> Callable[..., Any]:
+    """Return a question with the arguments that say where it is asked."""
+    pairs = [pair.partition("=") for pair in options.get("at", ())]
+    for name in (name for name, sign, _ in pairs if not sign):
+        raise BayesregError(f'Write --at as in "dose=2" or "dose=1,2"; got {name!r}.')
+
+    def narrowed(model: Any, **sampling: Any) -> Any:
+        variables, at = Variables(inner(model).design), dict[str, list[str]]()
+        for key, _, text in pairs:
+            (name,), text = variables.named(key, "at"), text.strip()
+            levels = variables.levels.get(name)
+            if "," in text and not levels and "," in _pick(options, _MARKS).values():
+                raise BayesregError(
+                    f"The comma in --at {key}={text} is ambiguous. Write a number as in 1234.5, "
+                    "and repeat --at for each."
+                )
+            # A level may have a comma of its own.
+            values = [text] if text in (levels or ()) else text.split(",")
+            at.setdefault(name, []).extend(value.strip() for value in values)
+        return ask(model, at=at, by=options.get("by"), **what, **sampling)
+
+    return narrowed
 
 
 def _ask(ask: Callable[..., Any], options: Options, printer: Printer, fit: bool = False) -> Any:
@@ -277,17 +292,17 @@ def _ask(ask: Callable[..., Any], options: Options, printer: Printer, fit: bool 
 
 
 def _effects(options: Options, printer: Printer) -> Any:
-    ask = partial(br.effects, variables=options.get("of"), **_narrowed(options))
+    ask = _narrowed(br.effects, options, variables=options.get("of"))
     return _ask(ask, options, printer, fit=True)
 
 
 def _means(options: Options, printer: Printer) -> Any:
-    ask = partial(br.means, variable=options["variable"], **_narrowed(options))
+    ask = _narrowed(br.means, options, variable=options["variable"])
     return _ask(ask, options, printer)
 
 
 def _hypothesis(options: Options, printer: Printer) -> Any:
-    return _ask(partial(br.hypothesis, statement=options["statement"]), options, printer)
+    return _ask(partial(br.hypothesis, statement=options["statement"].strip()), options, printer)
 
 
 def _check(options: Options, printer: Printer) -> Any:

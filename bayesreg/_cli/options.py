@@ -84,7 +84,7 @@ OPTIONS = {
     "original_scale": Option(bool, "", "for a response such as log(y), predict y itself"),
     "of": Option(list, "NAME", "a variable whose effect is wanted; repeat for more (all of them)"),
     "by": Option(list, "VARIABLE", "answer within each level of this; repeat for more"),
-    "at": Option(list, "NAME=VALUE", "hold a variable at a value; repeat for more of either"),
+    "at": Option(list, "NAME=VALUE", 'hold a variable at values, as in "x=2,3"; repeat for more'),
     "save": Option(str, "FILE", "save the result, for the predict command"),
     "rows": Option(bool, "", "whether a saved result keeps the data's rows (yes)"),
     "output": Option(str, "FILE", "write an HTML report to this file"),

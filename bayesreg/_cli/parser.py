@@ -1,6 +1,7 @@
 """The command line's grammar. It imports nothing heavy, so that help is instant."""
 
 import argparse
+import re
 import sys
 from typing import Any, NoReturn
 
@@ -9,6 +10,7 @@ from bayesreg._cli.options import ARGUMENTS, COMMANDS, GROUPS, OPTIONS, OWN_HELP
 from bayesreg._core.errors import BayesregError
 
 _WEAK = "--heredity=weak"
+_WITH_VALUES = {f"--{n.replace('_', '-')}" for n, o in OPTIONS.items() if o.kind is not bool}
 _EPILOG = """\
 examples:
   bayesreg demo
@@ -22,11 +24,17 @@ exit status:
 
 class _Parser(argparse.ArgumentParser):
     def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
-        # --heredity is a switch, which may stand before a file's name, so join its one value.
         words = list(sys.argv[1:] if args is None else args)
         for place in reversed(range(len(words))):
+            before, word = words[place - 1] if place else "", words[place]
+            # --heredity is a switch, which may stand before a file's name, so join its one value.
             if words[place : place + 2] == ["--heredity", "weak"]:
                 words[place : place + 2] = [_WEAK]
+            # argparse takes a value such as -log(x), or a statement such as -x<0, for a flag.
+            elif before in _WITH_VALUES and re.match(r"-(?!-|[ho]$).", word):
+                words[place - 1 : place + 1] = [f"{before}={word}"]
+            elif re.match(r"-(?!-).*[<>]", word):
+                words[place] = f" {word}"
         return super().parse_known_args(words, namespace)
 
     def error(self, message: str) -> NoReturn:

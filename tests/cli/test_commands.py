@@ -126,3 +126,13 @@ def test_an_internal_error_has_its_own_status(cli, monkeypatch, data_dir):
     done = cli("fit", data_dir / "attitude.csv", "rating ~ .")
     assert done.status == 70
     assert "internal error" in done.err
+
+
+def test_questions_take_lists_of_values_and_a_leading_minus(cli, data_dir):
+    model = data_dir / "co2.csv", "uptake ~ Type * conc", "--json"
+    means = "means", *model[:2], "Type", "--by", "conc", "--json"
+    listed = cli(*means, "--at", "conc=100,200").json
+    assert listed == cli(*means, "--at", "conc=100", "--at", "conc=200").json
+    texts = "-conc<-0.01", "conc>0.01"
+    negated, plain = (cli("hypothesis", *model, text).json for text in texts)
+    assert negated["probability"] == pytest.approx(plain["probability"])
