@@ -1,6 +1,7 @@
 """What controls mean for a question. They act on the response, but have no coefficients."""
 
 from collections.abc import Callable, Iterable, Mapping
+from functools import cached_property
 
 import numpy as np
 
@@ -8,7 +9,10 @@ from bayesreg._core.arrays import Floats
 from bayesreg._core.errors import BayesregError
 from bayesreg._data.dependence import Varying
 from bayesreg._data.design import Design
+from bayesreg._data.variables import Variable
 from bayesreg._models.structured.draws import effects_name
+from bayesreg._questions.grids import Background, product, size
+from bayesreg._questions.variables import Variables
 
 
 def _controls(design: Design) -> list[Varying]:
@@ -32,28 +36,74 @@ def refuse_controlled(design: Design, names: Iterable[str]) -> None:
         )
 
 
-def with_levels(design: Design) -> list[Varying]:
-    """Return the controls that have an effect for each level of a factor."""
-    return [term for term in _controls(design) if term.grouping.factors]
+class WithControls(Variables):
+    """The predictors, and the variables that the controls read."""
+
+    @cached_property
+    def inputs(self) -> dict[str, Variable]:
+        """The expressions of the terms, the offset and the controls, by code."""
+        found = dict(Variables(self.design).inputs)
+        for term in _controls(self.design):
+            factors = zip(term.grouping.factors, term.grouping.levels, strict=True)
+            found |= {factor.code: Variable(factor, levels) for factor, levels in factors}
+            found |= term.inputs
+        return found
+
+    def mean(self, name: str) -> float:
+        """Return a numeric variable's mean, which a control that is that variable has kept."""
+        own = [t.centre[0] for t in _controls(self.design) if self._plain(t) == name]
+        return float(own[0]) if own else super().mean(name)
+
+    def _plain(self, term: Varying) -> str | None:
+        """Return the numeric variable that a control is, if it is no more than that."""
+        roots = [variable.expression.root for variable in term.inputs.values()]
+        if term.grouping.factors or len(roots) > 1 or roots[0].kind != "column":
+            return None
+        return None if roots[0].value in self.levels else roots[0].value
+
+    @property
+    def displaced(self) -> list[Varying]:
+        """The controls that a marginal mean holds elsewhere than the intercept does."""
+        return [term for term in _controls(self.design) if not self._plain(term)]
+
+    def _shares(self, term: Varying, background: Background) -> Floats:
+        """Return the weight of each of a control's levels. Combinations without rows have none."""
+        shares = np.ones(len(term.grouping))
+        for factor, levels, cells in zip(
+            term.grouping.factors, term.grouping.levels, term.grouping.cells.T, strict=True
+        ):
+            points, weights = background(factor.variables)
+            shares *= np.bincount(self.values(factor.code, points), weights, len(levels))[cells]
+        if not shares.any():
+            raise BayesregError(
+                f"The control {term.code} has no rows where the means are taken. Make it a column "
+                "of the data, so that its levels count equally."
+            )
+        return shares / shares.sum()
+
+    def shift(self, background: Background) -> Callable[[Mapping[str, Floats]], Floats] | None:
+        """Return what takes draws of the intercept to the controls' mean over a grid, if any does.
+
+        The intercept is at a factor's first level and at the mean of every other control's column.
+        That of log(z) is not log of the mean of z, where the grid has it.
+        """
+        found = dict[str, Floats]()
+        for term in self.displaced:
+            points, weights = background(self.read_by(term.inputs))
+            values = {code: self.values(code, points) for code in term.inputs}
+            means = product(weights / weights.sum(), term.layout.fill(values, size(points)))
+            shares = self._shares(term, background)
+            shares[0] *= not term.baseline
+            for name, gap in zip(term.names, means - term.centre, strict=True):
+                found |= {effects_name(name): gap * shares} if gap else {}
+        if not found:
+            return None
+        return lambda draws: np.sum([draws[name] @ own for name, own in found.items()], axis=0)
 
 
-def held(design: Design) -> list[tuple[str, float]]:
-    """Return the other controls' columns, and the value of each at which the intercept holds."""
-    plain = [term for term in _controls(design) if not term.grouping.factors]
-    return [pair for t in plain for pair in zip(t.names, t.centre.tolist(), strict=True)]
-
-
-def averaged_controls(design: Design) -> Callable[[Mapping[str, Floats]], Floats]:
-    """Return what takes draws of the intercept to the mean over the controls' levels."""
-    weights, counts = dict[str, Floats](), design.rows.counts
-    for term in with_levels(design):
-        means = counts @ term.columns(design.kept(), design.encoder.functions) / counts.sum()
-        shares = np.full(len(term.grouping), 1 / len(term.grouping))
-        shares[0] *= not term.baseline
-        weights |= {
-            effects_name(n): mean * shares for n, mean in zip(term.names, means, strict=True)
-        }
-    return lambda draws: np.sum([draws[name] @ own for name, own in weights.items()], axis=0)
+def levels_drawn(design: Design) -> int:
+    """Count the controls' levels, each of which has effects to draw."""
+    return sum(len(term.grouping) for term in _controls(design))
 
 
 def without_groups(design: Design, draws: Mapping[str, Floats]) -> dict[str, Floats]:

@@ -27,7 +27,7 @@ from bayesreg._questions.answers import (
     described,
     drawn_from,
 )
-from bayesreg._questions.controls import with_levels
+from bayesreg._questions.controls import WithControls
 from bayesreg._questions.estimates import Estimates
 from bayesreg._questions.expressions import Vocabulary, inequalities
 from bayesreg._questions.questions import Question
@@ -75,10 +75,10 @@ def hypothesis(
     for name in np.array(names)[~weights.any(axis=1)]:
         raise BayesregError(f"{name} does not depend on the model's coefficients.")
     of_means |= "marginal mean" in vocabulary.meanings.values()
-    if of_means and with_levels(analysis.design) and margins.matrix[:, 0].any():
+    if of_means and WithControls(analysis.design).displaced and margins.matrix[:, 0].any():
         raise BayesregError(
-            "With a factor among the controls, a hypothesis can only compare means with each "
-            "other. Move that control into the formula."
+            "With a control that is more than a numeric column, a hypothesis can only compare "
+            "means with each other. Move that control into the formula."
         )
     if all(map(parts.keeps_sign, weights, constants)):
         tested = Targets(margins.names, margins.matrix)

@@ -119,11 +119,13 @@ def ask_means(variables: Variables, of: Names, by: Names, at: Any) -> Question:
         raise BayesregError(f"{both.pop()} cannot be both the variable and in by.")
     grid = crossed({n: given[n] if n in given else variables.usual(n) for n in [*by, *focus]})
 
+    every = controls.WithControls(variables.design)
+
     @cache
     def usual(name: str) -> Floats:
-        if name in given or name in variables.levels:
-            return given[name] if name in given else variables.usual(name)
-        return np.array([variables.mean(name)])
+        if name in given or name in every.levels:
+            return given[name] if name in given else every.usual(name)
+        return np.array([every.mean(name)])
 
     def balanced(names: Sequence[str]) -> tuple[Points, Floats]:
         points = crossed({name: usual(name) for name in names}, _LARGEST_GRID)
@@ -131,14 +133,15 @@ def ask_means(variables: Variables, of: Names, by: Names, at: Any) -> Question:
 
     settings = _labels(variables, grid)[[*focus, *by]]
     targets = Targets(tuple(names_of(settings)), Grids(variables).averaged(grid, balanced))
-    rest, held = [name for name in variables.names if name not in grid], []
+    rest, held = [name for name in every.names if name not in grid], []
     if encoder.offset and {*grid, *given, *encoder.variables}.isdisjoint(
         variables.read_by([OFFSET])
     ):
         # An offset such as log(exposure) is at its own mean, and not at that of the exposure.
         offset = np.average(np.asarray(variables.design.rows.offset), weights=variables.counts)
         targets.matrix[:, -1], held = offset, [_held(encoder.offset, offset)]
-        rest = [name for name in rest if name in encoder.variables]
+        read = {*encoder.variables, *controls.controlled(variables.design)}
+        rest = [name for name in rest if name in read]
     if family is not None:
         linear, rising = targets, (Rising("mean", False),) * len(settings)
         targets = Targets(
@@ -150,13 +153,10 @@ def ask_means(variables: Variables, of: Names, by: Names, at: Any) -> Question:
             lambda posterior: mean_orders(posterior, family, linear.linear(encoder)[0]),
         )
     several = [name for name in rest if len(usual(name)) > 1]
-    held += [_held(n, *variables.shown(n, usual(n))) for n in rest if n not in several]
-    held += [_held(*pair) for pair in controls.held(variables.design)]
+    held += [_held(n, *every.shown(n, usual(n))) for n in rest if n not in several]
     compute = None
-    if factors := controls.with_levels(variables.design):
-        several += [t.grouping.name for t in factors if t.grouping.name not in several]
-        targets = replace(targets, cost=10 * sum(len(term.grouping) for term in factors))
-        shift = controls.averaged_controls(variables.design)
+    if shift := every.shift(balanced):
+        targets = replace(targets, cost=10 * controls.levels_drawn(variables.design))
 
         def compute(analysis: Analysis, draws: Mapping[str, Floats]) -> Floats:
             return targets.at(draws["coefficients"], encoder) + shift(draws)[:, None]

@@ -41,12 +41,26 @@ def test_a_control_answers_as_a_term_with_a_flat_prior(co2):
         br.hypothesis(means[0], "Type[Quebec] > 30")
 
 
-def test_a_mean_says_where_it_holds_a_numeric_control(co2):
-    logs = np.log(co2["conc"])
-    found = br.means(br.fit("uptake ~ Type", co2, prior="flat", controls="log(conc)"), "Type")
-    term = br.fit("uptake ~ Type + logs", co2.assign(logs=logs), prior="flat")
-    np.testing.assert_allclose(found.summary(), br.means(term, "Type").summary())
-    assert f"log(conc) = {logs.mean():.6g}" in str(found)
+@pytest.mark.parametrize("control", ["conc", "log(conc)", "I(conc > 300)", "high"])
+def test_a_mean_holds_a_control_where_it_holds_that_term(co2, control):
+    table = co2.assign(high=co2["conc"] > 600)
+    held = br.fit("uptake ~ Type", table, prior="flat", controls=control)
+    found = br.means(held, "Type", draws=4000)
+    expected = br.means(br.fit(f"uptake ~ Type + {control}", table, prior="flat"), "Type")
+    gaps = (found.summary() - expected.summary()).div(expected.summary()["sd"], axis=0)
+    assert gaps[["mean", "sd"]].abs().max(axis=None) < 4 * np.sqrt(1 / 4000)
+    assert (f"conc = {table['conc'].mean():.6g}" in str(found)) == (control != "high")
+
+
+def test_an_average_answers_as_the_mixture_of_its_fits(co2):
+    average = br.average("uptake ~ Type + Treatment + (1 | conc)", co2[::5], prior="g")
+    mean = sum(
+        row.probability * br.effects(fit, "Type").summary()["mean"].iloc[0]
+        for row in average.top_models.itertuples()
+        if "Type" in row.terms
+        for fit in [br.fit(f"uptake ~ {' + '.join(row.terms)} + (1 | conc)", co2[::5], prior="g")]
+    )
+    assert br.effects(average, "Type").summary()["mean"].iloc[0] == pytest.approx(mean, rel=1e-4)
 
 
 def test_a_variable_that_a_control_reads_is_refused(co2):
