@@ -117,10 +117,10 @@ class Tabulated:
 
     @cached_property
     def _density(self) -> tuple[Floats, Floats]:
-        # A short window hides the steps between segments.
+        # A short window hides the steps between segments, and a second undoes its widening.
         half = 0.03 * np.ptp(np.interp([0.16, 0.84], self.below, self.edges))
-        low, high = (np.interp(self.edges + gap, self.edges, self.below) for gap in (-half, half))
-        return self.edges, (high - low) / (2 * half)
+        at = np.interp(self.edges + half * np.c_[[-2, -1, 1, 2]], self.edges, self.below)
+        return self.edges, np.maximum(np.array([1, -8, 8, -1]) @ at / (12 * half), 0)
 
     def tail(self, z: Floats, upper: bool) -> Floats:
         """Return the probability below ``z``, or above it."""
