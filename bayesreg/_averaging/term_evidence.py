@@ -18,7 +18,10 @@ _MOST_TERMS = 200
 def matched_log_bayes_factors(model_class: ModelClass, space: Space) -> Floats:
     """Return each term's log Bayes factor among the pairs of models that differ in it alone.
 
-    Models with an interaction that contains the term are left out, as in JASP.
+    Models with an interaction that contains the term are left out, as in JASP. It is the
+    posterior odds of those pairs' two sides over their prior odds. Unless the model prior gives
+    every pair the same prior odds, the sides weight the pairs differently, so it need not lie
+    between the pairs' own Bayes factors.
     """
     models, encoder = space.every_model(), model_class.design.encoder
     members, prior = space.members(models), space.log_weight(models)
