@@ -1,4 +1,5 @@
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -233,7 +234,8 @@ def test_cautions_name_the_misfit():
     table["spread"] = rng.binomial(10, rng.beta(4 * p, 4 * (1 - p)))
 
     def found(response, family):
-        return codes(br.fit(f"{response} ~ x", table, family=family, prior="g"))
+        own = table[[name for name in table if name in re.findall(r"\w+", f"{response} x")]]
+        return codes(br.fit(f"{response} ~ x", own, family=family, prior="g"))
 
     assert found("plain", "poisson") == found("cbind(s, 10 - s)", "binomial") == []
     assert found("inflated", "poisson") == ["overdispersion", "excess-zeros"]

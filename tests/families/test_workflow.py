@@ -110,3 +110,32 @@ def test_a_study_takes_a_family_and_draws_its_figures(tmp_path, capsys):
     assert record["ratios"]["Age[T.a4]"]["upper"] < 1
     assert all(words in page for words in ("Rate ratios", "rootogram", "Fisher weights"))
     assert "σ²" not in page
+
+
+def counts_in_towns(seed, spread):
+    rng, town = np.random.default_rng(seed), np.repeat(np.arange(30), 8)
+    x = rng.normal(size=240)
+    y = rng.poisson(np.exp(1 + 0.3 * x + spread * rng.normal(size=30)[town]))
+    return pd.DataFrame({"x": x, "y": y, "town": [f"t{t}" for t in town]}).sample(
+        frac=1, random_state=0
+    )
+
+
+def test_counts_that_cluster_draw_a_caution_and_independent_ones_do_not():
+    def cautions(seed, spread):
+        fit = br.fit("y ~ x", counts_in_towns(seed, spread), family="poisson")
+        return [caution for caution in fit.cautions() if "Dependent rows" in caution]
+
+    (found,) = cautions(0, 0.5)
+    assert "cluster by town" in found
+    assert "takes no group terms" in found
+    assert not any(cautions(seed, 0) for seed in range(8))
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_negative_binomial_fit_to_poisson_counts_is_reliable(seed):
+    table = counts_in_towns(seed, 0)
+    fit = br.fit("y ~ x", table, family="negative-binomial")
+    assert not [caution for caution in fit.cautions() if "Pareto" in caution]
+    plain = br.fit("y ~ x", table, family="poisson").summary()
+    assert ((fit.summary()["mean"] - plain["mean"]).abs() < 0.2 * plain["sd"]).all()

@@ -192,3 +192,19 @@ def test_other_analyses_refuse_dependent_rows(panel, tmp_path):
             run("y ~ x + (1 | firm)", panel)
     with pytest.raises(br.BayesregError, match="without its rows"):
         br.save(br.fit("y ~ x + (1 | firm)", panel), tmp_path / "fit.npz", rows=False)
+
+
+def test_a_saturated_design_points_to_a_group_term(data_dir):
+    model = "RT ~ shape * color * ID", data_dir / "puzzles.csv"
+    assert any("Saturated" in each and "(1 | ID)" in each for each in br.fit(*model).cautions())
+    with pytest.raises(br.BayesregError, match=r"add \(1 \| ID\)"):
+        br.fit(*model, prior="anova")
+
+
+def test_time_folds_start_when_there_is_history_to_fit():
+    rng = np.random.default_rng(0)
+    table = {"t": np.tile(np.arange(6), 5), "firm": np.repeat(list("abcde"), 6)}
+    table |= {"x": rng.normal(size=30), "y": rng.normal(size=30)}
+    found = br.assess(br.fit("y ~ x + ar1(t, firm)", table), folds="time", bootstrap=0)
+    assert np.isfinite(found.criteria["cv_error"])
+    assert any("too little history" in caution for caution in found.cautions())

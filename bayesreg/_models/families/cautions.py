@@ -2,12 +2,15 @@
 
 import numpy as np
 import pandas as pd
-from scipy.special import chdtr, chdtrc, ndtr
+from scipy.special import chdtr, chdtrc, ndtr, ndtri
 
 from bayesreg._core.arrays import Floats
+from bayesreg._core.options import SEED
+from bayesreg._data.rows import Rows
 from bayesreg._display.cautions import Caution
 from bayesreg._display.wording import listing
-from bayesreg._models.families.newton import Likelihood
+from bayesreg._models.families.fitter import Fitter
+from bayesreg._models.families.newton import LEAST_LOG_DISPERSION, Likelihood
 
 _RARE = 2e-3  # how surprising a pattern must be
 
@@ -22,6 +25,40 @@ def misfits(data: Likelihood, eta: Floats, d: float, rank: int, labels: pd.Index
     return (
         spread + _zeros(data, eta, d) + ([] if spread else _outliers(data, eta, d, labels[useful]))
     )
+
+
+def linearised(fitter: Fitter, rows: Rows) -> tuple[Floats, Floats, Floats]:
+    """Return weighted columns, randomised quantile residuals, and the roots of the weights.
+
+    Those residuals are normal however small the counts (Dunn and Smyth, 1996). If the family is
+    wrong their mean changes with the fit, which is no dependence, so the columns allow for that.
+    """
+    family, top, x = fitter.likelihood.family, fitter.maximum, fitter.scaled(rows.x)
+    data, d = Likelihood.of(family, rows), top.dispersion
+    eta = x @ top.theta + data.offset
+    upper = lower = family.cdf(data.y, data.trials, eta, d)
+    if family.discrete:
+        lower = np.where(data.y > 0, family.cdf(np.maximum(data.y - 1, 0), data.trials, eta, d), 0)
+    # Data that were simulated from the usual seed must not meet their own uniforms again.
+    uniforms = np.random.default_rng([SEED, len(eta), 1]).random(len(eta))
+    residuals = ndtri(np.clip(lower + uniforms * (upper - lower), 1e-12, 1 - 1e-12))
+    expected = data.trials * family.mean(eta)
+    weights = family.slopes(expected, data.trials, eta, d)[1]
+    root = np.sqrt(np.maximum(weights, 1e-4 * weights.max()))
+    size = np.log(np.maximum(expected, 1e-4 * expected.max()))
+    size = np.round(size - size.min(), 9)
+    curves = np.polynomial.legendre.legvander(2 * size / (size.max() or 1) - 1, 2)
+    return np.hstack([x * root[:, None], curves]), residuals, root
+
+
+def like_poisson(fitter: Fitter) -> bool:
+    """Return whether counts with a dispersion are fitted about as well without it."""
+    data = fitter.likelihood
+    if not (data.family.dispersed and data.family.discrete):
+        return False
+    phis = np.array([np.log(fitter.maximum.dispersion), LEAST_LOG_DISPERSION])
+    fitted, plain = data.total(np.tile(fitter.eta + data.offset, (2, 1)), phis)
+    return bool(fitted - plain < 2)
 
 
 def _spread(data: Likelihood, eta: Floats, rank: int) -> list[str]:

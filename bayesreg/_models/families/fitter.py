@@ -54,19 +54,24 @@ class Fitter:
     def maximum(self) -> Maximum:
         """The maximum-likelihood fit with every column, scaled as in `scaled`."""
         self.likelihood.null  # noqa: B018 - refuses a response that is all zeros
-        return maximise_likelihood(self.likelihood, self.scaled, self.design.encoder)
+        return maximise_likelihood(
+            self.likelihood, self.scaled(self.design.rows.x), self.design.encoder
+        )
 
-    @property
-    def scaled(self) -> Floats:
-        """The columns, with the slopes centred and of length 1 at most."""
+    @cached_property
+    def _scaling(self) -> tuple[Floats, Floats]:
         x = self.design.rows.x
-        x = x - np.append(0, x[:, 1:].mean(axis=0))
-        return x / np.maximum(np.abs(x).max(axis=0), 1e-300)
+        centre = np.append(0, x[:, 1:].mean(axis=0))
+        return centre, np.maximum(np.abs(x - centre).max(axis=0), 1e-300)
+
+    def scaled(self, x: Floats) -> Floats:
+        """Return columns such that the fitted rows' slopes are centred, and at most 1 in size."""
+        return (x - self._scaling[0]) / self._scaling[1]
 
     @cached_property
     def eta(self) -> Floats:
         """That fit's linear predictor, without the offset."""
-        return self.scaled @ self.maximum.theta
+        return self.scaled(self.design.rows.x) @ self.maximum.theta
 
     @cached_property
     def problem(self) -> ModeProblem:

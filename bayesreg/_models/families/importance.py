@@ -14,6 +14,7 @@ import numpy as np
 from scipy.special import gammaincinv, gammaln, logsumexp, ndtri, softmax
 
 from bayesreg._core.arrays import Floats, Ints
+from bayesreg._models.families.dispersion import DispersionMap
 from bayesreg._models.families.grids import Grid
 from bayesreg._models.families.laplace import (
     DEPTH,
@@ -21,7 +22,6 @@ from bayesreg._models.families.laplace import (
     Expansion,
     Mixed,
     ModeProblem,
-    dispersion_precision,
     slope_precision,
 )
 from bayesreg._models.families.newton import BLOCK, Peaks, log_dispersion_prior, maximise
@@ -127,8 +127,8 @@ def pareto_k(log_weights: Floats) -> float:
 class Proposal:
     """For one model with the (k, n) whitened columns ``x``: a location and a root at q values of g.
 
-    ``shares`` is the posterior probability of each value, as far as it is known. The
-    coefficients' distances from their centre grow as the power ``coupling`` of d.
+    ``shares`` is the posterior probability of each value, as far as it is known. With a
+    dispersion the last coordinate is a normal score, which ``dispersion`` turns into log d.
     """
 
     problem: ModeProblem
@@ -137,7 +137,7 @@ class Proposal:
     shares: Floats
     centres: Floats
     roots: Floats
-    coupling: float
+    dispersion: DispersionMap | None
 
     @classmethod
     def laplace(
@@ -180,7 +180,7 @@ class Proposal:
             if high >= last or log_shares[-1] < log_shares.max() - DEPTH + 4:
                 break
             high += high - low
-        centres, coupling = peaks.mode, float(np.clip(series.coupling[0], 0, 1))
+        centres, dispersion = peaks.mode, None
         if bent:
             centres, roots, gain = _along_lines(problem, x, peaks, precision, roots)
             log_shares += gain
@@ -188,11 +188,15 @@ class Proposal:
             centres = centres + (series.mean - mixed.mean())
             roots = series.root[0] @ np.linalg.solve(mixed.root()[0], roots)
         if problem.likelihood.family.dispersed:
-            shift = (series.phi[0] - near.phi[0]) * coupling
-            centres = np.column_stack([centres, peaks.phi + shift])
-            roots = np.pad(roots * np.exp(coupling * shift / 2), [(0, 0), (0, 1), (0, 1)])
-            roots[:, k, k] = dispersion_precision(peaks) ** -0.5
-        return cls(problem, x, grid, softmax(log_shares), centres, roots, coupling)
+            top = log_shares.argmax()
+            dispersion = DispersionMap.of(problem.likelihood, x, peaks, precision, top)
+            scores = dispersion.score(peaks.phi)
+            centres = np.column_stack([centres, scores - scores[top]])
+            # Each root is that at its own mode of d, and `draw` scales it from that at the centre.
+            growth = dispersion.growth(centres[:, k]) - dispersion.growth(scores)
+            roots = np.pad(roots * np.exp(growth)[:, None, None], [(0, 0), (0, 1), (0, 1)])
+            roots[:, k, k] = 1
+        return cls(problem, x, grid, softmax(log_shares), centres, roots, dispersion)
 
     def draw(self, count: int, seed: int = 0) -> WeightedPoints:
         """Return weighted points. ``count`` is a power of two."""
@@ -207,14 +211,11 @@ class Proposal:
             points[own] += rule.points[own] @ self.roots[node].T
         g, theta, log_volume = self.grid.g[nodes], points[:, :k], np.zeros(count)
         with np.errstate(divide="ignore", over="ignore"):
-            if points.shape[1] > k:
-                gap, share = points[:, k] - self.centres[nodes, k], self.coupling
-                # With a Poisson part to the noise, d can be near 0, so log d has a long left tail.
-                skewing = 0.3 * (1 - share) * np.minimum(gap, 0)
-                points[:, k] -= skewing * gap
-                growth = np.log1p(share * np.expm1(2 * np.clip(gap - skewing * gap, -2, 2))) / 2
+            if own_map := self.dispersion:
+                growth = own_map.growth(points[:, k]) - own_map.growth(self.centres[nodes, k])
                 theta += (theta - self.centres[nodes, :k]) * np.expm1(growth)[:, None]
-                log_volume = k * growth + np.log1p(-2 * skewing)
+                points[:, k], slope = own_map.at(points[:, k])
+                log_volume = k * growth + np.log(slope)
             phi = points[:, k:].sum(axis=1)
             level = self.grid.log_mass - np.log(chances) + np.linalg.slogdet(self.roots)[1]
             level += self.problem.log_unit - (k - 1) / 2 * (LOG_2PI + np.log(self.grid.g))

@@ -214,7 +214,6 @@ class Expansion(NamedTuple):
 
     ``skew`` bounds the skewness of any combination of them, to first order. ``bend`` is the
     largest share by which the next term changed a variance.
-    The coefficients' sds grow as about the power ``coupling`` of d.
     """
 
     log_evidence: Floats
@@ -222,7 +221,6 @@ class Expansion(NamedTuple):
     root: Floats
     phi: Floats
     phi_sd: Floats
-    coupling: Floats
     skew: Floats
     bend: Floats
     shrinkage: Floats
@@ -254,7 +252,7 @@ def expand(problem: ModeProblem, x: Floats, peaks: Peaks, mixed: Mixed) -> Expan
     )
     moved = gap + (shift[:, None] @ u)[:, 0]
     widening = (u * (fourth * second / 2 + third * moved)[:, None]) @ u.mT + paired / 2
-    phi, (phi_sd, lean) = peaks.phi, np.zeros((2, m))
+    phi, phi_sd = peaks.phi, np.zeros(m)
     if data.family.dispersed:
         # The volume of the coefficients' posterior changes with d, which shifts that of d.
         up, down = (data.slopes(eta, phi + nudge)[1] for nudge in (0.01, -0.01))
@@ -273,7 +271,6 @@ def expand(problem: ModeProblem, x: Floats, peaks: Peaks, mixed: Mixed) -> Expan
         root + root @ widening * (trust[:, None, None] / 2),
         phi,
         phi_sd,
-        lean / k,
         np.sqrt(skew2 + 1e-12),
         bend,
         mixed.weights @ (mixed.g / (1 + mixed.g)),

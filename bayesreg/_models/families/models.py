@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import ClassVar, Self
 
 import numpy as np
@@ -24,7 +24,7 @@ from bayesreg._display.cautions import Caution
 from bayesreg._display.wording import listing, percent
 from bayesreg._models.curves import FixedG, IntegratedG
 from bayesreg._models.families import omission, refinement
-from bayesreg._models.families.cautions import misfits
+from bayesreg._models.families.cautions import like_poisson, linearised, misfits
 from bayesreg._models.families.cloud import DISPERSION, Cloud, clouds
 from bayesreg._models.families.estimates import MOST_K, USUAL_DRAWS, Estimate, density_of
 from bayesreg._models.families.fitter import GOAL, REMEDY, Fitter
@@ -34,10 +34,10 @@ from bayesreg._models.families.saved import Saved
 from bayesreg._models.g_prior import SlopePrior
 from bayesreg._models.interface import LeftOut, ModelClass, ModelScores, PriorDraws, Refinement
 from bayesreg._models.linear.aliasing import check_rank
+from bayesreg._models.linear.dependence import unmodelled_dependence
 from bayesreg.priors import G, HyperG, HyperGN, MixtureOfG, Prior, Robust, ZellnerSiow
 
 _KINDS = ("probabilities", "log_evidence", "moments", "intervals")
-_ADVICE = "Use fewer terms or the prior g, and run check."
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,9 +77,11 @@ class FamilyModels(ModelClass[G | MixtureOfG]):
         """Refuse the priors that are for Gaussian noise, and a formula without an intercept."""
         models = cls(design, prior, fitter=Fitter(design, prior))
         if not isinstance(prior, G | MixtureOfG):
+            scale = "classify with the prior normal" if models.family.bounded else "PyMC or Bambi"
             raise BayesregError(
-                f"The {models.family.title} family does not take the prior {prior.name}. Use "
-                f"{', '.join(kind.name for kind in cls.priors)}, or your own prior on g."
+                f"The {models.family.title} family does not take the prior {prior.name}, which is "
+                f"defined for Gaussian noise. Use {', '.join(kind.name for kind in cls.priors)}, "
+                f"or your own prior on g. For normal priors on the coefficients, use {scale}."
             )
         if not (design.encoder.has_intercept and design.encoder.candidates[:, 0].all()):
             raise BayesregError(
@@ -162,6 +164,13 @@ class FamilyModels(ModelClass[G | MixtureOfG]):
                     raise ValueError("the record of the corrections is damaged")
         return replace(self, effort=effort)
 
+    @property
+    def _advice(self) -> str:
+        """What to do about a poor correction."""
+        if not self.saved and like_poisson(self.fitter):
+            return "The counts vary no more than Poisson counts do, so use the family poisson."
+        return "Use fewer terms or the prior g, and run check."
+
     def refine(self, columns: Bools, weights: Floats, log_evidence: Floats) -> Refinement:
         """Correct the models that carry an average."""
         fitter = self.fitter
@@ -173,12 +182,12 @@ class FamilyModels(ModelClass[G | MixtureOfG]):
             cautions.append(
                 f"Importance sampling is unreliable in models that hold {percent(found.doubtful)} "
                 f"of the probability (Pareto k above {MOST_K}), so the errors may be larger than "
-                f"stated. {_ADVICE}"
+                f"stated. {self._advice}"
             )
         if found.errors[0] > 0.01:
             cautions.append(
                 "Laplace's approximation is poor here, and there were too many models to correct "
-                f"them all, so probabilities have errors of {found.errors[0]:.1g}. {_ADVICE}"
+                f"them all, so probabilities have errors of {found.errors[0]:.1g}. {self._advice}"
             )
         effort = {
             "columns": columns[found.chosen],
@@ -356,19 +365,22 @@ class FamilyModels(ModelClass[G | MixtureOfG]):
                 f"Importance sampling is unreliable here: the weights' Pareto k is "
                 f"{whole.pareto_k:.2f}, above {MOST_K}, so the errors may be larger than stated."
             )
-            found.append(Caution(f"{text} {_ADVICE}", "pareto-k"))
+            found.append(Caution(f"{text} {self._advice}", "pareto-k"))
         elif np.greater(whole.errors, np.multiply(10, GOAL)).any():
             text = (
                 f"The posterior is far from normal, so the errors are large: "
                 f"{whole.errors.evidence:.1g} in the log evidence, and {whole.errors.moments:.1g} "
                 f"and {whole.errors.intervals:.1g} sds in the moments and the intervals."
             )
-            found.append(Caution(f"{text} {_ADVICE}", "large-errors"))
+            found.append(Caution(f"{text} {self._advice}", "large-errors"))
         return found
 
     def diagnose(self) -> list[str]:
-        """Look for overdispersion, excess zeros and outliers."""
-        found = [*labelled_codes(self.design), *suspected_codes(self.design)]
+        """Look for overdispersion, excess zeros, outliers and dependent rows."""
+        codes = suspected_codes(self.design)
+        found = [*labelled_codes(self.design), *codes]
+        if not codes and (self.design.excerpt or not self.saved):
+            found += unmodelled_dependence(self.design, partial(linearised, self.fitter))
         if self.saved:
             return found
         data, top = self.fitter.likelihood, self.fitter.maximum

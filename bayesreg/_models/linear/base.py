@@ -15,6 +15,7 @@ from bayesreg._core.subsets import batches, max_log_likelihood, residuals_and_ra
 from bayesreg._models.interface import ModelClass, ModelScores, pass_seconds
 from bayesreg._models.linear import cautions
 from bayesreg._models.linear.aliasing import check_rank, naming_aliases
+from bayesreg._models.linear.dependence import saturation
 from bayesreg._models.linear.stack import Stack
 from bayesreg.priors import Prior
 
@@ -123,7 +124,7 @@ class LinearModels[P: Prior](ModelClass[P]):
 
     def diagnose(self) -> list[str]:
         """Look for dependence and other patterns in the residuals."""
-        return cautions.residual_patterns(self.design, dependence=True)
+        return [*saturation(self.design), *cautions.residual_patterns(self.design, dependence=True)]
 
     def state(self, columns: Bools) -> Arrays:
         """Return nothing, since a design is always saved with its factor."""

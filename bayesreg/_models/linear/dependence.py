@@ -3,6 +3,7 @@
 Times and groups are known by their values, never by their names.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -14,6 +15,7 @@ from bayesreg._core.arrays import Bools, Floats, Ints
 from bayesreg._data.design import Design
 from bayesreg._data.excerpt import MOST_USED, Excerpt, runs
 from bayesreg._data.expressions import quote
+from bayesreg._data.rows import Rows
 from bayesreg._display.cautions import Caution
 from bayesreg._models.linear.correlation import Span, Verdict, between_groups, between_neighbours
 
@@ -96,7 +98,49 @@ class Order(NamedTuple):
     series: Clue | None = None
 
 
-def unmodelled_dependence(design: Design) -> list[Caution]:
+# Gives some rows' (n, k) columns, their response and the roots of their precisions, such that
+# least squares leaves independent Gaussian residuals if the model is right.
+Linearised = Callable[[Rows], tuple[Floats, Floats, Floats]]
+
+
+def _weighted(rows: Rows) -> tuple[Floats, Floats, Floats]:
+    root = np.sqrt(rows.precision)
+    return rows.x * root[:, None], rows.target * root, root
+
+
+def repeated_measures(design: Design) -> str:
+    """Return advice on the factor among the terms that may be a group, if there is one."""
+    encoder = design.encoder
+    sizes = {
+        variable.expression.root.value: len(variable.levels)
+        for variable in (encoder.inputs[code] for term in encoder.layout.terms for code in term)
+        if variable.levels and variable.expression.root.kind == "column"
+    }
+    groups = [name for name, size in sizes.items() if _LEAST_GROUPS <= size < design.summary.n]
+    if not groups:
+        return ""
+    name = max(groups, key=sizes.__getitem__)
+    return (
+        f" If {name} names subjects or groups that are measured repeatedly, take it out of the "
+        f"terms and add (1 | {quote(name)}) instead."
+    )
+
+
+def saturation(design: Design) -> list[Caution]:
+    """Say if no row is left over for the noise."""
+    size, n = len(design.encoder.names), design.summary.n
+    if size < n or len(design.encoder.candidates) > 1:
+        return []
+    if not (groups := repeated_measures(design)) and size > n:  # the prior was chosen for this
+        return []
+    text = (
+        f"Saturated model: its {size:,} coefficients can fit all {n:,} rows exactly, so only the "
+        "prior tells the effects from the noise. Drop a term, such as the highest interaction."
+    )
+    return [Caution(text + groups, "saturated")]
+
+
+def unmodelled_dependence(design: Design, linearised: Linearised = _weighted) -> list[Caution]:
     """Look for groups and series in the least-squares residuals, and name the terms to add."""
     encoder, excerpt = design.encoder, design.excerpt or Excerpt(None)
     if encoder.names in excerpt.noticed:
@@ -110,12 +154,15 @@ def unmodelled_dependence(design: Design) -> list[Caution]:
         return []
     rows = encoder.rows(used)
     assert rows.y is not None
-    root = np.sqrt(rows.precision)
-    x, y = rows.x * root[:, None], rows.target * root
+    x, y, root = linearised(rows)
+    response = rows.y if rows.trials is None else rows.y / np.maximum(rows.trials, 1)
+    family = encoder.schema.family
     left, gains, _ = np.linalg.svd(x / np.maximum(np.abs(x).max(axis=0), 1e-300), False)
     basis = left[:, gains > 1e-13 * gains[0]]
     residuals = y - basis @ (basis.T @ y)
-    if np.linalg.norm(residuals) <= 1e-10 * np.linalg.norm(y) or len(np.unique(rows.y)) < 3:
+    if np.linalg.norm(residuals) <= 1e-10 * np.linalg.norm(y):
+        return []
+    if family is None and len(np.unique(response)) < 3:
         return []
     columns = {**dict(excerpt.unused.items()), **used.values}
     read = {name for variable in encoder.inputs.values() for name in variable.expression.variables}
@@ -124,10 +171,10 @@ def unmodelled_dependence(design: Design) -> list[Caution]:
         for name, values in columns.items()
         if name not in encoder.response_variables and (clue := _clue(name, values, name in read))
     ]
-    search = _Search(basis, root, residuals, rows.y, clues)
+    search = _Search(basis, root, residuals, response, clues)
     factors = search.clustering()
-    found = [_about_groups(factor) for factor in factors if factor.many]
-    found += search.serial(factors)
+    found = [_about_groups(factor, design) for factor in factors if factor.many]
+    found += [_about_series(*each, design) for each in search.serial(factors)]
     seen = f" (Seen in {len(used):,} of the rows.)" * (len(used) < design.summary.n)
     return [Caution(caution + seen, caution.code) for caution in found]
 
@@ -257,8 +304,8 @@ class _Search:
             found.append(Order(np.stack([np.arange(n - 1), np.arange(1, n)])))
         return found
 
-    def serial(self, factors: list[Clue]) -> list[Caution]:
-        """Describe the strongest serial correlation that remains within the factors' groups."""
+    def serial(self, factors: list[Clue]) -> list[tuple[Order, bool]]:
+        """Return the strongest order within the factors' groups, and whether it is positive."""
         orders = self.orders(factors)[:_MOST_CANDIDATES]
         found, least = [], np.log(_CHANCE / max(1, len(orders)))
         for order in orders:
@@ -271,7 +318,7 @@ class _Search:
             span = self.span(_affordable(sorted(factors, key=lambda f: -shared[f])), *curves)
             log_p, correlation = between_neighbours(self.residuals, span, order.pairs)
             if log_p < least and abs(correlation) > _LEAST_CORRELATION:
-                found, least = [_about_series(order, correlation > 0)], log_p
+                found, least = [(order, correlation > 0)], log_p
         return found
 
 
@@ -289,28 +336,44 @@ def _affordable(factors: list[Clue]) -> list[Clue]:
     return held
 
 
-def _about_groups(factor: Clue) -> Caution:
+def _about_groups(factor: Clue, design: Design) -> Caution:
+    name = quote(factor.name)
+    advice = f"Add (1 | {name}) to the formula."
+    if family := design.encoder.schema.family:
+        advice = (
+            f"The {family.title} family takes no group terms. If the groups are large and the "
+            f"terms vary within them, add C({name}) to the formula. Otherwise fit a mixed model, "
+            "as in Bambi."
+        )
     return Caution(
         f"Dependent rows: the residuals cluster by {factor.name}, but the model takes its rows as "
-        f"independent, so intervals and evidence can be far off. Add (1 | {quote(factor.name)}) to "
-        "the formula.",
+        f"independent, so intervals and evidence can be far off. {advice}",
         CLUSTERED,
     )
 
 
-def _about_series(order: Order, positive: bool) -> Caution:
+def _about_series(order: Order, positive: bool, design: Design) -> Caution:
     _, time, series = order
-    if time is None or not time.whole:
+    family, keys = design.encoder.schema.family, list[str]()
+    if time is not None and time.whole:
+        keys = [quote(clue.name) for clue in (time, series) if clue]
+    term, grouping = f"ar1({', '.join(keys)})", "a group term"
+    if family:
+        response = quote(design.encoder.response_variables[0])
+        term = f"a trend or an earlier response, such as lag({', '.join([response, '1', *keys])}),"
+        grouping = "their factor"
+    if time is None or not keys:
         where = "from one row to the next"
         advice = (
-            "If the rows are in order of time, add ar1() to the formula. If they are sorted into "
-            "groups, add a group term."
+            f"If the rows are in order of time, add {term} to the formula. If they are sorted into "
+            f"groups, add {grouping}."
         )
     else:
         where = f"along {time.name}" + (f" within each {series.name}" if series else "")
-        term = f"ar1({', '.join(quote(clue.name) for clue in (time, series) if clue)})"
         verb = "Add" if time.calendar else f"If {time.name} is a time, add"
         advice = f"{verb} {term} to the formula."
+    if family:
+        advice += f" The {family.title} family takes no ar1."
     effect = "can be far too confident" if positive else "can be far off"
     return Caution(
         f"Dependent rows: the residuals are {'negatively ' * (not positive)}correlated {where}, so "

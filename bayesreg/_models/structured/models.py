@@ -40,6 +40,7 @@ from bayesreg._models.interface import (
 from bayesreg._models.linear.aliasing import check_rank, naming_aliases
 from bayesreg._models.linear.cautions import near_aliases
 from bayesreg._models.linear.conjugate import ConjugateModels
+from bayesreg._models.linear.dependence import repeated_measures, saturation
 from bayesreg._models.linear.flat import FlatModels
 from bayesreg._models.linear.g import GModels
 from bayesreg._models.linear.independent import IndependentModels
@@ -234,6 +235,7 @@ class StructuredModels(ModelClass[Prior]):
             raise NoPosteriorError(
                 f"The terms fit {self.design.encoder.response} exactly, so the posterior of σ does "
                 f"not exist under the prior {self.prior.name}. Use fewer terms, or the prior nig."
+                + repeated_measures(self.design)
             )
 
     @cached_property
@@ -495,4 +497,4 @@ class StructuredModels(ModelClass[Prior]):
         if not codes:
             ((_, posterior),) = self.condition(self.design.encoder.listed[:1])
             codes = cautions.residual_patterns(self.design, posterior)
-        return [*labelled_codes(self.design), *codes]
+        return [*saturation(self.design), *labelled_codes(self.design), *codes]
