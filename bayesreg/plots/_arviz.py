@@ -45,6 +45,7 @@ _PREDICTIVE_DRAWS = 250  # in each of four chains
 _MOST_ROWS = 500
 _REPLICATES = 25
 _MOST_COUNTS = 40  # in a rootogram
+_EXCESS = "Cumulative share, less expected"
 _NO_LABELS = {"title": False, "xlabel": False}
 
 
@@ -70,6 +71,7 @@ def _draw(
     for ax in axes:
         for text in ax.texts:  # a test's p-value
             text.set(position=(0.02, 0.99), transform=ax.transAxes, ha="left", va="top", size=8)
+            text.set_text(text.get_text().replace("=", " = ").replace("(", " ("))
 
 
 def _trace(result: Validation) -> Any:
@@ -278,7 +280,7 @@ def loo_pit(result: Regression, *, seed: int = SEED) -> Figure:
         [ax],
         visuals=_NO_LABELS | {"ylabel": False},
     )
-    ax.set(xlabel="LOO-PIT", ylabel="ECDF − uniform")
+    ax.set(xlabel="Leave-one-out probability below the observation", ylabel=_EXCESS)
     sampled_note(figure, tree["observed_data"].sizes["row"], result.n)
     return figure
 
@@ -317,7 +319,7 @@ def calibration(result: Calibration) -> Figure:
         ax.lines[-1].set_color(BLUE if passed else RED)
         title = short(name) if passed else f"{short(name, 14)} fails"
         ax.set(title=title, xticks=[0, 0.5, 1], ylim=(-reach, reach))
-    axes[0].set_ylabel("ECDF − uniform")
+    figure.supylabel(_EXCESS, fontsize=9)
     some = f"; the worst {len(shown)} of {pit.shape[1]:,}" * (len(shown) < pit.shape[1])
     first = f"; the first {len(pit):,} simulations" * (len(pit) < len(result.pit))
     note(figure, f"By probability below the true value{some}{first}")

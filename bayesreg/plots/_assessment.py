@@ -84,7 +84,7 @@ def differences(result: Comparison, criterion: str | None = None) -> Figure:
     y = np.arange(len(table))
     ax.errorbar(table["difference"], y, xerr=2 * table["se"], fmt="o", color=BLUE)
     what = f" ({LOSSES[inner(result).loss.name]})" * CRITERIA[criterion].is_loss
-    ax.set_xlabel(f"{criterion} less the best{what}".replace(" (", "\n("))
+    ax.set_xlabel(f"{CRITERIA[criterion].head} less the best{what}".replace(" (", "\n("))
     note_part(figure, "The best {} of {} candidates", len(table), len(whole))
     return figure
 
@@ -134,7 +134,8 @@ def psis(result: PsisLoo) -> Figure:
     """
     figure, ax = canvas(3.0 + 0.15 * len(result.rows))
     ax.axhline(0, color=GREY, linewidth=0.8)
-    ax.axvline(inner(result).good_k, color=GREY, linestyle="--", linewidth=0.8)
+    limit = inner(result).good_k
+    ax.axvline(limit, color=GREY, linestyle="--", linewidth=0.8, label="Limit of reliability")
     for (name, table), colour, marker in zip(result.rows.items(), COLOURS, MARKERS, strict=False):
         gap = table["psis"] - table["exact"]
         (points,) = ax.plot(table["pareto_k"], gap, marker, label=label(name))

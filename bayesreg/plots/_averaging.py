@@ -201,6 +201,7 @@ def sensitivity(result: Sensitivity) -> Figure:
         return estimates(result)
     table = result.inclusion.loc[_ranked(result.inclusion.iloc[:, 0])]
     figure, ax = rows(table.index)
+    figure.set_figheight(figure.get_figheight() + 0.5)  # the legend takes two lines
     y = np.arange(len(table))
     band = inner(result).probabilities.loc[table.index]
     ax.hlines(y, band.min(axis=1), band.max(axis=1), color=PALE, linewidth=7)

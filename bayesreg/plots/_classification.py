@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
-from matplotlib.ticker import PercentFormatter
+from matplotlib.ticker import FuncFormatter
 
 from bayesreg._classification.classifier import Classifier
 from bayesreg._classification.decision_comparison import DecisionComparison
@@ -69,9 +69,9 @@ def rejection(result: Scored) -> Figure:
     ax.set(xlim=(-0.02, 1), xlabel="Cases rejected")
     ax.set_ylim(bottom=min(0, rule.loss.min()))
     ax.set_ylabel(f"{'Error rate' if rule.counts_errors else 'Mean loss'} of the cases kept")
-    ax.xaxis.set_major_formatter(PercentFormatter(1))
+    ax.xaxis.set_major_formatter(FuncFormatter(lambda share, _: f"{100 * share:g}%"))
     if rule.counts_errors:
-        ax.yaxis.set_major_formatter(PercentFormatter(1))
+        ax.yaxis.set_major_formatter(FuncFormatter(lambda share, _: f"{100 * share:g}%"))
     ax.grid(axis="y")
     note_part(figure, "The first {} of {} methods", _MOST_LINES, len(methods))
     return figure

@@ -81,6 +81,7 @@ def decision_regions(
 
     many = len(frame) > 300  # one size for all the classes, so that none looks commoner than it is
     dots: dict[str, Any] = {"ms": 2.6 if many else 3.8, "mew": 0, "alpha": 0.8, "rasterized": many}
+    dots["clip_on"] = False  # the plane ends at the outermost points
 
     def shade(advantage: Floats, colour: str, alpha: float) -> None:
         # Contours of a smooth margin follow the boundary between the grid's points.

@@ -24,12 +24,14 @@ BLUE, ORANGE, GREEN, RED, PURPLE, SKY = COLOURS = (
     "#0072b2", "#e69f00", "#009e73", "#d55e00", "#cc79a7", "#56b4e9",
 )  # fmt: skip
 INK, GREY, PALE = "#1f2933", "#7b8794", "#d5dbe1"
+_PANEL = "#f5f7f9"
 MARKERS = ("o", "D", "s", "^", "v", "P")
 DASHES = ("-", "--", "-.", ":", (0, (5, 1, 1, 1, 1, 1)), (0, (8, 2)))
 
 # In inches. A report sets two narrow figures side by side, and one of them fits a phone.
 NARROW, WIDE = 4.2, 8.4
 MOST_ROWS, MOST_POINTS = 50, 2000
+_GAP = 0.16  # added between lines of panels
 
 _STYLE: dict[Any, Any] = {
     "axes.axisbelow": True,
@@ -145,10 +147,15 @@ def panels(count: int, *, columns: int = 4, height: float = 1.55) -> tuple[Figur
     """Return a grid of small axes, each ``height`` tall. The figure is narrow for one or two."""
     columns = math.ceil(count / math.ceil(count / columns))
     lines = math.ceil(count / columns)
-    figure = blank(WIDE if columns > 2 else NARROW, height * lines + 0.5)
+    # Without a gap and a tint, a title seems to belong to the axis just above it.
+    tall = height * lines + _GAP * (lines - 1) + 0.5
+    figure = blank(WIDE if columns > 2 else NARROW, tall)
+    figure.set_layout_engine("constrained", hspace=1.6 * _GAP * lines / tall)
     axes = [figure.add_subplot(lines, columns, place + 1) for place in range(count)]
     for ax in axes:
         ax.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 2.5, 5, 10]))
+        if lines > 1:
+            ax.set_facecolor(_PANEL)
     return figure, axes
 
 
@@ -157,7 +164,7 @@ def rows(names: Collection[object], *, wide: bool = False) -> tuple[Figure, Axes
 
     Long names make the figure wide.
     """
-    labels = [label(name) for name in names]
+    labels = [label(name, 54) for name in names]
     wide = wide or max(map(len, labels), default=0) > 20
     figure, ax = canvas(
         max(1.9, 1.05 + (0.2 if len(names) < 25 else 0.165) * len(names)), wide=wide
