@@ -147,7 +147,7 @@ def bootstrap(
     with np.errstate(invalid="ignore"):
         mcse = float(np.std(gaps, ddof=1) / np.sqrt(len(gaps)))
     plus = plus_632(train, left_out, no_information(fitted, rows, loss))
-    way = Accuracy("sampled", f"{resamples:,} resamples; of the optimism", mcse)
+    way = Accuracy("sampled", f"{resamples:,} resamples; in the optimism", mcse)
     skipped = (
         f"The bootstrap skipped {failures:,} of {resamples:,} resamples that cannot be fitted, so "
         f"it is optimistic. {reason}"

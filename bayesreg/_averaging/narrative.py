@@ -8,7 +8,7 @@ import pandas as pd
 
 from bayesreg._averaging.averaged import Averaged
 from bayesreg._core.accuracy import BIC_FOR_EVIDENCE, CLOSED_FORM, Accuracy
-from bayesreg._display.formats import bayes_factors, fixed, probabilities
+from bayesreg._display.formats import bayes_factors, fixed, probabilities, standard_errors
 from bayesreg._display.records import plain
 from bayesreg._display.tables import Table, formatted
 from bayesreg._display.wording import counted, listing, percent
@@ -144,6 +144,7 @@ def tables(average: Averaged, scale: str = "") -> dict[str, Table]:
     inclusion = average.inclusion
     logs = inclusion["log_bayes_factor"]
     factors = bayes_factors("bayes_factor", logs) | fixed(3, "r_hat") | fixed(0, "ess")
+    factors |= standard_errors("mcse", "bic_mcse")
     if "matched_bayes_factor" in inclusion:
         matched = pd.Series(average.matched_log_factors, logs.index)
         factors |= bayes_factors("matched_bayes_factor", matched)
@@ -181,6 +182,7 @@ def tables(average: Averaged, scale: str = "") -> dict[str, Table]:
                 "probability. Each Bayes factor is against the first model.",
             ),
             probabilities("probability", "bic_weight")
+            | standard_errors("mcse")
             | bayes_factors("bayes_factor", pd.Series(gaps, top.index)),
             _HEADS,
             ["Rank"],

@@ -13,7 +13,8 @@ class Accuracy:
     kind : {"exact", "approximate", "sampled"}
         Quadrature that is converged to near rounding error counts as exact.
     method : str
-        A phrase such as "closed form" or "20,000 draws of models".
+        A phrase such as "closed form" or "20,000 draws of models". It may end with a semicolon
+        and what the error measures, as in "; in probability".
     error : float or None
         A bound or, if sampled, a Monte Carlo standard error. ``method`` says of what.
     """
@@ -23,23 +24,28 @@ class Accuracy:
     error: float | None = None
 
     def __str__(self) -> str:
-        return f"{self.kind} ({how_obtained(self)})"
+        return self.kind + how_obtained(self)
 
 
 def compounded(way: Accuracy, other: Accuracy) -> Accuracy:
     """Return an accuracy with another, independent source of error, if that states one."""
     if other.error is None or way.error is None or way is other:
         return way
-    method = f"{way.method}; {other.method}"
+    own, mark, unit = way.method.partition(";")
+    method = f"{own}, after {other.method.partition(';')[0]}{mark}{unit}"
     return Accuracy(way.kind, method, (way.error**2 + other.error**2) ** 0.5)
 
 
 def how_obtained(way: Accuracy) -> str:
-    """Return the method, with its error if it has one."""
-    return way.method + ("" if way.error is None else f", error {way.error:.1g}")
+    """Return the method and any error in brackets, to follow the kind."""
+    text = way.method
+    if way.error is not None:
+        method, _, unit = text.partition(";")
+        text = f"{method}, error {way.error:.1g}{unit}"
+    return f" ({text})" if text else ""
 
 
 CLOSED_FORM = Accuracy("exact", "closed form")
-BIC_FOR_EVIDENCE = Accuracy("approximate", "BIC for the evidence")
-MERGED = Accuracy("approximate", "similar mixture components merged; in posterior sds", 1e-3)
-INTERPOLATED = Accuracy("approximate", "interpolated between quadrature nodes; in sds", 1e-3)
+BIC_FOR_EVIDENCE = Accuracy("approximate", "BIC in place of the evidence")
+MERGED = Accuracy("approximate", "similar components merged; in posterior sds", 1e-3)
+INTERPOLATED = Accuracy("approximate", "interpolated; in posterior sds", 1e-3)

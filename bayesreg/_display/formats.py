@@ -8,10 +8,10 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from bayesreg._core.accuracy import Accuracy
+from bayesreg._core.accuracy import Accuracy, how_obtained
 from bayesreg._core.arrays import Floats
 from bayesreg._core.factor import Factor
-from bayesreg._display.wording import printable
+from bayesreg._display.wording import listing, printable
 
 UNDEFINED = "–"
 
@@ -29,22 +29,30 @@ def text_of(value: object) -> str:
     return UNDEFINED if pd.isna(value) is True else printable(value)
 
 
-def marks(
-    accuracy: Accuracy | Mapping[str, Accuracy], head: Callable[[str], str] = printable
-) -> list[tuple[Accuracy, str]]:
-    """Return each way in which numbers were obtained, with what it covers if there are several."""
-    if isinstance(accuracy, Accuracy):
-        return [(accuracy, "")]
-    groups: dict[Accuracy, list[str]] = {}
-    for name, way in accuracy.items():
-        groups.setdefault(way, []).append(head(name))
-    commonest = max(groups, key=lambda way: len(groups[way]), default=None)
-    if commonest and len(groups[commonest]) > 4:
-        del groups[commonest]
-        groups[commonest] = ["the rest"]
-    return [
-        (way, ", ".join(dict.fromkeys(names)) * (len(groups) > 1)) for way, names in groups.items()
-    ]
+def accuracy_note(
+    accuracy: Accuracy | Mapping[str, Accuracy],
+    head: Callable[[str], str] = printable,
+    kind: Callable[[str], str] = str,
+    text: Callable[[str], str] = str,
+) -> str:
+    """Say which numbers are not exact, and why. ``kind`` and ``text`` mark up the words."""
+    groups: dict[tuple[str, str], dict[str, Accuracy]] = {}
+    for name, way in ({"": accuracy} if isinstance(accuracy, Accuracy) else accuracy).items():
+        key = way.kind, "" if way.kind == "exact" else way.method
+        groups.setdefault(key, {})[name] = way
+    if not groups:
+        return ""
+    rest = max(groups, key=lambda key: (key[0] == "exact", len(groups[key])))
+    parts = []
+    for key in sorted(groups, key=lambda key: key == rest):
+        ways = groups[key].values()
+        way = max(ways, key=lambda way: way.error or 0)
+        if len(groups) > 1 or len(set(ways)) > 1:
+            way = Accuracy("exact", "") if way.kind == "exact" else way
+        names = ["the rest"] if key == rest else list(dict.fromkeys(map(head, groups[key])))
+        subject = f"{listing(names)} {'are' if len(names) > 1 else 'is'} " * (len(groups) > 1)
+        parts.append(text(subject) + kind(way.kind) + text(how_obtained(way)))
+    return f"Accuracy: {'; '.join(parts)}."
 
 
 def _order(value: float) -> int:
@@ -130,6 +138,15 @@ def probabilities(*names: str) -> dict[str, Format]:
 def fixed(decimals: int, *names: str) -> dict[str, Format]:
     """Round these columns to a number of decimals."""
     return dict.fromkeys(names, partial(_fixed, decimals))
+
+
+def _errors(values: Floats, frame: pd.DataFrame) -> list[str]:
+    return [number(v, 1 - _order(v) if 0 < v < math.inf else None) for v in values.tolist()]
+
+
+def standard_errors(*names: str) -> dict[str, Format]:
+    """Round these columns to two digits."""
+    return dict.fromkeys(names, _errors)
 
 
 def bayes_factor(log: float, decimals: int | None = None) -> str:

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Mapping
 from html import escape
 
-from bayesreg._core.accuracy import Accuracy, how_obtained
-from bayesreg._display.formats import Column, marks
+from bayesreg._core.accuracy import Accuracy
+from bayesreg._display.formats import Column, accuracy_note
 from bayesreg._display.wording import printable
 
 _LONG = 24  # characters, beyond which a column of text may wrap
@@ -33,12 +33,8 @@ def marks_html(
     accuracy: Accuracy | Mapping[str, Accuracy], head: Callable[[str], str] = printable
 ) -> str:
     """Say how numbers were obtained."""
-    spans = [
-        f'<span><b class="{way.kind}">{way.kind}</b> {escape(names)}{": " * bool(names)}'
-        f"{safe(how_obtained(way))}.</span>"
-        for way, names in marks(accuracy, head)
-    ]
-    return f'<p class="marks">{" ".join(spans)}</p>'
+    note = accuracy_note(accuracy, head, lambda kind: f'<b class="{kind}">{kind}</b>', safe)
+    return f'<p class="marks">{note}</p>'
 
 
 def figure(title: str, columns: list[Column], notes: str, accuracy: str) -> str:

@@ -12,14 +12,7 @@ from bayesreg._core.accuracy import Accuracy
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.files import PathLike, check_output, whole_file
 from bayesreg._display import html, latex, terminal
-from bayesreg._display.formats import (
-    Column,
-    Formats,
-    footnotes,
-    labelled,
-    marks,
-    text_of,
-)
+from bayesreg._display.formats import Column, Formats, accuracy_note, footnotes, labelled, text_of
 from bayesreg._display.records import plain
 from bayesreg._display.styles import Style, Words
 from bayesreg._display.wording import printable
@@ -143,10 +136,8 @@ class Table:
             draft.write_text(getattr(self, SUFFIXES[suffix])(), encoding="utf-8")
 
     def _notes(self, columns: list[Column]) -> str:
-        marked = marks(self.accuracy, _style(self).head)
-        ways = [f"{names}: {way}" if names else str(way) for way, names in marked]
-        obtained = [f"Accuracy: {'; '.join(ways)}."] * bool(ways)
-        return printable(" ".join([self.caption, *footnotes(columns), *obtained]).strip())
+        obtained = accuracy_note(self.accuracy, _style(self).head)
+        return printable(" ".join([self.caption, *footnotes(columns), obtained]).strip())
 
     def __repr__(self) -> str:
         columns = _columns(self)

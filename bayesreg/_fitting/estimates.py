@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pandas as pd
 
-from bayesreg._data.coefficients import baseline_labels, entangled
+from bayesreg._data.coefficients import entangled, reader_labels
 from bayesreg._display.formats import SUMMARY, reproducing
 from bayesreg._display.styles import summary_heads
 from bayesreg._display.tables import Table, formatted
@@ -31,8 +31,9 @@ def coefficient_table(analysis: Analysis, title: str, frame: pd.DataFrame, capti
             " A variable with a power or an interaction has several coefficients, and none of "
             "them alone is its effect."
         )
-    table = estimates_table(analysis, title, frame, caption)
-    table = formatted(table, stub=["Coefficient"], rows=baseline_labels(encoder))
+    rows, note = reader_labels(analysis.design, analysis.kind != "average")
+    table = estimates_table(analysis, title, frame, caption + note)
+    table = formatted(table, stub=["Coefficient"], rows=rows)
     if analysis.posterior.first.noise is None:
         return table
     sigma = float(analysis.posterior.parameter("sigma").mean[0])

@@ -11,7 +11,7 @@ from bayesreg._core.errors import BayesregError, warn, within_memory
 from bayesreg._core.options import SEED
 from bayesreg._core.subsets import max_log_likelihood
 from bayesreg._data.blocks import Blocks
-from bayesreg._data.coefficients import baseline_labels
+from bayesreg._data.coefficients import reader_labels
 from bayesreg._data.design import build_design
 from bayesreg._data.source import Data
 from bayesreg._display.formats import reproducing
@@ -193,9 +193,9 @@ class LeastSquares(Fitted[PointEstimate]):
         caption = "Point estimates, with their standard deviations over repeated samples."
         frame, factor = self.summary(), self._inner.design.factor
         formats = reproducing("estimate", "standard_error", frame.index, factor, self.sigma)
-        table = Table("Coefficients", frame, self.accuracy, caption)
+        rows, note = reader_labels(self._inner.design, one_model=True)
+        table = Table("Coefficients", frame, self.accuracy, caption + note)
         heads = {"estimate": "Estimate", "standard_error": "Standard error"}
-        rows = baseline_labels(self._inner.design.encoder)
         return {"coefficients": formatted(table, formats, heads, ["Coefficient"], rows)}
 
     def to_dict(self) -> dict[str, Any]:

@@ -140,7 +140,7 @@ class PointEstimate(Predictor):
         )
         unknown, rss = np.full(len(coefficients), np.nan), float(np.sum((y - x @ slopes) ** 2))
         trace = smoother.centred + penalised_trace(x, slopes, how.penalty, how.norm)
-        way = Accuracy("approximate", "iterative solver; relative duality gap", gap)
+        way = Accuracy("approximate", "iterative solver; as a relative duality gap", gap)
         notes = tuple(stalled) * (gap > 1e-6)
         return cls(design, how, coefficients, unknown, rss, trace, 0.0, way, notes)
 

@@ -5,7 +5,7 @@ import pandas as pd
 
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.options import check_level
-from bayesreg._data.coefficients import baseline_labels
+from bayesreg._data.coefficients import reader_labels
 from bayesreg._display.formats import RATIOS, probabilities
 from bayesreg._display.styles import summary_heads
 from bayesreg._display.tables import Table, formatted
@@ -50,11 +50,11 @@ def ratio_tables(analysis: Analysis) -> dict[str, Table]:
             "Otherwise the ratio is 1."
         )
         accuracy["inclusion"] = analysis.accuracy["probabilities"]
-    table = Table(f"{family.ratio.capitalize()}s", frame, accuracy, caption)
+    rows, note = reader_labels(analysis.design, analysis.kind != "average")
+    table = Table(f"{family.ratio.capitalize()}s", frame, accuracy, caption + note)
     formats = {**RATIOS, **probabilities("inclusion")}
     heads = summary_heads(analysis.level)
     heads |= {"ratio": family.ratio.capitalize(), "inclusion": "Inclusion probability"}
-    rows = baseline_labels(analysis.design.encoder)
     return {"ratios": formatted(table, formats, heads, ["Coefficient"], rows)}
 
 

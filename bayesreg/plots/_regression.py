@@ -14,6 +14,7 @@ from bayesreg._core.distribution import Distribution, only
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.facade import inner
 from bayesreg._core.options import SEED, check_seed
+from bayesreg._data.coefficients import reader_labels
 from bayesreg._data.rows import Rows
 from bayesreg._display.wording import percent
 from bayesreg._fitting.regression import Regression
@@ -57,6 +58,11 @@ def _note_left_out(figure: Figure, shown: int, total: int) -> None:
         note(figure, f"The {shown} best supported of {total:,} coefficients")
 
 
+def _coefficient_rows(result: Regression, names: pd.Index) -> tuple[Figure, Axes]:
+    words, _ = reader_labels(inner(result).design, inner(result).kind != "average")
+    return rows([words.get(name, name) for name in names])
+
+
 def _centres(distribution: Distribution) -> Floats:
     """Return the means or, with too few rows for those to exist, the medians."""
     mean = distribution.mean
@@ -89,7 +95,7 @@ def coefficients(result: Regression, *, standardised: bool = True) -> Figure:
     if standardised:
         spread = np.linalg.norm(design.factor.r[:, shown], axis=0) / np.sqrt(design.factor.weight)
         table = table.mul(spread, axis=0)
-    figure, ax = rows(table.index)
+    figure, ax = _coefficient_rows(result, table.index)
     y = np.arange(len(table))
     clear = ((table["lower"] > 0) | (table["upper"] < 0)).to_numpy()
     ax.axvline(0, color=GREY, linewidth=0.8)
@@ -108,7 +114,7 @@ def coefficients(result: Regression, *, standardised: bool = True) -> Figure:
 def _ratios(result: Regression, shown: Ints, ratio: str) -> Figure:
     table = result.ratios().iloc[shown - 1]
     included = inner(result).included()[shown]
-    figure, ax = rows(table.index)
+    figure, ax = _coefficient_rows(result, table.index)
     y, values = np.arange(len(table)), table[["ratio", "lower", "upper"]].clip(1e-300, 1e300)
     # Separation can leave an interval all but endless, which would hide the others.
     low, high = max(min(values["lower"].min(), 1), 1e-4), min(max(values["upper"].max(), 1), 1e4)
@@ -172,7 +178,7 @@ def densities(result: Regression) -> Figure:
             ax.plot([0, 0], [0, 1 - included[j]], color=RED, linewidth=2.5, solid_capstyle="butt")
             ax.plot(0, 1 - included[j], "o", color=RED, markersize=4, clip_on=False)
             text = f"P(zero) {percent(1 - included[j])}"
-            ax.text(0, 1, text, transform=ax.transAxes, va="top", fontsize=8)
+            ax.text(0.02, 0.97, text, transform=ax.transAxes, va="top", fontsize=8)
         elif grid[0, j] < 0 < grid[-1, j]:
             ax.axvline(0, color=GREY, linewidth=0.8, linestyle=":")
         ax.set(ylim=(0, 1.3 if result.n_models > 1 else 1.05), yticks=[])

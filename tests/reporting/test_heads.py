@@ -175,3 +175,40 @@ def test_a_bayes_factor_beyond_a_float_is_a_number():
     assert power > 900
     assert shown == f"{10 ** (power % 1):.2f}e+{int(power)}"
     assert cells(average.tables()["top_models"])[2][-1].endswith(f"e-{int(power) + 1}")
+
+
+def marked(table: br.Table) -> set[str]:
+    rows = zip(table.frame.index, cells(table)[1:], strict=True)
+    return {name for name, row in rows if row[0].endswith("(not estimable)")}
+
+
+@pytest.mark.filterwarnings("ignore::bayesreg.BayesregWarning")
+@pytest.mark.parametrize(
+    ("terms", "expected"),
+    [
+        ("a + b + c", set()),
+        ("a + b + c + I(a - b)", {"a", "b", "I(a - b)"}),
+        ("a + b + c + I(2 * a) + I(1 - c)", {"a", "I(2 * a)", "Intercept", "c", "I(1 - c)"}),
+    ],
+)
+def test_aliased_coefficients_are_marked(terms, expected):
+    data = pd.DataFrame(np.random.default_rng(0).normal(size=(30, 4)), columns=[*"abcy"])
+    for result in [
+        br.fit(f"y ~ {terms}", data, prior="nig(3, 2, 1)"),
+        br.least_squares(f"y ~ {terms}", data, ridge=1),
+        br.classify(f"y ~ {terms}", data.assign(y=data["y"] > 0)),
+    ]:
+        table = result.tables()["coefficients"]
+        assert marked(table) == expected
+        assert ("aliased" in table.caption) == bool(expected)
+        assert "estimable" not in table.to_csv()
+
+
+@pytest.mark.filterwarnings("ignore::bayesreg.BayesregWarning")
+@pytest.mark.parametrize("analyse", [br.fit, br.average, br.least_squares])
+def test_coefficients_that_need_an_empty_cell_are_marked(analyse):
+    data = br.dataset("warpbreaks").query("wool != 'A' or tension != 'M'")
+    table = analyse("breaks ~ wool * tension", data).tables()["coefficients"]
+    # It would compare the tensions M and H for wool A.
+    assert marked(table) == {"tension[T.M]"}
+    assert "(tension = M, wool = A)" in table.caption

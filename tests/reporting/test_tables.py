@@ -221,7 +221,7 @@ def test_choices_add_up_and_digits_never_give_certainty():
     average = br.average("rating ~ complaints + raises", br.dataset("attitude"))
     table = average.tables()["inclusion"].styled(digits=1).styled(columns="posterior")
     assert "| complaints | \\>0.9 |" in table.to_markdown()
-    assert "BIC for the evidence" not in table.to_markdown()
+    assert "approximate" not in table.to_markdown()
 
 
 @pytest.mark.parametrize(
@@ -241,3 +241,20 @@ def test_choices_add_up_and_digits_never_give_certainty():
 def test_a_wrong_choice_is_refused(breaks, choice, cause):
     with pytest.raises(br.BayesregError, match=cause):
         breaks.styled(**choice)
+
+
+def test_an_accuracy_note_names_only_what_is_not_exact():
+    def note(**ways):
+        table = br.Table("T", pd.DataFrame(1.0, [0], list(ways)), ways)
+        text = html.unescape(re.sub("<[^>]*>", "", table._repr_html_()))
+        last = repr(table).splitlines()[-1]
+        assert text.endswith(last)
+        return last
+
+    rough, fine = (br.Accuracy("sampled", "<9> draws; in sds", error) for error in (0.2, 0.01))
+    assert note(a=EXACT, b=EXACT) == "Accuracy: exact (closed form)."
+    assert note(a=EXACT, b=br.Accuracy("exact", "quadrature")) == "Accuracy: exact."
+    assert note(a=fine, b=rough) == "Accuracy: sampled (<9> draws, error 0.2 in sds)."
+    assert note(a=EXACT, b=fine, c=rough) == (
+        "Accuracy: b and c are sampled (<9> draws, error 0.2 in sds); the rest is exact."
+    )

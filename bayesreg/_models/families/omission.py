@@ -71,7 +71,7 @@ def leave_one_out(fitter: Fitter, posterior: Joint, columns: Bools, weights: Flo
             "weights are uneven or have a high Pareto k, and were too many to refit. Use folds."
         )
     refits = f", with {counted(len(worst[:affordable]), 'row')} refitted" * bool(len(worst))
-    accuracy = Accuracy("sampled", f"importance sampling{refits}; of elpd_loo", np.sqrt(squares))
+    accuracy = Accuracy("sampled", f"importance sampling{refits}; in the elpd", np.sqrt(squares))
     # Cook's distance is the fit's move, in its own sds, for each parameter.
     moved = (fitted - left_out) ** 2 / np.maximum(leverage * variance, 1e-300)
     distance = np.where(np.isnan(log_density), np.nan, np.nan_to_num(moved, nan=np.inf))

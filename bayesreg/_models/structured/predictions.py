@@ -20,7 +20,7 @@ from bayesreg._models.structured.effects import Targets
 from bayesreg._models.structured.equations import placed, series_of, varying
 from bayesreg._models.structured.posterior import Nodal, Setting
 
-_LIGHT = Accuracy("approximate", "fewer values of the hyperparameters; in posterior sds", 2e-2)
+_LIGHT = Accuracy("approximate", "a coarser grid of hyperparameters; in posterior sds", 2e-2)
 
 
 def _distribution(
