@@ -108,7 +108,7 @@ class Validation(Result, Facade[Workings]):
 
     @cached_property
     def threshold(self) -> float:
-        """The |z| beyond which a sampled comparison fails."""
+        """The absolute z-score beyond which a sampled comparison fails."""
         count = sum(
             row.family for row in self._inner.comparisons if row.limit is None and not row.obstacle
         )

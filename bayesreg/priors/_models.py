@@ -201,7 +201,7 @@ def size_probabilities(prior: Size, possible: Bools, forced: int, free: int) -> 
 class Dilution(ModelPrior):
     """George's (2010) prior, which discounts models of correlated terms. Short form: ``dilution``.
 
-    A model's weight under ``base`` is multiplied by |R| to the ``power``, where R is the
+    A model's weight under ``base`` is multiplied by det R to the ``power``, where R is the
     correlation matrix of its columns. Correlation within a term, and with the term's margins, does
     not count, so neither contrasts nor origins matter.
 

@@ -65,7 +65,7 @@ class Calibration(Result, Facade[Simulated]):
 
     @property
     def threshold(self) -> float:
-        """The |z| beyond which a test fails."""
+        """The absolute z-score beyond which a test fails."""
         return float(-ndtri(FALSE_ALARM_RATE / 2 / self._z.size))
 
     @property
