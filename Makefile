@@ -4,7 +4,7 @@ UV := .uv/bin/uv
 # pyenv's shims hide the versions that are not selected.
 export PATH := $(PATH)$(shell for d in "$$(pyenv root 2>/dev/null)"/versions/3.1[2-9]*/bin; do printf ':%s' "$$d"; done)
 
-.PHONY: setup demo test lint reports packaging lock
+.PHONY: setup demo test lint docs picture reports packaging lock
 
 setup: .venv/installed
 
@@ -19,6 +19,15 @@ lint: setup
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# It starts afresh, because the examples' output depends on the package as well as on the pages.
+docs: setup
+	rm -rf docs/_build docs/api
+	$(BIN)/sphinx-build --fail-on-warning --quiet docs docs/_build/html
+	@echo "Open docs/_build/html/index.html"
+
+picture: setup
+	$(BIN)/python docs/_site/picture.py
 
 reports: setup
 	$(BIN)/python reports/build.py

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import bayesreg
 from bayesreg._cli.options import COMMANDS
+from docs._site.signatures import is_built_by_users
 
 LISTED = Path(__file__).with_name("surface.txt")
 
@@ -36,13 +37,6 @@ def parameters(item):
         return None
     found = inspect.signature(item).parameters.values()
     return [p.replace(annotation=p.empty) for p in found if p.name not in ("self", "cls")]
-
-
-def is_built_by_users(kind):
-    """Return whether a constructor is public: it takes nothing private, and makes no result."""
-    if issubclass(kind, Exception | bayesreg.Result) or inspect.isabstract(kind):
-        return False
-    return not any(name.startswith("_") for name in inspect.signature(kind).parameters)
 
 
 def arguments(name, item):

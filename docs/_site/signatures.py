@@ -1,0 +1,31 @@
+"""A Sphinx extension that keeps the API reference to what is public and ours."""
+
+import inspect
+from typing import TYPE_CHECKING, Any
+
+import bayesreg
+
+if TYPE_CHECKING:
+    from sphinx.application import Sphinx
+
+
+def is_built_by_users(kind: type) -> bool:
+    """Return whether a constructor is public: it takes nothing private, and makes no result."""
+    if issubclass(kind, Exception | bayesreg.Result) or inspect.isabstract(kind):
+        return False
+    return not any(name.startswith("_") for name in inspect.signature(kind).parameters)
+
+
+def _signature(app: "Sphinx", what: str, name: str, item: Any, *_: Any) -> tuple[str, None] | None:
+    return ("", None) if what == "class" and not is_built_by_users(item) else None
+
+
+def _skip(app: "Sphinx", what: str, name: str, item: Any, *_: Any) -> bool | None:
+    # scikit-learn documents the methods that it adds to an estimator.
+    return str(getattr(item, "__module__", "")).startswith("sklearn.") or None
+
+
+def setup(app: "Sphinx") -> None:
+    """Register the extension."""
+    app.connect("autodoc-process-signature", _signature)
+    app.connect("autodoc-skip-member", _skip)
