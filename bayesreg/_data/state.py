@@ -285,5 +285,5 @@ def read(
         return encoder.placing(columns), summary, factor, columns, None
     except _DamagedError as error:
         raise BayesregError(f"The saved design is damaged: {error} is missing or wrong.") from None
-    except (TypeError, ValueError, LookupError, OverflowError) as error:
+    except (TypeError, ValueError, LookupError, AttributeError, OverflowError) as error:
         raise BayesregError(f"The saved design is damaged: {error}.") from error
