@@ -13,6 +13,7 @@ from collections import Counter
 import numpy as np
 import pandas as pd
 from scipy import stats
+from scipy.signal import lfilter
 
 import bayesreg as br
 
@@ -56,6 +57,49 @@ def large(rng, prior, **options):
     return average(rng, g_family, (18, 22), (50, 300), **options)
 
 
+def independent(rng, prior):
+    return fit(rng, "independent") if rng.random() < 0.3 else average(rng, "independent", (2, 7))
+
+
+def either(rng, formula, data, **options):
+    """A fit one time in three, and otherwise an average."""
+    if rng.random() < 1 / 3:
+        return br.fit(formula, data, **options)
+    return br.average(formula, data, model_prior=rng.choice(MODEL_PRIORS), **options)
+
+
+def structured(rng, prior):
+    """Group effects, a series, controls or the ANOVA prior."""
+    groups, each = rng.integers(4, 11), rng.integers(4, 9)
+    data, kind = table(rng, rows := groups * each, 4), rng.integers(4)
+    data = data.assign(g=(np.arange(rows) % groups).astype(str), t=np.arange(rows))
+    options = {"prior": prior if prior in PRIORS[:5] else PRIORS[0]}
+    if kind == 0:
+        data["y"] = lfilter([1], [1, -rng.uniform(-0.3, 0.9)], data["y"])
+        return either(rng, "y ~ x0 + x1 + x2 + x3 + ar1(t)", data, **options)
+    data["y"] += np.tile(rng.uniform(0, 2) * rng.normal(size=groups), each)
+    if kind == 1:
+        return either(rng, "y ~ x0 + x1 + x2 + x3 + (1 | g)", data, **options)
+    if kind == 2:
+        return either(rng, "y ~ x0 + x1 + x2 + x3", data, controls="g", **options)
+    data["a"] = np.where(data["x0"].rank() > rows / 2, "high", "low")
+    data["b"] = np.where(data.groupby("a").cumcount() % 2, "odd", "even")
+    return either(rng, "y ~ a * b + (1 | g)", data, prior="anova")
+
+
+def family(rng, prior):
+    name = rng.choice(["binomial", "poisson", "negative-binomial", "gamma"])
+    data = table(rng, rows := rng.choice([40, 100, 400]), rng.integers(2, 7))
+    mean = np.exp(0.6 * (data["y"] - 1) / data["y"].std())
+    data["y"] = {
+        "binomial": lambda: rng.binomial(1, mean / (1 + mean)),
+        "poisson": lambda: rng.poisson(2 * mean),
+        "negative-binomial": lambda: rng.poisson(3 * mean * rng.gamma(2, 0.5, rows)),
+        "gamma": lambda: rng.gamma(3, mean),
+    }[name]()
+    return either(rng, "y ~ .", data, family=name, prior=prior if prior in PRIORS[:5] else "g")
+
+
 KINDS = {
     "fit": fit,
     "average": average,
@@ -63,8 +107,11 @@ KINDS = {
     "sampled average": lambda rng, prior: average(rng, prior, (5, 11), (40, 150), search="mcmc"),
     "over 2^18 models, enumerated": large,
     "over 2^18 models, sampled": lambda rng, prior: large(rng, prior, search="mcmc"),
+    "independent priors": independent,
+    "groups, series, controls or anova": structured,
+    "family": family,
 }
-ORDER = [0, 1, 2, 3, 0, 1, 4, 0, 1, 2, 3, 0, 5]
+ORDER = [0, 1, 2, 3, 0, 1, 4, 0, 1, 2, 3, 0, 5, 6, 7, 8, 7, 8, 6, 7, 8]
 
 
 def main(count, first=0):
@@ -101,4 +148,4 @@ def main(count, first=0):
 
 
 if __name__ == "__main__":
-    main(*map(int, sys.argv[1:] or [104]))
+    main(*map(int, sys.argv[1:] or [168]))
