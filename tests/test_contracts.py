@@ -16,6 +16,7 @@ from bayesreg._core.facade import inner
 from bayesreg._models.registry import MODEL_CLASSES, as_prior, named_priors
 from bayesreg._validation.sampler import PymcSampler
 from bayesreg._validation.twins import twin_for
+from bayesreg._validation.twins.base import Twin
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayesreg.BayesregWarning")
 
@@ -207,6 +208,7 @@ def test_its_twin_is_built_with_the_closed_forms_rigged_to_raise(table, kind, ex
     # PyMC's density is the built model's, and compiling it would only take time.
     monkeypatch.setattr(PymcSampler, "log_density", lambda self, rows: 0.0)
     monkeypatch.setattr(PymcSampler, "log_density_given", lambda self, *arguments: 0.0)
+    monkeypatch.setattr(Twin, "propose", lambda *arguments: None)  # the default only builds
     with closed_forms_rigged():
         if models_have_evidence:
             twin.propose(every[None], np.zeros(2, int), rng)

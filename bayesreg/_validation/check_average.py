@@ -3,17 +3,18 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import expit, logsumexp, softmax
 
 from bayesreg._averaging.averaged import Averaged
 from bayesreg._averaging.search_result import ModelSums
+from bayesreg._averaging.sliced import WORTH_SLICING
 from bayesreg._core.arrays import Bools, Floats, Ints
 from bayesreg._core.joint import Joint
 from bayesreg._core.progress import progress
-from bayesreg._display.wording import counted
+from bayesreg._display.wording import counted, listing
 from bayesreg._validation.bridge import bridge
 from bayesreg._validation.check_draws import Weighted, compare_draws
 from bayesreg._validation.check_fit import ChainOptions
@@ -31,8 +32,10 @@ MOST_LISTED = 2**17
 _EVALUATIONS = 300_000  # of models, by the chains
 _MOST_VALUES = 2**23  # draws times coefficients
 _LIMIT = 1e-5  # an enumeration promises a tenth of this in a log Bayes factor
+_SLICING = 1e-4  # the error of a sum over slices, beyond which it carries a caution
 _SHOWN = 20  # of many like comparisons, the worst are listed
-_WEIGHED, _DRAWS_EACH = 20, 1000  # leading models whose evidences get importance sampling
+_WEIGHED, _FEWEST_EACH = 20, 1000  # leading models whose evidences get importance sampling
+_VAGUEST = 0.03  # a log evidence that may have a larger error is not compared by itself
 _BRIDGED, _BRIDGED_LEADING = 8, 5
 _EVIDENCE, _BIC = 0, 1
 
@@ -50,12 +53,31 @@ def check_average(
     evidences, problems = check.of_evidences(weighed is not None)
     rows += evidences
     if weighed is not None:
-        rows += check.of_weights(drawn, *weighed)
+        rows += check.of_weights(drawn, weighed)
         if (worth := drawn.weights.size / np.mean(drawn.weights**2)) < SMALLEST_ESS:
             problems.append(f"The weighted draws of the average are worth {worth:.0f}. Take more.")
     averaged, notes = compare_draws(average, drawn, (tolerance or {}).get("quantile", 0), check.rng)
     notes = [*check.notes(drawn, weighed is not None), *notes]
     return extended(found, [*rows, *averaged], problems=problems, notes=notes), drawn
+
+
+class _Weighing(NamedTuple):
+    """Each draw's model, the log of the mean weight, and its error from leaving models out."""
+
+    picks: Ints
+    log_mean: float
+    error: float
+
+
+def _thinned(picks: Ints, most: float, rng: np.random.Generator) -> tuple[Ints, float]:
+    """Let a sample of the rarer models stand for them all. Return the error in a chance of 1/2."""
+    times = np.bincount(picks.ravel())
+    if np.count_nonzero(times) <= most:
+        return picks, 0.0
+    half, picks = int(most) // 2, picks.copy()
+    rare = ~np.isin(picks, np.argsort(-times, kind="stable")[:half])
+    picks[rare] = rng.choice(rng.choice(picks[rare], half), rare.sum())
+    return picks, np.sqrt(rare.mean() * (1 / half + 1 / len(picks))) / 2
 
 
 @dataclass(eq=False)
@@ -74,14 +96,20 @@ class _Check:
             average.n_models <= min(MOST_LISTED, average.model_class.most_refitted)
         )
         self.within = average.model_class.accuracy.error or 0.0  # in each model's log evidence
+        # A search over slices of the hyperparameters has a coarser grid, and does not maximise.
+        self.sliced = average.search == "enumerate" and average.n_models > WORTH_SLICING
+        self.sliced = (
+            self.sliced and not average.model_class.curve and bool(average.model_class.slices())
+        )
+        self.within = max(self.within, _SLICING * self.sliced)
         self.leaders, self.table = average.leaders
         self.labels = self.choices.labels(self.leaders)
         self.terms = [str(term) for term in average.inclusion.index]
-        # Which of the evidence and BIC the twin found for itself in every model that was summed.
-        self.own = np.zeros(2, bool)
+        # In how many of the models that were summed the twin found the evidence, and BIC, itself.
+        self.own, self.n_drawn = np.zeros(2, int), 0
 
     def _scores(self, models: Bools, by_twin: bool = True) -> tuple[Floats, np.ndarray]:
-        """Return log evidences and −BIC / 2, (2, m), and which are mostly the twin's own."""
+        """Return log evidences and −BIC / 2, (2, m), and how many of each are the twin's own."""
         columns, n = self.choices.columns(models), self.choices.n
         own = self.twin.score(columns, self.rng) if by_twin else None
         found = np.array([own[0], -own.bic(n) / 2]) if own else np.full((2, len(models)), np.nan)
@@ -92,7 +120,7 @@ class _Check:
             found[:, part] = np.where(
                 known[:, part], found[:, part], [theirs[0], -theirs.bic(n) / 2]
             )
-        return found, known.any(axis=1)
+        return found, known.sum(axis=1)
 
     @cached_property
     def _leading(self) -> tuple[Floats, np.ndarray]:
@@ -176,6 +204,7 @@ class _Check:
                 # The worth of one draw in the sample behind the claim and the chains' starts.
                 draw = 4 * claimed.sample.error**2 * bool(chains or errors)
                 variance = error**2 * (1 + draw * chains) + errors.get(key, 0.0) ** 2
+                variance += (self.within * (column == "posterior")) ** 2
                 error = self._error(claim - estimate, variance, draw + (chains and 1 / chains))
             yield from self._rows(names, statistic, claim, estimate, error)
 
@@ -184,7 +213,7 @@ class _Check:
 
         A rare event that no draw met shows in no variance, so this follows Bernstein's inequality.
         """
-        return np.sqrt(variance + draw * (draw + np.nan_to_num(np.abs(gaps))) + self.within**2)
+        return np.sqrt(variance + draw * (draw + np.nan_to_num(np.abs(gaps))))
 
     def _of_models(
         self, sums: Sums, row: int, claimed: ModelSums, column: str, statistic: str
@@ -197,7 +226,7 @@ class _Check:
         draw = 4 * claimed.sample.error**2 * counting
         shared = np.hypot(sums.total_error, 0 if counting else claimed.errors.get("log_total", 0))
         variance = draw * estimate + (shared * np.maximum(claim, estimate)) ** 2
-        error = self._error(claim - estimate, variance, draw)
+        error = self._error(claim - estimate, variance + self.within**2 * (row == _EVIDENCE), draw)
         return self._rows(self.labels, statistic, claim, estimate, error)
 
     def of_prior(self) -> Iterator[Compared]:
@@ -230,6 +259,27 @@ class _Check:
             claim = average.inclusion["log_bayes_factor"]
             factors[~np.isfinite(factors)] = np.nan
             yield from self._rows(self.terms, "log Bayes factor", claim, factors, 2 * self.within)
+            if "matched_bayes_factor" in average.inclusion:
+                yield from self._of_matched(self.prior)
+
+    def _of_matched(self, prior: Sums) -> list[Compared]:
+        """Compare the Bayes factors between the models that differ in one term alone."""
+        members, parents = self.choices.members(prior.models), self.average.design.encoder.parents
+        known, factors = set(map(bytes, members)), np.full(len(parents), np.nan)
+        for term, flip in enumerate(np.eye(len(parents), dtype=bool)):
+            paired = np.array([bytes(other) in known for other in members ^ flip])
+            paired &= ~members[:, [term in own for own in parents]].any(axis=1)
+            if (sides := paired & [members[:, term], ~members[:, term]]).any(axis=1).all():
+                odds = [
+                    logsumexp(sums.log_weights[sides[0]]) - logsumexp(sums.log_weights[sides[1]])
+                    for sums in (self.posterior, prior)
+                ]
+                factors[term] = odds[0] - odds[1]
+        factors[np.abs(factors) > 700] = np.nan  # beyond which the result cannot hold its own
+        with np.errstate(divide="ignore"):
+            claim = np.log(self.average.inclusion["matched_bayes_factor"].to_numpy())
+        names = [f"{term}, across matched models," for term in self.terms]
+        return self._rows(names, "log Bayes factor", claim, factors, 2 * self.within)
 
     def of_bic(self) -> Iterator[Compared]:
         """Compare the BIC weights."""
@@ -237,7 +287,7 @@ class _Check:
         if not average.has_bic:
             return
         yield from self._rows(self.labels, "BIC", self.table["bic"], -2 * self._leading[0][_BIC])
-        if not (self.listed or len(claimed.sample.weights)):
+        if self.sliced or not (self.listed or len(claimed.sample.weights)):
             return
         sums = self._sums(_BIC, claimed, _EVALUATIONS // 4)
         yield from self._of_sums(sums, "bic_weight", ("BIC weight", "BIC weight"), claimed)
@@ -248,32 +298,32 @@ class _Check:
             error = average.accuracy["total_variation"].error or 0.0
             yield from self._rows(["the models, in total variation,"], "BIC weight", *pair, error)
 
-    def draws(self) -> tuple[Weighted, tuple[Ints, float] | None]:
-        """Draw models and their coefficients.
-
-        If PyMC's density weighs the draws, also return their models and the log of the mean weight.
-        """
+    def draws(self) -> tuple[Weighted, _Weighing | None]:
+        """Draw models and their coefficients, which PyMC's density weighs if it can."""
         sums, size = self.posterior, len(self.average.posterior.names)
-        count = self.sampling["draws"] * self.sampling["chains"] * (1 if self.twin.tolerance else 4)
+        count = self.sampling["draws"] * self.sampling["chains"] * self.twin.draws_each
         picks = sums.pick(min(count, max(_MOST_VALUES // size, 2000)), self.rng)
+        picks, thinning = _thinned(picks, self.twin.most_models, self.rng)
         kept, which, times = np.unique(picks.ravel(), return_inverse=True, return_counts=True)
-        columns = self.choices.columns(sums.models[kept])
-        start = 0.0 if self.listed else self.average.searched.exact.sample.error
+        columns, self.n_drawn = self.choices.columns(sums.models[kept]), len(kept)
+        error = np.hypot(thinning, 0 if self.listed else self.average.searched.exact.sample.error)
         if proposed := self.twin.propose(columns, which, self.rng):
             evidence = sums.log_weights[kept] - self.log_prior(sums.models[kept])
-            logs = (proposed.log_weight - evidence[which]).reshape(picks.shape)
-            mean = float(logsumexp(logs) - np.log(logs.size))
-            return Weighted(proposed.values, np.exp(logs - mean), start), (picks, mean)
+            logs = proposed.log_weight - evidence[which]
+            weights = np.exp(logs - (mean := float(logsumexp(logs) - np.log(logs.size))))
+            between = (np.bincount(which, weights) / times)[which].std()
+            drawn = Weighted(proposed.values, weights.reshape(picks.shape), error)
+            return drawn, _Weighing(picks, mean, 2 * thinning * between)
         models, own = self.average.model_class, self.average.posterior
         parts = [(part, times[rows] / picks.size) for rows, part in models.condition(columns)]
         values = Joint(own.names, parts, own.accuracy, own.level).draw(picks.size, self.rng)
-        error = np.hypot(start, 0.5 / np.sqrt(len(picks)))
+        error = np.hypot(error, 0.5 / np.sqrt(len(picks)))
         return Weighted(values, np.ones((picks.size, 1)), error), None
 
-    def of_weights(self, drawn: Weighted, picks: Ints, log_mean: float) -> Iterator[Compared]:
+    def of_weights(self, drawn: Weighted, weighing: _Weighing) -> Iterator[Compared]:
         """Compare the total and the inclusion probabilities with where PyMC's weights move them."""
-        average, weights = self.average, drawn.weights
-        error = weights.mean(axis=1).std() / np.sqrt(len(weights))
+        average, weights, (picks, log_mean, thinning) = self.average, drawn.weights, weighing
+        error = np.hypot(weights.mean(axis=1).std() / np.sqrt(len(weights)), thinning)
         total = self.posterior.log_total if average.log_evidence is None else average.log_evidence
         total = float(np.nan_to_num(total))
         rows = self._rows(["the average"], "log evidence", total, total + log_mean, error)
@@ -285,7 +335,9 @@ class _Check:
         shifts = np.array(
             [((weights - 1) * (has[picks] - has[picks].mean())).mean(axis=1) for has in members.T]
         )
-        error = shifts.std(axis=1) / np.sqrt(len(weights))
+        error = np.hypot(shifts.std(axis=1) / np.sqrt(len(weights)), thinning / 2)
+        # A few draws that have a term, or lack it, say little about their own spread.
+        error = np.hypot(error, 2 * weights.std() / len(weights))
         names = [f"including {term}" for term in self.terms]
         yield from self._rows(names, "probability", claim, claim + shifts.mean(axis=1), error)
 
@@ -293,31 +345,36 @@ class _Check:
         """Compare single models' evidences with PyMC's, by the best means that the twin has."""
         claimed, columns = self.table["log_evidence"].to_numpy(), self.choices.columns(self.leaders)
         labels, problems, how = self.labels, list[str](), "by the density identity"
-        estimate, error = self._leading[0][_EVIDENCE], np.zeros(len(claimed))
-        if not self._leading[1][_EVIDENCE] and proposes:
-            claimed, how = claimed[:_WEIGHED], "by importance sampling"
-            which = np.repeat(np.arange(len(claimed)), _DRAWS_EACH)
-            proposed = self.twin.propose(columns[:_WEIGHED], which, self.rng)
-            assert proposed
-            logs = proposed.log_weight.reshape(-1, _DRAWS_EACH)
-            estimate = logsumexp(logs, axis=1) - np.log(_DRAWS_EACH)
-            error = np.exp(logs - estimate[:, None]).std(axis=1) / np.sqrt(_DRAWS_EACH)
-        elif not self._leading[1][_EVIDENCE]:
-            others = np.linspace(_BRIDGED_LEADING, len(claimed) - 1, _BRIDGED - _BRIDGED_LEADING)
-            chosen = np.unique(
-                np.r_[:_BRIDGED_LEADING, others].clip(0, len(claimed) - 1).astype(int)
-            )
-            claimed, labels, how = (
-                claimed[chosen],
-                [labels[i] for i in chosen],
-                "by bridge sampling",
-            )
+        estimate, error, stated = self._leading[0][_EVIDENCE], *np.zeros((2, len(claimed)))
+        if self.average.model_class.is_rough:
+            # Only the total's error is stated, to which a model adds by its probability.
+            stated = self.within / self.table["probability"].to_numpy().clip(1e-300)
+        chosen = np.arange(max(1, np.sum(stated <= _VAGUEST)))
+        if self._leading[1][_EVIDENCE]:
+            estimate, error = estimate[chosen], error[chosen]
+        elif proposes and (weighed := self._weighed(columns[chosen[:_WEIGHED]])):
+            chosen, (estimate, error), how = chosen[:_WEIGHED], weighed, "by importance sampling"
+        else:
+            others = np.linspace(_BRIDGED_LEADING, chosen[-1], _BRIDGED - _BRIDGED_LEADING)
+            chosen = np.intersect1d(chosen, np.r_[:_BRIDGED_LEADING, others].astype(int))
+            labels, how = [labels[i] for i in chosen], "by bridge sampling"
             estimate, error = self._bridged(columns[chosen], labels, problems.append)
-        rows = self._rows(labels, "log evidence", claimed, estimate, error)
+        error = np.hypot(error, stated[chosen])
+        rows = self._rows(labels, "log evidence", claimed[chosen], estimate, error)
         problems += [
             f"PyMC gave no evidence for {labels[i]}." for i in np.flatnonzero(np.isinf(error))
         ]
         return [replace(row, detail=how) for row in rows], problems
+
+    def _weighed(self, columns: Bools) -> tuple[Floats, Floats] | None:
+        """Return a few models' evidences and the errors, if their weights are even."""
+        each = max(_FEWEST_EACH, self.sampling["draws"] * self.sampling["chains"] // len(columns))
+        which = np.repeat(np.arange(len(columns)), each)
+        if not (proposed := self.twin.propose(columns, which, self.rng)):
+            return None
+        logs = proposed.log_weight.reshape(-1, each)
+        estimate = logsumexp(logs, axis=1) - np.log(each)
+        return estimate, np.exp(logs - estimate[:, None]).std(axis=1) / np.sqrt(each)
 
     def _bridged(self, columns: Bools, labels: list[str], report: Callable[[str], None]) -> Floats:
         """Sample each of a few models, and return their evidences and the errors."""
@@ -350,22 +407,33 @@ class _Check:
             f"The probabilities of terms, sizes and models and the total evidence were {how}, "
             f"from {source} and a model prior derived anew."
         )
-        draws = f"{drawn.weights.size:,} draws from across the models"
+        draws = f"{drawn.weights.size:,} draws from {counted(self.n_drawn, 'model')}"
         if weighed:
-            yield f"The averages were compared with {draws}, each weighted by PyMC's log density."
+            tests = "" if self.own[_EVIDENCE] else " Those weights test the evidences too."
+            yield (
+                f"The averages were compared with {draws}, each weighted by PyMC's log density."
+                f"{tests}"
+            )
         else:
             yield (
-                f"The averages were compared with {draws}. Those draws are bayesreg's own: for "
-                f"this kind of model PyMC tests the evidences of up to {_BRIDGED} leading models, "
-                "by bridge sampling, and no others."
+                f"The averages were compared with {draws}. Those draws are bayesreg's own, since "
+                "PyMC's weights were too uneven. PyMC tested the evidences of up to "
+                f"{_BRIDGED} leading models, by bridge sampling, and no others."
             )
-        if average.has_bic and not self.own[_BIC]:
-            which = "leading models' BICs" if self._leading[1][_BIC] else None
+        if average.has_bic and not self.sliced and self.own[_BIC] < len(sums.models):
             yield (
-                f"The twin found the {which} itself, and the other BICs are bayesreg's own."
-                if which
+                f"The twin maximised the likelihood itself in {counted(int(count), 'model')}, and "
+                "the other BICs are bayesreg's own."
+                if (count := self.own[_BIC] or self._leading[1][_BIC])
                 else "The BIC weights were summed again from bayesreg's own BIC for each model."
             )
+        left = ["summaries given inclusion", *["summaries under BIC weights"] * average.has_bic]
+        left += ["BIC weights that integrate over the group sds or ρ"] * self.sliced
+        left += ["probabilities of sign"] * bool(self.twin.tolerance)
+        left += ["averaged effects of groups and controls"] * bool(average.model_class.effects)
+        if not self.listed or average.searched.exact.errors:
+            left.append("inclusion Bayes factors")
+        yield f"Not compared: {listing([*left, 'the sensitivity to the prior'])}."
         if not self.prior:
             yield "The model prior is too tangled to sum again, so its total is untested."
         if not np.isfinite(sums.total_error):

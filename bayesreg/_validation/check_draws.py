@@ -11,8 +11,10 @@ from bayesreg._averaging.averaged import Averaged
 from bayesreg._core.arrays import Floats, Ints
 from bayesreg._core.mixture import Mixture
 from bayesreg._data.blocks import Blocks
+from bayesreg._display.wording import listing
 from bayesreg._validation.check_fit import stacked
-from bayesreg._validation.comparisons import Compared, compare_estimate
+from bayesreg._validation.comparisons import HEAVIEST_FOR_MEAN, Compared, compare_estimate
+from bayesreg._validation.diagnostics import tail_index
 from bayesreg._validation.draws import spread
 from bayesreg._validation.twins.base import Values
 
@@ -68,18 +70,25 @@ def compare_draws(
 
     The ends of an approximation's intervals are ``allowed`` to be some sds off.
     """
-    posterior, rows, notes = average.posterior, list[Compared](), []
+    posterior, rows, notes, heavy = average.posterior, list[Compared](), [], list[str]()
     accuracy, df, size = average.accuracy, posterior.first.df, len(posterior.names)
     moments, intervals = (
         drawn.allowing(accuracy[kind].error or 0.0) if accuracy[kind].kind == "sampled" else drawn
         for kind in ("moments", "intervals")
     )
 
-    def compare(table: pd.DataFrame, values: Floats, kurtosis: Floats | float = 0.0) -> None:
-        each = zip(table.iterrows(), values.T, np.broadcast_to(kurtosis, len(table)), strict=True)
-        for (name, claim), column, peak in each:
-            series = np.ascontiguousarray(column, float)
-            rows.extend(_of_moments(str(name), claim, series, moments, df, peak))
+    def compare(table: pd.DataFrame, values: Floats, kurtosis: Floats | None = None) -> None:
+        for j, (name, claim) in enumerate(table.iterrows()):
+            series = np.ascontiguousarray(values[:, j], float)
+            peak = 0.0 if kurtosis is None else kurtosis[j]
+            found = list(_of_moments(str(name), claim, series, moments, df, peak))
+            # Only least squares leaves tails that the degrees of freedom describe.
+            if kurtosis is None and not average.model_class.is_least_squares:
+                gaps = series - claim["mean"]
+                found = [row for k, row in enumerate(found, 1) if _light(gaps**k, drawn)]
+            rows.extend(found)
+            if kurtosis is None and len(found) < 2:
+                heavy.append(str(name).removeprefix("averaged "))
             rows.extend(
                 _of_ends(str(name), claim, series, intervals, (1 - average.level) / 2, allowed)
             )
@@ -88,6 +97,10 @@ def compare_draws(
     chosen = np.sort(np.argsort(-average.included(), kind="stable")[:_MOST_COEFFICIENTS])
     table = average.estimates.iloc[chosen].rename(index="averaged coefficients[{}]".format)
     compare(table, drawn.values["coefficients"][:, chosen], _kurtosis(average, chosen, table))
+    if not allowed:  # near zero, a shift that an approximation is allowed could move any sign
+        positive, columns = average.signs["positive"].iloc[chosen], drawn.values["coefficients"].T
+        each = zip(table.index, positive, chosen, strict=True)
+        rows += [_of_sign(name, claim, columns[j], intervals) for name, claim, j in each]
     if size > len(chosen):
         notes.append(f"The {len(chosen)} likeliest of the {size:,} coefficients were compared.")
     if rare := len(chosen) - sum(row.statistic == "sd" for row in rows):
@@ -95,7 +108,7 @@ def compare_draws(
             f"The averaged sds of {rare:,} of the coefficients were not compared, since they rest "
             "on rare models or heavy tails. Their intervals were."
         )
-    for name in posterior.first.parameters().keys() & drawn.values.keys():
+    for name in filter(drawn.values.__contains__, posterior.first.parameters()):
         table = posterior.parameter(name).summary().set_axis([f"averaged {name}"])
         compare(table, drawn.values[name][:, None])
     if not average.classifies:
@@ -103,6 +116,11 @@ def compare_draws(
         table = average.predict(Blocks(some, size)).summary()
         table = table.set_axis([f"averaged predicted y[{label}]" for label in some.index])
         compare(table, average.model_class.simulate(drawn.values, some, rng))
+    if heavy:
+        notes.append(
+            f"The averaged sd was not compared for {listing(heavy, 3)}, where the tails are too "
+            "heavy. The interval was."
+        )
     return rows, notes
 
 
@@ -111,10 +129,17 @@ def _kurtosis(average: Averaged, chosen: Ints, table: pd.DataFrame) -> Floats:
     posterior, zeros = average.posterior, np.zeros(len(chosen))
     contrasts = 1.0 * (chosen[:, None] == np.arange(len(posterior.names)))
     mixture: Mixture = posterior.combine(contrasts, zeros, zeros)
+    # They are in the mixture's own sds, or else an sd that is far too small would excuse itself.
     mean, sd = table[["mean", "sd"]].to_numpy().T[..., None]
     with np.errstate(all="ignore"):
         gap, width = ((mixture.loc - mean) / sd) ** 2, (mixture.scale / sd) ** 2
-        return np.sum(mixture.weights * (gap * (gap + 6 * width) + 3 * width**2), axis=1)
+        fourth = np.sum(mixture.weights * (gap * (gap + 6 * width) + 3 * width**2), axis=1)
+        return fourth / np.sum(mixture.weights * (gap + width), axis=1) ** 2
+
+
+def _light(values: Floats, drawn: Weighted) -> bool:
+    """Return whether some weighted values have tails that leave their mean a standard error."""
+    return tail_index(drawn.weights.reshape(1, -1) * values) <= HEAVIEST_FOR_MEAN
 
 
 def _of_moments(
@@ -123,7 +148,7 @@ def _of_moments(
     """Compare the mean and the sd, where the draws give them errors that are near normal."""
     sd, least = claim["sd"], drawn.least_error
     # Past this kurtosis, a few draws would decide the variance.
-    if df <= 4 or not sd > 0 or kurtosis > 4 * _COARSEST**2 * 10 * drawn.weights.size:
+    if df <= 4 or not 0 < sd < np.inf or kurtosis > 4 * _COARSEST**2 * 10 * drawn.weights.size:
         return
     mean, error = drawn.mean(values - claim["mean"])
     mean += claim["mean"]
@@ -133,6 +158,13 @@ def _of_moments(
         error = max(error, least * np.sqrt(max(kurtosis - 1, 0)))
         row = compare_estimate(name, "sd", sd, sd * np.sqrt(square), sd * error / 2, sd)
         yield replace(row, z=(1 - square) / max(error, 1e-9))
+
+
+def _of_sign(name: str, claim: float, values: Floats, drawn: Weighted) -> Compared:
+    """Compare the chance of being positive. Bernstein's inequality allows for a rare event."""
+    (share, error), least = drawn.mean(values > 0), drawn.least_error
+    error = max(error, least * np.sqrt(abs(claim * (1 - claim)) + abs(claim - share) + least**2))
+    return compare_estimate(name, "sign probability", claim, share, np.hypot(error, _MERGING / 4))
 
 
 def _of_ends(

@@ -84,6 +84,21 @@ class CompiledDensity:
             call(len(slope), row + i * slope.nbytes, gradient, value + i * values.itemsize, place)
         return values
 
+    def bound(self, shapes: Shapes) -> Callable[[Floats], tuple[Floats, Floats]]:
+        """Return a function from rows to log densities and gradients, on the data of the moment."""
+        data, call = self._data(shapes), _BY_ADDRESS(self._function.address)
+
+        def evaluate(rows: Floats) -> tuple[Floats, Floats]:
+            rows, size = np.ascontiguousarray(rows, float), sum(map(prod, shapes))
+            assert rows.shape[1] == size
+            values, slopes = np.full(len(rows), -np.inf), np.zeros(rows.shape)
+            row, slope, value, given = (a.ctypes.data for a in (rows, slopes, values, data))
+            for i in range(0, values.nbytes, values.itemsize):
+                call(size, row + i * size, slope + i * size, value + i, given)
+            return np.where(np.isfinite(values), values, -np.inf), slopes
+
+        return evaluate
+
     def for_nutpie(
         self, shapes: Shapes, start: Callable[[int], Floats], pins: Floats | None = None
     ) -> Any:

@@ -3,7 +3,7 @@
 import logging
 import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stdout
 from dataclasses import replace
 from functools import cached_property
@@ -175,6 +175,12 @@ class PymcSampler:
         rows = np.hstack([part.reshape(len(part), -1) for part in parts])
         values = self._compiled.at(rows, [part.shape[1:] for part in parts], stacks, which)
         return np.where(np.isnan(values), -np.inf, values)
+
+    def with_gradient(self) -> tuple[Callable[[Floats], tuple[Floats, Floats]], Floats]:
+        """Return a function that gives `log_density` and its gradient, and the initial row."""
+        assert self._compiled
+        parts = self.graphs.start()
+        return self._compiled.bound([part.shape for part in parts]), _row(parts)
 
     def quick_log_density(self, rows: Floats) -> Floats:
         """Return `log_density` at a few rows, which never waits for a compiler."""

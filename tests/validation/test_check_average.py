@@ -9,14 +9,17 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.signal import lfilter
 from scipy.special import expit, logit
 
 import bayesreg as br
 from bayesreg._averaging import constraints
 from bayesreg._averaging.space import Subsets
 from bayesreg._core.facade import inner
+from bayesreg._models.interface import ModelScores
 from bayesreg._models.linear.g import GModels
 from bayesreg._validation import check_average as module
+from bayesreg._validation import importance
 from bayesreg._validation.choices import Choices, sum_listed, sum_prior
 from bayesreg._validation.result import Validation, Workings
 from bayesreg._validation.twins.base import Twin
@@ -175,14 +178,25 @@ def test_a_model_prior_not_renormalised_under_heredity_disagrees(
     assert {"model prior", "total log evidence"} <= failed(whole(average(data)))
 
 
-def test_an_averaged_sd_without_its_between_model_part_disagrees(data):
-    right = inner(average(data))
+def without_between(result):
+    """Leave the spread of the models' means out of the covariance."""
+    right = inner(result)
     within = np.zeros_like(right.posterior.moments.covariance)
     for part, weights in right.posterior.parts:
         for columns, _, root, weight in zip(*part.moments(), weights, strict=True):
             within[np.ix_(columns, columns)] += weight * root @ root.T
     searched = replace(right.searched, moments=replace(right.posterior.moments, covariance=within))
-    assert failed(whole(br.Average(replace(right, searched=searched)))) == {"sd"}
+    return br.Average(replace(right, searched=searched))
+
+
+def test_an_averaged_sd_without_its_between_model_part_disagrees(data):
+    assert failed(whole(without_between(average(data)))) == {"sd"}
+
+
+def test_a_wrong_probability_of_sign_disagrees(data):
+    wrong = average(data)
+    inner(wrong).signs.loc["d", "positive"] += 0.03
+    assert failed(whole(wrong)) == {"sign probability"}
 
 
 def test_wrong_bic_weights_and_a_wrong_order_disagree(data):
@@ -209,16 +223,102 @@ def test_a_closed_form_that_is_wrong_only_in_large_models_disagrees(
     assert "log evidence" in failed(whole(average(data)))
 
 
-def test_a_twin_that_only_builds_gets_bridge_sampling_and_says_so(data, monkeypatch):
+def test_a_twin_that_only_builds_is_weighed_and_says_whose_bics_those_are(data, monkeypatch):
     for name in "propose", "score":
         monkeypatch.setattr(LinearTwin, name, getattr(Twin, name))
-    right = average(data, "y ~ a + c + d", always="a")
-    found = whole(right)
+    found = whole(average(data, "y ~ a + c + d", always="a"))
     assert found.verdict == "agree"
-    assert (found.comparisons["detail"] == "by bridge sampling").sum() == 4
+    assert (found.comparisons["detail"] == "by importance sampling").sum() == 5
+    assert "from bayesreg's own BIC" in " ".join(found.findings())
+
+
+def test_uneven_weights_give_way_to_bridge_sampling_and_it_says_so(data, monkeypatch):
+    for name in "propose", "score":
+        monkeypatch.setattr(LinearTwin, name, getattr(Twin, name))
+    monkeypatch.setattr(importance, "_LEAST", 1.0)
+    found = whole(average(data, "y ~ a + c", always="a"))
+    assert found.verdict == "agree"
+    assert (found.comparisons["detail"] == "by bridge sampling").sum() == 2
     assert "Those draws are bayesreg's own" in " ".join(found.findings())
-    wrong = with_sums(right, log_odds=moved(inner(right).searched.exact.log_odds))
-    assert "inclusion probability" in failed(whole(wrong))
+
+
+def test_a_sample_of_the_rarer_models_stands_for_them_within_the_stated_error():
+    rng, gaps = np.random.default_rng(0), []
+    picks = rng.geometric(0.01, (5000, 1))
+    for _ in range(200):
+        fewer, error = module._thinned(picks, 60, rng)
+        assert len(np.unique(fewer)) <= 60
+        gaps.append(np.mean(fewer > 90) - np.mean(picks > 90))
+    assert abs(np.mean(gaps)) < 4 * error / np.sqrt(200)
+    assert error / 2 < np.std(gaps) < error
+
+
+@pytest.fixture(scope="module", params=["structured", "family"])
+def analyse(request):
+    """Return a function that averages four models, all of which have one compiled twin."""
+    rng, n = np.random.default_rng(5), 48
+    frame = pd.DataFrame(rng.normal(size=(n, 3)), columns=[*"abc"])
+    frame = frame.assign(t=range(n), g=[*"uvwx"] * 12)
+    signal = 0.5 * frame["a"] + 0.2 * frame["b"]
+    if request.param == "family":
+        counts = frame.assign(y=rng.poisson(np.exp(1 + signal + 0.1 * frame["b"])))
+        return lambda: average(counts, "y ~ a + b + c", always="a", prior="g", family="poisson")
+    # So persistent a noise tells a fresh prediction from one that knows its neighbours.
+    noise = lfilter([1], [1, -0.8], rng.normal(size=n) / 2) + np.tile(rng.normal(size=4), 12)
+    series = frame.assign(y=signal + noise)
+    return lambda: average(series, "y ~ a + b + c + (1 | g) + ar1(t)", always="a", prior="g")
+
+
+@pytest.fixture(scope="module")
+def other(analyse):
+    return analyse()
+
+
+def test_other_classes_are_checked_whole_and_against_fresh_noise(other):
+    found = whole(other)
+    assert found.verdict == "agree"
+    passed = found.comparisons.query("outcome == 'pass'")
+    assert {"including b", "averaged predicted y[0]"} <= set(passed["quantity"])
+    assert {"BIC", "BIC weight", "sign probability", "sd"} <= set(passed["statistic"])
+    assert found.detectable["inclusion probability"] < 0.03
+    findings = " ".join(found.findings())
+    assert "each weighted by PyMC's log density" in findings
+    assert "Not compared: summaries given inclusion" in findings
+    assert "bayesreg's own" not in findings
+
+
+def test_errors_planted_in_the_sums_of_other_classes_disagree(other):
+    wrong = other
+    for weighting in "exact", "bic":
+        log_odds = moved(getattr(inner(other).searched, weighting).log_odds)
+        wrong = with_sums(wrong, weighting, log_odds=log_odds)
+    assert {"inclusion probability", "BIC weight", "sd"} <= failed(whole(without_between(wrong)))
+
+
+def test_scores_of_other_classes_that_are_wrong_but_consistent_disagree(
+    analyse, other, monkeypatch
+):
+    kind = type(inner(other).model_class)
+    right = kind.score
+
+    def wrong(self, columns):
+        evidence, likelihood, *others = right(self, columns)
+        return ModelScores(
+            evidence + 0.3 * columns[:, 2], likelihood + 0.01 * columns[:, 2], *others
+        )
+
+    monkeypatch.setattr(kind, "score", wrong)
+    assert {"log evidence", "BIC", "BIC weight"} <= failed(whole(analyse()))
+
+
+def test_matched_bayes_factors_are_compared(data, monkeypatch):
+    monkeypatch.setattr(GModels, "matches_models", True)
+    result = average(data)
+    found = whole(result)
+    assert found.verdict == "agree"
+    assert found.comparisons["quantity"].str.contains("across matched models").sum() == 7
+    inner(result)._matched[0] += 0.01
+    assert failed(whole(result)) == {"log Bayes factor"}
 
 
 @given(

@@ -24,8 +24,8 @@ To give a class its twin, add a module to this folder with a subclass of `base.T
   into the graph. Models with the same graph are then compiled once.
 - Look a prior up by its exact type, and raise `base.no_twin` for a subclass that you do not know.
 
-The other members of `Twin` are optional. `Twin.propose` matters most: with it PyMC tests every
-part of an average, and without it the evidences of a few leading models.
+The other members of `Twin` are optional. From `build` alone PyMC weighs draws from all the models
+of an average. `Twin.varying` makes that quicker, and `Twin.score` gives the BICs a second source.
 """
 
 import importlib

@@ -12,7 +12,11 @@ from scipy import optimize, special, stats
 from bayesreg import priors
 from bayesreg._core.arrays import Bools, Floats
 from bayesreg._models.families.models import FamilyModels
+from bayesreg._models.interface import ModelScores
 from bayesreg._validation.twins.base import Twin, Values, no_twin, row_labels
+from bayesreg._validation.twins.maxima import family_maxima
+
+_MOST_WORK = 2 * 10**8  # models × rows × columns², spent on maximising likelihoods
 
 # From n and the number of coefficients to a, b and c, where g = a / mixing − b. The mixing variable
 # is Beta(c, 1), or chi-square with one degree of freedom under Zellner and Siow's prior.
@@ -29,6 +33,7 @@ class FamilyTwin(Twin):
     """``level`` and ``theta`` lie along columns that are orthonormal in the prior's weights."""
 
     classes = (FamilyModels,)
+    most_models = 600
 
     @property
     def _family(self) -> str:
@@ -101,10 +106,22 @@ class FamilyTwin(Twin):
             "g_shape": np.array(shape if size > 1 else 1.0),
         }
 
+    def varying(self, columns: Bools) -> Values:
+        """Return the data that depend on the columns."""
+        numbers = self._numbers(columns, max(int(columns.sum()), 2), columns)
+        return numbers | {"shift": 0 * numbers["shift"]}
+
+    def score(self, columns: Bools, rng: np.random.Generator) -> ModelScores | None:
+        """Return each model's greatest likelihood, or NaN where it may have none."""
+        x, dispersed = self.design.rows.x, self._family in ("gamma", "negative-binomial")
+        if len(columns) > 100 and columns.size * x.size > _MOST_WORK:
+            return None
+        found = family_maxima(self._family, x, columns, *self._data, *self._null)
+        return ModelScores(np.full(len(columns), np.nan), found, columns.sum(1, float) + dispersed)
+
     def build(self, columns: Bools) -> pm.Model:
         """Return the model with these columns."""
-        numbers = self._numbers(columns, max(int(columns.sum()), 2), columns)
-        numbers["shift"] = 0 * numbers["shift"]
+        numbers = self.varying(columns)
         with self._model(columns) as model:
             self._declare({name: pm.Data(name, value) for name, value in numbers.items()})
         return model

@@ -11,15 +11,18 @@ from scipy.special import softmax
 
 from bayesreg import priors
 from bayesreg._core.arrays import Bools, Floats, Ints
+from bayesreg._models.interface import ModelScores
 from bayesreg._models.linear.independent import IndependentModels
 from bayesreg._validation.reuse import reused
 from bayesreg._validation.sampler import sampler_for
+from bayesreg._validation.twins import proposals
 from bayesreg._validation.twins.base import Proposed, Translation, Twin, Values, no_twin, row_labels
 from bayesreg._validation.twins.coordinates import ModelBatch
 from bayesreg._validation.twins.observations import Observations
 
 _MOST_SEEN, _MOST_PUBLIC = 200, 10_000
 _BLOCK = 2**20  # numbers in one array for a block of models
+_MOST_WORK = 10**9  # models × columns³, spent on scoring them
 _NODES, _FALL = 80, 20  # of the grid for σ, and how far its log density falls at the ends
 
 
@@ -45,7 +48,8 @@ class IndependentTwin(Twin[priors.Independent]):
     """``theta`` is the prior's standard normals, turned to the design's axes and stretched."""
 
     classes = (IndependentModels,)
-    most_rows = np.inf
+    most_rows = most_models = np.inf
+    draws_each = 4
 
     @cached_property
     def data(self) -> Observations:
@@ -175,6 +179,18 @@ class IndependentTwin(Twin[priors.Independent]):
                 moved = np.matvec(given["loadings"][which[some]], point["theta"][some])
                 coefficients[own[some]] = given["origin"][which[some]] + moved
         return Proposed({"coefficients": coefficients, "sigma": sigma}, logs)
+
+    def score(self, columns: Bools, rng: np.random.Generator) -> ModelScores | None:
+        """Return each model's evidence from PyMC's density at one point, and its likelihood."""
+        if len(columns) > 100 and columns.size * columns.shape[1] ** 2 > _MOST_WORK:
+            return None
+        data, sizes = Observations.of(self.design.rows, 0), columns.sum(axis=1)
+        likelihood, kinds = np.empty(len(columns)), 2 * sizes + columns[:, 0]
+        for alike in (kinds == kind for kind in np.unique(kinds)):
+            part = ModelBatch.of(data, columns[alike], self.design.encoder.has_intercept, 1)
+            likelihood[alike] = proposals.maximum(part)
+        evidence = self.propose(columns, np.arange(len(columns)), rng).log_weight
+        return ModelScores(evidence, likelihood, sizes + 1.0)
 
     def simulate(self, columns: Bools, rng: np.random.Generator) -> Values:
         """Draw from the prior, with the defaults that these rows give."""

@@ -32,7 +32,8 @@ class LinearTwin(Twin):
     """Beyond a few rows the likelihood is compressed, so any number of them is quick."""
 
     classes = (ConjugateModels, FlatModels, GModels)
-    most_rows = np.inf
+    most_rows = most_models = np.inf
+    draws_each = 4
 
     @cached_property
     def data(self) -> Observations:

@@ -28,6 +28,7 @@ class LogisticTwin(Twin[LogisticNormal]):
 
     classes = (LogisticModels,)
     tolerance = LAPLACE
+    most_models = np.inf
 
     @cached_property
     def _numbers(self) -> Values:

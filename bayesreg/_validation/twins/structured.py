@@ -5,6 +5,7 @@ linear map of the free variable ``white``, chosen so that NUTS meets no funnel. 
 likelihood and the map's Jacobian are all stated outright, so a poor map could only slow it down.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property, reduce
 from typing import Any
@@ -21,13 +22,17 @@ from bayesreg._core.options import SEED
 from bayesreg._data.dependence import Placed, Serial, Varying
 from bayesreg._data.design import Design
 from bayesreg._data.rows import Rows
+from bayesreg._models.interface import ModelScores
 from bayesreg._models.structured.models import StructuredModels
-from bayesreg._validation.twins.base import Twin, Values, no_twin, row_labels
+from bayesreg._validation.twins.base import Proposed, Twin, Values, no_twin, row_labels
 from bayesreg._validation.twins.independent import declared
+from bayesreg._validation.twins.maxima import Profile
 from bayesreg._validation.twins.observations import Observations
 
 _MOST_CHECKED, _MOST_PUBLIC = 80, 2000  # effects, whose number the cost goes with as a cube
 _MOST_ROWS = 2000
+_MOST_MAXIMISED = 256  # models, where each likelihood needs a search
+_SLASH = "\N{DIVISION SLASH}"  # since PyMC allows no "/" in a name
 _G_FAMILY = (priors.G, priors.ZellnerSiow, priors.HyperG, priors.HyperGN, priors.Robust)
 _KNOWN = (
     *_G_FAMILY,
@@ -44,7 +49,7 @@ _KNOWN = (
 class _Part:
     """Unknowns that add ``basis`` to the rows and ``loadings`` to the coefficients.
 
-    Each has the prior sd σ times its ``owner``'s scale, where -1 is flat.
+    Each has the prior sd σ times its ``owner``'s scale, where -1 is flat and -2 is g's.
     """
 
     basis: Floats
@@ -74,15 +79,15 @@ def _independent(columns: Floats) -> Ints:
     return np.array(kept, np.intp)
 
 
-def _named(name: str, value: Any, **options: Any) -> None:
-    if "/" not in name:  # PyMC allows none
-        pm.Deterministic(name, value, **options)
+def _named(name: str, value: Any) -> None:
+    pm.Deterministic(name.replace("/", _SLASH), value)
 
 
 class StructuredTwin(Twin):
     """Its cost grows quickly with the effects, so a check of many takes some whole groups."""
 
     classes = (StructuredModels,)
+    most_models = 400
 
     @cached_property
     def most_rows(self) -> float:  # type: ignore[override]
@@ -116,8 +121,22 @@ class StructuredTwin(Twin):
         has[dependence.optional] = optional
         return [each for each, own in zip(dependence.split(rows.places), has, strict=True) if own]
 
-    def build(self, columns: Bools) -> pm.Model:
-        """Return the model with these columns and, after them, these optional terms."""
+    @cached_property
+    def _rows(self) -> Rows:
+        return self.design.rows.take(self.seen)
+
+    @cached_property
+    def _layouts(self) -> dict[bytes, "_Layout"]:
+        return {}
+
+    def _layout(self, columns: Bools) -> "_Layout":
+        """Return what the models with the same group terms and ``ar1`` share."""
+        if (key := columns[len(self.design.encoder.names) :].tobytes()) not in self._layouts:
+            self._layouts[key] = _Layout.of(self._terms(self._rows, columns), len(self._rows))
+        return self._layouts[key]
+
+    def varying(self, columns: Bools) -> Values:
+        """Return the data that depend on the columns."""
         if type(self.prior) not in _KNOWN:
             raise no_twin(self.prior)
         if _count(self.design) > (most := _MOST_PUBLIC if self.public else 2 * _MOST_CHECKED):
@@ -125,42 +144,82 @@ class StructuredTwin(Twin):
                 f"This PyMC twin is limited to {most:,} effects of groups and controls. Fit fewer "
                 "groups, or take exact draws with to_datatree."
             )
-        rows, names = self.design.rows.take(self.seen), self.design.encoder.names
-        terms, own = self._terms(rows, columns), np.flatnonzero(columns[: len(names)])
-        varying = [(t, codes, z) for t, codes, z in terms if isinstance(t, Varying)]
-        groups = [(t, codes, z * t.scale) for t, codes, z in varying if t.kind != "flat"]
-        controls = sorted((each for each in varying if each[0].kind == "flat"), key=_largest_first)
-        w = np.hstack([np.ones((len(rows), 1)), *(_indicators(*each) for each in controls)])
-        kept = _independent(w)[1:]
-        origin, flat, slopes, scales = self._coefficients(rows, own, w[:, kept])
-        labels = {"coefficient": [names[j] for j in own], "row": row_labels(rows.index)}
-        with pm.Model(coords=labels) as model:
-            rho = 2 * pm.Beta("persistence", 2, 2) - 1 if len(varying) < len(terms) else None
+        rows, layout = self._rows, self._layout(columns)
+        own, z = np.flatnonzero(columns[: len(self.design.encoder.names)]), layout.z
+        origin, flat, slopes, scales = self._coefficients(rows, own, layout.w)
+        whole, fitted = np.hstack([flat.basis, z, slopes.basis]), rows.x[:, own] @ origin
+        weighted = np.column_stack([whole, rows.target - fitted]) * np.sqrt(rows.precision)[:, None]
+        owner = np.r_[flat.owner, np.zeros(z.shape[1], np.intp), slopes.owner]
+        found: dict[str, Any] = {
+            "basis": whole,
+            "baseline": fitted + (0 if rows.offset is None else rows.offset),
+            "origin": origin,
+            "loadings": np.hstack([flat.loadings, np.zeros((len(own), len(z.T))), slopes.loadings]),
+            "places": _places(flat.basis.shape[1], layout.groups, slopes.basis.shape[1]),
+            "first_effect": flat.basis.shape[1],
+            "owner": np.maximum(owner, 0),
+            "normal": 1.0 * (owner >= 0),
+        }
+        found |= {"weighted": weighted} if layout.serial else {"products": weighted.T @ weighted}
+        if type(self.prior) in (*_G_FAMILY, priors.EmpiricalBayes) and len(slopes.owner):
+            found |= {"shared": 1.0 * (owner == -2)} | self._of_g(rows, flat, slopes)
+        elif len(scales):
+            found["term_scales"] = scales
+        return {name: np.asarray(value) for name, value in found.items()}
+
+    def build(self, columns: Bools) -> pm.Model:
+        """Return the model with these columns and, after them, these optional terms."""
+        numbers, layout = self.varying(columns), self._layout(columns)
+        rows, names = self._rows, np.array(self.design.encoder.names)
+        labels = {"coefficient": names[columns[: len(names)]].tolist()}
+        with pm.Model(coords=labels | {"row": row_labels(rows.index)}) as model:
+            given = {name: pm.Data(name, value) for name, value in numbers.items()}
+            rho = 2 * pm.Beta("persistence", 2, 2) - 1 if layout.serial else None
             sigma = self._noise(rows, rho)
-            roots = [self._root(term, x) for term, _, x in groups]
-            z = [_indicators(*each) for each in groups]
-            basis = pm.Data("basis", whole := np.hstack([flat.basis, *z, slopes.basis]))
-            mixing = _mixing(flat.basis.shape[1], groups, roots, slopes.basis.shape[1])
-            baseline = rows.x[:, own] @ origin + (0 if rows.offset is None else rows.offset)
-            observed, baseline = pm.Data("observed", rows.y), pm.Data("baseline", baseline)
-            noise = _Noise(rows, None if rho is None else terms[-1], rho)
-            owners = [flat.owner, *(np.zeros(each.shape[1], np.intp) for each in z), slopes.owner]
-            if type(self.prior) in (*_G_FAMILY, priors.EmpiricalBayes) and len(slopes.owner):
-                g, spread = self._g(rows, flat, slopes), None
-            else:
-                g, spread = None, _anova_scales(scales) if len(scales) else None
+            roots = [self._root(term, x) for term, _, x in layout.groups]
+            entries = [pt.as_tensor([0.0, 1.0]), *(root.ravel() for root in roots)]
+            mixing = pt.concatenate(entries)[given["places"]]
+            noise = _Noise(rows, layout.serial, rho)
+            g = self._g(given) if "shared" in given else None
+            spread = _anova_scales(given["term_scales"]) if "term_scales" in given else None
             if isinstance(self.prior, priors.Independent):
                 spread = 1 / sigma[None]  # so that the coefficients' prior does not scale with σ
-            gram = noise.products(np.column_stack([whole, rows.target - rows.x[:, own] @ origin]))
-            unknowns = mixing @ _unknowns(gram, mixing, np.concatenate(owners), sigma, g, spread)
-            between = np.zeros((len(own), sum(each.shape[1] for each in z)))
-            loadings = pm.Data("loadings", np.hstack([flat.loadings, between, slopes.loadings]))
-            coefficients = pm.Data("origin", origin) + loadings @ unknowns
+            unknowns = mixing @ _unknowns(noise.products(given), mixing, given, sigma, g, spread)
+            coefficients = given["origin"] + given["loadings"] @ unknowns
             pm.Deterministic("coefficients", coefficients, dims="coefficient")
-            noise.observe(baseline + basis @ unknowns, sigma, observed, self.public)
-            _report(groups, roots, unknowns[flat.basis.shape[1] :], sigma, rows)
-            _report_controls(controls, kept - 1, unknowns)
+            mean = given["baseline"] + given["basis"] @ unknowns
+            noise.observe(mean, sigma, pm.Data("observed", rows.y), self.public)
+            _report(layout.groups, roots, unknowns[given["first_effect"] :], sigma, rows)
+            _report_controls(layout.controls, layout.kept - 1, unknowns)
         return model
+
+    def propose(self, columns: Bools, models: Ints, rng: np.random.Generator) -> Proposed | None:
+        """Return draws under the names that the results use, with σ even if it is known."""
+        if (found := super().propose(columns, models, rng)) is None:
+            return None
+        values = {name.replace(_SLASH, "/"): each for name, each in found.values.items()}
+        if isinstance(self.prior, priors.Normal):
+            values["sigma"] = np.full(len(models), self.prior.sigma)
+        return found._replace(values=values)
+
+    def score(self, columns: Bools, rng: np.random.Generator) -> ModelScores | None:
+        """Return each model's greatest likelihood, or NaN where it may have none."""
+        rows, layout = self._rows, self._layout(columns[0])
+        if len(columns) > _MOST_MAXIMISED * (1 if layout.groups or layout.serial else 64):
+            return None
+        flat, size = layout.w.shape[1], rows.x.shape[1]
+        whole = np.column_stack([layout.z, layout.w, rows.x, rows.target])
+        if self.design.encoder.has_intercept and columns[:, 0].all():
+            whole[:, -size:] -= whole[:, -size:].mean(axis=0)
+        blocks = [
+            (len(t.names), len(t.grouping), t.kind == "correlated") for t, *_ in layout.groups
+        ]
+        steps = _steps(layout.serial) if layout.serial else None
+        profile = Profile(whole, rows.precision, blocks, steps)
+        fixed = np.pad(columns, [(0, 0), (flat, 0)], constant_values=True)
+        found = np.array([profile.maximum(model) for model in fixed])
+        count = fixed.sum(axis=1) + profile.size + 1.0
+        return ModelScores(np.full(len(columns), np.nan), found, count)
 
     def _coefficients(
         self, rows: Rows, columns: Ints, w: Floats
@@ -261,61 +320,99 @@ class StructuredTwin(Twin):
             root = root / pt.sqrt(pt.sum(root**2, axis=1, keepdims=True))
         return (ratio / pm.Data(f"spread_{name}", sd))[:, None] * root
 
-    def _g(self, rows: Rows, flat: _Part, slopes: _Part) -> Any:
-        """Add the prior on g, and return g."""
+    def _of_g(self, rows: Rows, flat: _Part, slopes: _Part) -> dict[str, float]:
+        """Return the numbers of the prior on g."""
         prior, (n, k) = self.prior, slopes.basis.shape
         if isinstance(prior, priors.G):
-            return pm.Data("fixed_g", float(prior.g or n))
+            return {"fixed_g": float(prior.g or n)}
         if isinstance(prior, priors.EmpiricalBayes):
             whole = np.column_stack([flat.basis, slopes.basis, rows.target])
             last = np.linalg.qr(whole * np.sqrt(rows.precision)[:, None], mode="r")[-k - 1 :, -1]
             ratio = np.mean(last[:-1] ** 2) / last[-1] ** 2 * (n + 1 - whole.shape[1])
-            return pm.Data("fixed_g", max(ratio - 1, 1e-12))
+            return {"fixed_g": max(ratio - 1, 1e-12)}
         if isinstance(prior, priors.ZellnerSiow):
-            g = pm.Data("g_top", n * prior.r**2) / pm.Gamma("mixing", 0.5, 0.5)
+            return {"g_top": float(n * prior.r**2)}
+        # top / (g + shift) is Beta(shape, 1).
+        laws: dict[type, tuple[float, float, float]] = {
+            priors.HyperG: (vars(prior).get("a", 0) / 2 - 1, 1, 1),
+            priors.HyperGN: (vars(prior).get("a", 0) / 2 - 1, n, n),
+            priors.Robust: (0.5, (n + 1) / (k + 1), 1),
+        }
+        return dict(
+            zip(["g_shape", "g_top", "g_shift"], map(float, laws[type(prior)]), strict=True)
+        )
+
+    def _g(self, given: Mapping[str, Any]) -> Any:
+        """Add the prior on g, and return g."""
+        if "fixed_g" in given:
+            return given["fixed_g"]
+        if "g_shape" in given:
+            g = given["g_top"] / pm.Beta("mixing", given["g_shape"], 1) - given["g_shift"]
         else:
-            # top / (g + shift) is Beta(shape, 1).
-            laws: dict[type, tuple[float, float, float]] = {
-                priors.HyperG: (vars(prior).get("a", 0) / 2 - 1, 1, 1),
-                priors.HyperGN: (vars(prior).get("a", 0) / 2 - 1, n, n),
-                priors.Robust: (0.5, (n + 1) / (k + 1), 1),
-            }
-            shape, top, shift = laws[type(prior)]
-            mixing = pm.Beta("mixing", pm.Data("g_shape", float(shape)), 1)
-            g = pm.Data("g_top", float(top)) / mixing - pm.Data("g_shift", float(shift))
+            g = given["g_top"] / pm.Gamma("mixing", 0.5, 0.5)
         pm.Deterministic("shrinkage", g / (1 + g))
         return pm.Deterministic("g", g)
+
+
+@dataclass(frozen=True, eq=False)
+class _Layout:
+    """The terms beside the coefficients, with the columns of the controls, w, and groups, z."""
+
+    groups: list[Any]
+    controls: list[Any]
+    serial: Placed | None
+    kept: Ints
+    w: Floats
+    z: Floats
+
+    @classmethod
+    def of(cls, terms: list[Placed], n: int) -> "_Layout":
+        varying = [(t, codes, z) for t, codes, z in terms if isinstance(t, Varying)]
+        groups = [(t, codes, z * t.scale) for t, codes, z in varying if t.kind != "flat"]
+        controls = sorted((each for each in varying if each[0].kind == "flat"), key=_largest_first)
+        w = np.hstack([np.ones((n, 1)), *(_indicators(*each) for each in controls)])
+        z = np.hstack([np.empty((n, 0)), *(_indicators(*each) for each in groups)])
+        kept, serial = _independent(w)[1:], terms[-1] if len(varying) < len(terms) else None
+        return cls(groups, controls, serial, kept, w[:, kept], z)
 
 
 def _largest_first(control: tuple[Varying, Ints, Floats]) -> int:
     return -len(control[0].grouping)
 
 
-def _anova_scales(scales: Floats) -> Any:
+def _anova_scales(known: Any) -> Any:
     """Add each term's g, for which scale² / g is χ² on one degree of freedom. Return the √g."""
-    known = pm.Data("term_scales", scales)
     return known / pt.sqrt(pm.Gamma("term_mixing", 0.5, 0.5, shape=known.shape))
 
 
-def _mixing(before: int, groups: list[Any], roots: list[Any], after: int) -> Any:
-    """Return the matrix that gives independent unknowns the group terms' covariances."""
-    blocks, entries, start = [np.eye(before, dtype=np.intp)], [pt.as_tensor([0.0, 1.0])], 2
-    for (term, _, _), root in zip(groups, roots, strict=True):
+def _places(before: int, groups: list[Any], after: int) -> Ints:
+    """Return where 0, 1 and the roots' entries go in the matrix that correlates the unknowns."""
+    blocks, start = [np.eye(before, dtype=np.intp)], 2
+    for term, _, _ in groups:
         size = len(term.names)
         places = np.arange(start, start := start + size**2).reshape(size, size)
         blocks.append(np.kron(places, np.eye(len(term.grouping), dtype=np.intp)))
-        entries.append(root.ravel())
-    places = linalg.block_diag(*blocks, np.eye(after, dtype=np.intp)).astype(np.intp)
-    return pt.concatenate(entries)[pm.Data("places", places)]
+    return linalg.block_diag(*blocks, np.eye(after, dtype=np.intp)).astype(np.intp)
 
 
-def _unknowns(gram: Any, mixing: Any, owner: Ints, sigma: Any, g: Any, spread: Any) -> Any:
-    """Add the unknowns and their prior. An ``owner`` is -1 if flat, and -2 under the g-prior."""
+def _steps(serial: Placed) -> tuple[Ints, Floats]:
+    """Return the row before each in its series, and the time since then. It is 0 for the first."""
+    assert isinstance(serial.term, Serial)
+    times = serial.values[:, 0]
+    before, gaps, last = np.arange(len(times)), np.zeros(len(times)), dict[int, int]()
+    for row in np.argsort(times).tolist():
+        before[row], last[serial.codes[row]] = last.get(serial.codes[row], row), row
+        gaps[row] = times[row] - times[before[row]]
+    return before, gaps
+
+
+def _unknowns(
+    gram: Any, mixing: Any, given: Mapping[str, Any], sigma: Any, g: Any, spread: Any
+) -> Any:
+    """Add the unknowns and their prior. Those neither ``normal`` nor ``shared`` by g are flat."""
     scales = pt.ones(1) if spread is None else pt.concatenate([pt.ones(1), spread])
-    scale = scales[pm.Data("owner", np.maximum(owner, 0))]
-    normal = pm.Data("normal", 1.0 * (owner >= 0))
+    scale, normal, shared = scales[given["owner"]], given["normal"], given.get("shared")
     lower = pt.linalg.cholesky(mixing.T @ gram[:-1, :-1] @ mixing + pt.diag(normal / scale**2))
-    shared = None if g is None else pm.Data("shared", 1.0 * (owner == -2))
     tight = lower if g is None else lower * pt.sqrt(1 + shared / g)
     centre = pt.linalg.solve_triangular(tight, mixing.T @ gram[:-1, -1], lower=True)
     white = pm.Flat("white", shape=normal.shape)
@@ -336,25 +433,19 @@ class _Noise:
         self.weight, self.serial = pm.Data("root_weight", np.sqrt(rows.precision)), serial
         if serial is None:
             return
-        assert isinstance(serial.term, Serial)
-        times, before, gaps = serial.values[:, 0], np.arange(len(rows)), np.zeros(len(rows))
-        last: dict[int, int] = {}
-        for row in np.argsort(times).tolist():
-            before[row], last[serial.codes[row]] = last.get(serial.codes[row], row), row
-            gaps[row] = times[row] - times[before[row]]
+        before, gaps = _steps(serial)
         self.before = pm.Data("before", before)
         sign = pt.where(rho < 0, pm.Data("parity", (-1.0) ** gaps), 1.0)
         size = pt.maximum(abs(rho), 1e-150) ** pm.Data("gaps", gaps)
         self.carried = pm.Data("follows", 1.0 * (gaps > 0)) * sign * size
         self.fresh = pt.sqrt(1 - self.carried**2)
 
-    def products(self, columns: Floats) -> Any:
-        """Return the sums of products of columns, once their rows are made independent."""
-        columns = columns * self.weight.get_value()[:, None]
+    def products(self, given: Mapping[str, Any]) -> Any:
+        """Return the sums of products of the columns, once their rows are made independent."""
         if self.serial is None:
-            return pm.Data("products", columns.T @ columns)
-        given = pm.Data("weighted", columns)
-        white = (given - self.carried[:, None] * given[self.before]) / self.fresh[:, None]
+            return given["products"]
+        columns = given["weighted"]
+        white = (columns - self.carried[:, None] * columns[self.before]) / self.fresh[:, None]
         return white.T @ white
 
     def observe(self, mean: Any, sigma: Any, observed: Any, public: bool) -> None:
