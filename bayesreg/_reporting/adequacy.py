@@ -5,39 +5,40 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
-from scipy import special
 
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.facade import inner
 from bayesreg._data.excerpt import MOST_USED
-from bayesreg._display.cautions import Caution, code_of
+from bayesreg._display.cautions import code_of
 from bayesreg._display.wording import listing
 from bayesreg._fitting.analysis import Analysis
 from bayesreg._fitting.regression import Regression
 from bayesreg._models.structured.models import StructuredModels
+from bayesreg._reporting import residual_tests
 from bayesreg._reporting.references import Citations
+from bayesreg._reporting.residual_tests import MOST_COLUMNS, MOST_ROWS, SPARE_ROWS, UNUSUAL
 
-State = Literal["passed", "flagged", "not examined"]
+State = Literal["passed", "flagged", "not examined", "partly examined"]
 
-UNUSUAL = 0.01  # the p-value below which a test raises a flag
-_MOST_ROWS, _MOST_COLUMNS, _FEWEST_ROWS = 5000, 500, 20
+_FEWEST_ROWS = 20
 _PASSED = {
-    "Calibration": "",
+    "Calibration": "The predicted risks match the shares of rows with the event.",
     "Shape": "The residuals show no curve.",
     "Spread": "The residuals vary as the model expects.",
-    "Dependence": "No groups or series were found in the residuals.",
+    "Dependence": "The residuals show no further groups or series.",
     "Outliers": "No row is too far from the fit.",
-    "Influence": "No single row decides the fit.",
+    "Influence": "No single row moves the fit by much.",
 }
 _SOUGHT = {
     "Shape": "curvature",
-    "Spread": "a spread that the model does not allow",
+    "Spread": "misspecified variance",
     "Dependence": "dependence",
     "Outliers": "outliers",
     "Influence": "influential observations",
 }
 # The aspect that each caution's code speaks against. The last two appear only when flagged.
 _FLAGS = {
+    "miscalibrated": ("Calibration", "The predicted risks miss the shares of rows with the event."),
     "curved-residuals": ("Shape", "The residuals follow a curve."),
     "uneven-spread": ("Spread", "The spread changes with the fitted values."),
     "overdispersion": ("Spread", "The data vary more than the family allows."),
@@ -71,6 +72,7 @@ class Adequacy:
     aspects: dict[str, Aspect] = field(default_factory=dict)
     remark: str = ""
     cautions: tuple[str, ...] = ()
+    of_risks: bool = False
 
     def having(self, state: State) -> list[str]:
         """Return the names of the aspects in one state."""
@@ -78,139 +80,103 @@ class Adequacy:
 
     @property
     def state(self) -> State:
-        """Flagged if any aspect is, and passed if some were examined and none is flagged."""
+        """Flagged if any aspect is. Otherwise passed, but only if most aspects were examined."""
         if self.having("flagged"):
             return "flagged"
-        return "passed" if self.having("passed") else "not examined"
+        if not (passed := self.having("passed")):
+            return "not examined"
+        return "passed" if 2 * len(passed) > len(self.aspects) else "partly examined"
 
     @property
     def headline(self) -> str:
         """The verdict in a sentence."""
         if flagged := self.having("flagged"):
-            return f"There are signs of misfit: {listing(flagged)}."
-        if passed := self.having("passed"):
-            part = f" that were examined, of {len(self.aspects)}" * (
-                len(passed) < len(self.aspects)
-            )
-            if len(passed) == 1:
-                return f"Only {passed[0]} was examined, and it shows no misfit."
-            return f"No misfit was found in the {len(passed)} aspects{part}."
-        return "The fit was not examined."
+            return f"The model does not describe the data fully. Look at {listing(flagged)}."
+        passed, rest = self.having("passed"), self.having("not examined")
+        if not passed:
+            return "The fit was not examined."
+        if not rest:
+            return f"None of the {len(passed)} checks of the fit found a problem."
+        if self.state == "partly examined":
+            return f"Only {listing(passed)} could be examined, and no problem was found there."
+        return f"No problem was found, but {listing(rest)} could not be examined."
 
     def methods(self, cite: Citations) -> str:
         """Say what was examined, for the methods paragraph."""
         examined = [name for name, each in self.aspects.items() if each.state != "not examined"]
         sought = listing(_SOUGHT[name] for name in examined if name in _SOUGHT)
         sentences = [f"We examined the residuals for {sought}."] * bool(sought)
-        if "Calibration" in examined:
+        if "Calibration" in examined and self.of_risks:
+            sentences.append(
+                "We tested calibration by a score test on bands of predicted risk "
+                f"{cite('Tsiatis, 1980')}."
+            )
+        elif "Calibration" in examined:
             sentences.append(
                 "We tested the calibration of leave-one-out predictions "
                 f"{cite('Vehtari et al., 2017')} with ArviZ {cite('Kumar et al., 2019')}."
             )
-        return " ".join([*sentences, self.headline] if sentences else [])
+        flagged = listing(self.having("flagged"))
+        outcome = f"signs of misfit ({flagged})" if flagged else "no sign of misfit"
+        return " ".join([*sentences, f"These checks showed {outcome}."] if sentences else [])
 
 
 def adequacy(result: Regression, seed: int) -> Adequacy:
-    """Gather what the result's cautions and a test of its predictions say."""
-    analysis = inner(result)
-    best, remark = analysis.best, ""
-    examined, own = _examined(best), list[str]()
-    if best.design.encoder.schema.family and (found := _through_link(best, seed)) is not None:
-        examined, own = examined | {"Shape", "Influence"} - _unbending(best), found
+    """Gather what the result's cautions, its residuals and its predictions say."""
+    analysis, binary = inner(result), is_binary(result)
+    best, tested = analysis.best, residual_tests.Found()
+    remark = "The residuals are those of the most probable model." * (analysis.n_models > 1)
+    if not analysis.design.can_sample:
+        remark = "The result was saved without its rows."
+    elif binary and analysis.design.encoder.terms and not best.design.encoder.terms:
+        tested = residual_tests.through_link(analysis, seed)
+        remark = "The most probable model has no terms, so the model with all of them was examined."
+    elif best.design.encoder.schema.family:
+        tested = residual_tests.through_link(best, seed)
+    elif isinstance(best.model_class, StructuredModels):
+        tested = residual_tests.whitened(best)
+    examined, own = _examined(best) | set(tested), tuple(filter(None, tested.values()))
     aspects = {
         name: Aspect("passed", words) if name in examined else Aspect("not examined")
         for name, words in _PASSED.items()
+        if not (binary and name in ("Spread", "Outliers"))  # its risk fixes an event's spread
     }
-    aspects["Calibration"] = _calibration(result, seed)
-    if any(kind in best.model_class.hyperparameters for kind in ("groups", "rho")):
-        aspects["Dependence"] = Aspect("not examined", "The model allows for some.")
+    if not binary:
+        aspects["Calibration"] = _calibration(result, seed)
     for code in filter(None, map(code_of, [*result.cautions(), *own])):
         if code in _FLAGS:
             name, words = _FLAGS[code]
             aspects[name] = Aspect("flagged", words)
-    if not analysis.design.can_sample:
-        remark = "The result was saved without its rows."
-    elif analysis.n_models > 1:
-        remark = "The residuals are those of the most probable model."
-    return Adequacy(aspects, remark, tuple(own))
-
-
-def _unbending(best: Analysis) -> set[str]:
-    """Return the aspects that cannot fail because the fit is the same in every row."""
-    return set() if best.design.encoder.terms else {"Shape"}
+    if analysis.design.can_sample and result.n < _FEWEST_ROWS:
+        remark = f"With only {result.n} rows, a test could miss even a large fault."
+    return Adequacy(aspects, remark, own, binary)
 
 
 def _examined(best: Analysis) -> set[str]:
     """Return the aspects that the model's own `diagnose` has surely looked at."""
     design, codes = best.design, set(map(code_of, best.cautions))
     encoder, size, n = design.encoder, len(design.encoder.names), design.summary.n
-    if not design.can_sample or n < size + 8:
+    suspect = codes & {"suspected-code", "total-row", "rounding"}
+    if not design.can_sample or n < size + SPARE_ROWS or suspect:
         return set()
-    rows = design.sample_rows(_MOST_ROWS, 0)
+    rows = design.sample_rows(MOST_ROWS, 0)
+    ordered = size <= MOST_USED and n >= _FEWEST_ROWS and not encoder.frequencies
+    found = {"Dependence"} if ordered else set()
     if family := encoder.schema.family:
         if family.bounded and (rows.trials is None or np.sum(rows.trials > 1) < size + 3):
-            return set()
+            return found
         # Outliers are judged only against a spread that is right.
-        spread = {"Spread"} if family.discrete else set()
-        return spread | ({"Outliers"} if codes.isdisjoint(_SPREAD) else set())
-    if codes & {"suspected-code", "total-row", "rounding"} or len(np.unique(rows.target)) < 3:
+        found |= {"Outliers"} if codes.isdisjoint(("overdispersion", "underdispersion")) else set()
+        return found | ({"Spread"} if family.discrete else set())
+    if len(np.unique(rows.target)) < 3:
         return set()
     if isinstance(best.model_class, StructuredModels):
-        found = (
-            {"Outliers", "Spread"} if encoder.terms or best.model_class.effects else {"Outliers"}
-        )
+        varies = encoder.terms or best.model_class.effects
+        found = {"Outliers", "Spread"} if varies else {"Outliers"}
         return found if design.summary.n_rows >= 2 * _FEWEST_ROWS else set()
-    if size > _MOST_COLUMNS:
+    if size > MOST_COLUMNS:
         return set()
-    found = {"Outliers", "Influence"} | ({"Shape", "Spread"} if encoder.terms else set())
-    return found | ({"Dependence"} if size <= MOST_USED and not encoder.frequencies else set())
-
-
-_SPREAD = ("overdispersion", "underdispersion")
-
-
-def _through_link(best: Analysis, seed: int) -> list[str] | None:
-    """Apply Pregibon's link test and Cook's distance to the working residuals, if they can be."""
-    design, family = best.design, best.design.encoder.schema.family
-    size = len(design.encoder.names)
-    if not (family and design.has_rows and size <= _MOST_COLUMNS):
-        return None
-    rows = design.sample_rows(_MOST_ROWS, seed)
-    trials = np.ones(len(rows)) if rows.trials is None else rows.trials
-    rows, trials = rows.take(trials > 0), trials[trials > 0]
-    linear = rows.x @ best.quantiles_if_included((0.5,))[0]
-    eta = linear + (0 if rows.offset is None else rows.offset)
-    d = best.posterior.parameter("dispersion").quantile(0.5)[0] if family.dispersed else 0.0
-    with np.errstate(all="ignore"):
-        sd = np.sqrt(family.variance(trials, eta, d))
-        root = trials * np.exp(family.log_slope(eta)) / sd
-        residuals = (np.asarray(rows.y) - trials * family.mean(eta)) / sd
-    if len(rows) < size + 8 or not np.isfinite([root, residuals]).all():
-        return None
-    basis = np.linalg.qr(rows.x * root[:, None])[0]
-    residuals = residuals - basis @ (basis.T @ residuals)  # one Newton step undoes the shrinkage
-    df, found = len(rows) - size, list[str]()
-    binary = family.bounded and trials.max() == 1
-    variance = 1.0 if binary else max(residuals @ residuals / df, 1.0)
-    square = root * (linear - linear.mean()) ** 2
-    bend = square - basis @ (basis.T @ square)
-    bends = np.linalg.norm(bend) > 1e-6 * np.linalg.norm(square)
-    if bends and special.chdtrc(1, (bend @ residuals) ** 2 / (bend @ bend) / variance) < UNUSUAL:
-        text = (
-            "Residual pattern: the residuals curve with the fitted values on the "
-            f"{family.link_name} scale. Add a polynomial, a spline or an interaction."
-        )
-        found.append(Caution(text, "curved-residuals"))
-    leverage = np.sum(basis**2, axis=1)
-    distance = residuals**2 * leverage / (size * variance * np.maximum(1 - leverage, 1e-8) ** 2)
-    if (distance > 1).any():
-        labels = design.row_labels(rows.index)[distance > 1].unique()
-        text = (
-            f"Influential rows: {listing(labels)}. Each moves the fit by more than its uncertainty "
-            "(Cook's distance above 1). Check them, and refit without them."
-        )
-        found.append(Caution(text, "influential-rows"))
-    return found
+    return found | {"Outliers", "Influence"} | ({"Shape", "Spread"} if encoder.terms else set())
 
 
 def is_binary(result: Regression) -> bool:
@@ -226,10 +192,8 @@ def _calibration(result: Regression, seed: int) -> Aspect:
 
     from bayesreg.plots._arviz import replicates
 
-    if is_binary(result):  # whatever the risks are, such ranks are all but uniform
-        return Aspect("not examined", "See the figure of risks.")
     if result.n < _FEWEST_ROWS:
-        return Aspect("not examined", "There are too few rows.")
+        return Aspect("not examined")
     try:
         with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
             ranks = loo_pit(replicates(result, seed), pareto_pit=True)["y"]
@@ -238,9 +202,10 @@ def _calibration(result: Regression, seed: int) -> Aspect:
         return Aspect("not examined")
     if np.isnan(p):
         return Aspect("not examined")
-    inside = int((abs(ranks - 0.5) <= result.level / 2).sum())
+    half, most = (int((abs(ranks - 0.5) <= level / 2).sum()) for level in (0.5, result.level))
     held = (
-        f"{100 * result.level:g}% prediction intervals hold {inside} of {ranks.size} left-out rows."
+        f"Of {ranks.size} rows, each left out in turn, {half} lie in their 50% prediction "
+        f"interval and {most} in their {100 * result.level:g}% one."
     )
     if p < UNUSUAL:
         return Aspect("flagged", f"The predictions have the wrong width or shape. {held}")

@@ -6,6 +6,7 @@ import platform
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from importlib.metadata import version
+from itertools import chain
 
 from bayesreg import __version__
 from bayesreg._classification.classifier import Classifier
@@ -33,9 +34,8 @@ class Part:
 
     entry: Entry
     lead: str  # for the summary of several parts
-    findings: list[str]
     sections: list[Section]
-    methods: str
+    methods: list[str]  # its paragraphs
     references: list[str]
     appendix: list[Section]
     facts: Mapping[str, str]
@@ -71,15 +71,16 @@ def _part(entry: Entry, extra: list[Section]) -> Part:
             technical = section.technical or result is check
             found.append(Section(section.title, [*lead, *section.blocks], technical))
     filled = [replace(section, blocks=list(filter(None, section.blocks))) for section in found]
-    cite, sentences = Citations(), [own.methods for own in chapters]
-    sentences.insert(1, entry.fit.methods(cite) if entry.fit else "")
-    methods = " ".join(filter(None, sentences))
+    cite = Citations()
+    first, *others = ([c.methods] if isinstance(c.methods, str) else c.methods for c in chapters)
+    checks = [entry.fit.methods(cite) if entry.fit else "", *chain(*others)]
+    checks.append(f"The analysis was run with bayesreg {__version__}." * any([*first, *checks]))
+    methods = list(filter(None, [*first, " ".join(filter(None, checks))]))
     return Part(
-        entry,
+        replace(entry, opening=chapters[0].findings),
         next(iter(chapters[0].findings or results[0].findings()), ""),
-        entry.findings(chapters[0].findings),
         [section for section in filled if section.blocks and not section.technical],
-        methods and f"{methods} The analysis was run with bayesreg {__version__}.",
+        methods,
         sorted(cite.references.union(*(own.references for own in chapters))),
         [section for section in filled if section.blocks and section.technical],
         {name: value for own in chapters for name, value in own.facts.items()},

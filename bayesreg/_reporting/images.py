@@ -5,6 +5,7 @@ import re
 import warnings
 from xml.etree import ElementTree
 
+from matplotlib.backends.backend_svg import FigureCanvasSVG
 from matplotlib.figure import Figure
 
 from bayesreg.plots._style import styled
@@ -28,8 +29,21 @@ def as_svg(figure: Figure) -> bytes:
         # The reader's own fonts draw the text.
         warnings.filterwarnings("ignore", "Glyph .* missing from font")
         blank = dict.fromkeys(["Date", "Creator", "Format", "Type"])
-        figure.savefig(buffer, format="svg", dpi=160, metadata=blank)
+        # savefig would draw the figure twice. The dpi is that of any dense cloud of points.
+        figure.set_dpi(160)
+        _spare_the_layout(figure)
+        FigureCanvasSVG(figure).print_svg(buffer, metadata=blank)
     return buffer.getvalue()
+
+
+def _spare_the_layout(figure: Figure) -> None:
+    """Stop Matplotlib from measuring every tick again for spines and for labels that are empty."""
+    for ax in figure.axes:
+        for spine in ax.spines.values():
+            spine.set_in_layout(False)
+        for axis in ax.xaxis, ax.yaxis:
+            if not axis.get_label_text():
+                axis.set_label_coords(0.5, 0.5)
 
 
 def compact(svg: bytes) -> bytes:

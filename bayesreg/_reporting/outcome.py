@@ -61,6 +61,7 @@ class Entry:
     notes: tuple[str, ...]
     said: tuple[str, ...] = ()  # the cautions that another entry gives
     fit: Adequacy | None = None  # of a result that is a model
+    opening: Sequence[str] | None = None  # the report's findings, in place of the result's own
 
     @property
     def results(self) -> dict[str, Result]:
@@ -78,9 +79,9 @@ class Entry:
         """The sentence that gives the verdict or, without one, the main finding."""
         return next(iter(self.companions.get("check", self.result).findings()), "")
 
-    def findings(self, instead: Sequence[str] | None = None) -> list[str]:
-        """Return the conclusions that follow the verdict, given any in place of the result's."""
-        own = self.result.findings() if instead is None else list(instead)
+    def findings(self) -> list[str]:
+        """Return the conclusions, apart from the verdicts."""
+        own = self.result.findings() if self.opening is None else list(self.opening)
         if check := self.companions.get("check"):
             own = [*check.findings()[1 : opening(check)], *own]
         elif self.verdict:

@@ -63,8 +63,8 @@ class Chapter:
     Attributes
     ----------
     sections : list of Section
-    methods : str
-        Sentences for a paper that say what was run.
+    methods : str or list of str
+        A paragraph for a paper that says what was run, or several.
     facts : dict
         Lines for the record at the end, such as the prior, the data's fingerprint and the seed.
     references : collection of str
@@ -74,7 +74,7 @@ class Chapter:
     """
 
     sections: Sequence[Section]
-    methods: str = ""
+    methods: str | list[str] = ""
     facts: Mapping[str, str] = field(default_factory=dict)
     references: Collection[str] = ()
     findings: Sequence[str] | None = None

@@ -33,8 +33,8 @@ REFERENCES = {
         "regression models. The American Statistician, 73, 307–309."
     ),
     "George, 2010": (
-        "George, E. I. (2010). Dilution priors: compensating for model space redundancy. IMS "
-        "Collections, 6, 158–165."
+        "George, E. I. (2010). Dilution priors: compensating for model space redundancy. In "
+        "Borrowing Strength: Theory Powering Applications, IMS Collections, 6, 158–165."
     ),
     "Hoeting et al., 1999": (
         "Hoeting, J. A., Madigan, D., Raftery, A. E. and Volinsky, C. T. (1999). Bayesian model "
@@ -67,6 +67,10 @@ REFERENCES = {
     "Talts et al., 2018": (
         "Talts, S., Betancourt, M., Simpson, D., Vehtari, A. and Gelman, A. (2018). Validating "
         "Bayesian inference algorithms with simulation-based calibration. arXiv:1804.06788."
+    ),
+    "Tsiatis, 1980": (
+        "Tsiatis, A. A. (1980). A note on a goodness-of-fit test for the logistic regression "
+        "model. Biometrika, 67, 250–251."
     ),
     "Vehtari et al., 2017": (
         "Vehtari, A., Gelman, A. and Gabry, J. (2017). Practical Bayesian model evaluation using "

@@ -22,6 +22,7 @@ from bayesreg._questions.targets import Targets
 from bayesreg._questions.variables import Variables, as_text
 
 _MOST_PREDICTORS, _MOST_LEVELS, _MOST_ROWS = 25, 12, 10_000
+ANY_VALUE = "x"  # where a step of 1 starts, if there are no rows to give quartiles
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +35,11 @@ class Predictor:
     curved: bool
     forced: bool
     inclusion: float
+
+    @property
+    def tangled(self) -> bool:
+        """Whether it has several terms, so that no one coefficient gives its effect."""
+        return bool(self.terms.sum() > 1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -138,7 +144,7 @@ def _comparisons(variables: Variables, predictor: Predictor) -> tuple[list[tuple
     shown = [as_text(value) for value in variables.shown(name, values)]
     step = np.nan if name in variables.levels else float(np.ptp(values))
     if np.isfinite(step) and not (design.has_rows or predictor.curved):
-        shown = ["x", "x + 1"]
+        shown = [ANY_VALUE, f"{ANY_VALUE} + 1"]
     each = np.eye(len(values))
     labels = [(name, shown[base], shown[j], step) for j in others]
     return labels, product(each[others] - each[base], rows)

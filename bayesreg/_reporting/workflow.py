@@ -98,9 +98,9 @@ def report(
     entries = [_examined(*item, check, sensitivity, sampling) for item in named.items()]
     entries = [_without_repeats(entry, named.values()) for entry in entries]
     default = entries[0].heading if len(entries) == 1 else "Report"
-    written = Report(Path(path).expanduser(), title or default, tuple(entries))
     with progress("Drawing the report"):
         parts = document.lay_out(entries, extras, seed)
+        written = Report(Path(path).expanduser(), title or default, tuple(p.entry for p in parts))
         html = page.render(written, parts, introduction or "", document.record(seed), command)
     with whole_file(path, protected) as draft:
         draft.write_text(html, encoding="utf-8")

@@ -4,6 +4,7 @@ import math
 import numbers
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import singledispatch
 from typing import Any, ClassVar
 
 import numpy as np
@@ -76,6 +77,7 @@ def arguments(prior: Declared) -> dict[str, Any]:
     return {k: value for k, value in vars(prior).items() if value is not None and k[0] != "_"}
 
 
+@singledispatch
 def label(prior: Declared) -> str:
     """Return the short form, or just the name if that would be too long for a sentence."""
     text = str(prior)

@@ -1,12 +1,13 @@
 """Priors on λ, the sd of some group effects over that of the noise, and the ANOVA prior."""
 
+import re
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
 import numpy as np
 
 from bayesreg._core.arrays import Floats
-from bayesreg.priors._base import Declared, Prior
+from bayesreg.priors._base import Declared, Prior, label
 
 
 @dataclass(frozen=True)
@@ -100,6 +101,12 @@ class Anova(Prior):
             f"(2012), whose Cauchy priors on standardised effects have the scales {self.fixed:g} "
             f"for factors, {self.random:g} for groups and {self.continuous:.4g} for numeric columns"
         )
+
+
+@label.register
+def _rounded(prior: Anova) -> str:
+    """Keep three digits, since the usual scales are multiples of √2."""
+    return re.sub(r"\d+\.\d{5,}", lambda found: f"{float(found[0]):.3g}", str(prior))
 
 
 GROUP_PRIORS: dict[str, type[GroupPrior]] = {kind.name: kind for kind in (HalfCauchy, HalfNormal)}

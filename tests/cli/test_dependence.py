@@ -41,5 +41,5 @@ def test_a_study_takes_controls_and_a_group_prior(cli, data_dir):
     got = cli("run", "study.toml", "--json").json
     assert got["controls"] == ["C(conc)", "Treatment"]
     page = Path("study.html").read_text(encoding="utf-8")
-    for text in "Group sds", "Effects of Plant", "half-normal(scale=2)", "controlled for C(conc)":
+    for text in "Group sds", "Effects of Plant", "prior with scale 2", "controlled for C(conc)":
         assert text in page

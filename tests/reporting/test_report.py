@@ -114,6 +114,15 @@ def test_a_finished_check_is_used_as_it_is(wrong, tmp_path):
     assert list(report.results.values())[1] is wrong
 
 
+def test_doubtful_arithmetic_comes_before_the_findings(wrong, attitude, tmp_path):
+    report = br.report(br.fit("rating ~ learning", attitude), tmp_path / "r.html", check=wrong)
+    text = text_of(report)
+    assert text.index("disagree") < text.index("Does the model fit?") < text.index("When learning")
+    assert any(finding.startswith("When learning") for finding in report.findings())
+    (aspects,) = report.to_dict()["model_fit"].values()
+    assert aspects["calibration"] == "passed"
+
+
 def test_any_result_gets_a_report(tmp_path):
     report = br.report(Plain(), tmp_path / "r.html", introduction="One\nline.\n\n<i>Two</i>.")
     assert report.verdict is None

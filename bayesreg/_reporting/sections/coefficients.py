@@ -2,24 +2,34 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from bayesreg import plots
 from bayesreg._core.facade import inner
 from bayesreg._display.formats import BIC_SUMMARY
 from bayesreg._display.tables import Table, formatted
+from bayesreg._display.wording import listing
 from bayesreg._fitting.regression import Regression
 from bayesreg._reporting.parts import BY_BIC, Chart, Section
 
 
-def coefficients(result: Regression, tables: dict[str, Table], tangled: bool) -> Section:
-    """Tabulate and draw them. ``tangled`` says that some predictor has several terms."""
-    warning = (
-        "A predictor with a square or an interaction has several coefficients, and none of them "
-        "alone gives its effect or even its sign. For that, read the effects above."
-    )
-    own = _beside_bic(result, tables["coefficients"])
+def coefficients(result: Regression, tables: dict[str, Table]) -> Section:
+    """Tabulate and draw them, and mark those that an empty cell leaves undetermined."""
+    encoder = inner(result).design.encoder
+    own = [_beside_bic(result, tables["coefficients"]), tables.get("ratios")]
+    lost, warning = list[str](), ""
+    if encoder.gaps.unknown:
+        lost = np.array(encoder.names)[encoder.gaps.undetermined.any(axis=1)[encoder.kept]].tolist()
+    if lost:
+        warning = (
+            f"Not estimable, because of {encoder.gaps.describe()}: {listing(lost)}. Their values "
+            "depend on which columns were dropped, so they are not findings. They serve only to "
+            "reproduce the predictions."
+        )
+        marked = {name: f"{name} (not estimable)" for name in lost}
+        own = [table and formatted(table, rows=marked) for table in own]
     noise = [tables.get("sigma"), tables.get("dispersion")]
-    blocks = [warning * tangled, own, tables.get("ratios"), *noise, _densities(result)]
-    return Section("Coefficients", blocks)
+    return Section("Coefficients", [warning, *own, *noise, None if lost else _densities(result)])
 
 
 def _densities(result: Regression) -> Chart:
@@ -45,5 +55,5 @@ def _beside_bic(result: Regression, table: Table) -> Table:
         formatted(table, BIC_SUMMARY),
         frame=table.frame.assign(bic_mean=bic.mean, bic_sd=bic.sd),
         accuracy=table.accuracy | dict.fromkeys(["bic_mean", "bic_sd"], BY_BIC),
-        caption=f"{table.caption} bic_mean and bic_sd are what BIC weights would give.",
+        caption=f"{table.caption} The last two columns weight the models by BIC instead.",
     )

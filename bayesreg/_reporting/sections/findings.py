@@ -13,25 +13,26 @@ from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocato
 from bayesreg import plots
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.facade import inner
-from bayesreg._display.formats import estimates, number, probabilities
+from bayesreg._display.formats import number, probabilities
+from bayesreg._display.styles import summary_heads
 from bayesreg._display.tables import Table, formatted
 from bayesreg._display.wording import listing, percent
 from bayesreg._fitting import hyperparameters
 from bayesreg._fitting.regression import Regression
 from bayesreg._questions.estimates import r_squared
 from bayesreg._reporting.parts import Chart, Section, attempt, report_seed
-from bayesreg._reporting.sizes import Sizes
+from bayesreg._reporting.sizes import ANY_VALUE, Sizes
 from bayesreg.plots import _style as style
 
-_MOST_SAID, _MOST_CURVES = 3, 4
+_MOST_FORCED, _MOST_SAID, _MOST_TANGLED, _MOST_CURVES = 6, 3, 2, 4
 _DRAWS = 1000  # for R², which is given to two digits
 _MOST_CELLS = 10**6  # rows times columns, beyond which a draw of R² that visits the rows is slow
 
 
-def _rounded(row: Any) -> list[str]:
-    """Round an estimate and its interval to the second digit of the spread."""
-    values = row.estimate, row.lower, row.upper
-    spread = max((row.upper - row.lower) / 4, abs(row.estimate) / 1e6)
+def _rounded(row: Any, step: float = 1.0) -> list[str]:
+    """Round an estimate and its interval, over some step, to the second digit of the spread."""
+    estimate, lower, upper = values = row.estimate / step, row.lower / step, row.upper / step
+    spread = max(abs(upper - lower) / 4, abs(estimate) / 1e6) or abs(estimate)
     decimals = 1 - math.floor(math.log10(spread)) if 0 < spread < math.inf else None
     return [number(value, decimals) for value in values]
 
@@ -59,9 +60,18 @@ def _on_scale(result: Regression, frame: pd.DataFrame) -> pd.DataFrame:
 
 def effect_sentences(result: Regression, sizes: Sizes) -> list[str]:
     """Give the forced-in effects and the largest of the others, and name those that are unclear."""
-    frame, several = sizes.frame.dropna(subset=sizes.frame.columns[-1]), result.n_models > 1
-    if "lower" not in frame or frame.empty:
+    if sizes.frame.empty:
         return []
+    frame, several = sizes.frame.dropna(subset="lower"), result.n_models > 1
+    lost = listing(
+        name for name in sizes.frame["predictor"].unique() if name not in set(frame["predictor"])
+    )
+    unknown = [
+        f"No overall effect can be estimated for {lost}, since it would depend on combinations "
+        "of levels that have no rows."
+    ] * bool(lost)
+    if frame.empty:
+        return unknown
     frame = frame.assign(clear=(frame["lower"] > 0) | (frame["upper"] < 0))
     size = frame["estimate"].abs() / (1 if sizes.has_rows else frame["upper"] - frame["lower"])
     # A factor is represented by its largest clear comparison.
@@ -71,51 +81,49 @@ def effect_sentences(result: Regression, sizes: Sizes) -> list[str]:
     forced = np.array([several and each.forced for each in own])
     likely = np.array([several and each.inclusion > 0.5 for each in own]) | ranked["clear"]
     others = ranked[~forced & (likely | (len(ranked) <= 2 and not several))]
-    said = pd.concat([ranked[forced].head(_MOST_SAID), others.head(_MOST_SAID)])
+    # No coefficient gives the effect of these, so a reader would not find it elsewhere.
+    smaller = others.iloc[_MOST_SAID:]
+    tangled = smaller[smaller["predictor"].isin([each.name for each in own if each.tangled])]
+    said = pd.concat(
+        [ranked[forced].head(_MOST_FORCED), others.head(_MOST_SAID), tangled.head(_MOST_TANGLED)]
+    )
     found = [_sentence(result, sizes, row) for row in _on_scale(result, said).itertuples()]
-    if several:
-        return found
     rest = ranked[~ranked["predictor"].isin(said["predictor"])]
     clear, unclear = (listing(rest["predictor"][rest["clear"] == side]) for side in (True, False))
     ending = [
-        f"There are also clear effects of {clear}." * bool(clear),
-        f"The direction of the effect is uncertain for {unclear}." * bool(unclear),
+        f"There are also clear effects of {clear}." * bool(clear and not several),
+        f"The direction of the effect is uncertain for {unclear}." * bool(unclear and not several),
     ]
-    return [*found, *filter(None, [" ".join(filter(None, ending))])]
+    return [*found, *filter(None, [" ".join(filter(None, ending))]), *unknown]
 
 
 def _sentence(result: Regression, sizes: Sizes, row: Any) -> str:
-    predictor, subject = sizes.predictors[row.predictor], _modelled(result)
-    name, level = predictor.name, f"{100 * result.level:g}% interval"
-    estimate, lower, upper = _rounded(row)
+    predictor, family = sizes.predictors[row.predictor], inner(result).design.encoder.schema.family
+    name, numeric = predictor.name, np.isfinite(row.step)
     when = f"When {name} goes from {row.start} to {row.end}"
-    if np.isnan(row.step):
+    if not numeric or (row.start, row.end) == ("0", "1"):
         when = f"When {name} is {row.end} rather than {row.start}"
-    elif not sizes.has_rows:
+    elif row.start == ANY_VALUE:
         when = f"When {name} rises by 1"
-    if result.family != "gaussian":
-        verb = "are" if inner(result).design.encoder.schema.family.bounded else "is"  # type: ignore[union-attr]
-        change = f"{verb} multiplied by {estimate} ({level} {lower} to {upper})"
-    elif row.lower >= 0:
-        change = f"is higher by {estimate} ({level} {lower} to {upper})"
-    elif row.upper <= 0:
-        estimate, lower, upper = (text.lstrip("-") for text in (estimate, upper, lower))
-        change = f"is lower by {estimate} ({level} {lower} to {upper})"
-    else:
-        change = f"changes by {estimate} ({level} {lower} to {upper})"
-    asides = []
-    if np.isfinite(row.step) and predictor.curved:
-        asides.append("is curved")
-    elif np.isfinite(row.step) and row.step != 1 and result.family == "gaussian":
-        change += f", or {number(abs(row.estimate) / row.step, _digits(row))} per unit"
+    falls = not family and row.lower < 0 >= row.upper
+    verb = "is lower by" if falls else "is higher by" if row.lower >= 0 else "changes by"
+    if family:
+        verb = f"{'are' if family.bounded else 'is'} multiplied by"
+
+    def amount(step: float, level: str = "") -> str:
+        estimate, lower, upper = _rounded(row, -step if falls else step)
+        return f"{estimate} ({level}{' to '.join([upper, lower] if falls else [lower, upper])})"
+
+    found = f"{when}, {_modelled(result)} {verb} {amount(1, f'{100 * result.level:g}% interval ')}"
+    if numeric and not (predictor.curved or family or row.step == 1):
+        found += f", which is {amount(row.step)} per unit"
+    asides = ["is curved, so it differs over other ranges"] * bool(numeric and predictor.curved)
     if predictor.partners:
-        asides.append(f"is an average, and may depend on {listing(predictor.partners, 3)}")
-    return f"{when}, {subject} {change}." + f" This effect {' and '.join(asides)}." * bool(asides)
-
-
-def _digits(row: Any) -> int | None:
-    slope = abs(row.estimate) / row.step
-    return 2 - math.floor(math.log10(slope)) if slope > 0 else None
+        asides.append(f"is an average over {listing(predictor.partners, 3)}")
+    found += "." + f" This effect {', and it '.join(asides)}." * bool(asides)
+    if result.n_models > 1 and float(bool(family)) in (row.lower, row.upper):
+        found += f" The probability of no effect is {percent(1 - predictor.inclusion)}."
+    return found
 
 
 def explained(result: Regression) -> list[str]:
@@ -131,31 +139,35 @@ def explained(result: Regression) -> list[str]:
         return []
     if table.isna().any(axis=None):
         return []
-    whole, *fixed = (
-        f"{percent(row['mean'])} ({percent(row['lower'])} to {percent(row['upper'])})"
-        for _, row in table.iterrows()
-    )
-    share, _, interval = whole.partition(" (")
+    whole, *fixed = (_shares(row) for _, row in table.iterrows())
     subject = "The average over models" if result.n_models > 1 else "The model"
     return [
-        f"{subject} explains about {share} of the variance of {encoder.response} (R², "
-        f"{100 * result.level:g}% interval {interval}."
-        + "".join(f" Without the group effects it explains {text}." for text in fixed)
+        f"{subject} explains about {whole[0]} of the variance of {encoder.response} (R², "
+        f"{100 * result.level:g}% interval {whole[1]} to {whole[2]})."
+        + "".join(" Without the group effects it explains {} ({} to {}).".format(*t) for t in fixed)
+        + " That includes what the offset explains."
+        * bool(encoder.offset and encoder.schema.family)
     ]
+
+
+def _shares(row: pd.Series) -> list[str]:
+    """Round R² and its interval alike, and finely enough to tell the ends apart."""
+    width = max(row["upper"] - row["lower"], 1e-6)
+    decimals = max(0, math.ceil(-math.log10(width / 0.03)))
+    return [f"{row[name]:.{decimals}%}" for name in ("mean", "lower", "upper")]
 
 
 def context(result: Regression) -> list[str]:
     """Say how groups and series vary, and what was done to the data."""
     analysis = inner(result)
     summary = analysis.design.summary
-    dropped = summary.sentences()[:1] * bool(summary.n_dropped)
-    return [*hyperparameters.findings(analysis), *dropped, *summary.notes]
+    return [*hyperparameters.findings(analysis), " ".join([summary.sentences()[0], *summary.notes])]
 
 
 def effects(result: Regression, sizes: Sizes) -> Section:
     """Draw and tabulate every comparison, and then the effects that one number cannot describe."""
-    if sizes.frame.empty:
-        return Section("Effects", sizes.notes)
+    if sizes.frame.empty or sizes.frame["lower"].isna().all():
+        return Section("Effects", [*sizes.notes, *_curves(result, sizes)])
     analysis, frame = inner(result), _on_scale(result, sizes.frame)
     family, several = analysis.design.encoder.schema.family, result.n_models > 1
     level, subject = f"{100 * result.level:g}%", _modelled(result)
@@ -163,11 +175,12 @@ def effects(result: Regression, sizes: Sizes) -> Section:
     what = f"The factor that multiplies {subject}" if family else f"The change in {subject}"
     how = [f"{what} when one predictor changes as shown and the others stay as observed."]
     if frame["step"].notna().any() and sizes.has_rows:
-        how.append("A number goes from about its lower quartile to its upper one, if they differ.")
+        how.append("A numeric predictor goes from about its lower quartile to its upper one.")
     if frame["step"].isna().any():
         how.append("Each level of a factor is compared with its baseline, which is named first.")
     if any(each.curved or each.partners for each in sizes.predictors.values()):
         how.append("Every term that uses the predictor is counted, such as a square or a product.")
+    how.append("These are associations in the model, which need not be causes.")
     absent = (
         f" The {level} interval includes the chance that the predictor is not in the model, so it "
         f"can end at exactly {int(bool(family))}."
@@ -175,10 +188,13 @@ def effects(result: Regression, sizes: Sizes) -> Section:
     accuracy = {"estimates": result.accuracy["moments"], "intervals": result.posterior.accuracy}
     if not family and frame["sd"].isna().any():
         absent += " An estimate is a posterior median where there is no mean."
+    if family:
+        centre = "mean of its log, exponentiated" if several else "median"
+        absent += f" Each {family.ratio} is the posterior {centre}."
     chart = None
     if sizes.has_rows or frame["predictor"].nunique() == 1:
         figure = _forest(result, sizes, frame, family.ratio.capitalize() if family else None)
-        chart = Chart(title, figure, accuracy, " ".join(how) + absent)
+        chart = Chart(title, figure, accuracy, " ".join(how))
     caption = "The numbers in the figure." if chart else " ".join(how)
     table = _table(result, sizes, frame, f"{title}, with {level} intervals", caption + absent)
     return Section("Effects", [chart, table, *sizes.notes, *_curves(result, sizes)])
@@ -186,38 +202,35 @@ def effects(result: Regression, sizes: Sizes) -> Section:
 
 def _table(result: Regression, sizes: Sizes, frame: pd.DataFrame, title: str, note: str) -> Table:
     family = inner(result).design.encoder.schema.family
-    head = family.ratio.capitalize() if family else "Change"
+    ends = ["estimate", "lower", "upper"]
     shown = frame.assign(comparison=frame["start"] + " → " + frame["end"])
-    names = {"comparison": "From → to", "estimate": head, "lower": "Lower", "upper": "Upper"}
-    shown = shown.set_index("predictor").rename_axis("Predictor")
-    shown = shown[list(names)].rename(columns=names)
-    accuracy = dict.fromkeys(["Lower", "Upper"], result.posterior.accuracy)
-    accuracy[head] = result.accuracy["moments"]
-    each = zip(*(_rounded(row) for row in frame.itertuples()), strict=True)
-    formats = {
-        name: partial(_given, cells)
-        for name, cells in zip([head, "Lower", "Upper"], each, strict=True)
+    shown = shown.set_index("predictor")[["comparison", *ends]]
+    heads = summary_heads(result.level) | {
+        "comparison": "From → to",
+        "estimate": family.ratio.capitalize() if family else "Change",
+        "per_unit": "Per unit",
+        "inclusion": "In the model",
     }
-    per_unit = sizes.frame["estimate"] / frame["step"]
+    accuracy = dict.fromkeys(ends, result.posterior.accuracy)
+    accuracy["estimate"] = result.accuracy["moments"]
+    each = zip(*(_rounded(row) for row in frame.itertuples()), strict=True)
+    formats = {name: partial(_given, cells) for name, cells in zip(ends, each, strict=True)}
     if (frame["step"].dropna() != 1).any():
-        with np.errstate(over="ignore"):
-            shown["Per unit"] = (np.exp(per_unit) if family else per_unit).to_numpy()
-        accuracy["Per unit"] = accuracy[head]
-        cells = _per_unit(shown["Per unit"].to_numpy(), sizes.frame)
-        formats["Per unit"] = partial(_given, cells)
+        slopes = _on_scale(result, sizes.frame[ends].div(frame["step"], axis=0))
+        shown["per_unit"], accuracy["per_unit"] = (
+            slopes["estimate"].to_numpy(),
+            accuracy["estimate"],
+        )
+        formats["per_unit"] = partial(_given, [_rounded(row)[0] for row in slopes.itertuples()])
         note += (
             " “Per unit” is for a step of 1 in the predictor, on average between the two values."
         )
     if result.n_models > 1:
-        shown["In the model"] = [sizes.predictors[name].inclusion for name in shown.index]
-        accuracy["In the model"] = result.accuracy["sets"]
+        shown["inclusion"] = [sizes.predictors[name].inclusion for name in shown.index]
+        accuracy["inclusion"] = result.accuracy["sets"]
         note += " “In the model” is the posterior probability that some term uses the predictor."
-    return formatted(Table(title, shown, accuracy, note), formats | probabilities("In the model"))
-
-
-def _per_unit(values: np.ndarray, frame: pd.DataFrame) -> list[str]:
-    spreads = (frame["upper"] - frame["lower"]) / frame["step"] / 40
-    return estimates("v", spread="s")["v"](values, pd.DataFrame({"s": 100 * spreads}))
+    table = Table(title, shown, accuracy, note)
+    return formatted(table, formats | probabilities("inclusion"), heads, ["Predictor"])
 
 
 def _given(cells: Sequence[str], values: np.ndarray, frame: pd.DataFrame) -> list[str]:

@@ -23,7 +23,7 @@ def fit_to_data(result: Regression) -> Section:
         bands += " of median weight." if inner(result).design.encoder.weights else "."
     encoder = inner(result).design.encoder
     family = encoder.schema.family
-    binary = is_binary(result)
+    binary, serial = is_binary(result), "rho" in inner(result).model_class.hyperparameters
     spread = "a funnel for weights or another scale of the response"
     replicated = (
         "The dark curve is the response's density, and each pale one that of a data set "
@@ -58,7 +58,9 @@ def fit_to_data(result: Regression) -> Section:
             result.accuracy["moments"],
             "These should form a level band about zero, with about 1 in 20 outside the shading. "
             f"A curve calls for another term, and {spread}. "
-            "The furthest rows are labelled.",
+            "The furthest rows are labelled."
+            + " With serial correlation they are expected to run in waves."
+            * serial,
         ),
         attempt(
             "Posterior predictive check",

@@ -6,8 +6,10 @@ from bayesreg._core.facade import inner
 from bayesreg._display.wording import counted, listing
 from bayesreg._fitting.analysis import Analysis
 from bayesreg._fitting.regression import Regression
+from bayesreg._models.structured.models import StructuredModels
 from bayesreg._reporting.references import Citations
 from bayesreg._reporting.sections import structure
+from bayesreg._reporting.sizes import Sizes
 from bayesreg.priors import (
     BetaBinomial,
     EmpiricalBayes,
@@ -35,10 +37,9 @@ _SOURCES = {
 
 def of_fit(result: Regression, cite: Citations) -> list[str]:
     """Describe one model."""
-    model_class = inner(result).model_class
     return [
-        f"We fitted the Bayesian {model_class.title} {_spelled_out(result)} to "
-        f"{_observations(result)}.",
+        f"We fitted the {_kind(result)} {_spelled_out(result)} to {_observations(result)}, by "
+        "Bayesian inference.",
         f"We used {prior_of(inner(result), cite)}",
         structure.methods(result, cite),
         _computation(result),
@@ -49,19 +50,16 @@ def of_average(result: Average, cite: Citations) -> list[str]:
     """Describe the models, their priors and the search."""
     rules, terms = inner(result).rules, counted(len(inner(result).space.terms), "term")
     source = f"formed from the {terms} of {_spelled_out(result)}"
-    limits = [f"every model held {listing(rules.always, 20)}"] * bool(rules.always)
+    limits = [f"every model included {listing(rules.always, 20)}"] * bool(rules.always)
     if rules.max_size is not None:
         limits.append(f"a model had at most {counted(rules.max_size, 'term')}")
-    limits += [f"{listing(group, 20)} entered together, as one term" for group in rules.together]
+    limits += [f"the terms {listing(group, 20)} entered together" for group in rules.together]
     if rules.listed:
         source = f"({result.formula})"
-    elif any(map(len, inner(result).design.encoder.parents)):
-        needs = "required" if rules.heredity else "did not require"
-        needs += " at least one of" * (rules.heredity == "weak")
-        limits.append(f"an interaction {needs} its main effects, and a power the lower powers")
+    else:
+        limits += _heredity(result)
     if result.n_saturated:
         limits.append("models with as many coefficients as observations were excluded")
-    rule = listing(limits)
     search = "All the models were enumerated."
     if result.search == "mcmc":
         search = (
@@ -76,9 +74,9 @@ def of_average(result: Average, cite: Citations) -> list[str]:
         over += f", which adjusts for the number of candidates {cite('Scott and Berger, 2010')}"
     sentences = [
         f"We used Bayesian model averaging {cite('Hoeting et al., 1999')} over "
-        f"{counted(result.n_models, inner(result).model_class.title)} {source}, fitted to "
+        f"{counted(result.n_models, _kind(result))} {source}, fitted to "
         f"{_observations(result)}.",
-        f"{rule[:1].upper()}{rule[1:]}." * bool(rule),
+        *(f"{rule[:1].upper()}{rule[1:]}." for rule in limits),
         f"Within each model we used {prior_of(inner(result), cite)}",
         structure.methods(result, cite),
         f"Over the models we used {over}.",
@@ -98,6 +96,27 @@ def of_average(result: Average, cite: Citations) -> list[str]:
     return sentences
 
 
+def _heredity(result: Average) -> list[str]:
+    """Say what an interaction or a power needed, if the formula has one."""
+    encoder, rule = inner(result).design.encoder, inner(result).rules.heredity
+    terms = zip(encoder.layout.terms, encoder.parents, strict=True)
+    products = {len(term) > 1 for term, parents in terms if len(parents)}
+    kinds = " or ".join(["an interaction"] * (True in products) + ["a power"] * (False in products))
+    if not rule:
+        return [f"{kinds} could enter a model without its lower-order terms"] * bool(kinds)
+    some = "at least one of " * (rule == "weak")
+    return [f"{kinds} could enter a model only with {some}its lower-order terms"] * bool(kinds)
+
+
+def _kind(result: Regression) -> str:
+    """Name the class of models as a paper would."""
+    models = inner(result).model_class
+    if not isinstance(models, StructuredModels):
+        return models.title
+    kind = "linear mixed model" if "groups" in models.hyperparameters else "linear model"
+    return "autoregressive-error " * ("rho" in models.hyperparameters) + kind
+
+
 def prior_of(analysis: Analysis, cite: Citations) -> str:
     """Return the end of a sentence that gives the prior within a model, with its sources."""
     prior, words = analysis.prior, analysis.model_class.describe_prior()
@@ -107,24 +126,27 @@ def prior_of(analysis: Analysis, cite: Citations) -> str:
     works = ["Zellner, 1986"] + ["Liang et al., 2008"] * isinstance(
         prior, MixtureOfG | EmpiricalBayes
     )
-    return f"{words}. For the g-prior, see {listing(map(cite.by_name, works))}."
+    return f"{words}; see also {listing(map(cite.by_name, works))}."
 
 
-def of_summaries(result: Regression, effects: bool, share: bool, cite: Citations) -> list[str]:
+def of_summaries(result: Regression, sizes: Sizes, share: bool, cite: Citations) -> list[str]:
     """Say what the reported numbers are. ``share`` says whether there is an R² among them."""
-    family = inner(result).design.encoder.schema.family
+    family, steps = inner(result).design.encoder.schema.family, sizes.frame["step"]
     scale = f", averaged over the observations on the {family.link_name} scale" if family else ""
-    how = "between its lower and upper quartiles" if inner(result).design.can_sample else "by 1"
+    how = "from about its lower to its upper quartile" if sizes.has_rows else "by one unit"
+    moves = [f"a numeric predictor moves {how}"] * bool(steps.notna().any())
+    moves += ["a factor moves from its baseline to another level"] * bool(steps.isna().any())
     sentences = [
-        f"A predictor's effect is the {family.ratio if family else 'change in the mean response'} "
-        f"when a numeric predictor moves {how}, or a factor from its baseline to another level, "
-        f"with the other predictors as observed{scale}." * effects,
+        f"We report each effect as the {family.ratio if family else 'change in the mean response'} "
+        f"when {' or '.join(moves)}, with any other predictors as observed{scale}." * bool(moves),
         "A model that excludes a term contributes a coefficient of zero to the averages."
         * (result.n_models > 1),
         f"Intervals are equal-tailed {100 * result.level:g}% credible intervals.",
     ]
     if share:
-        sentences.append(f"R² is that of {cite.by_name('Gelman et al., 2019')}.")
+        sentences.append(
+            f"Explained variance is the Bayesian R² of {cite.by_name('Gelman et al., 2019')}."
+        )
     return sentences
 
 
@@ -147,7 +169,9 @@ def _spelled_out(result: Regression) -> str:
 
 def _observations(result: Regression) -> str:
     encoder, dropped = inner(result).design.encoder, result.n_dropped
-    roles = {"precision weights": encoder.weights, "an offset": encoder.offset}
+    roles = {"precision weights": encoder.weights}
+    if "offset(" not in result.formula:
+        roles["an offset"] = encoder.offset
     details = [f"{counted(dropped, 'row')} with a missing value dropped"] * bool(dropped)
     details += [f"{name} as {role}" for role, name in roles.items() if name]
     return counted(result.n, "observation") + f" ({'; '.join(details)})" * bool(details)

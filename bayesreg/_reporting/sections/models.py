@@ -10,6 +10,8 @@ from bayesreg import plots
 from bayesreg._averaging.average import Average
 from bayesreg._core.accuracy import CLOSED_FORM, Accuracy
 from bayesreg._core.facade import inner
+from bayesreg._data.coefficients import entangled
+from bayesreg._display.formats import bayes_factor, cells_of, probabilities
 from bayesreg._display.tables import Table
 from bayesreg._display.wording import counted, listing, percent
 from bayesreg._reporting.parts import BY_BIC, Chart, Section, attempt
@@ -35,6 +37,9 @@ def sentences(result: Average) -> list[str]:
     if len(free) < len(table):
         forced = listing(table.index[table["prior"] >= 1])
         terms = f"Every model has {forced}. Of the rest, {terms[0].lower()}{terms[1:]}"
+    if likely and "formula" not in result.top_models:
+        several = (table["posterior"] > 0.5).sum() > 1
+        terms += f" {'Together they form' if several else 'It forms'} the median model."
     best = percent(result.top_models["probability"].iloc[0])
     terms += (
         f" The most probable of the {counted(result.n_models, 'model')} has probability {best}."
@@ -82,16 +87,19 @@ def sections(result: Average, tables: Mapping[str, Table]) -> list[Section]:
         ),
         replace(inclusion, frame=inclusion.frame.sort_values("posterior", ascending=False)),
     ]
+    listed = "formula" in result.top_models
     leading = [
         _named(result),
-        tables["top_models"] if "formula" in result.top_models else _grid(result),
+        tables["top_models"] if listed else _grid(result),
         Chart(
             "Map of the leading models",
             plots.model_map(result),
             weights["posterior"],
             "Each column is a model, as wide as its probability, with the best on the left. An "
             "unbroken row of one colour is a term that stays in and keeps its sign. Rows that "
-            "take turns are terms that stand in for each other.",
+            "take turns are terms that stand in for each other."
+            + " With a power or an interaction, a coefficient's sign need not be that of its "
+            "variable's effect." * bool(entangled(inner(result).design.encoder)),
         ),
         Chart(
             "Model size",
@@ -105,6 +113,7 @@ def sections(result: Average, tables: Mapping[str, Table]) -> list[Section]:
         Section("Which terms matter", terms),
         *([_bic(result, weights)] if has_bic else []),
         Section("Leading models", leading),
+        Section("Models by rank", [None if listed else tables["top_models"]], technical=True),
     ]
 
 
@@ -132,24 +141,31 @@ def _bic(result: Average, weights: Mapping[str, Accuracy]) -> Section:
     return Section(f"BIC against the {kind} probabilities", [" ".join(words), chart])
 
 
+def _median(result: Average) -> tuple[tuple[str, ...], int | None]:
+    """Return the median model's terms, and its place among the leading models if it has one."""
+    median = tuple(result.inclusion.index[result.inclusion["posterior"] > 0.5])
+    places = (j for j, terms in enumerate(result.top_models["terms"]) if set(terms) == set(median))
+    return median, next(places, None)
+
+
 def _named(result: Average) -> str:
     """Name the most probable model and the median one."""
-    top, inclusion = result.top_models, result.inclusion
-    median = tuple(inclusion.index[inclusion["posterior"] > 0.5])
+    top, (median, place) = result.top_models, _median(result)
     best = top.iloc[0]
     found = (
         f"The most probable model is {best.get('formula') or _formula(result, best['terms'])}, "
-        f"with probability {percent(best['probability'])}. The median model has the terms that are "
-        "more likely in than out."
+        f"with probability {percent(best['probability'])}."
     )
-    ranks = np.flatnonzero([set(terms) == set(median) for terms in top["terms"]])
-    if len(ranks) and ranks[0] == 0:
+    if "formula" in top and place is None:  # such a blend of the candidates is not one of them
+        return found
+    found += " The median model has the terms that are more likely in than out."
+    if place == 0:
         return f"{found} Here it is the same model."
-    found += f" It is {_formula(result, median)}"
-    if not len(ranks):
+    found += f" It is {top.iloc[place or 0].get('formula') or _formula(result, median)}"
+    if place is None:
         return f"{found}, which is not among the {counted(len(top), 'leading model')}."
-    share = percent(top["probability"].iloc[ranks[0]])
-    return f"{found}, which ranks number {ranks[0] + 1}, with probability {share}."
+    share = percent(top["probability"].iloc[place])
+    return f"{found}, which ranks number {place + 1}, with probability {share}."
 
 
 def _formula(result: Average, terms: tuple[str, ...]) -> str:
@@ -163,29 +179,32 @@ def _formula(result: Average, terms: tuple[str, ...]) -> str:
 
 def _grid(result: Average) -> Table:
     """Return a column for each leading model, and a row for each term that one of them has."""
-    top = result.top_models.head(_SHOWN)
+    models, (median, place) = result.top_models, _median(result)
+    places = sorted({*range(min(_SHOWN, len(models))), place or 0})
+    top = models.iloc[places]
+    heads = [f"Model {j + 1}" + " (median)" * (j == place) for j in places]
+    chosen = [*top["terms"], *[median] * (place is None)]
     order = result.inclusion["posterior"].sort_values(ascending=False, kind="stable").index
-    used = [term for term in order if any(term in terms for terms in top["terms"])]
-    marks = [["●" if term in terms else "" for terms in top["terms"]] for term in used]
-    accuracy = {
-        "Prior probability": CLOSED_FORM,
-        "Posterior probability": result.accuracy["probabilities"],
-        "BIC weight": BY_BIC,
-        "Bayes factor": inner(result).model_class.accuracy,
-    }
-    keys = dict(zip(accuracy, ["prior", "probability", "bic_weight", "bayes_factor"], strict=True))
-    if not inner(result).has_bic:
-        del keys["BIC weight"], accuracy["BIC weight"]
+    used = [term for term in order if any(term in terms for terms in chosen)]
+    marks = [["●" if term in terms else "" for terms in chosen] for term in used]
+    rows = {
+        "Prior probability": ("prior", CLOSED_FORM),
+        "Posterior probability": ("probability", result.accuracy["probabilities"]),
+    } | ({"Probability by BIC": ("bic_weight", BY_BIC)} if inner(result).has_bic else {})
+    numbers = [cells_of(top[key], top, probabilities(key)[key], None) for key, _ in rows.values()]
+    numbers.append([*map(bayes_factor, top["log_evidence"] - top["log_evidence"].iloc[0])])
+    accuracy = {name: way for name, (_, way) in rows.items()}
+    accuracy["Bayes factor"] = inner(result).model_class.accuracy
     frame = pd.DataFrame(
-        [*marks, *(top[key].tolist() for key in keys.values())],
-        pd.Index([*used, *keys], name="Term"),
-        [f"Model {rank + 1}" for rank in range(len(top))],
-        dtype=object,
+        [*marks, *([*cells, *[""] * (place is None)] for cells in numbers)],
+        pd.Index([*used, *accuracy], name="Term"),
+        [*heads, *["Median"] * (place is None)],
     )
     absent = len(order) - len(used)
     caption = (
-        "A dot marks each term that a model has. These models hold "
+        "A dot marks each term that a model has. The numbered models hold "
         f"{percent(min(top['probability'].sum(), 1))} of the posterior probability. Each Bayes "
-        "factor compares a model with the first."
+        "factor compares a model with the first: above 1, the data favour it, and only its prior "
+        "probability puts it behind."
     ) + f" None of them has the other {counted(absent, 'term')}." * bool(absent)
-    return Table("The most probable models", frame, accuracy, caption)
+    return Table("The leading models, term by term", frame, accuracy, caption)

@@ -38,6 +38,6 @@ def predictions(result: Regression, new: Data, most: int | None) -> Section:
             formatted(table, BIC_SUMMARY),
             frame=frame.assign(**{name: bic[name].to_numpy() for name in bic}),
             accuracy=table.accuracy | dict.fromkeys(bic, BY_BIC),
-            caption=f"{table.caption} The columns that start with bic use BIC weights.",
+            caption=f"{table.caption} The columns marked BIC weight the models by BIC instead.",
         )
     return Section("Predictions", [table])

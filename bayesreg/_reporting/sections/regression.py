@@ -24,17 +24,18 @@ def _regression(result: Regression) -> Chapter:
         described = methods.of_average(result, cite)
     else:
         described = methods.of_fit(result, cite)
-    described += methods.of_summaries(result, not sizes.frame.empty, bool(share), cite)
-    tangled = any(each.terms.sum() > 1 for each in sizes.predictors.values())
+    summaries = methods.of_summaries(result, sizes, bool(share), cite)
     sections += [
         *structure.dependence(result, tables),
         fit_to_data(result),
-        coefficients(result, tables, tangled),
+        coefficients(result, tables),
     ]
     return Chapter(
         sections,
-        " ".join(filter(None, described)),
+        [" ".join(filter(None, sentences)) for sentences in (described, summaries)],
         model_facts(result),
         cite.references,
-        [*opening, *findings.context(result)] or None,
+        [*opening, *findings.context(result)]
+        if opening or inner(result).model_class.hyperparameters
+        else None,
     )

@@ -40,9 +40,10 @@ def dependence(result: Regression, tables: Mapping[str, Table]) -> list[Section]
     subjects = {"groups": "Groups", "rho": "serial correlation"}
     title = listing(words for kind, words in subjects.items() if kind in kinds).capitalize()
     own = [tables.get(kind) for kind in ("groups", "correlations", "icc", "rho")]
-    waves = "With serial correlation the residuals are expected to run in waves."
-    blocks = [*own, densities, *effects, tables.get("group_effects")]
-    return [Section(title, [*blocks, waves if "rho" in kinds else None])]
+    return [
+        Section(title, [*own, densities, *effects]),
+        Section("Each group's effect", [tables.get("group_effects")], technical=True),
+    ]
 
 
 def methods(result: Regression, cite: Citations) -> str:
@@ -50,13 +51,18 @@ def methods(result: Regression, cite: Citations) -> str:
     analysis, found = inner(result), []
     kinds, prior = analysis.model_class.hyperparameters, analysis.model_class.group_prior
     if "groups" in kinds:
-        found.append("Group effects were normal, with an sd of λ times that of the noise.")
+        found.append(
+            "Group effects were normal, with a standard deviation of λ times that of the noise."
+        )
         if prior:
-            found.append(f"Each λ had a {prior} prior {cite('Gelman, 2006')}.")
+            kind = prior.name.replace("cauchy", "Cauchy")
+            found.append(
+                f"Each λ had a {kind} prior with scale {prior.scale:g} {cite('Gelman, 2006')}."
+            )
         if any(" | " in name for name in kinds["groups"]):
-            found.append("For a varying slope, λ applied to a change of one sd in its predictor.")
+            found.append("For a slope, λ applied to one standard deviation of its predictor.")
     if "correlations" in kinds:
-        found.append("Their correlation matrix had a uniform prior.")
+        found.append("The correlation matrix of a group's effects had a uniform prior.")
     if "rho" in kinds:
         found.append(
             "Within a series, the noise at times t and s had the correlation ρ^|t − s|, with "
@@ -65,5 +71,8 @@ def methods(result: Regression, cite: Citations) -> str:
     if controls := analysis.design.encoder.schema.model.structure.control_codes:
         found.append(f"We controlled for {listing(controls, 20)}, with a flat prior.")
     if found and analysis.model_class.typical_curve() is not None:
-        found.append("In the g-prior, X was whitened and had the flat terms projected out.")
+        found.append(
+            "In the g-prior, X was whitened by the covariance of the observations, and the terms "
+            "with flat priors were projected out of it."
+        )
     return " ".join(found)

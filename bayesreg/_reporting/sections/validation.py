@@ -142,4 +142,5 @@ def _methods(result: Validation, cite: Citations) -> str:
             "We tested whether each analytic density is proportional to the joint density in PyMC "
             f"{cite('Abril-Pla et al., 2023')}, at {counted(points, 'point')}."
         )
-    return " ".join([*sentences, result.findings()[0]])
+    agreed = result.verdict == "agree" and sentences
+    return " ".join([*sentences, "No discrepancy was found." if agreed else result.findings()[0]])
