@@ -96,7 +96,7 @@ class Adequacy:
         if not passed:
             return "The fit was not examined."
         if not rest:
-            return f"None of the {len(passed)} checks of the fit found a problem."
+            return f"No problem was found in {len(passed)} checks of the fit."
         if self.state == "partly examined":
             return f"Only {listing(passed)} could be examined, and no problem was found there."
         return f"No problem was found, but {listing(rest)} could not be examined."

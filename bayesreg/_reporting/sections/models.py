@@ -206,5 +206,5 @@ def _grid(result: Average) -> Table:
         f"{percent(min(top['probability'].sum(), 1))} of the posterior probability. Each Bayes "
         "factor compares a model with the first: above 1, the data favour it, and only its prior "
         "probability puts it behind."
-    ) + f" None of them has the other {counted(absent, 'term')}." * bool(absent)
+    ) + f" They all lack the other {counted(absent, 'term')}." * bool(absent)
     return Table("The leading models, term by term", frame, accuracy, caption)
