@@ -50,7 +50,7 @@ def score_across_scales(fitted: Mapping[str, Fitted], options: ScoringOptions) -
         score.enter({"p_loo": loo.p}, result.mixture_accuracy or loo.accuracy)
         score.pointwise["elpd_loo"] = inner(loo).losses(DEVIANCE)
     note = (
-        "The responses differ, so only elpd_loo compares them. Each density is that of "
+        "The responses differ, so only the elpd compares them. Each density is that of "
         f"{lineup.design.encoder.response_variables[0]} itself: it includes the Jacobian of the "
         "candidate's transform."
     )

@@ -17,6 +17,7 @@ from bayesreg._core.errors import BayesregError, within_memory
 from bayesreg._core.facade import Facade
 from bayesreg._core.options import SEED
 from bayesreg._data.source import Data
+from bayesreg._display.cautions import Caution
 from bayesreg._display.records import plain
 from bayesreg._display.results import Result
 from bayesreg._display.tables import Table, formatted
@@ -156,7 +157,7 @@ class Assessment(Result, Facade[Scoreboard]):
             *self._inner.design.summary.sentences()[:1],
         ]
 
-    def cautions(self) -> list[str]:
+    def cautions(self) -> list[Caution]:
         """Return the reasons for care with this result, each with what to do about it."""
         return [*self._inner.cautions, *self._score.cautions]
 

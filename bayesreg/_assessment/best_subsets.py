@@ -28,7 +28,7 @@ from bayesreg._core.options import SEED, as_names
 from bayesreg._core.subsets import batches, residuals_and_ranks
 from bayesreg._data.design import Design, build_design
 from bayesreg._data.source import Data
-from bayesreg._display.cautions import coded
+from bayesreg._display.cautions import Caution, coded
 from bayesreg._display.records import plain, records
 from bayesreg._display.results import Result
 from bayesreg._display.tables import Table, formatted
@@ -163,7 +163,7 @@ class SubsetSearch(NamedTuple):
     table: pd.DataFrame
     searched: int
     folds: str | None = None
-    cautions: tuple[str, ...] = ()
+    cautions: tuple[Caution, ...] = ()
 
 
 class BestSubsets(Result, Facade[SubsetSearch]):
@@ -216,7 +216,7 @@ class BestSubsets(Result, Facade[SubsetSearch]):
             *self._inner.design.summary.sentences(),
         ]
 
-    def cautions(self) -> list[str]:
+    def cautions(self) -> list[Caution]:
         """Return the reasons for care with this result, each with what to do about it."""
         unfolded = "Set folds for an error that counts the search"
         remedy = "Go by the cross-validation error" if self._inner.folds else unfolded

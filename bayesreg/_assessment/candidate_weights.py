@@ -44,23 +44,26 @@ def softmax(scores: pd.Series) -> pd.Series:
     return pd.Series(weights, known.index, dtype=float).reindex(scores.index)
 
 
-def why_no_likelihood_ratio(results: list[Predictor]) -> str | None:
+def why_no_likelihood_ratio(results: list[Predictor]) -> Caution | None:
     """Return why some classifiers' likelihoods are not comparable, if they are not."""
     if len({result.modelled for result in results}) < 2:
         return None
     return Caution(
         "AIC, BIC and the evidence do not compare these classifiers: a generative model's "
         "likelihood is that of its predictors as well as the class, so these are densities of "
-        "different things. Compare them by cv_error or cv_deviance.",
+        "different things. Compare them by cross-validation.",
         "other-likelihoods",
     )
 
 
-def why_no_bayes_factor(results: list[Predictor]) -> str | None:
+def why_no_bayes_factor(results: list[Predictor]) -> Caution | None:
     """Return why the evidences of results that have one are not comparable, if they are not."""
     evidences = filter(None, (result.evidence for result in results))
     reasons = (one.mismatch(other) for one, other in pairwise(evidences))
-    return why_no_likelihood_ratio(results) or next(filter(None, reasons), None)
+    reason = next(filter(None, reasons), None)
+    return why_no_likelihood_ratio(results) or (
+        Caution(reason, "no-bayes-factor") if reason else None
+    )
 
 
 def stacking_weights(scores: Scoreboard) -> tuple[pd.Series, str | None]:

@@ -22,6 +22,7 @@ from bayesreg._core.errors import BayesregError, within_memory
 from bayesreg._core.facade import Facade, inner
 from bayesreg._core.options import SEED
 from bayesreg._data.source import Data
+from bayesreg._display.cautions import Caution
 from bayesreg._display.formats import bayes_factors, probabilities
 from bayesreg._display.records import plain
 from bayesreg._display.results import Result
@@ -200,11 +201,14 @@ class Comparison(Result, Facade[Scoreboard]):
         return [score.result for score in scores if not np.isnan(score.values[criterion])]
 
     @cached_property
-    def _refusals(self) -> dict[str, str]:
+    def _refusals(self) -> dict[str, Caution]:
         """The criteria whose values cannot be compared, with the reason."""
         ratio = candidate_weights.why_no_likelihood_ratio(self._having("aic"))
         if any(score.exact_fit for score in self._inner.by_name.values()):
-            ratio = "AIC and BIC pick nothing, since one candidate's likelihood has no maximum."
+            ratio = Caution(
+                "AIC and BIC pick nothing, since one candidate's likelihood has no maximum.",
+                "exact-fit",
+            )
         factor = candidate_weights.why_no_bayes_factor(self._having("log_evidence"))
         reasons = {"aic": ratio, "aicc": ratio, "bic": ratio, "log_evidence": factor}
         return {name: reason for name, reason in reasons.items() if reason}
@@ -241,7 +245,7 @@ class Comparison(Result, Facade[Scoreboard]):
             self._inner.design.summary.sentences()[0],
         ]
 
-    def cautions(self) -> list[str]:
+    def cautions(self) -> list[Caution]:
         """Return the reasons for care with this result, each with what to do about it."""
         own = {name: score.cautions for name, score in self._inner.by_name.items()}
         reasons = dict.fromkeys(self._refusals.values())

@@ -25,7 +25,7 @@ from bayesreg._core.errors import BayesregError, within_memory
 from bayesreg._core.facade import Facade
 from bayesreg._core.options import SEED, check_count
 from bayesreg._data.source import Data
-from bayesreg._display.cautions import coded
+from bayesreg._display.cautions import Caution, coded
 from bayesreg._display.records import plain, records
 from bayesreg._display.results import Result
 from bayesreg._display.tables import Table, formatted
@@ -196,7 +196,7 @@ def _curve(
 
 
 def _finished(
-    kind: str, table: pd.DataFrame, lineup: Lineup, folds: Folds, failures: dict[str, list[str]]
+    kind: str, table: pd.DataFrame, lineup: Lineup, folds: Folds, failures: dict[str, list[Caution]]
 ) -> "ErrorCurve":
     reasons = by_candidate(failures, everyone=None)
     if table["cv_error"].isna().all():
@@ -278,7 +278,7 @@ class ErrorCurve(Result, Facade[ErrorTable]):
     def _said(self, label: Any) -> str:
         return f"the value {label:.4g}" if self.kind == "tuning" else quoted(label)
 
-    def cautions(self) -> list[str]:
+    def cautions(self) -> list[Caution]:
         """Return the reasons for care with this result, each with what to do about it."""
         found, index = list(self._inner.cautions), self._inner.table.index
         if self.kind == "tuning" and len(index) > 1 and self.best in (index[0], index[-1]):

@@ -22,7 +22,7 @@ from bayesreg._core.errors import BayesregError, within_memory
 from bayesreg._core.facade import Facade
 from bayesreg._core.options import SEED
 from bayesreg._data.source import Data
-from bayesreg._display.cautions import coded
+from bayesreg._display.cautions import Caution, coded
 from bayesreg._display.records import plain, records
 from bayesreg._display.results import Result
 from bayesreg._display.tables import Table, formatted
@@ -186,7 +186,7 @@ class Holdout(Result, Facade[ErrorTable]):
             *self._inner.notes,
         ]
 
-    def cautions(self) -> list[str]:
+    def cautions(self) -> list[Caution]:
         """Return the reasons for care with this result, each with what to do about it."""
         if min(part_sizes(self).values()) >= 30:
             return []

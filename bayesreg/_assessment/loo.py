@@ -15,13 +15,14 @@ from bayesreg._core.accuracy import Accuracy
 from bayesreg._core.errors import BayesregError, within_memory
 from bayesreg._core.facade import Facade, inner
 from bayesreg._data.design import Design
-from bayesreg._display.cautions import coded
+from bayesreg._display.cautions import Caution, coded
 from bayesreg._display.records import plain
 from bayesreg._display.results import Result
 from bayesreg._display.tables import Table, formatted
 from bayesreg._display.wording import counted
 from bayesreg._fitting.folds import named_rows, observed_rows
 from bayesreg._fitting.predictor import Predictor
+from bayesreg._models.advice import for_sparsity
 from bayesreg._models.interface import LeftOut
 
 INFLUENTIAL = 0.5  # Cook's distance
@@ -222,7 +223,7 @@ class LeaveOneOut(Result, Facade[Influence]):
             found.append(f"No row is influential: no Cook's distance is above {INFLUENTIAL}.")
         return found
 
-    def cautions(self) -> list[str]:
+    def cautions(self) -> list[Caution]:
         """Return the reasons for care with this result, each with what to do about it."""
         found, flagged = [], self._inner.flagged
         design, lost = self._inner.design, np.isnan(self._inner.distance[flagged])
@@ -230,8 +231,8 @@ class LeaveOneOut(Result, Facade[Influence]):
             found += coded(
                 unpredictable="Leave-one-out has no total over all the rows, because "
                 f"{named_rows(design, flagged[lost])} cannot be predicted from the others, "
-                "which leave a coefficient or the noise undetermined. Merge rare levels, drop a "
-                "term, or use a proper prior."
+                "which leave a coefficient or the noise undetermined. "
+                + for_sparsity(design, "use a proper prior")
             )
         if not lost.all():
             found += coded(

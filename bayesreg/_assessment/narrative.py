@@ -147,11 +147,11 @@ def of_weights(weights: pd.DataFrame) -> list[str]:
     return found
 
 
-def by_candidate(
-    sentences: dict[str, list[str]], everyone: str | None = "Every candidate"
-) -> list[str]:
+def by_candidate[T: str](
+    sentences: dict[str, list[T]], everyone: str | None = "Every candidate"
+) -> list[T]:
     """Say each sentence once, after the candidates that it concerns."""
-    owners: dict[str, list[str]] = {}
+    owners: dict[T, list[str]] = {}
     for name, own in sentences.items():
         for sentence in own:
             owners.setdefault(sentence, []).append(name)

@@ -14,6 +14,7 @@ from bayesreg._core.errors import BayesregError
 from bayesreg._core.progress import progress
 from bayesreg._data.design import Design
 from bayesreg._data.rows import Rows
+from bayesreg._display.cautions import Caution, coded
 from bayesreg._fitting.folds import Folds, held_out, one_row_each
 from bayesreg._fitting.predictor import Forecast, Predictor
 
@@ -30,7 +31,7 @@ class ErrorTable(NamedTuple):
     table: pd.DataFrame
     folds: str
     notes: Sequence[str]
-    cautions: Sequence[str]
+    cautions: Sequence[Caution]
 
 
 class HeldOut:
@@ -110,7 +111,7 @@ def cross_validate(
 
 def bootstrap(
     result: Predictor, loss: LossFunction, resamples: int, groups: Ints | None, seed: int
-) -> tuple[list[float], Accuracy, list[str]]:
+) -> tuple[list[float], Accuracy, list[Caution]]:
     """Refit to observations, or whole groups, drawn with replacement, for `BOOTSTRAP`."""
     if result.design.encoder.dependence is not None:
         raise BayesregError("Resampling would repeat the groups and times of the model. Use folds.")
@@ -152,7 +153,11 @@ def bootstrap(
         f"The bootstrap skipped {failures:,} of {resamples:,} resamples that cannot be fitted, so "
         f"it is optimistic. {reason}"
     )
-    return [optimism, train + optimism, plus], way, [skipped] * bool(failures)
+    return (
+        [optimism, train + optimism, plus],
+        way,
+        coded(skipped_resamples=skipped) * bool(failures),
+    )
 
 
 def plus_632(train: float, left_out: float, uninformed: float) -> float:

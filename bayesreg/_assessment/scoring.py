@@ -14,6 +14,7 @@ from bayesreg._assessment import classical, resampling
 from bayesreg._assessment.candidates import (
     Lineup,
 )
+from bayesreg._assessment.criteria import in_sentence
 from bayesreg._assessment.loo import Influence, LeaveOneOut
 from bayesreg._assessment.losses import DEVIANCE, LossFunction, Pointwise, confusion_counts
 from bayesreg._assessment.resampling import BOOTSTRAP, bootstrap
@@ -25,6 +26,7 @@ from bayesreg._core.options import SEED, check_count, check_seed
 from bayesreg._data.design import Design
 from bayesreg._data.rows import Rows
 from bayesreg._data.source import Data
+from bayesreg._display.cautions import Caution, prefixed
 from bayesreg._fitting.folds import MOST_UNSCORED, Folding, Folds, named_rows
 from bayesreg._fitting.predictor import ClassicalFit, Fitted, Predictor
 
@@ -70,7 +72,7 @@ class Scorecard:
     confusion: tuple[str, Floats] | None = None
     held_out_density: Pointwise | None = None
     notes: list[str] = field(default_factory=list)
-    cautions: list[str] = field(default_factory=list)
+    cautions: list[Caution] = field(default_factory=list)
 
     def enter(self, values: dict[str, float], way: Accuracy) -> None:
         """Keep some criteria, and how they were obtained."""
@@ -93,9 +95,11 @@ class Scorecard:
             try:
                 yield
             except BayesregError as error:
-                self.cautions.append(f"There is no {what}. {error}")
+                self.cautions.append(Caution(f"There is no {what}. {error}", "unscored-criterion"))
         ours = [item for item in caught if item.category is BayesregWarning]
-        self.cautions += [f"In finding the {what}: {item.message}" for item in ours[:1]]
+        self.cautions += [
+            Caution(f"In finding the {what}: {item.message}", "while-scoring") for item in ours[:1]
+        ]
         for item in caught:
             if item.category is not BayesregWarning:
                 warnings.warn_explicit(item.message, item.category, item.filename, item.lineno)
@@ -112,7 +116,7 @@ class Scoreboard:
     dependent: bool
     resamples: int
     notes: list[str]
-    cautions: list[str]
+    cautions: list[Caution]
 
     @property
     def design(self) -> Design:
@@ -145,14 +149,20 @@ def score_all(
         raise BayesregError("sigma is the noise of a Gaussian model; these families have none.")
     if len({bool(family and family.discrete) for family in families}) > 1:
         cautions.append(
-            "Some candidates give the response a probability and others a density, so elpd_loo, "
-            "AIC and BIC compare them only roughly, and not at all if most counts are small. Go by "
-            "loo_error or cv_error."
+            Caution(
+                "Some candidates give the response a probability and others a density, so the "
+                "elpd, AIC and BIC compare them only roughly, and not at all if most counts are "
+                "small. Go by the leave-one-out or cross-validation error.",
+                "mixed-scales",
+            )
         )
     if not loss.weighted:
         cautions.append(
-            "The candidates have different precision weights, so errors are unweighted means, and "
-            "Cp and GCV are left out."
+            Caution(
+                "The candidates have different precision weights, so errors are unweighted means, "
+                "and Cp and GCV are left out.",
+                "unweighted",
+            )
         )
     folding = Folding(
         "auto" if options.folds is None else options.folds, options.groups, options.seed
@@ -166,12 +176,15 @@ def score_all(
         notes.append(
             "Leave-one-out and shuffled folds predict a row from the rest of its group and from "
             "its neighbours in time. For a new group use folds='grouped', and for the future "
-            "folds='time'; then go by cv_error."
+            "folds='time'; then go by the cross-validation error."
         )
     elif dependent:
         cautions.append(
-            "Leave-one-out, the evidence and the classical criteria treat the rows as independent. "
-            "If they are not, go by cv_error."
+            Caution(
+                "Leave-one-out, the evidence and the classical criteria treat the rows as "
+                "independent. If they are not, go by the cross-validation error.",
+                "dependent-rows",
+            )
         )
     tests, noise = lineup.test_rows(options.test), np.nan
     scores = {name: Scorecard(r, r.classical_fit()) for name, r in lineup.by_name.items()}
@@ -247,7 +260,7 @@ def _resampling(
     return folds, int(resamples)
 
 
-def _on_predictable_rows(scores: list[Scorecard], name: str) -> list[str]:
+def _on_predictable_rows(scores: list[Scorecard], name: str) -> list[Caution]:
     """Score a leave-one-out mean on the rows that every candidate can predict, and say so."""
     gaps = [(s, np.isnan(s.pointwise[name].values)) for s in scores if name in s.pointwise]
     gaps = [(score, gap) for score, gap in gaps if gap.mean() <= MOST_UNSCORED]
@@ -259,7 +272,12 @@ def _on_predictable_rows(scores: list[Scorecard], name: str) -> list[str]:
         kept = replace(old, values=np.where(lost, 0, old.values), counts=old.counts * ~lost)
         score.record(name, kept, score.accuracy[name])
     rows = named_rows(scores[0].result.design, np.flatnonzero(lost))
-    return [f"{name} is scored without {rows}, which the other rows cannot predict."]
+    return [
+        Caution(
+            f"The {in_sentence(name)} leaves out {rows}, which the other rows cannot predict.",
+            "unscored-rows",
+        )
+    ]
 
 
 def _by_squares(score: Scorecard, loss: LossFunction, noise: float, sigma: float | None) -> None:
@@ -281,7 +299,9 @@ def _by_squares(score: Scorecard, loss: LossFunction, noise: float, sigma: float
         )
         score.exact_fit = fit.rss == 0 and sigma is None
         if score.exact_fit:
-            score.cautions.append("Least squares fits exactly, so AIC and BIC do not exist.")
+            score.cautions.append(
+                Caution("Least squares fits exactly, so AIC and BIC do not exist.", "exact-fit")
+            )
 
 
 def _by_likelihood(score: Scorecard, sigma: float | None) -> None:
@@ -311,14 +331,14 @@ def _leave_one_out(score: Scorecard, loss: LossFunction) -> None:
         if result.mixture_accuracy and loss.name == "absolute":
             score.accuracy["loo_error"] = Accuracy("approximate", "the mean for the median")
             score.notes.append(
-                "Absolute loss scores the predictive median, but loo_error scores the mean, which "
-                "alone has a closed form. folds='loo' scores the median."
+                "Absolute loss scores the predictive median, but the leave-one-out error scores "
+                "the mean, which alone has a closed form. folds='loo' scores the median."
             )
     classic = score.loo
     if estimate and estimate is not result and design.has_rows and design.summary.n > 1:
         classic = LeaveOneOut(Influence(estimate, estimate.leave_one_out()))
         if np.isnan(classic.mse) and np.isfinite(score.values["elpd_loo"]):
-            score.cautions.append(f"For least squares: {classic.cautions()[0]}")
+            score.cautions.append(prefixed("For least squares: ", classic.cautions()[0]))
     if classic and np.isfinite(score.classical.rss):
         score.record("loo_mse", inner(classic).losses(LossFunction("squared", loss.weighted)))
 

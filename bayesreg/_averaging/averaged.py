@@ -22,7 +22,7 @@ from bayesreg._core.errors import BayesregError
 from bayesreg._core.joint import Joint
 from bayesreg._core.options import check_choice
 from bayesreg._data.design import Design
-from bayesreg._display.cautions import Caution, code_of, coded
+from bayesreg._display.cautions import Caution, code_of, coded, suffixed
 from bayesreg._fitting.analysis import Analysis, Weighting
 from bayesreg._models.interface import ModelClass
 from bayesreg.priors import ModelPrior
@@ -210,7 +210,7 @@ class Averaged(Analysis):
         return matched_log_bayes_factors(self.model_class, self.space)
 
     @cached_property
-    def _doubts(self) -> list[str]:
+    def _doubts(self) -> list[Caution]:
         return [
             *self._outdated(),
             *self.searched.cautions,
@@ -295,12 +295,12 @@ class Averaged(Analysis):
         return [self.space.terms[term] for term in np.flatnonzero(differs)]
 
     @cached_property
-    def warnings(self) -> list[str]:
+    def warnings(self) -> list[Caution]:
         """The cautions that are raised as soon as the result is made."""
         return [*self._doubts, *self._with_best(self.best.warnings)]
 
     @cached_property
-    def cautions(self) -> list[str]:
+    def cautions(self) -> list[Caution]:
         """The search's cautions and the best model's."""
         found = [
             *self._doubts,
@@ -309,7 +309,7 @@ class Averaged(Analysis):
         ]
         return [*dict.fromkeys(found), *self._with_best(self.best.cautions)]
 
-    def _recoded_prior(self) -> list[str]:
+    def _recoded_prior(self) -> list[Caution]:
         """Say if a prior on each coefficient applies to other contrasts than it does in `fit`."""
         invariant = isinstance(self.model_class.prior, GPrior | Anova)
         if invariant or not self.design.encoder.layout.centred:
@@ -321,24 +321,26 @@ class Averaged(Analysis):
             "not depend on the contrasts."
         )
 
-    def _with_best(self, cautions: list[str]) -> list[str]:
+    def _with_best(self, cautions: list[Caution]) -> list[Caution]:
         """Return the best model's cautions, after any on columns that only larger models hold."""
         others = [caution for caution in self.model_class.doubts() if caution not in cautions]
         where = "(This is in the most probable model.)"
-        return others + [Caution(f"{caution} {where}", code_of(caution)) for caution in cautions]
+        return others + [suffixed(caution, f" {where}") for caution in cautions]
 
-    def _why_no_bic(self) -> str:
+    def _why_no_bic(self) -> Caution:
         for caution in self.searched.cautions:
             if code_of(caution) == NO_BIC:
                 return caution
         if self.has_bic:
-            return "This result was saved without the models that BIC favours. Fit it again."
+            return Caution(
+                "This result was saved without the models that BIC favours. Fit it again.", NO_BIC
+            )
         cause = "some models fit the data exactly"
         if np.isnan(self.best.scores.log_likelihood[0]):
             cause = f"the likelihood of a {self.model_class.title} is not maximised"
         return Caution(f"There are no BIC weights: {cause}.", NO_BIC)
 
-    def _outdated(self) -> list[str]:
+    def _outdated(self) -> list[Caution]:
         """Say if a stored average has models that its formula would no longer give."""
         old, rules, space = self.design.encoder, self.rules, self.space
         if old.scope.submodels is not None:
@@ -359,4 +361,4 @@ class Averaged(Analysis):
             "depend on the order of terms, the names of levels or a predictor's origin. Run it "
             "afresh."
         )
-        return [caution] if differs else []
+        return coded(outdated=caution) if differs else []

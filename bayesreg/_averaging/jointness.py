@@ -13,6 +13,7 @@ from bayesreg._core.accuracy import Accuracy
 from bayesreg._core.arrays import Bools, Floats
 from bayesreg._core.errors import BayesregError, within_memory
 from bayesreg._core.facade import Facade, inner
+from bayesreg._display.cautions import Caution
 from bayesreg._display.formats import probabilities
 from bayesreg._display.records import plain
 from bayesreg._display.results import Result
@@ -193,7 +194,7 @@ class Jointness(Result, Facade[Pairs]):
             )
         return found or ["No two terms that are in doubt are clearly substitutes or complements."]
 
-    def cautions(self) -> list[str]:
+    def cautions(self) -> list[Caution]:
         """Return the reasons for care with this result, each with what to do about it."""
         return list(self._inner.average.searched.cautions)
 

@@ -91,7 +91,7 @@ def measure_rounding(
     return worst, exact_fit
 
 
-def rounding_cautions(error: float, tolerance: float = ACCURACY) -> list[str]:
+def rounding_cautions(error: float, tolerance: float = ACCURACY) -> list[Caution]:
     """Say if float64 cannot deliver the log Bayes factors."""
     if error <= tolerance:
         return []

@@ -5,6 +5,7 @@ from typing import Literal
 
 from bayesreg._core.arrays import Arrays, Bools, Floats
 from bayesreg._core.joint import Moments
+from bayesreg._display.cautions import Caution
 
 # The codes of two cautions that have no bearing on the inclusion probabilities.
 NO_BIC, NO_EVIDENCE = "no-bic", "no-evidence"
@@ -87,6 +88,6 @@ class SearchResult:
     bic: ModelSums
     moments: Moments | None = None
     diagnostics: dict[str, Floats] = field(default_factory=dict)
-    cautions: tuple[str, ...] = ()
+    cautions: tuple[Caution, ...] = ()
     total_variation: float | None = None
     effort: Arrays = field(default_factory=dict)

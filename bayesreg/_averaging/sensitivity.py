@@ -21,7 +21,7 @@ from bayesreg._core.errors import BayesregError, warn, within_memory
 from bayesreg._core.facade import Facade
 from bayesreg._core.progress import progress
 from bayesreg._data.design import Design
-from bayesreg._display.cautions import code_of, coded, prefixed
+from bayesreg._display.cautions import Caution, code_of, coded, prefixed
 from bayesreg._display.formats import probabilities
 from bayesreg._display.records import plain
 from bayesreg._display.results import Result
@@ -162,7 +162,7 @@ def _of_one_model(
     return Variations(no_terms, own.design, followed.accuracy, skipped, (), {}, followed)
 
 
-def _doubts(searches: dict[str, SearchResult]) -> tuple[str, ...]:
+def _doubts(searches: dict[str, SearchResult]) -> tuple[Caution, ...]:
     """Return the searches' cautions on inclusion, each with the columns that it concerns."""
     columns = defaultdict(list)
     for name, searched in searches.items():
@@ -239,7 +239,7 @@ class Variations:
     design: Design
     accuracy: dict[str, Accuracy]
     skipped: list[str]
-    doubts: tuple[str, ...]
+    doubts: tuple[Caution, ...]
     kinds: dict[str, str]  # of the columns that vary something other than the prior
     followed: AcrossPriors | None = None
 
@@ -307,7 +307,7 @@ class Sensitivity(Result, Facade[Variations]):
             )
         return found
 
-    def cautions(self) -> list[str]:
+    def cautions(self) -> list[Caution]:
         """Return the reasons for care with this result, each with what to do about it."""
         ranges = [
             f"{term} ({percent(row.min())} to {percent(row.max())})"

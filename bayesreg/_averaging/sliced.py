@@ -82,7 +82,11 @@ def enumerate_slices(
             )
         )
     if (error := slices.error(totals)) > 1e-4:
-        cautions.append(f"The sum over the group sds and ρ may be off by {error:.1g} of itself.")
+        cautions.append(
+            Caution(
+                f"The sum over the group sds and ρ may be off by {error:.1g} of itself.", "integral"
+            )
+        )
     moments = _moments([each.moments for each in found], slices.factors, weights)
     return SearchResult("enumerate", exact, bic, moments, cautions=tuple(cautions))
 

@@ -43,7 +43,7 @@ def matched_log_bayes_factors(model_class: ModelClass, space: Space) -> Floats:
     return found
 
 
-def overshadowed(model_class: ModelClass, space: Space) -> list[str]:
+def overshadowed(model_class: ModelClass, space: Space) -> list[Caution]:
     """Say if terms that are always in raise g so far that they hide the evidence for others."""
     if not isinstance(space, Subsets) or not space.forced.any() or space.forced.all():
         return []

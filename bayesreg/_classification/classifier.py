@@ -21,6 +21,7 @@ from bayesreg._data.blocks import Blocks
 from bayesreg._data.contrasts import Level
 from bayesreg._data.frames import as_source
 from bayesreg._data.source import Data
+from bayesreg._display.cautions import Caution
 from bayesreg._display.records import plain
 from bayesreg._display.tables import Table
 from bayesreg._display.wording import counted, listing
@@ -233,7 +234,7 @@ class Classifier(Inference[Trained, "Classifier"]):
             *trained.design.summary.sentences(),
         ]
 
-    def cautions(self) -> list[str]:
+    def cautions(self) -> list[Caution]:
         """Return the reasons for care with this result, each with what to do about it."""
         return self._inner.cautions()
 

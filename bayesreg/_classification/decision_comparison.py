@@ -13,7 +13,7 @@ from bayesreg._classification.decisions import COUNTED, Decisions
 from bayesreg._core.accuracy import Accuracy
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.facade import Facade, inner
-from bayesreg._display.cautions import coded
+from bayesreg._display.cautions import Caution, coded
 from bayesreg._display.records import plain
 from bayesreg._display.results import Result
 from bayesreg._display.tables import Table, formatted
@@ -119,7 +119,7 @@ class DecisionComparison(Result, Facade[Mapping[str, Decisions]]):
             self._first.rule.describe(self._first.classes),
         ]
 
-    def cautions(self) -> list[str]:
+    def cautions(self) -> list[Caution]:
         """Return the reasons for care with this result, each with what to do about it."""
         found, differ = next(iter(self._inner.values())).cautions(), self._table["n_differ"]
         if len(few := differ.index[(differ > 0) & (differ < _FEW)]):

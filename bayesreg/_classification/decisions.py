@@ -21,7 +21,7 @@ from bayesreg._core.arrays import Floats
 from bayesreg._core.facade import Facade
 from bayesreg._core.options import LEVEL, check_count, check_level
 from bayesreg._data.contrasts import Level
-from bayesreg._display.cautions import coded
+from bayesreg._display.cautions import Caution, coded
 from bayesreg._display.records import plain
 from bayesreg._display.results import Result
 from bayesreg._display.tables import Table, formatted
@@ -237,7 +237,7 @@ class Decisions(Result, Facade[Decided]):
             found.append(f"The rule rejects {rejected:,} ({percent(self.rejection_rate)}).")
         return [*found, made.rule.describe(self.classes)]
 
-    def cautions(self) -> list[str]:
+    def cautions(self) -> list[Caution]:
         """Return the reasons for care with this result, each with what to do about it."""
         made, found = self._inner, []
         if missing := int(np.sum(~made.complete)):

@@ -22,7 +22,7 @@ from bayesreg._core.shapes import StudentT
 from bayesreg._data import limits
 from bayesreg._data.contrasts import Level
 from bayesreg._data.design import Design, Encoder, Rows
-from bayesreg._display.cautions import coded
+from bayesreg._display.cautions import Caution, coded
 from bayesreg._display.formats import probabilities
 from bayesreg._display.tables import Table, formatted
 from bayesreg._display.wording import counted, listing
@@ -264,7 +264,7 @@ class Generative(Trained):
             )
         return f"Each class is Gaussian with {covariance}, {how}. The class priors are {shares}."
 
-    def cautions(self) -> list[str]:
+    def cautions(self) -> list[Caution]:
         """Return the reasons for care with this result, each with what to do about it."""
         factors = listing(self.design.summary.factors)
         return super().cautions() + coded(
@@ -278,7 +278,7 @@ class Generative(Trained):
         classes = self.class_priors.to_frame().rename(index=str)
         classes.insert(0, "n", self.class_sizes.astype(np.int64))
         columns, means = pd.Index(self.columns, name="column"), {}
-        heads = {}
+        heads: dict[str, str] = {}
         for j, (label, covariance) in enumerate(self.covariances.items()):
             heads |= {f"mean ({label})": f"Mean ({label})", f"sd ({label})": f"SD ({label})"}
             means[f"mean ({label})"] = self.arrays["means"][j]

@@ -18,7 +18,7 @@ from bayesreg._data.blocks import Blocks
 from bayesreg._data.codes import labelled_codes, suspected_codes
 from bayesreg._data.contrasts import Level
 from bayesreg._data.design import Design, Rows
-from bayesreg._display.cautions import coded
+from bayesreg._display.cautions import Caution, coded
 from bayesreg._display.tables import Table
 from bayesreg._fitting.analysis import Analysis
 from bayesreg._fitting.predictor import ClassicalFit, Forecast, Predictor
@@ -47,7 +47,7 @@ class Trained(Predictor):
     settings: Settings
     class_sizes: Floats
     max_log_likelihood: float
-    warnings: tuple[str, ...] = ()
+    warnings: tuple[Caution, ...] = ()
     rule: Rule | None = None
     saved_confusion: Floats | None = None
 
@@ -91,7 +91,7 @@ class Trained(Predictor):
     def record(self) -> dict[str, Any]:
         """Return the method's own JSON keys."""
 
-    def cautions(self) -> list[str]:
+    def cautions(self) -> list[Caution]:
         """Return the reasons for care."""
         return [*self.warnings, *labelled_codes(self.design), *suspected_codes(self.design)]
 
@@ -158,7 +158,7 @@ class Trained(Predictor):
         return ClassicalFit(self.n_parameters, self.max_log_likelihood)
 
     @property
-    def scoring_cautions(self) -> list[str]:
+    def scoring_cautions(self) -> list[Caution]:
         """Say if the classes are expected in other proportions than the rows have."""
         return coded(
             class_balance="The errors are for classes as common as they are in the rows scored, "

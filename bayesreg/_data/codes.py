@@ -4,7 +4,7 @@ import numpy as np
 
 from bayesreg._core.arrays import Floats
 from bayesreg._data.design import Design
-from bayesreg._display.cautions import coded
+from bayesreg._display.cautions import Caution, coded
 from bayesreg._display.wording import counted, listing
 
 _STEMS = [9.0, 8.0, 7.0] + [10.0**n - k for n in range(2, 10) for k in (1, 2, 3)]
@@ -26,7 +26,7 @@ def _apart(values: Floats) -> Floats:
     return cells[repeated] if repeated.sum() > 1 else cells[gap > 3]
 
 
-def _totals(design: Design) -> list[str]:
+def _totals(design: Design) -> list[Caution]:
     """Name a first or last row that is the sum of the others, whatever its label."""
     columns, kinds = design.kept(), design.encoder.schema.kinds
     for end in (len(columns) - 1, 0):
@@ -46,7 +46,7 @@ def _totals(design: Design) -> list[str]:
     return []
 
 
-def suspected_codes(design: Design) -> list[str]:
+def suspected_codes(design: Design) -> list[Caution]:
     """Name a row of totals, and values such as -999 that lie far from the rest of their column."""
     schema, found = design.encoder.schema, _totals(design) if design.has_rows else []
     for name, values in design.at_hand().values.items() if design.can_sample else ():
@@ -65,7 +65,7 @@ def suspected_codes(design: Design) -> list[str]:
     return found
 
 
-def labelled_codes(design: Design) -> list[str]:
+def labelled_codes(design: Design) -> list[Caution]:
     """Name the codes that have a label, in columns that were taken as numbers."""
     found = []
     for name, codes in design.encoder.schema.reading.labelled.items():

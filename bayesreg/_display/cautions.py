@@ -1,35 +1,51 @@
-"""Cautions that code can recognise without reading them."""
+"""Cautions that code can recognise without reading them.
+
+Whatever holds cautions is annotated with `Caution`, so mypy refuses text that has no code.
+"""
 
 from collections.abc import Iterable
-from typing import Self
+from typing import Self, cast
 
 
 class Caution(str):
     """A caution's words, with a code for its kind. Codes are saved, so they never change."""
 
-    code: str | None
+    code: str
 
-    def __new__(cls, text: str, code: str | None = None) -> Self:
+    def __new__(cls, text: str, code: str) -> Self:
         caution = super().__new__(cls, text)
         caution.code = code
         return caution
 
+    def __getnewargs__(self) -> tuple[str, str]:  # type: ignore[override]
+        return str(self), self.code
 
-def coded(**kinds: str | None) -> list[str]:
+
+def coded(**kinds: str | None) -> list[Caution]:
     """Return the cautions that are not empty. ``coded(few_rows="…")`` has the code few-rows."""
     return [Caution(text, code.replace("_", "-")) for code, text in kinds.items() if text]
 
 
-def prefixed(prefix: str, caution: str) -> Caution:
+def prefixed[T: str](prefix: str, caution: T) -> T:
     """Return a caution after some words that say what it concerns, with the same code."""
-    return Caution(prefix + caution, code_of(caution))
+    return _reworded(caution, prefix + caution)
+
+
+def suffixed[T: str](caution: T, suffix: str) -> T:
+    """Return a caution before some more words, with the same code."""
+    return _reworded(caution, caution + suffix)
+
+
+def _reworded[T: str](caution: T, text: str) -> T:
+    return cast(T, Caution(text, caution.code) if isinstance(caution, Caution) else text)
 
 
 def code_of(caution: str) -> str | None:
-    """Return a caution's code. Plain text has none."""
+    """Return a caution's code. Plain text, from a user's own kind of result, has none."""
     return caution.code if isinstance(caution, Caution) else None
 
 
 def with_codes(texts: Iterable[object], codes: Iterable[str | None]) -> tuple[Caution, ...]:
-    """Return saved cautions with their saved codes."""
-    return tuple(Caution(str(text), code) for text, code in zip(texts, codes, strict=True))
+    """Return saved cautions with their saved codes. Older files lack some."""
+    pairs = zip(texts, codes, strict=True)
+    return tuple(Caution(str(text), code or "saved") for text, code in pairs)

@@ -38,8 +38,8 @@ def accuracy_note(
     """Say which numbers are not exact, and why. ``kind`` and ``text`` mark up the words."""
     groups: dict[tuple[str, str], dict[str, Accuracy]] = {}
     for name, way in ({"": accuracy} if isinstance(accuracy, Accuracy) else accuracy).items():
-        key = way.kind, "" if way.kind == "exact" else way.method
-        groups.setdefault(key, {})[name] = way
+        method = "" if way.kind == "exact" else way.method
+        groups.setdefault((way.kind, method), {})[name] = way
     if not groups:
         return ""
     rest = max(groups, key=lambda key: (key[0] == "exact", len(groups[key])))
@@ -47,8 +47,8 @@ def accuracy_note(
     for key in sorted(groups, key=lambda key: key == rest):
         ways = groups[key].values()
         way = max(ways, key=lambda way: way.error or 0)
-        if len(groups) > 1 or len(set(ways)) > 1:
-            way = Accuracy("exact", "") if way.kind == "exact" else way
+        if way.kind == "exact" and (len(groups) > 1 or len(set(ways)) > 1):
+            way = Accuracy("exact", "")
         names = ["the rest"] if key == rest else list(dict.fromkeys(map(head, groups[key])))
         subject = f"{listing(names)} {'are' if len(names) > 1 else 'is'} " * (len(groups) > 1)
         parts.append(text(subject) + kind(way.kind) + text(how_obtained(way)))

@@ -1,6 +1,7 @@
 """What every result can do: describe itself in sentences, tables and JSON."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import Any
 
 from bayesreg._display.html import in_notebook, safe
@@ -20,7 +21,7 @@ class Result(ABC):
     def findings(self) -> list[str]:
         """Return the main conclusions in plain sentences, the most important first."""
 
-    def cautions(self) -> list[str]:
+    def cautions(self) -> Sequence[str]:
         """Return the reasons for care with this result, each with what to do about it."""
         return []
 

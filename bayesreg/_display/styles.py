@@ -103,7 +103,7 @@ class Style:
                 raise BayesregError(f"The column {key!r} holds no numbers, so it takes no digits.")
         if columns is not None:
             several = isinstance(columns, Iterable) and not isinstance(columns, str)
-            kept = list(columns) if several else [columns]
+            kept: list[Any] = list(columns) if several else [columns]
             for key in kept:
                 self._check_column(key, [*filter(None, index.names), *frame.columns])
             # The rows' labels are always shown, so naming them does no harm.

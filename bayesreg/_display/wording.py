@@ -4,12 +4,12 @@ import unicodedata
 from collections.abc import Iterable
 
 
-def listing(items: Iterable[object], most: int = 8) -> str:
+def listing(items: Iterable[object], most: int = 8, last: str = "and") -> str:
     """Return "a, b and c", cut short after ``most`` items."""
     words = [str(item) for item in items]
     if len(words) > most + 1:
         words = [*words[:most], f"{len(words) - most:,} more"]
-    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+    return f" {last} ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
 
 
 def counted(count: int, noun: str) -> str:

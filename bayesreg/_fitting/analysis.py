@@ -310,11 +310,11 @@ class Analysis(Predictor):
         return self.model_class.needs_full_rank
 
     @property
-    def scoring_cautions(self) -> list[str]:
+    def scoring_cautions(self) -> list[Caution]:
         """Say if the prior was tuned on the rows."""
         return [
             Caution(
-                "g was chosen on all the rows, so the evidence and elpd_loo flatter the model. "
+                "g was chosen on all the rows, so the evidence and the elpd flatter the model. "
                 "Cross-validation by folds chooses it afresh.",
                 "tuned-prior",
             )
@@ -326,12 +326,12 @@ class Analysis(Predictor):
         return self.model_class.seconds(min(self.n_models, 2**40)) + densities * scoring
 
     @cached_property
-    def warnings(self) -> list[str]:
+    def warnings(self) -> list[Caution]:
         """The cautions that are raised as soon as the result is made."""
         return self.model_class.warnings(self.posterior.first)
 
     @cached_property
-    def cautions(self) -> list[str]:
+    def cautions(self) -> list[Caution]:
         """All the reasons for care."""
         missing, df = [], self.posterior.first.df
         if df <= 2:

@@ -21,6 +21,7 @@ from bayesreg._data.design import Design
 from bayesreg._data.frames import read_frame
 from bayesreg._data.rows import Rows
 from bayesreg._data.source import Data
+from bayesreg._display.cautions import Caution
 from bayesreg._display.wording import counted, listing
 from bayesreg._fitting.estimable import undetermined, unpredictable
 
@@ -41,7 +42,7 @@ class Folds:
     groups : int array or None
         Each observation's group, numbered in sorted order.
     description : str
-    cautions : tuple of str
+    cautions : tuple of Caution
     in_time : bool
         Whether each fold is predicted from earlier rows alone.
     """
@@ -50,7 +51,7 @@ class Folds:
     pairs: list[tuple[Ints, Ints]]
     groups: Ints | None
     description: str
-    cautions: tuple[str, ...] = ()
+    cautions: tuple[Caution, ...] = ()
     in_time: bool = False
 
     def __iter__(self) -> Iterator[tuple[Design, Rows]]:
@@ -72,10 +73,11 @@ class Folds:
                 continue
             if not start:
                 break
-            caution = (
+            caution = Caution(
                 f"Of {len(self.pairs):,} time-ordered folds, the first {start:,} had too little "
                 f"history to fit, so the first {counted(len(train), 'observation')} are only "
-                "trained on."
+                "trained on.",
+                "short-history",
             )
             pairs = self.pairs[start:]
             description = counted(len(pairs), "time-ordered fold")
@@ -98,11 +100,12 @@ class Folds:
                     return self
         if not len(lost):
             return self
-        caution = (
+        caution = Caution(
             f"Held-out errors leave out {named_rows(self.design, lost)}, which the training rows "
             "cannot predict, as when no other row has the same level. Such a row is trained on "
             "where a coefficient needs it, and the others are scored. Merge rare levels to score "
-            "every row."
+            "every row.",
+            "unscored-rows",
         )
         pairs = [pair for pair in pairs if len(pair[1])]
         return replace(self, pairs=pairs, cautions=(*self.cautions, caution))

@@ -14,6 +14,7 @@ from bayesreg._data.blocks import Blocks
 from bayesreg._data.coefficients import reader_labels
 from bayesreg._data.design import build_design
 from bayesreg._data.source import Data
+from bayesreg._display.cautions import Caution
 from bayesreg._display.formats import reproducing
 from bayesreg._display.records import plain
 from bayesreg._display.tables import Table, formatted
@@ -184,7 +185,7 @@ class LeastSquares(Fitted[PointEstimate]):
             )
         return found + self._inner.design.summary.sentences()
 
-    def cautions(self) -> list[str]:
+    def cautions(self) -> list[Caution]:
         """Return the reasons for care with this result, each with what to do about it."""
         return list(self._inner.cautions)
 

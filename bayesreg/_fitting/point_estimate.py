@@ -18,7 +18,7 @@ from bayesreg._core.subsets import solve_models
 from bayesreg._data.blocks import Blocks
 from bayesreg._data.design import Design
 from bayesreg._data.rows import Rows
-from bayesreg._display.cautions import coded
+from bayesreg._display.cautions import Caution, coded
 from bayesreg._fitting.folds import Folding
 from bayesreg._fitting.penalties import penalised_trace, solve_penalised
 from bayesreg._fitting.predictor import ClassicalFit, Forecast, Predictor
@@ -78,7 +78,7 @@ class PointEstimate(Predictor):
     parameters: float
     ridge: float
     accuracy: Accuracy = CLOSED_FORM
-    warnings: tuple[str, ...] = ()
+    warnings: tuple[Caution, ...] = ()
 
     @classmethod
     def of(cls, design: Design, how: Penalisation = UNPENALISED) -> Self:
@@ -223,7 +223,7 @@ class PointEstimate(Predictor):
         return LeftOut(residual, leverage, error, cautions=tuple(tuned))
 
     @cached_property
-    def cautions(self) -> list[str]:
+    def cautions(self) -> list[Caution]:
         """All the reasons for care."""
         return [*self.warnings, *cautions.residual_patterns(self.data)]
 

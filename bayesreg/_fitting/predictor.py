@@ -14,6 +14,7 @@ from bayesreg._core.facade import Facade
 from bayesreg._core.families import Family
 from bayesreg._data.design import Design
 from bayesreg._data.rows import Rows
+from bayesreg._display.cautions import Caution
 from bayesreg._display.results import Result
 from bayesreg._models.interface import LeftOut, pass_seconds
 
@@ -67,7 +68,7 @@ class ScaledEvidence(NamedTuple):
         if self.controls != other.controls:
             return (
                 "There is no Bayes factor between models with different controls, whose flat "
-                "priors have an arbitrary constant. Compare them by elpd_loo."
+                "priors have an arbitrary constant. Compare them by the elpd."
             )
         if self.scale == other.scale:
             return None
@@ -75,11 +76,11 @@ class ScaledEvidence(NamedTuple):
             names = (each.family.title if each.family else "Gaussian" for each in (self, other))
             return (
                 f"There is no Bayes factor between the {' and '.join(names)} families: each "
-                "evidence has an arbitrary constant from its flat priors. Compare them by elpd_loo."
+                "evidence has an arbitrary constant from its flat priors. Compare them by the elpd."
             )
         return (
             f"There is no Bayes factor between the priors {self.prior} and {other.prior}: the g "
-            "family's evidence has an arbitrary constant. Compare them by elpd_loo."
+            "family's evidence has an arbitrary constant. Compare them by the elpd."
         )
 
 
@@ -154,7 +155,7 @@ class Predictor(ABC):
         return True
 
     @property
-    def scoring_cautions(self) -> list[str]:
+    def scoring_cautions(self) -> list[Caution]:
         """The reasons why its scores may mislead."""
         return []
 

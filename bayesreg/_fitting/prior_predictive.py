@@ -14,6 +14,7 @@ from bayesreg._core.facade import Facade, inner
 from bayesreg._core.options import SEED, check_count, check_seed
 from bayesreg._data.coefficients import baseline_labels
 from bayesreg._data.rows import Rows
+from bayesreg._display.cautions import Caution
 from bayesreg._display.formats import probabilities
 from bayesreg._display.records import plain
 from bayesreg._display.results import Result
@@ -168,7 +169,7 @@ class PriorPredictive(Result, Facade[Imagined]):
         found.append(f"The prior is {analysis.method}.")
         return found + [holding(self.held)] * bool(self.held)
 
-    def cautions(self) -> list[str]:
+    def cautions(self) -> list[Caution]:
         """Return the reasons for care with this result, each with what to do about it."""
         table = self.summary()
         odd = table.index[~table["p_below"].between(_RARE, 1 - _RARE)]
@@ -176,8 +177,11 @@ class PriorPredictive(Result, Facade[Imagined]):
         if "sigma" in self.held or not len(odd):
             return []
         return [
-            f"The prior seldom gives data like these: the response's {listing(odd)} would be this "
-            "extreme in under 1% of data sets. Check the prior's means, scales and units."
+            Caution(
+                f"The prior seldom gives data like these: the response's {listing(odd)} would be "
+                "this extreme in under 1% of data sets. Check the prior's means, scales and units.",
+                "prior-conflict",
+            )
         ]
 
     def tables(self) -> dict[str, Table]:

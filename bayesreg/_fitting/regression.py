@@ -12,6 +12,7 @@ from bayesreg._core.families import GAUSSIAN
 from bayesreg._data.blocks import Blocks
 from bayesreg._data.design import Design
 from bayesreg._data.source import Data
+from bayesreg._display.cautions import Caution
 from bayesreg._display.records import plain
 from bayesreg._fitting import hyperparameters
 from bayesreg._fitting.analysis import Analysis, Weighting
@@ -205,7 +206,7 @@ class Regression[A: Analysis, One](Inference[A, One]):
             raise BayesregError(reason)
         return float(self.log_evidence or 0.0) - float(other.log_evidence or 0.0)
 
-    def cautions(self) -> list[str]:
+    def cautions(self) -> list[Caution]:
         """Return the reasons for care with this result, each with what to do about it."""
         return list(self._inner.cautions)
 

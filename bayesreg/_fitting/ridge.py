@@ -17,7 +17,7 @@ from bayesreg._core.options import SEED
 from bayesreg._data.design import Design, build_design
 from bayesreg._data.rows import Rows
 from bayesreg._data.source import Data
-from bayesreg._display.cautions import coded
+from bayesreg._display.cautions import Caution, coded
 from bayesreg._display.records import plain
 from bayesreg._display.results import Result
 from bayesreg._display.tables import Table, formatted
@@ -195,7 +195,7 @@ class RidgePath(Result, Facade[Tuner]):
         picks = listing(f"{ridge:.3g} by {TUNINGS[name]}" for name, ridge in self.best.items())
         return [f"The best penalty is {picks}.", *self._inner.design.summary.sentences()]
 
-    def cautions(self) -> list[str]:
+    def cautions(self) -> list[Caution]:
         """Return the reasons for care with this result, each with what to do about it."""
         ends = self.scores.index[[0, -1]]
         at_end = [

@@ -17,6 +17,7 @@ from bayesreg._core.factor import Factor
 from bayesreg._core.joint import Joint
 from bayesreg._data.design import Design, Encoder
 from bayesreg._data.rows import Rows
+from bayesreg._display.cautions import Caution
 from bayesreg._models.curves import Curve
 from bayesreg.priors._base import Declared, Prior, bind, marginal
 
@@ -62,7 +63,7 @@ class LeftOut(NamedTuple):
     error: Floats
     log_density: Floats | None = None
     accuracy: Accuracy = CLOSED_FORM
-    cautions: tuple[str, ...] = ()
+    cautions: tuple[Caution, ...] = ()
     distance: Floats | None = None  # Cook's, if it does not follow from Gaussian noise
 
 
@@ -71,7 +72,7 @@ class Refinement(NamedTuple):
 
     change: Floats
     effort: Arrays
-    cautions: tuple[str, ...]
+    cautions: tuple[Caution, ...]
 
 
 class PriorDraws(NamedTuple):
@@ -356,15 +357,15 @@ class ModelClass[P: Prior](ABC):
         """Return one model's posterior mean of g / (1 + g), if it has a g."""
         return None
 
-    def warnings(self, posterior: Components) -> list[str]:
+    def warnings(self, posterior: Components) -> list[Caution]:
         """Return the cautions about one model that are cheap to find, and are raised at once."""
         return []
 
-    def doubts(self) -> list[str]:
+    def doubts(self) -> list[Caution]:
         """Return the cautions about all the columns together, which an average raises too."""
         return []
 
-    def diagnose(self) -> list[str]:
+    def diagnose(self) -> list[Caution]:
         """Return the signs that the likelihood does not suit the rows."""
         return []
 

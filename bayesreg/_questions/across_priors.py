@@ -14,6 +14,7 @@ from bayesreg._core.errors import BayesregError
 from bayesreg._core.facade import inner
 from bayesreg._core.options import SEED, as_names
 from bayesreg._data.coefficients import baseline_labels
+from bayesreg._display.cautions import Caution, coded
 from bayesreg._display.formats import SUMMARY, number
 from bayesreg._display.styles import summary_heads
 from bayesreg._display.tables import Table, formatted
@@ -44,7 +45,7 @@ class AcrossPriors:
             if inner(followed).analysis.design is not analysis.design:
                 raise BayesregError("The effects or means in of must come from this same result.")
             return cls(replace(inner(followed), analysis=analysis))
-        encoder, cautions = analysis.design.encoder, list[str]()
+        encoder, cautions = analysis.design.encoder, list[Caution]()
         if followed is None:
             chosen = np.flatnonzero(encoder.kept)[np.r_[forced, False][encoder.owner]]
             names = tuple(encoder.whole.names[j] for j in chosen)
@@ -105,14 +106,14 @@ class AcrossPriors:
             * (len(spans) > 1)
         ]
 
-    def cautions(self) -> list[str]:
+    def cautions(self) -> list[Caution]:
         """Name the conclusions that the prior decides."""
         names = listing(self.unsettled)
         unsettled = (
             f"Whether the interval excludes zero depends on the prior for {names}. Report the "
             "range of the intervals rather than one of them."
         )
-        return [*self.own.question.cautions, *[unsettled] * bool(names)]
+        return [*self.own.question.cautions, *coded(prior_matters=names and unsettled)]
 
     def table(self) -> Table:
         """Return the estimates under each prior."""

@@ -9,6 +9,7 @@ from bayesreg._core.arrays import Bools, Floats
 from bayesreg._core.families import Family
 from bayesreg._core.joint import Joint
 from bayesreg._data.blocks import CELLS
+from bayesreg._display.cautions import Caution
 from bayesreg._display.wording import listing
 from bayesreg._questions.grids import Grids, distinct, product, size
 from bayesreg._questions.targets import Rising, Targets, least, mean_orders, not_estimable
@@ -22,7 +23,7 @@ class Cell:
     grids: Grids
     setting: Mapping[str, float]
     groups: Sequence[str]
-    doubts: list[Callable[[str], str]] = field(default_factory=list)
+    doubts: list[Callable[[str], Caution]] = field(default_factory=list)
 
     def _inside(self) -> Bools:
         variables = self.grids.variables
@@ -40,7 +41,7 @@ class Cell:
         try:
             return self.grids.averaged(settings | dict(changed), self._background, **how)
         except LookupError:
-            self.doubts.append(lambda names: f"There are no fitted rows to average over: {names}.")
+            self.doubts.append(_no_rows)
             return np.full((size(changed), self.grids.width), np.nan)
 
     def slope(self, name: str) -> Targets:
@@ -49,9 +50,11 @@ class Cell:
         flat = not matrix.any() and variables.jumps(name)
         if not self.doubts and (flat or np.isnan(matrix).any()):
             self.doubts.append(
-                lambda names: (
+                lambda names: Caution(
                     f"There is no slope for {names}: it is infinite in some row, or the "
-                    "variable acts only in steps. Use means, with at, to compare two of its values."
+                    "variable acts only in steps. Use means, with at, to compare two of its "
+                    "values.",
+                    "no-slope",
                 )
             )
             matrix[:] = np.nan
@@ -84,7 +87,7 @@ class Cell:
         encoder, changed = variables.design.encoder, [name] * (weights is not None)
         free = [n for n in variables.names if n not in self.setting and n not in changed]
         if not self._inside().any():
-            self.doubts.append(lambda names: f"There are no fitted rows to average over: {names}.")
+            self.doubts.append(_no_rows)
             return Targets(linear.names, np.nan * linear.matrix)
         points, counts = self._background(free)
         points, which = distinct(points, len(counts))
@@ -133,3 +136,7 @@ class Cell:
         rising = (Rising(key, True) if uniform else None,) * len(lost)
         matrix = np.where(lost[:, None], np.nan, linear.matrix)
         return Targets(linear.names, matrix, curved, len(versions) * len(shares), rising, orders)
+
+
+def _no_rows(names: str) -> Caution:
+    return Caution(f"There are no fitted rows to average over: {names}.", "no-rows")

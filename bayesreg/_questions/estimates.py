@@ -12,6 +12,7 @@ from bayesreg._core.accuracy import Accuracy
 from bayesreg._core.errors import BayesregError, warn, within_memory
 from bayesreg._core.facade import Facade, inner
 from bayesreg._core.options import SEED
+from bayesreg._display.cautions import Caution
 from bayesreg._display.formats import SUMMARY, number
 from bayesreg._display.records import plain
 from bayesreg._display.results import Result
@@ -223,7 +224,7 @@ class Estimates(Result, Facade[Answer]):
             found.append(f"The {100 * level:g}% interval includes zero for {listing(rest, 5)}.")
         return found
 
-    def cautions(self) -> list[str]:
+    def cautions(self) -> list[Caution]:
         """Return the reasons for care with this result and with the model behind it."""
         return [*self._inner.question.cautions, *self._inner.analysis.cautions]
 

@@ -11,6 +11,7 @@ import numpy as np
 from bayesreg._core.arrays import Bools, Floats
 from bayesreg._core.errors import BayesregError, suggestion
 from bayesreg._data.contrasts import locate
+from bayesreg._display.cautions import Caution
 from bayesreg._fitting.contrasts import parts_of, position_of, read_contrasts, words
 from bayesreg._questions.questions import Question, ask_effects, ask_means
 from bayesreg._questions.targets import Targets
@@ -27,7 +28,7 @@ class Vocabulary:
 
     variables: Variables
     given: Targets | None = None
-    cautions: list[str] = field(default_factory=list)
+    cautions: list[Caution] = field(default_factory=list)
     meanings: dict[str, str] = field(default_factory=dict)
 
     @property
@@ -78,9 +79,12 @@ class Vocabulary:
         sharing = sum(bool(read & set(self.variables.read_by(term))) for term in whole.terms)
         if len(codes) == 1 and sharing > 1:
             self.cautions.append(
-                f"{word} is a coefficient, and other terms use its variable too, so it is not the "
-                "variable's whole effect. For that, write effect(x) for a slope and f[b - a] for "
-                "a level."
+                Caution(
+                    f"{word} is a coefficient, and other terms use its variable too, so it is not "
+                    "the variable's whole effect. For that, write effect(x) for a slope and f[b - "
+                    "a] for a level.",
+                    "partial-effect",
+                )
             )
         self.meanings[word] = "coefficient"
         return Targets((word,), np.eye(1, len(whole.names) + 1, j))

@@ -13,6 +13,7 @@ from bayesreg._core.arrays import Bools, Floats
 from bayesreg._core.errors import BayesregError, warn, within_memory
 from bayesreg._core.facade import Facade, inner
 from bayesreg._core.options import SEED
+from bayesreg._display.cautions import Caution
 from bayesreg._display.formats import bayes_factors, probabilities
 from bayesreg._display.records import plain
 from bayesreg._display.results import Result
@@ -61,7 +62,7 @@ def hypothesis(
     -------
     Hypothesis
     """
-    sampling, given, known, of_means = Sampling(draws, seed), None, list[str](), False
+    sampling, given, known, of_means = Sampling(draws, seed), None, list[Caution](), False
     if isinstance(result, Estimates) and inner(result).question.kind != "r_squared":
         analysis, given = inner(result).analysis, inner(result).question.targets
         known += inner(result).question.cautions
@@ -85,7 +86,7 @@ def hypothesis(
     else:
         tested = margins
     if np.isnan(tested.linear(encoder)[1]).any():
-        causes = margins.unknown(encoder) or [*known, *vocabulary.cautions]
+        causes = margins.unknown(encoder) or known + vocabulary.cautions
         raise BayesregError(f"Cannot test {statement}. {' '.join(causes)}")
     cautions = tuple(dict.fromkeys(vocabulary.cautions))
     caption = (
@@ -229,7 +230,7 @@ class Test:
         return found | {"bayes_factor": Accuracy("sampled", "the ratio of the two", error)}
 
     @property
-    def doubts(self) -> list[str]:
+    def doubts(self) -> list[Caution]:
         """Say why the ratio is missing, if the draws are to blame."""
         prior = self.prior
         chances = {"posterior": self.posterior, "prior": prior}
@@ -241,9 +242,12 @@ class Test:
             most = 4 * max(self.posterior.accuracy.error or 0, self.posterior.value) / prior.value
             bound = f" It is below about {most:.1g}."
         return [
-            f"Fewer than {_FEWEST_HITS} draws from the {listing(rare)} meet the hypothesis, so the "
-            f"Bayes factor is not given.{bound} Check that the inequalities can all hold, or ask "
-            "for more draws."
+            Caution(
+                f"Fewer than {_FEWEST_HITS} draws from the {listing(rare)} meet the hypothesis, so "
+                f"the Bayes factor is not given.{bound} Check that the inequalities can all hold, "
+                "or ask for more draws.",
+                "few-hits",
+            )
         ]
 
 
@@ -302,7 +306,7 @@ class Hypothesis(Result, Facade[Test]):
             found.append("A model that leaves a term out counts it as exactly zero.")
         return found
 
-    def cautions(self) -> list[str]:
+    def cautions(self) -> list[Caution]:
         """Return the reasons for care with this result and with the model behind it."""
         return [*self._inner.doubts, *Estimates(self._inner.margins).cautions()]
 

@@ -11,6 +11,7 @@ import pandas as pd
 from bayesreg._core.arrays import Floats
 from bayesreg._core.errors import BayesregError
 from bayesreg._data.structure import GroupTerm
+from bayesreg._display.cautions import Caution
 from bayesreg._display.wording import listing
 from bayesreg._fitting.analysis import Analysis
 from bayesreg._questions import controls
@@ -38,7 +39,7 @@ class Question:
     caption: str
     targets: Targets
     settings: pd.DataFrame
-    cautions: tuple[str, ...] = ()
+    cautions: tuple[Caution, ...] = ()
     focus: tuple[str, ...] = ()
     slopes: Mapping[str, str] = field(default_factory=dict)
     compute: Callable[[Analysis, Mapping[str, Floats]], Floats] | None = None
@@ -94,7 +95,7 @@ def _typical(variables: Variables) -> str:
     return "It holds for a typical group, whose own effects are zero." * grouped
 
 
-def _outside(variables: Variables, at: Mapping[str, Floats]) -> list[str]:
+def _outside(variables: Variables, at: Mapping[str, Floats]) -> list[Caution]:
     """Say which chosen values lie beyond the data."""
     found = []
     for name in (n for n in at if n not in variables.levels and variables.design.has_rows):
@@ -102,8 +103,11 @@ def _outside(variables: Variables, at: Mapping[str, Floats]) -> list[str]:
         beyond = at[name].min() < seen.min() or at[name].max() > seen.max()
         if beyond and name in variables.design.encoder.variables:
             found.append(
-                f"The fitted rows have {name} from {seen.min():g} to {seen.max():g}. Beyond that, "
-                "the answer rests on the form of the model alone."
+                Caution(
+                    f"The fitted rows have {name} from {seen.min():g} to {seen.max():g}. Beyond "
+                    "that, the answer rests on the form of the model alone.",
+                    "extrapolation",
+                )
             )
     return found
 
@@ -252,8 +256,12 @@ def ask_effects(variables: Variables, of: Names, by: Names, at: Any) -> Question
             cell.doubts.clear()
         if name not in variables.levels and variables.jumps(name):
             cautions.append(
-                f"The model lets the response jump as {name} passes some value, and a slope does "
-                f"not count the jump. Use means, with at, to compare two values of {name}."
+                Caution(
+                    f"The model lets the response jump as {name} passes some value, and a slope "
+                    "does not count the jump. Use means, with at, to compare two values of "
+                    f"{name}.",
+                    "jump",
+                )
             )
     targets, response = Targets.joined(parts, encoder), response_name(variables)
     caption = [

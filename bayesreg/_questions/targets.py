@@ -12,6 +12,7 @@ from bayesreg._core.facade import inner
 from bayesreg._core.families import Family
 from bayesreg._core.joint import Joint
 from bayesreg._data.design import Encoder
+from bayesreg._display.cautions import Caution
 from bayesreg._display.wording import listing
 from bayesreg._questions.grids import product
 
@@ -120,7 +121,7 @@ class Targets:
             return False
         return kind.signed if len(used) == 1 else len(used) == 2 and not weights.sum()
 
-    def unknown(self, encoder: Encoder) -> list[str]:
+    def unknown(self, encoder: Encoder) -> list[Caution]:
         """Say which quantities depend on an empty cell."""
         lost = ~encoder.gaps.estimable(np.nan_to_num(self.matrix[:, :-1]))
         names = listing(np.array(self.names)[lost])
@@ -130,11 +131,12 @@ class Targets:
 _SAME = Rising(None, True)
 
 
-def not_estimable(names: str, encoder: Encoder) -> str:
+def not_estimable(names: str, encoder: Encoder) -> Caution:
     """Return the words for quantities that depend on an empty cell."""
-    return (
+    return Caution(
         f"Not estimable, because of {encoder.gaps.describe()}: {names}. Choose cells that have "
-        "rows, with by or at, or drop the interaction."
+        "rows, with by or at, or drop the interaction.",
+        "not-estimable",
     )
 
 

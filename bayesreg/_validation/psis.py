@@ -18,6 +18,7 @@ from bayesreg._core.errors import BayesregError
 from bayesreg._core.facade import Facade, inner
 from bayesreg._core.options import SEED, check_count, check_seed
 from bayesreg._data.design import Design
+from bayesreg._display.cautions import Caution
 from bayesreg._display.records import plain
 from bayesreg._display.results import Result
 from bayesreg._display.tables import Table, formatted
@@ -67,7 +68,7 @@ def psis_loo(result: Result, *, draws: int = 1000, chains: int = 4, seed: int = 
         analysis: Any = inner(exact[name]).predictor
         fitted = Average(analysis) if analysis.kind == "average" else Fit(analysis)
         estimate, source, faults = _estimate(fitted, positions, draws, chains, seed)
-        problems += [f"{quoted(name)}: {fault}" for fault in faults]
+        problems += [Caution(f"{quoted(name)}: {fault}", "poor-sampling") for fault in faults]
         jacobian = np.broadcast_to(inner(exact[name]).log_jacobian, len(design.rows))[positions]
         rows[name] = part = pd.DataFrame(
             {
@@ -148,7 +149,7 @@ class PsisLoo(Result, Facade[Smoothing]):
     _table: pd.DataFrame
     _rows: dict[str, pd.DataFrame]
     _notes: tuple[str, ...]
-    _problems: tuple[str, ...]
+    _problems: tuple[Caution, ...]
 
     @property
     def table(self) -> pd.DataFrame:
@@ -175,11 +176,14 @@ class PsisLoo(Result, Facade[Smoothing]):
         ]
         return [*found, *self._notes]
 
-    def cautions(self) -> list[str]:
+    def cautions(self) -> list[Caution]:
         """Return the reasons for care with this result, each with what to do about it."""
         return [*self._problems] + [
-            f"{quoted(name)}: PSIS is unreliable for {counted(count, 'row')} with a Pareto k "
-            f"above {self._inner.good_k:.2g}. Use the exact value, which is not affected."
+            Caution(
+                f"{quoted(name)}: PSIS is unreliable for {counted(count, 'row')} with a Pareto k "
+                f"above {self._inner.good_k:.2g}. Use bayesreg's own value.",
+                "pareto-k",
+            )
             for name, count in self._table["unreliable_rows"].items()
             if count
         ]

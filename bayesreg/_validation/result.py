@@ -12,7 +12,7 @@ from scipy.special import ndtri
 from bayesreg._core.accuracy import Accuracy
 from bayesreg._core.facade import Facade, inner
 from bayesreg._data.design import Design
-from bayesreg._display.cautions import coded
+from bayesreg._display.cautions import Caution, coded
 from bayesreg._display.formats import estimates, fixed
 from bayesreg._display.records import plain
 from bayesreg._display.results import Result
@@ -163,9 +163,9 @@ class Validation(Result, Facade[Workings]):
         chosen = (part for part in self._inner.sampled if bool(part.claim.predictive) == predictive)
         return [sentence for part in chosen for sentence in part.omissions()]
 
-    def cautions(self) -> list[str]:
+    def cautions(self) -> list[Caution]:
         """Return what was not compared, and small faults in the sampling."""
-        found = self._omissions(predictive=False)
+        found = [Caution(text, "omitted") for text in self._omissions(predictive=False)]
         if skipped := self._with("skipped"):
             more = f" and {len(skipped) - 1} more" if len(skipped) > 1 else ""
             found += coded(
@@ -173,8 +173,11 @@ class Validation(Result, Facade[Workings]):
                 "for these to have standard errors, so the verdict rests on the other comparisons."
             )
         found += [
-            f"The {row.statistic} is given as {row.claimed}, so it was allowed {row.rounding:.1g} "
-            "for rounding. Give it in full for a sharper test."
+            Caution(
+                f"The {row.statistic} is given as {row.claimed}, so it was allowed "
+                f"{row.rounding:.1g} for rounding. Give it in full for a sharper test.",
+                "rounded-claim",
+            )
             for row in self._with("pass")
             if row.rounding and abs(row.gap) > (row.limit or self.threshold * row.mcse)
         ]

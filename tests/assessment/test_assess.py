@@ -374,7 +374,7 @@ def test_absolute_loss_scores_the_median_and_says_where_it_cannot(simulate):
     assert np.abs(median - predicted.mean).max() > 0.01
     found = br.assess(average, loss="absolute", test=frame, **CLOSED)
     assert_allclose(found.criteria[["train_error", "test_error"]], abs(frame["y"] - median).mean())
-    assert any("loo_error scores the mean" in line for line in found.findings())
+    assert any("error scores the mean" in line for line in found.findings())
     symmetric = br.assess("y ~ a", frame, prior="g", loss="absolute", **CLOSED)
     assert not any("scores the mean" in line for line in symmetric.findings())
 

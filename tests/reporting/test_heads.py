@@ -112,6 +112,12 @@ def test_heads_are_words_and_no_key_is_shown(results):
         assert keys <= {"log_density"}, kind  # an argument of validate
 
 
+def test_every_caution_has_a_code(results):
+    cautions = [caution for result in results.values() for caution in result.cautions()]
+    assert len(cautions) > 3
+    assert [caution for caution in cautions if not getattr(caution, "code", None)] == []
+
+
 def test_intervals_say_their_level_and_files_keep_their_keys():
     table = br.fit("rating ~ raises", br.dataset("attitude"), level=0.9).tables()["coefficients"]
     assert cells(table)[0] == ["Coefficient", "Mean", "SD", "90% lower", "90% upper"]

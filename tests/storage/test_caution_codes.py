@@ -1,5 +1,8 @@
+import ast
 import copy
 import pickle
+import re
+from pathlib import Path
 
 import pytest
 
@@ -24,7 +27,7 @@ def test_codes_survive_saving_whatever_the_words(simulate, tmp_path):
     object.__setattr__(average._inner.searched, "cautions", cautions)
     br.save(average, tmp_path / "saved")
     loaded = br.load(tmp_path / "saved")
-    assert [code_of(caution) for caution in loaded.cautions()[:2]] == [NO_BIC, None]
+    assert [code_of(caution) for caution in loaded.cautions()[:2]] == [NO_BIC, "saved"]
     assert loaded._inner._why_no_bic() == "Other words."
 
 
@@ -37,4 +40,26 @@ def test_cautions_saved_without_codes_get_them(simulate):
     ]
     _, arrays = search_state(SearchResult("enumerate", tally, tally))
     loaded = search_from_state({"search": "enumerate", "cautions": texts}, arrays).cautions
-    assert (list(loaded), [*map(code_of, loaded)]) == (texts, [NO_BIC, NO_EVIDENCE, None])
+    assert (list(loaded), [*map(code_of, loaded)]) == (texts, [NO_BIC, NO_EVIDENCE, "saved"])
+
+
+def test_whatever_holds_cautions_has_their_type():
+    """mypy then refuses a caution without a code, wherever it is added."""
+    root, found = Path(br.__file__).parent, {}
+    for path in root.rglob("*.py"):
+        # These also show the plain text that a user's own kind of result may give.
+        if path.relative_to(root).parts[0] in ("_display", "_reporting", "_cli"):
+            continue
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            if isinstance(node, ast.FunctionDef):
+                name, kind = node.name, node.returns
+            elif isinstance(node, ast.AnnAssign) and isinstance(node.target, ast.Name):
+                name, kind = node.target.id, node.annotation
+            else:
+                continue
+            if re.search("cautions$|^warnings$|^doubts$", name):
+                found[f"{path.name}:{node.lineno}"] = ast.unparse(kind)
+    assert len(found) > 50
+    assert [place for place, kind in found.items() if "Caution" not in kind] == []
+    with pytest.raises(TypeError):
+        Caution("Take care.")

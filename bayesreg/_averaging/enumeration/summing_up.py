@@ -15,6 +15,7 @@ from bayesreg._core.factor import Factor
 from bayesreg._core.joint import Moments
 from bayesreg._core.quadrature import normalise
 from bayesreg._core.subsets import AliasedError, batches, max_log_likelihood, solve_models
+from bayesreg._display.cautions import Caution
 from bayesreg._models.curves import Curve, null_log_evidence
 from bayesreg._models.linear.g import shrunk
 
@@ -56,8 +57,11 @@ def read_totals(
             loss = max(loss, drawn[0])
         if loss > ACCURACY:
             cautions.append(
-                f"The averaged means and sds may be accurate only to {loss:.2g} of an sd, "
-                "because predictors are nearly dependent or fit almost exactly."
+                Caution(
+                    f"The averaged means and sds may be accurate only to {loss:.2g} of an sd, "
+                    "because predictors are nearly dependent or fit almost exactly.",
+                    "rounding",
+                )
             )
     return SearchResult("enumerate", exact, bic, moments, cautions=tuple(cautions))
 

@@ -122,7 +122,7 @@ class Sampler:
         group: Chains,
         exact: ModelSums,
         precision: Precision,
-        numerical: list[str],
+        numerical: list[Caution],
         by_bic: Callable[[], tuple[ModelSums, Precision]],
         n: int,
     ) -> SearchResult:
@@ -247,7 +247,7 @@ def _converge(
 
 def _mixing_cautions(
     space: Subsets, found: ModelSums, precision: Precision, draws: int | None
-) -> list[str]:
+) -> list[Caution]:
     cautions = []
     if precision.unmixed.any():
         worst = np.nanargmax(np.where(precision.unmixed, precision.r_hat, np.nan))
@@ -280,7 +280,7 @@ def _mixing_cautions(
     return cautions
 
 
-def _numerical_cautions(group: CompiledChains, rounding: float) -> list[str]:
+def _numerical_cautions(group: CompiledChains, rounding: float) -> list[Caution]:
     health = np.max([ladder.health for ladder in group.ladders], axis=0)
     cautions = []
     if health[SINGULARS]:

@@ -15,7 +15,7 @@ from bayesreg._models.families.newton import LEAST_LOG_DISPERSION, Likelihood
 _RARE = 2e-3  # how surprising a pattern must be
 
 
-def misfits(data: Likelihood, eta: Floats, d: float, rank: int, labels: pd.Index) -> list[str]:
+def misfits(data: Likelihood, eta: Floats, d: float, rank: int, labels: pd.Index) -> list[Caution]:
     """Test the maximum-likelihood fit for the wrong spread, too many zeros and outlying rows."""
     useful = data.trials > data.family.bounded  # one trial can be neither overdispersed nor zero
     if data.counts[useful].sum() < rank + 3:
@@ -61,7 +61,7 @@ def like_poisson(fitter: Fitter) -> bool:
     return bool(fitted - plain < 2)
 
 
-def _spread(data: Likelihood, eta: Floats, rank: int) -> list[str]:
+def _spread(data: Likelihood, eta: Floats, rank: int) -> list[Caution]:
     """Use Pearson's statistic with Farrington's term, which makes it valid for small counts."""
     family, n = data.family, data.counts.sum()
     if family.dispersed:
@@ -92,7 +92,7 @@ def _spread(data: Likelihood, eta: Floats, rank: int) -> list[str]:
     return []
 
 
-def _zeros(data: Likelihood, eta: Floats, d: float) -> list[str]:
+def _zeros(data: Likelihood, eta: Floats, d: float) -> list[Caution]:
     if not data.family.discrete:
         return []
     chance = np.exp(data.family.log_density(0 * data.y, data.trials, eta, d))
@@ -111,7 +111,7 @@ def _zeros(data: Likelihood, eta: Floats, d: float) -> list[str]:
     return [Caution(text, "excess-zeros")]
 
 
-def _outliers(data: Likelihood, eta: Floats, d: float, labels: pd.Index) -> list[str]:
+def _outliers(data: Likelihood, eta: Floats, d: float, labels: pd.Index) -> list[Caution]:
     family = data.family
     below, lower = family.cdf(data.y, data.trials, eta, d), np.maximum(data.y - family.discrete, 0)
     above = np.where(data.y > 0, 1 - family.cdf(lower, data.trials, eta, d), 1.0)

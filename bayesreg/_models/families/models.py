@@ -22,6 +22,7 @@ from bayesreg._data.design import Design, Encoder
 from bayesreg._data.rows import Rows
 from bayesreg._display.cautions import Caution
 from bayesreg._display.wording import listing, percent
+from bayesreg._models.advice import for_sparsity
 from bayesreg._models.curves import FixedG, IntegratedG
 from bayesreg._models.families import omission, refinement
 from bayesreg._models.families.cautions import like_poisson, linearised, misfits
@@ -169,7 +170,8 @@ class FamilyModels(ModelClass[G | MixtureOfG]):
         """What to do about a poor correction."""
         if not self.saved and like_poisson(self.fitter):
             return "The counts vary no more than Poisson counts do, so use the family poisson."
-        return "Use fewer terms or the prior g, and run check."
+        other = " or the prior g" * isinstance(self.prior, MixtureOfG)
+        return f"Use fewer terms{other}, and run check."
 
     def refine(self, columns: Bools, weights: Floats, log_evidence: Floats) -> Refinement:
         """Correct the models that carry an average."""
@@ -180,14 +182,21 @@ class FamilyModels(ModelClass[G | MixtureOfG]):
         cautions = []
         if found.doubtful > 0.01:
             cautions.append(
-                f"Importance sampling is unreliable in models that hold {percent(found.doubtful)} "
-                f"of the probability (Pareto k above {MOST_K}), so the errors may be larger than "
-                f"stated. {self._advice}"
+                Caution(
+                    "Importance sampling is unreliable in models that hold "
+                    f"{percent(found.doubtful)} of the probability (Pareto k above {MOST_K}), so "
+                    f"the errors may be larger than stated. {self._advice}",
+                    "pareto-k",
+                )
             )
         if found.errors[0] > 0.01:
             cautions.append(
-                "Laplace's approximation is poor here, and there were too many models to correct "
-                f"them all, so probabilities have errors of {found.errors[0]:.1g}. {self._advice}"
+                Caution(
+                    "Laplace's approximation is poor here, and there were too many models to "
+                    f"correct them all, so probabilities have errors of {found.errors[0]:.1g}. "
+                    f"{self._advice}",
+                    "large-errors",
+                )
             )
         effort = {
             "columns": columns[found.chosen],
@@ -337,22 +346,20 @@ class FamilyModels(ModelClass[G | MixtureOfG]):
         assert isinstance(posterior, Cloud)
         return float(posterior.shrinkage[0]) if posterior.columns.shape[1] > 1 else None
 
-    def doubts(self) -> list[str]:
+    def doubts(self) -> list[Caution]:
         """Say if some terms separate the rows."""
         # More columns than rows always separate, but no model has them all.
         too_many = len(self.design.encoder.names) > self.design.summary.n_rows
         if self.saved or too_many or not (found := self.fitter.maximum.separation):
             return []
-        advice = "Merge rare levels or drop a term."
+        advice = for_sparsity(self.design)
         if isinstance(self.prior, MixtureOfG):
-            advice = (
-                "A mean or an sd that is not shown does not exist, so use the intervals. Merge "
-                "rare levels, drop a term, or use the prior g, whose tails are light."
-            )
+            advice = "A mean or an sd that is not shown does not exist, so use the intervals. "
+            advice += for_sparsity(self.design, "use the prior g, whose tails are light")
         text = f"{found}. Only the prior limits those coefficients on one side. {advice}"
         return [Caution(text, "separation")]
 
-    def warnings(self, posterior: Components) -> list[str]:
+    def warnings(self, posterior: Components) -> list[Caution]:
         """Say if the rows are separated, or the correction failed."""
         assert isinstance(posterior, Cloud)
         found, whole = self.doubts(), self._whole
@@ -375,7 +382,7 @@ class FamilyModels(ModelClass[G | MixtureOfG]):
             found.append(Caution(f"{text} {self._advice}", "large-errors"))
         return found
 
-    def diagnose(self) -> list[str]:
+    def diagnose(self) -> list[Caution]:
         """Look for overdispersion, excess zeros, outliers and dependent rows."""
         codes = suspected_codes(self.design)
         found = [*labelled_codes(self.design), *codes]

@@ -11,6 +11,7 @@ from bayesreg._core.arrays import Bools, Floats
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.joint import Joint
 from bayesreg._core.progress import progress
+from bayesreg._display.cautions import Caution
 from bayesreg._display.wording import counted
 from bayesreg._models.families.cloud import clouds
 from bayesreg._models.families.estimates import FEWEST_DRAWS, by_sampling, by_series
@@ -67,8 +68,12 @@ def leave_one_out(fitter: Fitter, posterior: Joint, columns: Bools, weights: Flo
     cautions = []
     if len(worst) > affordable:
         cautions.append(
-            f"Leave-one-out is unreliable for {counted(len(worst) - affordable, 'row')} whose "
-            "weights are uneven or have a high Pareto k, and were too many to refit. Use folds."
+            Caution(
+                f"Leave-one-out is unreliable for {counted(len(worst) - affordable, 'row')} whose "
+                "weights are uneven or have a high Pareto k, and were too many to refit. Use "
+                "folds.",
+                "unreliable-loo",
+            )
         )
     refits = f", with {counted(len(worst[:affordable]), 'row')} refitted" * bool(len(worst))
     accuracy = Accuracy("sampled", f"importance sampling{refits}; in the elpd", np.sqrt(squares))

@@ -12,6 +12,7 @@ from bayesreg._core.components import Components
 from bayesreg._core.factor import Factor
 from bayesreg._core.joint import Joint
 from bayesreg._core.subsets import batches, max_log_likelihood, residuals_and_ranks
+from bayesreg._display.cautions import Caution
 from bayesreg._models.interface import ModelClass, ModelScores, pass_seconds
 from bayesreg._models.linear import cautions
 from bayesreg._models.linear.aliasing import check_rank, naming_aliases
@@ -112,17 +113,17 @@ class LinearModels[P: Prior](ModelClass[P]):
         assert isinstance(posterior, Stack)
         return posterior.log_density(values["coefficients"], values.get("sigma2"), values.get("g"))
 
-    def warnings(self, posterior: Components) -> list[str]:
+    def warnings(self, posterior: Components) -> list[Caution]:
         """Compare the posterior with least squares."""
         assert isinstance(posterior, Stack)
         found = cautions.other_family(self.design, with_offset=True)
         return found + cautions.prior_and_rounding(self.design, self.prior, posterior)
 
-    def doubts(self) -> list[str]:
+    def doubts(self) -> list[Caution]:
         """Name columns that are nearly aliased."""
         return cautions.near_aliases(self.design)
 
-    def diagnose(self) -> list[str]:
+    def diagnose(self) -> list[Caution]:
         """Look for dependence and other patterns in the residuals."""
         return [*saturation(self.design), *cautions.residual_patterns(self.design, dependence=True)]
 

@@ -8,24 +8,27 @@ from bayesreg._core.options import SEED
 from bayesreg._core.subsets import AliasedError, Solution, solve_models
 from bayesreg._data.codes import labelled_codes, suspected_codes
 from bayesreg._data.design import Design
-from bayesreg._display.cautions import Caution, code_of
+from bayesreg._display.cautions import Caution, suffixed
 from bayesreg._display.wording import listing
+from bayesreg._models import advice
 from bayesreg._models.linear.dependence import unmodelled_dependence
 from bayesreg._models.linear.stack import Stack
-from bayesreg.priors import Prior
+from bayesreg.priors import Prior, ZellnerSiow
+from bayesreg.priors._g import GPrior
 
 _RARE = 1e-3  # how surprising a prior must find the data
 _UNUSUAL = 1e-2  # and how surprising a pattern in the residuals must be
 _NEARLY_ALIASED = 1e-5  # the share of a column's spread that the others leave
 _MOST_ROWS = 5000
 _MOST_COLUMNS = 500
-ALIASED = (
+ALIASED = Caution(
     "Some terms are aliased, so only the prior separates their coefficients. "
-    "Read those coefficients together, or drop a term."
+    "Read those coefficients together, or drop a term.",
+    "aliased",
 )
 
 
-def rounding(fit: Solution) -> list[str]:
+def rounding(fit: Solution) -> list[Caution]:
     """Say if float64 cannot hold the data well enough for this fit."""
     if fit.error[0] <= 1e-6:
         return []
@@ -33,13 +36,13 @@ def rounding(fit: Solution) -> list[str]:
         Caution(
             "The columns are so nearly collinear, or the fit so nearly exact, that rounding the "
             f"data to float64 may change results by up to about {fit.error[0]:.0e} of their size. "
-            "Centre the predictors, or use orthogonal polynomials such as poly(x, 3).",
+            "Centre the predictors, and write any powers as in poly(x, 3).",
             "rounding",
         )
     ]
 
 
-def near_aliases(design: Design) -> list[str]:
+def near_aliases(design: Design) -> list[Caution]:
     """Name the columns of the largest model that come closest to being linearly dependent."""
     encoder, factor = design.encoder, design.factor
     columns = np.flatnonzero(encoder.candidates[np.argmax(encoder.candidates.sum(axis=1))])
@@ -68,7 +71,7 @@ def near_aliases(design: Design) -> list[str]:
     ]
 
 
-def prior_and_rounding(design: Design, prior: Prior, stack: Stack) -> list[str]:
+def prior_and_rounding(design: Design, prior: Prior, stack: Stack) -> list[Caution]:
     """Compare the posterior with least squares, from the factor alone."""
     factor, size = design.factor, len(design.encoder.names)
     df = factor.n - size
@@ -85,12 +88,14 @@ def prior_and_rounding(design: Design, prior: Prior, stack: Stack) -> list[str]:
     tail = min(special.chdtr(df, df * ratio**2), special.chdtrc(df, df * ratio**2))
     if tail < _RARE and not 2 / 3 < ratio < 3 / 2:
         effect = "inflates" if ratio < 1 else "understates"
+        default = "; the default, zellner-siow, adapts by itself"
+        default *= not isinstance(prior, ZellnerSiow)
         found.append(
             Caution(
                 f"Prior-data conflict: the prior {prior.name} {effect} σ, to about {believed:.3g} "
                 f"against {residual:.3g} from the residuals. Intervals are too "
                 f"{'wide' if ratio < 1 else 'narrow'} unless you believe this prior. Widen it or "
-                "match it to the data's scale; the default, zellner-siow, adapts by itself.",
+                f"match it to the data's scale{default}.",
                 "prior-conflict",
             )
         )
@@ -99,19 +104,21 @@ def prior_and_rounding(design: Design, prior: Prior, stack: Stack) -> list[str]:
         mean[stack.columns[0]] = stack.expect(stack.u)[0] * stack.shift[0]
         mean[0] += stack.centring.level - stack.centring.means @ mean
         misfit = np.sum((factor.uncentred @ np.r_[mean, -1]) ** 2) - fit.rss[0]
+        on_intercept = design.encoder.has_intercept and not isinstance(prior, GPrior)
         if special.fdtrc(size, df, max(misfit, 0) / size / residual**2) < _RARE:
             found.append(
                 Caution(
                     f"Prior-data conflict: the prior {prior.name} pulls the coefficients outside "
-                    "the region that the data support. Widen it unless you believe it; note that "
-                    "normal and nig apply to the intercept too.",
+                    "the region that the data support. Widen it unless you believe it."
+                    + " It applies to the intercept too."
+                    * on_intercept,
                     "prior-conflict",
                 )
             )
     return found
 
 
-def other_family(design: Design, with_offset: bool) -> list[str]:
+def other_family(design: Design, with_offset: bool) -> list[Caution]:
     """Point to the family, if the response looks like counts or 0/1.
 
     An offset then makes the answer wrong and not merely rough, so that is asked for apart.
@@ -142,7 +149,7 @@ def other_family(design: Design, with_offset: bool) -> list[str]:
     return [Caution(f"{text} Use the family poisson or negative-binomial.", "family")]
 
 
-def residual_patterns(design: Design, dependence: bool = False) -> list[str]:
+def residual_patterns(design: Design, dependence: bool = False) -> list[Caution]:
     """Look for codes among the values and, if none would distort them, at the residuals."""
     found = suspected_codes(design) or [
         *(unmodelled_dependence(design) if dependence else ()),
@@ -151,7 +158,7 @@ def residual_patterns(design: Design, dependence: bool = False) -> list[str]:
     return [*labelled_codes(design), *other_family(design, with_offset=False), *found]
 
 
-def _residual_patterns(design: Design) -> list[str]:
+def _residual_patterns(design: Design) -> list[Caution]:
     """Look for influential rows, outliers, curvature and uneven spread under least squares."""
     size = len(design.encoder.names)
     if size > _MOST_COLUMNS or design.factor.n < size + 5 or not design.can_sample:
@@ -170,7 +177,6 @@ def _residual_patterns(design: Design) -> list[str]:
     if np.linalg.norm(residuals) <= 1e-10 * np.linalg.norm(y) or n < rank + 5 or rank == 0:
         return []
     df, found, labels = n - rank, [], design.row_labels(rows.index)
-    how = "data rows, counted from 1" if design.summary.source else "by the table's index"
     leverage = np.sum(basis**2, axis=1)
     room = np.maximum(1 - leverage, 1e-10)
     standard = residuals / np.sqrt(residuals @ residuals / df * room)
@@ -178,7 +184,7 @@ def _residual_patterns(design: Design) -> list[str]:
     if influential.any():
         found.append(
             Caution(
-                f"Influential rows: {listing(labels[influential].unique())} ({how}). Each moves "
+                f"Influential rows: {advice.row_list(design, labels[influential])}. Each moves "
                 "the fit by more than its uncertainty (Cook's distance above 1) or alone fixes a "
                 "coefficient. Check them, and refit without them to see what depends on them.",
                 "influential-rows",
@@ -186,38 +192,19 @@ def _residual_patterns(design: Design) -> list[str]:
         )
     outlying = special.betaincc(0.5, (df - 1) / 2, np.minimum(standard**2 / df, 1)) < _UNUSUAL / n
     if (outlying & ~influential).any():
-        found.append(
-            Caution(
-                f"Outlying rows: {listing(labels[outlying & ~influential].unique())} ({how}). "
-                "Their residuals are too large for Gaussian noise. Check them, or transform the "
-                "response.",
-                "outlying-rows",
-            )
-        )
+        found.append(advice.outlying_rows(design, labels[outlying & ~influential]))
     fitted = (y - residuals) / root
     if np.ptp(fitted) > 1e-8 * np.abs(fitted).max():
         fitted = (fitted - fitted.mean()) / fitted.std()
         bend = root * fitted**2
         bend -= basis @ (basis.T @ bend)
         if np.linalg.norm(bend) > 1e-6 * np.linalg.norm(root) and _related(bend, residuals, df - 1):
-            found.append(
-                Caution(
-                    "Residual pattern: the residuals curve with the fitted values. Add a "
-                    "polynomial, a spline or an interaction, or transform the response.",
-                    "curved-residuals",
-                )
-            )
-        if _related(fitted, standard**2 - np.mean(standard**2), n - 2):
-            found.append(
-                Caution(
-                    "Residual pattern: the spread changes with the fitted values, so intervals "
-                    "are too wide for some rows and too narrow for others. Transform the "
-                    "response, for example by log, or give precision weights.",
-                    "uneven-spread",
-                )
-            )
+            text = "Residual pattern: the residuals curve with the fitted values."
+            found.append(Caution(f"{text} {advice.for_curvature(design)}", "curved-residuals"))
+        if _related(fitted, excess := standard**2 - np.mean(standard**2), n - 2):
+            found.append(advice.uneven_spread(design, rows.y, fitted @ excess > 0))
     sampled = f" (Seen in a random {n:,} of the rows.)" if n < design.factor.n else ""
-    return [Caution(caution + sampled, code_of(caution)) for caution in found]
+    return [suffixed(caution, sampled) for caution in found]
 
 
 def _related(a: Floats, b: Floats, df: int) -> bool:

@@ -16,7 +16,7 @@ from bayesreg._data.design import Design
 from bayesreg._data.excerpt import MOST_USED, Excerpt, runs
 from bayesreg._data.expressions import quote
 from bayesreg._data.rows import Rows
-from bayesreg._display.cautions import Caution
+from bayesreg._display.cautions import Caution, suffixed
 from bayesreg._models.linear.correlation import Span, Verdict, between_groups, between_neighbours
 
 CLUSTERED, SERIAL = "clustered-residuals", "serial-correlation"
@@ -176,7 +176,7 @@ def unmodelled_dependence(design: Design, linearised: Linearised = _weighted) ->
     found = [_about_groups(factor, design) for factor in factors if factor.many]
     found += [_about_series(*each, design) for each in search.serial(factors)]
     seen = f" (Seen in {len(used):,} of the rows.)" * (len(used) < design.summary.n)
-    return [Caution(caution + seen, caution.code) for caution in found]
+    return [suffixed(caution, seen) for caution in found]
 
 
 def _clue(name: str, values: Any, in_formula: bool) -> Clue | None:

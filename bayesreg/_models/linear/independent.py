@@ -24,6 +24,7 @@ from bayesreg._core.subsets import (
 )
 from bayesreg._data.design import Design, Encoder
 from bayesreg._data.rows import Rows
+from bayesreg._display.cautions import Caution
 from bayesreg._display.wording import listing
 from bayesreg._models.independent_prior import Scales, by_name, for_submodel
 from bayesreg._models.interface import LeftOut, ModelClass, ModelScores, PriorDraws, pass_seconds
@@ -218,7 +219,7 @@ class IndependentModels(ModelClass[Independent]):
         error, residual, leverage = sums.means
         return LeftOut(residual, leverage, error, sums.log_mass - sums.log_tilted, self.accuracy)
 
-    def warnings(self, posterior: Components) -> list[str]:
+    def warnings(self, posterior: Components) -> list[Caution]:
         """Compare the prior with least squares."""
         factor, encoder, scales = self.design.factor, self.design.encoder, self.scales
         if (df := factor.n - len(encoder.names)) < 1:
@@ -242,18 +243,21 @@ class IndependentModels(ModelClass[Independent]):
             odd.append(f"σ (about {scales.sigma:.3g}, against {sigma:.3g})")
         if odd:
             found.append(
-                f"Prior-data conflict: the prior disagrees with least squares on {listing(odd)}. "
-                "Check its units, and widen it unless you believe it."
-                + " Its Intercept is the fit at the predictors' means."
-                * (0 in far and encoder.has_intercept)
+                Caution(
+                    "Prior-data conflict: the prior disagrees with least squares on "
+                    f"{listing(odd)}. Check its units, and widen it unless you believe it."
+                    + " Its Intercept is the fit at the predictors' means."
+                    * (0 in far and encoder.has_intercept),
+                    "prior-conflict",
+                )
             )
         return found
 
-    def doubts(self) -> list[str]:
+    def doubts(self) -> list[Caution]:
         """Name columns that are nearly aliased."""
         return cautions.near_aliases(self.design)
 
-    def diagnose(self) -> list[str]:
+    def diagnose(self) -> list[Caution]:
         """Look at the residuals of least squares, which are the same under any prior."""
         return GModels(self.design, ZellnerSiow()).diagnose()
 

@@ -297,7 +297,7 @@ class LogisticModels(ModelClass[LogisticNormal | Flat]):
         each = -(((scaled - mean) / sd) ** 2) / 2 - np.log(np.sqrt(2 * np.pi) * sd / scale)
         return np.sum(each * columns, axis=1)
 
-    def doubts(self) -> list[str]:
+    def doubts(self) -> list[Caution]:
         """Return the cautions about the model with every column."""
         found, names = [], np.array(self.design.encoder.names)[self._scaling[2]]
         if len(names):

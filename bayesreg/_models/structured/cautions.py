@@ -6,8 +6,9 @@ from scipy import special
 from bayesreg._core.arrays import Floats
 from bayesreg._data.dependence import Serial, Varying
 from bayesreg._data.design import Design
-from bayesreg._display.cautions import Caution
+from bayesreg._display.cautions import Caution, suffixed
 from bayesreg._display.wording import listing
+from bayesreg._models import advice
 from bayesreg._models.structured.covariance import powers
 from bayesreg._models.structured.effects import Targets
 from bayesreg._models.structured.posterior import Nodal
@@ -17,9 +18,9 @@ _UNUSUAL = 1e-2
 _MOST_ROWS = 5000
 
 
-def hyperparameters(posterior: Nodal) -> list[str]:
+def hyperparameters(posterior: Nodal) -> list[Caution]:
     """Say what one model's data leave to the prior, and whether its integral fell short."""
-    setting, found = posterior.setting, list[str]()
+    setting, found = posterior.setting, list[Caution]()
     terms = setting.dependence.terms if setting.dependence else ()
     missing = {name: posterior.order_of(name) for name in setting.quantities}
     if heavy := [name for name, order in missing.items() if order <= 2]:
@@ -49,8 +50,8 @@ def hyperparameters(posterior: Nodal) -> list[str]:
     return found
 
 
-def _serial(posterior: Nodal, term: Serial) -> list[str]:
-    whitener, found = posterior.setting.integral.whitener, list[str]()
+def _serial(posterior: Nodal, term: Serial) -> list[Caution]:
+    whitener, found = posterior.setting.integral.whitener, list[Caution]()
     series, step = whitener.covariance.series, int(np.gcd.reduce(whitener.gaps.astype(np.intp)))
     assert series is not None
     if step > 1:
@@ -74,9 +75,9 @@ def _serial(posterior: Nodal, term: Serial) -> list[str]:
     return found
 
 
-def coded_controls(design: Design) -> list[str]:
+def coded_controls(design: Design) -> list[Caution]:
     """Say if a numeric control looks like the codes of a factor."""
-    found, dependence = list[str](), design.encoder.dependence
+    found, dependence = list[Caution](), design.encoder.dependence
     for term in dependence.controls if dependence else ():
         expression = next((v.expression for v in term.inputs.values()), None)
         if (
@@ -96,7 +97,7 @@ def coded_controls(design: Design) -> list[str]:
     return found
 
 
-def residual_patterns(design: Design, posterior: Nodal) -> list[str]:
+def residual_patterns(design: Design, posterior: Nodal) -> list[Caution]:
     """Look for outliers and uneven spread in what the fit, the effects and ρ leave over."""
     whitener, best = posterior.setting.integral.whitener, posterior.shares[0].argmax(keepdims=True)
     covariance, rows = whitener.covariance, design.rows
@@ -135,24 +136,10 @@ def residual_patterns(design: Design, posterior: Nodal) -> list[str]:
     found, n = [], len(z)
     if (outlying := 2 * special.ndtr(-np.abs(z)) < _UNUSUAL / n).any():
         labels = design.row_labels(rows.index)[np.sort(later[chosen][outlying])]
-        how = "data rows, counted from 1" if design.summary.source else "by the table's index"
-        found.append(
-            Caution(
-                f"Outlying rows: {listing(labels.unique())} ({how}). Their residuals are too "
-                "large for Gaussian noise. Check them, or transform the response.",
-                "outlying-rows",
-            )
-        )
+        found.append(advice.outlying_rows(design, labels))
     varies = np.ptp(fitted) > 1e-8 * np.abs(fitted).max() and np.ptp(z**2) > 0
-    share = np.corrcoef(fitted, z**2)[0, 1] ** 2 if varies else 0.0
-    if special.betaincc(0.5, (n - 2) / 2, share) < _UNUSUAL / 2:
-        found.append(
-            Caution(
-                "Residual pattern: the spread changes with the fitted values, so intervals are too "
-                "wide for some rows and too narrow for others. Transform the response, for example "
-                "by log, or give precision weights.",
-                "uneven-spread",
-            )
-        )
+    correlation = np.corrcoef(fitted, z**2)[0, 1] if varies else 0.0
+    if special.betaincc(0.5, (n - 2) / 2, correlation**2) < _UNUSUAL / 2:
+        found.append(advice.uneven_spread(design, rows.y, correlation > 0))
     sampled = f" (Seen in a random {n:,} of the rows.)" * (n < len(later))
-    return [Caution(caution + sampled, caution.code) for caution in found]
+    return [suffixed(caution, sampled) for caution in found]

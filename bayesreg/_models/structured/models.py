@@ -20,6 +20,7 @@ from bayesreg._core.subsets import solve_models
 from bayesreg._data.codes import labelled_codes, suspected_codes
 from bayesreg._data.design import Design, Encoder
 from bayesreg._data.rows import Rows
+from bayesreg._display.cautions import Caution
 from bayesreg._models.curves import (
     Curve,
     FixedG,
@@ -482,16 +483,16 @@ class StructuredModels(ModelClass[Prior]):
             return None
         return float(posterior.weights[0] @ posterior.given.u[0].ravel())
 
-    def warnings(self, posterior: Components) -> list[str]:
+    def warnings(self, posterior: Components) -> list[Caution]:
         """Say what the data leave to the priors."""
         assert isinstance(posterior, Nodal)
         return self.doubts() + cautions.hyperparameters(posterior)
 
-    def doubts(self) -> list[str]:
+    def doubts(self) -> list[Caution]:
         """Name columns that are nearly aliased, and controls that may be codes."""
         return near_aliases(self.design) + cautions.coded_controls(self.design)
 
-    def diagnose(self) -> list[str]:
+    def diagnose(self) -> list[Caution]:
         """Look for codes among the values and, if there are none, at the residuals."""
         codes = suspected_codes(self.design)
         if not codes:
