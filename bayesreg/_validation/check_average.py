@@ -129,7 +129,8 @@ class _Check:
     @cached_property
     def limit(self) -> float:
         """The largest gap in a log evidence that rounding explains, as measured in the leaders."""
-        first, again = self._leading[0][_EVIDENCE], self._scores(self.leaders)[0][_EVIDENCE]
+        first = self._leading[0][_EVIDENCE]
+        again = self._scores(self.leaders, by_twin=self._leading[1][_EVIDENCE] > 0)[0][_EVIDENCE]
         stated = self.average.model_class.score(self.choices.columns(self.leaders)).rounding
         noise = np.abs(first - again).max() + np.max(stated) + 1e-14 * np.abs(first).max()
         return _LIMIT + 10 * float(noise)

@@ -22,6 +22,7 @@ from bayesreg._validation import check_average as module
 from bayesreg._validation import importance
 from bayesreg._validation.choices import Choices, sum_listed, sum_prior
 from bayesreg._validation.result import Validation, Workings
+from bayesreg._validation.twins import twin_for
 from bayesreg._validation.twins.base import Twin
 from bayesreg._validation.twins.linear import LinearTwin
 
@@ -309,6 +310,26 @@ def test_scores_of_other_classes_that_are_wrong_but_consistent_disagree(
 
     monkeypatch.setattr(kind, "score", wrong)
     assert {"log evidence", "BIC", "BIC weight"} <= failed(whole(analyse()))
+
+
+@pytest.mark.parametrize(
+    ("formula", "options"),
+    [
+        ("I(y > 1.8) ~ a + c", {"family": "binomial"}),
+        ("I(a > 1) ~ a + c", {"family": "binomial"}),  # separated
+        ("k ~ a + c", {"family": "negative-binomial", "frequencies": "k"}),  # underdispersed
+        ("I(round(exp(y))) ~ a + c", {"family": "negative-binomial", "offset": "o"}),
+        ("I(100 + y) ~ a + c", {"family": "gamma"}),
+        ("y ~ a + (c || f)", {"weights": "w"}),
+        ("y ~ a + c", {"controls": "f"}),
+    ],
+    ids=str,
+)
+def test_the_twins_find_the_same_greatest_likelihoods(data, formula, options):
+    result = inner(average(data, formula, prior="g", **options))
+    models, columns = result.model_class, result.every_model()[0]
+    found, claimed = twin_for(models).score(columns, None), models.score(columns)
+    np.testing.assert_allclose(found.bic(40), claimed.bic(40), atol=1e-6, rtol=0)
 
 
 def test_matched_bayes_factors_are_compared(data, monkeypatch):

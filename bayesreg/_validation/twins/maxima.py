@@ -78,25 +78,30 @@ class _Family:
             before = height[at]
             self._advance(at, eta, size, height, (own @ step)[..., 0], np.zeros((len(at), 1)))
             if self.name in ("gamma", "negative-binomial"):
-                up, down = (self.height(eta[at], size[at] * np.exp(h)) for h in (1e-3, -1e-3))
-                turn = 5e-4 * (up - down) / np.abs(2 * height[at] - up - down).clip(1e-300)
-                self._advance(at, eta, size, height, 0 * slope, turn.clip(-2, 2)[:, None])
+                # The likelihood flattens as the size outgrows the counts, and needs a wider look.
+                h = (1e-3 * np.sqrt(size[at] / self._plenty * 1e5)).clip(1e-3, 0.1)
+                up, down = (self.height(eta[at], size[at] * np.exp(each)) for each in (h, -h))
+                turn = (up - down) / np.abs(2 * height[at] - up - down).clip(1e-300) / 2
+                self._advance(at, eta, size, height, 0 * slope, (h * turn[:, None]).clip(-2, 2))
             rise[at] = height[at] - before
-        # Without overdispersion the maximum is Poisson's, at a size that no step reaches.
-        if (
-            self.name == "negative-binomial"
-            and (far := size[:, 0] > 1e4 * (1 + self.y.mean())).any()
-        ):
+        if (far := size[:, 0] > self._plenty / 10).any():
+            # Without overdispersion the maximum is Poisson's, at a size that no step reaches.
             limit = _Family("poisson", self.y, self.trials, self.counts)
-            height[far], rise[far] = limit.climb(x[far], start, 1.0), 0
+            found = np.nan if self.name == "gamma" else limit.climb(x[far], start, 1.0)
+            height[far], rise[far] = found, 0
         return np.where(rise > 1e-10, np.nan, height)
+
+    @property
+    def _plenty(self) -> float:
+        """A size beyond which rounding swamps the likelihood."""
+        return 1e7 if self.name == "gamma" else 1e5 * (1 + self.y.mean())
 
     def _advance(
         self, at: Ints, eta: Floats, size: Floats, height: Floats, move: Floats, turn: Floats
     ) -> None:
         """Take a step in some models, halved until it does not descend."""
         for _ in range(20):
-            new = eta[at] + move, np.minimum(size[at] * np.exp(turn), 1e5 * (1 + self.y.mean()))
+            new = eta[at] + move, np.minimum(size[at] * np.exp(turn), self._plenty)
             better = (found := self.height(*new)) >= height[at]
             eta[at[better]], size[at[better]] = new[0][better], new[1][better]
             height[at[better]], left = found[better], found < height[at] - 1e-10
