@@ -153,6 +153,7 @@ def tables(average: Averaged, scale: str = "") -> dict[str, Table]:
         with np.errstate(over="ignore"):
             inclusion.insert(4, "bayes_factor", np.exp(logs))
     top = average.top_models.head(_SHOWN)
+    held = 1 if len(top) == average.prior_sums.n_models else min(top["probability"].sum(), 1)
     gaps = top["log_evidence"].to_numpy() - top["log_evidence"].iloc[0]
     top.insert(0, "model", top.get("formula", top["terms"].map(model_name)))
     top = top.drop(columns=["terms", "formula", "prior", "log_evidence", "bic"], errors="ignore")
@@ -178,7 +179,7 @@ def tables(average: Averaged, scale: str = "") -> dict[str, Table]:
                 "Most probable models",
                 top,
                 marks(top),
-                f"These hold {percent(min(top['probability'].sum(), 1))} of the posterior "
+                f"These hold {percent(held)} of the posterior "
                 "probability. Each Bayes factor is against the first model.",
             ),
             probabilities("probability", "bic_weight")

@@ -287,9 +287,11 @@ def side_by_side(
     for block in filter(None, blocks):
         widths = {j: min(most[j], max(room, least[j])) for j in block}
         texts = [j for j in block if not columns[j].numeric]
-        # The widest gives way. Text goes below its least only if even that does not fit.
+        numbers = [j for j in block if columns[j].numeric]
+        # Heads wrap first, then the widest text. It goes below its least only if it must.
         while span(block, widths) > room and (
-            spare := [j for j in block if widths[j] > least[j]]
+            spare := [j for j in numbers if widths[j] > least[j]]
+            or [j for j in texts if widths[j] > least[j]]
             or [j for j in texts if widths[j] > 4]
         ):
             widths[max(spare, key=widths.__getitem__)] -= 1

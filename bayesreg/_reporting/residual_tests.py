@@ -12,9 +12,10 @@ import pandas as pd
 from scipy import linalg, special
 
 from bayesreg._core.arrays import Floats, Ints
+from bayesreg._data.design import Design
 from bayesreg._display.cautions import Caution
-from bayesreg._display.wording import listing
 from bayesreg._fitting.analysis import Analysis
+from bayesreg._models.advice import for_curvature, row_list
 from bayesreg._models.structured.covariance import Covariance
 from bayesreg._models.structured.posterior import Nodal
 
@@ -77,22 +78,20 @@ class _LeastSquares:
         return bool(special.betaincc(df / 2, (self.df - df) / 2, share) < UNUSUAL)
 
 
-def _shape(fit: _LeastSquares, square: Floats, scale: str = "") -> Found:
+def _shape(design: Design, fit: _LeastSquares, square: Floats, scale: str = "") -> Found:
     """Test the square of the fit as one more column (Tukey, 1949; Pregibon, 1980)."""
     if (curved := fit.needs(square[:, None])) is None:
         return {}
-    text = (
-        f"Residual pattern: the residuals curve with the fitted values{scale}. Add a polynomial, "
-        "a spline or an interaction."
+    text = f"Residual pattern: the residuals curve with the fitted values{scale}. " + for_curvature(
+        design
     )
     return {"Shape": Caution(text, "curved-residuals") if curved else None}
 
 
 def _influence(model: Analysis, index: pd.Index, distances: Floats) -> Found:
-    labels = model.design.row_labels(index)[distances > 1].unique()
-    how = "data rows, counted from 1" if model.design.summary.source else "by the table's index"
+    labels = model.design.row_labels(index)[distances > 1]
     text = (
-        f"Influential rows: {listing(labels)} ({how}). Each moves the fit by more than its "
+        f"Influential rows: {row_list(model.design, labels)}. Each moves the fit by more than its "
         "uncertainty (Cook's distance above 1). Check them, and refit without them."
     )
     return {"Influence": Caution(text, "influential-rows") if len(labels) else None}
@@ -125,13 +124,13 @@ def through_link(model: Analysis, seed: int) -> Found:
     found = _influence(model, rows.index, distances)
     if np.ptp(linear):
         square = root * (linear - linear.mean()) ** 2
-        found |= _shape(fit, square, f" on the {family.link_name} scale")
+        found |= _shape(design, fit, square, f" on the {family.link_name} scale")
     if binary:
-        found |= _risks(fit, root, eta, np.asarray(rows.y))
+        found |= _risks(design, fit, root, eta, np.asarray(rows.y))
     return found
 
 
-def _risks(fit: _LeastSquares, root: Floats, eta: Floats, y: Floats) -> Found:
+def _risks(design: Design, fit: _LeastSquares, root: Floats, eta: Floats, y: Floats) -> Found:
     """Test whether bands of predicted risk need levels of their own (Tsiatis, 1980)."""
     count = int(min(10, min(y.sum(), len(y) - y.sum()) // 10))
     if count < 3:
@@ -143,7 +142,7 @@ def _risks(fit: _LeastSquares, root: Floats, eta: Floats, y: Floats) -> Found:
         return {}
     text = (
         "Miscalibrated risks: in some ranges of predicted risk, the share of rows with the event "
-        "is too far from the prediction. Add a polynomial, a spline or an interaction."
+        f"is too far from the prediction. {for_curvature(design)}"
     )
     return {"Calibration": Caution(text, "miscalibrated") if off else None}
 
@@ -176,7 +175,7 @@ def whitened(model: Analysis) -> Found:
     found = _influence(model, rows.index[order], distances) | _neighbours(fit, follows)
     fitted = y - root @ fit.residuals
     if np.ptp(fitted) > 1e-8 * np.abs(fitted).max():
-        found |= _shape(fit, white @ (fitted - fitted.mean()) ** 2)
+        found |= _shape(design, fit, white @ (fitted - fitted.mean()) ** 2)
     return found
 
 

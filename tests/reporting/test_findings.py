@@ -78,7 +78,7 @@ def test_what_is_not_estimable_is_no_finding():
     (sentence,) = said(fit)
     assert sentence.startswith("No overall effect can be estimated for wool and tension")
     _, table, *_, figure = coefficients.coefficients(fit, fit.tables()).blocks
-    assert "wool[T.B] (not estimable)" in repr(table)
+    assert "wool[T.B] vs A (not estimable)" in repr(table)
     assert figure is None
 
 

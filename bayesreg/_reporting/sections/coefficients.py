@@ -26,8 +26,6 @@ def coefficients(result: Regression, tables: dict[str, Table]) -> Section:
             "depend on which columns were dropped, so they are not findings. They serve only to "
             "reproduce the predictions."
         )
-        marked = {name: f"{name} (not estimable)" for name in lost}
-        own = [table and formatted(table, rows=marked) for table in own]
     noise = [tables.get("sigma"), tables.get("dispersion")]
     return Section("Coefficients", [warning, *own, *noise, None if lost else _densities(result)])
 
