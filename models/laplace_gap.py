@@ -14,22 +14,18 @@ times a false alarm.
 """
 
 import warnings
-from pathlib import Path
-
-import pandas as pd
 
 import bayesreg as br
 
-DATA = Path(__file__).parent / "data"
 LOSS = {"Yes": {"No": 5}, "No": {"Yes": 1}}
 
 
 def study(seed=0):
-    train = pd.read_csv(DATA / "pima_train.csv")
+    train = br.dataset("pima_train")
     with warnings.catch_warnings(action="ignore", category=br.BayesregWarning):  # of the separation
         fits = {
             "Good enough: 200 women": br.classify("type ~ .", train),
             "Not good enough: 25 women": br.classify("type ~ .", train.head(25)),
         }
-    test = DATA / "pima_test.csv"
+    test = br.dataset("pima_test")
     return {name: br.check(fit, loss=LOSS, new=test, seed=seed) for name, fit in fits.items()}

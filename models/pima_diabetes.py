@@ -8,21 +8,18 @@ The comparisons come first. The default Bayesian fit and the average over its te
 with the gap between Laplace's approximation and PyMC.
 """
 
-from pathlib import Path
-
 import bayesreg as br
 
-DATA = Path(__file__).parent / "data"
 METHODS = ["logistic", "logistic-map", "logistic-ml", "logistic-average", "lda", "qda", "qda-bayes"]
 LOSS = {"Yes": {"No": 5}, "No": {"Yes": 1}}
 REFERRAL = 0.5
 
 
 def study():
-    fits = {m: br.classify("type ~ .", DATA / "pima_train.csv", method=m) for m in METHODS}
+    fits = {m: br.classify("type ~ .", br.dataset("pima_train"), method=m) for m in METHODS}
 
     def on_the_test_set(**rule):
-        made = {name: fit.decide(DATA / "pima_test.csv", **rule) for name, fit in fits.items()}
+        made = {name: fit.decide(br.dataset("pima_test"), **rule) for name, fit in fits.items()}
         return br.compare_decisions(made)
 
     return {
@@ -30,7 +27,7 @@ def study():
         "The same costs, with referral": on_the_test_set(loss=LOSS, reject_cost=REFERRAL),
         "Every error costs the same": on_the_test_set(),
         "The default method's decisions, with referral": fits["logistic"].decide(
-            DATA / "pima_test.csv", loss=LOSS, reject_cost=REFERRAL
+            br.dataset("pima_test"), loss=LOSS, reject_cost=REFERRAL
         ),
         "Bayesian logistic regression": fits["logistic"],
         "Which measurements matter": fits["logistic-average"],

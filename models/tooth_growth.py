@@ -9,11 +9,8 @@ study first simulates data from that prior, to see that it allows sensible lengt
 the effects and the means, tests two orderings, and repeats the effects under other priors.
 """
 
-from pathlib import Path
-
 import bayesreg as br
 
-DATA = Path(__file__).parent / "data" / "toothgrowth.csv"
 PRIOR = br.priors.Independent(
     mean={"Intercept": 20, "dose[T.mid]": 4, "dose[T.top]": 8},
     sd={
@@ -32,7 +29,7 @@ FADING = "supp[VC - OJ]:dose[low] < 0 & supp[VC - OJ]:dose[low] < supp[VC - OJ]:
 
 
 def study(seed=0):
-    fit = br.fit("len ~ dose * supp", DATA, prior=PRIOR)
+    fit = br.fit("len ~ dose * supp", br.dataset("toothgrowth"), prior=PRIOR)
     effects = br.effects(fit)
     return {
         "What the prior expects": br.prior_predictive(fit, seed=seed),
