@@ -28,7 +28,7 @@ templates_path = ["_site/templates"]
 myst_enable_extensions = ["dollarmath"]
 myst_fence_as_directive = ["math"]
 myst_heading_anchors = 4
-smartquotes = False  # it would turn --flag into a dash
+smartquotes_action = "D"  # dashes only: a quoted value must stay as Python reads it
 
 default_role = "py:obj"
 add_module_names = False

@@ -176,7 +176,9 @@ class BiasVariance(Result, Facade[Trials]):
         ``train_error`` + ``optimism``. An estimate of a ``bias2`` near zero can be negative.
     exact : DataFrame
         The exact values for a linear smoother at a fixed design of up to 2,000 rows; else NaN.
-    n, repetitions, seed : int
+    n : int
+    repetitions : int
+    seed : int
     """
 
     means: pd.DataFrame

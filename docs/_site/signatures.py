@@ -1,4 +1,4 @@
-"""A Sphinx extension that keeps the API reference to what is public and ours."""
+"""A Sphinx extension that fits autodoc to this package's classes and docstrings."""
 
 import inspect
 from typing import TYPE_CHECKING, Any
@@ -25,7 +25,14 @@ def _skip(app: "Sphinx", what: str, name: str, item: Any, *_: Any) -> bool | Non
     return str(getattr(item, "__module__", "")).startswith("sklearn.") or None
 
 
+def _keep_colons(app: "Sphinx", what: str, name: str, item: Any, _: Any, lines: list[str]) -> None:
+    # Napoleon takes the words before a property's first colon for its type, so give it none.
+    if what in ("property", "attribute") and lines and lines[0]:
+        lines[0] = f": {lines[0]}"
+
+
 def setup(app: "Sphinx") -> None:
     """Register the extension."""
     app.connect("autodoc-process-signature", _signature)
     app.connect("autodoc-skip-member", _skip)
+    app.connect("autodoc-process-docstring", _keep_colons, priority=400)  # before Napoleon
