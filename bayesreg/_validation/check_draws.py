@@ -139,7 +139,8 @@ def _kurtosis(average: Averaged, chosen: Ints, table: pd.DataFrame) -> Floats:
 
 def _light(values: Floats, drawn: Weighted) -> bool:
     """Return whether some weighted values have tails that leave their mean a standard error."""
-    return tail_index(drawn.weights.reshape(1, -1) * values) <= HEAVIEST_FOR_MEAN
+    few = len(np.unique(values)) < 30  # as of a binary response
+    return few or tail_index(drawn.weights.reshape(1, -1) * values) <= HEAVIEST_FOR_MEAN
 
 
 def _of_moments(
