@@ -30,7 +30,7 @@ def reader_labels(design: Design, one_model: bool) -> tuple[dict[str, str], str]
         notes.append(
             "There are more coefficients than rows, so the data alone cannot separate them."
         )
-    elif one_model and (aliased := _aliased(design)).any():
+    elif one_model and (aliased := aliased_columns(design)).any():
         lost = lost | aliased
         notes.append(
             "The data cannot separate aliased coefficients, which are marked as not estimable. "
@@ -41,7 +41,7 @@ def reader_labels(design: Design, one_model: bool) -> tuple[dict[str, str], str]
     return labels, "".join(f" {note}" for note in notes)
 
 
-def _aliased(design: Design) -> Bools:
+def aliased_columns(design: Design) -> Bools:
     """Mark the columns that take part in a linear dependence."""
     encoder = design.encoder
     found = np.zeros(len(encoder.names), bool)

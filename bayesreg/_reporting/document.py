@@ -22,6 +22,7 @@ from bayesreg._reporting.references import Citations
 from bayesreg._reporting.sections.predictions import predictions
 
 MOST_ROWS = 200  # of a table on the page; an export has them all
+_ONE_PARAGRAPH = 900  # characters of methods
 _LIBRARIES = ("PyMC", "nutpie", "ArviZ", "NumPy", "SciPy", "pandas", "formulaic")
 
 for _module in pkgutil.iter_modules(sections.__path__):
@@ -76,6 +77,8 @@ def _part(entry: Entry, extra: list[Section]) -> Part:
     checks = [entry.fit.methods(cite) if entry.fit else "", *chain(*others)]
     checks.append(f"The analysis was run with bayesreg {__version__}." * any([*first, *checks]))
     methods = list(filter(None, [*first, " ".join(filter(None, checks))]))
+    if sum(map(len, methods)) < _ONE_PARAGRAPH:
+        methods = [" ".join(methods)] * bool(methods)
     return Part(
         replace(entry, opening=chapters[0].findings),
         next(iter(chapters[0].findings or results[0].findings()), ""),

@@ -90,6 +90,14 @@ class Entry:
         leading = [found for other in others for found in other.findings()[: opening(other)]]
         return [*own, *leading, *self.notes]
 
+    @property
+    def check_notes(self) -> list[str]:
+        """The cautions of a model's check that passed, which say nothing about the model."""
+        check = self.companions.get("check")
+        if check is None or self.fit is None or self.verdict != "agree":
+            return []
+        return [caution for caution in check.cautions() if caution not in self.result.cautions()]
+
     def cautions(self) -> list[str]:
         """Return every reason for care, once."""
         found = [caution for result in self.results.values() for caution in result.cautions()]

@@ -13,6 +13,7 @@ import pandas as pd
 
 from bayesreg._core.arrays import Bools, Floats
 from bayesreg._core.errors import BayesregError
+from bayesreg._data.coefficients import aliased_columns
 from bayesreg._data.design import Design
 from bayesreg._display.wording import listing
 from bayesreg._fitting.analysis import Analysis
@@ -67,7 +68,13 @@ def sizes_of(analysis: Analysis, seed: int) -> Sizes:
         notes.append(f"These are the {_MOST_PREDICTORS} {which} of {len(predictors):,} predictors.")
         predictors = _leading(analysis, predictors)
     labels, maps, missing = [], [], []
+    encoder, aliased = design.encoder, np.zeros(0, np.intp)
+    if analysis.n_models == 1 and len(encoder.names) <= analysis.design.summary.n_rows:
+        aliased = encoder.owner[aliased_columns(analysis.design) & (encoder.owner >= 0)]
     for predictor in predictors:
+        if predictor.terms[aliased].any():
+            missing.append(("The data cannot separate terms that are aliased.", predictor.name))
+            continue
         try:
             own, matrix = _comparisons(variables, predictor)
         except BayesregError as error:

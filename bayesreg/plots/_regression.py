@@ -303,6 +303,7 @@ def residuals(result: Regression, *, seed: int = SEED) -> Figure:
     ax.axhspan(-2, 2, color=SKY, alpha=0.15, linewidth=0, label=f"Within {2 if family else '2σ'}")
     ax.axhline(0, color=GREY, linewidth=0.8)
     dots(ax, fitted, scaled)
+    ax.locator_params(axis="x", nbins=5)
     if len(sample) >= 40 and len(np.unique(fitted.round(10))) > 8:
         groups = np.array_split(np.argsort(fitted), min(len(sample) // 8, 12))
         trend = np.array([[fitted[group].mean(), scaled[group].mean()] for group in groups])

@@ -77,9 +77,16 @@ def test_what_is_not_estimable_is_no_finding():
     fit = br.fit("breaks ~ wool * tension", data)
     (sentence,) = said(fit)
     assert sentence.startswith("No overall effect can be estimated for wool and tension")
-    _, table, *_, figure = coefficients.coefficients(fit, fit.tables()).blocks
+    table, *_, figure = coefficients.coefficients(fit, fit.tables()).blocks
     assert "wool[T.B] vs A (not estimable)" in repr(table)
     assert figure is None
+
+
+def test_aliased_predictors_get_no_effect(rooms):
+    fit = br.fit("y ~ a + b + twice", rooms.assign(twice=2 * rooms.a), prior="independent")
+    sizes = sizes_of(inner(fit), 0)
+    assert list(sizes.frame["predictor"]) == ["b"]
+    assert sizes.notes[0].startswith("No effect is given for a and twice.")
 
 
 def test_the_grid_has_the_models_their_priors_and_the_median():

@@ -2,32 +2,26 @@
 
 from dataclasses import replace
 
-import numpy as np
-
 from bayesreg import plots
 from bayesreg._core.facade import inner
+from bayesreg._data.coefficients import reader_labels
 from bayesreg._display.formats import BIC_SUMMARY
 from bayesreg._display.tables import Table, formatted
-from bayesreg._display.wording import listing
 from bayesreg._fitting.regression import Regression
 from bayesreg._reporting.parts import BY_BIC, Chart, Section
 
 
 def coefficients(result: Regression, tables: dict[str, Table]) -> Section:
-    """Tabulate and draw them, and mark those that an empty cell leaves undetermined."""
-    encoder = inner(result).design.encoder
-    own = [_beside_bic(result, tables["coefficients"]), tables.get("ratios")]
-    lost, warning = list[str](), ""
-    if encoder.gaps.unknown:
-        lost = np.array(encoder.names)[encoder.gaps.undetermined.any(axis=1)[encoder.kept]].tolist()
-    if lost:
-        warning = (
-            f"Not estimable, because of {encoder.gaps.describe()}: {listing(lost)}. Their values "
-            "depend on which columns were dropped, so they are not findings. They serve only to "
-            "reproduce the predictions."
-        )
+    """Tabulate and draw them. A density would make too much of one that is not estimable."""
+    several, ratios = result.n_models > 1, tables.get("ratios")
+    if ratios:  # the effects have ratios too, which differ from these
+        given = ", if its term is in the model" * several
+        ratios = replace(ratios, title=f"{ratios.title} for each coefficient{given}")
+    own = _beside_bic(result, tables["coefficients"])
+    labels, _ = reader_labels(inner(result).design, not several)
+    lost = any(label.endswith("(not estimable)") for label in labels.values())
     noise = [tables.get("sigma"), tables.get("dispersion")]
-    return Section("Coefficients", [warning, *own, *noise, None if lost else _densities(result)])
+    return Section("Coefficients", [own, ratios, *noise, None if lost else _densities(result)])
 
 
 def _densities(result: Regression) -> Chart:

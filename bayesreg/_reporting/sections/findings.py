@@ -29,9 +29,11 @@ _DRAWS = 1000  # for R², which is given to two digits
 _MOST_CELLS = 10**6  # rows times columns, beyond which a draw of R² that visits the rows is slow
 
 
-def _rounded(row: Any, step: float = 1.0) -> list[str]:
+def _rounded(row: Any, step: float = 1.0, ratio: bool = False) -> list[str]:
     """Round an estimate and its interval, over some step, to the second digit of the spread."""
     estimate, lower, upper = values = row.estimate / step, row.lower / step, row.upper / step
+    if ratio and 20 * lower < upper < math.inf:  # the low end must not round to 0
+        return [number(v, 1 - math.floor(math.log10(abs(v) or 1))) for v in values]
     spread = max(abs(upper - lower) / 4, abs(estimate) / 1e6) or abs(estimate)
     decimals = 1 - math.floor(math.log10(spread)) if 0 < spread < math.inf else None
     return [number(value, decimals) for value in values]
@@ -61,7 +63,7 @@ def _on_scale(result: Regression, frame: pd.DataFrame) -> pd.DataFrame:
 def effect_sentences(result: Regression, sizes: Sizes) -> list[str]:
     """Give the forced-in effects and the largest of the others, and name those that are unclear."""
     if sizes.frame.empty:
-        return []
+        return sizes.notes
     frame, several = sizes.frame.dropna(subset="lower"), result.n_models > 1
     lost = listing(
         name for name in sizes.frame["predictor"].unique() if name not in set(frame["predictor"])
@@ -111,7 +113,7 @@ def _sentence(result: Regression, sizes: Sizes, row: Any) -> str:
         verb = f"{'are' if family.bounded else 'is'} multiplied by"
 
     def amount(step: float, level: str = "") -> str:
-        estimate, lower, upper = _rounded(row, -step if falls else step)
+        estimate, lower, upper = _rounded(row, -step if falls else step, bool(family))
         return f"{estimate} ({level}{' to '.join([upper, lower] if falls else [lower, upper])})"
 
     found = f"{when}, {_modelled(result)} {verb} {amount(1, f'{100 * result.level:g}% interval ')}"
@@ -139,10 +141,11 @@ def explained(result: Regression) -> list[str]:
         return []
     if table.isna().any(axis=None):
         return []
+    response = "single trials" if encoder.outcome.expression.trials else encoder.response
     whole, *fixed = (_shares(row) for _, row in table.iterrows())
     subject = "The average over models" if result.n_models > 1 else "The model"
     return [
-        f"{subject} explains about {whole[0]} of the variance of {encoder.response} (R², "
+        f"{subject} explains about {whole[0]} of the variance of {response} (R², "
         f"{100 * result.level:g}% interval {whole[1]} to {whole[2]})."
         + "".join(" Without the group effects it explains {} ({} to {}).".format(*t) for t in fixed)
         + " That includes what the offset explains."
@@ -172,6 +175,7 @@ def effects(result: Regression, sizes: Sizes) -> Section:
     family, several = analysis.design.encoder.schema.family, result.n_models > 1
     level, subject = f"{100 * result.level:g}%", _modelled(result)
     title = f"{family.ratio.capitalize()}s" if family else f"Effects on {subject}"
+    title += ", averaged over the models" * several
     what = f"The factor that multiplies {subject}" if family else f"The change in {subject}"
     how = [f"{what} when one predictor changes as shown and the others stay as observed."]
     if frame["step"].notna().any() and sizes.has_rows:
@@ -196,7 +200,7 @@ def effects(result: Regression, sizes: Sizes) -> Section:
         figure = _forest(result, sizes, frame, family.ratio.capitalize() if family else None)
         chart = Chart(title, figure, accuracy, " ".join(how))
     caption = "The numbers in the figure." if chart else " ".join(how)
-    table = _table(result, sizes, frame, f"{title}, with {level} intervals", caption + absent)
+    table = _table(result, sizes, frame, title, caption + absent)
     return Section("Effects", [chart, table, *sizes.notes, *_curves(result, sizes)])
 
 
@@ -213,7 +217,7 @@ def _table(result: Regression, sizes: Sizes, frame: pd.DataFrame, title: str, no
     }
     accuracy = dict.fromkeys(ends, result.posterior.accuracy)
     accuracy["estimate"] = result.accuracy["moments"]
-    each = zip(*(_rounded(row) for row in frame.itertuples()), strict=True)
+    each = zip(*(_rounded(row, ratio=bool(family)) for row in frame.itertuples()), strict=True)
     formats = {name: partial(_given, cells) for name, cells in zip(ends, each, strict=True)}
     if (frame["step"].dropna() != 1).any():
         slopes = _on_scale(result, sizes.frame[ends].div(frame["step"], axis=0))
@@ -221,7 +225,9 @@ def _table(result: Regression, sizes: Sizes, frame: pd.DataFrame, title: str, no
             slopes["estimate"].to_numpy(),
             accuracy["estimate"],
         )
-        formats["per_unit"] = partial(_given, [_rounded(row)[0] for row in slopes.itertuples()])
+        formats["per_unit"] = partial(
+            _given, [_rounded(row, ratio=bool(family))[0] for row in slopes.itertuples()]
+        )
         note += (
             " “Per unit” is for a step of 1 in the predictor, on average between the two values."
         )
@@ -240,10 +246,10 @@ def _given(cells: Sequence[str], values: np.ndarray, frame: pd.DataFrame) -> lis
 @style.plot
 def _forest(result: Regression, sizes: Sizes, frame: pd.DataFrame, ratio: str | None) -> Figure:
     labels = [
-        f"{style.label(row.predictor, 16)}: {style.label(row.start, 9)} → {style.label(row.end, 9)}"
-        for row in frame.itertuples()
+        "{}: {} → {}".format(*(style.label(text, 20) for text in row))
+        for row in frame[["predictor", "start", "end"]].to_numpy()
     ]
-    figure, ax = style.rows([""] * len(frame))
+    figure, ax = style.rows([""] * len(frame), wide=max(map(len, labels)) > 24)
     ax.set_yticks(y := np.arange(len(frame)), labels)
     values, none = frame[["estimate", "lower", "upper"]], float(bool(ratio))
     if ratio:

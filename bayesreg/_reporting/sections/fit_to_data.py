@@ -23,14 +23,15 @@ def fit_to_data(result: Regression) -> Section:
         bands += " of median weight." if inner(result).design.encoder.weights else "."
     encoder = inner(result).design.encoder
     family = encoder.schema.family
-    binary, serial = is_binary(result), "rho" in inner(result).model_class.hyperparameters
-    spread = "a funnel for weights or another scale of the response"
+    binary, kinds = is_binary(result), inner(result).model_class.hyperparameters
+    spread = ", and a funnel for weights or another scale of the response"
     replicated = (
         "The dark curve is the response's density, and each pale one that of a data set "
         "simulated from the posterior. The dark curve should look like one of them."
     )
     if family:
-        spread = "too wide a band for overdispersion. Each is a row's rank in its own prediction"
+        spread = ", and too wide a band for overdispersion" * (not binary)
+        spread += ". Each is a row's rank in its own prediction, on a normal scale"
     if binary:
         replicated = (
             "The share of rows with the event, against their predicted risk. If the risks are "
@@ -57,10 +58,11 @@ def fit_to_data(result: Regression) -> Section:
             lambda: plots.residuals(result, seed=seed),
             result.accuracy["moments"],
             "These should form a level band about zero, with about 1 in 20 outside the shading. "
-            f"A curve calls for another term, and {spread}. "
+            f"A curve calls for another term{spread}. "
             "The furthest rows are labelled."
-            + " With serial correlation they are expected to run in waves."
-            * serial,
+            + " With serial correlation they are expected to run in waves." * ("rho" in kinds)
+            + " Where groups are small, shrinkage alone makes them rise with the fitted value."
+            * ("groups" in kinds),
         ),
         attempt(
             "Posterior predictive check",

@@ -70,7 +70,7 @@ def _sensitivity(result: Sensitivity) -> Chapter:
     chart = attempt(
         "Inclusion under other choices",
         lambda: plots.sensitivity(result),
-        table.accuracy,
+        {heads[name]: way for name, way in inner(result).accuracy.items()},
         "A short grey band is a conclusion that the data settle. A band that crosses the dotted "
         "line, with its term in bold, is one that the choice of prior or criterion decides.",
     )

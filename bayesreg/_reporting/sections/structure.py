@@ -21,7 +21,9 @@ def dependence(result: Regression, tables: Mapping[str, Table]) -> list[Section]
     if not kinds:
         return []
     densities = Chart(
-        "Posterior densities of the sds and correlations",
+        "Posterior density of the serial correlation"
+        if list(kinds) == ["rho"]
+        else "Posterior densities of the sds and correlations",
         plots.hyperparameters(result),
         result.posterior.accuracy if result.posterior.accuracy.kind == "sampled" else INTERPOLATED,
         f"The shaded part is the {100 * result.level:g}% interval. A curve that is high near zero "
