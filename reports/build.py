@@ -7,7 +7,13 @@ from pathlib import Path
 from bayesreg._cli.main import main
 
 # These studies exist to show a claim being rejected.
-MEANT_TO_DISAGREE = {"misprints", "laplace_gap"}
+MEANT_TO_DISAGREE = {
+    "gaussian_process",
+    "gibbs_sampler",
+    "kalman_filter",
+    "laplace_gap",
+    "misprints",
+}
 
 
 def build(study: Path) -> bool:
