@@ -67,7 +67,7 @@ def sizes_of(analysis: Analysis, seed: int) -> Sizes:
         which = "most probable" if analysis.n_models > 1 else "clearest"
         notes.append(f"These are the {_MOST_PREDICTORS} {which} of {len(predictors):,} predictors.")
         predictors = _leading(analysis, predictors)
-    labels, maps, missing = [], [], []
+    labels, maps, missing = list[tuple](), list[Floats](), list[tuple[str, str]]()
     encoder, aliased = design.encoder, np.zeros(0, np.intp)
     if analysis.n_models == 1 and len(encoder.names) <= analysis.design.summary.n_rows:
         aliased = encoder.owner[aliased_columns(analysis.design) & (encoder.owner >= 0)]

@@ -74,7 +74,7 @@ def sections(result: Average, tables: Mapping[str, Table]) -> list[Section]:
     if not inner(result).space.terms:
         return [Section("Leading models", [tables["top_models"]])]
     kind = _posterior(result)
-    terms = [
+    terms: list[Chart | Table] = [
         Chart(
             "Inclusion probabilities",
             plots.inclusion(result),
@@ -88,7 +88,7 @@ def sections(result: Average, tables: Mapping[str, Table]) -> list[Section]:
         replace(inclusion, frame=inclusion.frame.sort_values("posterior", ascending=False)),
     ]
     listed = "formula" in result.top_models
-    leading = [
+    leading: list[Chart | Table | str] = [
         _named(result),
         tables["top_models"] if listed else _grid(result),
         Chart(
