@@ -192,6 +192,8 @@ def _grid(result: Average) -> Table:
         "Posterior probability": ("probability", result.accuracy["probabilities"]),
     } | ({"Probability by BIC": ("bic_weight", BY_BIC)} if inner(result).has_bic else {})
     numbers = [cells_of(top[key], top, probabilities(key)[key], None) for key, _ in rows.values()]
+    # A prior can be tiny, and a reader needs its size to see why a model ranks where it does.
+    numbers[0] = [f"{prior:#.3g}" for prior in top["prior"]]
     numbers.append([*map(bayes_factor, top["log_evidence"] - top["log_evidence"].iloc[0])])
     accuracy = {name: way for name, (_, way) in rows.items()}
     accuracy["Bayes factor"] = inner(result).model_class.accuracy
