@@ -73,7 +73,8 @@ class WithControls(Variables):
             term.grouping.factors, term.grouping.levels, term.grouping.cells.T, strict=True
         ):
             points, weights = background(factor.variables)
-            shares *= np.bincount(self.values(factor.code, points), weights, len(levels))[cells]
+            codes = self.values(factor.code, points).astype(np.intp)
+            shares *= np.bincount(codes, weights, len(levels))[cells]
         if not shares.any():
             raise BayesregError(
                 f"The control {term.code} has no rows where the means are taken. Make it a column "

@@ -22,7 +22,7 @@ from bayesreg._validation.sampler import PymcSampler
 
 _SETTINGS = 8
 _BY_IDENTITY, _BY_BRIDGE = "by the density identity", "by bridge sampling"
-_UNTESTED = "Whether log_density is normalised was not tested."
+_UNTESTED = "Whether the claimed density is normalised was not tested."
 _ASSUMED = (
     "log_density was taken to be normalised, as it is to within the error of bridge sampling. "
     "If its constant is not exact, pass normalised=False."

@@ -188,7 +188,7 @@ class Proposal:
             centres = centres + (series.mean - mixed.mean())
             roots = series.root[0] @ np.linalg.solve(mixed.root()[0], roots)
         if problem.likelihood.family.dispersed:
-            top = log_shares.argmax()
+            top = int(log_shares.argmax())
             dispersion = DispersionMap.of(problem.likelihood, x, peaks, precision, top)
             scores = dispersion.score(peaks.phi)
             centres = np.column_stack([centres, scores - scores[top]])

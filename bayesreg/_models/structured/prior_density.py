@@ -101,8 +101,8 @@ class PriorDensity:
             if quantity.link != "logit":
                 found += np.log(LINKS[quantity.link][2](drawn[name]))
         if self.plain:
-            own = self.plain.log_prior(columns, drawn)
-            return None if own is None else found + own
+            plain = self.plain.log_prior(columns, drawn)
+            return None if plain is None else found + plain
         for own, rows in zip(*_distinct(columns), strict=True):
             if len(own) > 1:
                 scaled = drawn["coefficients"][rows[:, None], own[1:]] / sigma[rows, None]
