@@ -189,7 +189,7 @@ def effects(result: Regression, sizes: Sizes) -> Section:
         f" The {level} interval includes the chance that the predictor is not in the model, so it "
         f"can end at exactly {int(bool(family))}."
     ) * several
-    accuracy = {"estimates": result.accuracy["moments"], "intervals": result.posterior.accuracy}
+    accuracy = {"each point": result.accuracy["moments"], "each bar": result.posterior.accuracy}
     if not family and frame["sd"].isna().any():
         absent += " An estimate is a posterior median where there is no mean."
     if family:
