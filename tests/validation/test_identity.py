@@ -151,7 +151,7 @@ def test_a_typed_evidence_must_be_right_to_its_last_digit():
 
 def test_a_normalisation_that_was_not_tested_is_said_to_be_so():
     result = identity(prior_only(pm.Normal), log_density=lambda x: -(x**2) / 2, normalised=True)
-    assert "Whether log_density is normalised was not tested." in result.findings()
+    assert "Whether the claimed density is normalised was not tested." in result.findings()
 
 
 def test_rounding_far_from_the_posterior_is_not_an_error():
