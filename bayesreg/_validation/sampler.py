@@ -21,6 +21,7 @@ from pytensor.gradient import NullTypeGradError
 from bayesreg._core.arrays import Floats, Ints
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.options import SEED
+from bayesreg._core.progress import progress
 from bayesreg._validation.compiled import CompiledDensity, Stacks
 from bayesreg._validation.diagnostics import Diagnostics, diagnose
 from bayesreg._validation.graphs import Graphs
@@ -231,7 +232,8 @@ class PymcSampler:
             target_accept=target_accept, save_warmup=False, progress_bar=False, blocking=False,
         )  # fmt: skip
         try:
-            trace = running.wait()
+            with progress("Sampling with PyMC"):
+                trace = running.wait()
         except KeyboardInterrupt:  # a blocking call would return half a trace as if whole
             running.cancel()
             raise
