@@ -77,7 +77,8 @@ class Entry:
     @property
     def headline(self) -> str:
         """The sentence that gives the verdict or, without one, the main finding."""
-        return next(iter(self.companions.get("check", self.result).findings()), "")
+        check = self.companions.get("check")
+        return next(iter(check.findings() if check else self.opening or self.result.findings()), "")
 
     def findings(self) -> list[str]:
         """Return the conclusions, apart from the verdicts."""
