@@ -332,6 +332,15 @@ def test_the_twins_find_the_same_greatest_likelihoods(data, formula, options):
     np.testing.assert_allclose(found.bic(40), claimed.bic(40), atol=1e-6, rtol=0)
 
 
+def test_sigmas_interval_agrees_when_few_models_share_many_draws(data):
+    """Each model's draws of σ once fell on one grid, which moved the shares beyond the ends."""
+    result = inner(average(data, "y ~ a", prior="independent", always="a"))
+    sampling = SAMPLING | {"draws": 10_000}
+    found, drawn = module.check_average(Validation(Workings("", ())), result, sampling)
+    assert found.verdict == "agree"
+    assert len(np.unique(drawn.values["sigma"])) == drawn.weights.size
+
+
 def test_matched_bayes_factors_are_compared(data, monkeypatch):
     monkeypatch.setattr(GModels, "matches_models", True)
     result = average(data)

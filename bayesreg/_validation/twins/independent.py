@@ -161,7 +161,7 @@ class IndependentTwin(Twin[priors.Independent]):
         return translate
 
     def propose(self, columns: Bools, models: Ints, rng: np.random.Generator) -> Proposed:
-        """Return draws whose weights are each their model's evidence, but for rounding."""
+        """Return weighed draws. That of a model drawn once is its evidence, but for rounding."""
         data, size = Observations.of(self.design.rows, 0), columns.shape[1]
         sampler = sampler_for(reused(self._build(data, columns[0], size)))
         coefficients, (sigma, logs) = np.empty((len(models), size)), np.empty((2, len(models)))
@@ -232,10 +232,13 @@ def _near_the_posterior(
     weights = softmax(logs, axis=1)
     chosen = np.searchsorted(weights.cumsum(), models + rng.random(len(models)))
     chosen = np.clip(chosen - models * _NODES, 0, _NODES - 1)
-    variance = np.exp(2 * t[models, chosen, None])
+    # Draws that share a grid are spread over its cells, or σ's quantiles would fall on its nodes.
+    shared = np.bincount(models)[models] > 1
+    noise = t[models, chosen] + shared * step[models, 0] * rng.uniform(-0.5, 0.5, len(models))
+    variance = np.exp(2 * noise[:, None])
     precision = seen[models] / variance + 1 / wide[models]
     white = rng.standard_normal(precision.shape)
     theta = along[models] / variance / precision + white / np.sqrt(precision)
     log_density = np.sum(np.log(precision / (2 * np.pi)) - white**2, axis=1) / 2
     log_density += np.log(weights[models, chosen] / step[models, 0])
-    return {"noise": t[models, chosen], "theta": theta}, log_density
+    return {"noise": noise, "theta": theta}, log_density

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy import optimize, special
@@ -132,7 +133,7 @@ class Profile:
     @cached_property
     def _entries(self) -> tuple[Ints, Ints, Ints, Floats]:
         """Where each parameter stands in the root of the effects' covariance, and its start."""
-        entries, starts, at = list[tuple[int, int, int]](), list[float](), 0
+        entries, starts, at = list[tuple[Any, Any, int]](), list[float](), 0
         for width, levels, correlated in self.blocks:
             pairs = np.tril_indices(width) if correlated else np.diag_indices(width)
             for a, b in zip(*pairs, strict=True):
@@ -184,7 +185,7 @@ class Profile:
     @cached_property
     def _scales(self) -> Floats:
         """The typical length of each group term's weighted columns."""
-        squares, found = self.precision @ self.columns**2, []
+        squares, found = self.precision @ self.columns**2, list[float]()
         for width, levels, _ in self.blocks:
             for _ in range(width):
                 found += [np.sqrt(squares[len(found) :][:levels].mean())] * levels
