@@ -276,9 +276,7 @@ class _Check:
                     for sums in (self.posterior, prior)
                 ]
                 factors[term] = odds[0] - odds[1]
-        factors[np.abs(factors) > 700] = np.nan  # beyond which the result cannot hold its own
-        with np.errstate(divide="ignore"):
-            claim = np.log(self.average.inclusion["matched_bayes_factor"].to_numpy())
+        claim = self.average.matched_log_factors
         names = [f"{term}, across matched models," for term in self.terms]
         return self._rows(names, "log Bayes factor", claim, factors, 2 * self.within)
 

@@ -212,13 +212,13 @@ def test_wrong_bic_weights_and_a_wrong_order_disagree(data):
 def test_a_closed_form_that_is_wrong_only_in_large_models_disagrees(
     data, monkeypatch, chains, request
 ):
-    right = GModels._score
+    right = GModels.score
 
-    def wrong(self, columns, intercept):
-        evidence, *others = right(self, columns, intercept)
-        return evidence + 0.05 * (columns.shape[1] > 6), *others
+    def wrong(self, columns):
+        scores = right(self, columns)
+        return scores._replace(log_evidence=scores.log_evidence + 0.05 * (columns.sum(axis=1) > 6))
 
-    monkeypatch.setattr(GModels, "_score", wrong)
+    monkeypatch.setattr(GModels, "score", wrong)
     if chains:
         request.getfixturevalue("by_chains")
     assert "log evidence" in failed(whole(average(data)))
@@ -347,7 +347,7 @@ def test_matched_bayes_factors_are_compared(data, monkeypatch):
     found = whole(result)
     assert found.verdict == "agree"
     assert found.comparisons["quantity"].str.contains("across matched models").sum() == 7
-    inner(result)._matched[0] += 0.01
+    inner(result).matched_log_factors[0] += 0.01
     assert failed(whole(result)) == {"log Bayes factor"}
 
 
