@@ -41,7 +41,7 @@ def least_squares(
     groups: Any = None,
     seed: int = SEED,
 ) -> "LeastSquares":
-    """Minimise the residual sum of squares, plus ``ridge`` Σβ² or ``penalty`` Σ|β|^``norm``.
+    """Minimise the residual sum of squares, plus ``ridge`` Σβ² or ``penalty`` Σ|β|^norm.
 
     A penalty acts on the columns as they are. Write ``scale(x)`` to treat them alike.
 

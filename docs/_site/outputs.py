@@ -23,8 +23,9 @@ _COLUMNS = 100
 
 def _text(text: str) -> str:
     # Sentences may wrap, but columns that are aligned with spaces must scroll.
-    kind = "output" if "  " in text else "output sentences"
-    return f'<pre class="{kind}" tabindex="0">{html.escape(text.rstrip())}</pre>'
+    lines = html.escape(text.rstrip()).splitlines()
+    shown = "\n".join(line if "  " in line else f"<span>{line}</span>" for line in lines)
+    return f'<pre class="output" tabindex="0">{shown}</pre>'
 
 
 def _place(app: Sphinx, name: str) -> tuple[Path, str]:

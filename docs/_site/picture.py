@@ -12,20 +12,20 @@ from playwright.sync_api import sync_playwright
 from bayesreg._cli.main import main
 
 PICTURE = Path(__file__).parents[1] / "crime.png"
-SIZE = {"width": 860, "height": 900}
+WIDTH, MARGIN = 860, 12
 
 
 def photograph(report: Path, chromium: str) -> None:
-    """Save the top of a report, with few colours so that the file stays small."""
+    """Save a report down to its verdicts, with 256 colours so that the file stays small."""
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=chromium)
-        page = browser.new_page(viewport=SIZE, offline=True)
+        page = browser.new_page(viewport={"width": WIDTH, "height": 900}, offline=True)
         page.goto(report.as_uri())
-        page.screenshot(path=PICTURE)
+        box = page.locator(".verdicts").first.bounding_box()
+        top = {"x": 0, "y": 0, "width": WIDTH, "height": box["y"] + box["height"] + MARGIN}
+        page.screenshot(path=PICTURE, full_page=True, clip=top)
     with Image.open(PICTURE) as image:
-        small = image.convert("RGB").quantize(
-            64, Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE
-        )
+        small = image.convert("RGB").quantize()
     small.save(PICTURE, optimize=True)
 
 
