@@ -1,7 +1,7 @@
 """The one interface of a class of models."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple, Self
 
@@ -19,6 +19,7 @@ from bayesreg._data.design import Design, Encoder
 from bayesreg._data.rows import Rows
 from bayesreg._display.cautions import Caution
 from bayesreg._models.curves import Curve
+from bayesreg._models.residual_tests import Found
 from bayesreg.priors._base import Declared, Prior, bind, marginal
 
 
@@ -365,9 +366,22 @@ class ModelClass[P: Prior](ABC):
         """Return the cautions about all the columns together, which an average raises too."""
         return []
 
+    @property
+    def formal_name(self) -> str:
+        """What a paper would call one of these models."""
+        return self.title
+
     def diagnose(self) -> list[Caution]:
         """Return the signs that the likelihood does not suit the rows."""
         return []
+
+    def examine(self, posterior: Joint, raised: Sequence[Caution], seed: int) -> Found:
+        """Return the aspects of the fit that were tested, for a report's verdict on the model.
+
+        An aspect that `diagnose` covers has None, and one that is tested only here has its
+        caution, if any. ``raised`` are the cautions of the model whose ``posterior`` is given.
+        """
+        return {}
 
     def state(self, columns: Bools) -> Arrays:
         """Return what `restored` needs to score and condition these models without the rows."""

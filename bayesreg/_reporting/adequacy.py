@@ -8,19 +8,15 @@ import numpy as np
 
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.facade import inner
-from bayesreg._data.excerpt import MOST_USED
 from bayesreg._display.cautions import code_of
 from bayesreg._display.wording import listing
 from bayesreg._fitting.analysis import Analysis
 from bayesreg._fitting.regression import Regression
-from bayesreg._models.structured.models import StructuredModels
-from bayesreg._reporting import residual_tests
+from bayesreg._models.residual_tests import FEWEST_ROWS, SPARE_ROWS, UNUSUAL, Found
 from bayesreg._reporting.references import Citations
-from bayesreg._reporting.residual_tests import MOST_COLUMNS, MOST_ROWS, SPARE_ROWS, UNUSUAL
 
 State = Literal["passed", "flagged", "not examined", "partly examined"]
 
-_FEWEST_ROWS = 20
 _PASSED = {
     "Calibration": "The predicted risks match the shares of rows with the event.",
     "Shape": "The residuals show no curve.",
@@ -124,18 +120,15 @@ class Adequacy:
 def adequacy(result: Regression, seed: int) -> Adequacy:
     """Gather what the result's cautions, its residuals and its predictions say."""
     analysis, binary = inner(result), is_binary(result)
-    best, tested = analysis.best, residual_tests.Found()
+    model = analysis.best
     remark = "The residuals are those of the most probable model." * (analysis.n_models > 1)
     if not analysis.design.can_sample:
         remark = "The result was saved without its rows."
-    elif binary and analysis.design.encoder.terms and not best.design.encoder.terms:
-        tested = residual_tests.through_link(analysis, seed)
+    elif binary and analysis.design.encoder.terms and not model.design.encoder.terms:
+        model = analysis
         remark = "The most probable model has no terms, so the model with all of them was examined."
-    elif best.design.encoder.schema.family:
-        tested = residual_tests.through_link(best, seed)
-    elif isinstance(best.model_class, StructuredModels):
-        tested = residual_tests.whitened(best)
-    examined, own = _examined(best) | set(tested), tuple(filter(None, tested.values()))
+    examined = _examined(model, seed)
+    own = tuple(filter(None, examined.values()))
     aspects = {
         name: Aspect("passed", words) if name in examined else Aspect("not examined")
         for name, words in _PASSED.items()
@@ -147,36 +140,22 @@ def adequacy(result: Regression, seed: int) -> Adequacy:
         if code in _FLAGS:
             name, words = _FLAGS[code]
             aspects[name] = Aspect("flagged", words)
-    if analysis.design.can_sample and result.n < _FEWEST_ROWS:
+    if analysis.design.can_sample and result.n < FEWEST_ROWS:
         remark = f"With only {result.n} rows, a test could miss even a large fault."
     return Adequacy(aspects, remark, own, binary)
 
 
-def _examined(best: Analysis) -> set[str]:
-    """Return the aspects that the model's own `diagnose` has surely looked at."""
-    design, codes = best.design, set(map(code_of, best.cautions))
-    encoder, size, n = design.encoder, len(design.encoder.names), design.summary.n
-    suspect = codes & {"suspected-code", "total-row", "rounding"}
-    if not design.can_sample or n < size + SPARE_ROWS or suspect:
-        return set()
-    rows = design.sample_rows(MOST_ROWS, 0)
-    ordered = size <= MOST_USED and n >= _FEWEST_ROWS and not encoder.frequencies
-    found = {"Dependence"} if ordered else set()
-    if family := encoder.schema.family:
-        if family.bounded and (rows.trials is None or np.sum(rows.trials > 1) < size + 3):
-            return found
-        # Outliers are judged only against a spread that is right.
-        found |= {"Outliers"} if codes.isdisjoint(("overdispersion", "underdispersion")) else set()
-        return found | ({"Spread"} if family.discrete else set())
-    if len(np.unique(rows.target)) < 3:
-        return set()
-    if isinstance(best.model_class, StructuredModels):
-        varies = encoder.terms or best.model_class.effects
-        found = {"Outliers", "Spread"} if varies else {"Outliers"}
-        return found if design.summary.n_rows >= 2 * _FEWEST_ROWS else set()
-    if size > MOST_COLUMNS:
-        return set()
-    return found | {"Outliers", "Influence"} | ({"Shape", "Spread"} if encoder.terms else set())
+def _examined(model: Analysis, seed: int) -> Found:
+    """Examine a model, unless it has too few rows or suspect values would distort the tests."""
+    design, raised = model.design, model.cautions
+    suspect = any(each.code in ("suspected-code", "total-row", "rounding") for each in raised)
+    if (
+        suspect
+        or not design.can_sample
+        or design.summary.n < len(design.encoder.names) + SPARE_ROWS
+    ):
+        return {}
+    return model.model_class.examine(model.posterior, raised, seed)
 
 
 def is_binary(result: Regression) -> bool:
@@ -192,7 +171,7 @@ def _calibration(result: Regression, seed: int) -> Aspect:
 
     from bayesreg.plots._arviz import replicates
 
-    if result.n < _FEWEST_ROWS:
+    if result.n < FEWEST_ROWS:
         return Aspect("not examined")
     try:
         with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):

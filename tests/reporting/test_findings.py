@@ -8,13 +8,19 @@ import pytest
 
 import bayesreg as br
 from bayesreg._core.facade import inner
-from bayesreg._reporting import residual_tests
+from bayesreg._models.residual_tests import LinearFit
+from bayesreg._models.structured import residuals
 from bayesreg._reporting.adequacy import Adequacy, Aspect, adequacy
 from bayesreg._reporting.references import REFERENCES, Citations
 from bayesreg._reporting.sections import coefficients, findings, methods, models, sensitivity
 from bayesreg._reporting.sizes import sizes_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayesreg.BayesregWarning")
+
+
+def examined(fit):
+    model = inner(fit)
+    return model.model_class.examine(model.posterior, model.cautions, 0)
 
 
 def said(result):
@@ -131,8 +137,8 @@ def test_groups_and_series_are_examined_after_whitening():
     data["y"] = data.x + 2 * rng.normal(size=12)[data.g] + rng.normal(size=144)
 
     def faults(frame):
-        tests = residual_tests.whitened(inner(br.fit("y ~ x + (1 | g)", frame)))
-        assert set(tests) == {"Shape", "Dependence", "Influence"}
+        tests = examined(br.fit("y ~ x + (1 | g)", frame))
+        assert set(tests) == {"Shape", "Dependence", "Influence", "Outliers", "Spread"}
         return flagged(tests)
 
     assert not faults(data)
@@ -147,7 +153,7 @@ def test_the_whitened_covariance_is_the_one_that_the_formula_declares():
     model = inner(br.fit(formula, data, weights="w"))
     ((_, posterior),) = model.model_class.condition(model.design.encoder.listed[:1])
     theta = np.array([[np.log(2), np.arctanh(0.5)]])
-    matrix, _ = residual_tests._marginal(posterior.setting.integral.whitener.covariance, theta)
+    matrix, _ = residuals._marginal(posterior.setting.integral.whitener.covariance, theta)
     days, sd = data.Days.to_numpy(), data.w.to_numpy() ** -0.5
     same = data.Subject.to_numpy()[:, None] == data.Subject.to_numpy()
     expected = same * (4 + 0.5 ** abs(days[:, None] - days) * np.outer(sd, sd))
@@ -157,8 +163,8 @@ def test_the_whitened_covariance_is_the_one_that_the_formula_declares():
 def test_the_test_of_neighbours_keeps_its_level():
     rng, follows = np.random.default_rng(3), np.flatnonzero(np.arange(40) % 10)
     x = np.vander(np.linspace(-1, 1, 40), 6)  # smooth columns bias the plain correlation badly
-    fits = (residual_tests._LeastSquares(x, rng.normal(size=40)) for _ in range(2000))
-    assert 4 <= sum(bool(flagged(residual_tests._neighbours(f, follows))) for f in fits) <= 35
+    fits = (LinearFit(x, rng.normal(size=40)) for _ in range(2000))
+    assert 4 <= sum(bool(flagged(residuals._neighbours(f, follows))) for f in fits) <= 35
 
 
 def test_risks_are_tested_for_calibration():
@@ -166,7 +172,7 @@ def test_risks_are_tested_for_calibration():
     x, u = rng.normal(size=600), rng.random(600)
     for eta, expected in (x, set()), (x + 1.5 * x**2 - 1, {"Shape", "Calibration"}):
         data = pd.DataFrame({"x": x, "y": u < 1 / (1 + np.exp(-eta))})
-        tests = residual_tests.through_link(inner(br.fit("y ~ x", data, family="binomial")), 0)
+        tests = examined(br.fit("y ~ x", data, family="binomial"))
         assert "Calibration" in tests
         assert flagged(tests) == expected
 

@@ -1,6 +1,6 @@
 """The class of binomial, Poisson, negative binomial and gamma models."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import ClassVar, Self
@@ -24,7 +24,7 @@ from bayesreg._display.cautions import Caution
 from bayesreg._display.wording import listing, percent
 from bayesreg._models.advice import for_sparsity
 from bayesreg._models.curves import FixedG, IntegratedG
-from bayesreg._models.families import omission, refinement
+from bayesreg._models.families import omission, refinement, residuals
 from bayesreg._models.families.cautions import like_poisson, linearised, misfits
 from bayesreg._models.families.cloud import DISPERSION, Cloud, clouds
 from bayesreg._models.families.estimates import MOST_K, USUAL_DRAWS, Estimate, density_of
@@ -36,6 +36,7 @@ from bayesreg._models.g_prior import SlopePrior
 from bayesreg._models.interface import LeftOut, ModelClass, ModelScores, PriorDraws, Refinement
 from bayesreg._models.linear.aliasing import check_rank
 from bayesreg._models.linear.dependence import unmodelled_dependence
+from bayesreg._models.residual_tests import Found
 from bayesreg.priors import G, HyperG, HyperGN, MixtureOfG, Prior, Robust, ZellnerSiow
 
 _KINDS = ("probabilities", "log_evidence", "moments", "intervals")
@@ -381,6 +382,11 @@ class FamilyModels(ModelClass[G | MixtureOfG]):
             )
             found.append(Caution(f"{text} {self._advice}", "large-errors"))
         return found
+
+    def examine(self, posterior: Joint, raised: Sequence[Caution], seed: int) -> Found:
+        """Also test the link, the rows' influence and the calibration of risks."""
+        found = residuals.diagnosed(self.design, self.family, raised)
+        return found | residuals.through_link(self.design, posterior, seed)
 
     def diagnose(self) -> list[Caution]:
         """Look for overdispersion, excess zeros, outliers and dependent rows."""

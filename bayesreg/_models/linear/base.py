@@ -1,7 +1,7 @@
 """What the linear models share: all that they need is the design's triangular factor."""
 
 from abc import abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,6 +18,12 @@ from bayesreg._models.linear import cautions
 from bayesreg._models.linear.aliasing import check_rank, naming_aliases
 from bayesreg._models.linear.dependence import saturation
 from bayesreg._models.linear.stack import Stack
+from bayesreg._models.residual_tests import (
+    MOST_COLUMNS,
+    Found,
+    tested_for_dependence,
+    varied_response,
+)
 from bayesreg.priors import Prior
 
 
@@ -126,6 +132,14 @@ class LinearModels[P: Prior](ModelClass[P]):
     def diagnose(self) -> list[Caution]:
         """Look for dependence and other patterns in the residuals."""
         return [*saturation(self.design), *cautions.residual_patterns(self.design, dependence=True)]
+
+    def examine(self, posterior: Joint, raised: Sequence[Caution], seed: int) -> Found:
+        """Return the aspects that `diagnose` covers, which are all of them."""
+        design = self.design
+        if len(design.encoder.names) > MOST_COLUMNS or not varied_response(design):
+            return {}
+        names = ["Outliers", "Influence", *["Shape", "Spread"] * bool(design.encoder.terms)]
+        return tested_for_dependence(design) | dict.fromkeys(names)
 
     def state(self, columns: Bools) -> Arrays:
         """Return nothing, since a design is always saved with its factor."""

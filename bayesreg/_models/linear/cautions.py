@@ -13,14 +13,12 @@ from bayesreg._display.wording import listing
 from bayesreg._models import advice
 from bayesreg._models.linear.dependence import unmodelled_dependence
 from bayesreg._models.linear.stack import Stack
+from bayesreg._models.residual_tests import MOST_COLUMNS, MOST_ROWS, UNUSUAL
 from bayesreg.priors import Prior, ZellnerSiow
 from bayesreg.priors._g import GPrior
 
 _RARE = 1e-3  # how surprising a prior must find the data
-_UNUSUAL = 1e-2  # and how surprising a pattern in the residuals must be
 _NEARLY_ALIASED = 1e-5  # the share of a column's spread that the others leave
-_MOST_ROWS = 5000
-_MOST_COLUMNS = 500
 ALIASED = Caution(
     "Some terms are aliased, so only the prior separates their coefficients. "
     "Read those coefficients together, or drop a term.",
@@ -125,7 +123,7 @@ def other_family(design: Design, with_offset: bool) -> list[Caution]:
     """
     if not design.can_sample or bool(design.encoder.offset) != with_offset:
         return []
-    y = design.sample_rows(_MOST_ROWS, SEED).y
+    y = design.sample_rows(MOST_ROWS, SEED).y
     if y is None or len(y) < 8 or y.min() < 0 or not np.ptp(y) or (y != np.round(y)).any():
         return []
     if y.max() == 1:
@@ -161,9 +159,9 @@ def residual_patterns(design: Design, dependence: bool = False) -> list[Caution]
 def _residual_patterns(design: Design) -> list[Caution]:
     """Look for influential rows, outliers, curvature and uneven spread under least squares."""
     size = len(design.encoder.names)
-    if size > _MOST_COLUMNS or design.factor.n < size + 5 or not design.can_sample:
+    if size > MOST_COLUMNS or design.factor.n < size + 5 or not design.can_sample:
         return []
-    rows = design.sample_rows(_MOST_ROWS, SEED)
+    rows = design.sample_rows(MOST_ROWS, SEED)
     if rows.y is not None and np.array_equal(np.unique(rows.y), [0, 1]):
         return []
     root = np.sqrt(rows.precision)
@@ -190,7 +188,7 @@ def _residual_patterns(design: Design) -> list[Caution]:
                 "influential-rows",
             )
         )
-    outlying = special.betaincc(0.5, (df - 1) / 2, np.minimum(standard**2 / df, 1)) < _UNUSUAL / n
+    outlying = special.betaincc(0.5, (df - 1) / 2, np.minimum(standard**2 / df, 1)) < UNUSUAL / n
     if (outlying & ~influential).any():
         found.append(advice.outlying_rows(design, labels[outlying & ~influential]))
     fitted = (y - residuals) / root
@@ -211,5 +209,5 @@ def _related(a: Floats, b: Floats, df: int) -> bool:
     """Return whether two vectors are more correlated than chance allows."""
     lengths = (a @ a) * (b @ b)
     return bool(
-        lengths > 0 and special.betaincc(0.5, df / 2, min((a @ b) ** 2 / lengths, 1)) < _UNUSUAL
+        lengths > 0 and special.betaincc(0.5, df / 2, min((a @ b) ** 2 / lengths, 1)) < UNUSUAL
     )

@@ -1,6 +1,6 @@
 """The linear model under independent normal priors, with an exponential prior on σ."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -34,6 +34,7 @@ from bayesreg._models.linear.extreme_rows import Remainders
 from bayesreg._models.linear.g import GModels
 from bayesreg._models.linear.leave_one_out import CANCELLED, RowMeans, check_rows, check_work
 from bayesreg._models.linear.noise_integral import Parts
+from bayesreg._models.residual_tests import Found
 from bayesreg.priors import Independent, Prior, ZellnerSiow
 
 _BLOCK = 2**18  # numbers in each working array
@@ -260,6 +261,10 @@ class IndependentModels(ModelClass[Independent]):
     def diagnose(self) -> list[Caution]:
         """Look at the residuals of least squares, which are the same under any prior."""
         return GModels(self.design, ZellnerSiow()).diagnose()
+
+    def examine(self, posterior: Joint, raised: Sequence[Caution], seed: int) -> Found:
+        """Return the aspects that `diagnose` covers."""
+        return GModels(self.design, ZellnerSiow()).examine(posterior, raised, seed)
 
     def state(self, columns: Bools) -> Arrays:
         """Return nothing, since a design is always saved with its factor."""

@@ -1,6 +1,6 @@
 """The class of Gaussian models whose rows may depend on each other."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Self
@@ -45,7 +45,8 @@ from bayesreg._models.linear.dependence import repeated_measures, saturation
 from bayesreg._models.linear.flat import FlatModels
 from bayesreg._models.linear.g import GModels
 from bayesreg._models.linear.independent import IndependentModels
-from bayesreg._models.structured import cautions, draws, predictions, prior_draws
+from bayesreg._models.residual_tests import FEWEST_ROWS, Found, varied_response
+from bayesreg._models.structured import cautions, draws, predictions, prior_draws, residuals
 from bayesreg._models.structured.anova import AnovaSlopes, log_scale_density
 from bayesreg._models.structured.equations import check_controls, covariance_of, varying
 from bayesreg._models.structured.integral import Integral, Integrated
@@ -491,6 +492,20 @@ class StructuredModels(ModelClass[Prior]):
     def doubts(self) -> list[Caution]:
         """Name columns that are nearly aliased, and controls that may be codes."""
         return near_aliases(self.design) + cautions.coded_controls(self.design)
+
+    def examine(self, posterior: Joint, raised: Sequence[Caution], seed: int) -> Found:
+        """Also test shape, influence and leftover dependence, after whitening."""
+        design, names = self.design, list[str]()
+        if design.summary.n_rows >= 2 * FEWEST_ROWS and varied_response(design):
+            names = ["Outliers", *["Spread"] * bool(design.encoder.terms or self.effects)]
+        ((_, first),) = self.condition(design.encoder.listed[:1])
+        return dict.fromkeys(names) | residuals.whitened(design, first)
+
+    @property
+    def formal_name(self) -> str:
+        """A mixed model or not, with autoregressive errors or not."""
+        kind = "linear mixed model" if "groups" in self.hyperparameters else "linear model"
+        return "autoregressive-error " * ("rho" in self.hyperparameters) + kind
 
     def diagnose(self) -> list[Caution]:
         """Look for codes among the values and, if there are none, at the residuals."""

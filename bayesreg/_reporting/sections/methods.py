@@ -6,7 +6,6 @@ from bayesreg._core.facade import inner
 from bayesreg._display.wording import counted, listing
 from bayesreg._fitting.analysis import Analysis
 from bayesreg._fitting.regression import Regression
-from bayesreg._models.structured.models import StructuredModels
 from bayesreg._reporting.references import Citations
 from bayesreg._reporting.sections import structure
 from bayesreg._reporting.sizes import Sizes
@@ -38,8 +37,8 @@ _SOURCES = {
 def of_fit(result: Regression, cite: Citations) -> list[str]:
     """Describe one model."""
     return [
-        f"We fitted the {_kind(result)} {_spelled_out(result)} to {_observations(result)}, by "
-        "Bayesian inference.",
+        f"We fitted the {inner(result).model_class.formal_name} {_spelled_out(result)} to "
+        f"{_observations(result)}, by Bayesian inference.",
         f"We used {prior_of(inner(result), cite)}",
         structure.methods(result, cite),
         _computation(result),
@@ -74,7 +73,7 @@ def of_average(result: Average, cite: Citations) -> list[str]:
         over += f", which adjusts for the number of candidates {cite('Scott and Berger, 2010')}"
     sentences = [
         f"We used Bayesian model averaging {cite('Hoeting et al., 1999')} over "
-        f"{counted(result.n_models, _kind(result))} {source}, fitted to "
+        f"{counted(result.n_models, inner(result).model_class.formal_name)} {source}, fitted to "
         f"{_observations(result)}.",
         *(f"{rule[:1].upper()}{rule[1:]}." for rule in limits),
         f"Within each model we used {prior_of(inner(result), cite)}",
@@ -106,15 +105,6 @@ def _heredity(result: Average) -> list[str]:
         return [f"{kinds} could enter a model without its lower-order terms"] * bool(kinds)
     some = "at least one of " * (rule == "weak")
     return [f"{kinds} could enter a model only with {some}its lower-order terms"] * bool(kinds)
-
-
-def _kind(result: Regression) -> str:
-    """Name the class of models as a paper would."""
-    models = inner(result).model_class
-    if not isinstance(models, StructuredModels):
-        return models.title
-    kind = "linear mixed model" if "groups" in models.hyperparameters else "linear model"
-    return "autoregressive-error " * ("rho" in models.hyperparameters) + kind
 
 
 def prior_of(analysis: Analysis, cite: Citations) -> str:
