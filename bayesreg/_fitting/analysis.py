@@ -21,6 +21,7 @@ from bayesreg._display.cautions import Caution
 from bayesreg._fitting.point_estimate import unpenalised
 from bayesreg._fitting.predictor import ClassicalFit, Forecast, Predictor, ScaledEvidence
 from bayesreg._models.interface import LeftOut, ModelClass, ModelScores, PriorDraws
+from bayesreg._models.residual_tests import SPARE_ROWS, Found
 from bayesreg.priors import Prior
 from bayesreg.priors._base import label
 
@@ -342,7 +343,21 @@ class Analysis(Predictor):
                     "few-rows",
                 )
             )
-        return missing + self.warnings + self.model_class.diagnose()
+        return [*missing, *self._diagnosed, *filter(None, self.examined.values())]
+
+    @cached_property
+    def _diagnosed(self) -> list[Caution]:
+        return self.warnings + self.model_class.diagnose()
+
+    @cached_property
+    def examined(self) -> Found:
+        """The aspects of the fit that could be tested. Suspect values would distort the tests."""
+        design, raised = self.design, self._diagnosed
+        suspect = any(each.code in ("suspected-code", "total-row", "rounding") for each in raised)
+        spare = design.summary.n - len(design.encoder.names)
+        if suspect or not design.can_sample or spare < SPARE_ROWS:
+            return {}
+        return self.model_class.examine(self.posterior, raised)
 
     def warned(self) -> Self:
         """Raise the warnings, and return the analysis."""

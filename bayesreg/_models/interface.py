@@ -375,7 +375,7 @@ class ModelClass[P: Prior](ABC):
         """Return the signs that the likelihood does not suit the rows."""
         return []
 
-    def examine(self, posterior: Joint, raised: Sequence[Caution], seed: int) -> Found:
+    def examine(self, posterior: Joint, raised: Sequence[Caution]) -> Found:
         """Return the aspects of the fit that were tested, for a report's verdict on the model.
 
         An aspect that `diagnose` covers has None, and one that is tested only here has its

@@ -64,16 +64,16 @@ class LinearFit:
         """The noise's variance."""
         return float(np.clip(self.residuals @ self.residuals / self.df, *self.limits))
 
-    def needs(self, columns: Floats) -> bool | None:
+    def needs(self, columns: Floats, level: float = UNUSUAL) -> bool | None:
         """Return whether more columns would fit better than by chance; None if x has them."""
         added = _basis(self.rest(_unit(columns)), 1e-6)
-        if not (df := added.shape[1]):
+        if not 0 < (df := added.shape[1]) < self.df:
             return None
         gain = np.sum((added.T @ self.residuals) ** 2) / self.variance
         if self.limits[0]:
-            return bool(special.chdtrc(df, gain) < UNUSUAL)
+            return bool(special.chdtrc(df, gain) < level)
         share = min(gain / self.df, 1)
-        return bool(special.betaincc(df / 2, (self.df - df) / 2, share) < UNUSUAL)
+        return bool(special.betaincc(df / 2, (self.df - df) / 2, share) < level)
 
 
 def shape(design: Design, fit: LinearFit, square: Floats, scale: str = "") -> Found:

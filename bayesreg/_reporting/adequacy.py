@@ -10,9 +10,8 @@ from bayesreg._core.errors import BayesregError
 from bayesreg._core.facade import inner
 from bayesreg._display.cautions import code_of
 from bayesreg._display.wording import listing
-from bayesreg._fitting.analysis import Analysis
 from bayesreg._fitting.regression import Regression
-from bayesreg._models.residual_tests import FEWEST_ROWS, SPARE_ROWS, UNUSUAL, Found
+from bayesreg._models.residual_tests import FEWEST_ROWS, UNUSUAL
 from bayesreg._reporting.references import Citations
 
 State = Literal["passed", "flagged", "not examined", "partly examined"]
@@ -20,8 +19,8 @@ State = Literal["passed", "flagged", "not examined", "partly examined"]
 _PASSED = {
     "Calibration": "The predicted risks match the shares of rows with the event.",
     "Shape": "The residuals show no curve.",
-    "Spread": "The residuals vary as the model expects.",
-    "Dependence": "The residuals show no further groups or series.",
+    "Spread": "The spread is not clearly other than the model expects.",
+    "Dependence": "No further dependence was found among the residuals.",
     "Outliers": "No row is too far from the fit.",
     "Influence": "No single row moves the fit by much.",
 }
@@ -43,6 +42,7 @@ _FLAGS = {
     "family": ("Spread", "Gaussian noise does not suit this kind of response."),
     "clustered-residuals": ("Dependence", "The residuals cluster in groups."),
     "serial-correlation": ("Dependence", "Neighbouring residuals are correlated."),
+    "leftover-dependence": ("Dependence", "The residuals are still dependent."),
     "unit-root": ("Dependence", "The noise may drift like a random walk."),
     "outlying-rows": ("Outliers", "Some rows are too far from the fit."),
     "outliers": ("Outliers", "Some rows are too far from the fit."),
@@ -127,8 +127,8 @@ def adequacy(result: Regression, seed: int) -> Adequacy:
     elif binary and analysis.design.encoder.terms and not model.design.encoder.terms:
         model = analysis
         remark = "The most probable model has no terms, so the model with all of them was examined."
-    examined = _examined(model, seed)
-    own = tuple(filter(None, examined.values()))
+    examined = model.examined
+    own = tuple(c for c in examined.values() if c and model is not analysis.best)
     aspects = {
         name: Aspect("passed", words) if name in examined else Aspect("not examined")
         for name, words in _PASSED.items()
@@ -143,19 +143,6 @@ def adequacy(result: Regression, seed: int) -> Adequacy:
     if analysis.design.can_sample and result.n < FEWEST_ROWS:
         remark = f"With only {result.n} rows, a test could miss even a large fault."
     return Adequacy(aspects, remark, own, binary)
-
-
-def _examined(model: Analysis, seed: int) -> Found:
-    """Examine a model, unless it has too few rows or suspect values would distort the tests."""
-    design, raised = model.design, model.cautions
-    suspect = any(each.code in ("suspected-code", "total-row", "rounding") for each in raised)
-    if (
-        suspect
-        or not design.can_sample
-        or design.summary.n < len(design.encoder.names) + SPARE_ROWS
-    ):
-        return {}
-    return model.model_class.examine(model.posterior, raised, seed)
 
 
 def is_binary(result: Regression) -> bool:

@@ -19,8 +19,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::bayesreg.BayesregWarning")
 
 
 def examined(fit):
-    model = inner(fit)
-    return model.model_class.examine(model.posterior, model.cautions, 0)
+    return inner(fit).examined
 
 
 def said(result):
@@ -164,7 +163,7 @@ def test_the_test_of_neighbours_keeps_its_level():
     rng, follows = np.random.default_rng(3), np.flatnonzero(np.arange(40) % 10)
     x = np.vander(np.linspace(-1, 1, 40), 6)  # smooth columns bias the plain correlation badly
     fits = (LinearFit(x, rng.normal(size=40)) for _ in range(2000))
-    assert 4 <= sum(bool(flagged(residuals._neighbours(f, follows))) for f in fits) <= 35
+    assert 4 <= sum(residuals._chance(f, [follows - 1, follows]) < 0.01 for f in fits) <= 35
 
 
 def test_risks_are_tested_for_calibration():

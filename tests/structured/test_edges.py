@@ -1,5 +1,7 @@
 """Awkward data and formulas get a right answer or a clear message."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -208,3 +210,19 @@ def test_time_folds_start_when_there_is_history_to_fit():
     found = br.assess(br.fit("y ~ x + ar1(t, firm)", table), folds="time", bootstrap=0)
     assert np.isfinite(found.criteria["cv_error"])
     assert any("too little history" in caution for caution in found.cautions())
+
+
+def leftover(formula, table):
+    found = br.fit(formula, table).cautions()
+    return " ".join(each for each in found if each.startswith("Beyond what the model allows"))
+
+
+def test_a_season_that_the_formula_lacks_is_noticed():
+    rng, t = np.random.default_rng(0), np.arange(180)
+    noise = np.convolve(rng.normal(size=200), 0.5 ** np.arange(21), "valid")
+    table = pd.DataFrame({"t": t, "y": noise + 1.5 * rng.normal(size=12)[t % 12]})
+    assert re.search("(12|24) steps apart", leftover("y ~ 1 + ar1(t)", table))
+    table["month"] = [f"m{each}" for each in t % 12]
+    assert "differ by month" in leftover("y ~ 1 + ar1(t)", table)
+    assert not leftover("y ~ month + ar1(t)", table)
+    assert not leftover("y ~ 1 + ar1(t)", table.assign(y=noise))

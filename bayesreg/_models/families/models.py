@@ -383,10 +383,10 @@ class FamilyModels(ModelClass[G | MixtureOfG]):
             found.append(Caution(f"{text} {self._advice}", "large-errors"))
         return found
 
-    def examine(self, posterior: Joint, raised: Sequence[Caution], seed: int) -> Found:
+    def examine(self, posterior: Joint, raised: Sequence[Caution]) -> Found:
         """Also test the link, the rows' influence and the calibration of risks."""
         found = residuals.diagnosed(self.design, self.family, raised)
-        return found | residuals.through_link(self.design, posterior, seed)
+        return found | residuals.through_link(self.design, posterior)
 
     def diagnose(self) -> list[Caution]:
         """Look for overdispersion, excess zeros, outliers and dependent rows."""

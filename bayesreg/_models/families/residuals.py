@@ -32,13 +32,13 @@ def diagnosed(design: Design, family: Family, cautions: Sequence[Caution]) -> Fo
     return found | dict.fromkeys(["Outliers"] * spread_is_right + ["Spread"] * family.discrete)
 
 
-def through_link(design: Design, posterior: Joint, seed: int) -> Found:
+def through_link(design: Design, posterior: Joint) -> Found:
     """Test the link, Cook's distances and, for an event, the calibration of its risks."""
     family = design.encoder.schema.family
     size = len(design.encoder.names)
     if not (family and design.has_rows and size <= MOST_COLUMNS):
         return {}
-    rows = design.sample_rows(MOST_ROWS, seed)
+    rows = design.sample_rows(MOST_ROWS, 0)
     trials = np.ones(len(rows)) if rows.trials is None else rows.trials
     rows, trials = rows.take(trials > 0), trials[trials > 0]
     linear = rows.x @ posterior.marginals(conditional=True).quantile(0.5)

@@ -133,7 +133,7 @@ class LinearModels[P: Prior](ModelClass[P]):
         """Look for dependence and other patterns in the residuals."""
         return [*saturation(self.design), *cautions.residual_patterns(self.design, dependence=True)]
 
-    def examine(self, posterior: Joint, raised: Sequence[Caution], seed: int) -> Found:
+    def examine(self, posterior: Joint, raised: Sequence[Caution]) -> Found:
         """Return the aspects that `diagnose` covers, which are all of them."""
         design = self.design
         if len(design.encoder.names) > MOST_COLUMNS or not varied_response(design):

@@ -179,6 +179,15 @@ def unmodelled_dependence(design: Design, linearised: Linearised = _weighted) ->
     return [suffixed(caution, seen) for caution in found]
 
 
+def unused_factors(design: Design) -> list[Clue]:
+    """Return the unused columns that may hold groups, for a small table."""
+    if design.excerpt is None or len(design.excerpt.unused) != len(rows := design.rows):
+        return []
+    clues = filter(None, (_clue(str(n), each, False) for n, each in design.excerpt.unused.items()))
+    search = _Search(rows.x, rows.precision, rows.target, rows.target, list(clues))
+    return [clue for clue in search.factors if clue.many and clue.levels <= _MOST_DUMMIES]
+
+
 def _clue(name: str, values: Any, in_formula: bool) -> Clue | None:
     try:
         codes, distinct = pd.factorize(values)

@@ -262,9 +262,9 @@ class IndependentModels(ModelClass[Independent]):
         """Look at the residuals of least squares, which are the same under any prior."""
         return GModels(self.design, ZellnerSiow()).diagnose()
 
-    def examine(self, posterior: Joint, raised: Sequence[Caution], seed: int) -> Found:
+    def examine(self, posterior: Joint, raised: Sequence[Caution]) -> Found:
         """Return the aspects that `diagnose` covers."""
-        return GModels(self.design, ZellnerSiow()).examine(posterior, raised, seed)
+        return GModels(self.design, ZellnerSiow()).examine(posterior, raised)
 
     def state(self, columns: Bools) -> Arrays:
         """Return nothing, since a design is always saved with its factor."""

@@ -493,7 +493,7 @@ class StructuredModels(ModelClass[Prior]):
         """Name columns that are nearly aliased, and controls that may be codes."""
         return near_aliases(self.design) + cautions.coded_controls(self.design)
 
-    def examine(self, posterior: Joint, raised: Sequence[Caution], seed: int) -> Found:
+    def examine(self, posterior: Joint, raised: Sequence[Caution]) -> Found:
         """Also test shape, influence and leftover dependence, after whitening."""
         design, names = self.design, list[str]()
         if design.summary.n_rows >= 2 * FEWEST_ROWS and varied_response(design):
