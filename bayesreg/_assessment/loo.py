@@ -161,8 +161,9 @@ class LeaveOneOut(Result, Facade[Influence]):
         """The effective number of parameters: the fitted rows' log density, less `elpd`."""
         if np.isnan(self.elpd):
             return np.nan
-        rows = self._inner.design.rows
-        fitted = self._inner.predictor.forecast(rows).log_density(response_of(rows))
+        rows, fitted = self._inner.design.rows, self._inner.left_out.fitted_density
+        if fitted is None:
+            fitted = self._inner.predictor.forecast(rows).log_density(response_of(rows))
         return float(rows.counts @ (fitted + self._inner.log_jacobian)) - self.elpd
 
     @property

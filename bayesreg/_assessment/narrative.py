@@ -73,9 +73,11 @@ def of_one(scores: Scoreboard, score: Scorecard) -> list[str]:
     if estimates:
         found.append(f"On new rows the {LOSSES[scores.loss.name]} is about {listing(estimates)}.")
     if np.isfinite(values.get("train_error", np.nan)):
+        # A series' fitted values leave out the neighbours that predict a held-out row.
+        flatters = not values["train_error"] > values.get("loo_error", np.nan)
         found.append(
-            f"On the fitted rows the {LOSSES[scores.loss.name]} is {values['train_error']:.4g}, "
-            "which tends to flatter the model."
+            f"On the fitted rows the {LOSSES[scores.loss.name]} is {values['train_error']:.4g}"
+            + (", which tends to flatter the model." if flatters else ".")
         )
     return found
 

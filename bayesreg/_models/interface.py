@@ -66,6 +66,7 @@ class LeftOut(NamedTuple):
     accuracy: Accuracy = CLOSED_FORM
     cautions: tuple[Caution, ...] = ()
     distance: Floats | None = None  # Cook's, if it does not follow from Gaussian noise
+    fitted_density: Floats | None = None  # log p(yᵢ | y), if `predict` does not give the same kind
 
 
 class Refinement(NamedTuple):

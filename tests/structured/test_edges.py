@@ -226,3 +226,12 @@ def test_a_season_that_the_formula_lacks_is_noticed():
     assert "differ by month" in leftover("y ~ 1 + ar1(t)", table)
     assert not leftover("y ~ month + ar1(t)", table)
     assert not leftover("y ~ 1 + ar1(t)", table.assign(y=noise))
+
+
+def test_the_effective_parameters_of_a_series_are_about_their_number():
+    lake = br.fit("level ~ year + ar1(year)", br.dataset("lakehuron"))
+    assert 1 < br.leave_one_out(lake).p < 5  # two coefficients, σ and ρ
+    sleep = br.dataset("sleepstudy")
+    fit = br.fit("Reaction ~ Days + (1 | Subject)", sleep)
+    left = br.leave_one_out(fit)
+    assert left.p + left.elpd == pytest.approx(fit.predict().logpdf(sleep["Reaction"]).sum())
