@@ -348,7 +348,7 @@ class _Check:
         if self.average.model_class.is_rough:
             # Only the total's error is stated, to which a model adds by its probability.
             stated = self.within / self.table["probability"].to_numpy().clip(1e-300)
-        chosen = np.arange(max(1, np.sum(stated <= _VAGUEST)))
+        chosen = np.arange(max(1, int(np.sum(stated <= _VAGUEST))))
         if self._leading[1][_EVIDENCE]:
             estimate, error = estimate[chosen], error[chosen]
         elif proposes and (weighed := self._weighed(columns[chosen[:_WEIGHED]])):

@@ -190,7 +190,7 @@ class IndependentTwin(Twin[priors.Independent]):
             part = ModelBatch.of(data, columns[alike], self.design.encoder.has_intercept, 1)
             likelihood[alike] = proposals.maximum(part)
         evidence = self.propose(columns, np.arange(len(columns)), rng).log_weight
-        return ModelScores(evidence, likelihood, sizes + 1.0)
+        return ModelScores(evidence, likelihood, sizes.astype(float) + 1)
 
     def simulate(self, columns: Bools, rng: np.random.Generator) -> Values:
         """Draw from the prior, with the defaults that these rows give."""

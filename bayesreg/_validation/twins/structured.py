@@ -218,7 +218,7 @@ class StructuredTwin(Twin):
         profile = Profile(whole, rows.precision, blocks, steps)
         fixed = np.pad(columns, [(0, 0), (flat, 0)], constant_values=True)
         found = np.array([profile.maximum(model) for model in fixed])
-        count = fixed.sum(axis=1) + profile.size + 1.0
+        count = fixed.sum(axis=1, dtype=float) + profile.size + 1
         return ModelScores(np.full(len(columns), np.nan), found, count)
 
     def _coefficients(
