@@ -7,9 +7,11 @@ import pandas as pd
 
 from bayesreg._core.distribution import Distribution, side_by_side
 from bayesreg._core.errors import BayesregError, suggestion
+from bayesreg._data.dependence import Varying, is_control
 from bayesreg._display.formats import SUMMARY
 from bayesreg._display.styles import summary_heads
 from bayesreg._display.tables import Table, formatted
+from bayesreg._display.wording import listing
 from bayesreg._fitting.analysis import Analysis
 
 _MOST_LISTED = 500  # group effects in JSON
@@ -57,6 +59,47 @@ def _listed(analysis: Analysis, most: int) -> list[str]:
     return [n for n in models.hyperparameters.get("groups", ()) if len(models.effects[n]) <= most]
 
 
+def _slopes(analysis: Analysis, group: str) -> list[tuple[Varying, int]]:
+    """Return the term and the column of each slope that varies by a group."""
+    dependence = analysis.design.encoder.dependence
+    return [
+        (term, int(column))
+        for term in (dependence.terms if dependence else ())
+        if isinstance(term, Varying) and not is_control(term) and term.grouping.name == group
+        for column in np.flatnonzero(term.layout.owner >= 0)
+    ]
+
+
+def origin(analysis: Analysis, name: str) -> str:
+    """Return " at x = 0" for a group's intercept, if the group also has slopes."""
+    zeros = [f"{term.layout.names[column]} = 0" for term, column in _slopes(analysis, name)]
+    return f" at {listing(zeros, 3)}" * bool(zeros)
+
+
+def origin_note(analysis: Analysis) -> str:
+    """Say, for a caption, where the groups' intercepts apply."""
+    names = analysis.model_class.hyperparameters.get("groups", ())
+    places = [f"{name} is the intercept{at}" for name in names if (at := origin(analysis, name))]
+    return f" The effect named {listing(places)}." * bool(places)
+
+
+def _centring(analysis: Analysis, group: str) -> str:
+    """Advise centring if a group's intercept applies outside the data."""
+    design = analysis.design
+    for term, column in _slopes(analysis, group) if design.has_rows else ():
+        x = term.columns(design.kept(), design.encoder.functions)[:, column]
+        name, low, high = term.layout.names[column], x.min(), x.max()
+        if low > 0 or high < 0:
+            decimals = 1 - int(np.floor(np.log10(high - low)))
+            middle = round(float(x.mean()), max(decimals, 0))
+            example = f", as in I({name} {'-' if middle > 0 else '+'} {abs(middle):.12g})"
+            return (
+                f" That is outside the data, where {name} runs from {low:g} to {high:g}. To "
+                f"compare the groups within the data, centre {name}{example * name.isidentifier()}."
+            )
+    return ""
+
+
 def findings(analysis: Analysis) -> list[str]:
     """Say how much the groups differ, and how much the noise persists."""
     level, found = analysis.level, {}
@@ -79,7 +122,10 @@ def findings(analysis: Analysis) -> list[str]:
         what = (
             f"The slope of {slope}" if slope else f"The level of {analysis.design.encoder.response}"
         )
-        sentences.append(f"{what} varies by {group} with an sd of {about(values, '.3g')}.")
+        sentences.append(
+            f"{what}{origin(analysis, name)} varies by {group} with an sd of "
+            f"{about(values, '.3g')}.{_centring(analysis, name)}"
+        )
         if name in found.get("icc", {}):
             sentences[-1] += f" Its intraclass correlation is {about(found['icc'][name], '.2f')}."
     for values in found.get("rho", {}).values():
@@ -101,7 +147,8 @@ def tables(analysis: Analysis) -> dict[str, Table]:
             frame = each.summary()
             marks = dict.fromkeys(frame, each.accuracy)
             marks |= dict.fromkeys(["mean", "sd"], analysis.accuracy["sets"])
-            table = Table(title, frame, marks, caption + level)
+            note = origin_note(analysis) * (kind != "rho")
+            table = Table(title, frame, marks, caption + note + level)
             found[kind] = formatted(table, SUMMARY, heads, ["Parameter"])
     effects = {name: group_effects(analysis, name) for name in _listed(analysis, _SHOWN)}
     if effects:
@@ -111,7 +158,7 @@ def tables(analysis: Analysis) -> dict[str, Table]:
         caption = "How far each group lies from the overall fit, shrunk towards zero."
         accuracy = next(iter(effects.values())).accuracy
         frame = pd.concat(frames).rename_axis("effect")
-        table = Table("Group effects", frame, accuracy, caption + level)
+        table = Table("Group effects", frame, accuracy, caption + origin_note(analysis) + level)
         found["group_effects"] = formatted(table, SUMMARY, heads, ["Effect"])
     return found
 

@@ -8,6 +8,7 @@ from bayesreg._core.accuracy import INTERPOLATED
 from bayesreg._core.facade import inner
 from bayesreg._display.tables import Table
 from bayesreg._display.wording import listing
+from bayesreg._fitting.hyperparameters import origin, origin_note
 from bayesreg._fitting.regression import Regression
 from bayesreg._reporting.parts import Chart, Section, attempt, report_seed
 from bayesreg._reporting.references import Citations
@@ -27,11 +28,11 @@ def dependence(result: Regression, tables: Mapping[str, Table]) -> list[Section]
         plots.hyperparameters(result),
         result.posterior.accuracy if result.posterior.accuracy.kind == "sampled" else INTERPOLATED,
         f"The shaded part is the {100 * result.level:g}% interval. A curve that is high near zero "
-        "is a dependence that the data do not demand.",
+        "is a dependence that the data do not demand." + origin_note(inner(result)),
     )
     effects = [
         attempt(
-            f"Effects of {name}",
+            f"Effects of {name}{origin(inner(result), name)}",
             partial(plots.group_effects, result, name, seed=report_seed.get()),
             result.group_effects(name).accuracy,
             "Each group's posterior median and interval, as a distance from the overall fit. "
