@@ -41,7 +41,7 @@ from bayesreg.plots._style import (
 
 _SOURCE = "fit or average"
 _MOST_DENSITIES = 16
-_MOST_INTERVALS = 100
+MOST_INTERVALS, _FURTHEST = 100, 5
 _GRID = 61
 
 
@@ -219,15 +219,22 @@ def predictive(result: Regression, *, seed: int = SEED) -> Figure:
     expect(result, Regression, _SOURCE)
     figure, ax = canvas(3.4)
     draw = _against_predictor if lone_predictor(result) else _against_prediction
-    shown = draw(ax, result, check_seed(seed))
+    draw(figure, ax, result, check_seed(seed))
     ax.set_ylabel(label(inner(result).design.encoder.response))
     legend(figure, 2)
-    sampled_note(figure, shown, result.n)
     return figure
 
 
-def _against_prediction(ax: Axes, result: Regression, seed: int) -> int:
-    sample = inner(result).design.sample_rows(_MOST_INTERVALS, seed)
+def _against_prediction(figure: Figure, ax: Axes, result: Regression, seed: int) -> None:
+    sample = inner(result).design.sample_rows(MOST_POINTS, seed)
+    if (count := len(sample)) > MOST_INTERVALS:
+        # Random rows alone could leave out an outlier.
+        new = _predicted(result, sample, noise=True)
+        order = np.argsort(-np.nan_to_num(np.abs(sample.y - new.mean) / new.sd))
+        others = np.random.default_rng(seed).permutation(order[_FURTHEST:])
+        sample = sample.take(np.sort(np.r_[order[:_FURTHEST], others][:MOST_INTERVALS]))
+        among = f"a random {count:,} of " * (count < result.n) + f"{result.n:,} observations"
+        note(figure, f"The {_FURTHEST} furthest and {len(sample) - _FURTHEST} others\nof {among}")
     assert sample.y is not None
     new = _predicted(result, sample, noise=True)
     centre, (lower, upper) = _centres(new), new.interval()
@@ -239,10 +246,9 @@ def _against_prediction(ax: Axes, result: Regression, seed: int) -> int:
     if outside.any():
         ax.plot(centre[outside], sample.y[outside], "D", color=RED, label="Outside the interval")
     ax.set_xlabel("Predicted mean")
-    return len(sample)
 
 
-def _against_predictor(ax: Axes, result: Regression, seed: int) -> int:
+def _against_predictor(figure: Figure, ax: Axes, result: Regression, seed: int) -> None:
     design, encoder, name = (
         inner(result).design,
         inner(result).design.encoder,
@@ -273,7 +279,7 @@ def _against_predictor(ax: Axes, result: Regression, seed: int) -> int:
         ax.plot(grid, _centres(mean), color=BLUE)
     dots(ax, np.asarray(x), sample.y, label="Observed")
     ax.set_xlabel(label(name))
-    return len(sample)
+    sampled_note(figure, len(sample), result.n)
 
 
 @plot

@@ -165,6 +165,7 @@ def test_subsampling_is_stated():
     frame = pd.DataFrame(np.random.default_rng(0).normal(size=(5000, 70))).add_prefix("x")
     fit = br.fit("x0 ~ .", frame)
     assert "A random 2,000 of 5,000 observations" in texts(br.plots.residuals(fit))
-    assert "A random 100 of 5,000 observations" in texts(br.plots.predictive(fit))
+    said = "The 5 furthest and 95 others of a random 2,000 of 5,000 observations"
+    assert said in " ".join(texts(br.plots.predictive(fit)))
     assert "A random 500 of 5,000 observations" in texts(br.plots.posterior_predictive(fit))
     assert "The 50 best supported of 69 coefficients" in texts(br.plots.coefficients(fit))

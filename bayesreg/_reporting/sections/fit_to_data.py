@@ -6,7 +6,7 @@ from bayesreg._core.facade import inner
 from bayesreg._fitting.regression import Regression
 from bayesreg._reporting.adequacy import is_binary
 from bayesreg._reporting.parts import Section, attempt, report_seed
-from bayesreg.plots._regression import lone_predictor
+from bayesreg.plots._regression import MOST_INTERVALS, lone_predictor
 
 _REPLICATED = Accuracy("sampled", "independent draws from the posterior")
 
@@ -18,6 +18,8 @@ def fit_to_data(result: Regression) -> Section:
         return Section(title, ["This result does not hold its rows, so they cannot be drawn."])
     level = f"{100 * result.level:g}%"
     bands = "Each bar is the interval for a new observation like that row."
+    if result.n > MOST_INTERVALS:
+        bands += " The furthest rows are drawn on purpose, so leave them out of any count."
     if lone_predictor(result):
         bands = "The dark band is the interval for the mean, and the pale one for a new observation"
         bands += " of median weight." if inner(result).design.encoder.weights else "."
@@ -60,7 +62,7 @@ def fit_to_data(result: Regression) -> Section:
             "These should form a level band about zero, with about 1 in 20 outside the shading. "
             f"A curve calls for another term{spread}. "
             "The furthest rows are labelled."
-            + " With serial correlation they are expected to run in waves." * ("rho" in kinds)
+            + " Residuals that are near in time are expected to be alike." * ("rho" in kinds)
             + " Where groups are small, shrinkage alone makes them rise with the fitted value."
             * ("groups" in kinds),
         ),
