@@ -289,6 +289,7 @@ class Sensitivity(Result, Facade[Variations]):
         """Return the main conclusions in plain sentences, the most important first."""
         flips, inside = self.flips, (self._inner.probabilities > 0.5).all(axis=1)
         choices = f"all {self._inner.probabilities.shape[1]} choices of prior or criterion"
+        choices += " other than AICc" * (_AICC in self.inclusion)
         if not flips:
             found = [f"Each term stays on the same side of 50% under {choices}."]
         else:

@@ -47,5 +47,7 @@ def how_obtained(way: Accuracy) -> str:
 
 CLOSED_FORM = Accuracy("exact", "closed form")
 BIC_FOR_EVIDENCE = Accuracy("approximate", "BIC in place of the evidence")
-MERGED = Accuracy("approximate", "similar components merged; in posterior sds", 1e-3)
+MERGED = Accuracy(
+    "approximate", "pooling near-identical parts of the posterior; in posterior sds", 1e-3
+)
 INTERPOLATED = Accuracy("approximate", "interpolated; in posterior sds", 1e-3)

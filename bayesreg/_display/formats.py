@@ -43,7 +43,7 @@ def accuracy_note(
     if not groups:
         return ""
     rest = max(groups, key=lambda key: (key[0] == "exact", len(groups[key])))
-    parts = []
+    parts, alike = [], len(groups) > 1 and len({key[0] for key in groups}) == 1
     for key in sorted(groups, key=lambda key: key == rest):
         ways = groups[key].values()
         way = max(ways, key=lambda way: way.error or 0)
@@ -51,7 +51,12 @@ def accuracy_note(
             way = Accuracy("exact", "")
         names = ["the rest"] if key == rest else list(dict.fromkeys(map(head, groups[key])))
         subject = f"{listing(names)} {'are' if len(names) > 1 else 'is'} " * (len(groups) > 1)
-        parts.append(text(subject) + kind(way.kind) + text(how_obtained(way)))
+        if alike:  # the kind is said once
+            parts.append(text(f"{listing(names)}: {how_obtained(way)[2:-1] or way.kind}"))
+        else:
+            parts.append(text(subject) + kind(way.kind) + text(how_obtained(way)))
+    if alike:
+        return f"Accuracy: {kind(rest[0])} ({'; '.join(parts)})."
     return f"Accuracy: {'; '.join(parts)}."
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from bayesreg._core.errors import BayesregError, within_memory
 from bayesreg._core.options import LEVEL, check_level
+from bayesreg._data.coefficients import entangled
 from bayesreg._data.design import build_design
 from bayesreg._data.source import Data
 from bayesreg._display.records import plain
@@ -119,6 +120,11 @@ class Fit(Regression[Analysis, "Fit"]):
             found.append(f"The {level} interval lies {', and '.join(sides)}.{unsure}")
         elif rest and not sides:
             found.append(f"Every slope's {level} interval includes zero.")
+        if found and (tangled := entangled(analysis.design.encoder)):
+            found[0] += (
+                f" With a power or an interaction, no one coefficient among {listing(tangled, 4)} "
+                "gives its variable's effect, or even the sign of that; br.effects does."
+            )
         if "sigma" in analysis.posterior.first.parameters():
             lower, median, upper = self.sigma.quantile(
                 [0.5 - self.level / 2, 0.5, 0.5 + self.level / 2]

@@ -255,6 +255,9 @@ def test_an_accuracy_note_names_only_what_is_not_exact():
     assert note(a=EXACT, b=EXACT) == "Accuracy: exact (closed form)."
     assert note(a=EXACT, b=br.Accuracy("exact", "quadrature")) == "Accuracy: exact."
     assert note(a=fine, b=rough) == "Accuracy: sampled (<9> draws, error 0.2 in sds)."
+    assert note(a=br.Accuracy("sampled", "chains"), b=rough, c=rough) == (
+        "Accuracy: sampled (a: chains; the rest: <9> draws, error 0.2 in sds)."
+    )
     assert note(a=EXACT, b=fine, c=rough) == (
         "Accuracy: b and c are sampled (<9> draws, error 0.2 in sds); the rest is exact."
     )
