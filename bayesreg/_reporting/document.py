@@ -79,8 +79,12 @@ def _part(entry: Entry, extra: list[Section]) -> Part:
     methods = list(filter(None, [*first, " ".join(filter(None, checks))]))
     if sum(map(len, methods)) < _ONE_PARAGRAPH:
         methods = [" ".join(methods)] * bool(methods)
+    said = chapters[0].findings
+    if more := [sentence for section in extra for sentence in section.findings]:
+        *main, last = said or results[0].findings()  # the last is about the data
+        said = [*main, *more, last]
     return Part(
-        replace(entry, opening=chapters[0].findings),
+        replace(entry, opening=said),
         next(iter(chapters[0].findings or results[0].findings()), ""),
         [section for section in filled if section.blocks and not section.technical],
         methods,

@@ -48,12 +48,14 @@ def attempt(
 class Section:
     """Tables, charts and paragraphs under one heading. A block that is None is left out.
 
-    A ``technical`` section goes to the appendix.
+    A ``technical`` section goes to the appendix. The ``findings`` of a section of predictions join
+    those that open the report.
     """
 
     title: str
     blocks: Sequence[Table | Chart | str | None]
     technical: bool = False
+    findings: Sequence[str] = ()
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,10 @@ each other level, through every term that uses it. The other predictors keep the
 With a link the change is averaged on the link's scale, so that its exponential is a ratio.
 """
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -15,14 +17,16 @@ from bayesreg._core.arrays import Bools, Floats
 from bayesreg._core.errors import BayesregError
 from bayesreg._data.coefficients import aliased_columns
 from bayesreg._data.design import Design
+from bayesreg._data.expressions import Node
 from bayesreg._display.wording import listing
 from bayesreg._fitting.analysis import Analysis
 from bayesreg._questions.controls import controlled
-from bayesreg._questions.grids import Grids, Points, product
+from bayesreg._questions.grids import Grids, Points, crossed, product
 from bayesreg._questions.targets import Targets
 from bayesreg._questions.variables import Variables, as_text
 
 _MOST_PREDICTORS, _MOST_LEVELS, _MOST_ROWS = 25, 12, 10_000
+_MOST_PAIRS, _MOST_DIFFERENCES, _FEW_LEVELS = 6, 40, 4  # of interactions
 ANY_VALUE = "x"  # where a step of 1 starts, if there are no rows to give quartiles
 
 
@@ -32,8 +36,10 @@ class Predictor:
 
     name: str
     terms: Bools
-    partners: tuple[str, ...]  # the variables that share a term with it
+    partners: dict[str, float]  # the variables that share a term with it, by falling probability
     curved: bool
+    curve: float  # the probability of a term that bends it
+    always_curved: bool  # no term of it is straight
     forced: bool
     inclusion: float
 
@@ -41,6 +47,20 @@ class Predictor:
     def tangled(self) -> bool:
         """Whether it has several terms, so that no one coefficient gives its effect."""
         return bool(self.terms.sum() > 1)
+
+
+@dataclass(frozen=True, eq=False)
+class Interaction:
+    """One comparison of the predictor ``name``, at some values of its ``partner``.
+
+    ``frame`` is as in `Sizes`, by the partner's value. Its last row is the difference between the
+    two values in ``compared``, the first minus the second.
+    """
+
+    name: str
+    partner: str
+    frame: pd.DataFrame
+    compared: tuple[str, str]
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +76,7 @@ class Sizes:
     predictors: dict[str, Predictor]
     notes: list[str]
     has_rows: bool
+    interactions: list[Interaction]
 
 
 def sizes_of(analysis: Analysis, seed: int) -> Sizes:
@@ -91,7 +112,9 @@ def sizes_of(analysis: Analysis, seed: int) -> Sizes:
             notes.append("A comparison that needs a cell without rows cannot be estimated.")
         if design is not analysis.design:
             notes.append(f"Quartiles and averages are those of {design.summary.n:,} random rows.")
-    return Sizes(frame, {each.name: each for each in predictors}, notes, design.has_rows)
+    given = [each for each in predictors if each.name in set(frame["predictor"])]
+    pairs = _interactions(analysis, variables, given) if design.has_rows else []
+    return Sizes(frame, {each.name: each for each in predictors}, notes, design.has_rows, pairs)
 
 
 def _manageable(design: Design, seed: int) -> Design:
@@ -106,18 +129,43 @@ def _predictors(analysis: Analysis, variables: Variables) -> list[Predictor]:
     terms = encoder.layout.terms
     readers = [variables.read_by(term) for term in terms]
     inclusion = inclusion.reindex(list(encoder.terms))
+
+    def chance(places: Sequence[int]) -> float:
+        if len(places) < 2:
+            return float(inclusion["posterior"].iloc[list(places)].sum())
+        return analysis.probability_of_any(np.isin(np.arange(len(terms)), places), "exact")
+
     for name in encoder.variables:
         own = np.array([name in names for names in readers])
-        places = np.flatnonzero(own)
-        partners = dict.fromkeys(n for j in places for n in readers[j] if n != name)
-        expressions = (variables.inputs[code].expression for j in places for code in terms[j])
-        bent = any(not e.is_column for e in expressions if name in e.variables)
-        probability = float(inclusion["posterior"].iloc[places].max())
-        if len(places) > 1:
-            probability = analysis.probability_of_any(own, "exact")
+        places = np.flatnonzero(own).tolist()
+        others = dict.fromkeys(n for j in places for n in readers[j] if n != name)
+        shared = {n: chance([j for j in places if n in readers[j]]) for n in others}
+        partners = dict(sorted(shared.items(), key=lambda item: -round(item[1], 9)))
+        bent = [j for j in places if _bends(variables, terms[j], name)]
         forced = bool(inclusion["prior"].iloc[places].max() > 1 - 1e-12)
-        found.append(Predictor(name, own, tuple(partners), bent, forced, probability))
+        curvature = bool(bent), chance(bent), bent == places
+        found.append(Predictor(name, own, partners, *curvature, forced, chance(places)))
     return sorted(found, key=lambda each: (not each.forced, 0 if each.forced else -each.inclusion))
+
+
+def _bends(variables: Variables, term: Sequence[str], name: str) -> bool:
+    """Return whether a term is other than a straight line along a numeric variable."""
+    own = [variables.inputs[code] for code in term if name in variables.read_by([code])]
+    straight = len(own) == 1 and own[0].levels is None and _degree(own[0].expression.root, name) < 2
+    return not straight and name not in variables.levels
+
+
+def _degree(node: Node, name: str) -> int:
+    """Return 0 for a piece that is constant in a variable, 1 if it is linear, or else more."""
+    if node.kind == "column":
+        return int(node.value == name)
+    each = [_degree(argument, name) for argument in node.arguments]
+    function = node.value.name if node.kind == "transform" else node.kind == "numpy" and node.value
+    if function in ("add", "subtract", "negative", "center", "scale", "standardize"):
+        return max(each)
+    if function == "multiply" or (function == "divide" and not each[1]):
+        return sum(each)
+    return 2 * any(each)
 
 
 def _leading(analysis: Analysis, predictors: list[Predictor]) -> list[Predictor]:
@@ -129,8 +177,8 @@ def _leading(analysis: Analysis, predictors: list[Predictor]) -> list[Predictor]
     return [predictors[j] for j in np.sort(np.argsort(each)[::-1][:_MOST_PREDICTORS])]
 
 
-def _comparisons(variables: Variables, predictor: Predictor) -> tuple[list[tuple], Floats]:
-    """Return the labels of a predictor's comparisons, and their maps of the coefficients."""
+def _values(variables: Variables, predictor: Predictor) -> tuple[Floats, int]:
+    """Return the values of a predictor to compare, and the position of the one to start from."""
     name, design = predictor.name, variables.design
     if name in controlled(design):
         raise BayesregError("A control also uses it, and that part cannot be counted.")
@@ -142,11 +190,24 @@ def _comparisons(variables: Variables, predictor: Predictor) -> tuple[list[tuple
         values, base = _typical(variables.observed(name), variables.counts), 0
     else:
         values, base = np.array([0.0, 1.0]), 0
+    return values, base
 
-    def observed(names: Sequence[str]) -> tuple[Points, Floats]:
-        return {other: variables.observed(other) for other in names}, variables.counts
 
-    rows = Grids(variables).averaged({name: values}, observed, through=name)
+def _observed(variables: Variables, names: Sequence[str]) -> tuple[Points, Floats]:
+    return {name: variables.observed(name) for name in names}, variables.counts
+
+
+def _comparisons(
+    variables: Variables, predictor: Predictor, at: Points | None = None
+) -> tuple[list[tuple], Floats]:
+    """Return the labels of a predictor's comparisons, and their maps of the coefficients.
+
+    ``at`` holds other variables at one value each.
+    """
+    name, design = predictor.name, variables.design
+    values, base = _values(variables, predictor)
+    settings = crossed({name: values, **(at or {})})
+    rows = Grids(variables).averaged(settings, partial(_observed, variables), through=name)
     others = np.delete(np.arange(len(values)), base)
     shown = [as_text(value) for value in variables.shown(name, values)]
     step = np.nan if name in variables.levels else float(np.ptp(values))
@@ -155,6 +216,48 @@ def _comparisons(variables: Variables, predictor: Predictor) -> tuple[list[tuple
     each = np.eye(len(values))
     labels = [(name, shown[base], shown[j], step) for j in others]
     return labels, product(each[others] - each[base], rows)
+
+
+def _interactions(
+    analysis: Analysis, variables: Variables, predictors: list[Predictor]
+) -> list[Interaction]:
+    """Return the interactions that are clear or, in an average, more likely in than out."""
+    # The effect of a numeric predictor by level reads better than the reverse.
+    ordered = sorted(predictors, key=lambda each: len(variables.levels.get(each.name, ())))
+    pairs = [p for p in itertools.combinations(ordered, 2) if p[0].partners.get(p[1].name, 0) > 0.5]
+    pairs.sort(key=lambda pair: -round(pair[0].partners[pair[1].name], 9))
+    found = (_interaction(analysis, variables, *pair) for pair in pairs[:_MOST_PAIRS])
+    return [each for each in found if each]
+
+
+def _interaction(
+    analysis: Analysis, variables: Variables, predictor: Predictor, partner: Predictor
+) -> Interaction | None:
+    """Find the comparison that differs most clearly between two values of a partner."""
+    values, base = _values(variables, partner)
+    if (len(values) - 1) * (len(_values(variables, predictor)[0]) - 1) > _MOST_DIFFERENCES:
+        return None
+    try:
+        each = [_comparisons(variables, predictor, {partner.name: v}) for v in values[:, None]]
+    except BayesregError:  # an expression may be undefined at a combination that no row has
+        return None
+    labels, maps = each[0][0], np.array([matrix for _, matrix in each])
+    cells = [(j, k) for j in range(len(values)) if j != base for k in range(len(labels))]
+    signs = np.array([[1.0, -1.0]])
+    gaps = _summary(analysis, np.vstack([product(signs, maps[[j, base], k]) for j, k in cells]))
+    clarity = ((gaps["lower"] + gaps["upper"]).abs() / (gaps["upper"] - gaps["lower"])).dropna()
+    certain = predictor.partners[partner.name] > 1 - 1e-12
+    if clarity.empty or (certain and clarity.max() <= 1):
+        return None
+    j, k = cells[best := clarity.idxmax()]
+    shown = [as_text(value) for value in variables.shown(partner.name, values)]
+    said = list(range(len(values))) if len(values) <= _FEW_LEVELS else [base, j]
+    frame = pd.concat([_summary(analysis, maps[said, k]), gaps.loc[[best]]])
+    frame = frame.set_axis([*(shown[place] for place in said), ""]).dropna(subset="lower")
+    frame = frame.assign(**dict(zip(["predictor", "start", "end", "step"], labels[k], strict=True)))
+    if len(frame) < 3:  # the difference is estimable, but its sides are not
+        return None
+    return Interaction(predictor.name, partner.name, frame, (shown[j], shown[base]))
 
 
 def _typical(values: Floats, counts: Floats) -> Floats:

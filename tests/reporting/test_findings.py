@@ -82,7 +82,7 @@ def test_what_is_not_estimable_is_no_finding():
     fit = br.fit("breaks ~ wool * tension", data)
     (sentence,) = said(fit)
     assert sentence.startswith("No overall effect can be estimated for wool and tension")
-    table, *_, figure = coefficients.coefficients(fit, fit.tables()).blocks
+    table, *_, figure = coefficients.coefficients(fit, fit.tables(), sizes_of(inner(fit), 0)).blocks
     assert "wool[T.B] vs A (not estimable)" in repr(table)
     assert figure is None
 

@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from bayesreg import plots
 from bayesreg._core.facade import inner
 from bayesreg._data.coefficients import reader_labels
@@ -9,24 +11,41 @@ from bayesreg._display.formats import BIC_SUMMARY
 from bayesreg._display.tables import Table, formatted
 from bayesreg._fitting.regression import Regression
 from bayesreg._reporting.parts import BY_BIC, Chart, Section
+from bayesreg._reporting.sizes import Sizes
 
 
-def coefficients(result: Regression, tables: dict[str, Table]) -> Section:
+def coefficients(result: Regression, tables: dict[str, Table], sizes: Sizes) -> Section:
     """Tabulate and draw them. A density would make too much of one that is not estimable."""
     several, ratios = result.n_models > 1, tables.get("ratios")
+    labels, note = reader_labels(inner(result).design, not several)
+    if ratios and not several and _among_effects(ratios, sizes):
+        ratios = None
     if ratios:  # the effects have ratios too, which differ from these
         given = ", if its term is in the model" * several
-        ratios = replace(ratios, title=f"{ratios.title} for each coefficient{given}")
+        title = f"{ratios.title} for each coefficient{given}"
+        # The table of coefficients, just above, has the note.
+        ratios = replace(ratios, title=title, caption=ratios.caption.removesuffix(note))
     own = _beside_bic(result, tables["coefficients"])
-    labels, _ = reader_labels(inner(result).design, not several)
     lost = any(label.endswith("(not estimable)") for label in labels.values())
     noise = [tables.get("sigma"), tables.get("dispersion")]
     return Section("Coefficients", [own, ratios, *noise, None if lost else _densities(result)])
 
 
+def _among_effects(ratios: Table, sizes: Sizes) -> bool:
+    """Return whether the table of effects already has every one of some ratios."""
+    if len(ratios.frame) > len(sizes.frame):
+        return False
+    with np.errstate(over="ignore"):
+        given = np.exp(sizes.frame[["lower", "upper"]].to_numpy())
+    same = np.isclose(ratios.frame[["lower", "upper"]].to_numpy()[:, None], given, 1e-3, 0)
+    return bool(same.all(axis=2).any(axis=1).all())
+
+
 def _densities(result: Regression) -> Chart:
+    family = inner(result).design.encoder.schema.family
+    scale = f"on the {family.link_name} scale" if family else "on the scale of the table"
     caption = (
-        "Each coefficient's posterior density, in the data's own units. The area over a range is "
+        f"Each coefficient's posterior density, {scale}. The area over a range is "
         "the probability that the coefficient lies in it. A dotted line marks zero."
     )
     if result.n_models > 1:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from functools import partial
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -18,23 +19,28 @@ from bayesreg._display.styles import summary_heads
 from bayesreg._display.tables import Table, formatted
 from bayesreg._display.wording import listing, percent
 from bayesreg._fitting import hyperparameters
+from bayesreg._fitting.ratios import family_findings
 from bayesreg._fitting.regression import Regression
 from bayesreg._questions.estimates import r_squared
 from bayesreg._reporting.parts import Chart, Section, attempt, report_seed
-from bayesreg._reporting.sizes import ANY_VALUE, Sizes
+from bayesreg._reporting.sizes import ANY_VALUE, Interaction, Predictor, Sizes
 from bayesreg.plots import _style as style
 
 _MOST_FORCED, _MOST_SAID, _MOST_TANGLED, _MOST_CURVES = 6, 3, 2, 4
+_SURE = 0.995  # a probability that would be shown as over 99%
+_LOGS = {"log": 1.0, "log2": math.log(2), "log10": math.log(10)}
 _DRAWS = 1000  # for R², which is given to two digits
 _MOST_CELLS = 10**6  # rows times columns, beyond which a draw of R² that visits the rows is slow
 
 
-def _rounded(row: Any, step: float = 1.0, ratio: bool = False) -> list[str]:
+def rounded(row: Any, step: float = 1.0, ratio: bool = False) -> list[str]:
     """Round an estimate and its interval, over some step, to the second digit of the spread."""
     estimate, lower, upper = values = row.estimate / step, row.lower / step, row.upper / step
     if ratio and 20 * lower < upper < math.inf:  # the low end must not round to 0
         return [number(v, 1 - math.floor(math.log10(abs(v) or 1))) for v in values]
     spread = max(abs(upper - lower) / 4, abs(estimate) / 1e6) or abs(estimate)
+    if lower == upper == float(ratio):  # a predictor that is almost surely out
+        spread = 0.01 if ratio else abs(estimate)
     decimals = 1 - math.floor(math.log10(spread)) if 0 < spread < math.inf else None
     return [number(value, decimals) for value in values]
 
@@ -96,36 +102,99 @@ def effect_sentences(result: Regression, sizes: Sizes) -> list[str]:
         f"There are also clear effects of {clear}." * bool(clear and not several),
         f"The direction of the effect is uncertain for {unclear}." * bool(unclear and not several),
     ]
+    found += [_interaction(result, sizes, each) for each in sizes.interactions[:_MOST_SAID]]
     return [*found, *filter(None, [" ".join(filter(None, ending))]), *unknown]
+
+
+def _change(row: Any) -> str:
+    if not np.isfinite(row.step) or (row.start, row.end) == ("0", "1"):
+        return f"{row.predictor} is {row.end} rather than {row.start}"
+    if row.start == ANY_VALUE:
+        return f"{row.predictor} rises by 1"
+    return f"{row.predictor} goes from {row.start} to {row.end}"
 
 
 def _sentence(result: Regression, sizes: Sizes, row: Any) -> str:
     predictor, family = sizes.predictors[row.predictor], inner(result).design.encoder.schema.family
-    name, numeric = predictor.name, np.isfinite(row.step)
-    when = f"When {name} goes from {row.start} to {row.end}"
-    if not numeric or (row.start, row.end) == ("0", "1"):
-        when = f"When {name} is {row.end} rather than {row.start}"
-    elif row.start == ANY_VALUE:
-        when = f"When {name} rises by 1"
+    when, numeric = f"When {_change(row)}", np.isfinite(row.step)
     falls = not family and row.lower < 0 >= row.upper
     verb = "is lower by" if falls else "is higher by" if row.lower >= 0 else "changes by"
     if family:
         verb = f"{'are' if family.bounded else 'is'} multiplied by"
 
     def amount(step: float, level: str = "") -> str:
-        estimate, lower, upper = _rounded(row, -step if falls else step, bool(family))
+        estimate, lower, upper = rounded(row, -step if falls else step, bool(family))
         return f"{estimate} ({level}{' to '.join([upper, lower] if falls else [lower, upper])})"
 
     found = f"{when}, {_modelled(result)} {verb} {amount(1, f'{100 * result.level:g}% interval ')}"
     if numeric and not (predictor.curved or family or row.step == 1):
         found += f", which is {amount(row.step)} per unit"
-    asides = ["is curved, so it differs over other ranges"] * bool(numeric and predictor.curved)
-    if predictor.partners:
-        asides.append(f"is an average over {listing(predictor.partners, 3)}")
-    found += "." + f" This effect {', and it '.join(asides)}." * bool(asides)
+    found += f".{_in_percent(result, row)}{_asides(predictor)}"
     if result.n_models > 1 and float(bool(family)) in (row.lower, row.upper):
         found += f" The probability of no effect is {percent(1 - predictor.inclusion)}."
     return found
+
+
+def _in_percent(result: Regression, row: Any) -> str:
+    """Put a change in log(y) as a percentage of the median of y."""
+    root = inner(result).design.encoder.outcome.expression.root
+    logged = root.kind == "numpy" and root.value in _LOGS and root.arguments[0].kind == "column"
+    if not logged or result.family != "gaussian":
+        return ""
+    with np.errstate(over="ignore"):
+        ends = 100 * np.expm1(_LOGS[root.value] * np.array([row.estimate, row.lower, row.upper]))
+    verb = "is higher by" if row.lower >= 0 else "changes by"
+    if row.lower < 0 >= row.upper:
+        verb, ends = "is lower by", -ends[[0, 2, 1]]
+    amounts = rounded(SimpleNamespace(estimate=ends[0], lower=ends[1], upper=ends[2]))
+    return f" So the median of {root.arguments[0].value} {verb} " + "{}% ({}% to {}%).".format(
+        *amounts
+    )
+
+
+def _asides(predictor: Predictor) -> str:
+    """Say what one number hides, and how probable that is."""
+    asides = []
+    if predictor.curved and (predictor.always_curved or predictor.curve >= _SURE):
+        asides.append("is curved, so it differs over other ranges")
+    elif predictor.curved:
+        asides.append(f"may be curved (probability {percent(predictor.curve)})")
+    chances = predictor.partners.items()
+    if sure := [name for name, chance in chances if chance >= _SURE]:
+        asides.append(f"is an average over {listing(sure, 3)}")
+    if unsure := [f"{name} (probability {percent(p)})" for name, p in chances if p < _SURE]:
+        asides.append(f"is averaged over a possible interaction with {listing(unsure, 3)}")
+    return f" This effect {', and it '.join(asides)}." * bool(asides)
+
+
+def _interaction(result: Regression, sizes: Sizes, pair: Interaction) -> str:
+    """Give an effect at some values of its partner, and the difference between two of them."""
+    predictor, ratio = sizes.predictors[pair.name], result.family != "gaussian"
+    frame, chance = pair.frame, predictor.partners[pair.partner]
+    first = next(frame.itertuples())
+    change = _change(first)
+    if np.isfinite(first.step) and first.step != 1 and not predictor.curved:
+        change = f"{pair.name} rises by 1"
+        frame = frame[["estimate", "lower", "upper"]] / first.step
+    *each, gap = (rounded(row, ratio=ratio) for row in _on_scale(result, frame).itertuples())
+    sides = (
+        f"by {estimate} ({lower} to {upper}) if {pair.partner} is {value}"
+        for (estimate, lower, upper), value in zip(each, frame.index, strict=False)
+    )
+    family, depends = inner(result).design.encoder.schema.family, f"depends on {pair.partner}"
+    if chance < _SURE:
+        depends = f"may depend on {pair.partner} (probability {percent(chance)})"
+    verb = f"{'are' if family.bounded else 'is'} multiplied" if family else "changes"
+    contrast = "ratio, {} over {}" if ratio else "difference, {} minus {}"
+    if pair.partner in set(sizes.frame["predictor"][sizes.frame["step"].notna()]):
+        contrast = contrast.format("the second", "the first")
+    elif all(value.lstrip("-").replace(".", "").isdigit() for value in pair.compared):
+        contrast = contrast.replace("{}", "level {}")
+    return (
+        f"The effect of {pair.name} {depends}. When {change}, {_modelled(result)} {verb} "
+        f"{listing(sides)}. The {contrast.format(*pair.compared)}, is "
+        f"{gap[0]} ({100 * result.level:g}% interval {gap[1]} to {gap[2]})."
+    )
 
 
 def explained(result: Regression) -> list[str]:
@@ -161,10 +230,11 @@ def _shares(row: pd.Series) -> list[str]:
 
 
 def context(result: Regression) -> list[str]:
-    """Say how groups and series vary, and what was done to the data."""
+    """Say how groups and series vary, what the family is, and what was done to the data."""
     analysis = inner(result)
     summary = analysis.design.summary
-    return [*hyperparameters.findings(analysis), " ".join([summary.sentences()[0], *summary.notes])]
+    used = " ".join([summary.sentences()[0], *summary.notes])
+    return [*hyperparameters.findings(analysis), *family_findings(analysis)[-1:], used]
 
 
 def effects(result: Regression, sizes: Sizes) -> Section:
@@ -217,7 +287,7 @@ def _table(result: Regression, sizes: Sizes, frame: pd.DataFrame, title: str, no
     }
     accuracy = dict.fromkeys(ends, result.posterior.accuracy)
     accuracy["estimate"] = result.accuracy["moments"]
-    each = zip(*(_rounded(row, ratio=bool(family)) for row in frame.itertuples()), strict=True)
+    each = zip(*(rounded(row, ratio=bool(family)) for row in frame.itertuples()), strict=True)
     formats = {name: partial(_given, cells) for name, cells in zip(ends, each, strict=True)}
     if (frame["step"].dropna() != 1).any():
         slopes = _on_scale(result, sizes.frame[ends].div(frame["step"], axis=0))
@@ -226,7 +296,7 @@ def _table(result: Regression, sizes: Sizes, frame: pd.DataFrame, title: str, no
             accuracy["estimate"],
         )
         formats["per_unit"] = partial(
-            _given, [_rounded(row, ratio=bool(family))[0] for row in slopes.itertuples()]
+            _given, [rounded(row, ratio=bool(family))[0] for row in slopes.itertuples()]
         )
         note += (
             " “Per unit” is for a step of 1 in the predictor, on average between the two values."
@@ -282,14 +352,20 @@ def _forest(result: Regression, sizes: Sizes, frame: pd.DataFrame, ratio: str | 
 
 
 def _curves(result: Regression, sizes: Sizes) -> list[Chart | str]:
-    """Draw the response along each predictor whose effect is curved or depends on another."""
+    """Draw the response along each predictor that probably has a curve or an interaction."""
     found, drawn = list[Chart | str](), list[set[str | None]]()
     numeric = set(sizes.frame["predictor"][sizes.frame["step"].notna()])
     given = [sizes.predictors[name] for name in sizes.frame["predictor"].unique()]
-    for each in sorted(given, key=lambda each: each.name not in numeric):
-        by = next(iter(each.partners), None)
-        varies = by or (each.curved and each.name in numeric)
-        if not varies or each.inclusion < 0.5 or {each.name, by} in drawn:
+
+    def rank(each: Predictor) -> tuple[bool, float, float]:
+        chance = max([each.curve, *each.partners.values()])
+        return each.name not in numeric, -round(chance, 9), -round(each.curve, 9)
+
+    for each in sorted(given, key=rank):
+        by = next((name for name, chance in each.partners.items() if chance > 0.5), None)
+        if {each.name, by} in drawn:
+            by = None
+        if not by and each.curve <= 0.5:
             continue
         if len(found) < _MOST_CURVES and inner(result).design.has_rows:
             drawn.append({each.name, by})

@@ -1,43 +1,155 @@
 """Predictions for new rows."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from bayesreg._core.distribution import Distribution, only
+from bayesreg._core.errors import BayesregError
 from bayesreg._core.facade import inner
+from bayesreg._data.blocks import Blocks
+from bayesreg._data.encoder import Encoder
 from bayesreg._data.frames import as_source
 from bayesreg._data.source import Data
-from bayesreg._display.formats import BIC_SUMMARY
-from bayesreg._display.tables import formatted
+from bayesreg._display.formats import BIC_SUMMARY, estimates, fixed, text_of
+from bayesreg._display.styles import summary_heads
+from bayesreg._display.tables import Table, formatted
+from bayesreg._display.wording import counted, listing, percent
 from bayesreg._fitting.estimates import estimates_table
 from bayesreg._fitting.regression import Regression
+from bayesreg._fitting.response_scale import ResponseScale
+from bayesreg._reporting.adequacy import is_binary
 from bayesreg._reporting.parts import BY_BIC, Section
+from bayesreg._reporting.sections.findings import rounded
+from bayesreg._reporting.sections.forecast import forecast_chart
+
+_MOST_INPUTS, _MOST_SAID = 4, 3
 
 
 def predictions(result: Regression, new: Data, most: int | None) -> Section:
     """Tabulate the predictions for new rows, or for the first ``most`` of them."""
+    analysis, encoder = inner(result), inner(result).design.encoder
+    blocks = Blocks.of(analysis.design, new)
+    exact, shown = analysis.predict(blocks), np.arange(len(blocks.rows))[:most]
+    index = exact.index[shown]
+    index = (index + 1 if as_source(new) else index).set_names(  # a file's rows count from 1
+        [name or "row" for name in index.names]
+    )
 
     def summary(distribution: Distribution) -> pd.DataFrame:
-        shown = np.arange(len(distribution))[:most]
-        return only(distribution, shown).summary().iloc[shown]
+        return only(distribution, shown).summary().iloc[shown].set_axis(index)
 
-    exact = result.predict(new)
-    frame = summary(exact).rename_axis(exact.index.name or "row")
-    if as_source(new):
-        frame.index += 1  # a file's rows count from 1
-    caption = "The distribution of a new observation at each row, noise included."
-    if len(frame) < len(exact):
-        caption += f" These are the first {len(frame):,} of {len(exact):,} rows."
-    table = estimates_table(inner(result), "Predictions for new rows", frame, caption)
-    if inner(result).has_bic:
+    frame, given = summary(exact), _inputs(encoder, new).iloc[shown].set_axis(index)
+    inputs, name = given.iloc[:, :_MOST_INPUTS].astype(object).map(_as_given), _predicted(result)
+    note = f" These are the first {len(frame):,} of {len(exact):,} rows." * (
+        len(frame) < len(exact)
+    )
+    if hidden := given.shape[1] - inputs.shape[1]:
+        note += f" The table leaves out {counted(hidden, 'more input')}."
+    caption = "The distribution of a new observation of {} at each row, noise included."
+    title = f"Predictions of {name} for new rows"
+    table = estimates_table(analysis, title, frame, caption.format(name) + note)
+    if analysis.has_bic:
         assert isinstance(table.accuracy, dict)
-        bic = summary(result.predict(new, weighting="bic")).add_prefix("bic_")
+        bic = summary(analysis.predict(blocks, "bic")).add_prefix("bic_")
         table = replace(
             formatted(table, BIC_SUMMARY),
             frame=frame.assign(**{name: bic[name].to_numpy() for name in bic}),
             accuracy=table.accuracy | dict.fromkeys(bic, BY_BIC),
             caption=f"{table.caption} The columns marked BIC weight the models by BIC instead.",
         )
-    return Section("Predictions", [table])
+    if (family := encoder.schema.family) and family.discrete:
+        table = formatted(table, fixed(0, "lower", "upper", "bic_lower", "bic_upper"))
+    tables, band = [table], frame[["mean", "lower", "upper"]]
+    if scale := _scale(result):
+        # Quantiles pass through the transform. A mean does not, and often does not exist.
+        name, median = scale.variable, only(exact, shown).quantile(0.5)[shown]
+        ends = np.sort(scale.inverse(frame[["lower", "upper"]].to_numpy()), axis=1)
+        band = pd.DataFrame(np.c_[scale.inverse(median), ends], index, ["median", "lower", "upper"])
+        tables.insert(0, _undone(result, name, band, caption.format(name) + note))
+    band = band.set_axis(["estimate", "lower", "upper"], axis=1)
+    chart = forecast_chart(result, blocks.rows.take(shown), band, name, scale)
+    found = _findings(result, name, band, given)
+    return Section("Predictions", [chart, *(_beside(t, inputs) for t in tables)], findings=found)
+
+
+def _predicted(result: Regression) -> str:
+    encoder = inner(result).design.encoder
+    return "the number of successes" if encoder.outcome.expression.trials else encoder.response
+
+
+def _scale(result: Regression) -> ResponseScale | None:
+    """Return how to undo a response such as log(y), if it has to be and can be undone."""
+    design = inner(result).design
+    if result.family == "gaussian" and design.encoder.outcome.expression.root.kind != "column":
+        with suppress(BayesregError):
+            return ResponseScale.of(design)
+    return None
+
+
+def _inputs(encoder: Encoder, new: Data) -> pd.DataFrame:
+    """Return the columns of new rows that the formula reads: time, groups, and then the rest."""
+    schema, dependence = encoder.schema, encoder.dependence
+    names = [name for clock in schema.timeline.clocks for name in clock.variables]
+    names += [*dependence.wanted, *dependence.needed] if dependence else []
+    names += [*encoder.variables, *filter(None, [encoder.offset, encoder.weights])]
+    if trials := encoder.outcome.expression.trials:
+        names += trials.variables
+    frame = schema.load_new(new).frame
+    return frame[[n for n in schema.timeline.sources(schema.computed.sources(names)) if n in frame]]
+
+
+def _as_given(value: object) -> str:
+    """Return an input as text, so that a year gets no comma and a date no midnight."""
+    if isinstance(value, float) and np.isfinite(value):
+        return f"{value:.0f}" if 1e5 <= abs(value) < 1e15 else f"{value:.6g}"
+    text = text_of(value)
+    return text.removesuffix(" 00:00:00") if isinstance(value, pd.Timestamp) else text
+
+
+def _beside(table: Table, inputs: pd.DataFrame) -> Table:
+    frame, taken = (
+        table.frame.copy(),
+        {*table.frame, *table.frame.index.names, "median", "mean", "sd"},
+    )
+    for place, name in enumerate(inputs):
+        frame.insert(place, name + " (input)" * (name in taken), inputs[name].to_numpy())
+    return replace(table, frame=frame)
+
+
+def _undone(result: Regression, name: str, band: pd.DataFrame, caption: str) -> Table:
+    caption += f" The {100 * result.level:g}% interval is equal-tailed."
+    table = Table(f"Predictions of {name} for new rows", band, result.posterior.accuracy, caption)
+    return formatted(table, dict.fromkeys(band, _by_width), summary_heads(result.level))
+
+
+def _by_width(values: np.ndarray, frame: pd.DataFrame) -> list[str]:
+    """Round by the interval's lower arm, and alike in the rows where that is about the same."""
+    arm = frame["median"] - frame["lower"]
+    usual = arm.dropna().median()
+    spread = arm.mask(arm.between(usual / 3, usual * 3), usual).to_frame("arm")
+    return estimates("values", spread="arm")["values"](values, spread)
+
+
+def _findings(result: Regression, name: str, band: pd.DataFrame, inputs: pd.DataFrame) -> list[str]:
+    """Give the first and the last prediction."""
+    encoder, known = inner(result).design.encoder, np.flatnonzero(band.notna().all(axis=1))
+    family, said = encoder.schema.family, []
+    for place in np.unique(np.r_[known[:1], known[-1:]]):
+        row, label = band.iloc[place], text_of(band.index[place])
+        estimate, lower, upper = rounded(row)
+        if family and family.discrete:
+            lower, upper = f"{row.lower:,.0f}", f"{row.upper:,.0f}"
+        amount = f"{estimate} ({100 * result.level:g}% interval {lower} to {upper})"
+        values = inputs.iloc[[place], :_MOST_SAID].astype(object).iloc[0]
+        at = [f"{column} = {_as_given(value)}" for column, value in values.items()]
+        at += ["…"] * (inputs.shape[1] > _MOST_SAID)
+        where = f"row {label}" + f" ({', '.join(at)})" * bool(at)
+        said.append(f"{percent(row.estimate) if is_binary(result) else amount} for {where}")
+    what = f"A new observation of {name} is predicted to be about"
+    if is_binary(result):
+        what = f"The predicted probability that {name} = {(encoder.outcome.levels or (1,))[-1]} is"
+    others = " The other new rows are under Predictions." * (len(known) > 2)
+    return [f"{what} {listing(said)}.{others}"] * bool(said)

@@ -28,7 +28,7 @@ def _regression(result: Regression) -> Chapter:
     sections += [
         *structure.dependence(result, tables),
         fit_to_data(result),
-        coefficients(result, tables),
+        coefficients(result, tables, sizes),
     ]
     return Chapter(
         sections,
