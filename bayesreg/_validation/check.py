@@ -126,6 +126,7 @@ def check(
         notes=[*(_gaps(found, allowed) if allowed else []), *notes],
         title=f"Check of {result.formula}{method} against PyMC",
         design=inner(result).design,
+        statement=None,
     )
 
 

@@ -59,7 +59,7 @@ def check_model(
     if density := claimed_density(fit, twin):
         claims |= {"log_density": density, "normalised": True}
     elif not tolerance:
-        notes.append("This posterior has no joint density in closed form, so there is no identity.")
+        notes.append("This posterior has no joint density in closed form, so only draws tested it.")
     found = validate(
         model, log_evidence=fit.log_evidence, tolerance=tolerance, **claims, **sampling
     )

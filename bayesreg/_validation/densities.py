@@ -13,7 +13,7 @@ from bayesreg._core.arrays import Floats, Ints
 from bayesreg._core.errors import BayesregError
 from bayesreg._display.wording import listing
 from bayesreg._validation.claims import Claim, check_shape
-from bayesreg._validation.distributions import Law, read_law
+from bayesreg._validation.distributions import Law, product, read_law
 from bayesreg._validation.draws import spread
 from bayesreg._validation.graphs import Graphs
 from bayesreg._validation.identity import Departures, Identity, Trial
@@ -73,8 +73,42 @@ def _takes(function: Any, /, *args: Any, **kwargs: Any) -> bool:
     return True
 
 
-def density_of_claim(claim: Claim, quantities: NamedQuantities) -> Density | None:
-    """Return the joint density that a claim fixes, if it fixes one."""
+def densities_of_claims(
+    claims: Sequence[Claim], quantities: NamedQuantities
+) -> dict[Claim, Density]:
+    """Return the joint density that each claim fixes, alone or with others, if it fixes one.
+
+    Marginals fix one only if the posterior is known to be their product.
+    """
+    found = {claim: own for claim in claims if (own := _density_of_claim(claim, quantities))}
+    parts = {
+        claim: claim.law
+        for claim in claims
+        if claim.law and claim not in found and quantities.places(claim.shapes) is not None
+    }
+    shapes = {name: shape for claim in parts for name, shape in claim.shapes.items()}
+    if parts and len(shapes) == sum(len(claim.shapes) for claim in parts):
+        whole = _density_of_claim(Claim(shapes, law=product([*parts.values()])), quantities)
+        if whole and quantities.graphs.factorises():
+            found |= dict.fromkeys(parts, whole)
+    return found
+
+
+def how_to_join(claims: Sequence[Claim], quantities: NamedQuantities) -> str:
+    """Say how to get the identity for claimed distributions that fix no joint density."""
+    shapes = {name: shape for claim in claims for name, shape in claim.shapes.items()}
+    places = quantities.places(shapes)
+    if places is None or sorted(places) != list(range(len(quantities.graphs.whole()))):
+        return "It needs a joint density of all the free variables, such as log_density=."
+    key = tuple(shapes) if len(shapes) > 1 else next(iter(shapes))
+    factors = ", ".join(["distribution"] * min(len(claims), 2) + ["..."] * (len(claims) > 2))
+    return (
+        "Marginals do not fix the joint density that it needs. If they are independent, say so "
+        f"with a list, as in posterior={{{key!r}: [{factors}]}}. Otherwise give log_density=."
+    )
+
+
+def _density_of_claim(claim: Claim, quantities: NamedQuantities) -> Density | None:
     law, places, whole = claim.law, quantities.places(claim.shapes), quantities.graphs.whole()
     if not (law and law.joint) or places is None or sorted(places) != list(range(len(whole))):
         return None

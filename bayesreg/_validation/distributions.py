@@ -99,7 +99,11 @@ class Law:
 def read_law(claim: Any, where: str) -> Law:
     """Read a distribution, or a list of independent ones; ``where`` names it in a message."""
     if isinstance(claim, list | tuple) and claim:
-        return _product([read_law(part, f"{where}[{i}]") for i, part in enumerate(claim)])
+        laws = [read_law(part, f"{where}[{i}]") for i, part in enumerate(claim)]
+        if not (law := product(laws)).marginals:
+            return law
+        blocks = [np.eye(len(x.discrete)) if x.correlation is None else x.correlation for x in laws]
+        return replace(law, correlation=linalg.block_diag(*blocks))
     try:
         law = _read(claim, where)
     except BayesregError:
@@ -207,7 +211,7 @@ def _side_by_side(parts: Sequence[Marginals]) -> Marginals:
     )
 
 
-def _product(laws: Sequence[Law]) -> Law:
+def product(laws: Sequence[Law]) -> Law:
     """Return the law of independent factors. In one that is not joint, each element is one."""
     sizes = [len(law.discrete) for law in laws]
     pairs = list(zip(laws, sizes, strict=True))
@@ -215,7 +219,6 @@ def _product(laws: Sequence[Law]) -> Law:
     discrete = np.concatenate([law.discrete for law in laws])
     each = [law.marginals for law in laws if law.marginals]
     closed = len(each) == len(laws) and len(set(discrete)) == 1
-    blocks = [np.eye(n) if law.correlation is None else law.correlation for law, n in pairs]
 
     def log_density(x: Floats) -> float:
         parts = np.split(x, np.cumsum(sizes)[:-1])
@@ -227,7 +230,6 @@ def _product(laws: Sequence[Law]) -> Law:
         lambda count, rng: np.hstack([law.sample(count, rng) for law in laws]),
         discrete,
         _side_by_side(each) if closed else None,
-        correlation=linalg.block_diag(*blocks) if closed else None,
         factors=factors,
         rounding=max(law.rounding for law in laws),
     )

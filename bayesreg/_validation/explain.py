@@ -29,7 +29,8 @@ def amount(statistic: str, gap: float) -> str:
     """Return the size of a gap with its unit."""
     if statistic == "sd":
         return f"{100 * abs(gap):.2g}%" if abs(gap) < 0.995 else f"{abs(gap):,.0%}"
-    return f"{abs(gap):.2g} sd" if statistic in ("mean", "quantile") else f"{abs(gap):.2g}"
+    size = f"{abs(gap):,.0f}" if 10 <= abs(gap) < 1e6 else f"{abs(gap):.2g}"
+    return f"{size} sd" if statistic in ("mean", "quantile") else size
 
 
 def explain(
@@ -113,7 +114,8 @@ def _gap(row: Compared) -> str:
         if 0 < difference < np.inf
         else 4
     )
-    how = "the density identity" if row.limit else f"{abs(row.z):.1f} standard errors"
+    errors = "over 1,000" if abs(row.z) > 1000 else f"{abs(row.z):.1f}"
+    how = "the density identity" if row.limit else f"{errors} standard errors"
     name = name_of(row)
     return (
         f"{name[0].upper()}{name[1:]} is claimed to be {row.claimed:.{digits}g}, but PyMC gives "

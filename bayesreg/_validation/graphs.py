@@ -19,6 +19,7 @@ from pytensor.xtensor import as_xtensor
 from bayesreg._core.arrays import Bools, Floats, Ints
 from bayesreg._core.errors import BayesregError, suggestion
 from bayesreg._validation import internals
+from bayesreg._validation.independence import separates
 from bayesreg._validation.interpreter import Batched, input_like, interpret, log_sum, plain
 
 Points = Mapping[str, np.ndarray]
@@ -142,6 +143,12 @@ class Graphs:
         logp = self._functions[key]([np.asarray(points[v.name], v.dtype) for v in self._inputs])
         # A transform such as `ordered` narrows the support without appearing in the density.
         return np.where(np.isnan(self.unconstrain(points)).any(axis=1), -np.inf, logp)
+
+    def factorises(self) -> bool:
+        """Return whether the posterior provably makes all the free elements independent."""
+        terms = plain([*self._terms.values(), *self._given(self.model.potentials)])
+        terms += self._transformed()  # one such as `ordered` ties elements together
+        return separates(terms, self._inputs, self._like_free)
 
     def log_density(self, rows: Floats, names: Sequence[str] = ()) -> Floats:
         """Return `log_joint` at rows, with the Jacobians."""
@@ -269,11 +276,14 @@ class Graphs:
 
     @cached_property
     def _forward(self) -> list[Batched]:
+        return [Batched(self._inputs, part) for part in self._transformed()]
+
+    def _transformed(self) -> list[Any]:
         parts = []
         for rv, value in self._free.items():
             transform = self.model.rvs_to_transforms[rv]
             parts.append(value if transform is None else transform.forward(value, *rv.owner.inputs))
-        return [Batched(self._inputs, part) for part in self._given(parts)]
+        return self._given(parts)
 
     @cached_property
     def _backward(self) -> list[Batched]:

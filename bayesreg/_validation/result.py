@@ -10,6 +10,7 @@ import pandas as pd
 from scipy.special import ndtri
 
 from bayesreg._core.accuracy import Accuracy
+from bayesreg._core.arrays import Floats
 from bayesreg._core.facade import Facade, inner
 from bayesreg._data.design import Design
 from bayesreg._display.cautions import Caution, coded
@@ -53,11 +54,40 @@ _HEADS = {
     "ess_tail": "Effective size, tail",
 }
 _UNITS = "Gaps are in posterior sds for means and quantiles, relative for sds, and else absolute."
+_DENSITY = " A density’s gap is how far the log of its ratio to PyMC’s is from constant."
+_TWO_WAYS = (
+    " The log evidence was compared in two ways: its gaps are from the density identity, and its "
+    "z-score is from bridge sampling."
+)
+
+
+def _units(rows: pd.DataFrame) -> str:
+    return _UNITS + _DENSITY * bool((rows["statistic"] == "density").any())
+
+
+def _values(values: Floats, frame: pd.DataFrame) -> list[str]:
+    """Round claims and estimates. A density is a function, so it has a gap but no one value."""
+    values = np.where(frame["statistic"] == "density", np.nan, values)
+    return estimates("value", spread="mcse")["value"](values, frame)
 
 
 def worst(verdicts: Iterable[Verdict]) -> Verdict:
     """Return the verdict on several results together."""
     return min(verdicts, key=["disagree", "inconclusive", "approximate", "agree"].index)
+
+
+@dataclass(frozen=True)
+class Statement:
+    """A user's model and claims, in words.
+
+    ``sampled_only`` are the quantities whose claimed distributions the density identity could not
+    test, and ``remedy`` says what it would need.
+    """
+
+    model: str
+    claims: str
+    sampled_only: tuple[str, ...]
+    remedy: str
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,6 +103,7 @@ class Workings:
     notes: tuple[str, ...] = ()
     other_problems: tuple[str, ...] = ()
     design: Design | None = None
+    statement: Statement | None = None
 
     @cached_property
     def curves(self) -> "tuple[DensityCurve, ...]":
@@ -155,8 +186,25 @@ class Validation(Result, Facade[Workings]):
             *[holds] * bool(holding),
             *self._inner.notes,
             *self._omissions(predictive=True),
+            *self._subject(),
             *self._power(),
         ]
+
+    def _subject(self) -> list[str]:
+        """Say what was tested if it failed, and what the identity left untested if it passed."""
+        stated, found = self._inner.statement, []
+        if stated and self.verdict == "disagree":
+            outcomes = set(self.comparisons.query("statistic == 'log evidence'")["outcome"])
+            found += ["The log evidence passed."] * (outcomes == {"pass"})
+            found += [f"The model: {stated.model}.", f"What was claimed: {stated.claims}."]
+        elif stated and stated.sampled_only and self.verdict == "agree":
+            sizes = listing(self._sizes("mean", "sd", "quantile", "probability")[:2], last="or")
+            found.append(
+                "The density identity, which is the exact test, was not applied to "
+                f"{listing(stated.sampled_only)}, so an error under {sizes} could have been "
+                f"missed. {stated.remedy}"
+            )
+        return found
 
     def _omissions(self, predictive: bool) -> list[str]:
         # One formula gives every row's predictive, so leaving rows out is no cause for a warning.
@@ -197,8 +245,13 @@ class Validation(Result, Facade[Workings]):
             accuracy = Accuracy("sampled", f"{chains} × {draws:,} draws")
         frame = self.comparisons
         made = frame[frame["estimate"].notna()]
+        # Beside the identity's detectable gap, the noise of bridge sampling would look a failure.
+        evidence = made["statistic"] == "log evidence"
+        exact = made.loc[evidence & made["z"].isna(), "quantity"]
+        blunter = evidence & made["z"].notna() & made["quantity"].isin(exact)
+        blunter &= made["outcome"] == "pass"
         groups = made.assign(
-            z=made["z"].abs(), gap=made["gap"].abs(), failed=made["outcome"] == "fail"
+            z=made["z"].abs(), gap=made["gap"].abs().mask(blunter), failed=made["outcome"] == "fail"
         ).groupby("statistic", sort=False)
         summary = groups.agg(
             compared=("gap", "size"), failed=("failed", "sum"),
@@ -207,9 +260,10 @@ class Validation(Result, Facade[Workings]):
         limit = ""
         if made["z"].notna().any() and self._inner.tolerance is None:
             limit = f"A sampled comparison fails beyond |z| = {self.threshold:.1f}. "
+        caption = limit + _units(made) + _TWO_WAYS * bool(blunter.any())
         tables = {
             "summary": formatted(
-                Table("Claims against PyMC", summary, accuracy, limit + _UNITS),
+                Table("Claims against PyMC", summary, accuracy, caption),
                 fixed(2, "largest_z"),
                 _HEADS,
                 ["Statistic"],
@@ -219,12 +273,12 @@ class Validation(Result, Facade[Workings]):
         if len(failed):
             failed = failed.sort_values("z", key=np.abs, ascending=False, na_position="first")
             shown = f"The worst 20 of {len(failed):,}" if len(failed) > 20 else "Worst first"
-            caption = f"{shown}. {_UNITS}"
+            caption = f"{shown}. {_units(failed)}"
             tables["failures"] = formatted(
                 Table(
                     "Failed comparisons", failed.head(20).set_index("quantity"), accuracy, caption
                 ),
-                estimates("claimed", "estimate", spread="mcse") | fixed(2, "z"),
+                dict.fromkeys(["claimed", "estimate"], _values) | fixed(2, "z"),
                 _HEADS,
                 ["Quantity"],
             )
@@ -326,11 +380,15 @@ class Validation(Result, Facade[Workings]):
             for reason, rows in reasons.items()
         ]
 
-    def _power(self) -> list[str]:
-        sizes = [
+    def _sizes(self, *only: str) -> list[str]:
+        return [
             f"{amount(statistic, size)} in {_ARTICLES.get(statistic, 'a ' + statistic)}"
             for statistic, size in self.detectable.items()
+            if statistic in only or not only
         ]
+
+    def _power(self) -> list[str]:
+        sizes = self._sizes()
         if not sizes or self._problems or self.verdict == "disagree":
             return []
         return [f"The smallest errors that it would catch nine times in ten: {', '.join(sizes)}."]

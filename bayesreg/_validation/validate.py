@@ -16,8 +16,9 @@ from bayesreg._validation.claims import Claim, read_claims, read_number, read_to
 from bayesreg._validation.comparisons import Compared
 from bayesreg._validation.densities import (
     apply_identity,
-    density_of_claim,
+    densities_of_claims,
     density_of_function,
+    how_to_join,
     read_conditionals,
     try_conditionals,
 )
@@ -25,9 +26,10 @@ from bayesreg._validation.draws import FEWEST_DRAWS, Draws, read_trace
 from bayesreg._validation.evidence import MarginalLikelihood, compare_evidence
 from bayesreg._validation.probes import Probes
 from bayesreg._validation.quantities import NamedQuantities
-from bayesreg._validation.result import Validation, Workings, extended
+from bayesreg._validation.result import Statement, Validation, Workings, extended
 from bayesreg._validation.sampled import SampledClaim
 from bayesreg._validation.sampler import quiet, sampler_for
+from bayesreg._validation.statement import describe_claims, describe_model
 from bayesreg._validation.traces import in_model_order
 
 MOST_DRAWS = 1_000_000
@@ -77,8 +79,8 @@ def validate(
     posterior : dict, optional
         Distributions: frozen SciPy ones, PyMC's ``.dist()``, `Gaussian` or `Distribution`. A list
         of them claims independent factors. A joint density of all the free variables is also put
-        through the density identity. An array of shape (chain, draw, ...) or (draw, ...) claims
-        the draws of your own sampler.
+        through the density identity, as are marginals that the model provably makes independent.
+        An array of shape (chain, draw, ...) or (draw, ...) claims the draws of your own sampler.
     mean, sd, cov : dict, optional
         Posterior moments.
     quantiles : dict, optional
@@ -128,8 +130,8 @@ def validate(
         with graphs.with_data(new_data or {}):
             predictions = read_claims(quantities, "predictive", predictive)
         blocks = read_conditionals(conditionals, quantities)
-    joint = {claim: density_of_claim(claim, quantities) for claim in claims if allowed is None}
-    densities = [density for density in joint.values() if density]
+        joint = densities_of_claims(claims, quantities) if allowed is None else {}
+    densities = list(dict.fromkeys(joint.values()))
     if log_density is not None:
         densities.append(density_of_function(log_density, normalised, graphs))
     curve = MarginalLikelihood(log_evidence, sampler) if callable(log_evidence) else None
@@ -190,19 +192,27 @@ def validate(
         trusted = diagnostics is not None and not (diagnostics.problems or problems)
         evidence, more = compare_evidence(number, estimate, list(found.items()), trusted)
         evidence += curve.comparisons(blocks, points, draws, chains, seed) if curve else []
+    stated |= {"conditionals": conditionals, "predictive": predictive}
+    loose = [claim for claim in claims if claim.law and claim not in joint and allowed is None]
+    statement = Statement(
+        describe_model(model),
+        describe_claims({**stated, "log_density": log_density, "log_evidence": log_evidence}),
+        tuple(name for claim in loose for name in claim.shapes),
+        how_to_join(loose, quantities) if loose else "",
+    )
     workings = Workings(
-        title or "Claims validated against PyMC", (*rows, *evidence), diagnostics, allowed,
-        tuple(identities), tuple(sampled), (*notes, *more), tuple(problems),
+        title or "A test of claims against PyMC", (*rows, *evidence), diagnostics, allowed,
+        tuple(identities), tuple(sampled), (*notes, *more), tuple(problems), statement=statement,
     )  # fmt: skip
     result = Validation(workings, trace)
     return extended(
         result,
-        problems=[
+        problems=dict.fromkeys(
             _CONTRADICTED.format(density.label)
             for claim, density in joint.items()
-            if trusted and density and found[density].holds
+            if trusted and found[density].holds
             if any(abs(row.z) > result.threshold for row in compared[claim])
-        ],
+        ),
     )
 
 

@@ -66,7 +66,7 @@ def claims(result: Validation) -> Figure:
         heights = np.histogram(curve.draws, edges)[0] / np.diff(edges) / len(curve.draws)
         ax.stairs(heights, edges, fill=True, color=PALE, label="PyMC's draws")
         wrong = curve.quantity in failed
-        style = ("--" if wrong else "-") + "." * curve.discrete
+        style = "." * curve.discrete + ("--" if wrong else "-")  # "-." would be a line style
         name = "Claimed draws" if curve.sampled else "Formula"
         name += " that disagree" + "s" * (not curve.sampled) if wrong else ""
         ax.plot(curve.x, curve.density, style, color=RED if wrong else BLUE, label=name)

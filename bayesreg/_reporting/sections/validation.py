@@ -78,7 +78,9 @@ def _validation(result: Validation) -> Chapter:
         ]
         sections.append(Section(_SAMPLER, [*charts, *tables.values()], technical=True))
     cite = Citations()
-    return Chapter(sections, _methods(result, cite), references=cite.references)
+    stated = own.statement
+    facts = {"PyMC model": stated.model, "Claims": stated.claims} if stated else {}
+    return Chapter(sections, _methods(result, cite), facts, cite.references)
 
 
 @chapter.register
