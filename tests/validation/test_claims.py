@@ -103,7 +103,8 @@ def test_our_own_distributions_can_be_claimed(attitude, exact_draws):
     trace = {"x": exact_draws(reference, 2)}
     result = br.assert_valid(model, posterior={"x": predicted}, trace=trace)
     assert len(inner(result).curves) == 2
-    assert br.validate(model, posterior={"x": predicted}, trace={"x": trace["x"] + 1}).verdict == (
+    moved = one_variable(pm.StudentT, 28, mu=reference.args[1] + 1, sigma=reference.args[2])
+    assert br.validate(moved, posterior={"x": predicted}, trace={"x": trace["x"] + 1}).verdict == (
         "disagree"
     )
 
@@ -144,7 +145,7 @@ def test_the_stated_smallest_error_is_caught_and_a_third_of_it_is_not(check):
 def test_moments_that_do_not_exist_give_way_to_quantiles(exact_draws):
     model, trace = one_variable(pm.Cauchy, 0, 1, shape=2), {"x": exact_draws(stats.cauchy(), 2)}
     right = br.assert_valid(model, posterior={"x": stats.cauchy([0, 0])}, trace=trace)
-    assert set(right.comparisons.query("outcome == 'pass'")["statistic"]) == {"quantile"}
+    assert set(right.comparisons.query("outcome == 'pass'")["statistic"]) == {"quantile", "density"}
     assert "Not compared: the mean of x[0]" in right.cautions()[0]
     wrong = br.validate(model, posterior={"x": stats.cauchy([0, 0], 1.2)}, trace=trace)
     assert "scale factor of 1.2" in wrong.findings()[1]
