@@ -123,11 +123,11 @@ def tally(space: Space, models: Bools, log_weights: Floats, seed: int) -> ModelS
             log_odds[term] = logsumexp(relative[has]) - logsumexp(relative[~has])
     sizes = np.bincount(space.size(models), weights, count + 1)
     order = np.argsort(-log_weights, kind="stable")
-    sample = retain(models[order], weights[order], seed)
+    sample = retain(models[order], weights[order], seed, KEEP_ALL)
     return ModelSums(log_total, log_odds, sizes, sample, models[order[:TOP]])
 
 
-def retain(models: Bools, weights: Floats, seed: int, most: int = KEEP_ALL) -> ModelSample:
+def retain(models: Bools, weights: Floats, seed: int, most: int) -> ModelSample:
     """Choose what stands in for models that are sorted by weight: the leaders, and draws."""
     omitted, leading, draws = float(weights[most:].sum()), most // 8, most // 2
     if omitted < 1e-9:

@@ -163,7 +163,7 @@ def _of_moments(
 
 def _of_sign(name: str, claim: float, values: Floats, drawn: Weighted) -> Compared:
     """Compare the chance of being positive. Bernstein's inequality allows for a rare event."""
-    (share, error), least = drawn.mean(1.0 * (values > 0)), drawn.least_error
+    (share, error), least = drawn.mean((values > 0).astype(float)), drawn.least_error
     error = max(error, least * np.sqrt(abs(claim * (1 - claim)) + abs(claim - share) + least**2))
     return compare_estimate(name, "sign probability", claim, share, np.hypot(error, _MERGING / 4))
 
