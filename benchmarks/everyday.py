@@ -67,7 +67,8 @@ def intervals():
 def many_levels():
     rng, level = np.random.default_rng(0), np.arange(10_000) % 2000
     data = pd.DataFrame(rng.normal(size=(len(level), 3)), columns=["y", "a", "b"])
-    data = data.assign(y=data.y + data.a + 2 * rng.normal(size=2000)[level], g=level.astype(str))
+    data = data.assign(y=data.y + data.a + 2 * rng.normal(size=2000)[level])
+    data["g"] = pd.Categorical(level)
     one, eight = best(lambda: br.fit("y ~ .", data).summary(), 1), best(partial(summary, data), 1)
     print(f"2,000 levels: the full model {one:.1f} s, eight models {eight / one:.2f} times as long")
 

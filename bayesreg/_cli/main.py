@@ -1,5 +1,6 @@
 """The entry point: parse, run, and turn the outcome into an exit status."""
 
+import atexit
 import contextlib
 import errno
 import gc
@@ -22,6 +23,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run one command and return its exit status."""
     # Importing PyMC and drawing make millions of lasting objects, which the collector would rescan.
     gc.set_threshold(200_000)
+    atexit.register(gc.freeze)  # or freeing them one by one would take a second
     words = list(sys.argv[1:] if argv is None else argv)
     try:
         options = _parsed(words)

@@ -4,6 +4,9 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+# This inspects the stack as it loads, which takes half a second from deep within other imports.
+import arviz_base  # noqa: F401
+
 from bayesreg._averaging.averaged import Averaged
 from bayesreg._classification.labels import Loss
 from bayesreg._classification.rule import Rule

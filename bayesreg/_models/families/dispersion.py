@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy.interpolate import PchipInterpolator
 from scipy.special import ndtri
 
 from bayesreg._core.arrays import Floats
@@ -31,6 +30,8 @@ class DispersionMap:
     @classmethod
     def of(cls, data: Likelihood, x: Floats, peaks: Peaks, precision: Floats, which: int) -> Self:
         """Tabulate Laplace's approximation to the density of log d, about one of some modes."""
+        from scipy.interpolate import PchipInterpolator  # slow to import
+
         theta, precision = peaks.mode[which], precision[which]
         mode, sd = peaks.phi[which], dispersion_precision(peaks)[which] ** -0.5
         steps = np.linspace(-np.arcsinh(_LEFT / sd), np.arcsinh(_RIGHT / sd), _NODES)
