@@ -202,7 +202,7 @@ class Validation(Result, Facade[Workings]):
             found.append(
                 "The density identity, which is the exact test, was not applied to "
                 f"{listing(stated.sampled_only)}, so an error under {sizes} could have been "
-                f"missed. {stated.remedy}"
+                f"missed. {stated.remedy}".rstrip()
             )
         return found
 

@@ -198,7 +198,7 @@ def validate(
         describe_model(model),
         describe_claims({**stated, "log_density": log_density, "log_evidence": log_evidence}),
         tuple(name for claim in loose for name in claim.shapes),
-        how_to_join(loose, quantities) if loose else "",
+        how_to_join(loose, quantities) if loose and not (joint or log_density) else "",
     )
     workings = Workings(
         title or "A test of claims against PyMC", (*rows, *evidence), diagnostics, allowed,

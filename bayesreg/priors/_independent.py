@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from bayesreg.priors._base import OneOrEach, Prior
+from bayesreg._display.wording import listing
+from bayesreg.priors._base import OneOrEach, Prior, arguments
 
 _HUGE = 1e100
 
@@ -39,9 +40,21 @@ class Independent(Prior):
     def describe(self) -> str:
         """Return the prior in words, for a report's methods paragraph."""
         sigma = "sd(y)" if self.sigma is None else f"{self.sigma:g}"
-        given = Independent(self.mean, self.sd)
+        given = ", and ".join(
+            f"the prior {field} to {_in_words(value)}"
+            for field, value in arguments(self).items()
+            if field != "sigma" and value not in ({}, ())
+        )
         return (
             f"an exponential prior with mean {sigma} on σ and, independently, normal priors on the "
             "coefficients: N(mean(y), (2.5 sd(y))²) for the fit at the predictors' means and "
             "N(0, (2.5 sd(y)/sd(x))²) for each slope"
-        ) + f", except as given in {given}" * (given != Independent())
+        ) + f", except that we set {given}" * bool(given)
+
+
+def _in_words(value: float | tuple[float, ...] | dict[str, float]) -> str:
+    if isinstance(value, dict):
+        return listing((f"{each:g} for {name}" for name, each in value.items()), len(value))
+    if isinstance(value, tuple):
+        return listing((f"{each:g}" for each in value), len(value)) + " in the coefficients' order"
+    return f"{value:g} for every slope"

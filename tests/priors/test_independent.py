@@ -133,3 +133,10 @@ def test_pymc_and_calibration_agree(attitude):
     average = br.average(FORMULA, attitude, prior=KNOWN, model_prior="dilution")
     assert br.check(average).verdict == "agree"
     assert br.calibrate(average, simulations=150).verdict == "agree"
+
+
+def test_the_methods_paragraph_gives_the_stated_values_in_words():
+    named = br.priors.Independent(mean={"a": 0.5, "b": 2}, sd=0.1).describe()
+    assert named.endswith("mean to 0.5 for a and 2 for b, and the prior sd to 0.1 for every slope")
+    assert "sd to 3 and 1 in the coefficients' order" in br.priors.Independent(sd=[3, 1]).describe()
+    assert "except" not in br.priors.Independent(sigma=2).describe()
