@@ -97,8 +97,7 @@ def densities_of_claims(
 def how_to_join(claims: Sequence[Claim], quantities: NamedQuantities) -> str:
     """Say how to get the identity for claimed distributions that fix no joint density."""
     shapes = {name: shape for claim in claims for name, shape in claim.shapes.items()}
-    places = quantities.places(shapes)
-    if places is None or sorted(places) != list(range(len(quantities.graphs.whole()))):
+    if quantities.places_of_all(shapes) is None:
         return "It needs a joint density of all the free variables, such as log_density=."
     key = tuple(shapes) if len(shapes) > 1 else next(iter(shapes))
     factors = ", ".join(["distribution"] * min(len(claims), 2) + ["..."] * (len(claims) > 2))
@@ -109,10 +108,10 @@ def how_to_join(claims: Sequence[Claim], quantities: NamedQuantities) -> str:
 
 
 def _density_of_claim(claim: Claim, quantities: NamedQuantities) -> Density | None:
-    law, places, whole = claim.law, quantities.places(claim.shapes), quantities.graphs.whole()
-    if not (law and law.joint) or places is None or sorted(places) != list(range(len(whole))):
+    law, places = claim.law, quantities.places_of_all(claim.shapes)
+    if not (law and law.joint) or places is None:
         return None
-    if not np.array_equal(whole[places], law.discrete):
+    if not np.array_equal(quantities.graphs.whole()[places], law.discrete):
         return None  # a density and a mass function can agree only approximately
     return Density(
         " and ".join(claim.shapes), lambda x: law.log_density(x[places]), True, law, places

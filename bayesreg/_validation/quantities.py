@@ -110,6 +110,11 @@ class NamedQuantities:
         ]
         return np.concatenate(found) if len(found) == len(parts) else None
 
+    def places_of_all(self, shapes: Shapes) -> Ints | None:
+        """Return their `places` if the quantities hold every free element once, and else None."""
+        places, every = self.places(shapes), range(len(self.graphs.whole()))
+        return places if places is not None and sorted(places) == list(every) else None
+
     def simulate(
         self, name: str, elements: Ints, points: Points, *, predictive: bool, seed: int
     ) -> Floats:
