@@ -11,8 +11,11 @@ from hypothesis import strategies as st
 
 import bayesreg as br
 from bayesreg._storage import archive
+from tests.storage.stored_numbers import numbers_of
 
 FIXTURES = Path(__file__).parent / "files"
+# What the release that wrote each file computed from it. Neither is ever made again.
+STORED = json.loads((FIXTURES / "v2-numbers.json").read_text())
 FORMULA = "y ~ poly(x0, 2) + bs(x1, df=4) + scale(x2) * group"
 RESULTS = {
     "fit": lambda data: br.fit(FORMULA, data, weights="w", offset="x3", level=0.8),
@@ -80,6 +83,16 @@ def test_files_of_every_format_version_still_open(data_dir):
     for name, case in expected.items():
         found = predictions(br.load(FIXTURES / name), pd.read_csv(data_dir / case["data"]).head(2))
         np.testing.assert_allclose(found, case["predictions"], rtol=1e-6, err_msg=name)
+
+
+@pytest.mark.parametrize("name", STORED)
+def test_every_kind_of_stored_result_keeps_its_numbers(name):
+    case = STORED[name]
+    found = numbers_of(br.load(FIXTURES / name), pd.DataFrame(case["new"]))
+    assert found.keys() == case["numbers"].keys()
+    for kind, numbers in case["numbers"].items():
+        expected = np.array(numbers, float)
+        np.testing.assert_allclose(found[kind], expected, rtol=1e-6, atol=1e-9, err_msg=kind)
 
 
 def test_never_over_the_data_and_never_in_part(data, tmp_path, monkeypatch):
