@@ -164,10 +164,15 @@ class Dependence:
 
     @classmethod
     def learn(
-        cls, structure: Structure, columns: Columns, counts: Floats | None, functions: Functions
+        cls,
+        structure: Structure,
+        columns: Columns,
+        counts: Floats | None,
+        functions: Functions,
+        centred: bool,
     ) -> Self:
         """Find the levels, and the scale of each slope."""
-        learner = _Learner(structure.expressions, columns, counts, functions)
+        learner = _Learner(structure.expressions, columns, counts, functions, centred)
         terms = [learner.control(term) for term in structure.controls]
         parts = [learner.part(part) for part in structure.parts]
         own = [[True] * len(terms) + [p in f for p in structure.parts] for f in structure.formulas]
@@ -281,6 +286,7 @@ class _Learner:
     columns: Columns
     counts: Floats | None
     functions: Functions
+    centred: bool
 
     def grouping(self, factors: Sequence[Expression]) -> Grouping:
         return Grouping.learn(factors, self.columns, self.functions)

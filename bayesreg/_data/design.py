@@ -22,10 +22,11 @@ from bayesreg._data.excerpt import Excerpt
 from bayesreg._data.expressions import Functions
 from bayesreg._data.formula import check_formulas
 from bayesreg._data.frames import REMOVED, as_source
+from bayesreg._data.purpose import read_for
 from bayesreg._data.reduction import Reduction, Sample, draw, factorise
 from bayesreg._data.roles import Roles
 from bayesreg._data.rows import Rows
-from bayesreg._data.schema import Tally, find_schema, read_for
+from bayesreg._data.schema import Tally, find_schema
 from bayesreg._data.source import Data
 from bayesreg._data.streaming import Stream, open_data
 from bayesreg._data.structure import StructureOptions

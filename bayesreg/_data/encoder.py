@@ -163,7 +163,8 @@ class Encoder:
             if self.frequencies is None
             else np.asarray(columns.values[self.frequencies], float)
         )
-        return self.scoped(dependence=Dependence.learn(structure, columns, counts, self.functions))
+        learned = Dependence.learn(structure, columns, counts, self.functions, self.schema.centred)
+        return self.scoped(dependence=learned)
 
     @cached_property
     def listed(self) -> Bools:

@@ -81,6 +81,8 @@ class Schema:
     family: Family | None = None
     timeline: Timeline = field(default_factory=Timeline)
     group_prior: str | None = None
+    # Whether the priors of (x | g) and of anova apply at the mean of x. In 0.1 they applied at 0.
+    centred: bool = True
 
     @property
     def streams(self) -> bool:
@@ -159,32 +161,6 @@ def check_present(names: Collection[str], table: RawTable) -> None:
         elif table.from_file and not spaced and nearest(name, counts) is None:
             advice += " The file needs a row of names; if that is another row, give header_row."
         raise BayesregError(f"The data has no column {shorten(name)!r}. {advice}")
-
-
-def read_for(
-    data: Data,
-    formulas: Sequence[str],
-    roles: Roles,
-    functions: Functions,
-    controls: Sequence[str] = (),
-) -> Data:
-    """Tell a file's reader which columns the formulas take as numbers."""
-
-    def numbers(names: Sequence[str]) -> list[str]:
-        try:
-            computed = Computed.of(roles, names, functions)
-            taken = computed.sources(roles.columns)
-            free = [name for name in names if name not in taken]
-            model = expand(formulas, free, functions, quiet=True, controls=controls)
-        except BayesregError:  # reported later, as the formula's fault and not the file's
-            return list(names)
-        others = (*model.inputs, *model.offsets, *computed.expressions.values())
-        strict = [e for e in (model.response, *others) if not e.takes_any_text]
-        wanted = [*roles.columns, *(name for e in strict for name in e.variables)]
-        wanted += [lag.source for e in strict for lag in e.lags]
-        return [*wanted, *respellings(names, wanted)]
-
-    return requested(data, Purpose(numbers))
 
 
 def find_schema(

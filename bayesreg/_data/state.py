@@ -62,6 +62,7 @@ def write(
         "computed": [name for name in schema.roles.columns if name not in plain_roles],
         "controls": schema.model.structure.control_codes,
         "group_prior": schema.group_prior,
+        "centred": schema.centred,
         "parts": scope.parts,
         "timeline": schema.timeline.to_state(),
         "singles": sorted(schema.singles),
@@ -202,6 +203,7 @@ def _encoder(meta: Any, functions: Functions) -> Encoder:
     singles = frozenset(_texts(meta, "singles") if "singles" in meta else ())
     labels, family = _field(meta, "labels", bool), family_named(meta.get("family"))
     schema = Schema(model, roles, kinds, functions, labels, reading, singles, computed, family)
+    schema = replace(schema, centred="centred" in meta and _field(meta, "centred", bool))
     if "timeline" in meta:
         line = Timeline.of(model.structure.clocks, [model.response, *model.inputs, *model.offsets])
         schema = replace(

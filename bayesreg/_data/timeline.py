@@ -9,17 +9,16 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
-from pandas.api import types
 
 from bayesreg._core.arrays import Floats, Ints
 from bayesreg._core.errors import BayesregError
 from bayesreg._data.columns import as_factor, complete_rows
+from bayesreg._data.dates import dates_of
 from bayesreg._data.expressions import Aliases, Clock, Expression, Functions, Lag, compile_clock
 from bayesreg._data.roles import numbers
-from bayesreg._data.table import RawTable, row_name, shorten
+from bayesreg._data.table import RawTable, row_name
 
 _DAY = 86_400_000_000  # in microseconds
-_QUARTERS = {rf"^(\d{{4}})[- ]?Q{q}$": rf"\1-{3 * q - 2:02}" for q in (1, 2, 3, 4)}
 
 
 class Calendar(NamedTuple):
@@ -58,34 +57,6 @@ class Calendar(NamedTuple):
         name = next((name for name, size in units.items() if self.step % size == 0), "second")
         count = self.step / units[name]
         return f"one {name}" if count == 1 else f"{count:g} {name}s"
-
-
-def _dates(table: RawTable, name: str) -> pd.Series | None:
-    """Return a column's dates, or None if it holds numbers."""
-    column = table.frame[name]
-    if isinstance(column.dtype, pd.CategoricalDtype):
-        column = column.astype(column.dtype.categories.dtype if column.notna().all() else object)
-    if isinstance(column.dtype, pd.PeriodDtype):
-        return column.dt.start_time
-    if types.is_timedelta64_dtype(column):
-        return pd.Timestamp(0) + column
-    if not types.is_datetime64_any_dtype(column):
-        if pd.to_numeric(column, errors="coerce").notna().sum() >= column.notna().sum() / 2:
-            return None
-        text = column.astype("string").str.strip().replace(_QUARTERS, regex=True).replace("", None)
-        column = pd.to_datetime(text, format="ISO8601", errors="coerce", utc=True)
-        for position in np.flatnonzero(column.isna() & text.notna())[:1]:
-            raise BayesregError(
-                f"The time {name!r} is {shorten(text.iloc[position])!r} in "
-                f"{row_name(column.index, position, table.from_file)}. Times must be whole "
-                "numbers, or dates written as 2024-03-31, 2024-03 or 2024Q1. Convert other dates "
-                "with pandas.to_datetime."
-            )
-    if column.dt.tz is None:
-        return column
-    # Daily times follow the local clock through changes to summer time.
-    local = column.dt.tz_localize(None)
-    return local if (local - local.dt.normalize()).nunique() == 1 else column.dt.tz_convert(None)
 
 
 def _series(table: RawTable, clock: Clock) -> np.ndarray:
@@ -158,7 +129,7 @@ class Timeline:
             before = frame["series"].map(ends).astype(float).fillna(0)
             return frame.assign(time=before + frame.groupby("series").cumcount() + 1)
         times: Floats = np.full(len(frame), np.nan)
-        dates = _dates(table, clock.time.label) if clock.time.is_column else None
+        dates = dates_of(table, clock.time.label) if clock.time.is_column else None
         if (dates is None) == (clock in self.calendars):
             wanted = "dates" if dates is None else "numbers"
             raise BayesregError(f"The time {clock.time.label!r} must hold {wanted}, as it did.")
@@ -228,7 +199,7 @@ class Timeline:
         """Learn the step of each time that holds dates."""
         times = {c: c.time for c in self.clocks if c.time and c.time.label in table.frame}
         dates = {
-            clock: _dates(table, time.label) for clock, time in times.items() if time.is_column
+            clock: dates_of(table, time.label) for clock, time in times.items() if time.is_column
         }
         found = {clock: Calendar.learn(each) for clock, each in dates.items() if each is not None}
         return replace(self, calendars=found)
