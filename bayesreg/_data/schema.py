@@ -81,7 +81,7 @@ class Schema:
     family: Family | None = None
     timeline: Timeline = field(default_factory=Timeline)
     group_prior: str | None = None
-    # Whether the priors of (x | g) and of anova apply at the mean of x. In 0.1 they applied at 0.
+    # Whether the priors of (x | g) and of anova apply at the mean of x. Up to 0.2, at 0.
     centred: bool = True
 
     @property
