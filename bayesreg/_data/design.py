@@ -30,8 +30,9 @@ from bayesreg._data.schema import Tally, find_schema
 from bayesreg._data.source import Data
 from bayesreg._data.streaming import Stream, open_data
 from bayesreg._data.structure import StructureOptions
-from bayesreg._data.summary import DataSummary, Fingerprint, chain
+from bayesreg._data.summary import DataSummary, Fingerprint, chain, dropped_rows
 from bayesreg._data.table import RawTable
+from bayesreg._display.cautions import Caution
 from bayesreg._display.wording import counted, listing
 
 __all__ = ["DataSummary", "Design", "Encoder", "Rows", "build_design"]
@@ -58,6 +59,12 @@ class Design:
             kind = f"A {family.title} response" if family else "A response of class labels"
             raise BayesregError(f"{kind} has no least-squares fit, which this needs.")
         return replace(self._factor, rounding=self.encoder.rounding)
+
+    @property
+    def cautions(self) -> list[Caution]:
+        """The reasons for care about the data. A reader gives its doubts among the notes."""
+        doubts = [note for note in self.summary.notes if isinstance(note, Caution)]
+        return [*dropped_rows(self.summary), *doubts]
 
     @property
     def has_rows(self) -> bool:
@@ -278,6 +285,7 @@ class Design:
             notes=tuple(dict.fromkeys([*old.notes, *_tally_notes(tally)])),
             source=None,
             fingerprint=fingerprint,
+            _missing=old.missing + tally.missing,
         )
 
     def to_state(self, rows: bool) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
@@ -390,6 +398,7 @@ def build_design(
             os.fspath(source.path) if source else None,
             fingerprint,
             _files(data),
+            tally.missing,
         )
 
     if isinstance(opened, Stream):

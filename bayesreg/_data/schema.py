@@ -8,11 +8,12 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 
 from bayesreg._core.arrays import Bools
 from bayesreg._core.errors import BayesregError, nearest, suggestion, warn
 from bayesreg._core.families import Family
-from bayesreg._data.columns import Columns, Kind, complete_rows, kind_of
+from bayesreg._data.columns import Columns, Kind, as_factor, complete_rows, kind_of
 from bayesreg._data.expressions import Expression, Functions, quote
 from bayesreg._data.formula import Model, expand
 from bayesreg._data.frames import load, requested
@@ -30,7 +31,7 @@ _COUNTER = re.compile("index|id|row|obs", re.I)
 
 @dataclass(frozen=True)
 class Tally:
-    """What happened to the rows of a table."""
+    """What happened to the rows of a table. ``missing`` counts the empty cells of each column."""
 
     rows: int = 0
     observations: int = 0
@@ -38,6 +39,7 @@ class Tally:
     unobserved: int = 0
     gaps: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
+    missing: Counter[str] = field(default_factory=Counter)
 
     def __add__(self, other: "Tally") -> "Tally":
         return Tally(
@@ -47,6 +49,7 @@ class Tally:
             self.unobserved + other.unobserved,
             tuple(dict.fromkeys(self.gaps + other.gaps)),
             tuple(dict.fromkeys(self.notes + other.notes)),
+            self.missing + other.missing,
         )
 
     def check(self) -> None:
@@ -141,8 +144,18 @@ class Schema:
             counts = columns.values[self.roles.frequencies]
             columns, observations = columns.take(counts > 0), int(counts.sum())
         dropped, kept = len(table.frame) - complete, len(columns)
-        tally = Tally(kept, observations, dropped, complete - kept, tuple(gaps), table.notes)
+        # A lag is absent at the start of every series, so count the table's own columns.
+        frame = self._spelled(table).frame
+        own = [name for name in self.timeline.sources(gaps) if name in frame]
+        missing = +Counter({name: _count_missing(frame[name]) for name in own})
+        unobserved = complete - kept
+        tally = Tally(kept, observations, dropped, unobserved, tuple(gaps), table.notes, missing)
         return columns, tally
+
+
+def _count_missing(column: pd.Series) -> int:
+    missing = column.isna() if column.dtype.kind in "fiu" else as_factor(column).codes < 0
+    return int(missing.sum())
 
 
 def check_present(names: Collection[str], table: RawTable) -> None:

@@ -6,6 +6,7 @@ and the factor's scalars. ``arrays`` holds the factor's ``r`` and ``means`` and,
 """
 
 import math
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, get_args
@@ -31,6 +32,7 @@ from bayesreg._data.schema import Schema
 from bayesreg._data.summary import DataSummary
 from bayesreg._data.timeline import Timeline
 from bayesreg._data.variables import Variable
+from bayesreg._display.cautions import Caution
 from bayesreg._display.records import plain
 from bayesreg._display.wording import listing
 
@@ -79,6 +81,8 @@ def write(
         "empty": [{"factors": f, "cells": np.flatnonzero(t)} for f, t in scope.empty.items()],
         "names": encoder.names,
         "summary": {key: value for key, value in summary.to_dict().items() if key != "factors"},
+        "missing_values": dict(summary.missing),
+        "doubts": {note: note.code for note in summary.notes if isinstance(note, Caution)},
         "factor": factor and {"weight": factor.weight, "log_weight": factor.log_weight},
         "rows": None,
     }
@@ -222,14 +226,22 @@ def _encoder(meta: Any, functions: Functions) -> Encoder:
     return encoder
 
 
-def _summary(saved: Any, encoder: Encoder) -> DataSummary:
+def _mapping(meta: Any, key: str, kind: type) -> dict[str, Any]:
+    """Return a mapping that older files lack."""
+    found = _field(meta, key, dict) if key in meta else {}
+    _require(all(type(value) is kind for value in found.values()), key)
+    return found
+
+
+def _summary(meta: Any, encoder: Encoder) -> DataSummary:
+    saved = _field(meta, "summary", dict)
     n, rows, dropped = (_field(saved, key, int) for key in ("n", "n_rows", "n_dropped"))
     _require(0 < rows <= n < 2**63 and dropped >= 0 and (encoder.frequencies or n == rows), "n")
     source = _field(saved, "source", str, optional=True)
     fingerprint = _field(saved, "fingerprint", str)
-    return DataSummary(
-        n, rows, dropped, encoder.factors, _texts(saved, "notes"), source, fingerprint
-    )
+    codes, missing = _mapping(meta, "doubts", str), Counter(_mapping(meta, "missing_values", int))
+    notes = tuple(Caution(t, codes[t]) if t in codes else t for t in _texts(saved, "notes"))
+    return DataSummary(n, rows, dropped, encoder.factors, notes, source, fingerprint, (), missing)
 
 
 def _factor(saved: Any, arrays: Arrays, encoder: Encoder, n: int) -> Factor:
@@ -271,7 +283,7 @@ def read(
             raise BayesregError("The saved design is from a newer bayesreg. Upgrade to load it.")
         _require(meta["version"] >= 1, "version")
         encoder = _encoder(meta, functions)
-        summary = _summary(_field(meta, "summary", dict), encoder)
+        summary = _summary(meta, encoder)
         factor = None
         if encoder.schema.reducible:
             factor = _factor(_field(meta, "factor", dict), arrays, encoder, summary.n)

@@ -2,8 +2,9 @@
 
 import hashlib
 import json
+from collections import Counter
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -11,8 +12,11 @@ import pandas as pd
 
 from bayesreg._data.columns import Columns
 from bayesreg._data.contrasts import Level
+from bayesreg._display.cautions import Caution, coded
 from bayesreg._display.records import plain
 from bayesreg._display.wording import counted, listing
+
+_MANY_DROPPED = 0.1  # the share beyond which complete cases are commonly held to risk bias
 
 
 @dataclass(frozen=True)
@@ -45,11 +49,17 @@ class DataSummary:
     source: str | None
     fingerprint: str
     _files: tuple[str, ...] = ()
+    _missing: Counter[str] = field(default_factory=Counter)
 
     @property
     def inputs(self) -> tuple[str, ...]:
         """Every file that the rows came from, which no output may replace."""
         return self._files or tuple(filter(None, [self.source]))
+
+    @property
+    def missing(self) -> Counter[str]:
+        """The number of missing values in each column that has any."""
+        return self._missing.copy()
 
     def sentences(self) -> list[str]:
         """Say how many rows were used and dropped, and which columns became factors."""
@@ -68,7 +78,21 @@ class DataSummary:
 
     def to_dict(self) -> dict[str, Any]:
         """Return the same facts as plain values."""
-        return plain({key: value for key, value in asdict(self).items() if key != "_files"})
+        return plain({key: value for key, value in vars(self).items() if not key.startswith("_")})
+
+
+def dropped_rows(summary: DataSummary) -> list[Caution]:
+    """Say if missing values cost so many rows that the rest may not stand for all."""
+    missing, total = summary.missing, summary.n_rows + summary.n_dropped
+    # Rows that were dropped only because they start a series have no missing value.
+    if min(summary.n_dropped, missing.total()) < _MANY_DROPPED * total:
+        return []
+    counts = listing(f"{name} ({counted(n, 'row')})" for name, n in missing.most_common())
+    return coded(
+        dropped_rows=f"Dropped {summary.n_dropped:,} of {counted(total, 'row')} "
+        f"({summary.n_dropped / total:.0%}). Values are missing in {counts}. The result may be "
+        "biased if the dropped rows differ from the others, so find out why those are missing."
+    )
 
 
 class Fingerprint:
