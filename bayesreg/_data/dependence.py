@@ -14,11 +14,14 @@ from bayesreg._core.errors import BayesregError
 from bayesreg._data import limits
 from bayesreg._data.columns import Columns, as_factor
 from bayesreg._data.contrasts import as_levels, locate
-from bayesreg._data.expressions import Clock, Expression, Functions
+from bayesreg._data.expressions import Clock, Expression, Functions, quote
+from bayesreg._data.heredity import find_parents
 from bayesreg._data.layout import INTERCEPT, Layout, lay_out
 from bayesreg._data.structure import GroupTerm, Part, Structure, Term
 from bayesreg._data.variables import Variable, values_of
 from bayesreg._display.wording import counted, listing
+
+_FAR = 10  # sds between a column's mean and zero
 
 
 def _coded(values: Any) -> tuple[Ints, tuple[Any, ...]]:
@@ -77,7 +80,21 @@ class Grouping:
         return pd.Index(parts[0].tolist() if len(parts) == 1 else labels or [""], name=self.name)
 
     def codes(self, columns: Columns, functions: Functions) -> Ints:
-        """Return each row's combination: -1 for one that is new, or whose column is absent."""
+        """Return each row's combination. A new one has a negative code of its own.
+
+        If a column is absent, the rows that agree in the others share one.
+        """
+        fitted = self._fitted(columns, functions)
+        if not (new := fitted < 0).any():
+            return fitted
+        present = [f for f in self.factors if columns.values.keys() >= set(f.variables)]
+        if present:
+            own = np.column_stack([_coded(values_of(f, columns, functions))[0] for f in present])
+            fitted[new] = -1 - np.unique(own[new], axis=0, return_inverse=True)[1]
+        return fitted
+
+    def _fitted(self, columns: Columns, functions: Functions) -> Ints:
+        """Return each row's combination, or -1."""
         found = []
         for factor, levels in zip(self.factors, self.levels, strict=True):
             if not columns.values.keys() >= set(factor.variables):
@@ -93,7 +110,9 @@ class Grouping:
 class Varying:
     """A group term or a control: for each level of a grouping, an effect of each of some columns.
 
-    The columns are held as ``(x - centre) / scale``. With ``baseline`` the first level has none.
+    The s columns are held as ``(x - centre) @ basis``, and a group term's prior applies to the
+    effects of those. ``basis`` times them gives the effects of x itself. Only a numeric control has
+    a ``centre``. With ``baseline`` the first level has no effects.
     """
 
     code: str
@@ -102,7 +121,7 @@ class Varying:
     inputs: Mapping[str, Variable]
     layout: Layout
     centre: Floats
-    scale: Floats
+    basis: Floats
     baseline: bool = False
 
     @property
@@ -110,6 +129,11 @@ class Varying:
         """Each column's effects, as results name them: ``g``, ``x | g``, or a control's ``x``."""
         group = [self.grouping.name] * bool(self.grouping.factors)
         return [" | ".join([name] * (name != INTERCEPT) + group) for name in self.layout.names]
+
+    @property
+    def scale(self) -> Floats:
+        """The sd of each slope's column, and 1 for the intercept."""
+        return 1 / np.diag(self.basis)
 
     def columns(self, columns: Columns, functions: Functions) -> Floats:
         """Return the rows' values of the columns, in the data's units."""
@@ -119,7 +143,7 @@ class Varying:
     def placed(self, columns: Columns, functions: Functions) -> Floats:
         """Return each row's level, and then its loadings."""
         codes = self.grouping.codes(columns, functions)
-        z = (self.columns(columns, functions) - self.centre) / self.scale
+        z = (self.columns(columns, functions) - self.centre) @ self.basis
         z[(codes == 0) & self.baseline] = 0
         return np.column_stack([codes, z])
 
@@ -176,7 +200,10 @@ class Dependence:
         terms = [learner.control(term) for term in structure.controls]
         parts = [learner.part(part) for part in structure.parts]
         own = [[True] * len(terms) + [p in f for p in structure.parts] for f in structure.formulas]
-        return cls((*terms, *parts), np.array(own, bool))
+        found = cls((*terms, *parts), np.array(own, bool))
+        if centred:
+            _refuse_far_origins(found, columns, functions)
+        return found
 
     def narrowed(self, codes: Sequence[str]) -> Self:
         """Return the controls and the terms with some codes, as one formula's."""
@@ -230,7 +257,7 @@ class Dependence:
 
     @property
     def _widths(self) -> list[int]:
-        return [2 if isinstance(term, Serial) else 1 + len(term.scale) for term in self.terms]
+        return [2 if isinstance(term, Serial) else 1 + len(term.basis) for term in self.terms]
 
     def split(self, places: Floats | None) -> Iterator[Placed]:
         """Yield what `places` holds for each term."""
@@ -280,6 +307,60 @@ def _is_group(term: Varying | Serial) -> bool:
     return isinstance(term, Varying) and term.kind != "flat"
 
 
+def _standardising(term: Varying, x: Floats, counts: Floats) -> Floats:
+    """Return the (s, s) matrix that centres each slope's column of x, and gives it an sd of 1.
+
+    A product or a power also loses what its margins explain. Then no origin changes the result.
+    """
+    layout, root = term.layout, np.sqrt(counts)[:, None]
+    expressions = {code: variable.expression for code, variable in term.inputs.items()}
+    parents = find_parents(layout.terms, expressions, powers=True)
+    # The intercept, or else the columns of a factor that stand in for it.
+    constant = layout.owner < 0
+    factors = [j for j, own in enumerate(layout.terms) if all(term.inputs[c].levels for c in own)]
+    if factors and not constant.any():
+        constant = layout.owner == factors[0]
+    basis = np.eye(len(layout.names))
+    for j in sorted(np.flatnonzero(layout.owner >= 0), key=lambda j: len(parents[layout.owner[j]])):
+        if not constant[j]:
+            margins = basis[:, constant | np.isin(layout.owner, parents[layout.owner[j]])]
+            for _ in range(2):  # the second pass removes what rounding left of a far origin
+                along = np.linalg.lstsq(x @ margins * root, x @ basis[:, [j]] * root)[0]
+                basis[:, [j]] -= margins @ along
+        z = x @ basis[:, j]
+        sd = np.sqrt(np.cov(z, fweights=counts.astype(np.int64)))
+        if not sd > 1e-13 * np.abs(x[:, j]).max():
+            raise BayesregError(
+                f"In {term.code}, the other columns determine {layout.names[j]}. Leave it out."
+            )
+        basis[:, j] /= sd
+    return basis
+
+
+def _refuse_far_origins(dependence: Dependence, columns: Columns, functions: Functions) -> None:
+    """Refuse slopes that are independent of their group's intercept at a point far from the data.
+
+    The lines of all the groups would have to cross near that point, which forces the slopes' sd to
+    zero whatever the data say.
+    """
+    groups = [term for term in dependence.terms if isinstance(term, Varying) and _is_group(term)]
+    for term in groups:
+        others = [each for each in groups if each.grouping.key == term.grouping.key]
+        intercept = next((each for each in others if (each.layout.owner < 0).any()), None)
+        if intercept is None or (intercept is term and term.kind == "correlated"):
+            continue
+        both = dependence.members[:, [dependence.terms.index(t) for t in (term, intercept)]]
+        for code, variable in term.inputs.items() if both.all(axis=1).any() else ():
+            x = variable.evaluate(columns, functions)
+            if not variable.levels and (abs(x.mean(axis=0)) > _FAR * x.std(axis=0, ddof=1)).any():
+                group = ":".join(quote(factor.label) for factor in term.grouping.factors)
+                raise BayesregError(
+                    f"In {term.code}, slopes and intercepts are independent at {code} = 0, which "
+                    f"is more than {_FAR} sds from the data. Write (center({code}) || {group}) to "
+                    f"make them independent at its mean, or ({code} | {group}) to correlate them."
+                )
+
+
 @dataclass(frozen=True, eq=False)
 class _Learner:
     expressions: Mapping[str, Expression]
@@ -299,7 +380,7 @@ class _Learner:
         }
         layout = lay_out([terms], inputs)
         zero, slopes = np.zeros(len(layout.names)), layout.owner >= 0
-        found = Varying(code, kind, grouping, inputs, layout, zero, zero + 1)
+        found = Varying(code, kind, grouping, inputs, layout, zero, np.eye(len(zero)))
         x = found.columns(self.columns, self.functions)
         counts = np.ones(len(x)) if self.counts is None else self.counts
         means = counts @ x / counts.sum()
@@ -310,7 +391,11 @@ class _Learner:
             raise BayesregError(f"In {code}, {name} is constant, so it has no slope. Leave it out.")
         if not grouping.factors:
             return replace(found, centre=np.where(constant, x[0], means))
-        return found if kind == "flat" else replace(found, scale=np.where(slopes, sd, 1))
+        if kind == "flat":
+            return found
+        if kind == "correlated" and self.centred:
+            return replace(found, basis=_standardising(found, x, counts))
+        return replace(found, basis=np.diag(1 / np.where(slopes, sd, 1)))
 
     def control(self, term: Term) -> Varying:
         def is_factor(expression: Expression) -> bool:

@@ -122,9 +122,13 @@ def findings(analysis: Analysis) -> list[str]:
         what = (
             f"The slope of {slope}" if slope else f"The level of {analysis.design.encoder.response}"
         )
+        where, advice = origin(analysis, name), _centring(analysis, name)
+        if name in found.get("at the mean", {}):
+            slopes = [term.layout.names[column] for term, column in _slopes(analysis, name)]
+            where, advice = f" at the mean of {listing(slopes, 3)}", ""
+            values = found["at the mean"][name]
         sentences.append(
-            f"{what}{origin(analysis, name)} varies by {group} with an sd of "
-            f"{about(values, '.3g')}.{_centring(analysis, name)}"
+            f"{what}{where} varies by {group} with an sd of {about(values, '.3g')}.{advice}"
         )
         if name in found.get("icc", {}):
             sentences[-1] += f" Its intraclass correlation is {about(found['icc'][name], '.2f')}."

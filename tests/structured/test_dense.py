@@ -127,7 +127,8 @@ def test_two_hyperparameters(panel, terms, axis, covariance):
 
 def test_correlated_slopes(panel):
     sd, rows = panel["x"].std(), panel.sort_values("firm")
-    z, y = np.column_stack([ones(rows), rows["x"] / sd]), rows["y"].to_numpy()
+    mean = panel["x"].mean()
+    z, y = np.column_stack([ones(rows), (rows["x"] - mean) / sd]), rows["y"].to_numpy()
     axes = (half_cauchy, -9, 3.1, 0.4), (half_cauchy, -7, 2.5, 0.3), (uniform, -5, 5, 0.4)
     points, log = grid(*axes)
     (a, b), r = np.exp(points[:, :2].T), np.tanh(points[:, 2])
@@ -142,8 +143,10 @@ def test_correlated_slopes(panel):
     expected = np.log(weights.sum()) + special.gammaln(20.5)
     assert fit.log_evidence == pytest.approx(expected, abs=3e-4)
     found, weights = fit.to_dict(), weights / weights.sum()
+    back = b * mean / sd  # from the intercept at the mean to that at zero
+    at_zero = (a * r - back) / np.sqrt(a * a - 2 * a * r * back + back**2)
     assert found["correlations"]["Intercept, x | firm"]["mean"] == pytest.approx(
-        weights @ r, abs=3e-4
+        weights @ at_zero, abs=3e-4
     )
     second = weights @ (tss / 39 * (b / sd) ** 2)
     assert np.hypot(*map(found["groups"]["x | firm"].get, ["mean", "sd"])) ** 2 == pytest.approx(

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg
 
-from bayesreg._core.arrays import Floats, Ints
+from bayesreg._core.arrays import Bools, Floats, Ints
 from bayesreg._core.errors import BayesregError
 from bayesreg._data.design import Design
 from bayesreg._models.structured.covariance import Axis
@@ -62,12 +62,37 @@ class AnovaSlopes(Slopes):
             blocks[-1][inside] = contrasts
         scales = [self.prior.fixed] * len(blocks)
         if not plain.all():
-            blocks.append(np.zeros((len(slopes), np.sum(~plain))))
-            root = np.linalg.qr(factor.r[:, slopes[~plain]], mode="r")
-            blocks[-1][~plain] = np.linalg.inv(root) * np.sqrt(factor.n)
+            numeric = self._centred(slopes, ~plain)
+            root = np.linalg.qr(factor.r[:, slopes] @ numeric, mode="r")
+            blocks.append(numeric @ np.linalg.inv(root) * np.sqrt(factor.n))
             scales.append(self.prior.continuous)
         owner = np.repeat(np.arange(len(blocks)), [block.shape[1] for block in blocks])
         return _Effects(np.hstack([np.zeros((len(slopes), 0)), *blocks]), owner, np.array(scales))
+
+    def _centred(self, slopes: Ints, numeric: Bools) -> Floats:
+        """Return the weights on ``slopes`` that centre the numbers in the ``numeric`` columns.
+
+        A product whose margins the model lacks is left alone, since its origin has a meaning.
+        """
+        encoder, rows = self.design.encoder, self.design.rows
+        weights = np.eye(len(slopes))[:, numeric]
+        if not encoder.schema.centred or numeric.all():
+            return weights
+        share = rows.precision * rows.counts / (rows.precision @ rows.counts)
+        kept = self.design.kept()
+        values = {code: v.evaluate(kept, encoder.functions) for code, v in encoder.inputs.items()}
+        for code, variable in encoder.inputs.items():
+            if not variable.levels:
+                values[code] = values[code] - share @ values[code]
+        wanted = np.transpose(
+            [encoder.layout.column(j, values, len(rows)) for j in slopes[numeric]]
+        )
+        wanted -= share @ wanted
+        x = rows.x[:, slopes] - share @ rows.x[:, slopes]
+        lengths = np.linalg.norm(x, axis=0)
+        found = np.linalg.lstsq(x / lengths, wanted)[0] / lengths[:, None]
+        spanned = np.linalg.norm(x @ found - wanted, axis=0) < 1e-6 * np.linalg.norm(wanted, axis=0)
+        return np.where(spanned, found, weights)
 
     def _contrasts(self, term: int, columns: Ints, own: np.ndarray) -> Floats:
         """Return the weights on some columns that give a term's orthonormal contrasts."""

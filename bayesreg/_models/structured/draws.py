@@ -70,8 +70,8 @@ def _draw_model(part: Nodal, model: int, count: int, rng: np.random.Generator) -
         drawn[name] = values * sigma if quantity.link == "log" else values
     effects = draw_effects(integral.whitener, points[:, : integral.size], held, sigma, rng)
     for term, values in zip(varying(setting.dependence), effects, strict=True):
-        for j, name in enumerate(term.names):
-            drawn[effects_name(name)] = values[:, j] / term.scale[j]
+        for name, own in zip(term.names, np.swapaxes(term.basis @ values, 0, 1), strict=True):
+            drawn[effects_name(name)] = own
     held[:, 0] -= held @ setting.origin
     return {"coefficients": held} | drawn
 
@@ -104,9 +104,10 @@ def mean_response(design: Design, drawn: Mapping[str, Floats], rows: Rows) -> Fl
     )
     for term, codes, z in placed(design, design.encoder.dependence, rows):
         if isinstance(term, Varying):
-            for name, x in zip(term.names, (z * term.scale).T * (codes >= 0), strict=True):
+            columns = np.linalg.solve(term.basis.T, z.T) * (codes >= 0)
+            for name, x in zip(term.names, columns, strict=True):
                 if name not in seen and effects_name(name) in drawn:
-                    mean += drawn[effects_name(name)][:, codes] * x
+                    mean += drawn[effects_name(name)][:, np.maximum(codes, 0)] * x
                 seen.add(name)
     return mean
 

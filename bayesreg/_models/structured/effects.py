@@ -120,7 +120,7 @@ def _expect(whitener: Whitener, found: Elimination, targets: Targets) -> Expecte
         if whitener.leading:
             level = codes_of[whitener.leading[0]]
             z = np.hstack([z_of[j] for j in whitener.leading]) * (level >= 0)[:, None]
-            white = weight * np.einsum("abqr,rb->aqr", found.inverse[..., level], z)
+            white = weight * np.einsum("abqr,rb->aqr", found.inverse[..., np.maximum(level, 0)], z)
             for a, each in enumerate(white):
                 rest -= each[:, :, None] * _reach(found, a * whitener.levels + np.maximum(level, 0))
             leading.append((level, white))

@@ -82,7 +82,7 @@ def effects(posterior: Joint, term: Varying, column: int, levels: Ints | None) -
         # Listed formulas may have the same effects in different terms.
         terms, r = varying(setting.dependence), len(chosen)
         codes = [wanted[chosen] * (name in each.names) for each in terms]
-        z = [np.tile(np.equal(each.names, name) / each.scale, (r, 1)) for each in terms]
+        z = [np.tile(np.equal(each.names, name) @ each.basis, (r, 1)) for each in terms]
         return Targets(np.zeros((r, len(setting.origin))), codes, z, np.zeros(r))
 
     every = np.arange(len(wanted))

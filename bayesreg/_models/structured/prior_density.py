@@ -53,7 +53,8 @@ class PriorDensity:
     def _theta_of(self, drawn: Mapping[str, Floats]) -> Floats | None:
         """Invert the named hyperparameters, unless a term has several correlations."""
         covariance = self.setting.integral.whitener.covariance
-        if any(len(term.pairs) > 1 for term in covariance.effects):
+        mixed = any(each.axis is None for each in self.setting.quantities.values())
+        if mixed or any(len(term.pairs) > 1 for term in covariance.effects):
             return None
         theta = np.zeros((len(drawn["sigma"]), covariance.size))
         for name, quantity in self.setting.quantities.items():

@@ -47,7 +47,7 @@ def draw_groups(
             drawn[name] = LINKS[quantity.link][1](quantity.linked(theta))
     for term, root in zip(varying(setting.dependence), roots, strict=True):
         if term.kind != "flat":
-            root = root * sigma[:, None, None] / term.scale[:, None]
+            root = term.basis @ root * sigma[:, None, None]
             effects = root @ rng.standard_normal((*root.shape[:2], len(term.grouping)))
             for j, name in enumerate(term.names):
                 drawn[f"sd({name})"] = np.linalg.norm(root[:, j], axis=1)

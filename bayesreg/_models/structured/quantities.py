@@ -31,23 +31,37 @@ def quantities(covariance: Covariance, terms: Sequence[Varying]) -> dict[str, Qu
     # With slopes or weights, the share of a row's variance differs from row to row.
     alike = np.ptp(covariance.precision) == 0 and not any(term.inputs for term, _, _ in groups)
     for term, effects, own in groups:
-        for axis, name, scale in zip(
-            range(own.start, own.stop), term.names, term.scale, strict=False
-        ):
-            found[f"sd({name})"] = _sd(name, axis, scale)
+        for j, name in enumerate(term.names):
+            found[f"sd({name})"] = _sd("groups", name, term.basis[j], effects, own)
             if alike:
-                found[f"icc({name})"] = _share(name, axis, scales, covariance.precision[0])
+                found[f"icc({name})"] = _share(name, own.start + j, scales, covariance.precision[0])
+        if term.basis[0, 1:].any() and term.layout.owner[0] < 0 and _lacks_zero(term, effects):
+            name, first = term.names[0], np.eye(effects.width)[0]
+            found[f"sd({name} at the mean)"] = _sd("at the mean", name, first, effects, own)
         for axis, (a, b) in enumerate(effects.pairs, own.start + effects.width):
             name = f"{term.layout.names[b]}, {term.layout.names[a]} | {term.grouping.name}"
-            found[f"correlation({name})"] = _correlation(name, axis, effects, own, a, b)
+            found[f"correlation({name})"] = _correlation(name, axis, term, effects, own, a, b)
     if covariance.series is not None:
         last = covariance.size - 1
         found["rho"] = Quantity("rho", "rho", "atanh", last, lambda theta: theta[:, last])
     return found
 
 
-def _sd(name: str, axis: int, scale: float) -> Quantity:
-    return Quantity("groups", name, "log", axis, lambda theta: theta[:, axis] - np.log(scale))
+def _lacks_zero(term: Varying, effects: Effects) -> bool:
+    """Return whether zero lies outside the range of a slope's column."""
+    x = np.linalg.solve(term.basis.T, effects.z.T)[1:]
+    slack = 1e-9 * np.ptp(x, axis=1)
+    return bool(np.any((x.min(axis=1) > slack) | (x.max(axis=1) < -slack)))
+
+
+def _sd(kind: str, name: str, weights: Floats, effects: Effects, own: slice) -> Quantity:
+    """Return the sd of a combination of one level's effects."""
+
+    def linked(theta: Floats) -> Floats:
+        return np.log(np.linalg.norm(weights @ effects.root(theta[:, own]), axis=1))
+
+    (used,) = np.nonzero(weights)
+    return Quantity(kind, name, "log", own.start + int(used[0]) if len(used) == 1 else None, linked)
 
 
 def _share(name: str, axis: int, scales: list[int], precision: float) -> Quantity:
@@ -59,11 +73,15 @@ def _share(name: str, axis: int, scales: list[int], precision: float) -> Quantit
     return Quantity("icc", name, "logit", axis, log_odds)
 
 
-def _correlation(name: str, axis: int, effects: Effects, own: slice, a: int, b: int) -> Quantity:
+def _correlation(
+    name: str, axis: int, term: Varying, effects: Effects, own: slice, a: int, b: int
+) -> Quantity:
     def linked(theta: Floats) -> Floats:
-        if b == 0:
-            return theta[:, axis]
-        root = effects.correlation_root(theta[:, own])
-        return np.arctanh(np.clip(np.sum(root[:, a] * root[:, b], axis=1), -1 + 1e-15, 1 - 1e-15))
+        rows = term.basis[[a, b]] @ effects.root(theta[:, own])
+        first, second = np.swapaxes(rows / np.linalg.norm(rows, axis=2, keepdims=True), 0, 1)
+        # This is the inverse tanh of their product, which keeps its digits near ±1.
+        along, across = (np.linalg.norm(first + s * second, axis=1) for s in (1, -1))
+        return np.log(np.maximum(along, 1e-150) / np.maximum(across, 1e-150))
 
-    return Quantity("correlations", name, "atanh", axis, linked)
+    mixed = np.count_nonzero(term.basis[[a, b]]) > 2
+    return Quantity("correlations", name, "atanh", None if mixed else axis, linked)
