@@ -3,9 +3,10 @@
 import numpy as np
 import pandas as pd
 
-from bayesreg._averaging.refitting import TOP, score_models
+from bayesreg._averaging.refitting import score_models
 from bayesreg._averaging.search_result import ModelSums, SearchResult
 from bayesreg._averaging.space import Listed, PriorSums, Space
+from bayesreg._averaging.sums import TOP
 from bayesreg._core.arrays import Bools, Floats
 from bayesreg._models.interface import ModelClass
 

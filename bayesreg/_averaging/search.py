@@ -7,10 +7,11 @@ from typing import Any
 
 from bayesreg._averaging.enumeration.run import enumerate_models, estimate_seconds
 from bayesreg._averaging.refining import refine_sampled
-from bayesreg._averaging.refitting import KEEP_ALL, Criterion, refit_all
+from bayesreg._averaging.refitting import Criterion, refit_all
 from bayesreg._averaging.search_result import SearchResult
 from bayesreg._averaging.sliced import WORTH_SLICING, enumerate_slices
 from bayesreg._averaging.space import PriorSums, Space, Subsets, Tied, can_list
+from bayesreg._averaging.sums import KEEP_ALL
 from bayesreg._averaging.ties import search_tied
 from bayesreg._core.errors import BayesregError, warn
 from bayesreg._core.files import PathLike

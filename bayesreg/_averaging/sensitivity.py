@@ -11,10 +11,10 @@ from scipy.special import expit
 
 from bayesreg._averaging.averaged import Averaged, average_models
 from bayesreg._averaging.prior_sums import sum_listed, sum_prior
-from bayesreg._averaging.refitting import KEEP_ALL
 from bayesreg._averaging.search import Search
 from bayesreg._averaging.search_result import NO_BIC, NO_EVIDENCE, ModelSums, SearchResult
 from bayesreg._averaging.space import Subsets, unweighted
+from bayesreg._averaging.sums import KEEP_ALL
 from bayesreg._core.accuracy import Accuracy
 from bayesreg._core.arrays import Floats
 from bayesreg._core.errors import BayesregError, warn, within_memory

@@ -7,9 +7,10 @@ import numpy as np
 from scipy.special import log_expit, logsumexp, softmax
 
 from bayesreg._averaging.enumeration.run import enumerate_models
-from bayesreg._averaging.refitting import TOP, retain, score_models
+from bayesreg._averaging.refitting import score_models
 from bayesreg._averaging.search_result import ModelSums, SearchResult
 from bayesreg._averaging.space import PriorSums, Subsets
+from bayesreg._averaging.sums import TOP, merge_repeats, retain, reweighted
 from bayesreg._core.arrays import Bools, Floats
 from bayesreg._core.factor import Factor
 from bayesreg._core.joint import Moments
@@ -21,6 +22,8 @@ from bayesreg._models.interface import ModelClass, Slices
 
 WORTH_SLICING = 2**11  # fewer models are quicker to refit
 _KEPT = 2**11  # each retained model costs a fit at every slice
+_NEGLIGIBLE = 1e-9  # a slice's share of the total
+_WORTH_SAYING = 1e-4  # a relative error of the evidence
 
 
 @dataclass(frozen=True)
@@ -56,32 +59,16 @@ def enumerate_slices(
         for factor in slices.factors:
             found.append(search(factor, slices.curve))
             sums, null = found[-1].bic, max_log_likelihood(factor, factor.tss) - np.log(n)
-            if factor.n < n:
+            if factor.n < n:  # controls took some rows, but BIC counts them all
                 sums, null = search(factor, _Schwarz(n)).exact, null_log_evidence(factor)
             by_bic.append(replace(sums, log_total=float(sums.log_total - null)))
             advance(1)
     totals = np.array([each.exact.log_total for each in found])
     weights = softmax(totals + slices.log_volume)
     exact = _pooled([each.exact for each in found], slices.log_volume, seed)
-    nulls = slices.log_scale - n / 2 * np.log([factor.tss for factor in slices.factors])
-    bic = _pooled(by_bic, nulls, seed)
-    # BIC takes each model's best hyperparameters, where these sums integrate over them.
-    scores = score_models(model_class, space, leaders := bic.top)
-    each = [_schwarz(factor, space.columns(leaders), n) for factor in slices.factors]
-    gaps = -scores.bic(n) / 2 - logsumexp(np.array(each) + nulls[:, None], axis=0)
-    shares = softmax(space.log_weight(leaders) - scores.bic(n) / 2)
-    bic = replace(bic, log_total=bic.log_total + float(shares @ gaps))
+    bic = _maximised(model_class, slices, space, by_bic, seed)
     cautions = list(found[int(weights.argmax())].cautions)
-    if (spread := np.sqrt(shares @ (gaps - shares @ gaps) ** 2)) > 0.02:
-        cautions.append(
-            Caution(
-                "With so many models, the BIC weights integrate over the group sds and ρ, where "
-                "BIC itself would maximise. Among the leading models that changes a weight by "
-                f"about {spread:.0%} of itself.",
-                "integrated-bic",
-            )
-        )
-    if (error := slices.error(totals)) > 1e-4:
+    if (error := slices.error(totals)) > _WORTH_SAYING:
         cautions.append(
             Caution(
                 f"The sum over the group sds and ρ may be off by {error:.1g} of itself.", "integral"
@@ -91,7 +78,37 @@ def enumerate_slices(
     return SearchResult("enumerate", exact, bic, moments, cautions=tuple(cautions))
 
 
+def _maximised(
+    model_class: ModelClass,
+    slices: Slices,
+    space: Subsets,
+    by_slice: Sequence[ModelSums],
+    seed: int,
+) -> ModelSums:
+    """Return the sums under BIC, whose likelihood is maximised over the hyperparameters θ too.
+
+    The kernel cannot maximise, but it gives q(M) = Σ exp(−BIC(M | θ) / 2) dθ over the slices.
+    That is nearly proportional to exp(−BIC(M) / 2), so it serves for importance sampling: the
+    models that stand in for q are refitted, and reweighted by the ratio of the two. ``by_slice``
+    has the sums at each θ, relative to the model without slopes.
+    """
+    n = model_class.design.summary.n
+    nulls = slices.log_scale - n / 2 * np.log([factor.tss for factor in slices.factors])
+    summed = _pooled(by_slice, nulls, seed)
+    models = summed.sample.models
+    if len(slices.factors) == 1:  # there is no θ, so the ratio is the same in every model
+        models = models[:1]
+    each = np.array([_schwarz(factor, space.columns(models), n) for factor in slices.factors])
+    log_weights = -score_models(model_class, space, models).bic(n) / 2
+    log_ratio = log_weights - logsumexp(each + nulls[:, None], axis=0)
+    if len(slices.factors) == 1:
+        return replace(summed, log_total=summed.log_total + float(log_ratio[0]))
+    order = np.argsort(-log_weights - space.log_weight(models), kind="stable")
+    return replace(reweighted(summed, space, log_ratio), top=models[order[:TOP]])
+
+
 def _schwarz(factor: Factor, columns: Bools, n: int) -> Floats:
+    """Return `_Schwarz`, as a logarithm, for each of m models in one slice."""
     found = np.empty(len(columns))
     for rows, own, _ in batches(factor, columns, True):
         rho = solve_models(factor, own, intercept=True).rss / factor.tss
@@ -100,23 +117,27 @@ def _schwarz(factor: Factor, columns: Bools, n: int) -> Floats:
 
 
 def _pooled(parts: Sequence[ModelSums], log_volume: Floats, seed: int) -> ModelSums:
-    log = np.array([part.log_total for part in parts]) + log_volume
-    weights, odds = softmax(log), np.array([part.log_odds for part in parts])
+    """Add up the slices' sums, each times its volume."""
+    log_totals = np.array([part.log_total for part in parts]) + log_volume
+    weights, log_odds = softmax(log_totals), np.array([part.log_odds for part in parts])
     with np.errstate(divide="ignore"):
-        inside, outside = (logsumexp(log[:, None] + log_expit(s * odds), axis=0) for s in (1, -1))
-    used = [(w, part.sample) for w, part in zip(weights, parts, strict=True) if w > 1e-9]
-    models = np.vstack([sample.models for _, sample in used])
-    bits = np.ascontiguousarray(np.packbits(models, axis=1))
-    _, first, which = np.unique(bits.view(f"V{bits.shape[1]}")[:, 0], True, True)
-    mass = np.bincount(which, np.concatenate([w * sample.weights for w, sample in used]))
-    order = np.argsort(-mass, kind="stable")
-    sample = retain(models[first[order]], mass[order] / mass.sum(), seed, _KEPT)
-    error = float(np.hypot(sample.error, sum(w * each.error for w, each in used)))
+        inside = logsumexp(log_totals[:, None] + log_expit(log_odds), axis=0)
+        outside = logsumexp(log_totals[:, None] + log_expit(-log_odds), axis=0)
+    used = [(w, part.sample) for w, part in zip(weights, parts, strict=True) if w > _NEGLIGIBLE]
+    models, mass = merge_repeats(
+        np.vstack([sample.models for _, sample in used]),
+        np.concatenate([weight * sample.weights for weight, sample in used]),
+    )
+    sample = retain(models, mass / mass.sum(), seed, _KEPT)
+    # The slices share a seed, so their errors are added as if they were all alike.
+    error = float(np.hypot(sample.error, sum(weight * each.error for weight, each in used)))
     draws = sample.draws or max(each.draws for _, each in used)
-    sizes = weights @ [part.sizes for part in parts]
-    sample = replace(sample, error=error, draws=draws)
     return ModelSums(
-        float(logsumexp(log)), inside - outside, sizes, sample, models[first[order[:TOP]]]
+        float(logsumexp(log_totals)),
+        inside - outside,
+        weights @ [part.sizes for part in parts],
+        replace(sample, error=error, draws=draws),
+        models[:TOP],
     )
 
 
@@ -125,7 +146,7 @@ def _moments(
 ) -> Moments | None:
     """Pool moments. Each slice holds the intercept at its own means."""
     used = [(m, f, w) for m, f, w in zip(parts, factors, weights, strict=True) if m is not None]
-    if sum(w for _, _, w in used) < 1 - 1e-9:
+    if sum(w for _, _, w in used) < 1 - _NEGLIGIBLE:
         return None
     means, covariance, noise = [], 0.0, 0.0
     for moments, factor, weight in used:

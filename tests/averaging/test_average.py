@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from scipy import special, stats
 
 import bayesreg as br
-from bayesreg._averaging import mixing, refitting
+from bayesreg._averaging import mixing, refitting, sums
 
 PRIORS = [
     "g",
@@ -106,6 +106,7 @@ def test_beyond_the_retained_models_moments_stay_exact_and_the_rest_says_it_is_s
     data = simulate(30, 8, noise=3)
     whole = br.average("y ~ .", data, prior="nig(2, 9, 0.3)")
     monkeypatch.setattr(refitting, "KEEP_ALL", 32)
+    monkeypatch.setattr(sums, "KEEP_ALL", 32)
     monkeypatch.setattr(mixing, "_LEADING", 8)
     part = br.average("y ~ .", data, prior="nig(2, 9, 0.3)")
     for conditional in False, True:

@@ -57,11 +57,29 @@ def test_the_kernel_finds_what_refitting_does(simulate, monkeypatch, terms, cont
     assert sliced.log_evidence == pytest.approx(refitted.log_evidence, abs=1e-5)
     gaps = (sliced.inclusion - refitted.inclusion).abs().max()
     assert gaps["posterior"] < 1e-5
-    assert gaps["bic_weight"] < (0.03 if terms else 1e-6)
+    assert gaps["bic_weight"] < 1e-6
     np.testing.assert_allclose(sliced.summary(), refitted.summary(), atol=1e-4)
     np.testing.assert_allclose(
-        sliced.top_models["bic_weight"][0], refitted.top_models["bic_weight"][0], rtol=0.05
+        sliced.top_models["bic_weight"], refitted.top_models["bic_weight"], atol=1e-6
     )
+
+
+@pytest.mark.parametrize("kept", [2**11, 2**7])
+def test_bic_maximises_over_the_group_sd_to_the_stated_error(monkeypatch, kept):
+    """Predictors of the groups change the group sd, and so how far integrating it is from BIC."""
+    rng, groups = np.random.default_rng(1), np.arange(48) % 8
+    x = np.hstack([rng.normal(size=(8, 4))[groups], rng.normal(size=(48, 5))])
+    y = x[:, 0] + x[:, 1] / 2 + x[:, 5] / 3 + rng.normal(size=8)[groups] + rng.normal(size=48)
+    data = pd.DataFrame(x).add_prefix("x").assign(g=groups.astype(str), y=y)
+    refitted = br.average("y ~ . - g + (1 | g)", data)
+    monkeypatch.setattr(search, "WORTH_SLICING", 1)
+    monkeypatch.setattr("bayesreg._averaging.sliced._KEPT", kept)
+    sliced = br.average("y ~ . - g + (1 | g)", data)
+    error = sliced.accuracy["bic"].error if kept < refitted.n_models else 1e-6
+    assert error < 0.05
+    for table in "inclusion", "sizes", "top_models":
+        found, expected = (getattr(each, table)["bic_weight"] for each in (sliced, refitted))
+        np.testing.assert_allclose(found, expected, atol=2 * error)
 
 
 def test_strong_terms_that_are_always_in_draw_a_warning():

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from scipy.special import logsumexp
 
 from bayesreg._averaging.mcmc.moves import Record
-from bayesreg._averaging.refitting import TOP
 from bayesreg._averaging.search_result import ModelSample, ModelSums
 from bayesreg._averaging.space import PriorSums, Subsets
+from bayesreg._averaging.sums import TOP
 from bayesreg._core.arrays import Bools, Floats, Ints
 
 ERROR, SIZE_ERROR = 0.002, 0.005

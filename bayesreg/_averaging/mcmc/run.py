@@ -14,7 +14,8 @@ from bayesreg._averaging.mcmc.model import ALIASED, TermColumns
 from bayesreg._averaging.mcmc.moves import DRIFT, SINGULARS, Target
 from bayesreg._averaging.mcmc.precision import MAX_R_HAT, Precision, measure, tally
 from bayesreg._averaging.mcmc.refitted import RefittedChains
-from bayesreg._averaging.refitting import KEEP_ALL, Criterion, measure_rounding, rounding_cautions
+from bayesreg._averaging.refitting import Criterion
+from bayesreg._averaging.rounding import measure_rounding, rounding_cautions
 from bayesreg._averaging.search_result import (
     NO_BIC,
     NO_EVIDENCE,
@@ -23,6 +24,7 @@ from bayesreg._averaging.search_result import (
     SearchResult,
 )
 from bayesreg._averaging.space import PriorSums, Subsets
+from bayesreg._averaging.sums import KEEP_ALL
 from bayesreg._core.arrays import Bools, Floats
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.factor import Factor
