@@ -51,9 +51,10 @@ class AcrossPriors:
             names = tuple(encoder.whole.names[j] for j in chosen)
             targets = Targets(names, 1.0 * (chosen[:, None] == np.arange(len(encoder.kept) + 1)))
         elif names := as_names(followed, "of"):
-            parts, weights, constants = Vocabulary(Variables(analysis.design)).read(names)
+            vocabulary = Vocabulary(Variables(analysis.design))
+            parts, weights, constants = vocabulary.read(names)
             targets = parts.combined(names, weights, constants)
-            cautions = targets.unknown(encoder)
+            cautions = list(dict.fromkeys([*vocabulary.cautions, *targets.unknown(encoder)]))
         if not names:
             return None
         settings = pd.DataFrame({"quantity": names})

@@ -41,7 +41,8 @@ def effects(
     """Find how the mean response changes with each variable, through every term that uses it.
 
     A numeric variable's effect is its slope, and a level's effect is its difference from the
-    baseline. Both are averaged over the fitted rows. With a link they are on the response's scale.
+    baseline. A column that holds only 0 and 1 gets the difference between them. All are averaged
+    over the fitted rows. With a link they are on the response's scale.
 
     Parameters
     ----------

@@ -12,6 +12,7 @@ from bayesreg._core.arrays import Bools, Floats
 from bayesreg._core.errors import BayesregError, suggestion
 from bayesreg._data.contrasts import locate
 from bayesreg._display.cautions import Caution
+from bayesreg._display.wording import listing
 from bayesreg._fitting.contrasts import parts_of, position_of, read_contrasts, words
 from bayesreg._questions.questions import Question, ask_effects, ask_means
 from bayesreg._questions.targets import Targets
@@ -103,7 +104,10 @@ class Vocabulary:
             else:  # names spell every number as a float
                 at[variable] = float(level) if re.fullmatch(r"-?\d+\.0", level) else level
         if not varied:
-            return ask_means(variables, list(at), None, at), 0
+            question = ask_means(variables, list(at), None, at)
+            if len(meant := question.targets.names) > 1:  # a nested level needs its parents
+                raise BayesregError(f"{name} could mean {listing(meant)}. Write one of those.")
+            return question, 0
         (variable, level), *others = varied
         if others or (variable in variables.levels and not level):
             return None, 0

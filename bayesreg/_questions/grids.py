@@ -7,11 +7,12 @@ offset.
 import itertools
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from bayesreg._core.arrays import Floats, Ints
 from bayesreg._core.errors import BayesregError
@@ -39,6 +40,11 @@ def size(points: Points) -> int:
     return len(next(iter(points.values()), [0]))
 
 
+def varying(points: Points) -> list[str]:
+    """Return the variables that differ among some points."""
+    return [name for name, values in points.items() if len(np.unique(values)) > 1]
+
+
 def distinct(points: Points, count: int) -> tuple[dict[str, Floats], Ints]:
     """Return the different points among ``count``, and which of them each one is."""
     if not points:
@@ -47,7 +53,7 @@ def distinct(points: Points, count: int) -> tuple[dict[str, Floats], Ints]:
     return dict(zip(points, table.T, strict=True)), which
 
 
-def product(weights: Floats, values: Floats) -> Floats:
+def product(weights: Floats | csr_array, values: Floats) -> Floats:
     """Multiply matrices. What cancels is exactly zero, since point masses and empty cells care."""
     total = weights @ values
     return np.where(np.abs(total) <= 1e-13 * (np.abs(weights) @ np.abs(values)), 0.0, total)
@@ -112,17 +118,17 @@ class Grids:
         settings: Points,
         background: Background,
         slope: str | None = None,
-        through: str | None = None,
+        through: Collection[str] | None = None,
     ) -> Floats:
         """Return a row for each setting of some variables, averaged over the others.
 
         It is that of the slopes along ``slope``, if that is given. With ``through``, the columns
-        that do not depend on that variable are zero. A product is averaged only over the variables
-        that it reads, so that the full grid is never made.
+        that depend on none of those variables are zero. A product is averaged only over the
+        variables that it reads, so that the full grid is never made.
         """
         read_by, found = self.variables.read_by, np.zeros((size(settings), self.width))
         for codes, moved, columns in self._pieces(slope):
-            if through is not None and through not in read_by(codes):
+            if through is not None and set(through).isdisjoint(read_by(codes)):
                 continue
             mixed = [code for code in codes if not settings.keys() >= set(read_by([code]))]
             part = self._fill([c for c in codes if c not in mixed], moved, slope, columns, settings)

@@ -1,6 +1,6 @@
 """Effects and marginal means, as functions of the coefficients."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any
@@ -16,7 +16,8 @@ from bayesreg._display.wording import listing
 from bayesreg._fitting.analysis import Analysis
 from bayesreg._questions import controls
 from bayesreg._questions.cells import Cell
-from bayesreg._questions.grids import Grids, crossed, size
+from bayesreg._questions.grids import Grids, crossed, product, size
+from bayesreg._questions.nesting import Nesting
 from bayesreg._questions.targets import Rising, Targets, mean_orders
 from bayesreg._questions.variables import OFFSET, Points, Variables, as_text
 
@@ -30,7 +31,8 @@ class Question:
     """Some quantities, with what a reader needs to be told of them.
 
     ``kind`` is their key in JSON. ``settings`` has a row of labels for each quantity, and ``focus``
-    names its columns that means are compared along. ``slopes`` gives each slope's variable.
+    names its columns that means are compared along. ``slopes`` gives each slope's variable, and
+    ``indicators`` are the 0/1 variables whose effects are differences.
     ``compute`` gives the quantities if they need more of each draw than its coefficients.
     """
 
@@ -42,6 +44,7 @@ class Question:
     cautions: tuple[Caution, ...] = ()
     focus: tuple[str, ...] = ()
     slopes: Mapping[str, str] = field(default_factory=dict)
+    indicators: tuple[str, ...] = ()
     compute: Callable[[Analysis, Mapping[str, Floats]], Floats] | None = None
 
     @property
@@ -58,9 +61,11 @@ class Question:
             pairs = [_held(*pair) for pair in zip(self.settings, row, strict=True)]
             noun = {"effects": "effect ", "margins": "margin of "}.get(self.kind, "")
             first = f"slope of {row[0]}" if name in self.slopes else f"{noun}{row[0]}"
+            if self.kind == "effects" and row[0] in self.indicators:
+                first = f"effect of {row[0]} (1 rather than 0)"
             if self.kind == "differences":
                 first = f"difference {_tag(self.settings.columns[0], row[0])}"
-            where = f" at {listing(pairs[1:])}" * (len(pairs) > 1)
+            where = f" at {listing(pairs[1:])}" if len(pairs) > 1 else ""
             found.append(listing(pairs) if self.focus else first + where)
         return found
 
@@ -92,7 +97,7 @@ def _typical(variables: Variables) -> str:
     """Say that group effects are left out, if there are any."""
     structure = variables.design.encoder.schema.model.structure
     grouped = any(isinstance(part, GroupTerm) for part in structure.parts)
-    return "It holds for a typical group, whose own effects are zero." * grouped
+    return "It holds for a typical group, whose own effects are zero." if grouped else ""
 
 
 def _outside(variables: Variables, at: Mapping[str, Floats]) -> list[Caution]:
@@ -112,6 +117,23 @@ def _outside(variables: Variables, at: Mapping[str, Floats]) -> list[Caution]:
     return found
 
 
+def _grid(nesting: Nesting, names: Sequence[str], given: Mapping[str, Floats]) -> Points:
+    """Cross some variables' values, leaving out each nested level that is not with its parents."""
+    grid = crossed({n: given[n] if n in given else nesting.variables.usual(n) for n in names})
+    nesting.require_known()
+    exists = nesting.exists(grid, given)
+    if not exists.any():
+        raise BayesregError(f"No row has the levels in at. {_nested(nesting, given)}")
+    return {name: values[exists] for name, values in grid.items()}
+
+
+def _nested(nesting: Nesting, names: Iterable[str]) -> str:
+    """Say how the factors that are tied to some variables are nested, if any are."""
+    children = [name for name in nesting.related(names) if name in nesting.parents]
+    each = [f"{name} is nested in {listing(nesting.parents[name])}" for name in children]
+    return f"The factor {', and '.join(each)}." if each else ""
+
+
 def ask_means(variables: Variables, of: Names, by: Names, at: Any) -> Question:
     """Return the mean response at each setting of some variables, as R's emmeans does."""
     encoder, family, given = variables.design.encoder, variables.family, variables.chosen(at)
@@ -121,8 +143,14 @@ def ask_means(variables: Variables, of: Names, by: Names, at: Any) -> Question:
     controls.refuse_controlled(variables.design, [*focus, *by, *given])
     if both := set(focus) & set(by):
         raise BayesregError(f"{both.pop()} cannot be both the variable and in by.")
-    grid = crossed({n: given[n] if n in given else variables.usual(n) for n in [*by, *focus]})
-
+    nesting = Nesting(variables)
+    by = list(
+        dict.fromkeys([*by, *(p for n in by for p in nesting.qualifiers(n) if p not in focus)])
+    )
+    focus = list(
+        dict.fromkeys([*focus, *(p for n in focus for p in nesting.qualifiers(n) if p not in by)])
+    )
+    grid = _grid(nesting, [*by, *focus], given)
     every = controls.WithControls(variables.design)
 
     @cache
@@ -136,8 +164,11 @@ def ask_means(variables: Variables, of: Names, by: Names, at: Any) -> Question:
         return points, np.ones(size(points))
 
     settings = _labels(variables, grid)[[*focus, *by]]
-    targets = Targets(tuple(names_of(settings)), Grids(variables).averaged(grid, balanced))
-    rest, held = [name for name in every.names if name not in grid], []
+    cells, shares = nesting.complete(grid, nesting.related(variables.names), given)
+    matrix = product(shares, Grids(variables).averaged(cells, balanced))
+    targets = Targets(tuple(names_of(settings)), matrix)
+    implied = {parent for name in grid for parent in nesting.parents.get(name, [])}
+    rest, held = [name for name in every.names if name not in {*grid, *implied}], []
     if encoder.offset and {*grid, *given, *encoder.variables}.isdisjoint(
         variables.read_by([OFFSET])
     ):
@@ -168,8 +199,9 @@ def ask_means(variables: Variables, of: Names, by: Names, at: Any) -> Question:
     scale = f" on the {family.link_name} scale" if family else ""
     caption = [
         f"The mean of {response_name(variables)} at each value of {listing(focus)}.",
-        f"The levels of {listing(several)} count equally{scale}." * bool(several),
-        f"It is taken at {listing(held)}." * bool(held),
+        _nested(nesting, variables.names),
+        f"The levels of {listing(several)} count equally{scale}." if several else "",
+        f"It is taken at {listing(held)}." if held else "",
         _typical(variables),
     ]
     return Question(
@@ -192,14 +224,17 @@ def ask_differences(means: Question, variables: Variables) -> Question:
     """Return each mean less each later one, within each setting of ``by``."""
     settings, focus = means.settings, list(means.focus)
     by = [name for name in settings if name not in focus]
-    count = len(settings[focus].drop_duplicates())
-    if (total := len(settings) * (count - 1) // 2) > MOST_PAIRS:
+    groups = settings.groupby(by, sort=False).ngroup() if by else np.zeros(len(settings), int)
+    counts = np.bincount(groups)  # the rows of one group are next to each other
+    if (total := int(np.sum(counts * (counts - 1) // 2))) > MOST_PAIRS:
         raise BayesregError(
             f"These means have {total:,} pairwise differences, and the limit is {MOST_PAIRS:,}. "
             "Choose fewer levels with at."
         )
-    starts = np.arange(0, len(settings), count)[:, None]
-    one, other = ((starts + each).ravel() for each in np.triu_indices(count, 1))
+    starts = np.cumsum(counts) - counts
+    one, other = np.hstack(
+        [np.add(np.triu_indices(n, 1), start) for n, start in zip(counts, starts, strict=True)]
+    )
     weights = np.zeros((total, len(settings)))
     weights[np.arange(total), one], weights[np.arange(total), other] = 1, -1
     levels = [":".join(map(as_text, row)) for row in settings[focus].astype(object).values]
@@ -224,59 +259,80 @@ def ask_differences(means: Question, variables: Variables) -> Question:
 def ask_effects(variables: Variables, of: Names, by: Names, at: Any) -> Question:
     """Return the slopes of numeric variables, and the differences of levels from the baseline."""
     encoder, given, by = variables.design.encoder, variables.chosen(at), variables.named(by, "by")
-    wanted = variables.named(of, "variables") if of is not None else list(encoder.variables)
+    wanted = (
+        _every_effect(variables, [*by, *given]) if of is None else variables.named(of, "variables")
+    )
     if not wanted:
         raise BayesregError("The model has no predictors, so it has no effects.")
-    if of is None:  # a factor has no effect within one of its own levels
-        wanted = [
-            n for n in wanted if n not in variables.levels or n not in {*by, *given}
-        ] or wanted
-        wanted = [n for n in wanted if n not in controls.controlled(variables.design)] or wanted
     controls.refuse_controlled(variables.design, wanted)
-    grid = crossed({n: given[n] if n in given else variables.usual(n) for n in [*by, *given]})
+    nesting, grids = Nesting(variables), Grids(variables)
+    grid = _grid(nesting, [*by, *given], given)
     groups = [
         name for name in by if variables.is_discrete(name) and variables.has(name, grid[name])
     ]
-    labels, grids = _labels(variables, grid), Grids(variables)
+    labels = _labels(variables, grid)
     cells = [
-        Cell(grids, {name: values[place] for name, values in grid.items()}, groups)
+        Cell(grids, nesting, {name: values[place] for name, values in grid.items()}, groups)
         for place in range(size(grid))
     ]
     parts, rows, slopes, cautions = [], [], dict[str, str](), _outside(variables, given)
     for name in wanted:
+        has_slope = variables.has_slope(name)
         for cell, tag, row in zip(
             cells, names_of(labels), labels.astype(object).values, strict=True
         ):
-            part = cell.contrasts(name) if name in variables.levels else cell.slope(name)
+            part = cell.slope(name) if has_slope else cell.contrasts(name)
             names = tuple(f"{own}:{tag}" if tag else own for own in part.names)
             parts.append(replace(part, names=names))
             rows += [(own, *row) for own in part.names]
-            slopes |= {} if name in variables.levels else {names[0]: name}
+            if has_slope:
+                slopes[names[0]] = name
             cautions += [words(listing(names)) for words in cell.doubts]
             cell.doubts.clear()
-        if name not in variables.levels and variables.jumps(name):
-            cautions.append(
-                Caution(
-                    f"The model lets the response jump as {name} passes some value, and a slope "
-                    "does not count the jump. Use means, with at, to compare two values of "
-                    f"{name}.",
-                    "jump",
-                )
-            )
+        if has_slope and variables.jumps(name):
+            cautions.append(_jump(name))
+    if not rows:
+        raise BayesregError(
+            f"There are no two levels of {listing(wanted)} to compare"
+            f"{f' within one setting of {listing(grid)}' if grid else ''}. "
+            f"{_nested(nesting, wanted)}".strip()
+        )
     targets, response = Targets.joined(parts, encoder), response_name(variables)
-    caption = [
-        f"A slope is the change in {response} per unit of its variable." * bool(slopes),
-        f"f[b - a] is {response} at the level b less that at a." * (len(slopes) < len(rows)),
-        "Each is averaged over the fitted rows" + f" with that {listing(groups)}" * bool(groups),
-    ]
+    indicators = tuple(filter(variables.is_indicator, wanted))
+    caption = []
+    if slopes:
+        caption.append(f"A slope is the change in {response} per unit of its variable.")
+    if indicators:
+        caption.append(f"For {listing(indicators)}, the effect is {response} at 1 less that at 0.")
+    if variables.levels.keys() & set(wanted):
+        caption.append(f"f[b - a] is {response} at the level b less that at a.")
+    within = f" with that {listing(groups)}" if groups else ""
     fixed = [name for name in grid if name not in groups]
-    ending = f", with {listing(fixed)} set as shown." if fixed else "."
+    ending = f", with {listing(fixed)} set as shown" if fixed else ""
+    caption.append(f"Each is averaged over the fitted rows{within}{ending}.")
+    caption += [_nested(nesting, [*wanted, *grid]), _typical(variables)]
     return Question(
         "effects",
         f"Effects on {response}",
-        f"{' '.join(filter(None, caption))}{ending} {_typical(variables)}".strip(),
+        " ".join(filter(None, caption)),
         targets,
-        pd.DataFrame(rows, columns=["effect" + "_" * ("effect" in grid), *grid]),
+        pd.DataFrame(rows, columns=["effect_" if "effect" in grid else "effect", *grid]),
         (*dict.fromkeys(cautions), *targets.unknown(encoder)),
         slopes=slopes,
+        indicators=indicators,
+    )
+
+
+def _every_effect(variables: Variables, held: Sequence[str]) -> list[str]:
+    """Return the predictors that have an effect. A factor has none within one of its own levels."""
+    names = list(variables.design.encoder.variables)
+    names = [name for name in names if name not in held or variables.has_slope(name)] or names
+    return [name for name in names if name not in controls.controlled(variables.design)] or names
+
+
+def _jump(name: str) -> Caution:
+    return Caution(
+        f"The model lets the response jump as {name} passes some value, and a slope does not count "
+        f"the jump. Use means, with at, to compare two values of {name}.",
+        "jump",
     )

@@ -67,7 +67,7 @@ class Variables:
         """Return the variables that a user names, each as a column or as ``C(column)``."""
         found = []
         for name in as_names(names, argument):
-            known = {v.expression.label: n for n, v in self._factors.items()}
+            known = {v.expression.label: n for n, v in self.factors.items()}
             known |= {n: n for n in self.names}
             if (own := known.get(name) or known.get(name.strip().strip("`"))) is None:
                 raise BayesregError(
@@ -78,7 +78,8 @@ class Variables:
         return list(dict.fromkeys(found))
 
     @cached_property
-    def _factors(self) -> dict[str, Variable]:
+    def factors(self) -> dict[str, Variable]:
+        """The variables that enter the formula as factors."""
         factors = (v for v in self.inputs.values() if v.levels is not None)
         return {v.expression.root.value: v for v in factors if v.expression.root.kind == "column"}
 
@@ -88,7 +89,7 @@ class Variables:
     @cached_property
     def levels(self) -> dict[str, tuple[Level, ...]]:
         """The levels of each variable that is a factor or a flag."""
-        found = {name: variable.levels or () for name, variable in self._factors.items()}
+        found = {name: variable.levels or () for name, variable in self.factors.items()}
         for name in (name for name in self.names if name not in found):
             if self._kind(name) == "flag":
                 found[name] = False, True
@@ -99,7 +100,7 @@ class Variables:
 
     def baseline(self, name: str) -> int:
         """Return the position of the level that a factor's others are compared with."""
-        contrast = self._factors[name].expression.contrast if name in self._factors else None
+        contrast = self.factors[name].expression.contrast if name in self.factors else None
         if contrast and contrast.base is not None:
             return locate([contrast.base], self.levels[name])[0]
         return len(self.levels[name]) - 1 if contrast and contrast.kind == "SAS" else 0
@@ -144,6 +145,17 @@ class Variables:
     def is_discrete(self, name: str) -> bool:
         """Return whether a variable has levels, or so few values that each can be shown."""
         return name in self.levels or len(pd.unique(self.observed(name))) <= _FEW
+
+    def is_indicator(self, name: str) -> bool:
+        """Return whether a variable is numeric and holds only 0 and 1, in rows that were kept."""
+        if name in self.levels or not self.design.has_rows:
+            return False
+        values = self.observed(name)
+        return bool(np.all((values == 0) | (values == 1)) and values.min() < values.max())
+
+    def has_slope(self, name: str) -> bool:
+        """Return whether a variable's effect is a slope, and not a difference."""
+        return not (name in self.levels or self.is_indicator(name))
 
     def has(self, name: str, values: Floats) -> bool:
         """Return whether a variable takes all of some values in the fitted rows."""

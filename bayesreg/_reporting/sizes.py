@@ -6,7 +6,7 @@ With a link the change is averaged on the link's scale, so that its exponential 
 """
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -20,8 +20,10 @@ from bayesreg._data.design import Design
 from bayesreg._data.expressions import Node
 from bayesreg._display.wording import listing
 from bayesreg._fitting.analysis import Analysis
+from bayesreg._questions.comparisons import compare_values
 from bayesreg._questions.controls import controlled
-from bayesreg._questions.grids import Grids, Points, crossed, product
+from bayesreg._questions.grids import Grids, Points, product, varying
+from bayesreg._questions.nesting import Nesting
 from bayesreg._questions.targets import Targets
 from bayesreg._questions.variables import Variables, as_text
 
@@ -69,7 +71,7 @@ class Sizes:
 
     ``frame`` has the ``predictor``, the values ``start`` and ``end`` as text, and the change's
     ``estimate``, ``sd``, ``lower`` and ``upper``. ``step`` is the distance from start to end, or
-    NaN for two levels. ``notes`` say what is left out.
+    NaN for two levels or a 0/1 column. ``notes`` say what is left out.
     """
 
     frame: pd.DataFrame
@@ -83,7 +85,8 @@ def sizes_of(analysis: Analysis, seed: int) -> Sizes:
     """Compare two values of each predictor, where that can be done."""
     design = _manageable(analysis.design, seed)
     variables, notes = Variables(design), list[str]()
-    predictors = _predictors(analysis, variables)
+    nesting = Nesting(variables)
+    predictors = _predictors(analysis, nesting)
     if len(predictors) > _MOST_PREDICTORS:
         which = "most probable" if analysis.n_models > 1 else "clearest"
         notes.append(f"These are the {_MOST_PREDICTORS} {which} of {len(predictors):,} predictors.")
@@ -97,7 +100,7 @@ def sizes_of(analysis: Analysis, seed: int) -> Sizes:
             missing.append(("The data cannot separate terms that are aliased.", predictor.name))
             continue
         try:
-            own, matrix = _comparisons(variables, predictor)
+            own, matrix = _comparisons(nesting, predictor)
         except BayesregError as error:
             missing.append((str(error), predictor.name))
         else:
@@ -113,7 +116,7 @@ def sizes_of(analysis: Analysis, seed: int) -> Sizes:
         if design is not analysis.design:
             notes.append(f"Quartiles and averages are those of {design.summary.n:,} random rows.")
     given = [each for each in predictors if each.name in set(frame["predictor"])]
-    pairs = _interactions(analysis, variables, given) if design.has_rows else []
+    pairs = _interactions(analysis, nesting, given) if design.has_rows else []
     return Sizes(frame, {each.name: each for each in predictors}, notes, design.has_rows, pairs)
 
 
@@ -124,7 +127,8 @@ def _manageable(design: Design, seed: int) -> Design:
     return design
 
 
-def _predictors(analysis: Analysis, variables: Variables) -> list[Predictor]:
+def _predictors(analysis: Analysis, nesting: Nesting) -> list[Predictor]:
+    variables = nesting.variables
     encoder, inclusion, found = analysis.design.encoder, analysis.inclusion, []
     terms = encoder.layout.terms
     readers = [variables.read_by(term) for term in terms]
@@ -138,7 +142,10 @@ def _predictors(analysis: Analysis, variables: Variables) -> list[Predictor]:
     for name in encoder.variables:
         own = np.array([name in names for names in readers])
         places = np.flatnonzero(own).tolist()
-        others = dict.fromkeys(n for j in places for n in readers[j] if n != name)
+        # A factor does not interact with one that is nested in it.
+        line = {name, *nesting.parents.get(name, [])}
+        line |= {child for child, parents in nesting.parents.items() if name in parents}
+        others = dict.fromkeys(n for j in places for n in readers[j] if n not in line)
         shared = {n: chance([j for j in places if n in readers[j]]) for n in others}
         partners = dict(sorted(shared.items(), key=lambda item: -round(item[1], 9)))
         bent = [j for j in places if _bends(variables, terms[j], name)]
@@ -152,7 +159,7 @@ def _bends(variables: Variables, term: Sequence[str], name: str) -> bool:
     """Return whether a term is other than a straight line along a numeric variable."""
     own = [variables.inputs[code] for code in term if name in variables.read_by([code])]
     straight = len(own) == 1 and own[0].levels is None and _degree(own[0].expression.root, name) < 2
-    return not straight and name not in variables.levels
+    return not straight and variables.has_slope(name)
 
 
 def _degree(node: Node, name: str) -> int:
@@ -198,50 +205,62 @@ def _observed(variables: Variables, names: Sequence[str]) -> tuple[Points, Float
 
 
 def _comparisons(
-    variables: Variables, predictor: Predictor, at: Points | None = None
+    nesting: Nesting, predictor: Predictor, at: Mapping[str, float] | None = None
 ) -> tuple[list[tuple], Floats]:
     """Return the labels of a predictor's comparisons, and their maps of the coefficients.
 
     ``at`` holds other variables at one value each.
     """
-    name, design = predictor.name, variables.design
-    values, base = _values(variables, predictor)
-    settings = crossed({name: values, **(at or {})})
-    rows = Grids(variables).averaged(settings, partial(_observed, variables), through=name)
-    others = np.delete(np.arange(len(values)), base)
-    shown = [as_text(value) for value in variables.shown(name, values)]
-    step = np.nan if name in variables.levels else float(np.ptp(values))
-    if np.isfinite(step) and not (design.has_rows or predictor.curved):
-        shown = [ANY_VALUE, f"{ANY_VALUE} + 1"]
-    each = np.eye(len(values))
-    labels = [(name, shown[base], shown[j], step) for j in others]
-    return labels, product(each[others] - each[base], rows)
+    variables, name, at = nesting.variables, predictor.name, at or {}
+    values, _ = _values(variables, predictor)
+    compared, settings, weights = compare_values(
+        nesting,
+        name,
+        at,
+        nesting.related([name, *at]),
+        None if name in variables.levels else values,
+    )
+    if not compared:
+        raise BayesregError("It has no two levels to compare.")
+    background = partial(_observed, variables)
+    rows = Grids(variables).averaged(settings, background, through=varying(settings))
+    step = float(np.ptp(values)) if variables.has_slope(name) else np.nan
+    if np.isfinite(step) and not (variables.design.has_rows or predictor.curved):
+        compared = [(ANY_VALUE, f"{ANY_VALUE} + 1", "")]
+    labels = [(name, start + place, end + place, step) for start, end, place in compared]
+    return labels, product(weights, rows)
 
 
 def _interactions(
-    analysis: Analysis, variables: Variables, predictors: list[Predictor]
+    analysis: Analysis, nesting: Nesting, predictors: list[Predictor]
 ) -> list[Interaction]:
     """Return the interactions that are clear or, in an average, more likely in than out."""
     # The effect of a numeric predictor by level reads better than the reverse.
-    ordered = sorted(predictors, key=lambda each: len(variables.levels.get(each.name, ())))
+    ordered = sorted(predictors, key=lambda each: len(nesting.variables.levels.get(each.name, ())))
     pairs = [p for p in itertools.combinations(ordered, 2) if p[0].partners.get(p[1].name, 0) > 0.5]
     pairs.sort(key=lambda pair: -round(pair[0].partners[pair[1].name], 9))
-    found = (_interaction(analysis, variables, *pair) for pair in pairs[:_MOST_PAIRS])
+    found = (_interaction(analysis, nesting, *pair) for pair in pairs[:_MOST_PAIRS])
     return [each for each in found if each]
 
 
 def _interaction(
-    analysis: Analysis, variables: Variables, predictor: Predictor, partner: Predictor
+    analysis: Analysis, nesting: Nesting, predictor: Predictor, partner: Predictor
 ) -> Interaction | None:
     """Find the comparison that differs most clearly between two values of a partner."""
+    variables = nesting.variables
+    if nesting.qualifiers(partner.name):  # its levels mean nothing alone
+        return None
     values, base = _values(variables, partner)
     if (len(values) - 1) * (len(_values(variables, predictor)[0]) - 1) > _MOST_DIFFERENCES:
         return None
     try:
-        each = [_comparisons(variables, predictor, {partner.name: v}) for v in values[:, None]]
+        each = [_comparisons(nesting, predictor, {partner.name: value}) for value in values]
     except BayesregError:  # an expression may be undefined at a combination that no row has
         return None
-    labels, maps = each[0][0], np.array([matrix for _, matrix in each])
+    labels = each[0][0]
+    if any([own[:3] for own in other] != [own[:3] for own in labels] for other, _ in each):
+        return None  # nesting allows other comparisons at other values of the partner
+    maps = np.array([matrix for _, matrix in each])
     cells = [(j, k) for j in range(len(values)) if j != base for k in range(len(labels))]
     signs = np.array([[1.0, -1.0]])
     gaps = _summary(analysis, np.vstack([product(signs, maps[[j, base], k]) for j, k in cells]))

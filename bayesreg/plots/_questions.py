@@ -13,7 +13,7 @@ from bayesreg._averaging.sensitivity import Sensitivity
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.facade import inner
 from bayesreg._core.options import SEED
-from bayesreg._display.wording import percent
+from bayesreg._display.wording import listing, percent
 from bayesreg._fitting.inference import Inference
 from bayesreg._questions.across_priors import AcrossPriors
 from bayesreg._questions.answers import Answer, Sampling, analysed
@@ -152,7 +152,8 @@ def _along(answer: Answer, variables: Variables, joined: bool) -> tuple[Figure, 
             ax.fill_between(x, own["lower"], own["upper"], alpha=0.2, linewidth=0, **style)
             ax.plot(x, own["mean"], linestyle=DASHES[place], label=title, **style)
         else:
-            x = np.arange(len(own)) + 0.4 * (place - (len(groups) - 1) / 2) / len(groups)
+            dodge = 0.4 * (place - (len(groups) - 1) / 2) / len(groups)
+            x = ticks.get_indexer(settings[name][own.index]) + dodge
             ax.vlines(x, own["lower"], own["upper"], **style)
             ax.plot(x, own["mean"], alpha=0.4, linewidth=0.8 * bool(by), **style)
             ax.plot(x, own["mean"], MARKERS[place], label=title, **style)
@@ -198,10 +199,14 @@ def response(
     if len(names) != 1 or len(others) > 1:
         raise BayesregError("This plot takes one variable, and at most one in by.")
     given = {n: variables.shown(n, np.sort(values)) for n, values in variables.chosen(at).items()}
-    if (joined := (name := names[0]) not in variables.levels) and name not in given:
+    if (joined := variables.has_slope(name := names[0])) and name not in given:
         seen = variables.observed(name)
         given[name] = variables.shown(name, np.linspace(seen.min(), seen.max(), _GRID))
     answer = Answer(analysis, ask_means(variables, name, others, given), Sampling(None, seed))
+    if len(needed := answer.question.settings.columns) > 2:
+        raise BayesregError(
+            f"Nesting makes this a plot of {listing(needed)}, which is too many. Use means."
+        )
     figure, ax = _along(answer, variables, joined)
     alone = set(variables.names) == {name, *others} and set(others) <= set(variables.levels)
     if joined and alone and design.has_rows:

@@ -79,7 +79,9 @@ def test_under_separation_a_mean_that_does_not_exist_is_not_given():
     fit = br.fit("y ~ x", table, family="poisson")
     found = br.means(fit, "x", at={"x": [-1, 0, 1]}).summary()
     assert found["mean"].isna().tolist() == [True, False, False]
-    assert br.effects(fit).summary().isna().iloc[0].tolist() == [True, True, False, False]
+    assert br.effects(fit).summary()["mean"]["x"] == pytest.approx(-23 / 6, abs=0.3)
+    slope = br.effects(br.fit("y ~ x", table | {"x": [0] * 6 + [2] * 6}, family="poisson"))
+    assert slope.summary().isna().iloc[0].tolist() == [True, True, False, False]
 
 
 def test_a_gamma_model_is_compared_with_a_logged_response_and_counts_are_not(attitude):

@@ -21,8 +21,9 @@ from bayesreg.plots._questions import is_standardised
 _MOST_CURVES = 4
 _METHODS = {
     "effects": (
-        "We report each numeric variable's slope and each level's difference from the baseline, "
-        "averaged over the fitted rows through every term that uses the variable."
+        "We report each numeric variable's slope and, for a factor or a 0/1 variable, each level's "
+        "difference from the baseline, averaged over the fitted rows through every term that "
+        "uses the variable."
     ),
     "means": (
         "We report marginal means, with the levels of other factors weighted equally and numeric "
