@@ -36,7 +36,7 @@ class Blocks:
         encoder = design.encoder
         if new is None:
             return cls(design.rows, len(encoder.names))
-        return cls(encoder.encode(new, packed=True), len(encoder.names), encoder.unpack)
+        return cls(design.encode(new, packed=True), len(encoder.names), encoder.unpack)
 
     def take(self, positions: Any) -> Rows:
         """Return some of the rows, with the design's columns."""

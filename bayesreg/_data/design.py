@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from bayesreg._core.arrays import Bools, Floats, Ints
-from bayesreg._core.errors import BayesregError
+from bayesreg._core.errors import BayesregError, warn
 from bayesreg._core.factor import Factor
 from bayesreg._core.families import family_named
 from bayesreg._data import state
@@ -213,6 +213,20 @@ class Design:
         """Return some of the rows as a fold's encoder sees them."""
         return encoder.rows(self.kept().take(positions))
 
+    def encode(self, new: Data, *, response: bool = False, packed: bool = False) -> Rows:
+        """Encode new rows. Without weights of their own, they get a typical fitted row's."""
+        rows = self.encoder.encode(new, response=response, packed=packed)
+        if self.encoder.weights is None or rows.weights is not None:
+            return rows
+        # The geometric mean follows the weights' unit, and a few huge weights hardly move it.
+        typical = np.exp(self.factor.log_weight / self.factor.n)
+        warn(
+            f"The new data does not give the weights, {self.encoder.weights}, so each new row gets "
+            f"the typical fitted weight, {typical:.3g}. Give them if new observations are more or "
+            "less precise than that."
+        )
+        return replace(rows, weights=np.full(len(rows), typical))
+
     def extended(self, data: Data) -> "Design":
         """Return the design of these rows and more."""
         grown, empty = self._completed()._extended(self.encoder.schema.inherited_by(data))
@@ -234,8 +248,7 @@ class Design:
         else:
             columns, tally = encoder.schema.training_rows(opened)
             if self._columns is not None:
-                grown = self._with_rows(self._columns, columns, tally, opened)
-                return grown._after(opened), encoder.empty_cells(columns)
+                return self._with_rows(self._columns, columns, tally, opened)
             added = Reduction.of(encoder, columns, tally, np.random.default_rng([old.n_rows, 0]))
             digest = str(Fingerprint().update(columns))
         added.tally.check()
@@ -254,25 +267,33 @@ class Design:
         old = self.encoder
         if not old.schema.timeline.clocks:
             return self
-        return replace(
-            self, encoder=Encoder(old.schema.after(table), old.outcome, old.inputs, old.scope)
-        )
+        return replace(self, encoder=old.with_schema(old.schema.after(table)))
 
     def _with_rows(
         self, kept: Columns, columns: Columns, tally: Tally, table: RawTable
-    ) -> "Design":
-        tally.check()
-        rows = self.encoder.rows(columns)
-        factor = self._factor and self._factor.merge(factorise(self.encoder, rows))
+    ) -> tuple["Design", Empty]:
+        """Return what `_extended` does, for a design that has its rows."""
+        added = Excerpt.of(self.encoder.schema, table, columns)
+        encoder = self._after(table).encoder
+        timeline, released = encoder.schema.timeline.released()
+        if released is not None:
+            encoder = encoder.with_schema(replace(encoder.schema, timeline=timeline))
+            earlier, theirs = encoder.schema.training_rows(released)
+            columns = Columns.join([columns, earlier])
+            tally += replace(theirs, dropped=theirs.dropped - len(released.frame))
+        if not (timeline.lags and tally.dropped):  # or else they may give later rows their lags
+            tally.check()
+        rows, factor = encoder.rows(columns), self._factor
+        if factor is not None and len(rows):
+            factor = factor.merge(factorise(encoder, rows))
         joined = Columns.join([kept, columns])
         if not joined.index.is_unique:
             joined = replace(joined, index=pd.RangeIndex(len(joined)))
         summary = self._grown(tally, str(Fingerprint().update(joined)))
-        added = Excerpt.of(self.encoder.schema, table, columns)
         excerpt = self.excerpt and self.excerpt.followed_by(added)
-        grown = Design(self.encoder, summary, factor, joined, None, excerpt)
-        return (
-            grown._with(self.encoder.placing(joined), factor) if self.encoder.dependence else grown
+        grown = replace(self, summary=summary, _columns=joined, excerpt=excerpt)
+        return grown._with(encoder.placing(joined), factor), encoder.empty_cells(
+            columns if len(rows) else kept
         )
 
     def _grown(self, tally: Tally, fingerprint: str) -> DataSummary:
@@ -321,18 +342,6 @@ def _tally_notes(tally: Tally) -> list[str]:
     if tally.unobserved:
         notes.append(f"Left out {counted(tally.unobserved, 'row')} with a frequency of zero.")
     return [*notes, *tally.notes]
-
-
-def _level_notes(encoder: Encoder) -> list[str]:
-    notes = []
-    for name, levels in encoder.factors.items():
-        seen: dict[str, object] = {}
-        for level in levels:
-            twin = seen.setdefault(" ".join(str(level).casefold().split()), level)
-            if twin is not level:
-                notes.append(f"In {name}, {twin!r} and {level!r} count as different levels.")
-                break
-    return notes
 
 
 def _owned(encoder: Encoder, columns: Columns, rows: Rows) -> Columns:
@@ -390,11 +399,7 @@ def build_design(
             tally.rows,
             tally.dropped,
             encoder.factors,
-            tuple(
-                dict.fromkeys(
-                    [*_tally_notes(tally), *notes, *_level_notes(encoder), *encoder.notes]
-                )
-            ),
+            tuple(dict.fromkeys([*_tally_notes(tally), *notes, *encoder.notes])),
             os.fspath(source.path) if source else None,
             fingerprint,
             _files(data),

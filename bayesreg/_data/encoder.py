@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 
 from bayesreg._core.arrays import Bools, Floats, Ints
 from bayesreg._core.errors import BayesregError, suggestion, warn
@@ -15,7 +16,7 @@ from bayesreg._core.factor import ROUNDING, SINGLE_ROUNDING
 from bayesreg._data import limits
 from bayesreg._data.cells import Empty, Gaps, find_empty
 from bayesreg._data.columns import Columns
-from bayesreg._data.contrasts import Level
+from bayesreg._data.contrasts import Level, locate
 from bayesreg._data.dependence import Dependence
 from bayesreg._data.expressions import Expression, Functions
 from bayesreg._data.formula import expand
@@ -190,6 +191,10 @@ class Encoder:
         """Return the encoder with some fields of its scope changed."""
         return type(self)(self.schema, self.outcome, self.inputs, replace(self.scope, **changes))
 
+    def with_schema(self, schema: Schema) -> Self:
+        """Return the encoder of the same columns under another schema."""
+        return type(self)(schema, self.outcome, self.inputs, self.scope)
+
     def for_submodels(self, heredity: bool, always: Sequence[str] | None) -> Self:
         """Return the encoder whose columns serve every subset of the terms.
 
@@ -256,7 +261,10 @@ class Encoder:
     @property
     def notes(self) -> list[str]:
         """What a reader of the coefficients must know about the columns."""
-        notes = self.dependence.notes if self.dependence else []
+        labels: dict[str, Sequence[Level]] = {**self.schema.timeline.labels, **self.factors}
+        labels |= {_column_name(factor): levels for factor, levels in self._groups}
+        notes = [note for name, levels in labels.items() for note in _twins(name, levels)]
+        notes += self.dependence.notes if self.dependence else []
         if self.layout.centred:
             notes.append(
                 "Without strong heredity, interactions have sum-to-zero contrasts, so a main "
@@ -272,6 +280,29 @@ class Encoder:
                 note += f" Alone, these coefficients are not estimable either: {names}."
             notes.append(note)
         return notes
+
+    @property
+    def _groups(self) -> list[tuple[Expression, Sequence[Level]]]:
+        """The factors of the group terms, the controls and the series, with their levels."""
+        groupings = [term.grouping for term in self.dependence.terms] if self.dependence else []
+        return [pair for each in groupings for pair in zip(each.factors, each.levels, strict=True)]
+
+    def _near_groups(self, columns: Columns) -> list[str]:
+        """Say if new rows name a group that differs from a fitted one only in case or spaces."""
+        notes = {}
+        for factor, levels in self._groups:
+            name = _column_name(factor)
+            if not isinstance(given := columns.values.get(name), pd.Categorical):
+                continue
+            own = list(given.remove_unused_categories().categories)
+            new = [level for level, j in zip(own, locate(own, levels), strict=True) if j < 0]
+            fitted = {_folded(level): level for level in levels} if new else {}
+            for level in (level for level in new if _folded(level) in fitted):
+                notes[name] = (
+                    f"In {name}, {fitted[_folded(level)]!r} and {level!r} count as different "
+                    f"levels, so {level!r} is a new one. To use what was fitted, spell them alike."
+                )
+        return list(notes.values())
 
     def relearned(self, columns: Columns) -> Self:
         """Return the same columns, with transforms learned from other rows and levels kept."""
@@ -314,8 +345,7 @@ class Encoder:
         found: dict[str, tuple[Level, ...]] = {}
         for variable in self._active.values():
             if variable.levels is not None:
-                root, label = variable.expression.root, variable.expression.label
-                found.setdefault(root.value if root.kind == "column" else label, variable.levels)
+                found.setdefault(_column_name(variable.expression), variable.levels)
         return found
 
     @cached_property
@@ -401,7 +431,8 @@ class Encoder:
         """Encode new rows, one for each row given.
 
         A row that is incomplete, or in an empty cell, is NaN, with a warning. Unless ``placed``,
-        the rows belong to no group or series, and need no controls.
+        the rows belong to no group or series, and need no controls. `Design.encode` also gives
+        weights to rows that lack them.
         """
         if not placed and self.dependence is not None:
             return self.scoped(dependence=None).encode(
@@ -426,12 +457,8 @@ class Encoder:
             names += [*self.dependence.needed, *self._given(self.dependence.wanted, frame.columns)]
         columns, complete, gaps = self.schema.read(table, names)
         rows = self.rows(columns, response=response, packed=packed)
-        if weighted and self.weights is not None and rows.weights is None:
-            absent = next(name for name in sources([self.weights]) if name not in frame)
-            warn(
-                f"The new data has no column {absent!r}, so each new row gets precision "
-                "weight 1. Add the column if new observations are more or less precise than that."
-            )
+        for note in self._near_groups(columns):
+            warn(note)
         if gaps:
             warn(
                 f"{counted(int((~complete).sum()), 'new row')} with a missing value in "
@@ -486,6 +513,23 @@ class Encoder:
             codes = (self.inputs[code].evaluate(columns, self.functions) for code in factors)
             found |= table[tuple(each.astype(np.intp) for each in codes)]
         return found
+
+
+def _column_name(expression: Expression) -> str:
+    return expression.root.value if expression.root.kind == "column" else expression.label
+
+
+def _folded(level: Level) -> str:
+    return " ".join(str(level).casefold().split())
+
+
+def _twins(name: str, levels: Sequence[Level]) -> list[str]:
+    """Name the first two levels that differ only in letter case or spaces."""
+    seen: dict[str, Level] = {}
+    for level in levels:
+        if (twin := seen.setdefault(_folded(level), level)) is not level:
+            return [f"In {name}, {twin!r} and {level!r} count as different levels."]
+    return []
 
 
 def _in_term(expression: Expression) -> str:

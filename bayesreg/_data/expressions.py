@@ -67,6 +67,9 @@ _ADVICE = {
     "as.numeric": "Write I(1 * (x > 0)) for a condition, and convert a column in the data.",
     "as.integer": "Write I(1 * (x > 0)) for a condition, and floor(x) to round down.",
     "c": "Write a list as [1, 2].",
+    "Surv": "There are no censored responses. For a constant hazard, fit status ~ x + "
+    "offset(log(time)) in the poisson family, with a status of 1 for an event and 0 otherwise.",
+    **dict.fromkeys(["ar", "AR1", "corAR1"], "Write ar1(time) or ar1(time, series)."),
 }
 # How other languages' constants are written here.
 CONSTANTS = {"TRUE": "True", "FALSE": "False", "true": "True", "false": "False", "NULL": "None"}
@@ -80,8 +83,10 @@ _ARGUMENTS = {
 _CONDITIONS = (
     "Put each comparison in brackets, and join them by & or |, as in I((a > 0) & (b > 0))."
 )
+_SEVERAL = "Put the columns that name a series in a list, as in ar1(time, [block, plot])."
 _SPELLINGS = {
     r"&&|\|\|": _CONDITIONS,
+    r"\b(ar1|lag)\(.*[,|][^()]*\w\s*:\s*\w": _SEVERAL,
     r"!(?!=)": "Write ~ for not, as in I(~(a > 0)).",
     r"%/%": "Write // for whole division, as in I(a // 2).",
     r"%%": "Write % for a remainder, as in I(a % 2).",
@@ -413,6 +418,16 @@ class _Compiler:
         )
 
     def clock(self, bound: Mapping[str, ast.expr]) -> Clock:
+        match bound.get("time"):
+            # glmmTMB's ar1(time + 0 | id), and the time | id of nlme.
+            case ast.BinOp(left, ast.BitOr(), right):
+                time_code = re.sub(r"^0 \+ | (\+ 0|- 1)$", "", self.text(left))
+                names = self.text(right).split(" / ")
+                series_code = f"[{', '.join(names)}]" if len(names) > 1 else names[0]
+                self.refuse(
+                    "the series follows a comma, not a bar, as in "
+                    f"ar1({time_code}, {series_code}) or lag(x, 1, {time_code}, {series_code})."
+                )
         time = self.plain(bound["time"]) if "time" in bound else None
         given = bound.get("series", ast.List([]))
         series = [self.plain(each) for each in getattr(given, "elts", [given])]
@@ -420,7 +435,8 @@ class _Compiler:
             time and (time.lags or not time.variables)
         ):
             self.refuse(
-                "it takes a time and then a column that names the series, as in (year, firm)."
+                "it takes a time and then a column that names the series, as in (year, firm). "
+                + _SEVERAL
             )
         codes = ", ".join(each.code for each in series)
         named = ("" if time else "series=") + (f"[{codes}]" if len(series) > 1 else codes)
@@ -434,6 +450,8 @@ class _Compiler:
             self.refuse("a lag is a positive whole number of steps, as in lag(x, 1).")
         clock = self.clock(bound) if bound.keys() - {"k"} else None
         own = f", {clock.code.removeprefix('ar1(')}" if clock else ")"
+        if clock and not clock.variables:
+            own = ", series=[])"
 
         def shifted(node: Node) -> Node:
             if node.kind != "column":

@@ -15,7 +15,7 @@ from formulaic.parser import DefaultFormulaParser
 from formulaic.parser.algos import tokenize
 from formulaic.parser.types import Token
 
-from bayesreg._core.errors import BayesregError, warn
+from bayesreg._core.errors import BayesregError
 from bayesreg._data import limits
 from bayesreg._data.expressions import (
     CONSTANTS,
@@ -73,7 +73,6 @@ class _Expander:
         self.named: dict[str, None] = {}
         self.uses_dot = False
         self.work = 0
-        self.cautions: list[str] = []
         self.offsets: list[dict[str, Expression]] = []
         self.parts: list[tuple[Part, ...]] = []
 
@@ -145,7 +144,7 @@ class _Expander:
         try:
             clock = compile_clock(text, self.aliases, self.functions)
         except (SyntaxError, ValueError):
-            self.refuse("write ar1(), ar1(time) or ar1(time, series).")
+            self.refuse(other_spelling(text) or "write ar1(), ar1(time) or ar1(time, series).")
         self.named.update(dict.fromkeys(clock.variables))
         return clock
 
@@ -233,6 +232,8 @@ class _Expander:
         if symbol == "**":
             return self.power(left, tree)
         right = self.evaluate(tree)
+        if symbol in ("*", ":") and left.keys() == right.keys():
+            self.check_crossed(left, "2")
         if symbol == "in":
             symbol, left, right = "/", right, left
         match symbol:
@@ -257,16 +258,25 @@ class _Expander:
     def power(self, base: _Terms, tree: Any) -> _Terms:
         if not (isinstance(tree, Token) and re.fullmatch("[1-9][0-9]{0,8}", tree.token)):
             self.refuse("** needs a positive whole number. For arithmetic, write I(x**0.5).")
-        if len(base) == 1 and (term := next(iter(base.values()))):
-            name = ":".join(term)
-            self.cautions.append(
-                f"In a formula, {name}**{tree.token} means just {name}. "
-                f"For the power, write I({name}**{tree.token})."
-            )
+        if tree.token != "1":
+            self.check_crossed(base, tree.token)
         terms = base
         for _ in range(min(int(tree.token) - 1, len(base), limits.INTERACTION_ORDER)):
             terms = self.product(terms.values(), base)
         return terms
+
+    def check_crossed(self, base: _Terms, power: str) -> None:
+        """Refuse to cross a lone term with itself, which adds nothing. A saved formula may."""
+        terms = list(filter(None, base.values()))
+        if not self.typed or len(terms) != 1:
+            return
+        # The dot may happen to stand for one column.
+        if all(self.named.keys() >= set(self.expressions[code].variables) for code in terms[0]):
+            name = terms[0][0] if len(terms[0]) == 1 else f"({' * '.join(terms[0])})"
+            self.refuse(
+                f"outside I(), ** and ^ cross terms as * and : do, and {name} crossed with itself "
+                f"adds nothing. For the power, write I({name}**{power})."
+            )
 
     def product(self, left: Iterable[Term], right: _Terms) -> _Terms:
         return self.collect(tuple(dict.fromkeys(a + b)) for a in left for b in right.values())
@@ -345,9 +355,6 @@ def expand(
     terms = tuple(tuple(spelling.setdefault(frozenset(t), t) for t in found) for found in lists)
     used = {code: expander.expressions[code] for term in spelling.values() for code in term}
     limits.check_columns(sum(e.width for e in (response, *used.values())))
-    if not quiet:
-        for message in dict.fromkeys(expander.cautions):
-            warn(message)
     dotted = {e.label for e in used.values() if e.is_column} - expander.named.keys()
     dot = tuple(available) if expander.uses_dot else ()
     named = tuple(expander.named)

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from bayesreg._core.arrays import Bools
-from bayesreg._core.errors import BayesregError, nearest, suggestion, warn
+from bayesreg._core.errors import BayesregError, nearest, suggestion
 from bayesreg._core.families import Family
 from bayesreg._data.columns import Columns, Kind, as_factor, complete_rows, kind_of
 from bayesreg._data.expressions import Expression, Functions, quote
@@ -21,6 +21,7 @@ from bayesreg._data.reading import Purpose, Reading
 from bayesreg._data.roles import Computed, Roles
 from bayesreg._data.source import Data
 from bayesreg._data.structure import GroupTerm, StructureOptions
+from bayesreg._data.subjects import check_controls, check_lags
 from bayesreg._data.table import UNNAMED, RawTable, respellings, shorten
 from bayesreg._data.timeline import Timeline
 from bayesreg._display.wording import listing
@@ -114,8 +115,14 @@ class Schema:
         return table.spelled({*self.kinds, *self.timeline.sources(self.kinds)})
 
     def after(self, table: RawTable) -> "Schema":
-        """Return the schema for rows that come later in time than a table's."""
-        return replace(self, timeline=self.timeline.after(self._spelled(table), self.functions))
+        """Return the schema whose series have seen a table's rows."""
+        timeline = self.timeline.after(self._spelled(table), self.given_kinds, self.functions)
+        return replace(self, timeline=timeline)
+
+    @property
+    def given_kinds(self) -> dict[str, Kind]:
+        """The kinds of all but the ``computed`` columns."""
+        return {n: kind for n, kind in self.kinds.items() if n not in self.computed.expressions}
 
     @cached_property
     def text_columns(self) -> frozenset[str]:
@@ -197,10 +204,10 @@ def find_schema(
     timeline = Timeline.of(model.structure.clocks, [model.response, *model.inputs, *model.offsets])
     if (matched := table.spelled([*timeline.sources(model.mentioned), *taken])) is not table:
         return find_schema(formulas, matched, roles, functions, labels, family, options)
-    check_structure(model, timeline, options, family)
+    check_structure(model, options, family)
     check_present(timeline.sources(name for name in timeline.made if name not in names), table)
     timeline = timeline.dated(table)
-    table = timeline.added(table, timeline.made, functions)
+    as_given, table = table, timeline.added(table, timeline.made, functions)
     names = table.frame.columns.tolist()
     check_present(taken, table)
     if family is not None and roles.weights is not None:
@@ -229,6 +236,8 @@ def find_schema(
             kinds[name] = kind_of(table, name, any_text=name not in strict)
     for name in computed.expressions.keys() & kinds.keys():
         raise BayesregError(f"The offset {name} is also the name of a column. Rename the column.")
+    check_controls(model, as_given)
+    check_lags(model, timeline, as_given)
     notes = list(table.notes)
     if model.dot and not used.issuperset(row_labels):
         notes.append("Left out the unnamed first column, which holds row labels.")
@@ -250,9 +259,7 @@ def find_schema(
     return replace(schema, timeline=timeline, group_prior=group_prior), notes
 
 
-def check_structure(
-    model: Model, timeline: Timeline, options: StructureOptions | None, family: Family | None
-) -> None:
+def check_structure(model: Model, options: StructureOptions | None, family: Family | None) -> None:
     """Refuse dependent rows where they would be taken for independent ones."""
     structure = model.structure
     if structure and (options is None or family is not None):
@@ -264,12 +271,6 @@ def check_structure(
     grouped = any(isinstance(part, GroupTerm) for part in structure.parts)
     if options and options.group_prior is not None and not grouped:
         raise BayesregError("group_prior needs a group term in the formula, such as (1 | g).")
-    for name, (_, clock) in timeline.lags.items():
-        if grouped and not clock.variables:
-            warn(
-                f"{name} takes the order of all the rows, across the groups. For lags within "
-                f"each, name the time and the series, as in lag(x, 1, year, {structure.labels[0]})."
-            )
 
 
 def check_identifier(schema: Schema, expression: Expression, levels: int, rows: int) -> None:

@@ -39,6 +39,7 @@ from bayesreg._display.wording import listing
 # Version 2 added the keys submodels, terms, empty, singles, computed, family, controls,
 # group_prior, parts and timeline.
 _VERSION = 2
+_RENUMBERED = "The index was not saved, so the rows that were used are numbered from 0."
 Arrays = Mapping[str, np.ndarray]
 
 
@@ -90,16 +91,22 @@ def write(
     if sample is not None:
         columns, arrays["keys"] = sample.columns, sample.keys
     if columns is not None:
-        values = [columns.values[name] for name in schema.kinds]
+        texts = {
+            n: columns.values[n].remove_unused_categories() for n in sorted(schema.text_columns)
+        }
+        values = [texts.get(name, columns.values[name]) for name in schema.kinds]
         arrays["values"] = np.column_stack([getattr(v, "codes", v) for v in values]).astype(float)
         index = columns.index
-        numbered = index.dtype.kind in "iu" and not index.hasnans and abs(index).max() < 2**53
-        if numbered:
-            arrays["index"] = index.to_numpy(dtype=float)
+        # An index that is named, or is not numbers, may say who each row is.
+        numbers = index.dtype.kind in "iu" and not index.hasnans and abs(index).max() < 2**53
+        if not numbers or index.name is not None:
+            index = pd.RangeIndex(len(index))
+            meta["summary"]["notes"] = list(dict.fromkeys([*summary.notes, _RENUMBERED]))
+        arrays["index"] = index.to_numpy(dtype=float)
         meta["rows"] = {
             "sampled": sample is not None,
-            "labels": None if numbered else [str(label) for label in index],
-            "levels": {n: list(columns.values[n].categories) for n in sorted(schema.text_columns)},
+            "labels": None,  # version 0.2.0 saved a text index
+            "levels": {name: list(text.categories) for name, text in texts.items()},
         }
     return plain(meta), arrays
 
@@ -212,7 +219,7 @@ def _encoder(meta: Any, functions: Functions) -> Encoder:
         line = Timeline.of(model.structure.clocks, [model.response, *model.inputs, *model.offsets])
         schema = replace(
             schema,
-            timeline=line.restored(_field(meta, "timeline", dict), functions),
+            timeline=line.restored(_field(meta, "timeline", dict), schema.given_kinds, functions),
             group_prior=_field(meta, "group_prior", str, optional=True),
         )
     expressions = [model.response, *model.expressions.values()]
@@ -299,5 +306,12 @@ def read(
         return encoder.placing(columns), summary, factor, columns, None
     except _DamagedError as error:
         raise BayesregError(f"The saved design is damaged: {error} is missing or wrong.") from None
-    except (TypeError, ValueError, LookupError, AttributeError, OverflowError) as error:
+    except (
+        TypeError,
+        ValueError,
+        LookupError,
+        AttributeError,
+        OverflowError,
+        SyntaxError,
+    ) as error:
         raise BayesregError(f"The saved design is damaged: {error}.") from error

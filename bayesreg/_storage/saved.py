@@ -42,13 +42,19 @@ def save(result: Saveable, path: PathLike, *, rows: bool = True) -> None:
         By convention it ends in ``.npz``.
     rows : bool
         Whether to keep the data's rows, which checks, reports and assessment need. Without them
-        the file is small, and still predicts and updates.
+        the file is small, and still predicts and updates. A result with group terms, controls,
+        ``ar1`` or ``lag`` needs its rows. An index that is named or holds text is never saved.
     """
     if not isinstance(result, Saveable):
         raise BayesregError(
             f"save takes a fit, an average or a classifier; got {type(result).__name__}."
         )
     design = inner(result).design
+    if not rows and design.encoder.schema.timeline.lags:
+        raise BayesregError(
+            "A result with a lag cannot be saved without its rows, since new rows take their lags "
+            "from them. Save it with the rows, or make the lagged column in the data and fit that."
+        )
     rows = bool(rows) and design.can_sample
     if isinstance(result, Classifier):
         kind, (state, arrays) = "classifier", classifier_state(inner(result), rows)

@@ -180,8 +180,6 @@ def test_new_rows_that_cannot_be_encoded(table):
         encoder.encode(row | {"f": "huge"})
     with pytest.raises(BayesregError, match="offset column 'z'"):
         encoder.encode(table.drop(columns="z"))
-    with pytest.warns(BayesregWarning, match="weight 1"):
-        assert (encoder.encode(table.drop(columns="k")).precision == 1).all()
     with pytest.warns(BayesregWarning, match="extrapolated"):
         assert np.isfinite(encoder.encode(row | {"x": 20}).x).all()
 

@@ -1,14 +1,15 @@
 import contextlib
+import re
 import warnings
 
 import formulaic
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
-from bayesreg import BayesregError, BayesregWarning
+from bayesreg import BayesregError
 from bayesreg._data.design import build_design
 
 
@@ -58,7 +59,11 @@ _TERMS = st.recursive(
 @settings(max_examples=60)
 @given(_TERMS, st.sampled_from(["", " - 1"]))
 def test_any_combination_of_terms_is_coded_as_formulaic_codes_it(table, terms, tail):
-    assert_matches_formulaic(f"y ~ {terms}{tail}", table)
+    try:
+        assert_matches_formulaic(f"y ~ {terms}{tail}", table)
+    except BayesregError as error:
+        assume("crossed with itself" not in str(error))
+        raise
 
 
 _PIECES = [
@@ -164,9 +169,28 @@ def test_a_huge_power_stops_when_nothing_is_added(table):
     assert build_design("y ~ (x + z)**999999999", table).encoder.terms == ("x", "z", "x:z")
 
 
+@pytest.mark.parametrize(
+    ("term", "values"),
+    [
+        ("x**2", "x**2"),
+        ("x^3", "x**3"),
+        ("x*x", "x**2"),
+        ("x:x", "x**2"),
+        ("(x + 1)**2", "x**2"),
+        ("log(x)^2", "log(x)**2"),
+        ("(x:z)**2", "(x * z)**2"),
+    ],
+)
+def test_a_power_outside_i_is_refused_with_the_spelling_that_works(table, term, values):
+    with pytest.raises(BayesregError, match="For the power") as refusal:
+        build_design(f"y ~ x + {term}", table)
+    spelling = re.search(r"write (I.*)\.$", str(refusal.value))[1]
+    found = build_design(f"y ~ x + {spelling}", table).rows.x[:, 2]
+    np.testing.assert_allclose(found, table.eval(values))
+
+
 def test_powers(table):
-    with pytest.warns(BayesregWarning, match=r"write I\(x\*\*2\)"):
-        assert build_design("y ~ x^2", table).encoder.terms == ("x",)
+    assert build_design("y ~ .^2", table[["y", "x"]]).encoder.terms == ("x",)
     np.testing.assert_allclose(build_design("y ~ I(1 + x^2)", table).rows.x[:, 1], 1 + table.x**2)
 
 

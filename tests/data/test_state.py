@@ -29,7 +29,7 @@ def reloaded(design, rows=True, functions=None):
     ],
 )
 def test_a_reloaded_design_is_identical(formula, options, table):
-    table = table.assign(flag=table.z > 0).rename(index="row {}".format)
+    table = table.assign(flag=table.z > 0).rename(index=lambda row: 2 * row)
     design = build_design(formula, table, **options)
     loaded = reloaded(design)
     assert (loaded.summary, loaded.encoder.classes) == (design.summary, design.encoder.classes)

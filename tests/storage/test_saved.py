@@ -10,6 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import bayesreg as br
+from bayesreg._data.design import Design
 from bayesreg._storage import archive
 from tests.storage.stored_numbers import numbers_of
 
@@ -183,3 +184,67 @@ def test_a_classifier_keeps_its_rule(data, tmp_path):
     overridden = plain.decide(data, loss=rule["loss"], reject_below=0.55)
     assert loaded.decide(data, reject_below=0.55).to_dict() == overridden.to_dict()
     assert loaded.findings() == plain.findings()
+
+
+@pytest.fixture(scope="module")
+def panel(data):
+    firm, month = np.divmod(np.arange(40), 8)
+    dates = pd.date_range("2020-01-01", periods=8, freq="BME")[month].astype(str)
+    return data.assign(firm=[f"firm {j}" for j in firm], date=dates)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    "formula", ["y ~ lag(x0, 1, date, firm)", "y ~ lag(x0) + ar1(series=firm)", "y ~ (1 | firm)"]
+)
+def test_any_header_of_dependent_rows_gives_a_result_or_a_clear_error(formula, panel):
+    design = br.fit(formula, panel[:24])._inner.design
+    meta, arrays = design.to_state(rows=True)
+    parts = {key: meta[key] for key in ("timeline", "rows", "columns")}
+    for node, key in list(places(parts)):
+        if isinstance(key, int) and key and len(node) > 7:  # more of the same
+            continue
+        right = node[key]
+        for node[key] in [None, True, -1, 1e300, 10**30, "a", [], [["a"]], {}]:
+            with contextlib.suppress(br.BayesregError):
+                loaded = Design.from_state(meta | parts, arrays)
+                assert len(loaded.encode(panel[23:26])) == 3
+                assert loaded.extended(panel[24:]).summary.n > design.summary.n
+        node[key] = right
+
+
+def test_a_list_as_a_series_label_is_damage(tmp_path):
+    def edit(header):
+        (rows,) = header["design"]["timeline"]["past"].values()
+        rows["series"][0] = ["s308"]
+
+    with pytest.raises(br.BayesregError, match="damaged"):
+        br.load(rewritten(FIXTURES / "v2-fit-lag-panel.npz", tmp_path / "edited.npz", edit))
+
+
+def test_a_lag_is_not_saved_without_rows(panel, tmp_path):
+    with pytest.raises(br.BayesregError, match="without its rows"):
+        br.save(br.fit("y ~ lag(y, 1, date, firm)", panel), tmp_path / "fit.npz", rows=False)
+    assert not any(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("rows", [True, False])
+@pytest.mark.parametrize("formula", ["y ~ x0 + group", "y ~ lag(x0, 1, date, firm)"])
+def test_no_label_that_the_formula_does_not_use_is_saved(panel, formula, rows, tmp_path):
+    data = panel.rename(index="secret {}".format)
+    data["group"] = pd.Categorical(data["group"], ["None", "b", "secret"])
+    br.save(br.fit(formula, data), tmp_path / "fit.npz", rows=rows or "lag" in formula)
+    assert b"secret" not in (tmp_path / "fit.npz").read_bytes()
+
+
+def test_a_named_index_of_numbers_is_not_saved(data, tmp_path):
+    fit = br.fit("y ~ x0", data.set_index(pd.Index(range(7000, 7040), name="patient")))
+    br.save(fit, tmp_path / "fit.npz")
+    assert br.load(tmp_path / "fit.npz").predict().summary().index.tolist() == list(range(40))
+
+
+def test_an_old_lag_takes_later_rows_but_refuses_earlier_ones():
+    old = br.load(FIXTURES / "v2-fit-lag-without-rows.npz")
+    assert old.update({"year": [1973, 1974], "level": [579.0, 580.0]}).n == old.n + 2
+    with pytest.raises(br.BayesregError, match="Fit all the rows together"):
+        old.update({"year": [1873, 1874], "level": [579.0, 580.0]})

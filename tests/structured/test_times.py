@@ -1,8 +1,12 @@
 """Dates, lags and what later rows continue."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import bayesreg as br
 
@@ -61,10 +65,9 @@ def test_a_lag_respects_the_series_and_its_times(panel):
 
 
 @pytest.mark.parametrize("lag", ["lag(level)", "lag(level, 1, year)"])
-@pytest.mark.parametrize("rows", [True, False])
-def test_new_rows_take_their_lags_from_the_fitted_ones(lake, lag, rows, tmp_path):
+def test_new_rows_take_their_lags_from_the_fitted_ones(lake, lag, tmp_path):
     whole = br.fit(f"level ~ {lag}", lake)
-    br.save(br.fit(f"level ~ {lag}", lake[:60]), tmp_path / "fit.npz", rows=rows)
+    br.save(br.fit(f"level ~ {lag}", lake[:60]), tmp_path / "fit.npz")
     grown = br.load(tmp_path / "fit.npz").update(lake[60:])
     assert grown.n == 97
     intercept, slope = whole.coefficients
@@ -78,8 +81,6 @@ def test_lags_that_could_mislead(panel):
         br.fit("y ~ lag(x, 1, year)", panel)
     with pytest.raises(br.BayesregError, match="positive whole number"):
         br.fit("y ~ lag(x, -1)", panel)
-    with pytest.warns(br.BayesregWarning, match="across the groups"):
-        br.fit("y ~ lag(x) + (1 | firm)", panel)
 
 
 def test_a_file_that_would_be_streamed_is_read_whole(lake, data_dir):
@@ -88,3 +89,116 @@ def test_a_file_that_would_be_streamed_is_read_whole(lake, data_dir):
         assert br.fit(formula, streamed).log_evidence == pytest.approx(
             br.fit(formula, lake).log_evidence
         )
+
+
+@pytest.fixture(scope="module")
+def sleep():
+    data = br.dataset("sleepstudy")
+    return data.assign(before=data.groupby("Subject")["Reaction"].shift())
+
+
+@pytest.mark.parametrize("layout", ["by subject", "by day", "shuffled", "no time", "other name"])
+@pytest.mark.parametrize(
+    ("terms", "controls"),
+    [(" + (1 | {})", ""), ("", "{}"), (" + {}", ""), (" + C({})", "")],
+    ids=["group", "control", "factor", "C"],
+)
+def test_a_lag_across_subjects_is_refused_with_the_spelling_that_works(
+    sleep, terms, controls, layout
+):
+    data = {
+        "by day": sleep.sort_values(["Days", "Subject"]),
+        "shuffled": sleep.sample(frac=1, random_state=0),
+        "no time": sleep.drop(columns="Days"),
+        "other name": sleep.rename(columns={"Subject": "who"}),
+    }.get(layout, sleep)
+    name = "who" if layout == "other name" else "Subject"
+    terms, controls = terms.format(name), controls.format(name).split()
+    with pytest.raises(br.BayesregError, match=f"cross from one {name}") as refusal:
+        br.fit(f"Reaction ~ lag(Reaction, 1){terms}", data, controls=controls)
+    within = re.search(r"write (lag\(.*?\))\.", str(refusal.value))[1]
+    found, by_hand = (
+        br.fit(f"Reaction ~ {lag}{terms}", data, controls=controls, prior="g")
+        for lag in (within, "before")
+    )
+    assert found.log_evidence == pytest.approx(by_hand.log_evidence, abs=1e-8)
+
+
+def test_subjects_are_noticed_outside_the_formula_and_can_be_one_series(sleep):
+    with pytest.raises(br.BayesregError, match=r"write lag\(Reaction, 1, series=\[\]\)"):
+        br.fit("Reaction ~ lag(Reaction)", sleep)
+    assert br.fit("Reaction ~ lag(Reaction, 1, series=[])", sleep).n == len(sleep) - 1
+
+
+@pytest.mark.parametrize("factor", ["C(quarter)", "C(year)", "era", "weather"])
+def test_the_factors_of_one_series_are_no_subjects(lake, factor):
+    year, quarter = np.divmod(np.arange(len(lake)), 4)
+    data = lake.assign(year=year, quarter=quarter, era=np.where(year < 10, "before", "after"))
+    data["weather"] = np.random.default_rng(0).choice(["dry", "wet", "snow"], len(lake))
+    assert br.fit(f"level ~ lag(level) + {factor}", data).n == len(lake) - 1
+
+
+@pytest.mark.parametrize(
+    ("term", "spelling"),
+    [
+        ("ar1(year | firm)", "ar1(year, firm)"),
+        ("ar1(year + 0 | firm)", "ar1(year, firm)"),
+        ("ar1(0 + year | region/firm)", "ar1(year, [region, firm])"),
+        ("lag(x, 1, year | firm)", "lag(x, 1, year, firm)"),
+        ("ar1(year, region:firm)", "ar1(time, [block, plot])"),
+        ("ar1(year + 0 | region:firm)", "ar1(time, [block, plot])"),
+        ("ar1(year, region/firm)", "ar1(time, [block, plot])"),
+        ("lag(x, 1, year, region:firm)", "ar1(time, [block, plot])"),
+        ("ar(time=year, gr=firm)", "ar1(time, series)"),
+    ],
+)
+def test_other_packages_series_get_our_spelling(panel, term, spelling):
+    with pytest.raises(br.BayesregError, match=re.escape(spelling)):
+        br.fit(f"y ~ x + {term}", panel)
+    data = panel.assign(time=panel.year, series=panel.firm, block=panel.region, plot=panel.firm)
+    assert np.isfinite(br.fit(f"y ~ {spelling}", data).log_evidence)
+
+
+ORDERED = [
+    "y ~ x + ar1(date, firm)",
+    "y ~ lag(y, 1, date, firm) + x",
+    "y ~ lag(x, 2, year, firm) + C(lag(side, 1, year, firm)) + side + offset(z / 2)",
+    "y ~ lag(x) + ar1(year, firm)",
+    "y ~ lag(y, 1, year, firm) + (1 | firm)",
+]
+
+
+@pytest.mark.parametrize("formula", ORDERED)
+@settings(max_examples=4)
+@given(seed=st.integers(0, 10**6))
+def test_the_order_of_rows_changes_nothing(formula, seed, tmp_path):
+    rng = np.random.default_rng(seed)
+    firm, year = np.divmod(np.arange(90), 15)
+    x, y, z = rng.normal(size=(3, 90))
+    data = pd.DataFrame({"y": y + firm, "x": x, "z": z, "year": year, "firm": firm})
+    data["date"] = pd.date_range("2020-01-01", periods=15, freq="BME")[year]
+    data["side"] = rng.choice(["left", "right"], 90)
+    future, data = data[year == 14], data[year < 14].drop([20, 50])
+    data.loc[[5, 33], "y"], data.loc[[6, 70], "x"] = np.nan, np.nan
+    whole, shuffled = br.fit(formula, data), data.sample(frac=1, random_state=rng)
+    br.save(br.fit(formula, shuffled[:60]).update(shuffled[60:61]), tmp_path / "part.npz")
+    grown = br.load(tmp_path / "part.npz").update(shuffled[61:])
+    new = future.drop(columns="y")
+    for other in br.fit(formula, shuffled), grown:
+        assert other.n == whole.n
+        assert other._inner.design.summary.n_dropped == len(data) - whole.n
+        assert other.log_evidence == pytest.approx(whole.log_evidence, abs=1e-7)
+        np.testing.assert_allclose(other.coefficients, whole.coefficients, atol=1e-7)
+        forecast = other.predict(new[::-1]).mean[::-1]
+        np.testing.assert_allclose(forecast, whole.predict(new).mean, atol=1e-7, equal_nan=False)
+
+
+@pytest.mark.parametrize("family", ["gaussian", "poisson"])
+def test_an_update_with_earlier_rows_is_the_full_fit(lake, family):
+    data, formula = lake.assign(y=(lake["level"] - 570).round()), "y ~ lag(y, 1, year)"
+    whole = br.fit(formula, data, family=family)
+    grown = br.fit(formula, data[50:], family=family).update(data[:49]).update(data[49:50])
+    assert grown.n == whole.n == 97
+    np.testing.assert_allclose(grown.coefficients, whole.coefficients, rtol=1e-6)
+    with pytest.raises(br.BayesregError, match="ambiguous"):
+        grown.update(data[10:12].assign(y=0))
