@@ -220,10 +220,11 @@ class Design:
             return rows
         # The geometric mean follows the weights' unit, and a few huge weights hardly move it.
         typical = np.exp(self.factor.log_weight / self.factor.n)
+        sources = self.encoder.schema.computed.sources([self.encoder.weights])
         warn(
-            f"The new data does not give the weights, {self.encoder.weights}, so each new row gets "
-            f"the typical fitted weight, {typical:.3g}. Give them if new observations are more or "
-            "less precise than that."
+            f"The new data has no column {listing(map(repr, sources), last='or')}, so each new row "
+            f"gets the typical fitted weight, {typical:.3g}. Add the column if new observations "
+            "are more or less precise than that."
         )
         return replace(rows, weights=np.full(len(rows), typical))
 
