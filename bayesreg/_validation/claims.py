@@ -45,6 +45,13 @@ class Claim:
         """The number of elements."""
         return _size(self.shapes)
 
+    @property
+    def paired(self) -> bool:
+        """Whether it claims how the elements move together, outright or through draws."""
+        law = self.law
+        by_draws = bool(law and not law.marginals and law.joint and law.shape)
+        return self.correlation is not None or self.draws is not None or by_draws
+
 
 def read_claims(quantities: NamedQuantities, argument: str, entries: Any) -> list[Claim]:
     """Return the claims of one of ``validate``'s arguments."""

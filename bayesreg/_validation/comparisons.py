@@ -36,7 +36,7 @@ class Compared:
         Why no comparison could be made, if none could.
     needed : bool
         False if other comparisons stand in for this one when it has an obstacle.
-    family : int
+    family : float
         How many comparisons this one was picked from, as the worst.
     rounding : float
         How far the claim may be from the number that it was rounded from.
@@ -55,7 +55,7 @@ class Compared:
     limit: float | None = None
     obstacle: str = ""
     needed: bool = True
-    family: int = 1
+    family: float = 1
     rounding: float = 0.0
     on_curve: bool = False
 

@@ -19,6 +19,9 @@ from bayesreg._validation.interpreter import functions_of_dist
 
 Generator = np.random.Generator
 
+LEVELS = np.array([0.025, 0.25, 0.5, 0.75, 0.975])
+"""The quantiles by which a claimed distribution is compared."""
+
 
 @dataclass(frozen=True, eq=False)
 class Marginals:
@@ -42,6 +45,14 @@ class Marginals:
     cdf: Callable[[Floats], Floats]
     logpdf: Callable[[Floats], Floats]
     discrete: bool = False
+
+    @cached_property
+    def cuts(self) -> tuple[Floats, Floats, Floats]:
+        """The (level, size) quantiles at `LEVELS`, points just above them, and the cdf there."""
+        quantiles = self.quantile(LEVELS)
+        # Mass that floats cannot tell from an end of the support is an atom there.
+        above = quantiles + (0 if self.discrete else 1e-14 * np.abs(quantiles) + 1e-300)
+        return quantiles, above, self.cdf(above)
 
     @cached_property
     def tail(self) -> Floats:

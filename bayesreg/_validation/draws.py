@@ -1,13 +1,13 @@
 """Posterior draws, ours or the user's, as series of single numbers."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from math import prod
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from bayesreg._core.arrays import Ints
+from bayesreg._core.arrays import Floats, Ints
 from bayesreg._core.errors import BayesregError
 from bayesreg._validation.claims import Claim
 from bayesreg._validation.comparisons import Series
@@ -16,6 +16,8 @@ from bayesreg._validation.graphs import Graphs
 from bayesreg._validation.quantities import NamedQuantities, misfit
 
 FEWEST_DRAWS = 20
+
+_BLOCK = 2**22  # numbers held at once while a claim is screened
 
 
 def read_trace(trace: Any, graphs: Graphs) -> xr.DataTree:
@@ -96,12 +98,26 @@ class Draws:
             found += [self._series[name, claim.predictive, i] for i in own]
         return found
 
-    def _values(self, name: str, elements: Ints, predictive: bool) -> np.ndarray:
+    def blocks(self, claim: Claim) -> Iterator[Floats]:
+        """Yield the draws of all of a claim's elements, as a few (draw, element) arrays."""
+        step = max(1, _BLOCK // claim.size)
+        for start in range(0, prod(self._layout), step):
+            rows = slice(start, start + step)
+            parts = [
+                self._values(name, np.arange(prod(shape)), claim.predictive, rows)
+                for name, shape in claim.shapes.items()
+            ]
+            yield np.hstack(parts, dtype=float)
+
+    def _values(
+        self, name: str, elements: Ints, predictive: bool, rows: slice = slice(0, None)
+    ) -> np.ndarray:
         if not predictive and name in self._posterior.data_vars:
-            return self._stacked(name).reshape(prod(self._layout), -1)[:, elements]
+            return self._stacked(name).reshape(prod(self._layout), -1)[rows, elements]
+        points = {free: values[rows] for free, values in self.points.items()}
         try:
             return self._graphs.simulate(
-                name, elements, self.points, predictive=predictive, seed=self._seed
+                name, elements, points, predictive=predictive, seed=self._seed + rows.start
             )
         except (ValueError, IndexError, AssertionError) as error:
             raise misfit(error) from error

@@ -185,7 +185,7 @@ class Validation(Result, Facade[Workings]):
             *self._doubts(),
             *[holds] * bool(holding),
             *self._inner.notes,
-            *self._omissions(predictive=True),
+            *(note for claim in self._inner.sampled for note in claim.notes()),
             *self._subject(),
             *self._power(),
         ]
@@ -206,14 +206,9 @@ class Validation(Result, Facade[Workings]):
             )
         return found
 
-    def _omissions(self, predictive: bool) -> list[str]:
-        # One formula gives every row's predictive, so leaving rows out is no cause for a warning.
-        chosen = (part for part in self._inner.sampled if bool(part.claim.predictive) == predictive)
-        return [sentence for part in chosen for sentence in part.omissions()]
-
     def cautions(self) -> list[Caution]:
         """Return what was not compared, and small faults in the sampling."""
-        found = [Caution(text, "omitted") for text in self._omissions(predictive=False)]
+        found: list[Caution] = []
         if skipped := self._with("skipped"):
             more = f" and {len(skipped) - 1} more" if len(skipped) > 1 else ""
             found += coded(

@@ -18,10 +18,10 @@ from bayesreg._validation.comparisons import (
     compare_share,
 )
 from bayesreg._validation.diagnostics import diagnose
-from bayesreg._validation.distributions import Marginals
-from bayesreg._validation.draws import Draws, spread
+from bayesreg._validation.distributions import LEVELS, Marginals
+from bayesreg._validation.draws import Draws
+from bayesreg._validation.screening import MOST_PAIRED, furthest
 
-LEVELS = np.array([0.025, 0.25, 0.5, 0.75, 0.975])
 MOST_ELEMENTS = 500
 MOST_PREDICTED = 50
 MOST_PAIRS = 200
@@ -55,12 +55,14 @@ class SampledClaim:
     def __init__(self, claim: Claim, draws: Draws, seed: int) -> None:
         self.claim, law = claim, claim.law
         self._marginals = law.marginals if law else None
-        self.elements = spread(claim.size, MOST_PREDICTED if claim.predictive else MOST_ELEMENTS)
-        self.series = draws.series(claim, self.elements)
         own = claim.draws
         if law and not law.marginals:
             count = int(np.clip(_OWN_NUMBERS // claim.size, 2000, _OWN_DRAWS)) // 4
             own = law.sample(4 * count, np.random.default_rng([seed, 1])).reshape(4, count, -1)
+        self.elements = np.arange(claim.size)
+        if claim.size > (most := MOST_PREDICTED if claim.predictive else MOST_ELEMENTS):
+            self.elements = furthest(claim, own, draws, most)
+        self.series = draws.series(claim, self.elements)
         self._own = [] if own is None else [
             Series(series.label, np.ascontiguousarray(own[..., i % own.shape[2]]))
             for i, series in zip(self.elements, self.series, strict=True)
@@ -77,17 +79,34 @@ class SampledClaim:
         trace = xr.DataTree.from_dict({"posterior": xr.Dataset(moving)})
         return [f"In the claimed draws: {text}" for text in diagnose(trace, list(moving)).problems]
 
-    def omissions(self) -> list[str]:
-        """Return what was left out."""
-        if len(self.elements) == self.claim.size:
+    def notes(self) -> list[str]:
+        """Say how a large claim was compared."""
+        claim = self.claim
+        if len(self.elements) == claim.size:
             return []
-        return [
-            f"Of the {self.claim.size:,} elements of {' and '.join(self.claim.shapes)}, "
-            f"{len(self.elements)} evenly spaced ones were compared with the draws."
-        ]
+        note = (
+            f"All {claim.size:,} elements of {' and '.join(claim.shapes)} were screened, and the "
+            f"{len(self.elements)} furthest from the draws were compared in full."
+        )
+        if claim.paired and claim.size > MOST_PAIRED:
+            note += " Only the correlations among those were compared."
+        return [note]
 
     def comparisons(self) -> Iterator[Compared]:
         """Yield every comparison that the claim calls for."""
+        # The elements were picked as the worst, so the false-alarm rate must allow for the others.
+        share = len(self.elements) / self.claim.size
+        for row in self._of_elements():
+            yield replace(row, family=row.family / share)
+        if self.claim.paired and len(self.elements) > 1:
+            if self.claim.correlation is None:
+                claimed = np.asarray(np.corrcoef([own.values.ravel() for own in self._own]))
+            else:
+                claimed = self.claim.correlation[np.ix_(self.elements, self.elements)]
+            for row in self._of_pairs(claimed):
+                yield replace(row, family=row.family / share**2)
+
+    def _of_elements(self) -> Iterator[Compared]:
         claim = self.claim
         if self._marginals:
             yield from self._of_distribution(self._marginals)
@@ -103,10 +122,6 @@ class SampledClaim:
                 beyond = series.values.size * min(level, 1 - level)
                 blind = beyond < _FEWEST_BEYOND and abs(found.z) < np.sqrt(2 * _FEWEST_BEYOND)
                 yield replace(found, obstacle=_TOO_FAR) if blind else found
-        if claim.correlation is not None:
-            yield from self._of_pairs(claim.correlation[np.ix_(self.elements, self.elements)])
-        elif len(self._own) > 1 and (not claim.law or (claim.law.joint and claim.law.shape)):
-            yield from self._of_pairs(np.corrcoef([own.values.ravel() for own in self._own]))
 
     def curves(self) -> Iterator[DensityCurve]:
         """Yield each element's claimed density, over the range of both it and the draws."""
@@ -144,10 +159,7 @@ class SampledClaim:
 
     def _of_distribution(self, marginals: Marginals) -> Iterator[Compared]:
         """Compare the quantiles, and those moments that can be tested."""
-        quantiles = marginals.quantile(LEVELS)
-        # Mass that floats cannot tell from an end of the support is an atom there.
-        above = quantiles + (0 if marginals.discrete else 1e-14 * np.abs(quantiles) + 1e-300)
-        reached = marginals.cdf(above)
+        quantiles, above, reached = marginals.cuts
         for i, series in zip(self._columns, self.series, strict=True):
             for statistic, compare, claimed, heaviest in (
                 ("mean", series.compare_mean, marginals.mean[i], HEAVIEST_FOR_MEAN),

@@ -202,7 +202,7 @@ def test_a_long_predictive_says_how_much_was_compared(exact_draws):
         pm.Normal("y", pm.Normal("mu"), 1, observed=np.zeros(99))
     trace = {"mu": exact_draws(stats.norm(0, 0.1), draws=500)}
     result = br.assert_valid(model, predictive={"y": stats.norm(0, 1.01**0.5)}, trace=trace)
-    assert "Of the 99 elements of y, 50" in " ".join(result.findings())
+    assert "All 99 elements of y were screened, and the 50" in " ".join(result.findings())
 
 
 def test_a_predictive_that_ignores_the_parameters_is_drawn_afresh_each_time(check):
