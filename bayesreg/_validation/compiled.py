@@ -12,6 +12,7 @@ from typing import Any
 import numba
 import numpy as np
 import pymc as pm
+import pytensor
 import pytensor.tensor as pt
 from numba import carray, types
 from numba.extending import overload
@@ -19,7 +20,9 @@ from pytensor.compile import SharedVariable
 from pytensor.graph import clone_replace, graph_inputs, rewrite_graph
 
 from bayesreg._core.arrays import Floats, Ints
+from bayesreg._core.caches import remove_damaged
 from bayesreg._validation import internals
+from bayesreg._validation.settings import cached_on_disk, quiet
 
 Shapes = Sequence[tuple[int, ...]]
 Stacks = Mapping[str, Floats]
@@ -27,6 +30,7 @@ Stacks = Mapping[str, Floats]
 CACHE_KEY = "_bayesreg_cache_key"
 """A model's attribute, if it has one, that tells its graph from every other in any process."""
 
+_FOLDER = pytensor.config.base_compiledir / "numba"
 _REALS = types.CPointer(types.double)
 _BY_ADDRESS = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_uint64, *[ctypes.c_void_p] * 4)
 
@@ -50,7 +54,16 @@ class CompiledDensity:
             key = sha256(
                 f"{key} {self._shared} {Path(__file__).read_bytes()!r}".encode()
             ).hexdigest()
-        self._function = _c_function(partial(self._compile, model, logp), key)
+        compile_graph = partial(self._compile, model, logp)
+        if key:
+            try:
+                with cached_on_disk():
+                    self._function, self._copy = _c_function(compile_graph, key), _copy()
+                return
+            except Exception:  # numba wraps the errors of its cache. Any other will come again
+                remove_damaged(_FOLDER.glob("*.nb[ic]"))
+        with quiet():
+            self._function, self._copy = _c_function(compile_graph, None), _copy()
 
     def _compile(self, model: Any, logp: Any) -> Any:
         logp = rewrite_graph(logp, include=["canonicalize", "stabilize"])
@@ -108,7 +121,7 @@ class CompiledDensity:
         """
         size = sum(map(prod, shapes))
         return internals.nutpie_model(
-            self._function, _copy(), self._data(shapes, pins)[0], size, start
+            self._function, self._copy, self._data(shapes, pins)[0], size, start
         )
 
     def _data(

@@ -13,7 +13,8 @@ from bayesreg._core.arrays import Floats
 from bayesreg._core.errors import BayesregError
 from bayesreg._validation.bridge import Evidence, bridge_rows
 from bayesreg._validation.comparisons import Compared, compare_estimate
-from bayesreg._validation.densities import Conditional, Density
+from bayesreg._validation.conditionals import Conditional
+from bayesreg._validation.densities import Density
 from bayesreg._validation.diagnostics import diagnose
 from bayesreg._validation.draws import spread
 from bayesreg._validation.identity import Identity

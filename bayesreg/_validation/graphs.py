@@ -163,6 +163,10 @@ class Graphs:
         """Return which flat points lie on an edge of the support, which no row reaches."""
         return np.isinf(self.unconstrain(self.split(flat))).any(axis=1)
 
+    def possible(self, flat: Floats) -> Bools:
+        """Return which flat points lie inside the support."""
+        return np.isfinite(self.log_joint(self.split(flat))) & ~self.on_boundary(flat)
+
     def at_float_limit(self, flat: Floats) -> bool:
         """Return whether any flat point is as near an edge of the support as a float can be."""
         step = (4 * np.spacing(np.abs(flat)) + 1e-300) * ~self.whole()

@@ -60,6 +60,6 @@ def _described(model: pm.Model) -> tuple[str, list[np.ndarray]]:
 def _versions() -> bytes:
     """Return all else that decides how a graph becomes a density."""
     here = Path(__file__).parent
-    sources = [*sorted(here.glob("twins/*.py")), here / "generative.py"]
+    sources = [*sorted(here.glob("twins/**/*.py")), here / "generative.py"]
     libraries = [version(name).encode() for name in ("pymc", "pytensor", "scipy")]
     return sha256(b" ".join([*libraries, *map(Path.read_bytes, sources)])).digest()

@@ -1,10 +1,6 @@
 """Drawing from a PyMC model, which is compiled once however often it is sampled."""
 
-import logging
-import sys
-import warnings
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, redirect_stdout
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 from math import prod
@@ -14,7 +10,6 @@ import numpy as np
 import nutpie
 import pandas as pd
 import pymc as pm
-import pytensor
 import xarray as xr
 from pytensor.gradient import NullTypeGradError
 
@@ -26,29 +21,12 @@ from bayesreg._validation.compiled import CompiledDensity, Stacks
 from bayesreg._validation.diagnostics import Diagnostics, diagnose
 from bayesreg._validation.graphs import Graphs
 from bayesreg._validation.internals import Steps
+from bayesreg._validation.settings import quiet
 
 LARGEST_STORED = 500
 """A deterministic variable with more elements than this is left out of the trace."""
 
 _ATTRIBUTE = "_bayesreg_sampler"
-
-
-@contextmanager
-def quiet() -> Iterator[None]:
-    """Silence PyMC's log and warnings. What matters in them is in our own diagnostics."""
-    logger = logging.getLogger("pymc")
-    level = logger.level
-    logger.setLevel(logging.CRITICAL)
-    try:
-        with (
-            warnings.catch_warnings(action="ignore"),
-            redirect_stdout(sys.stderr),
-            # Even an interpreted function would otherwise wait for a C++ compiler on some steps.
-            pytensor.config.change_flags(cxx=""),
-        ):
-            yield
-    finally:
-        logger.setLevel(level)
 
 
 def sampler_for(model: Any) -> "PymcSampler":
@@ -160,10 +138,9 @@ class PymcSampler:
         if self._compiled:
             values = self._compiled.at(rows, [part.shape for part in self.graphs.start()])
         else:
-            values = np.array(
-                [self._logp(*point) for point in zip(*self.graphs.values(rows), strict=True)],
-                dtype=float,
-            )
+            with quiet():
+                points = zip(*self.graphs.values(rows), strict=True)
+                values = np.array([self._logp(*point) for point in points], dtype=float)
         return np.where(np.isnan(values), -np.inf, values)
 
     def log_density_given(self, point: Stacks, stacks: Stacks, which: Ints) -> Floats:
