@@ -97,8 +97,12 @@ OPTIONS = {
     "thousands": Option(str, "CHAR", "the thousands separator"),
     "encoding": Option(str, "NAME", "the text encoding, such as cp1252"),
     "missing": Option(list, "TEXT", "a spelling of a missing value; repeat for more"),
-    "sheet": Option(str, "NAME", "the sheet of a workbook"),
+    "not_missing": Option(list, "TEXT", "a real value that looks like a code; repeat for more"),
+    "totals": Option(str, "WHAT", "drop or keep a row that may sum up the others"),
+    "date_order": Option(str, "ORDER", "dmy, mdy or ymd, for dates such as 01/02/2024"),
+    "sheet": Option(str, "NAME", "the sheet of a workbook, or the data frame of an .RData file"),
     "header_row": Option(int, "N", "the line that holds the column names, counting from 1"),
+    "first_row": Option(int, "N", "the line on which the data start, counting from 1"),
     "last_row": Option(int, "N", "the line on which the table ends, counting from 1"),
     "chunk_rows": Option(int, "N", "stream the file, this many rows at a time"),
 }
@@ -111,8 +115,8 @@ OWN_HELP = {
     ("compare", "loss"): _LOSS,
 }
 
-_DIALECT = ("sep", "decimal", "thousands", "encoding", "missing")
-READING = (*_DIALECT, "sheet", "header_row", "last_row", "chunk_rows")
+_DIALECT = ("sep", "decimal", "thousands", "encoding", "missing", "not_missing", "date_order")
+READING = (*_DIALECT, "sheet", "header_row", "first_row", "last_row", "totals", "chunk_rows")
 COLUMNS = ("weights", "frequencies", "offset")
 FITTING = ("family", "prior", "level", *COLUMNS)
 STRUCTURE = ("controls", "group_prior")
@@ -205,12 +209,12 @@ COMMANDS = {
     "predict": Command(
         "predict from a saved result",
         ("saved", "new"),
-        ("json", "level", "mean", "original_scale", *DECIDING, *READING[:-1]),
+        ("json", "level", "mean", "original_scale", *DECIDING, *READING[:-2]),
     ),
 }
 ARGUMENTS = {
     "data": (
-        "a CSV, TSV, Parquet, Excel, Stata, SPSS or SAS file, a Parquet folder, or - for "
+        "a CSV, TSV, Parquet, Excel, Stata, SPSS, SAS or R file, a Parquet folder, or - for "
         "standard input"
     ),
     "formula": 'such as "y ~ x1 + x2" or "y ~ ."',

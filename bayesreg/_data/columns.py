@@ -11,7 +11,7 @@ from pandas.api import types
 
 from bayesreg._core.arrays import Bools, Floats, Ints
 from bayesreg._core.errors import BayesregError
-from bayesreg._data.contrasts import as_levels
+from bayesreg._data.contrasts import as_levels, locate
 from bayesreg._data.expressions import quote
 from bayesreg._data.table import RawTable, row_name, shorten
 
@@ -20,9 +20,14 @@ Kind = Literal["number", "flag", "text"]
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?|[-+]?inf(inity)?", re.I | re.A)
 # Unicode's currency signs, some with a country's letters, and the commonest abbreviations.
 _SIGNS = r"$¢-¥\u058f\u060b\u09f3\u0e3f\u17db\u20a0-\u20cf\ufdfc\uff04\uffe0-\uffe6元円원"
-_CURRENCY = rf"[A-Za-z]{{0,3}}[{_SIGNS}]|(Rs|Rp|kr|Fr|zł|Kč)\.?"
+_ISO_4217 = (
+    "AED|ARS|AUD|BDT|BGN|BRL|CAD|CHF|CLP|CNY|COP|CZK|DKK|EGP|EUR|GBP|GHS|HKD|HUF|IDR|ILS|INR|ISK|"
+    "JPY|KES|KRW|LKR|MAD|MXN|MYR|NGN|NOK|NZD|PEN|PHP|PKR|PLN|QAR|RMB|RON|RSD|RUB|SAR|SEK|SGD|THB|"
+    "TRY|TWD|TZS|UAH|UGX|USD|VND|XAF|XOF|ZAR"
+)
+_CURRENCY = rf"[A-Za-z]{{0,3}}[{_SIGNS}]|(Rs|Rp|kr|S?Fr|zł|Kč|Ft|[Ee]uros?)\.?|{_ISO_4217}"
 _DRESSED = re.compile(
-    rf"([-+−–<>≤≥=~('\s]|{_CURRENCY})*[.,]?\d[\d.,'’\s]*([eE][-+]?\d+)?([-%)*\s]|{_CURRENCY})*+"
+    rf"([-+−–<>≤≥=~('\s]|{_CURRENCY})*[.,]?\d[\d.,'’\s]*([eE][-+]?\d+)?([-–%)*\s]|{_CURRENCY})*+"
 )
 _WITH_UNIT = re.compile(r"[-+]?\d[\d.,]*\s*[^\W\d_][^\d]{0,8}|[A-Z]{3} -?\d[\d.,]*")
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
@@ -79,13 +84,34 @@ def _join(parts: list[Any]) -> Any:
     if not isinstance(parts[0], pd.Categorical):
         return np.concatenate(parts)
     # The parts' own order stands if one of them lists every level, however the parts are grouped.
+    parts = [parts[0], *(_respelled(part, list(parts[0].categories)) for part in parts[1:])]
     levels = {level for part in parts for level in part.categories}
     given = (p.categories for p in parts if p.ordered and len(p.categories) == len(levels))
     order = next(given, None)
+    if order is None and parts[0].ordered and all(_NUMBER.fullmatch(str(v)) for v in levels):
+        order = sorted(levels, key=lambda level: (float(level), str(level)))
     ordered, alike = order is not None, len({isinstance(level, str) for level in levels}) == 1
     known = pd.Index(order if ordered else sorted(levels, key=None if alike else str), dtype=object)
     codes = [known.get_indexer(part.categories)[part.codes] for part in parts]
     return pd.Categorical.from_codes(np.concatenate(codes), known, ordered=ordered)
+
+
+def _respelled(part: pd.Categorical, known: list[Any]) -> pd.Categorical:
+    """Return a factor whose levels are spelled as the known ones that they match: 1 as "01"."""
+    own = list(part.categories)
+    if not known or set(own).issubset(known):
+        return part
+    places = locate(own, known)
+    levels = [known[j] if j >= 0 else level for level, j in zip(own, places, strict=True)]
+    distinct = pd.Index(list(dict.fromkeys(levels)), dtype=object)
+    codes = distinct.get_indexer(pd.Index(levels, dtype=object))[part.codes]
+    return pd.Categorical.from_codes(codes, distinct, ordered=part.ordered)
+
+
+def has_long_codes(column: pd.Series) -> bool:
+    """Return whether a column holds whole numbers that floating point cannot tell apart."""
+    whole = types.infer_dtype(column, skipna=True) == "integer" and column.notna().any()
+    return bool(whole and max(int(column.max()), -int(column.min())) >= 2**53)
 
 
 def as_factor(column: Any) -> pd.Categorical:
@@ -107,6 +133,8 @@ def as_factor(column: Any) -> pd.Categorical:
 def kind_of(table: RawTable, name: str, *, any_text: bool) -> Kind:
     """Decide what a training column holds. Unless ``any_text``, refuse text that is no factor."""
     column = table.frame[name]
+    if name in table.unclear:
+        raise BayesregError(table.unclear[name])
     if column.dtype.kind in "fiu":
         return "number"
     _check_scalars(column)
@@ -186,7 +214,10 @@ def _cell_error(table: RawTable, name: str, position: int, advice: str) -> Bayes
     elif table.from_file and not re.search(r"\d", text):
         problem = "is not a number. Correct it, or give it as the missing option if it means none."
         if table.frame.index[position] == 0:
-            problem += " If that row holds units, delete it; if the names, give header_row."
+            problem += (
+                " If that row holds units or questions, give first_row, the row on which the data "
+                "start; if the names, give header_row."
+            )
         else:
             problem += " If the table ends above that row, give last_row."
     where = row_name(table.frame.index, position, table.from_file)
@@ -216,6 +247,11 @@ def complete_rows(table: RawTable, kinds: Mapping[str, Kind]) -> tuple[Columns, 
         column = frame[name]
         _check_scalars(column)
         if kind == "text":
+            if column.dtype.kind == "f" and column.abs().max() >= 2**53:
+                raise BayesregError(
+                    f"Column {name!r} has codes too long to tell apart as floating-point numbers. "
+                    "Read them as text."
+                )
             values[name] = as_factor(column)
             missing = values[name].codes < 0
         else:

@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
@@ -45,23 +46,40 @@ def as_levels(values: Sequence[Any]) -> tuple[Level, ...]:
 def _meaning(value: Level) -> Level:
     if isinstance(value, str):
         with contextlib.suppress(ValueError):
-            return float(value)
+            return int(value) if value.isdecimal() else float(value)
         return {"true": 1, "false": 0}.get(value.lower(), value.strip())
     return value
+
+
+def plain_label(text: str) -> str:
+    """Return a label without the .0 that a program adds to a whole number."""
+    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", text.strip())
+
+
+def _same_text(text: str, level: Level) -> bool:
+    return not isinstance(level, str) or plain_label(text) == plain_label(level)
 
 
 def locate(values: Sequence[Level], levels: Sequence[Level]) -> list[int]:
     """Return each value's position among the levels, or -1. The number 2 matches the text "2"."""
     exact = {level: j for j, level in enumerate(levels)}
-    loose: dict[Level, int] = {}
+    alike: dict[Level, list[int]] = {}
     for j, level in enumerate(levels):
-        loose[_meaning(level)] = -1 if _meaning(level) in loose else j
+        alike.setdefault(_meaning(level), []).append(j)
 
     def position(value: Level) -> int:
-        j = exact.get(value, loose.get(_meaning(value), -1))
-        # As text, "01" and "1" are different codes.
-        both_text = isinstance(value, str) and isinstance(levels[j], str)
-        return -1 if both_text and str(value).strip() != str(levels[j]).strip() else j
+        if value in exact:
+            return exact[value]
+        found = alike.get(_meaning(value), [])
+        if isinstance(value, str):
+            # As text, "01" and "1" are different codes, and so are "1.10" and "1.1".
+            found = [j for j in found if _same_text(value, levels[j])]
+        elif len(found) > 1:
+            raise BayesregError(
+                f"The number {value} could be the level {levels[found[0]]!r} or "
+                f"{levels[found[1]]!r}. Give it as text."
+            )
+        return found[0] if len(found) == 1 else -1
 
     return [position(value) for value in values]
 

@@ -1,97 +1,76 @@
-"""Every accepted kind of data as a pandas frame."""
+"""Every accepted kind of data as one table."""
 
-import os
-import sys
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
+from dataclasses import replace
 from typing import Any
 
-import numpy as np
 import pandas as pd
 from pandas.api import types
 
-from bayesreg._core.errors import BayesregError
-from bayesreg._data.reading import Purpose
-from bayesreg._data.source import Data, Request, Source, open_source
-from bayesreg._data.table import RawTable
+from bayesreg._data.columns import has_long_codes
+from bayesreg._data.dates import date_style
+from bayesreg._data.readers.memory import table_of
+from bayesreg._data.reading import Purpose, Uses
+from bayesreg._data.source import Data, Request, Source, names_file, open_source, options_of
+from bayesreg._data.table import REMOVED, RawTable
+from bayesreg._data.totals import without_totals
 
-# In ``DataFrame.attrs``: columns that a formula removes, and a design's own frame therefore lacks.
-REMOVED = "bayesreg.removed"
+__all__ = ["REMOVED", "as_source", "load", "read_frame", "read_labels", "requested", "settled"]
+
+_TEXT = ("string", "categorical")
+
+
+def with_options(data: Data) -> Source:
+    """Return a file or a table as a `Source`."""
+    return data if isinstance(data, Source) else Source(data)
 
 
 def as_source(data: Data) -> Source | None:
     """Return the file that ``data`` names, if it names one."""
-    if isinstance(data, str | os.PathLike):
+    if names_file(data):
         return Source(data)
-    return data if isinstance(data, Source) else None
+    return data if isinstance(data, Source) and names_file(data.path) else None
 
 
-def requested(data: Data, purpose: Purpose) -> Data:
-    """Return the data and, if it is a file, what it is read for."""
-    source = as_source(data)
-    return Request(**dict[str, Any](vars(source), purpose=purpose)) if source else data
+def requested(data: Data, purpose: Purpose) -> Request:
+    """Return the data, and what it is read for."""
+    return Request(**dict[str, Any](vars(with_options(data)), purpose=purpose))
 
 
-def library(data: Data) -> str:
-    """Return the package that an object's type comes from, without importing any."""
-    return type(data).__module__.partition(".")[0]
+def load(
+    data: Data, text: Collection[str] = (), *, keep_empty: bool = False, fitted: bool = False
+) -> RawTable:
+    """Read a whole table. In a file, the columns in ``text`` stay text.
+
+    Rows that are to be ``fitted`` lose their totals.
+    """
+    source = with_options(data)
+    options, purpose = options_of(source)
+    files = open_source(source, keep_empty=keep_empty) if names_file(source.path) else None
+    table = files.read(text) if files else table_of(source.path, options)
+    return settled(without_totals(table, files) if fitted else table, purpose)
 
 
-def _from_xarray(data: Any) -> pd.DataFrame:
-    frame = data.to_dataframe()
-    # A dimension that has labels is a variable. A lone one stays the index, as in pandas.
-    labelled = [name for name in frame.index.names if name in data.coords]
-    if frame.index.nlevels > 1 and labelled:
-        frame = frame.reset_index(labelled)
-    return frame.drop(columns=[name for name, value in data.coords.items() if not value.ndim])
-
-
-def _convert(data: Data) -> pd.DataFrame:
-    if isinstance(data, pd.DataFrame):
-        return data
-    if library(data) == "xarray":
-        return _from_xarray(data)
-    if library(data) == "dask":
-        return _convert(data.compute())
-    if library(data) == "polars" and hasattr(data, "lazy"):
-        # A Categorical's order is only that of first appearance. An Enum's is meant, and stays.
-        polars = sys.modules["polars"]
-        data = data.lazy().cast({polars.Categorical: polars.String}).collect()
-    if library(data) in ("polars", "pyarrow") and hasattr(data, "to_pandas"):
-        return pd.DataFrame(data.to_pandas())
-    if isinstance(data, Mapping | pd.Series):
-        one_row = not any(types.is_list_like(value) for _, value in data.items())
-        return pd.DataFrame([dict(data)] if one_row else dict(data))
-    records = isinstance(data, list | tuple) and all(isinstance(row, Mapping) for row in data)
-    if records or (isinstance(data, np.ndarray) and data.dtype.names):
-        return pd.DataFrame(data)
-    raise BayesregError(
-        "data must be a file's path or a table with named columns, such as a DataFrame; "
-        f"got {type(data).__name__}."
-    )
-
-
-def load(data: Data, text: Collection[str] = (), *, keep_empty: bool = False) -> RawTable:
-    """Read a whole table. In a file, the columns in ``text`` stay text."""
-    if source := as_source(data):
-        return open_source(source, keep_empty=keep_empty).read(text)
-    try:
-        frame = _convert(data)
-    except (ValueError, TypeError) as error:
-        raise BayesregError(f"Cannot use the data as a table: {error}.") from error
-    if frame.columns.nlevels > 1:
-        raise BayesregError("The columns have several levels of names. Flatten them to one.")
-    removed = tuple(frame.attrs.get(REMOVED, ()))
-    frame = frame.set_axis([str(name) for name in frame.columns.tolist()], axis="columns")
-    # pandas would copy these on every access to a column.
-    frame.attrs = {}
-    names = list(frame.index.names)
-    aside = [n for n in names if isinstance(n, str) and n not in frame and names.count(n) == 1]
-    if aside:
-        levels = {name: frame.index.get_level_values(name) for name in aside}
-        frame = pd.concat([frame, pd.DataFrame(levels, index=frame.index)], axis=1)
-    return RawTable(frame, removed=removed, aside=tuple(aside))
+def settled(table: RawTable, purpose: Purpose) -> RawTable:
+    """Return a table whose labels and times are read as later ones will be, or earlier were."""
+    if purpose.earlier:
+        return replace(table, reading=replace(table.reading, dates=purpose.earlier.dates))
+    frame, names = table.frame, table.frame.columns.tolist()
+    uses, single = purpose.uses(names), set(frame.columns.drop_duplicates(keep=False))
+    labels = sorted(single.intersection([*uses.factors, *uses.groups]))
+    long = [name for name in labels if has_long_codes(frame[name])]
+    frame = frame.astype(dict.fromkeys(long, "str")) if long else frame
+    texts = tuple(name for name in labels if types.infer_dtype(frame[name]) in _TEXT)
+    dates = {n.casefold(): date_style(table, n) for n in sorted(single.intersection(uses.times))}
+    return replace(table, frame=frame, reading=replace(table.reading, labels=texts, dates=dates))
 
 
 def read_frame(data: Data) -> pd.DataFrame:
     """Return any accepted data as a pandas frame."""
-    return source.read() if (source := as_source(data)) else load(data).frame
+    return with_options(data).read()
+
+
+def read_labels(data: Data, name: str) -> RawTable:
+    """Read a table as a fit does, with a column that names groups or holds times."""
+    purpose = Purpose(lambda _: (), uses=lambda _: Uses(groups=[name]))
+    return load(requested(data, purpose), fitted=True)

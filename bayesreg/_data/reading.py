@@ -4,12 +4,13 @@ import codecs
 import numbers
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from bayesreg._core.errors import BayesregError
-from bayesreg._core.options import check_count
+from bayesreg._core.options import check_choice, check_count
 
 _SEPARATORS = {"\\t": "\t", "tab": "\t", "space": " "}
+DATE_ORDERS = ("dmy", "mdy", "ymd")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,8 +23,12 @@ class ReadOptions:
     encoding: str | None = None
     sheet: str | int | None = None
     header_row: int | None = None
+    first_row: int | None = None
     last_row: int | None = None
     missing: Sequence[str] | None = None
+    not_missing: Sequence[str] | None = None
+    totals: str | None = None
+    date_order: str | None = None
 
     def __post_init__(self) -> None:
         if self.sep is not None:
@@ -50,20 +55,36 @@ class ReadOptions:
             check_count("sheet", self.sheet)
         if self.header_row is not None:
             check_count("header_row", self.header_row, maximum=10_000)
+        if self.first_row is not None:
+            below = (self.header_row or 1) + 1
+            check_count("first_row", self.first_row, minimum=below, maximum=20_000)
         if self.last_row is not None:
             check_count("last_row", self.last_row, minimum=(self.header_row or 0) + 1)
-        if self.missing is not None:
-            several = isinstance(self.missing, list | tuple | set)
-            given = list(self.missing) if several else [self.missing]
-            if not all(isinstance(item, str | numbers.Real) for item in given):
-                raise BayesregError("missing must be a list of spellings, such as ['-999'].")
-            object.__setattr__(self, "missing", tuple(str(item).strip() for item in given))
+        if self.totals is not None:
+            check_choice("totals", self.totals, ("drop", "keep"))
+        if self.date_order is not None:
+            check_choice("date_order", self.date_order, DATE_ORDERS)
+        for name in "missing", "not_missing":
+            if (given := getattr(self, name)) is not None:
+                given = list(given) if isinstance(given, list | tuple | set) else [given]
+                if not all(isinstance(item, str | numbers.Real) for item in given):
+                    raise BayesregError(f"{name} must be a list of spellings, such as ['-999'].")
+                object.__setattr__(self, name, tuple(str(item).strip() for item in given))
+        for both in set(self.missing or ()) & set(self.not_missing or ()):
+            raise BayesregError(f"{both!r} cannot be in both missing and not_missing.")
 
 
 def stated(options: ReadOptions) -> dict[str, Any]:
     """Return the options that have a value."""
     values = {name: getattr(options, name) for name in ReadOptions.__dataclass_fields__}
     return {name: value for name, value in values.items() if value is not None}
+
+
+class DateStyle(NamedTuple):
+    """How a column's dates are read: the ``order`` of their numbers, and by which clock."""
+
+    order: str | None = None
+    local: bool | None = None
 
 
 @dataclass(frozen=True)
@@ -76,18 +97,30 @@ class Reading:
         What the user said, and the separator and marks that the file itself showed.
     labelled : mapping
         For a column of numbers, the label of each code that has one.
+    labels : tuple of str
+        The columns of numerals that were kept as text, because they name groups or levels.
+    dates : mapping
+        The style of each column of times, by its name in lower case.
     """
 
     given: ReadOptions = field(default_factory=ReadOptions)
     found: ReadOptions = field(default_factory=ReadOptions)
     labelled: Mapping[str, Mapping[float, str]] = field(default_factory=dict)
+    labels: tuple[str, ...] = ()
+    dates: Mapping[str, DateStyle] = field(default_factory=dict)
 
     def to_state(self) -> dict[str, Any]:
         """Return plain values."""
         labelled = [
             [name, *pair] for name, codes in self.labelled.items() for pair in codes.items()
         ]
-        return {"given": stated(self.given), "found": stated(self.found), "labelled": labelled}
+        return {
+            "given": stated(self.given),
+            "found": stated(self.found),
+            "labelled": labelled,
+            "labels": self.labels,
+            "dates": [[name, *style] for name, style in self.dates.items()],
+        }
 
     @classmethod
     def from_state(cls, saved: Any, missing: tuple[str, ...] | None) -> Self:
@@ -98,9 +131,26 @@ class Reading:
         try:
             for name, code, label in saved["labelled"]:
                 labelled.setdefault(name, {})[float(code)] = str(label)
-            return cls(ReadOptions(**saved["given"]), ReadOptions(**saved["found"]), labelled)
+            given, found = ReadOptions(**saved["given"]), ReadOptions(**saved["found"])
+            dates = {
+                str(name): DateStyle(ReadOptions(date_order=order).date_order, local)
+                for name, order, local in saved.get("dates", ())
+            }
+            return cls(given, found, labelled, tuple(map(str, saved.get("labels", ()))), dates)
         except (BayesregError, KeyError) as error:
             raise ValueError("the reading options are wrong") from error
+
+
+class Uses(NamedTuple):
+    """The columns that formulas take only in ``C()``, only as groups or series, and as times."""
+
+    factors: Collection[str] = ()
+    groups: Collection[str] = ()
+    times: Collection[str] = ()
+
+
+def _no_uses(names: Sequence[str]) -> Uses:
+    return Uses()
 
 
 @dataclass(frozen=True)
@@ -117,12 +167,15 @@ class Purpose:
         The columns that the result reads.
     keep_empty : bool
         Whether an empty row keeps its place, as one to predict must.
+    uses : callable
+        Takes the column names, and returns the `Uses` of a first fit's labels and times.
     """
 
     numbers: Callable[[Sequence[str]], Collection[str]] = list
     earlier: Reading | None = None
     columns: Collection[str] = ()
     keep_empty: bool = False
+    uses: Callable[[Sequence[str]], Uses] = _no_uses
 
     def fits(self, names: Sequence[str]) -> bool:
         """Return whether a header names any of the result's columns."""

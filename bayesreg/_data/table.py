@@ -11,6 +11,8 @@ from bayesreg._data.reading import Reading
 from bayesreg._display.wording import listing
 
 UNNAMED = re.compile(r"(?:Unnamed: \d+(?:\.\d+)?)?")
+# In ``DataFrame.attrs``: columns that a formula removes, and a design's own frame therefore lacks.
+REMOVED = "bayesreg.removed"
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +33,8 @@ class RawTable:
     aside : tuple of str
         Columns copied from a named index, which ``.`` leaves out.
     reading : Reading
+    unclear : mapping
+        For a column that cannot be fitted until the user settles a doubt, the message.
     """
 
     frame: pd.DataFrame
@@ -40,6 +44,7 @@ class RawTable:
     removed: tuple[str, ...] = ()
     aside: tuple[str, ...] = ()
     reading: Reading = field(default_factory=Reading)
+    unclear: Mapping[str, str] = field(default_factory=dict)
 
     def spelled(self, wanted: Collection[str]) -> "RawTable":
         """Return the table with the wanted names for columns that differ only in letter case."""
@@ -57,6 +62,7 @@ class RawTable:
                 labelled={names.get(n, n): c for n, c in self.reading.labelled.items()},
             ),
             aside=tuple(names.get(name, name) for name in self.aside),
+            unclear={names.get(name, name): text for name, text in self.unclear.items()},
         )
 
 

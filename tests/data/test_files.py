@@ -130,7 +130,7 @@ def test_row_labels_are_left_out_with_a_note(write):
         ("y,x,x\n1,2,3\n2,3,5\n", "2 columns named 'x'"),
         ("y,,x\n1,2,3\n2,3,5\n", "Column 2 has values but no name"),
         ("1,2\n3,4\n", "needs a row of names"),
-        ("y,x\nkg,cm\n1,2\n2,3\n3,5\n", "units"),
+        ("y,x\nkg,\n1,2\n2,3\n3,5\n", "units.*first_row"),
         ("y,x\n", "no rows"),
         ("", "empty"),
         (bytes(200), "Cannot read"),
@@ -172,11 +172,6 @@ def test_bad_options_are_refused(options):
 def test_a_missing_file_suggests_its_neighbour(write):
     with pytest.raises(BayesregError, match=r"no such file\. Did you mean 'data\.csv'"):
         build_design("y ~ .", write(CSV).with_name("date.csv"))
-
-
-def test_a_row_of_totals_is_pointed_out(write):
-    with pytest.warns(BayesregWarning, match="'Total'"):
-        build_design("y ~ x", write("name,y,x\na,1,2\nb,2,5\nTotal,3,7\n"))
 
 
 @pytest.mark.filterwarnings("ignore:Left out 1 empty row")

@@ -1,4 +1,4 @@
-"""Codes, totals and marks that would otherwise pass for observations."""
+"""Codes and marks that would otherwise pass for observations."""
 
 from decimal import Decimal
 
@@ -7,19 +7,8 @@ import pandas as pd
 import pytest
 
 import bayesreg as br
-from bayesreg._display.cautions import code_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayesreg.BayesregWarning")
-
-
-@pytest.fixture
-def table():
-    rng = np.random.default_rng(0)
-    return pd.DataFrame(rng.uniform(1, 9, (30, 2)).round(1), columns=["y", "x"])
-
-
-def codes(result):
-    return set(map(code_of, result.cautions()))
 
 
 def notes(result):
@@ -48,20 +37,6 @@ def test_a_code_is_matched_however_it_is_spelled(tmp_path, code, kept, cell):
     (tmp_path / "a.csv").write_text(f"y,x\n1,{kept}\n2,{cell}\n")
     read = br.Source(tmp_path / "a.csv", missing=[code]).read()
     assert read["x"].isna().tolist() == [False, True]
-
-
-@pytest.mark.parametrize("first", [False, True])
-def test_a_row_of_totals_is_named_without_a_label(table, first):
-    total = table.sum().round().to_frame("sums").T
-    fit = br.fit("y ~ x", pd.concat([total, table] if first else [table, total]))
-    (caution,) = [each for each in fit.cautions() if code_of(each) == "total-row"]
-    assert "'sums'" in caution
-
-
-def test_centred_columns_and_outliers_are_no_totals(table):
-    table.iloc[-1] = 500
-    for rows in (table, table - table.mean(), table[:-1] - table[:-1].mean()):
-        assert "total-row" not in codes(br.fit("y ~ x", rows))
 
 
 def test_a_point_that_only_another_column_explains_is_pointed_out(tmp_path):

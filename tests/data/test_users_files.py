@@ -208,8 +208,8 @@ def test_a_second_table_names_the_option(write):
 
 @pytest.mark.parametrize("note", ["Source: survey", "rounded,,"])
 def test_a_total_above_a_note(write, note):
-    with pytest.warns(br.BayesregWarning, match="'Total'"):
-        build_design("y ~ x", write(f"name,y,x\na,1,2\nb,2,5\nTotal,3,7\n{note}\n"))
+    design = build_design("y ~ x", write(f"name,y,x\na,1,2\nb,2,5\nTotal,3,7\n{note}\n"))
+    assert design.frame.y.tolist() == [1, 2]
 
 
 @pytest.mark.parametrize(("column", "code"), [("age", -999), ("y", 9999), ("age", -9)])
@@ -221,7 +221,22 @@ def test_a_code_among_the_values_is_named(survey, column, code):
     assert f"missing=['{code}']" in caution
 
 
-@pytest.mark.parametrize("money", ["${}", "₹{}", "R${}", "US$ {}", "{} ₽", "-₩{}", "Rs. {}"])
+@pytest.mark.parametrize(
+    "money",
+    [
+        "${}",
+        "₹{}",
+        "R${}",
+        "US$ {}",
+        "{} ₽",
+        "-₩{}",
+        "Rs. {}",
+        "CHF {}",
+        "USD{}",
+        "{} EUR",
+        "CHF {}.–",
+    ],
+)
 def test_money_is_no_factor(write, money):
     with pytest.raises(br.BayesregError, match="not a number"):
         build_design("y ~ x", write("y,x\n" + "".join(f"{j},{money.format(j)}\n" for j in (1, 2))))

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import zip_longest
 from typing import Any, Self
@@ -14,12 +14,14 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from bayesreg._data.reading import Purpose, ReadOptions
-from bayesreg._data.table import UNNAMED, respellings
+from bayesreg._data.contrasts import plain_label
+from bayesreg._data.reading import Purpose, ReadOptions, Uses
+from bayesreg._data.table import UNNAMED, RawTable, respellings
 
 _MISSING = ("", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "#N/A", "<NA>", ".", "?")
 # These are ordinary levels of a factor.
 _MISSING_NUMBER = ("None", "none", "-", "--", "–", "—", "na", "n.a.", "missing", "Missing", "\\N")
+_REGIONS = ("EU", "EMEA", "APAC", "LATAM")
 _FLAGS = pa.array(["false", "true"])
 _GROUPED = r"[1-9]\d{0,2}(?:[%s]\d{3})+"
 _OTHER = {".": ",", ",": "."}
@@ -37,6 +39,11 @@ def tidy(text: str) -> str:
 def is_value(cell: str) -> bool:
     """Return whether a cell is a number or stands for a missing one, and so is no name."""
     return bool(cell) and (cell in _MISSING or _NUMERAL.fullmatch(cell) is not None)
+
+
+def is_words(cell: str) -> bool:
+    """Return whether a cell is neither empty, a missing value nor anything like a number."""
+    return cell not in (*_MISSING, *_MISSING_NUMBER) and not re.match(r"\W*\d[^a-z]*$", cell)
 
 
 def listed_numbers(spellings: Iterable[str] | None, decimal: str = ".") -> list[float]:
@@ -82,6 +89,8 @@ class CellStyle:
     missing: tuple[str, ...]
     unclear: frozenset[int] = frozenset()
     inferred: tuple[str, ...] = ()
+    not_missing: tuple[str, ...] = ()
+    uses: Uses = field(default_factory=Uses)
 
     @classmethod
     def of(
@@ -95,6 +104,10 @@ class CellStyle:
         """Go by the options, an earlier file and the cells. Also return what the cells showed."""
         rows = rows[: max(8, _SAMPLE_CELLS // len(names))]
         columns = [list(filter(_NUMERAL.fullmatch, c)) for c in zip_longest(*rows, fillvalue="")]
+        uses = purpose.uses(names)
+        # The id 1.10 says nothing of how numbers are written.
+        ids = {*uses.groups, *(purpose.earlier.labels if purpose.earlier else ())}
+        columns = [[] if n in ids else c for n, c in zip(names, columns, strict=False)]
         marks = list(map(_marks, columns))
         shown: Counter[str] = sum(marks, Counter())
         if purpose.earlier or shown[","] or (sep == ";" and shown["?."]):
@@ -122,7 +135,8 @@ class CellStyle:
             if sep == ";" and decimal == "." and doubted and set(seen) == {"?."}
             if j not in unclear and name in used
         )
-        return cls(decimal, thousands, tuple(options.missing or ()), unclear, inferred), found
+        missing, real = tuple(options.missing or ()), tuple(options.not_missing or ())
+        return cls(decimal, thousands, missing, unclear, inferred, real, uses), found
 
     @cached_property
     def _missing(self) -> tuple[pa.Array, pa.Array]:
@@ -130,7 +144,8 @@ class CellStyle:
         if "" in self.missing:
             return pa.array(self.missing), pa.array(self.missing)
         levels = (*_MISSING, *self.missing)
-        return pa.array(levels), pa.array((*levels, *_MISSING_NUMBER))
+        absent = [spelling for spelling in levels if spelling not in self.not_missing]
+        return pa.array(absent, pa.string()), pa.array((*levels, *_MISSING_NUMBER))
 
     @cached_property
     def _pattern(self) -> str:
@@ -145,13 +160,19 @@ class CellStyle:
         cells: Sequence[pa.ChunkedArray],
         index: pd.Index,
         text: Collection[str],
-    ) -> tuple[pd.DataFrame, dict[str, int]]:
-        """Type each column but those in ``text``; also return each text column's first fault."""
-        kept, columns, faults = [], [], {}
+    ) -> RawTable:
+        """Type each column but those in ``text``."""
+        kept, columns, faults, unclear = [], [], {}, {}
         text = {*text, *respellings(names, text)}
         for j, (name, column) in enumerate(zip(names, cells, strict=True)):
-            style = replace(self, decimal="", thousands="") if j in self.unclear else self
-            values, fault = style.column(column, name in text)
+            values, fault = self.typed(j, name, column, name in text)
+            if fault is not None and self._has_unclear_na(column, values):
+                unclear[name] = (
+                    f"Column {name!r} holds NA among codes such as {values.dropna()[0]!r}. If it "
+                    "is a level, give br.Source(data, not_missing=['NA']); if it is a missing "
+                    "value, br.Source(data, missing=['NA']). The flags are --not-missing and "
+                    "--missing."
+                )
             if UNNAMED.fullmatch(name) and pd.isna(values).all():
                 continue
             kept.append(name)
@@ -160,7 +181,51 @@ class CellStyle:
                 faults[name] = fault
         frame = pd.DataFrame(dict(enumerate(columns)), index=index, copy=False)
         frame.columns = pd.Index(kept)
-        return frame, faults
+        return RawTable(frame, True, faults=faults, unclear=unclear)
+
+    def typed(
+        self, j: int, name: str, cells: pa.ChunkedArray, is_text: bool = False
+    ) -> tuple[Any, int | None]:
+        """Return the values of the j-th column, as `column` does, but with labels as spelled."""
+        style = replace(self, decimal="", thousands="") if j in self.unclear else self
+        if name not in self.uses.groups and name not in self.uses.factors:
+            return style.column(cells, is_text)
+        values, fault = style.column(cells, False)
+        if not isinstance(values, np.ndarray):
+            return style.column(cells, True) if is_text else (values, fault)
+        spelled = pd.Series(style.column(cells, True)[0]).mask(np.isnan(values))
+        firsts = spelled.dropna().drop_duplicates()
+        numbers = dict(zip(firsts, values[firsts.index].tolist(), strict=True))
+        lost = self._lost_spellings(numbers, name in self.uses.groups)
+        if not lost and not is_text:
+            return values, None
+        # Of 1 and 1.0, the shorter stands for both.
+        shortest = {plain_label(t): t for t in sorted(numbers, key=len, reverse=True)}
+        levels = sorted(shortest.values(), key=lambda text: (numbers[text], text))
+        labels = spelled.map({text: shortest[plain_label(text)] for text in numbers})
+        fault = int(np.argmax(spelled == lost[0])) if lost else None
+        return pd.Categorical(labels, levels, ordered=True), fault
+
+    def _lost_spellings(self, numbers: dict[str, float], is_group: bool) -> list[str]:
+        """Return the labels that their numbers would not give back."""
+        padded = len({len(text.partition(self.decimal or ".")[2]) for text in numbers}) == 1
+
+        def survives(text: str, number: float) -> bool:
+            if float(number).is_integer():
+                return abs(number) < 2**53 and plain_label(text) == str(int(number))
+            # A later file may hold the group 1.10, where this one has only 1.1. But 0.50 is a dose.
+            text = text.replace(",", ".")
+            return not is_group and str(number) == (text.rstrip("0") if padded else text)
+
+        return [text for text, number in numbers.items() if not survives(text, number)]
+
+    def _has_unclear_na(self, cells: pa.ChunkedArray, values: Any) -> bool:
+        """Return whether NA may be Namibia or North America, and not a missing value."""
+        if {"", "NA"} & {*self.missing, *self.not_missing} or not pd.isna(values).any():
+            return False
+        levels = pd.Series(values.dropna().unique()).astype("str")
+        codes = levels.str.fullmatch("[A-Z]{2}").all() or levels.isin(_REGIONS).any()
+        return bool(codes) and pc.any(pc.equal(pc.utf8_trim_whitespace(cells), "NA")).as_py()
 
     def column(self, cells: pa.ChunkedArray, is_text: bool) -> tuple[Any, int | None]:
         """Return a column's values and, if they stay text, the first that is not a number."""

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.csv
 
 from bayesreg._core.errors import BayesregError
-from bayesreg._data.readers.grid import END, CellGrid, find_header, is_comment, tidied
+from bayesreg._data.readers.grid import END, CellGrid, find_header, find_start, is_comment, tidied
 from bayesreg._data.reading import Purpose, ReadOptions
 from bayesreg._data.table import shorten
 from bayesreg._display.wording import counted
@@ -72,12 +72,14 @@ class Delimited(CellGrid):
         declared = re.fullmatch(r'"?sep=([^"\n])"?\s*', next(self._lines(), ""))
         sep = options.sep or (declared[1] if declared else _separator(lines))
         self._sep = sep or _UNIT
+        top = max(top, options.first_row or 0)
         records = _take(itertools.islice(self._records(), top + 2000), _HEAD // 8, top + 8)
         rows = self._rows(records)
-        self._at = at = find_header(rows, options.header_row)
-        body = [row for row in rows[at + 1 :] if any(row) and not is_comment(row)]
-        header = _align(rows[at], body, "".join(records[at + 1 : at + 2]))
-        super().__init__(header, rows[:at], body, options, purpose, sep)
+        at = find_header(rows, options.header_row)
+        self._start = start = find_start(rows, at, options)
+        body = [row for row in rows[start:] if any(row) and not is_comment(row)]
+        header = _align(rows[at], body, "".join(records[start : start + 1]))
+        super().__init__(header, rows[:at], body, options, purpose, sep, rows[at + 1 : start])
         self._hashed = 2 * sum(row[0].startswith("#") for row in body) > len(body)
         if options.encoding is None and self._encoding == "cp1252":
             self.notes.append("Read the text as Windows-1252. If names look wrong, give encoding.")
@@ -153,7 +155,7 @@ class Delimited(CellGrid):
     def blocks(self) -> Iterator[pa.Table]:
         """Yield the rows below the header, without comments and closing notes."""
         records = self._records()
-        done = len(list(itertools.islice(records, self._at + 1)))
+        done = len(list(itertools.islice(records, self._start)))
         # Each block costs something for each column, so a wide file needs larger ones.
         size, ahead = _BLOCK * min(1 + len(self.names) // 1000, 16), list[str]()
         while len(batch := ahead + _take(records, size, END + 1)) > len(ahead) + END:

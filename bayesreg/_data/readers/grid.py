@@ -4,6 +4,8 @@ import re
 import statistics
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from bayesreg._core.errors import BayesregError, warn
-from bayesreg._data.readers.cell_style import CellStyle, is_value, tidy
+from bayesreg._data.readers.cell_style import CellStyle, is_value, is_words, tidy
 from bayesreg._data.reading import Purpose, Reading, ReadOptions
 from bayesreg._data.table import RawTable, shorten
 from bayesreg._display.wording import counted, listing
@@ -20,8 +22,11 @@ Cells = Sequence[Sequence[str]]
 
 # How many rows at each end of a table may be titles or notes.
 END = 50
+# How many may hold a mean or a standard deviation. They stay together in a stream.
+LAST_ROWS = 6
 _NOTE = re.compile(r"[#*†]|[^\W\d][^:]{0,30}:(\s|$)")
-_TOTAL = re.compile(r"((grand )?totals?|sum|summe|gesamt|mean|average):?", re.I)
+# How many rows under the header may describe the columns.
+_MOST_DESCRIBING = 3
 
 
 def is_comment(row: Sequence[str]) -> bool:
@@ -62,6 +67,38 @@ def find_header(rows: Cells, given: int | None) -> int:
     return max(above, key=merit, default=first)
 
 
+def find_start(rows: Cells, header: int, options: ReadOptions) -> int:
+    """Return the position of the first row of data, below any questions or units."""
+    if options.first_row is not None:
+        if options.first_row <= header + 1:
+            raise BayesregError(f"first_row must be below the header, which is row {header + 1}.")
+        return options.first_row - 1
+    filled = [j for j in range(header + 1, len(rows)) if any(rows[j]) and not is_comment(rows[j])]
+    start = header + 1
+    for place, j in enumerate(filled[:_MOST_DESCRIBING]):
+        below = [rows[k] for k in filled[place + 1 :][:END]]
+        if any(map(is_value, rows[j])) or not set(rows[j]).isdisjoint(options.missing or ()):
+            break
+        if _describes_columns(rows[j], below):
+            start = j + 1
+    return start
+
+
+def _describes_columns(row: Sequence[str], below: Cells) -> bool:
+    """Return whether a row without numbers holds a survey's questions, or units."""
+    if any(cell.startswith('{"ImportId"') for cell in row):  # as Qualtrics writes
+        return True
+    columns = [[other[j] for other in below if any(other[j : j + 1])] for j in range(len(row))]
+    pairs = [(cell, column) for cell, column in zip(row, columns, strict=True) if cell and column]
+    if any(cell in column for cell, column in pairs):
+        return False
+    over_numbers = [cell for cell, c in pairs if 2 * sum(not is_words(v) for v in c) > len(c)]
+    if not all(map(is_words, over_numbers)):
+        return False
+    asks = [c for c, column in pairs if "?" in c and not any("?" in v for v in column)]
+    return len(set(over_numbers)) > 1 or bool(asks and (over_numbers or len(asks) == len(pairs)))
+
+
 def as_block(rows: Cells, width: int) -> pa.Table:
     """Return rows of equal length as columns of text."""
     columns = list(zip(*rows, strict=True)) or [()] * width
@@ -78,7 +115,7 @@ def _blank(block: pa.Table) -> np.ndarray:
 
 
 class CellGrid(ABC):
-    """Rows of text under a header. ``sample`` holds the first of them."""
+    """Rows of text under a header. ``sample`` holds the first, and ``under`` any before those."""
 
     def __init__(
         self,
@@ -88,6 +125,7 @@ class CellGrid(ABC):
         options: ReadOptions,
         purpose: Purpose,
         sep: str | None = None,
+        under: Cells = (),
     ) -> None:
         self.names = [re.sub(r"\s*\n\s*", " ", n) or f"Unnamed: {j}" for j, n in enumerate(header)]
         self.style, found = CellStyle.of(self.names, sample, options, purpose, sep)
@@ -103,9 +141,17 @@ class CellGrid(ABC):
             self.notes.append(self.doubt)
         if skipped := sum(map(any, above)):
             self.notes.append(f"Skipped {counted(skipped, 'row')} above the header.")
+        if described := [next(filter(None, row)) for row in under if any(row)]:
+            self._skips.add(
+                f"Skipped {counted(len(described), 'row')} under the header, from "
+                f"{shorten(described[0])!r}. To start at another row, give first_row."
+            )
+        self._labels = purpose.earlier.labels if purpose.earlier else ()
+        # In a single column, an empty line is a missing value, unless it follows every line.
+        self._has_gaps = len({j for row in (header, *sample) for j, c in enumerate(row) if c}) == 1
 
     def closing_notes(self, last: Cells) -> int:
-        """Return how many of the last rows are notes, and point out a row of totals above them."""
+        """Return how many of the last rows are notes."""
         filled = [j for j, row in enumerate(last) if any(row)]
         end = len(last)
         while filled and self._is_note(last[filled[-1]]):
@@ -113,14 +159,6 @@ class CellGrid(ABC):
             end = filled[-1] + 1 if filled else 0
         if end < len(last):
             self._skips.add(f"Skipped the notes under the table, from {shorten(note)!r}.")
-        rows = [row for row in last[:end] if sum(map(bool, row)) > 1]
-        for row in rows[2:][-3:]:
-            for name, label in zip(self.names, row, strict=False):
-                if _TOTAL.fullmatch(label) and sum(label in other for other in rows) == 1:
-                    warn(
-                        f"A row at the end has {label!r} in column {name!r}, and is read as data. "
-                        "If it summarises the other rows, delete it or give last_row."
-                    )
         return len(last) - end
 
     def _is_note(self, row: Sequence[str]) -> bool:
@@ -141,18 +179,18 @@ class CellGrid(ABC):
         """Yield the rows below the header, a column of text for each name."""
 
     def tables(self, rows: int | None, text: Collection[str]) -> Iterator[RawTable]:
-        """Yield at least one table, of up to ``rows`` rows each."""
+        """Yield at least one table, of about ``rows`` rows each."""
         held, start = as_block([], len(self.names)), 0
         for block in self.blocks():
             held = pa.concat_tables([held, block]) if held.num_rows else block
-            while rows is not None and held.num_rows > rows:
-                yield self._table(held.slice(0, rows), start, text)
+            while rows is not None and held.num_rows > rows + LAST_ROWS:
+                yield self._table(held.slice(0, rows), start, text, last=False)
                 held, start = held.slice(rows), start + rows
         for note in self._skips if self._keep_empty else ():
             warn(note)  # a prediction has no notes to show
-        yield self._table(held, start, text)
+        yield self._table(held, start, text, last=True)
 
-    def _table(self, block: pa.Table, start: int, text: Collection[str]) -> RawTable:
+    def _table(self, block: pa.Table, start: int, text: Collection[str], last: bool) -> RawTable:
         index: pd.Index = pd.RangeIndex(start, start + block.num_rows)
         keep = ~_blank(block)
         if self._keep_empty:
@@ -160,11 +198,17 @@ class CellGrid(ABC):
             keep = np.logical_or.accumulate(keep[::-1])[::-1]
             if keep.any() and not keep.all():
                 warn(f"Left out {counted(int(np.sum(~keep)), 'empty row')} after the last new row.")
+        elif self._has_gaps and (keep[1:] & keep[:-1]).any():
+            keep = np.logical_or.accumulate(keep[::-1])[::-1] | (not last)
         if not keep.all():
             block, index = block.filter(pa.array(keep)), index[keep]
-        frame, faults = self.style.table(self.names, block.columns, index, text)
-        notes = (*self.notes, *sorted(self._skips))
-        return RawTable(frame, True, notes, faults, reading=self.reading)
+        table = self.style.table(self.names, block.columns, index, [*text, *self._labels])
+        return replace(table, notes=(*self.notes, *sorted(self._skips)), reading=self.reading)
+
+    def retyped(self, name: str, column: pd.Series) -> tuple[Any, int | None]:
+        """Type a column of text again, as `CellStyle.column` does, after rows have left it."""
+        cells = pa.chunked_array([column.astype("str").fillna("").tolist()], pa.string())
+        return self.style.typed(self.names.index(name), name, cells)
 
 
 def tidied(rows: Cells) -> list[list[str]]:

@@ -24,13 +24,14 @@ from bayesreg._data.readers.workbook import Workbook
 from bayesreg._data.reading import Purpose, ReadOptions
 from bayesreg._data.table import RawTable, stacked
 
-_FOREIGN = re.compile(r"\.(jsonl?|rds|rdata|rda|pkl|pickle|nc|h5|np[yz]|feather|zip|pdf|html|png)")
+_FOREIGN = re.compile(r"\.(jsonl?|pkl|pickle|nc|h5|np[yz]|feather|zip|pdf|html|png)")
 _LABELLED = {
     "dta": (rb"<stata_dta>|[\x71-\x73][\x01\x02]\x01", [".dta"]),
     "sav": (rb"\$FL[23]@", [".sav", ".zsav"]),
     "por": (rb".{40}ASCII SPSS PORT", [".por"]),
     "sas7bdat": (rb"\0{12}\xc2\xea\x81\x60", [".sas7bdat"]),
     "xport": (rb"HEADER RECORD\*{7}", [".xpt"]),
+    "r": (rb"RD[XA][23]\n|X\n\0\0\0[\x02\x03]", [".rds", ".rdata", ".rda"]),
 }
 _COMPRESSED: dict[bytes, Callable[..., Any]] = {
     b"\x1f\x8b": gzip.open,
@@ -139,15 +140,19 @@ def open_files(name: str, options: ReadOptions, purpose: Purpose) -> Files:
             return Files(shown, files, width, large)
         if _FOREIGN.fullmatch(suffix):
             raise BayesregError(
-                "the formats are CSV, TSV, Parquet, Excel, Stata, SPSS and SAS. Convert it."
+                "the formats are CSV, TSV, Parquet, Excel, Stata, SPSS, SAS and R. Convert it."
             )
+        opener = next((o for start, o in _COMPRESSED.items() if re.match(start, magic)), None)
+        if opener:
+            with opener(path, "rb") as stream:
+                inside = stream.read(8)
+            magic = inside if re.match(_LABELLED["r"][0], inside) else magic
         for kind, (start, suffixes) in _LABELLED.items():
             if re.match(start, magic, re.S) or suffix in suffixes:
                 return Files(shown, [Labelled(path, kind, options, purpose)], 1)
         if magic.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
             book = Workbook(path, options, purpose)
             return Files(shown, [book], len(book.names))
-        opener = next((o for start, o in _COMPRESSED.items() if re.match(start, magic)), None)
         text = Delimited(path, opener or open, options, purpose)
         size = path.stat().st_size * (_COMPRESSION if opener else 1)
         return Files(shown, [text], len(text.names), size > limits.STREAM_BYTES)

@@ -1,8 +1,8 @@
-"""Parquet, Stata, SPSS and SAS files, whose columns already have types."""
+"""Parquet, Stata, SPSS, SAS and R files, whose columns already have types."""
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from decimal import Decimal
 from pathlib import Path
@@ -14,11 +14,13 @@ import pyarrow.parquet
 
 from bayesreg._core.errors import BayesregError
 from bayesreg._data.readers.cell_style import listed_numbers
+from bayesreg._data.readers.r_files import read_r
 from bayesreg._data.reading import Purpose, Reading, ReadOptions
 from bayesreg._data.table import RawTable
 
 
-def _without_codes(frame: pd.DataFrame, options: ReadOptions) -> pd.DataFrame:
+def without_codes(frame: pd.DataFrame, options: ReadOptions) -> pd.DataFrame:
+    """Return a typed table with the cells that ``missing`` lists left empty."""
     if not options.missing:
         return frame
     # No float32 equals -99.9, even after it has been copied into a float64.
@@ -36,15 +38,17 @@ def _without_codes(frame: pd.DataFrame, options: ReadOptions) -> pd.DataFrame:
 
 @dataclass(frozen=True)
 class Labelled:
-    """A file that keeps codes and their labels apart. ``kind`` is pyreadstat's name for it."""
+    """A file that keeps codes and their labels apart. ``kind`` is pyreadstat's name, or r."""
 
     path: Path
     kind: str
     options: ReadOptions
     purpose: Purpose
 
-    def tables(self, rows: int | None, text: Collection[str]) -> Iterator[RawTable]:
-        """Yield tables of up to ``rows`` rows."""
+    def _read(self) -> tuple[pd.DataFrame, Mapping[str, dict[Any, str]]]:
+        """Return the codes, and their labels by column."""
+        if self.kind == "r":
+            return read_r(self.path, self.options)
         import pyreadstat
 
         encoding = {"encoding": self.options.encoding} if self.kind != "por" else {}
@@ -52,10 +56,15 @@ class Labelled:
             frame, about = getattr(pyreadstat, f"read_{self.kind}")(stream, **encoding)
         singles = [name for name, kind in about.readstat_variable_types.items() if kind == "float"]
         frame = frame.infer_objects().astype(dict.fromkeys(singles, "float32"))
-        frame, labelled = _without_codes(frame, self.options), {}
+        return frame, about.variable_value_labels
+
+    def tables(self, rows: int | None, text: Collection[str]) -> Iterator[RawTable]:
+        """Yield tables of up to ``rows`` rows."""
+        frame, value_labels = self._read()
+        frame, labelled = without_codes(frame, self.options), {}
         # New rows may hold only labelled codes of a column that the fit took as a number.
         numbers = self.purpose.numbers(list(frame)) if self.purpose.earlier else ()
-        for name, labels in about.variable_value_labels.items():
+        for name, labels in value_labels.items():
             column = frame[name]
             column = column.mask(
                 column.map(labels).isin(self.options.missing or ()) | (column == "")
@@ -112,7 +121,7 @@ class Parquet:
                 for name, value in self.keys.items():
                     frame[name] = str(value) if name in text and type(value) is float else value
                 frame.index = pd.RangeIndex(start, start := start + len(frame))
-                frame = _without_codes(frame, self.options)
+                frame = without_codes(frame, self.options)
                 yield RawTable(frame, True, aside=aside, reading=Reading(self.options))
 
 

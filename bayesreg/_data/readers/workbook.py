@@ -1,18 +1,23 @@
 """Excel and OpenDocument workbooks."""
 
+import zipfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
+from xml.etree import ElementTree
 
 import pyarrow as pa
 from python_calamine import CalamineSheet, CalamineWorkbook, SheetVisibleEnum
 
 from bayesreg._core.errors import BayesregError, suggestion
 from bayesreg._data.readers.cell_style import is_value
-from bayesreg._data.readers.grid import END, CellGrid, as_block, find_header, tidied
+from bayesreg._data.readers.grid import END, CellGrid, as_block, find_header, find_start, tidied
 from bayesreg._data.reading import Purpose, ReadOptions
 
 _SAMPLE_ROWS = 500
+_ODS = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
+
+_Range = tuple[tuple[int, int], tuple[int, int]]
 
 
 def _spelled(rows: list[list[Any]], decimal: str = ".") -> list[list[str]]:
@@ -44,10 +49,35 @@ def _choose(book: CalamineWorkbook, sheet: str | int | None) -> CalamineSheet:
     return book.get_sheet_by_name(name)
 
 
-def _fill_merged(cells: list[list[Any]], sheet: CalamineSheet, header: int) -> None:
+def _ods_merged(path: Path, sheet: str) -> list[_Range]:
+    """Return the merged cells of an OpenDocument sheet, which calamine does not report."""
+    merged: list[_Range] = []
+    with zipfile.ZipFile(path) as book:
+        if "content.xml" not in book.namelist():
+            return merged
+        top = 0
+        for _, element in ElementTree.iterparse(book.open("content.xml")):
+            if element.tag == f"{_ODS}table-row":
+                left = 0
+                for cell in element:
+                    down = int(cell.get(f"{_ODS}number-rows-spanned", 1))
+                    across = int(cell.get(f"{_ODS}number-columns-spanned", 1))
+                    if down * across > 1:
+                        merged.append(((top, left), (top + down - 1, left + across - 1)))
+                    left += int(cell.get(f"{_ODS}number-columns-repeated", 1))
+                top += int(element.get(f"{_ODS}number-rows-repeated", 1))
+                element.clear()
+            elif element.tag == f"{_ODS}table":
+                if element.get(f"{_ODS}name") == sheet:
+                    break
+                merged, top = [], 0
+    return merged
+
+
+def _fill_merged(cells: list[list[Any]], merged: list[_Range], header: int) -> None:
     """Give a merged value to each of its cells, in the rows of data that hold anything else."""
     filled = [len(row) - row.count("") for row in cells]
-    for (top, left), (bottom, right) in sheet.merged_cell_ranges or ():
+    for (top, left), (bottom, right) in merged:
         for j in range(top, min(bottom + 1, len(cells))):
             if j == header:
                 cells[j][left : left + 1] = cells[top][left : left + 1]
@@ -64,18 +94,21 @@ class Workbook(CellGrid):
             sheet = _choose(book, options.sheet)
             cells = sheet.to_python(skip_empty_area=False)[: options.last_row]
             several = len(book.sheet_names) > 1
-        top = tidied(_spelled(cells[: _SAMPLE_ROWS + (options.header_row or 0)]))
+        top = tidied(
+            _spelled(cells[: _SAMPLE_ROWS + (options.first_row or options.header_row or 0)])
+        )
         at = find_header(top, options.header_row)
-        _fill_merged(cells, sheet, at)
-        self._rows = cells[at + 1 :]
+        merged = sheet.merged_cell_ranges
+        _fill_merged(cells, _ods_merged(path, sheet.name) if merged is None else merged, at)
+        start = find_start(top, at, options)
+        self._rows = cells[start:]
         # A true number shows that its column holds numbers, but not how typed ones are written.
         sample = [
             ["0" if type(c) in (int, float) else c for c in row]
             for row in self._rows[:_SAMPLE_ROWS]
         ]
-        super().__init__(
-            tidied(_spelled([cells[at]]))[0], top[:at], tidied(_spelled(sample)), options, purpose
-        )
+        header, under = tidied(_spelled([cells[at]]))[0], top[at + 1 : start]
+        super().__init__(header, top[:at], tidied(_spelled(sample)), options, purpose, None, under)
         if several and options.sheet != sheet.name:
             self.notes.append(f"Read the sheet {sheet.name!r}. To read another, give sheet.")
 
