@@ -91,7 +91,8 @@ class Extremes:
             if not expression.takes_any_text
             for name in expression.variables
         }
-        used |= {schema.roles.weights, schema.roles.offset} - schema.computed.expressions.keys()
+        roles = {name for name in (schema.roles.weights, schema.roles.offset) if name}
+        used |= roles - schema.computed.expressions.keys()
         return cls(
             {
                 name: _Column.of(values, labelled.get(name, ()))

@@ -10,7 +10,6 @@ from typing import Any
 import pandas as pd
 
 from bayesreg._core.errors import BayesregError, warn
-from bayesreg._core.files import PathLike
 from bayesreg._core.options import check_count
 from bayesreg._data.readers.grid import CellGrid
 from bayesreg._data.readers.memory import not_a_table, table_of
@@ -71,7 +70,7 @@ class Source(ReadOptions):
     >>> br.fit("y ~ .", br.Source("survey.csv", sep=";", missing=["-999"]))  # doctest: +SKIP
     """
 
-    path: "PathLike | Data"
+    path: Any
     _: KW_ONLY
     chunk_rows: int | None = None
     scheduler: Any = None

@@ -160,7 +160,7 @@ class Sums:
             filled, summed, dwarfs = self._summed(guess)
             if guess & _LABELLED:
                 alone = self._rows(guess).count == labelled.count
-                if labelled.count and summed.sum() >= (1 if alone else max(filled.sum() / 2, 1)):
+                if labelled.count and summed.any() and (alone or 2 * summed.sum() >= filled.sum()):
                     return guess, 0
             elif summed.sum() >= max(2, filled.sum() / 2):
                 return guess, 0
