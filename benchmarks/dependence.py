@@ -11,8 +11,6 @@ import pandas as pd
 from scipy.signal import lfilter
 
 import bayesreg as br
-from bayesreg._core.facade import inner
-from bayesreg._models.linear.dependence import unmodelled_dependence
 
 
 def table(rng, n):
@@ -90,7 +88,8 @@ DEPENDENT = {
 
 
 def cautions(formula, data, options):
-    return unmodelled_dependence(inner(br.fit(formula, data, **options)).design)
+    found = br.fit(formula, data, **options).cautions()
+    return [caution for caution in found if caution.startswith("Dependent rows")]
 
 
 def false_alarm(rng, layout, noise, n):

@@ -302,12 +302,12 @@ class Averaged(Analysis):
     @cached_property
     def cautions(self) -> list[Caution]:
         """The search's cautions and the best model's."""
-        found = [
-            *self._doubts,
-            *[self._why_no_bic()] * (not self.has_bic),
-            *self._recoded_prior(),
-        ]
-        return [*dict.fromkeys(found), *self._with_best(self.best.cautions)]
+        found = [*self._doubts, *self.design.cautions]
+        if not self.has_bic:
+            found.append(self._why_no_bic())
+        found += self._recoded_prior()
+        own = [caution for caution in self.best.cautions if caution not in found]
+        return list(dict.fromkeys([*found, *self._with_best(own)]))
 
     def _recoded_prior(self) -> list[Caution]:
         """Say if a prior on each coefficient applies to other contrasts than it does in `fit`."""

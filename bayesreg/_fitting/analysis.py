@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
+from itertools import chain
 from typing import Literal, Self
 
 import numpy as np
@@ -20,8 +21,11 @@ from bayesreg._data.rows import Rows
 from bayesreg._display.cautions import Caution
 from bayesreg._fitting.point_estimate import unpenalised
 from bayesreg._fitting.predictor import ClassicalFit, Forecast, Predictor, ScaledEvidence
+from bayesreg._models.diagnostics.examine import before_residuals, examine, testable
+from bayesreg._models.diagnostics.formula import other_family
+from bayesreg._models.diagnostics.patterns import Found
+from bayesreg._models.diagnostics.residuals import estimate_of
 from bayesreg._models.interface import LeftOut, ModelClass, ModelScores, PriorDraws
-from bayesreg._models.residual_tests import SPARE_ROWS, Found
 from bayesreg.priors import Prior
 from bayesreg.priors._base import label
 
@@ -329,35 +333,27 @@ class Analysis(Predictor):
     @cached_property
     def warnings(self) -> list[Caution]:
         """The cautions that are raised as soon as the result is made."""
-        return self.model_class.warnings(self.posterior.first)
+        # With an offset the wrong family makes the answer wrong, and not merely rough.
+        family = other_family(self.design) if self.design.encoder.offset else []
+        return list(dict.fromkeys([*family, *self.model_class.warnings(self.posterior.first)]))
 
     @cached_property
     def cautions(self) -> list[Caution]:
         """All the reasons for care."""
-        missing, df = [], self.posterior.first.df
+        found, df = [], self.posterior.first.df
         if df <= 2:
             moments = "means and sds" if df <= 1 else "sds"
-            missing.append(
-                Caution(
-                    f"With so few rows the posterior {moments} do not exist. Use the intervals.",
-                    "few-rows",
-                )
-            )
-        return [*missing, *self._diagnosed, *filter(None, self.examined.values())]
-
-    @cached_property
-    def _diagnosed(self) -> list[Caution]:
-        return self.warnings + self.model_class.diagnose()
+            text = f"With so few rows the posterior {moments} do not exist. Use the intervals."
+            found.append(Caution(text, "few-rows"))
+        found += [*self.warnings, *self.design.cautions, *before_residuals(self.design)]
+        return list(dict.fromkeys(chain(found, *self.examined.values())))
 
     @cached_property
     def examined(self) -> Found:
-        """The aspects of the fit that could be tested. Suspect values would distort the tests."""
-        design, raised = self.design, self._diagnosed
-        suspect = any(each.code in ("suspected-code", "total-row", "rounding") for each in raised)
-        spare = design.summary.n - len(design.encoder.names)
-        if suspect or not design.can_sample or spare < SPARE_ROWS:
-            return {}
-        return self.model_class.examine(self.posterior, raised)
+        """The cautions about each aspect of the fit that could be tested."""
+        if not testable(self.design) or any(each.code == "rounding" for each in self.warnings):
+            return examine(self.design, None)
+        return examine(self.design, estimate_of(self.model_class, self.posterior))
 
     def warned(self) -> Self:
         """Raise the warnings, and return the analysis."""

@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Literal
 
 import numpy as np
@@ -11,7 +12,8 @@ from bayesreg._core.facade import inner
 from bayesreg._display.cautions import code_of
 from bayesreg._display.wording import listing
 from bayesreg._fitting.regression import Regression
-from bayesreg._models.residual_tests import FEWEST_ROWS, UNUSUAL
+from bayesreg._models.diagnostics.examine import FEWEST_ROWS
+from bayesreg._models.diagnostics.patterns import UNUSUAL
 from bayesreg._reporting.references import Citations
 
 State = Literal["passed", "flagged", "not examined", "partly examined"]
@@ -31,11 +33,11 @@ _SOUGHT = {
     "Outliers": "outliers",
     "Influence": "influential observations",
 }
-# The aspect that each caution's code speaks against. The last two appear only when flagged.
+# The aspect that each caution's code speaks against. Prior and Data appear only when flagged.
 _FLAGS = {
     "miscalibrated": ("Calibration", "The predicted risks miss the shares of rows with the event."),
     "curved-residuals": ("Shape", "The residuals follow a curve."),
-    "uneven-spread": ("Spread", "The spread changes with the fitted values."),
+    "uneven-spread": ("Spread", "The spread changes with the fitted values or a predictor."),
     "overdispersion": ("Spread", "The data vary more than the family allows."),
     "underdispersion": ("Spread", "The data vary less than the family expects."),
     "excess-zeros": ("Spread", "There are too many zeros."),
@@ -43,6 +45,9 @@ _FLAGS = {
     "clustered-residuals": ("Dependence", "The residuals cluster in groups."),
     "serial-correlation": ("Dependence", "Neighbouring residuals are correlated."),
     "leftover-dependence": ("Dependence", "The residuals are still dependent."),
+    "varying-slopes": ("Dependence", "A slope differs between the groups."),
+    "related-effects": ("Dependence", "The group effects follow a predictor."),
+    "lagged-response": ("Dependence", "The earlier response holds its group's effect."),
     "unit-root": ("Dependence", "The noise may drift like a random walk."),
     "outlying-rows": ("Outliers", "Some rows are too far from the fit."),
     "outliers": ("Outliers", "Some rows are too far from the fit."),
@@ -128,13 +133,15 @@ def adequacy(result: Regression, seed: int) -> Adequacy:
         model = analysis
         remark = "The most probable model has no terms, so the model with all of them was examined."
     examined = model.examined
-    own = tuple(c for c in examined.values() if c and model is not analysis.best)
+    own = () if model is analysis.best else tuple(chain(*examined.values()))
     aspects = {
         name: Aspect("passed", words) if name in examined else Aspect("not examined")
         for name, words in _PASSED.items()
         if not (binary and name in ("Spread", "Outliers"))  # its risk fixes an event's spread
     }
-    if not binary:
+    if "Events" in examined:  # the predictions are of counts, and the response is not one
+        aspects["Calibration"] = Aspect("not examined")
+    elif not binary:
         aspects["Calibration"] = _calibration(result, seed)
     for code in filter(None, map(code_of, [*result.cautions(), *own])):
         if code in _FLAGS:

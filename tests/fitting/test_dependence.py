@@ -9,8 +9,8 @@ from scipy import stats
 
 import bayesreg as br
 from bayesreg._display.cautions import code_of
-from bayesreg._models.linear.correlation import Span, between_groups, between_neighbours
-from bayesreg._models.linear.dependence import CLUSTERED, SERIAL
+from bayesreg._models.diagnostics.dependence import CLUSTERED, SERIAL
+from bayesreg._models.diagnostics.span import Span, between_groups, between_neighbours, by_level
 from benchmarks import dependence as simulated
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayesreg.BayesregWarning")
@@ -52,7 +52,8 @@ def test_small_p_values_are_as_rare_as_they_say_given_a_design_and_its_groups():
     rng, n = np.random.default_rng(0), 60
     x, root = np.vander(np.linspace(-1, 1, n), 4), rng.uniform(1, 3, n)
     blocks, crossed = np.arange(n) // 6, np.arange(n) % 7
-    without, within = (Span.of(x * root[:, None], root, f) for f in ([blocks], [blocks, crossed]))
+    effects = [by_level(blocks, root), by_level(crossed, root)]
+    without, within = (Span.of(x * root[:, None], own) for own in (effects[:1], effects))
     assert within.df == n - np.linalg.matrix_rank(np.c_[x, np.eye(10)[blocks], np.eye(7)[crossed]])
     pairs = np.stack([np.arange(n - 1), np.arange(1, n)])
     found = [

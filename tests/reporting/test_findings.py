@@ -8,8 +8,6 @@ import pytest
 
 import bayesreg as br
 from bayesreg._core.facade import inner
-from bayesreg._models.residual_tests import LinearFit
-from bayesreg._models.structured import residuals
 from bayesreg._reporting.adequacy import Adequacy, Aspect, adequacy
 from bayesreg._reporting.references import REFERENCES, Citations
 from bayesreg._reporting.sections import coefficients, findings, methods, models, sensitivity
@@ -27,7 +25,7 @@ def said(result):
 
 
 def flagged(tests):
-    return {name for name, caution in tests.items() if caution}
+    return {name for name, cautions in tests.items() if cautions}
 
 
 @pytest.fixture(scope="module")
@@ -144,26 +142,6 @@ def test_groups_and_series_are_examined_after_whitening():
     assert "Shape" in faults(data.assign(y=data.y + data.x**2))
     assert "Dependence" in faults(data.assign(y=data.y + rng.normal(size=12)[data.g] * data.t))
     assert "Influence" in faults(data.assign(x=data.x.mask(data.index == 5, 12)))
-
-
-def test_the_whitened_covariance_is_the_one_that_the_formula_declares():
-    data = br.dataset("sleepstudy").head(60).assign(w=lambda d: 1 + d.Days % 3)
-    formula = "Reaction ~ 1 + (1 | Subject) + ar1(Days, Subject)"
-    model = inner(br.fit(formula, data, weights="w"))
-    ((_, posterior),) = model.model_class.condition(model.design.encoder.listed[:1])
-    theta = np.array([[np.log(2), np.arctanh(0.5)]])
-    matrix, _ = residuals._marginal(posterior.setting.integral.whitener.covariance, theta)
-    days, sd = data.Days.to_numpy(), data.w.to_numpy() ** -0.5
-    same = data.Subject.to_numpy()[:, None] == data.Subject.to_numpy()
-    expected = same * (4 + 0.5 ** abs(days[:, None] - days) * np.outer(sd, sd))
-    np.testing.assert_allclose(matrix, expected)
-
-
-def test_the_test_of_neighbours_keeps_its_level():
-    rng, follows = np.random.default_rng(3), np.flatnonzero(np.arange(40) % 10)
-    x = np.vander(np.linspace(-1, 1, 40), 6)  # smooth columns bias the plain correlation badly
-    fits = (LinearFit(x, rng.normal(size=40)) for _ in range(2000))
-    assert 4 <= sum(residuals._chance(f, [follows - 1, follows]) < 0.01 for f in fits) <= 35
 
 
 def test_risks_are_tested_for_calibration():

@@ -54,11 +54,13 @@ def _serial(posterior: Nodal, term: Serial) -> list[Caution]:
     whitener, found = posterior.setting.integral.whitener, list[Caution]()
     series, step = whitener.covariance.series, int(np.gcd.reduce(whitener.gaps.astype(np.intp)))
     assert series is not None
-    if step > 1:
+    if step > 1 and (time := term.clock.time):
+        whole = time.code if time.is_column else f"({time.code})"
+        coarse = term.code.replace(time.code, f"{whole} // {step}", 1)
         text = (
             f"All the gaps in {term.code} are multiples of {step}, but ρ is the correlation over a "
             f"gap of 1{', whose sign the data cannot tell' * (step % 2 == 0)}. To count in steps "
-            f"of {step}, write the time as time // {step}."
+            f"of {step}, write {coarse} in place of {term.code}."
         )
         found.append(Caution(text, "time-step"))
     # The correlation may last from the start of a typical series to its end.
@@ -91,7 +93,7 @@ def coded_controls(design: Design) -> list[Caution]:
         if np.all(values == values.round()) and len(counts) > 2 and counts.min() > 1:
             text = (
                 f"The control {expression.label} holds numbers, so it has one slope. If they are "
-                f"codes, give C({expression.code}), which has an effect for each."
+                f"codes, give C({expression.code}) as the control, which has an effect for each."
             )
             found.append(Caution(text, "numeric-control"))
     return found

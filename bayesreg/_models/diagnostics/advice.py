@@ -1,0 +1,130 @@
+"""Remedies that suit the model at hand. Whatever one of them spells out runs as printed."""
+
+import numpy as np
+import pandas as pd
+
+from bayesreg._core.arrays import Floats, Ints
+from bayesreg._data.design import Design
+from bayesreg._data.expressions import quote
+from bayesreg._data.rows import Rows
+from bayesreg._display.wording import listing
+
+FAMILIES_TAKE_GROUPS = False  # and ar1 and controls
+LEAST_GROUPS = 5  # a factor with fewer levels is an ordinary predictor
+_RARE = 0.2  # a risk below which a ratio of rates is near the ratio of odds
+_WIDE = 3  # a log is nearly straight over values that differ by less than this factor
+
+
+def row_list(design: Design, labels: pd.Index) -> str:
+    """Name some rows, and say how they are numbered."""
+    how = "data rows, counted from 1" if design.summary.source else "by the table's index"
+    return f"{listing(design.row_labels(labels).unique())} ({how})"
+
+
+def refit(design: Design, response: str, family: str = "binomial", *more: str) -> str:
+    """Suggest the design's terms, and perhaps more, for another response."""
+    terms = " + ".join([*map(":".join, design.encoder.layout.terms), *more]) or "1"
+    text = f"fit {response} ~ {terms} with the family {family}"
+    return f"{text}, without the present offset" if design.encoder.offset else text
+
+
+def for_overdispersion(design: Design, rows: Rows) -> str:
+    """Suggest a model that has a variance of its own. Rare successes are nearly counts."""
+    outcome, remedy = design.encoder.outcome.expression, "use the family negative-binomial"
+    if outcome.trials is not None and rows.trials is not None:
+        rare = np.sum(np.asarray(rows.y)) < _RARE * rows.trials.sum() and rows.trials.all()
+        remedy = "fit a beta-binomial model, as in Bambi"
+        if rare and outcome.root.kind == "column":
+            offset = f"offset(log({outcome.trials.code}))"
+            remedy = refit(design, quote(outcome.root.value), "negative-binomial", offset)
+    return f"To allow for more variance, {remedy}."
+
+
+def for_groups(design: Design, rows: Rows, name: str, codes: Ints) -> str:
+    """Suggest how to allow for a column that groups the rows."""
+    family = design.encoder.schema.family
+    if family is None or FAMILIES_TAKE_GROUPS:
+        return f"Add (1 | {quote(name)}) to the formula."
+    text = f"The {family.title} family takes no group terms."
+    if not varies_within(rows.x[:, 1:], codes) or len(rows) < 3 * len(np.unique(codes)):
+        return f"{text} Fit a mixed model, as in Bambi."
+    pulls = pd.Series(family.pull(np.asarray(rows.y), 1 if rows.trials is None else rows.trials))
+    separated = pulls.groupby(codes).mean().abs().max() == 1
+    prior = ", with the prior g" if separated else ""
+    return f"{text} Add C({quote(name)}) to the formula{prior}, or fit a mixed model, as in Bambi."
+
+
+def varies_within(x: Floats, codes: Ints) -> bool:
+    """Return whether some columns keep their rank when each group has its own intercept."""
+    x = (x - x.mean(axis=0)) / np.maximum(x.std(axis=0), 1e-300)
+    return bool(not x.size or np.linalg.matrix_rank(x - group_means(x, codes), 1e-6) == x.shape[1])
+
+
+def group_means(x: Floats, codes: Ints) -> Floats:
+    """Return, for each of n rows, its group's means of (n, k) columns."""
+    return pd.DataFrame(x).groupby(codes).transform("mean").to_numpy()
+
+
+def serial_term(design: Design, keys: list[str]) -> str:
+    """Return the term for rows that follow each other by a time and a series, if any are named."""
+    encoder = design.encoder
+    if encoder.schema.family is None:
+        return f"ar1({', '.join(map(quote, keys))})"
+    return f"lag({', '.join([quote(encoder.response_variables[0]), '1', *map(quote, keys)])})"
+
+
+def for_spread(design: Design, y: Floats | None, grows: bool) -> str:
+    """Suggest how to even the spread. A log or a root can only undo one that ``grows`` with y."""
+    encoder = design.encoder
+    if encoder.schema.family is not None:
+        return "Look for a missing term."
+    remedy = "look for a missing term"
+    if not encoder.outcome.expression.is_column:
+        remedy = rescale(design)
+    elif grows and y is not None and 0 <= _WIDE * np.min(y) < np.max(y):
+        remedy = f"model the {'log' if np.min(y) > 0 else 'square root'} of the response"
+    weights = "check the precision weights" if encoder.weights else "give precision weights"
+    return _sentence([remedy, weights])
+
+
+def for_curvature(design: Design) -> str:
+    """Suggest the terms that these predictors allow, and another scale for a Gaussian response."""
+    encoder, terms = design.encoder, []
+    if any(encoder.inputs[code].levels is None for term in encoder.layout.terms for code in term):
+        terms += ["a polynomial", "a spline"]
+    if len(encoder.variables) > 1:
+        terms.append("an interaction")
+    remedies = [f"add {listing(terms, last='or')}" if terms else "look for a missing term"]
+    return _sentence(remedies if encoder.schema.family else [*remedies, rescale(design)])
+
+
+def for_sparsity(design: Design, *others: str) -> str:
+    """Suggest how to give each coefficient more rows."""
+    merge = ["merge rare levels"] if design.encoder.factors else []
+    return _sentence([*merge, "drop a term", *others])
+
+
+def repeated_measures(design: Design) -> str:
+    """Return advice on the factor among the terms that may be a group, if there is one."""
+    encoder = design.encoder
+    sizes = {name: len(own) for name, own in encoder.factors.items() if name in encoder.variables}
+    groups = [name for name, size in sizes.items() if LEAST_GROUPS <= size < design.summary.n]
+    if not groups:
+        return ""
+    name = max(groups, key=sizes.__getitem__)
+    return (
+        f" If {name} names subjects or groups that are measured repeatedly, take it out of the "
+        f"terms and add (1 | {quote(name)}) instead."
+    )
+
+
+def rescale(design: Design) -> str:
+    """Suggest another scale for a Gaussian response."""
+    if design.encoder.outcome.expression.is_column:
+        return "transform the response"
+    return f"try another scale for the response than {design.encoder.response}"
+
+
+def _sentence(remedies: list[str]) -> str:
+    text = ", or ".join(filter(None, [", ".join(remedies[:-1]), remedies[-1]]))
+    return f"{text[0].upper()}{text[1:]}."

@@ -1,0 +1,326 @@
+"""The search for groups and series that the formula leaves out.
+
+Times and groups are known by their values, never by their names.
+"""
+
+from dataclasses import dataclass
+from functools import cache, cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from bayesreg._core.arrays import Bools, Floats, Ints
+from bayesreg._data.excerpt import MOST_USED
+from bayesreg._data.structure import GroupTerm
+from bayesreg._display.cautions import Caution
+from bayesreg._display.wording import counted
+from bayesreg._models.diagnostics.advice import LEAST_GROUPS, for_groups, serial_term
+from bayesreg._models.diagnostics.residuals import Residuals
+from bayesreg._models.diagnostics.span import Span, Verdict, between_neighbours, by_level
+
+CLUSTERED, SERIAL, LEFTOVER = "clustered-residuals", "serial-correlation", "leftover-dependence"
+CHANCE = 0.004  # of each kind of caution on a right model, shared among its candidates
+LEAST_RATIO, _LEAST_CORRELATION = 1.3, 0.1  # less would hardly change an interval
+_MOST_CANDIDATES = 12  # of each kind
+_LONGEST_LAG, _FEWEST_PAIRS = 24, 20
+
+
+@dataclass(frozen=True, eq=False)
+class Clue:
+    """A column that may hold groups or times. ``codes`` is -1, and a number NaN, where missing."""
+
+    name: str
+    codes: Ints
+    numbers: Floats | None
+    dated: bool
+    in_formula: bool
+
+    @cached_property
+    def levels(self) -> int:
+        """The number of distinct values."""
+        return int(self.codes.max()) + 1
+
+    @property
+    def many(self) -> bool:
+        """Whether it has enough levels for a group term."""
+        return self.levels >= LEAST_GROUPS
+
+    @cached_property
+    def groups(self) -> Ints:
+        """The codes, with a group of its own for each row that has none."""
+        return np.where(self.codes < 0, self.levels - 1 + np.cumsum(self.codes < 0), self.codes)
+
+    @cached_property
+    def distinct(self) -> Floats:
+        """The distinct numbers, in order."""
+        return np.empty(0) if self.numbers is None else np.unique(self.numbers[self.codes >= 0])
+
+    @cached_property
+    def whole(self) -> bool:
+        """Whether it holds labels, dates or whole numbers."""
+        return self.dated or not np.any(self.distinct % 1)
+
+    @cached_property
+    def calendar(self) -> bool:
+        """Whether it holds dates or years."""
+        years = len(self.distinct) and 1500 <= self.distinct[0] <= self.distinct[-1] <= 2200
+        return self.dated or bool(years and self.step < np.inf)
+
+    @cached_property
+    def step(self) -> float:
+        """The usual gap between its values, if they are mostly regular; otherwise infinity."""
+        if len(gaps := np.diff(self.distinct)) < 3:
+            return np.inf
+        step = np.median(gaps)
+        return step if np.mean(np.abs(gaps / step - 1) < 0.15) >= 0.7 else np.inf
+
+    @cached_property
+    def changes(self) -> Bools:
+        """Where each row differs from the one before."""
+        return np.diff(self.codes) != 0
+
+    def curves(self, degree: int) -> Floats:
+        """Return polynomials in its numbers; none for labels."""
+        if self.numbers is None:
+            return np.empty((len(self.codes), 0))
+        low, high = self.distinct[[0, -1]]
+        at = np.nan_to_num(2 * (self.numbers - low) / (high - low) - 1)
+        return np.polynomial.legendre.legvander(at, degree)[:, 1:]
+
+
+class Order(NamedTuple):
+    """Pairs of rows that are neighbours in time, or in the table if there is no ``time``."""
+
+    pairs: Ints
+    time: Clue | None = None
+    series: Clue | None = None
+    lag: int = 0  # the steps between them, in a series that has an ar1
+
+
+def dependent_rows(fit: Residuals) -> list[Caution]:
+    """Look for groups and series in the residuals, and name the terms to add."""
+    search = _Search(fit)
+    factors = search.clustering()
+    found = [(_about_groups(fit, factor), CLUSTERED) for factor in factors if factor.many]
+    found += [(_about_series(fit, *each), SERIAL) for each in search.serial(factors)]
+    if fit.placed:
+        return [Caution(f"Beyond what the model allows for, {text}", LEFTOVER) for text, _ in found]
+    return [Caution(f"Dependent rows: {text}", code) for text, code in found]
+
+
+def likeliest_groups(fit: Residuals) -> Clue | None:
+    """Return the factor that would best explain a variance that is known to be too large."""
+    factors = (c for c in _Search(fit).factors if c.many and c.groups.max() < MOST_USED)
+    tests = {clue: fit.needs(by_level(clue.groups).toarray()) for clue in factors}
+    best = min(tests, key=tests.__getitem__, default=None)
+    return best if best and tests[best].log_p < np.log(0.05 / len(tests)) else None
+
+
+def _clue(name: str, values: Any, in_formula: bool) -> Clue | None:
+    try:
+        codes, distinct = pd.factorize(values)
+    except TypeError:  # cells such as lists
+        return None
+    if len(distinct) < 2 or np.mean(codes < 0) > 0.2:
+        return None
+    distinct = pd.Index(list(distinct) if values.dtype.kind == "O" else distinct)
+    if isinstance(distinct, pd.PeriodIndex):
+        distinct = distinct.to_timestamp()
+    numbers, dated = None, distinct.dtype.kind == "M"
+    if distinct.dtype.kind in "iuf":
+        numbers = distinct.to_numpy(float)
+    elif dated or distinct.inferred_type in ("string", "date"):
+        times = pd.to_datetime(distinct, format="ISO8601", errors="coerce", utc=True)
+        if dated := bool(times.notna().all() and (dated or not str(distinct[0]).isdigit())):
+            numbers = times.asi8.astype(float)
+    if numbers is None:
+        return Clue(name, codes, None, False, in_formula)
+    usable = np.abs(numbers).max() < 1e150 and np.ptp(numbers) > 0
+    return Clue(name, codes, np.r_[numbers, np.nan][codes], dated, in_formula) if usable else None
+
+
+@dataclass(frozen=True, eq=False)
+class _Search:
+    fit: Residuals
+
+    @cached_property
+    def clues(self) -> list[Clue]:
+        encoder = self.fit.design.encoder
+        read = {name for each in encoder.inputs.values() for name in each.expression.variables}
+        others = (name for name in self.fit.columns if name not in encoder.response_variables)
+        return [clue for n in others if (clue := _clue(n, self.fit.columns[n], n in read))]
+
+    @cached_property
+    def response(self) -> Floats:
+        y, trials = np.asarray(self.fit.rows.y), self.fit.rows.trials
+        return y if trials is None else y / np.maximum(trials, 1)
+
+    @cached_property
+    def modelled(self) -> list[Clue]:
+        """The factors whose levels have their own intercepts already."""
+        parts = self.fit.design.encoder.schema.model.structure.parts
+        codes = {placed.term.code for placed in self.fit.placed}
+        names = {
+            p.name for p in parts if isinstance(p, GroupTerm) and p.code in codes and () in p.terms
+        }
+        return [clue for clue in self.clues if clue.name in names]
+
+    def allowing(self, *curves: Floats) -> Floats:
+        """Return the whitened columns of smooth effects, which are no dependence."""
+        found = [self.fit.whitened(np.hstack([self.fit.rows.x[:, :0], *curves]))]
+        if self.fit.design.encoder.schema.family:
+            # In the wrong family, the mean of a quantile residual changes with the fit.
+            found.append(
+                self.fit.padded(np.vander(np.round(self.fit.fitted - self.fit.fitted.min(), 9), 3))
+            )
+        return np.hstack(found)
+
+    @cached_property
+    def factors(self) -> list[Clue]:
+        """The distinct ways to group the rows. A number in the formula is a measurement."""
+        found: dict[bytes, Clue] = {}
+        for clue in sorted(self.clues, key=lambda c: (c.in_formula, c.numbers is not None)):
+            labels = clue.numbers is None
+            if (
+                clue.levels <= self.fit.n * (0.8 if labels else 0.5)
+                and (labels or (clue.whole and (clue.calendar or not clue.in_formula)))
+                and not self.bins_response(clue)
+            ):
+                found.setdefault(clue.codes.tobytes(), clue)
+        return sorted(found.values(), key=lambda c: not c.many)[:_MOST_CANDIDATES]
+
+    def bins_response(self, clue: Clue) -> bool:
+        """Return whether its groups are ranges of the response, as grades are of marks."""
+        ordered = clue.codes[np.lexsort((clue.codes, self.response))]
+        return bool(np.count_nonzero(np.diff(ordered[ordered >= 0])) < clue.levels)
+
+    def clustering(self) -> list[Clue]:
+        """Return the factors that the residuals follow, each given those before it.
+
+        One with few levels is only held fixed, in case it hides groups or passes for a series.
+        """
+        found: list[Clue] = []
+        least = np.log(CHANCE / max(1, sum(clue.many for clue in self.factors)))
+        while len(found) < 3:
+            others = (clue for clue in self.factors if clue not in [*found, *self.modelled])
+            tested = [(self.grouped(clue, found), clue) for clue in others]
+            passed = [(p, c) for (p, ratio), c in tested if p < least and ratio > LEAST_RATIO]
+            if not passed:
+                break
+            found.append(min(passed, key=lambda each: (not each[1].many, each[0]))[1])
+        return found
+
+    def grouped(self, clue: Clue, given: list[Clue]) -> Verdict:
+        """Test one factor. A smooth effect of a number is an omitted predictor, and no group."""
+        curves = self.allowing(clue.curves(min(3, clue.levels // 3) if clue.many else 0))
+        return self.fit.differ([by_level(clue.groups)], [by_level(c.groups) for c in given], curves)
+
+    @cached_property
+    def blocks(self) -> list[Clue]:
+        """The columns that change only between runs of rows, as the first key of a sort does."""
+        return [clue for clue in self.clues if clue.changes.mean() <= 1 / 3]
+
+    def in_order(self, values: Floats) -> bool:
+        """Return whether the table is sorted by these values, perhaps within blocks."""
+        steps, edges = np.diff(values), [block.changes for block in self.blocks]
+        edges += [none := np.zeros(len(steps), bool), np.any([none, *edges], axis=0)]
+        return any(_one_way(steps[~edge]) for edge in edges if edge.mean() <= 0.5)
+
+    def along(self, time: Clue, series: Clue | None) -> Order | None:
+        """Return the order, if no time repeats within a series and the response did not set it."""
+        assert time.numbers is not None
+        groups = 0 * time.codes if series is None else series.groups
+        order = np.lexsort((time.numbers, groups))
+        gaps, together = np.diff(time.numbers[order]), np.diff(groups[order]) == 0
+        if np.any(together & (gaps == 0)):
+            return None
+        pairs = np.stack([order[:-1], order[1:]])[:, together & (gaps < 1.15 * time.step)]
+        steps = np.diff(self.response[pairs], axis=0)
+        in_rows = series is None and np.all(np.abs(np.diff(pairs, axis=0)) == 1)
+        ranks = self.in_order(self.response) if in_rows else _one_way(steps)
+        if pairs.shape[1] >= len(order) / 3 and (time.calendar or not ranks):
+            return Order(pairs, time, series) if time.whole or in_rows else None
+        return None
+
+    def orders(self, factors: list[Clue]) -> list[Order]:
+        """Return the orders worth testing: of times, of panels, and of the rows."""
+        n, found = self.fit.n, list[Order]()
+        if self.fit.series is not None:
+            return _lags(*self.fit.series)
+        coded = [c for c in self.clues if c.in_formula and c.whole and c not in self.factors]
+        times = [clue for clue in self.clues if clue.dated or clue.step < np.inf]
+        for time in sorted(times, key=lambda clue: not clue.calendar)[:_MOST_CANDIDATES]:
+            for series in [None, *self.factors, *coded[:_MOST_CANDIDATES]]:
+                cells = time.levels * (series.levels if series else 1)
+                if 0.6 * n <= cells <= 5 * n and (order := self.along(time, series)):
+                    found.append(order)
+                    if series is None:
+                        break
+        # Along a counter of the rows, a panel's series would run into each other.
+        if any(order.series in [*factors, *self.modelled] for order in found):
+            return [o for o in found if o.series or (o.time and o.time.calendar)]
+        keys = [c.numbers for c in self.clues if c.numbers is not None and c not in self.blocks]
+        if not any(map(self.in_order, [self.response, *keys])):
+            found.append(Order(np.stack([np.arange(n - 1), np.arange(1, n)])))
+        return found[:_MOST_CANDIDATES]
+
+    def serial(self, factors: list[Clue]) -> list[tuple[Order, bool]]:
+        """Return the strongest order within the factors' groups, and whether it is positive."""
+        orders, held = self.orders(factors), [by_level(factor.groups) for factor in factors]
+        found, least = [], np.log(CHANCE / max(1, len(orders)))
+
+        @cache
+        def span_given(*keys: Clue) -> Span:
+            curves = [key.curves(int(np.clip(key.levels // 12, 2, 8))) for key in keys]
+            return self.fit.span_with(self.allowing(*curves), held)
+
+        # In a table that is sorted by a predictor, its curved effect would pass for a series.
+        sorts = [c for c in self.blocks if c.levels > 2 and c.distinct.size and not c.calendar][:3]
+        for order in orders:
+            span = span_given(*([order.time] if order.time and order.time.in_formula else sorts))
+            log_p, correlation = between_neighbours(self.fit.normal, span, order.pairs)
+            if log_p < least and abs(correlation) > _LEAST_CORRELATION:
+                found, least = [(order, correlation > 0)], log_p
+        return found
+
+
+def _lags(series: Ints, times: Ints) -> list[Order]:
+    """Return the pairs of rows that are 1, 2, ... steps apart in a series."""
+    places = pd.MultiIndex.from_arrays([series, times])
+    found = []
+    for lag in range(1, _LONGEST_LAG + 1):
+        later = places.get_indexer(pd.MultiIndex.from_arrays([series, times + lag]))
+        found.append(Order(np.stack([np.arange(len(later)), later])[:, later >= 0], lag=lag))
+    return [order for order in found if order.pairs.shape[1] >= _FEWEST_PAIRS]
+
+
+def _one_way(steps: Floats) -> bool:
+    """Return whether nearly all the steps that move go the same way."""
+    return bool(min(np.sum(steps < 0), np.sum(steps > 0)) <= 0.1 * np.count_nonzero(steps))
+
+
+def _about_groups(fit: Residuals, factor: Clue) -> str:
+    return (
+        f"the residuals cluster by {factor.name}, so intervals and evidence can be far off. "
+        + for_groups(fit.design, fit.rows, factor.name, factor.groups)
+    )
+
+
+def _about_series(fit: Residuals, order: Order, positive: bool) -> str:
+    _, time, series, lag = order
+    where, term = "from one row to the next", serial_term(fit.design, [])
+    remedy = f"If the rows are in order of time, add {term} to the formula."
+    if lag:
+        where = f"{counted(lag, 'step')} apart"
+        remedy = "Look for a season, a trend or a lag that the formula lacks."
+    elif time is not None and time.whole:
+        where = f"along {time.name}" + (f" within each {series.name}" if series else "")
+        term = serial_term(fit.design, [clue.name for clue in (time, series) if clue])
+        verb = "Add" if time.calendar else f"If {time.name} is a time, add"
+        remedy = f"{verb} {term} to the formula."
+    else:
+        remedy += " If they are sorted into groups, keep the groups' column in the table."
+    how = "correlated" if positive else "negatively correlated"
+    effect = "far too confident" if positive else "far off"
+    return f"the residuals are {how} {where}, so intervals and evidence can be {effect}. {remedy}"

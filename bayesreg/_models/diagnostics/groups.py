@@ -1,0 +1,97 @@
+"""Tests of what group terms assume: that slopes are shared, and effects unrelated to predictors."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesreg._core.arrays import Floats, Ints
+from bayesreg._data.expressions import quote
+from bayesreg._data.structure import GroupTerm, Term
+from bayesreg._display.cautions import Caution, coded
+from bayesreg._models.diagnostics.advice import LEAST_GROUPS, group_means, varies_within
+from bayesreg._models.diagnostics.dependence import CHANCE, LEAST_RATIO
+from bayesreg._models.diagnostics.formula import lagged_responses
+from bayesreg._models.diagnostics.residuals import Residuals
+from bayesreg._models.diagnostics.span import by_level
+
+_MOST_PAIRS = 24
+_MOST_COLUMNS = 3  # of a term that could vary by group
+
+
+class _Pair(NamedTuple):
+    """A group term with an intercept, and a term whose columns ``x`` vary within its groups."""
+
+    group: GroupTerm
+    codes: Ints
+    term: Term
+    x: Floats
+
+
+def _pairs(fit: Residuals) -> Iterator[_Pair]:
+    encoder = fit.design.encoder
+    parts = {part.code: part for part in encoder.schema.model.structure.parts}
+    lagged = lagged_responses(fit.design)  # these follow the effects, and have their own caution
+    for position, term in enumerate(encoder.layout.terms):
+        x = fit.rows.x[:, encoder.owner == position]
+        if not 0 < x.shape[1] <= _MOST_COLUMNS or any(code in lagged for code in term):
+            continue
+        for own, codes, _ in fit.placed:
+            group, many = parts.get(own.code), len(np.unique(codes)) >= LEAST_GROUPS
+            if (
+                isinstance(group, GroupTerm)
+                and () in group.terms
+                and many
+                and varies_within(x, codes)
+            ):
+                yield _Pair(group, codes, term, x)
+
+
+def varying_slopes(fit: Residuals) -> list[Caution]:
+    """Test a slope for each group, where the formula gives them all the same."""
+    parts = fit.design.encoder.schema.model.structure.parts
+    taken = {(p.name, frozenset(t)) for p in parts if isinstance(p, GroupTerm) for t in p.terms}
+    shared = (pair for pair in _pairs(fit) if (pair.group.name, frozenset(pair.term)) not in taken)
+    pairs, found = list(islice(shared, _MOST_PAIRS)), dict[GroupTerm, list[Term]]()
+    for group, codes, term, x in pairs:
+        slopes = [by_level(codes, column) for column in (x - group_means(x, codes)).T]
+        log_p, ratio = fit.differ(slopes, [], fit.padded(x[:, :0]))
+        if log_p < np.log(CHANCE / len(pairs)) and ratio > LEAST_RATIO:
+            found.setdefault(group, []).append(term)
+    return [
+        Caution(
+            f"Varying slopes: the effect of {' and of '.join(map(':'.join, terms))} differs by "
+            f"{group.name}, so its interval is too narrow. Write "
+            f"{replace(group, terms=(*group.terms, *terms), correlated=True).code} in place of "
+            f"{group.code}.",
+            "varying-slopes",
+        )
+        for group, terms in found.items()
+    ]
+
+
+def related_effects(fit: Residuals) -> list[Caution]:
+    """Test each predictor's group means as more columns (Mundlak, 1978)."""
+    pairs, encoder = list(islice(_pairs(fit), _MOST_PAIRS)), fit.design.encoder
+    chances = [fit.needs(group_means(pair.x, pair.codes)).log_p for pair in pairs]
+    if not pairs or min(chances) > np.log(CHANCE / len(pairs)):
+        return []
+    group, codes, term, _ = pairs[np.argmin(chances)]
+    name, expression = ":".join(term), encoder.inputs[term[0]].expression
+    remedy = f"Give each {group.name}'s mean of {name} a column, and add it to the terms."
+    if group.terms == ((),) and encoder.has_intercept and varies_within(fit.rows.x[:, 1:], codes):
+        control = ":".join(f"C({factor})" for factor in map(quote, group.factors))
+        remedy = f"To compare within groups, use controls={[control]} in place of {group.code}."
+    elif len(term) == 1 and expression.is_column and name not in encoder.factors:
+        mean, column = f"mean_{expression.label}", expression.label
+        remedy = (
+            f"Make the column data[{mean!r}] = data.groupby({list(group.factors)})[{column!r}]"
+            f".transform('mean'), and add {quote(mean)} to the formula."
+        )
+    return coded(
+        related_effects=f"Related group effects: the effects of {group.name} follow its means of "
+        f"{name}. So the coefficient mixes the effect within groups with the differences between "
+        f"them, and its interval may hold neither. {remedy}"
+    )

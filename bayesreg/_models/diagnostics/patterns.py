@@ -1,0 +1,118 @@
+"""Tests of the rows one by one, and of the residuals along the fit and the predictors."""
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from bayesreg._core.arrays import Floats
+from bayesreg._display.cautions import Caution, coded
+from bayesreg._models.diagnostics import advice
+from bayesreg._models.diagnostics.residuals import Residuals
+from bayesreg._models.diagnostics.span import LEAST_DF, Span, by_level, more_columns
+
+UNUSUAL = 0.01  # the level of each test
+_MOST_LEVELS = 30  # of a factor whose levels' spreads are compared
+
+# The cautions about each aspect of a fit that could be tested.
+type Found = dict[str, list[Caution]]
+
+
+def influence(fit: Residuals) -> Found:
+    """Name the rows whose Cook's distance for the coefficients is above 1."""
+    if (size := fit.effects.df - fit.span.df) == 0:
+        return {}
+    leverage = (fit.span.leverage - fit.effects.leverage)[: fit.n]
+    variance = np.clip(fit.working @ fit.working / fit.span.df, *fit.noise)
+    distances = (fit.working[: fit.n] / fit.room) ** 2 * leverage / (size * variance)
+    labels = fit.rows.index[(distances > 1) | (leverage > 1e8 * fit.room)]
+    text = (
+        f"Influential rows: {advice.row_list(fit.design, labels)}. Each moves the fit by more than "
+        "its uncertainty (Cook's distance above 1) or alone fixes a coefficient. Check them, and "
+        "refit without them to see what depends on them."
+    )
+    return {"Influence": coded(influential_rows=text) if len(labels) else []}
+
+
+def outliers(fit: Residuals) -> Found:
+    """Name the rows that are too far from the fit, allowing for their number."""
+    if family := fit.design.encoder.schema.family:
+        tails, code = 2 * np.minimum(1 - fit.limits[0], fit.limits[1]), "outliers"
+        why = f"The {family.title} model gives their responses almost no probability. Check them."
+    else:
+        shares = fit.working[: fit.n] ** 2 / fit.room / (fit.working @ fit.working)
+        tails = special.betaincc(0.5, (fit.span.df - 1) / 2, np.minimum(shares, 1))
+        code, remedy = "outlying-rows", advice.rescale(fit.design)
+        why = f"Their residuals are too large for Gaussian noise. Check them, or {remedy}."
+    labels = fit.rows.index[tails < UNUSUAL / fit.n]
+    text = f"Outlying rows: {advice.row_list(fit.design, labels)}. {why}"
+    return {"Outliers": [Caution(text, code)] if len(labels) else []}
+
+
+def shape(fit: Residuals) -> Found:
+    """Test the square of the fit as one more column (Tukey, 1949; Pregibon, 1980)."""
+    if not fit.design.encoder.terms:
+        return {}
+    family = fit.design.encoder.schema.family
+    scale = f" on the {family.link_name} scale" if family else ""
+    text = f"Residual pattern: the residuals curve with the fitted values{scale}."
+    curved = fit.needs(_centred(fit.linear) ** 2).log_p < np.log(UNUSUAL)
+    remedy = advice.for_curvature(fit.design)
+    return {"Shape": coded(curved_residuals=f"{text} {remedy}") if curved else []}
+
+
+def calibration(fit: Residuals) -> Found:
+    """Test whether bands of predicted risk need levels of their own (Tsiatis, 1980)."""
+    events, (_, eta, _) = np.count_nonzero(fit.rows.y), fit.given
+    count = min(10, min(events, fit.n - events) // 10)
+    if count < 3:
+        return {}
+    # Each band expects the same information, so that none rests on one or two rare events.
+    information = special.expit(eta) * special.expit(-eta)
+    cuts = np.quantile(eta, np.arange(1, count) / count, weights=information, method="inverted_cdf")
+    log_p, ratio = fit.needs(by_level(np.searchsorted(cuts, eta)).toarray())
+    text = (
+        "Miscalibrated risks: in some ranges of predicted risk, the share of rows with the event "
+        f"is too far from the prediction. {advice.for_curvature(fit.design)}"
+    )
+    found = coded(miscalibrated=text) if log_p < np.log(UNUSUAL) else []
+    return {"Calibration": found} if ratio else {}
+
+
+def spread(fit: Residuals) -> Found:
+    """Regress the residuals' sizes on the fit, and then on each predictor (Glejser, 1969)."""
+    free, encoder = fit.room > 0.05, fit.design.encoder  # the other rows have almost no residual
+    fitted, names = _centred(fit.fitted)[free], [n for n in encoder.variables if n in fit.columns]
+    if free.sum() < 2 * LEAST_DF or not (names or fitted.any()):
+        return {}
+    sizes = np.abs(fit.normal[: fit.n])
+    sizes = (sizes if encoder.schema.family else sizes / np.sqrt(fit.room))[free]
+    # Residuals that share a coefficient are alike in size, by at most this factor in variance.
+    noise, mean = (sizes.var() / fit.room[free].mean(), np.inf), Span.of(np.ones((len(sizes), 1)))
+    grows, where = bool(fitted[:, 0] @ (sizes - sizes.mean()) > 0), ""
+    if more_columns(sizes, mean, fitted, noise).log_p < np.log(UNUSUAL / 2):
+        where = f"the fitted values, and is {'greater' if grows else 'less'} where they are high"
+    elif names:
+        tests = {n: more_columns(sizes, mean, _along(fit.columns[n])[free], noise) for n in names}
+        name, grows = min(tests, key=tests.__getitem__), False
+        where = name if tests[name].log_p < np.log(UNUSUAL / 2 / len(names)) else ""
+    text = (
+        f"Residual pattern: the spread changes with {where}. So intervals are too wide for some "
+        f"rows and too narrow for others. {advice.for_spread(fit.design, fit.rows.y, grows)}"
+    )
+    return {"Spread": coded(uneven_spread=text) if where else []}
+
+
+def _along(values: Floats | pd.Categorical) -> Floats:
+    """Return a cubic in the ranks of some numbers, or the indicators of a factor's levels."""
+    if values.dtype.kind == "f":
+        return np.vander(pd.Series(values).rank(pct=True) - 0.5, 4)
+    # Rare levels are pooled, since the size of one or two residuals is far from Gaussian.
+    counts = np.bincount(codes := pd.factorize(values)[0])
+    common = np.argsort(-counts, kind="stable")[:_MOST_LEVELS]
+    return 1.0 * (codes[:, None] == common[counts[common] >= LEAST_DF])
+
+
+def _centred(values: Floats) -> Floats:
+    """Return values as a centred column, which is zero if they differ only by rounding."""
+    varies = np.ptp(values) > 1e-8 * np.abs(values).max()
+    return (values - values.mean() if varies else np.zeros(len(values)))[:, None]

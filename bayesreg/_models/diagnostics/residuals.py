@@ -1,0 +1,264 @@
+"""Any fitted model as one least-squares problem, whose noise is independent if the model is right.
+
+With A the whitener of the noise and Λ the root of the group effects' covariance over σ², it is
+
+    [A y]   [A X  A Z Λ] [β]
+    [ 0 ] = [ 0     I  ] [v] + noise,
+
+so it has n rows of data and then q rows for the effects' prior. In a family, A holds the roots of
+the Fisher weights. Only `estimate_of` knows how a model is computed.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse, special
+
+from bayesreg._core.arrays import Floats, Ints
+from bayesreg._core.joint import Joint
+from bayesreg._core.options import SEED
+from bayesreg._data.dependence import Placed, Serial, is_control
+from bayesreg._data.design import Design
+from bayesreg._data.rows import Rows
+from bayesreg._models.diagnostics.span import (
+    Span,
+    TooWideError,
+    Verdict,
+    between_groups,
+    by_level,
+    more_columns,
+)
+
+
+class Estimate(NamedTuple):
+    """The values at which a model's residuals are taken. Least squares needs none."""
+
+    roots: Sequence[Floats] = ()  # Λ, (s, s), for each control and group term
+    rho: float = 0.0
+    coefficients: Floats | None = None  # in a family
+    dispersion: float = 0.0
+
+
+def estimate_of(model: Any, posterior: Joint) -> Estimate:
+    """Return a family's maximum likelihood, or the posterior medians of the λ's and ρ."""
+    encoder = model.design.encoder
+    if encoder.schema.family is not None:
+        top, size = model.fitter.maximum, len(encoder.names)
+        origin = model.fitter.scaled(np.zeros(size))
+        coefficients = (model.fitter.scaled(np.eye(size)) - origin) @ top.theta
+        coefficients[0] += origin @ top.theta
+        return Estimate(coefficients=coefficients, dispersion=top.dispersion)
+    if encoder.dependence is None:
+        return Estimate()
+    nodal: Any = posterior.first
+    covariance = nodal.setting.integral.whitener.covariance
+    theta = np.quantile(nodal.theta, [0.5], 0, weights=nodal.shares[0], method="inverted_cdf")
+    roots = [term.root(theta[:, own])[0] for term, own in covariance.spans()]
+    return Estimate(roots, np.tanh(theta[0, -1]) if covariance.series else 0.0)
+
+
+@dataclass(frozen=True, eq=False)
+class Residuals:
+    """That problem, for some of a design's rows. ``columns`` holds their values by name."""
+
+    design: Design
+    estimate: Estimate
+    rows: Rows
+    columns: Mapping[str, Any] = field(repr=False)
+
+    def affordable(self) -> "Residuals":
+        """Return the problem of as many of the first rows as their crossed effects allow."""
+        try:
+            self.span  # noqa: B018
+        except TooWideError:
+            some = slice(self.n // 2)
+            columns = {name: values[some] for name, values in self.columns.items()}
+            return replace(self, rows=self.rows.take(some), columns=columns).affordable()
+        return self
+
+    @property
+    def n(self) -> int:
+        """The number of rows of data."""
+        return len(self.rows)
+
+    @cached_property
+    def placed(self) -> list[Placed]:
+        """The rows under each control, group term and ``ar1``."""
+        dependence = self.design.encoder.dependence
+        return list(dependence.split(self.rows.places)) if dependence else []
+
+    @cached_property
+    def series(self) -> tuple[Ints, Ints] | None:
+        """Each row's series and time, under ``ar1``."""
+        own = (each for each in self.placed if isinstance(each.term, Serial))
+        return next(((codes, times[:, 0].astype(np.intp)) for _, codes, times in own), None)
+
+    @cached_property
+    def given(self) -> tuple[Floats, Floats, float]:
+        """What a family's methods take: the rows' trials and η, and the dispersion."""
+        rows = self.rows
+        eta = rows.x @ self.estimate.coefficients + (0 if rows.offset is None else rows.offset)
+        trials = np.ones(self.n) if rows.trials is None else rows.trials
+        return trials, eta, self.estimate.dispersion
+
+    @cached_property
+    def _weighted(self) -> tuple[Floats, Floats]:
+        """The roots of the rows' weights, and the response or Pearson's residuals in that unit."""
+        if (family := self.design.encoder.schema.family) is None:
+            root = np.sqrt(self.rows.precision)
+            return root, root * self.rows.target
+        trials, eta, _ = self.given
+        sd = np.sqrt(np.maximum(family.variance(*self.given), 1e-300))
+        root = trials * np.exp(family.log_slope(eta)) / sd
+        # A separated row would otherwise have no weight at all.
+        return np.maximum(root, root.max() / 1e3), (self.rows.y - trials * family.mean(eta)) / sd
+
+    @cached_property
+    def _whitener(self) -> sparse.csr_array:
+        """A, (n, n). Under ``ar1`` it gives what each row adds to the one before."""
+        scale = sparse.diags_array(self._weighted[0], format="csr")
+        if self.series is None:
+            return scale
+        codes, times = self.series
+        order = np.lexsort((times, codes))
+        before, later = np.stack([order[:-1], order[1:]])[:, np.diff(codes[order]) == 0]
+        powers = self.estimate.rho ** (times[later] - times[before])
+        carried = sparse.csr_array((powers, (later, before)), shape=scale.shape)
+        fresh = sparse.diags_array((1 - carried.sum(axis=1) ** 2) ** -0.5)
+        return fresh @ (scale - carried @ scale)
+
+    @cached_property
+    def _blocks(self) -> list[sparse.csr_array]:
+        """The columns of the controls and group effects, with their rows of the prior."""
+        blocks = [
+            (self._whitener @ by_level(codes, z), not is_control(term))
+            for (term, codes, values), root in zip(self.placed, self.estimate.roots, strict=False)
+            for z in (values @ root).T
+        ]
+        q, start, found = sum(block.shape[1] for block, shrunk in blocks if shrunk), 0, []
+        for block, shrunk in blocks:
+            prior = sparse.csr_array((q, block.shape[1]))
+            if shrunk:
+                prior, start = sparse.eye_array(*prior.shape, k=-start), start + block.shape[1]
+            found.append(sparse.vstack([block, prior], format="csr"))
+        return found
+
+    @cached_property
+    def effects(self) -> Span:
+        """The span of the controls and group effects alone."""
+        size = self._blocks[0].shape[0] if self._blocks else self.n
+        return Span.of(np.empty((size, 0)), self._blocks)
+
+    def padded(self, values: Floats) -> Floats:
+        """Return (n, ...) values with zeros in the q rows of the prior."""
+        zeros = np.zeros((len(self.effects.rest) - self.n, *values.shape[1:]))
+        return np.concatenate([values, zeros])
+
+    def whitened(self, x: Floats) -> Floats:
+        """Return (n, k) columns of a linear predictor as (n + q, k) columns of the problem."""
+        return self.padded(self._whitener @ x)
+
+    @cached_property
+    def _basis(self) -> Floats:
+        """Orthonormal columns for A X, which may be ill-conditioned or aliased."""
+        x = self.whitened(self.rows.x)
+        left, gains, _ = np.linalg.svd(x / np.maximum(np.abs(x).max(axis=0), 1e-300), False)
+        return left[:, gains > 1e-13 * gains.max(initial=0)]
+
+    @cached_property
+    def span(self) -> Span:
+        """The span of the whole model."""
+        return self.effects.plus(self._basis)
+
+    def span_with(self, extra: Floats, blocks: Sequence[sparse.csr_array]) -> Span:
+        """Return the span with more whitened columns, and more (n, levels) blocks of effects."""
+        if not blocks:
+            return self.span.plus(extra)
+        more = [self._whitener @ block for block in blocks]
+        for block in more:
+            block.resize(len(extra), block.shape[1])
+        return Span.of(np.hstack([self._basis, extra]), [*self._blocks, *more])
+
+    @cached_property
+    def response(self) -> Floats:
+        """The left side, (n + q,)."""
+        root, weighted = self._weighted
+        return self.whitened(weighted / root)
+
+    @cached_property
+    def working(self) -> Floats:
+        """Residuals with mean 0 and one variance, for tests of the mean. No chance enters them."""
+        return self.span.residuals(self.response)
+
+    @cached_property
+    def limits(self) -> tuple[Floats, Floats]:
+        """In a family, the probabilities of less than each response, and of no more than it."""
+        family, y = self.design.encoder.schema.family, np.asarray(self.rows.y)
+        assert family is not None
+        below = family.cdf(np.maximum(y - 1, 0) if family.discrete else y, *self.given)
+        return np.where(y > 0, below, 0), family.cdf(y, *self.given)
+
+    @cached_property
+    def normal(self) -> Floats:
+        """Residuals that are Gaussian too: in a family, randomised quantile residuals."""
+        if self.design.encoder.schema.family is None:
+            return self.working
+        lower, upper = self.limits
+        # Data that were simulated from the usual seed must not meet their own uniforms again.
+        uniforms = np.random.default_rng([SEED, self.n, 1]).random(self.n)
+        ranks = np.clip(lower + uniforms * (upper - lower), 1e-12, 1 - 1e-12)
+        return self.padded(special.ndtri(ranks))
+
+    @cached_property
+    def room(self) -> Floats:
+        """One less each row's leverage, (n,)."""
+        return np.maximum(1 - self.span.leverage[: self.n], 1e-10)
+
+    @property
+    def binary(self) -> bool:
+        """Whether each row is one trial, whose risk fixes its spread."""
+        family = self.design.encoder.schema.family
+        return bool(family and family.bounded and self.given[0].max() == 1)
+
+    @property
+    def noise(self) -> tuple[float, float]:
+        """The limits of the working residuals' variance. Most families can be overdispersed."""
+        least = 0.0 if self.design.encoder.schema.family is None else 1.0
+        return least, 1.0 if self.binary else np.inf
+
+    @cached_property
+    def linear(self) -> Floats:
+        """X β, (n,)."""
+        if self.estimate.coefficients is not None:
+            return self.rows.x @ self.estimate.coefficients
+        x = self.rows.x / np.maximum(np.abs(self.rows.x).max(axis=0), 1e-300)
+        within = self.effects.residuals(self.whitened(x))
+        return x @ np.linalg.lstsq(within, self.response, rcond=1e-13)[0]
+
+    @cached_property
+    def fitted(self) -> Floats:
+        """Each row's expected response, or in a family its log, (n,)."""
+        if family := self.design.encoder.schema.family:
+            expected = self.given[0] * family.mean(self.given[1])
+            return np.log(np.maximum(expected, expected.max() / 1e4))
+        # The effect of a small group is mostly its own rows' noise.
+        if self.span.df < 5 * (len(self.working) - self.n):
+            return self.linear
+        return self.rows.target - self.working[: self.n] / self._whitener.diagonal()
+
+    def needs(self, x: Floats) -> Verdict:
+        """Test (n, k) more columns of the linear predictor."""
+        return more_columns(self.working, self.span, self.whitened(x), self.noise)
+
+    def differ(
+        self, blocks: list[sparse.csr_array], held: list[sparse.csr_array], extra: Floats
+    ) -> Verdict:
+        """Test more blocks of effects, given other blocks and some whitened columns."""
+        try:
+            spans = self.span_with(extra, held), self.span_with(extra, [*held, *blocks])
+        except TooWideError:
+            return Verdict()
+        return between_groups(self.normal, *spans)
