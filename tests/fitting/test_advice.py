@@ -114,7 +114,7 @@ def tables(data):
     rng, (g, t) = np.random.default_rng(0), np.divmod(np.arange(250), 5)
     x, e, u, v = rng.normal(size=(4, 250))
     panel = pd.DataFrame({"g": [f"g{j}" for j in g], "year": 2000 + t, "x": x, "size": v[g]})
-    panel["the dose"], panel["arm"] = x + u[g], np.where(x > 0, "a", "b")
+    panel["the dose"], panel["arm"] = x / 2 + u[g], np.where(x > 0, "a", "b")
     panel["y"], panel["dynamic"] = x + u[g] + e, 2 * u[g] + e
     for step in range(1, 5):
         panel.loc[t == step, "dynamic"] = (u[g] + e)[t == step] + panel.dynamic[

@@ -16,7 +16,7 @@ _USUAL_RATIOS = 0.6, 1.2  # of variances, which would hardly change an interval
 
 def single_events(fit: Residuals, family: Family) -> list[Caution]:
     """Say if no count is above 1, although the model expects some to be."""
-    if family.bounded or not family.discrete or np.max(np.asarray(fit.rows.y)) > 1:
+    if family.bounded or not family.discrete or np.max(fit.y) > 1:
         return []
     if np.prod(family.cdf(np.ones(fit.n), *fit.given)) > _RARE:
         return []
@@ -36,10 +36,10 @@ def dispersion(fit: Residuals, family: Family, grouped: bool) -> list[Caution]:
     """Use Pearson's statistic with Farrington's term, which makes it valid for small counts."""
     trials, eta, d = fit.given
     useful = trials > 1 if family.bounded else trials > 0  # one trial cannot be overdispersed
-    if family.dispersed or (df := useful.sum() - (fit.n - fit.span.df)) < 3:
+    if family.dispersed or (df := float(useful.sum() - fit.n + fit.span.df)) < 3:
         return []
     trials, eta, mean = trials[useful], eta[useful], family.mean(eta[useful])
-    residual = np.asarray(fit.rows.y)[useful] - trials * mean
+    residual = fit.y[useful] - trials * mean
     lean = 1 - 2 * mean if family.bounded else 1
     variance = np.maximum(family.variance(trials, eta, d), 1e-3)
     ratio = np.sum(residual * (residual - lean) / variance) / df
@@ -68,7 +68,7 @@ def zeros(fit: Residuals, family: Family) -> list[Caution]:
     """Compare the number of zeros with its expectation, which fitting has pulled towards it."""
     useful = fit.given[0] > 1 if family.bounded else slice(None)
     chance = np.exp(family.log_density(np.zeros(fit.n), *fit.given))[useful]
-    seen, expected = np.sum(np.asarray(fit.rows.y)[useful] == 0), chance.sum()
+    seen, expected = np.sum(fit.y[useful] == 0), chance.sum()
     z = (seen - expected - 0.5) / np.sqrt(chance @ (1 - chance) + 0.5)
     if seen < 1.05 * expected or special.ndtr(-z) > UNUSUAL:
         return []

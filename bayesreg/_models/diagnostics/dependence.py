@@ -153,7 +153,7 @@ class _Search:
 
     @cached_property
     def response(self) -> Floats:
-        y, trials = np.asarray(self.fit.rows.y), self.fit.rows.trials
+        y, trials = self.fit.y, self.fit.rows.trials
         return y if trials is None else y / np.maximum(trials, 1)
 
     @cached_property
@@ -169,7 +169,7 @@ class _Search:
     def allowing(self, *curves: Floats) -> Floats:
         """Return the whitened columns of smooth effects, which are no dependence."""
         found = [self.fit.whitened(np.hstack([self.fit.rows.x[:, :0], *curves]))]
-        if self.fit.design.encoder.schema.family:
+        if self.fit.family:
             # In the wrong family, the mean of a quantile residual changes with the fit.
             found.append(
                 self.fit.padded(np.vander(np.round(self.fit.fitted - self.fit.fitted.min(), 9), 3))
@@ -246,8 +246,8 @@ class _Search:
     def orders(self, factors: list[Clue]) -> list[Order]:
         """Return the orders worth testing: of times, of panels, and of the rows."""
         n, found = self.fit.n, list[Order]()
-        if self.fit.series is not None:
-            return _lags(*self.fit.series)
+        if self.fit.series is not None:  # a missing factor has distorted ρ, so it comes first
+            return [] if factors else _lags(*self.fit.series)
         coded = [c for c in self.clues if c.in_formula and c.whole and c not in self.factors]
         times = [clue for clue in self.clues if clue.dated or clue.step < np.inf]
         for time in sorted(times, key=lambda clue: not clue.calendar)[:_MOST_CANDIDATES]:
@@ -301,8 +301,9 @@ def _one_way(steps: Floats) -> bool:
 
 
 def _about_groups(fit: Residuals, factor: Clue) -> str:
+    verb = "still differ" if fit.placed else "cluster"
     return (
-        f"the residuals cluster by {factor.name}, so intervals and evidence can be far off. "
+        f"the residuals {verb} by {factor.name}, so intervals and evidence can be far off. "
         + for_groups(fit.design, fit.rows, factor.name, factor.groups)
     )
 

@@ -68,7 +68,7 @@ def least_squares_cautions(design: Design) -> list[Caution]:
 
 
 def _patterns(fit: Residuals, dependent: bool) -> Found:
-    family = fit.design.encoder.schema.family
+    family = fit.family
     found: Found = {}
     if family and family.discrete and not fit.binary:
         found["Spread"] = counts.dispersion(fit, family, dependent) + counts.zeros(fit, family)
@@ -84,10 +84,10 @@ def _patterns(fit: Residuals, dependent: bool) -> Found:
 
 
 def _has_noise(fit: Residuals) -> bool:
-    if fit.design.encoder.schema.family is not None:
+    if fit.family is not None:
         return bool(np.isfinite(fit.response).all())
     exact = np.linalg.norm(fit.working) <= 1e-10 * np.linalg.norm(fit.response)
-    return not exact and len(np.unique(np.asarray(fit.rows.y))) > 2
+    return not exact and len(np.unique(fit.y)) > 2
 
 
 def _neighbours(design: Design, estimate: Estimate, excerpt: Excerpt) -> Residuals | None:

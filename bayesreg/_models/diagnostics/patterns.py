@@ -35,7 +35,7 @@ def influence(fit: Residuals) -> Found:
 
 def outliers(fit: Residuals) -> Found:
     """Name the rows that are too far from the fit, allowing for their number."""
-    if family := fit.design.encoder.schema.family:
+    if family := fit.family:
         tails, code = 2 * np.minimum(1 - fit.limits[0], fit.limits[1]), "outliers"
         why = f"The {family.title} model gives their responses almost no probability. Check them."
     else:
@@ -52,7 +52,7 @@ def shape(fit: Residuals) -> Found:
     """Test the square of the fit as one more column (Tukey, 1949; Pregibon, 1980)."""
     if not fit.design.encoder.terms:
         return {}
-    family = fit.design.encoder.schema.family
+    family = fit.family
     scale = f" on the {family.link_name} scale" if family else ""
     text = f"Residual pattern: the residuals curve with the fitted values{scale}."
     curved = fit.needs(_centred(fit.linear) ** 2).log_p < np.log(UNUSUAL)
@@ -62,7 +62,7 @@ def shape(fit: Residuals) -> Found:
 
 def calibration(fit: Residuals) -> Found:
     """Test whether bands of predicted risk need levels of their own (Tsiatis, 1980)."""
-    events, (_, eta, _) = np.count_nonzero(fit.rows.y), fit.given
+    events, (_, eta, _) = int(np.sum(fit.y == 1)), fit.given
     count = min(10, min(events, fit.n - events) // 10)
     if count < 3:
         return {}
@@ -97,7 +97,7 @@ def spread(fit: Residuals) -> Found:
         where = name if tests[name].log_p < np.log(UNUSUAL / 2 / len(names)) else ""
     text = (
         f"Residual pattern: the spread changes with {where}. So intervals are too wide for some "
-        f"rows and too narrow for others. {advice.for_spread(fit.design, fit.rows.y, grows)}"
+        f"rows and too narrow for others. {advice.for_spread(fit.design, fit.y, grows)}"
     )
     return {"Spread": coded(uneven_spread=text) if where else []}
 

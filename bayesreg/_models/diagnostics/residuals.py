@@ -18,6 +18,7 @@ import numpy as np
 from scipy import sparse, special
 
 from bayesreg._core.arrays import Floats, Ints
+from bayesreg._core.families import Family
 from bayesreg._core.joint import Joint
 from bayesreg._core.options import SEED
 from bayesreg._data.dependence import Placed, Serial, is_control
@@ -84,6 +85,16 @@ class Residuals:
         """The number of rows of data."""
         return len(self.rows)
 
+    @property
+    def y(self) -> Floats:
+        """The responses."""
+        return np.asarray(self.rows.y)
+
+    @property
+    def family(self) -> Family | None:
+        """Their family, unless it is the Gaussian."""
+        return self.design.encoder.schema.family
+
     @cached_property
     def placed(self) -> list[Placed]:
         """The rows under each control, group term and ``ar1``."""
@@ -100,21 +111,21 @@ class Residuals:
     def given(self) -> tuple[Floats, Floats, float]:
         """What a family's methods take: the rows' trials and η, and the dispersion."""
         rows = self.rows
-        eta = rows.x @ self.estimate.coefficients + (0 if rows.offset is None else rows.offset)
+        eta = self.linear + (0 if rows.offset is None else rows.offset)
         trials = np.ones(self.n) if rows.trials is None else rows.trials
         return trials, eta, self.estimate.dispersion
 
     @cached_property
     def _weighted(self) -> tuple[Floats, Floats]:
         """The roots of the rows' weights, and the response or Pearson's residuals in that unit."""
-        if (family := self.design.encoder.schema.family) is None:
+        if (family := self.family) is None:
             root = np.sqrt(self.rows.precision)
             return root, root * self.rows.target
         trials, eta, _ = self.given
         sd = np.sqrt(np.maximum(family.variance(*self.given), 1e-300))
         root = trials * np.exp(family.log_slope(eta)) / sd
         # A separated row would otherwise have no weight at all.
-        return np.maximum(root, root.max() / 1e3), (self.rows.y - trials * family.mean(eta)) / sd
+        return np.maximum(root, root.max() / 1e3), (self.y - trials * family.mean(eta)) / sd
 
     @cached_property
     def _whitener(self) -> sparse.csr_array:
@@ -196,7 +207,7 @@ class Residuals:
     @cached_property
     def limits(self) -> tuple[Floats, Floats]:
         """In a family, the probabilities of less than each response, and of no more than it."""
-        family, y = self.design.encoder.schema.family, np.asarray(self.rows.y)
+        family, y = self.family, self.y
         assert family is not None
         below = family.cdf(np.maximum(y - 1, 0) if family.discrete else y, *self.given)
         return np.where(y > 0, below, 0), family.cdf(y, *self.given)
@@ -204,7 +215,7 @@ class Residuals:
     @cached_property
     def normal(self) -> Floats:
         """Residuals that are Gaussian too: in a family, randomised quantile residuals."""
-        if self.design.encoder.schema.family is None:
+        if self.family is None:
             return self.working
         lower, upper = self.limits
         # Data that were simulated from the usual seed must not meet their own uniforms again.
@@ -220,14 +231,12 @@ class Residuals:
     @property
     def binary(self) -> bool:
         """Whether each row is one trial, whose risk fixes its spread."""
-        family = self.design.encoder.schema.family
-        return bool(family and family.bounded and self.given[0].max() == 1)
+        return bool(self.family and self.family.bounded and self.given[0].max() == 1)
 
     @property
     def noise(self) -> tuple[float, float]:
         """The limits of the working residuals' variance. Most families can be overdispersed."""
-        least = 0.0 if self.design.encoder.schema.family is None else 1.0
-        return least, 1.0 if self.binary else np.inf
+        return 1.0 if self.family else 0.0, 1.0 if self.binary else np.inf
 
     @cached_property
     def linear(self) -> Floats:
@@ -241,7 +250,7 @@ class Residuals:
     @cached_property
     def fitted(self) -> Floats:
         """Each row's expected response, or in a family its log, (n,)."""
-        if family := self.design.encoder.schema.family:
+        if family := self.family:
             expected = self.given[0] * family.mean(self.given[1])
             return np.log(np.maximum(expected, expected.max() / 1e4))
         # The effect of a small group is mostly its own rows' noise.
