@@ -13,7 +13,7 @@ Scale = Literal["clock", "workday", "week", "month"]
 
 _DAY = 86_400_000_000  # in microseconds
 _MINUTE = _DAY // 1440
-_YEARS = (1800, 2199)  # a code outside these years is just a number
+_YEARS = (1600, 2199)  # a code outside these years is just a number
 _CHANCE = 0.01  # how rarely scattered dates may fit a pattern that is taken for theirs
 # A period's days, how far its date may wander, and the starts to try. The third Friday of a month
 # wanders by 6 days, and a holiday moves a weekly date by one or two.
@@ -26,6 +26,7 @@ _CODES = {
     "YYYYQ": (5, "%Y%m"),
     "YYYYMM": (6, "%Y%m"),
     "YYYYWW": (6, "%G%V%u"),
+    "YYMMDD": (6, "%y%m%d"),
     "YYYYDDD": (7, "%Y%j"),
     "YYYYMMDD": (8, "%Y%m%d"),
     "YYYYMMDDhh": (10, "%Y%m%d%H"),
@@ -155,13 +156,20 @@ def of_numbers(numbers: pd.Series, series: Ints) -> Calendar | None:
     distinct = pd.Series(numbers.dropna().unique(), name=numbers.name)
     if len(distinct) < 2 or (distinct % 1 != 0).any():
         return None
+    readings = {}
     for coding, (digits, _) in _CODES.items():
-        years = distinct // 10 ** (digits - 4)
-        if years.between(*_YEARS).all() and decoded(distinct, coding).notna().all():
-            _check_periods(distinct, coding)
-            found = of_dates(decoded(numbers, coding), series)
-            return found._replace(coding=coding)
+        if distinct.between(10 ** (digits - 1), 10**digits - 1).all():
+            dates = decoded(distinct, coding)
+            if dates.dt.year.between(*_YEARS).all():
+                found = of_dates(decoded(numbers, coding), series)._replace(coding=coding)
+                readings[found] = np.ptp(found.steps(dates))
+    if readings:
+        # Of several ways to read six digits, the right one leaves the fewest steps empty.
+        found = min(readings, key=readings.__getitem__)
+        _check_periods(distinct, found.coding)
+        return found
     _check_periods(distinct, "")
+    _check_year_last(distinct)
     for coding, (_, unit, least, most) in _COUNTS.items():
         if distinct.between(least, most).all():
             counted = _Dates(decoded(numbers, coding), series).calendar()
@@ -210,6 +218,17 @@ def _check_periods(codes: pd.Series, coding: str) -> None:
         f"The time {codes.name!r} looks like a year and a period, as in {codes.max():.0f}, but it "
         f"is unclear how many periods a year has. {remedy} If it just counts, write I({name})."
     )
+
+
+def _check_year_last(codes: pd.Series) -> None:
+    """Refuse dates such as 31122023 or 122023, whose order as numbers is not their order."""
+    starts, years = codes // 10_000, codes % 10_000
+    if years.between(*_YEARS).all() and starts.between(1, 3112).all() and starts.nunique() > 2:
+        raise BayesregError(
+            f"The time {codes.name!r} looks like dates with the year last, as in "
+            f"{codes.max():.0f}. Write them as 2023-12-31 or 2023-12. If it just counts, write "
+            f"I({quote(str(codes.name))})."
+        )
 
 
 class _Dates:

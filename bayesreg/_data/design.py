@@ -64,6 +64,8 @@ class Design:
     def cautions(self) -> list[Caution]:
         """The reasons for care about the data. A reader gives its doubts among the notes."""
         doubts = [note for note in self.summary.notes if isinstance(note, Caution)]
+        if self.can_sample:
+            doubts += self.encoder.extrapolations(self.at_hand())
         return [*dropped_rows(self.summary), *doubts]
 
     @property

@@ -27,7 +27,8 @@ from bayesreg._data.rows import Rows
 from bayesreg._data.schema import Schema, check_identifier
 from bayesreg._data.source import Data
 from bayesreg._data.table import row_name
-from bayesreg._data.variables import Variable
+from bayesreg._data.variables import Variable, values_of
+from bayesreg._display.cautions import Caution, coded
 from bayesreg._display.wording import counted, listing
 
 FIXED_TRANSFORMS = (
@@ -303,6 +304,21 @@ class Encoder:
                     f"levels, so {level!r} is a new one. To use what was fitted, spell them alike."
                 )
         return list(notes.values())
+
+    def extrapolations(self, columns: Columns) -> list[Caution]:
+        """Name the splines whose given bounds leave out some of the fitted rows."""
+        found = []
+        for variable in self._active.values():
+            root = variable.expression.root
+            if root.kind == "transform" and root.value.options.keys() & {
+                "lower_bound",
+                "upper_bound",
+            }:
+                argument = replace(variable.expression, root=root.arguments[0])
+                x = np.asarray(values_of(argument, columns, self.functions), float)
+                doubt = root.value.extrapolation(x, variable.states[root.value.text])
+                found += coded(extrapolated_spline=doubt)
+        return found
 
     def relearned(self, columns: Columns) -> Self:
         """Return the same columns, with transforms learned from other rows and levels kept."""

@@ -43,6 +43,9 @@ class Excerpt:
         used = schema.training_rows(table)[0] if used is None else used
         frame, rows = table.spelled(schema.kinds).frame, runs(len(used))
         some = used if len(rows) == len(used) else used.take(rows)
+        # A lag's time was made here, so no advice may name it.
+        made = {c.column for c in schema.timeline.clocks if c not in schema.timeline.serial}
+        some = some.select([name for name in some.values if name not in made])
         places = {name: j for j, name in enumerate(frame.columns.tolist())}
         spare = [j for n, j in places.items() if not (n in schema.kinds or UNNAMED.fullmatch(n))]
         if not spare:

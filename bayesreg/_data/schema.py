@@ -144,6 +144,10 @@ class Schema:
 
     def training_rows(self, table: RawTable) -> tuple[Columns, Tally]:
         """Return the rows that count towards a fit."""
+        spelled = self._spelled(table)
+        # Unlike rows to predict, these must hold the values that later rows will take as lags.
+        lacking = [name for name in self.timeline.lags if name not in spelled.frame]
+        check_present(self.timeline.sources(lacking), spelled)
         columns, _, gaps = self.read(table, self.kinds)
         complete = len(columns)
         observations = complete
@@ -152,7 +156,7 @@ class Schema:
             columns, observations = columns.take(counts > 0), int(counts.sum())
         dropped, kept = len(table.frame) - complete, len(columns)
         # A lag is absent at the start of every series, so count the table's own columns.
-        frame = self._spelled(table).frame
+        frame = spelled.frame
         own = [name for name in self.timeline.sources(gaps) if name in frame]
         missing = +Counter({name: _count_missing(frame[name]) for name in own})
         unobserved = complete - kept
@@ -238,6 +242,7 @@ def find_schema(
         raise BayesregError(f"The offset {name} is also the name of a column. Rename the column.")
     check_controls(model, as_given)
     check_lags(model, timeline, as_given)
+    timeline.check_reached(table)
     notes = list(table.notes)
     if model.dot and not used.issuperset(row_labels):
         notes.append("Left out the unnamed first column, which holds row labels.")

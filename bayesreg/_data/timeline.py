@@ -183,7 +183,8 @@ class Timeline:
                 )
             raise BayesregError(
                 f"The time {name} is {times[position]:g} in {_where(table, position)}, but times "
-                "must be whole numbers. Count them in steps, as in ar1(12 * year) for months."
+                "must be whole numbers. Give dates, or count in steps, as in ar1(12 * year) for "
+                "months."
             )
         return frame.assign(time=times.round())
 
@@ -212,6 +213,19 @@ class Timeline:
                     known = _joined(known, self.past.get(clock, known[:0]))
                     new[lag.name] = _earlier(known, rows, lag)
         return replace(table, frame=table.frame.assign(**new)) if new else table
+
+    def check_reached(self, table: RawTable) -> None:
+        """Refuse a lag that the `added` table has for no row, because its times go in strides."""
+        for lag, clock in self.lags.values():
+            if clock.time is None or table.frame[lag.name].notna().any():
+                continue
+            times = np.unique(table.frame[clock.column].dropna()).astype(np.int64)
+            if (stride := np.gcd.reduce(np.diff(times))) > 1 and lag.steps % stride:
+                time = clock.time.code if clock.time.is_column else f"({clock.time.code})"
+                raise BayesregError(
+                    f"No row has a value of {lag.name}, because the times go in steps of {stride}. "
+                    f"To count in those steps, write the time as {time} // {stride}."
+                )
 
     def after(self, table: RawTable, kinds: Mapping[str, Kind], functions: Functions) -> Self:
         """Return the timeline that has seen some more rows, of which a fit reads ``kinds``."""

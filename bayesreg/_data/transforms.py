@@ -195,13 +195,8 @@ class Transform:
         result = TRANSFORMS[self.name](x, **options, _state=working)
         if not state:
             state.update(_to_json(working))
-        if self.name == "bs" and "extrapolation" not in self.options:
-            low, high = (state[key] for key in _BOUNDS)
-            if x.min() < low or x.max() > high:
-                warn(
-                    f"Some values lie outside the range of {self.text}, {low:g} to {high:g}. "
-                    "The spline is extrapolated there, which is unreliable."
-                )
+        if doubt := self.extrapolation(x, state):
+            warn(doubt)
         if isinstance(result, dict):
             return Basis(np.column_stack(list(result.values())), tuple(map(str, result)))
         values = np.asarray(result, dtype=float)
@@ -209,6 +204,18 @@ class Transform:
             return values
         first = 0 if options.get("raw") else 1
         return Basis(values, tuple(str(first + j) for j in range(values.shape[1])))
+
+    def extrapolation(self, x: Floats, state: State) -> str | None:
+        """Say if a spline is extended beyond its bounds, unless the user asked for that."""
+        if self.name != "bs" or "extrapolation" in self.options:
+            return None
+        low, high = (state[key] for key in _BOUNDS)
+        if low <= x.min() and x.max() <= high:
+            return None
+        return (
+            f"Some values lie outside the range of {self.text}, {low:g} to {high:g}. "
+            "The spline is extrapolated there, which is unreliable."
+        )
 
     def accepts(self, state: State) -> bool:
         """Return whether a saved state has the entries that this transform keeps."""

@@ -108,3 +108,11 @@ def test_a_readers_doubt_stays_a_caution(people, monkeypatch):
     design = build_design("y ~ x", people)
     for same in design.extended(people), Design.from_state(*design.to_state(rows=False)):
         assert [(caution, caution.code) for caution in same.cautions] == [("A doubt.", "doubt")]
+
+
+def test_a_spline_that_is_fitted_beyond_its_bounds_is_a_caution(people):
+    formula = "y ~ bs(2 * t, knots=[4], lower_bound=0, upper_bound={})"
+    with pytest.warns(br.BayesregWarning, match="extrapolated") as raised:
+        design = build_design(formula.format(8), people)
+    assert design.cautions == [str(raised[0].message)]
+    assert build_design(formula.format(10), people).cautions == []

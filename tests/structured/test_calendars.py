@@ -46,6 +46,8 @@ TIMES = {
     "YYYYMM as text": (dates("MS").strftime("%Y%m"), "one month"),
     "YYYYQ": (dates("QS").year * 10 + dates("QS").quarter, "one quarter"),
     "YYYYWW": (digits("W-MON", "%G%V"), "one week"),
+    "YYMMDD daily": (pd.date_range("2020-01-01", periods=COUNT).strftime("%y%m%d"), "one day"),
+    "YYMMDD monthly": (digits("MS", "%y%m%d"), "one month"),
     "YYYYDDD": (digits("10D", "%Y%j"), "10 days"),
     "YYYYMMDD daily": (digits("D", "%Y%m%d"), "one day"),
     "YYYYMMDD month ends": (digits("ME", "%Y%m%d"), "one month"),
@@ -138,3 +140,16 @@ def test_steps_give_back_their_dates_for_a_plot(series, kind):
     (calendar,) = design.encoder.schema.timeline.calendars.values()
     expected = dates("MS") if kind == "YYYYMM" else TIMES[kind][0]
     np.testing.assert_array_equal(calendar.dates(np.arange(COUNT)), expected)
+
+
+@pytest.mark.parametrize("layout", ["%d%m%Y", "%m%Y"])
+def test_digits_with_the_year_last_are_refused(series, layout):
+    with pytest.raises(br.BayesregError, match="year last"):
+        br.fit("level ~ ar1(t)", series.assign(t=digits("MS", layout)))
+
+
+def test_a_lag_of_times_in_strides_is_told_how_to_count(series):
+    data = series.assign(t=5 * series["year"] + 2)
+    with pytest.raises(br.BayesregError, match="write the time as t // 5"):
+        br.fit("level ~ lag(level, 1, t)", data)
+    assert br.fit("level ~ lag(level, 1, t // 5)", data).n == COUNT - 1

@@ -202,3 +202,15 @@ def test_an_update_with_earlier_rows_is_the_full_fit(lake, family):
     np.testing.assert_allclose(grown.coefficients, whole.coefficients, rtol=1e-6)
     with pytest.raises(br.BayesregError, match="ambiguous"):
         grown.update(data[10:12].assign(y=0))
+
+
+def test_an_update_needs_the_column_that_is_lagged(panel):
+    with pytest.raises(br.BayesregError, match="no column 'x'"):
+        br.fit("y ~ lag(x, 1, year, firm)", panel[:35]).update(panel[35:].drop(columns="x"))
+
+
+def test_no_advice_names_a_column_that_the_user_lacks(lake):
+    data = pd.DataFrame({"y": lake["level"], "x": np.random.default_rng(0).normal(size=len(lake))})
+    cautions = " ".join(br.fit("y ~ lag(x)", data).cautions())
+    assert "ar1()" in cautions
+    assert "the time of" not in cautions
