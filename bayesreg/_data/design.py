@@ -1,5 +1,6 @@
 """Formulas and data together: all that a fit needs."""
 
+import math
 import os
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -19,7 +20,7 @@ from bayesreg._data.cells import Empty, empty_in_both
 from bayesreg._data.columns import Columns
 from bayesreg._data.encoder import FIXED_TRANSFORMS, Encoder
 from bayesreg._data.excerpt import Excerpt
-from bayesreg._data.expressions import Functions
+from bayesreg._data.expressions import Functions, quote
 from bayesreg._data.formula import check_formulas
 from bayesreg._data.frames import REMOVED, as_source
 from bayesreg._data.purpose import read_for
@@ -347,6 +348,19 @@ def _tally_notes(tally: Tally) -> list[str]:
     return [*notes, *tally.notes]
 
 
+def _check_effects(encoder: Encoder, most: int) -> None:
+    """Refuse a term of factors with too many effects, before its columns take time and memory."""
+    for name, term in zip(encoder.terms, encoder.layout.terms, strict=True):
+        factors = [encoder.inputs[code] for code in term]
+        count = math.prod(len(factor.levels) - 1 if factor.levels else 0 for factor in factors)
+        if count > most:
+            group = ":".join(quote(n) for factor in factors for n in factor.expression.variables)
+            raise BayesregError(
+                f"Under the prior anova a term is limited to {most:,} effects, and {name} has "
+                f"{count:,}. Make it a group term, as in (1 | {group})."
+            )
+
+
 def _owned(encoder: Encoder, columns: Columns, rows: Rows) -> Columns:
     """Return columns that share memory with the design matrix, and none with the user's table."""
     plain = {v.expression.code: v for v in encoder.inputs.values() if v.expression.is_column}
@@ -394,6 +408,8 @@ def build_design(
     source = as_source(data)
 
     def scoped(encoder: Encoder) -> Encoder:
+        if structure and structure.most_effects:
+            _check_effects(encoder, structure.most_effects)
         return encoder if heredity is None else encoder.for_submodels(heredity, always)
 
     def summarise(encoder: Encoder, tally: Tally, fingerprint: str) -> DataSummary:

@@ -85,10 +85,14 @@ class Structure:
 
 @dataclass(frozen=True)
 class StructureOptions:
-    """The options of the analyses that allow rows to be dependent, as text."""
+    """The options of the analyses that allow rows to be dependent.
+
+    ``most_effects`` is the limit that the prior anova sets on a term of factors.
+    """
 
     controls: tuple[str, ...] = ()
     group_prior: str | None = None
+    most_effects: int | None = None
 
 
 def _outside_brackets(text: str) -> Iterator[re.Match[str]]:

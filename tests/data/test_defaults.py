@@ -9,6 +9,7 @@ import pytest
 
 import bayesreg as br
 from bayesreg._data.design import Design, build_design
+from bayesreg._data.structure import StructureOptions
 from bayesreg._data.table import RawTable
 from bayesreg._display.cautions import Caution
 
@@ -116,3 +117,11 @@ def test_a_spline_that_is_fitted_beyond_its_bounds_is_a_caution(people):
         design = build_design(formula.format(8), people)
     assert design.cautions == [str(raised[0].message)]
     assert build_design(formula.format(10), people).cautions == []
+
+
+def test_too_many_effects_are_refused_before_any_row_is_encoded(monkeypatch):
+    a, b = np.divmod(np.arange(1600), 40)
+    data = pd.DataFrame({"y": np.sin(a * b), "a": a, "b": b})
+    monkeypatch.delattr("bayesreg._data.encoder.Encoder.rows")
+    with pytest.raises(br.BayesregError, match=r"C\(a\):C\(b\) has 1,521.*\(1 \| a:b\)"):
+        build_design("y ~ C(a) * C(b)", data, structure=StructureOptions(most_effects=400))
