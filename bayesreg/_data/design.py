@@ -23,6 +23,7 @@ from bayesreg._data.excerpt import Excerpt
 from bayesreg._data.expressions import Functions, quote
 from bayesreg._data.formula import check_formulas
 from bayesreg._data.frames import REMOVED, as_source
+from bayesreg._data.missing_codes import refuse_codes
 from bayesreg._data.purpose import read_for
 from bayesreg._data.reduction import Reduction, Sample, draw, factorise
 from bayesreg._data.roles import Roles
@@ -253,6 +254,7 @@ class Design:
             columns, tally = encoder.schema.training_rows(opened)
             if self._columns is not None:
                 return self._with_rows(self._columns, columns, tally, opened)
+            refuse_codes(encoder.schema, columns, opened.reading.given)
             added = Reduction.of(encoder, columns, tally, np.random.default_rng([old.n_rows, 0]))
             digest = str(Fingerprint().update(columns))
         added.tally.check()
@@ -291,6 +293,7 @@ class Design:
         if factor is not None and len(rows):
             factor = factor.merge(factorise(encoder, rows))
         joined = Columns.join([kept, columns])
+        refuse_codes(encoder.schema, joined, table.reading.given)
         if not joined.index.is_unique:
             joined = replace(joined, index=pd.RangeIndex(len(joined)))
         summary = self._grown(tally, str(Fingerprint().update(joined)))
@@ -435,6 +438,7 @@ def build_design(
         return replace(design, excerpt=Excerpt.of(schema, head))._lacking(total.empty)
     columns, tally = schema.training_rows(head)
     tally.check()
+    refuse_codes(schema, columns)
     encoder = scoped(Encoder.learn(schema.after(head), lambda _: columns, tally.rows))
     encoder = encoder.placing(columns)
     if empty := encoder.empty_cells(columns):

@@ -289,7 +289,7 @@ class Encoder:
         return [pair for each in groupings for pair in zip(each.factors, each.levels, strict=True)]
 
     def _near_groups(self, columns: Columns) -> list[str]:
-        """Say if new rows name a group that differs from a fitted one only in case or spaces."""
+        """Say if new rows name a group that is spelled almost as a fitted one is."""
         notes = {}
         for factor, levels in self._groups:
             name = _column_name(factor)
@@ -536,11 +536,12 @@ def _column_name(expression: Expression) -> str:
 
 
 def _folded(level: Level) -> str:
-    return " ".join(str(level).casefold().split())
+    text = " ".join(str(level).casefold().split())
+    return text.lstrip("0") if text.isdigit() else text
 
 
 def _twins(name: str, levels: Sequence[Level]) -> list[str]:
-    """Name the first two levels that differ only in letter case or spaces."""
+    """Name the first two levels that differ only in letter case, spaces or leading zeros."""
     seen: dict[str, Level] = {}
     for level in levels:
         if (twin := seen.setdefault(_folded(level), level)) is not level:

@@ -91,7 +91,7 @@ def _subjects(model: Model, table: RawTable, lagged: set[str]) -> Iterator[Seque
         if e.contrast or frame[e.root.value].dtype.kind not in "fiub"
     }
     found = []
-    for name in frame.columns[~frame.columns.duplicated(keep=False)]:
+    for name in _plain_columns(frame):
         named = _names_subjects(name)
         # The seasons of one series look just like the subjects of a panel, but for their name.
         if name in lagged or _TIMES.search(_words(name)) or not (named or name in factors):
@@ -108,6 +108,16 @@ def _subjects(model: Model, table: RawTable, lagged: set[str]) -> Iterator[Seque
     yield from ([name] for *_, name in sorted(found, reverse=True))
 
 
+def _plain_columns(frame: pd.DataFrame) -> list[str]:
+    """Return the columns that have a name of their own, and hold no lists."""
+    named = frame.loc[:, ~frame.columns.duplicated(keep=False)]
+    return [
+        str(name)
+        for name, column in named.items()
+        if column.dtype.kind != "O" or all(map(pd.api.types.is_hashable, column))
+    ]
+
+
 def _codes(table: RawTable, names: Sequence[str]) -> Ints:
     """Return the position of each row's combination of levels, in order of appearance."""
     codes = [as_factor(table.frame[name]).codes for name in names]
@@ -121,11 +131,8 @@ def _in_blocks(codes: Ints) -> bool:
 def _times_within(table: RawTable, names: Sequence[str]) -> list[str]:
     """Return the columns whose values recur in different subjects, but never within one."""
     frame, codes, found = table.frame, _codes(table, names), []
-    for name in frame.columns[~frame.columns.duplicated(keep=False)].difference(names):
-        column = frame[name]
-        if column.dtype == object and not all(map(pd.api.types.is_hashable, column)):
-            continue
-        times = pd.factorize(column)[0]
+    for name in (name for name in _plain_columns(frame) if name not in names):
+        times = pd.factorize(frame[name])[0]
         pairs = pd.DataFrame({"subject": codes, "time": times})[times >= 0]
         # Values that recur only now and then are ties in a measurement.
         if 1 < times.max() + 1 <= 0.6 * len(pairs) and not pairs.duplicated().any():

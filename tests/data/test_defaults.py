@@ -65,13 +65,14 @@ def test_groups_that_differ_only_in_case_get_a_note(people, term):
         assert note in first.update(data[:6])._inner.design.summary.notes
 
 
-def test_a_new_group_that_is_nearly_a_fitted_one_gets_a_warning(people):
-    data = people.assign(g=np.array(["harbour", *"abcdefg"])[people.person])
+@pytest.mark.parametrize(("fitted", "new"), [("harbour", "Harbour"), ("01", "1")])
+def test_a_new_group_that_is_nearly_a_fitted_one_gets_a_warning(people, fitted, new):
+    data = people.assign(g=np.array([fitted, *"abcdefg"])[people.person])
     fit = br.fit("y ~ x + (1 | g)", data)
-    with pytest.warns(br.BayesregWarning, match="'harbour' and 'Harbour' count as different"):
-        fit.predict({"x": [0], "g": ["Harbour"]})
+    with pytest.warns(br.BayesregWarning, match=f"'{fitted}' and '{new}' count as different"):
+        fit.predict({"x": [0], "g": [new]})
     with warnings.catch_warnings(action="error"):
-        fit.predict({"x": [0, 0], "g": ["harbour", "elsewhere"]})
+        fit.predict({"x": [0, 0], "g": [fitted, "elsewhere"]})
 
 
 def test_surv_names_a_model_that_can_be_fitted(people):

@@ -135,6 +135,7 @@ def test_the_factors_of_one_series_are_no_subjects(lake, factor):
     year, quarter = np.divmod(np.arange(len(lake)), 4)
     data = lake.assign(year=year, quarter=quarter, era=np.where(year < 10, "before", "after"))
     data["weather"] = np.random.default_rng(0).choice(["dry", "wet", "snow"], len(lake))
+    data["id"] = [["a list"]] * len(lake)
     assert br.fit(f"level ~ lag(level) + {factor}", data).n == len(lake) - 1
 
 
