@@ -5,14 +5,16 @@ from dataclasses import replace
 
 import numpy as np
 
+from bayesreg._assessment import resampling
 from bayesreg._assessment.candidates import Lineup
 from bayesreg._assessment.loo import Influence, LeaveOneOut
 from bayesreg._assessment.losses import DEVIANCE
-from bayesreg._assessment.scoring import Scoreboard, Scorecard, ScoringOptions
+from bayesreg._assessment.scoring import NO_LEAVE_ONE_OUT, Scoreboard, Scorecard, ScoringOptions
 from bayesreg._core.arrays import Floats
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.facade import inner
 from bayesreg._data.design import Design
+from bayesreg._fitting.folds import Folding, Folds, observed_rows
 from bayesreg._fitting.predictor import ClassicalFit, Fitted
 from bayesreg._fitting.response_scale import ResponseScale
 
@@ -30,32 +32,57 @@ def on_several_scales(fitted: Mapping[str, Fitted]) -> bool:
 
 
 def score_across_scales(fitted: Mapping[str, Fitted], options: ScoringOptions) -> Scoreboard:
-    """Score each candidate's leave-one-out density of the variable itself."""
+    """Score each candidate's held-out density of the variable itself."""
     usual = vars(ScoringOptions(seed=options.seed))
     for name, value in vars(options).items():
         off = name in ("folds", "bootstrap") and isinstance(value, int | None) and not value
         if not (off or value is usual[name] or (isinstance(value, str) and value == usual[name])):
             raise BayesregError(
-                "Candidates with different responses are compared by leave-one-out densities "
+                "Candidates with different responses are compared by held-out densities "
                 f"alone. Leave out {name}, or use one response for all."
             )
     lineup, scores = Lineup.of(fitted, "deviance", any_scale=True), {}
+    folding = Folding().following(lineup.designs)
+    leaves_out = lineup.can_leave_one_out(folding)
+    folds = lineup.split(folding) if folding.in_time and (options.folds or not leaves_out) else None
     for name, result in lineup.by_name.items():
         log_jacobian = _log_jacobian(name, result.design)
         score = scores[name] = Scorecard(result, ClassicalFit(), dict.fromkeys(_LACKED, np.nan))
-        score.cautions += result.scoring_cautions
+        score.cautions += [*lineup.warnings[name], *result.scoring_cautions]
+        if folds is not None:
+            with score.unless_impossible("cross-validated error"):
+                _cross_validate(score, folds, log_jacobian)
+        if not leaves_out:
+            continue
         loo = score.loo = LeaveOneOut(Influence(result, result.leave_one_out(), log_jacobian))
         score.cautions += loo.cautions()
         score.enter({"elpd_loo": loo.elpd, "elpd_loo_se": loo.se}, loo.accuracy)
         score.enter({"p_loo": loo.p}, result.mixture_accuracy or loo.accuracy)
         score.pointwise["elpd_loo"] = inner(loo).losses(DEVIANCE)
+    criterion = "the elpd compares" if folds is None else "densities of held-out rows compare"
     note = (
-        "The responses differ, so only the elpd compares them. Each density is that of "
+        f"The responses differ, so only {criterion} them. Each density is that of "
         f"{lineup.design.encoder.response_variables[0]} itself: it includes the Jacobian of the "
         "candidate's transform."
     )
-    notes = [note, *lineup.notes]
-    return Scoreboard(scores, replace(options, loss=None), lineup.loss, None, False, 0, notes, [])
+    return Scoreboard(
+        scores,
+        replace(options, loss=None),
+        lineup.loss,
+        folds.description if folds else None,
+        folds is not None,
+        0,
+        [note, *lineup.notes] if leaves_out else [note, *lineup.notes, NO_LEAVE_ONE_OUT],
+        [*lineup.cautions, *(folds.cautions if folds else ())],
+    )
+
+
+def _cross_validate(score: Scorecard, folds: Folds, log_jacobian: Floats) -> None:
+    (held,), _ = resampling.cross_validate(score.result, folds, [DEVIANCE])
+    scored = observed_rows(score.result.design)[held.times > 0]
+    deviances = replace(held.losses, values=held.losses.values - 2 * log_jacobian[scored])
+    score.record("cv_error", deviances, resampling.accuracy_of(folds.description))
+    score.held_out_density = deviances
 
 
 def _log_jacobian(name: str, design: Design) -> Floats:

@@ -220,10 +220,11 @@ class BestSubsets(Result, Facade[SubsetSearch]):
         """Return the reasons for care with this result, each with what to do about it."""
         unfolded = "Set folds for an error that counts the search"
         remedy = "Go by the cross-validation error" if self._inner.folds else unfolded
-        return coded(
+        selected = coded(
             selected="Each subset is the best of many, so its Cp, AIC, BIC, GCV and standard "
             f"errors flatter it. {remedy}, and use average for honest intervals."
-        ) + list(self._inner.cautions)
+        )
+        return [*selected, *self._inner.design.cautions, *self._inner.cautions]
 
     def tables(self) -> dict[str, Table]:
         """Return the tables ``subsets`` and ``criteria``."""

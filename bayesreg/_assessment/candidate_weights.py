@@ -78,7 +78,7 @@ def stacking_weights(scores: Scoreboard) -> tuple[pd.Series, str | None]:
     }
     way = max(reversed(usable) if scores.dependent else usable, key=lambda way: len(usable[way]))
     deviances, weights = list(usable[way].values()), pd.Series(np.nan, list(scores.by_name))
-    if len(deviances) < min(2, len(weights)):
+    if len(deviances) < min(2, len(weights)) or "stacking_weight" in scores.incomparable:
         return weights, None
     log_densities = np.column_stack([deviance.values for deviance in deviances]) / -2
     weights[list(usable[way])] = best_mixture(log_densities, deviances[0].counts)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -15,17 +16,25 @@ from bayesreg._core.families import GAUSSIAN
 from bayesreg._data.blocks import Blocks
 from bayesreg._data.design import Design, build_design
 from bayesreg._data.source import Data
+from bayesreg._display.cautions import Caution
 from bayesreg._display.results import Result
 from bayesreg._display.wording import counted
 from bayesreg._fitting.analysis import Analysis
 from bayesreg._fitting.fit import Fit
-from bayesreg._fitting.folds import Folds, one_row_each
+from bayesreg._fitting.folds import Folding, Folds, observed_rows, one_row_each
 from bayesreg._fitting.predictor import Fitted, Predictor
+from bayesreg._fitting.series import Memory, has_predecessor
 from bayesreg._models.registry import as_prior, models_for, structure_options
 from bayesreg.priors import Prior
 from bayesreg.priors._base import bind, marginal
 
 MAX_CANDIDATES = 1_000
+# Forecasts of one step are refitted at each time: for about 20 seconds, within these limits.
+_STEP_SECONDS, _FEWEST_STEPS, _MOST_STEPS = 20.0, 30, 500
+_UNEQUAL = (
+    "A candidate with a lagged response would be given held-out responses that the one with ar1 "
+    "is not."
+)
 
 Candidates = Sequence[Result] | Mapping[str, Result] | Sequence[str] | Mapping[str, str]
 
@@ -161,6 +170,69 @@ class Lineup:
         """The first candidate's design."""
         return next(iter(self.by_name.values())).design
 
+    @property
+    def designs(self) -> list[Design]:
+        """Each candidate's design."""
+        return [result.design for result in self.by_name.values()]
+
+    @property
+    def cautions(self) -> list[Caution]:
+        """The reasons for care about the candidates' data."""
+        return list(dict.fromkeys(each for design in self.designs for each in design.cautions))
+
+    @cached_property
+    def warnings(self) -> dict[str, list[Caution]]:
+        """What fitting each candidate warned of, besides those."""
+        shared, results = self.cautions, self.by_name.items()
+        return {name: [w for w in result.warnings if w not in shared] for name, result in results}
+
+    @cached_property
+    def memories(self) -> set[Memory]:
+        """The ways in which the candidates predict a row from other rows' responses."""
+        return set(map(Memory.of, self.designs))
+
+    @property
+    def sets_lag_against_ar1(self) -> bool:
+        """Whether a candidate with ``ar1`` lacks a lagged response that another has."""
+        memories = self.memories
+        return any(a.ar1 and b.lags - a.lags for a in memories for b in memories)
+
+    def can_leave_one_out(self, folding: Folding) -> bool:
+        """Return whether leave-one-out would be fair. It shows a series its later responses."""
+        return not (self.sets_lag_against_ar1 or (folding.in_time and len(self.memories) > 1))
+
+    def train_error(self, result: Predictor) -> float:
+        """Return a fit's mean loss on its own rows, unless that would favour a lag over ``ar1``."""
+        # The fitted values of ar1 use no earlier response.
+        if self.sets_lag_against_ar1:
+            return np.nan
+        return self.loss.on(result, result.design.rows).mean
+
+    def split(self, folding: Folding) -> Folds:
+        """Make folds that every candidate can predict, and from the same information."""
+        return self.levelled(self.predictable(folding.split(*self.designs)), folding.seed)
+
+    def levelled(self, folds: Folds, seed: int) -> Folds:
+        """Return folds in which the candidates know the same responses.
+
+        A held-out row carries the previous response in its lag. ``ar1`` knows that response only
+        if it was fitted to it, so beside such a lag the folds advance one time at a step.
+        """
+        if not folds.in_time and self.sets_lag_against_ar1:
+            raise BayesregError(
+                f"These folds would be unfair. {_UNEQUAL} Leave out folds, groups and shuffle, so "
+                "that the folds follow time."
+            )
+        if not folds.in_time or not any(memory.ar1 for memory in self.memories):
+            return folds
+        if lags := [steps for memory in self.memories for steps in memory.lags]:
+            # A row after a gap has no lag and is dropped, so ar1 lacks it for the next row.
+            known = [has_predecessor(d, min(lags))[observed_rows(d)] for d in self.designs]
+            cost = sum(result.seconds() for result in self.by_name.values())
+            most = int(np.clip(_STEP_SECONDS / cost, _FEWEST_STEPS, _MOST_STEPS))
+            return folds.step_by_step(np.all(known, axis=0), most, seed)
+        return folds.in_stretches()
+
     def predictable(self, folds: Folds) -> Folds:
         """Stop holding out the rows that some candidate could not predict."""
         results = self.by_name.values()
@@ -171,15 +243,19 @@ class Lineup:
 
     def test_rows(self, test: Data | None) -> dict[str, Blocks]:
         """Return each candidate's encoding of the test rows."""
-        designs = [result.design for result in self.by_name.values()]
-        return dict(zip(self.by_name, encode_test(designs, test), strict=False))
+        if test is not None and self.sets_lag_against_ar1:
+            raise BayesregError(
+                f"The test errors would be unfair. {_UNEQUAL} Leave out test, and add its rows to "
+                "the data: the folds then score the latest rows."
+            )
+        return dict(zip(self.by_name, encode_test(self.designs, test), strict=False))
 
 
 def encode_test(designs: list[Design], test: Data | None) -> list[Blocks]:
     """Encode the test rows that are complete for every design, if there are test rows."""
     if test is None:
         return []
-    rows = [design.encoder.encode(test, response=True, packed=True) for design in designs]
+    rows = [design.encode(test, response=True, packed=True) for design in designs]
     usable = np.all([part.complete for part in rows], axis=0) & (rows[0].counts > 0)
     if not usable.any():
         raise BayesregError("No row of the test data is complete, so there is no test error.")

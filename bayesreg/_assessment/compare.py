@@ -167,7 +167,7 @@ class Comparison(Result, Facade[Scoreboard]):
                 for candidate, score in self._inner.by_name.items()
                 if name in score.pointwise and not np.isnan(frame.loc[candidate, name])
             }
-            if len(each) < 2:
+            if len(each) < 2 or name in self._refusals:
                 continue
             best = min(each.values(), key=lambda losses: losses.mean)
             # elpd is a sum of log densities, where the others are mean losses.
@@ -189,6 +189,8 @@ class Comparison(Result, Facade[Scoreboard]):
 
     def to_arviz(self) -> dict[str, Any]:
         """Return each candidate's exact leave-one-out values, ready for ``arviz.compare``."""
+        if reason := self._refusals.get("elpd_loo"):
+            raise BayesregError(reason)
         found = {}
         for name, score in self._inner.by_name.items():
             if score.loo is None or np.isnan(score.loo.elpd):
@@ -211,7 +213,7 @@ class Comparison(Result, Facade[Scoreboard]):
             )
         factor = candidate_weights.why_no_bayes_factor(self._having("log_evidence"))
         reasons = {"aic": ratio, "aicc": ratio, "bic": ratio, "log_evidence": factor}
-        return {name: reason for name, reason in reasons.items() if reason}
+        return {name: why for name, why in reasons.items() if why} | self._inner.incomparable
 
     @cached_property
     def _comparable(self) -> pd.DataFrame:
@@ -236,9 +238,13 @@ class Comparison(Result, Facade[Scoreboard]):
             for name, winners in self._winners.items()
         }
         notes = {name: score.notes for name, score in self._inner.by_name.items()}
+        picked = narrative.of_picks(pd.Series(picks, dtype=object), self.n)
+        margin = narrative.of_margin(self._inner, self.differences, yardstick(self))
+        if margin and list(picks) == [yardstick(self)]:
+            picked = []  # the margin names the leader, and says whether to believe it
         return [
-            *narrative.of_picks(pd.Series(picks, dtype=object), self.n),
-            *narrative.of_margin(self.differences, yardstick(self)),
+            *picked,
+            *margin,
             *narrative.of_weights(self.weights),
             *narrative.by_candidate(notes),
             *self._inner.notes,

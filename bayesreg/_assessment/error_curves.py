@@ -19,7 +19,7 @@ from bayesreg._assessment.candidates import (
 )
 from bayesreg._assessment.criteria import HEADS
 from bayesreg._assessment.losses import LOSSES
-from bayesreg._assessment.narrative import by_candidate, quoted
+from bayesreg._assessment.narrative import by_candidate, of_warnings, quoted
 from bayesreg._assessment.resampling import ErrorTable
 from bayesreg._core.errors import BayesregError, within_memory
 from bayesreg._core.facade import Facade
@@ -29,7 +29,8 @@ from bayesreg._display.cautions import Caution, coded
 from bayesreg._display.records import plain, records
 from bayesreg._display.results import Result
 from bayesreg._display.tables import Table, formatted
-from bayesreg._fitting.folds import Folding, Folds
+from bayesreg._fitting.folds import Folding, Folds, shuffling_order
+from bayesreg._fitting.series import in_order_of_time
 from bayesreg.priors import Prior
 
 _MOST_SIZES = 200
@@ -41,7 +42,7 @@ def learning_curve(
     sizes: Iterable[int] | None = None,
     *,
     loss: str | None = None,
-    folds: Any = 10,
+    folds: Any = "auto",
     groups: Any = None,
     seed: int = SEED,
 ) -> "ErrorCurve":
@@ -55,6 +56,8 @@ def learning_curve(
     result : Fit, Average, LeastSquares or Classifier
     sizes : list of int, optional
         Numbers of training observations. By default there are eight, up to a fold's whole set.
+        Folds in time are left out if they train on less than the largest size, or by default on
+        less than half the observations.
     loss, folds, groups, seed
         As in `assess`.
 
@@ -64,22 +67,27 @@ def learning_curve(
     """
     folding = Folding(folds, groups, seed)
     lineup = Lineup.of({"": check_candidate(result)}, loss)
-    candidate, split = lineup.by_name[""], lineup.predictable(folding.split(lineup.design))
+    candidate, split = lineup.by_name[""], lineup.split(folding)
+    if sizes is not None:
+        sizes = [
+            check_count("a size", s, 1, split.design.summary.n)
+            for s in _listed(sizes, "sizes", _MOST_SIZES)
+        ]
+    if split.in_time:  # the first folds have little history, and would cut the curve short
+        split = split.with_history(split.design.summary.n // 2 if sizes is None else max(sizes))
     most = min(len(train) for train, _ in split.pairs)
     if sizes is None:
         least = min(max(2 * len(candidate.design.encoder.names) + 2, most // 20), -(-most // 2))
         sizes = np.geomspace(least, most, 8).round().astype(int).tolist()
-    chosen = sorted(
-        {check_count("a size", s, 1, most) for s in _listed(sizes, "sizes", _MOST_SIZES)}
-    )
+    chosen = sorted({check_count("a size", size, 1, most) for size in sizes})
     rng = np.random.default_rng(seed)
     times = np.arange(split.design.summary.n) if split.groups is None else split.groups
-    orders = [
-        train[np.argsort(times[train], kind="stable")[::-1]]
-        if folding.in_time
-        else rng.permutation(train)
-        for train, _ in split.pairs
-    ]
+    if split.in_time:
+        latest = in_order_of_time(split.design, times)[::-1]
+        orders = [latest[np.isin(latest, train)] for train, _ in split.pairs]
+    else:
+        every = shuffling_order(lineup.designs)
+        orders = [rng.permutation(every[np.isin(every, train)]) for train, _ in split.pairs]
     rows, failures = [], {}
     for size in chosen:
         pairs = [
@@ -105,7 +113,7 @@ def tuning_curve(
     values: Iterable[float],
     *,
     loss: str | None = None,
-    folds: Any = 10,
+    folds: Any = "auto",
     groups: Any = None,
     test: Data | None = None,
     seed: int = SEED,
@@ -142,7 +150,7 @@ def complexity_curve(
     *,
     prior: Prior | str | None = None,
     loss: str | None = None,
-    folds: Any = 10,
+    folds: Any = "auto",
     groups: Any = None,
     test: Data | None = None,
     seed: int = SEED,
@@ -174,12 +182,12 @@ def _listed(values: Any, name: str, most: int) -> list[Any]:
 def _curve(
     kind: str, lineup: Lineup, index: pd.Index, folding: Folding, test: Data | None
 ) -> "ErrorCurve":
-    scoring, split = lineup.loss, lineup.predictable(folding.split(lineup.design))
+    scoring, split = lineup.loss, lineup.split(folding)
     tests, rows, failures = lineup.test_rows(test), [], {}
     for name, result in lineup.by_name.items():
         row = {
             "effective_parameters": float(result.complexity()),
-            "train_error": scoring.on(result, result.design.rows).mean,
+            "train_error": lineup.train_error(result),
         } | dict.fromkeys(resampling.CV, np.nan)
         try:
             (held,), _ = resampling.cross_validate(result, split, [scoring])
@@ -201,7 +209,7 @@ def _finished(
     reasons = by_candidate(failures, everyone=None)
     if table["cv_error"].isna().all():
         raise BayesregError(f"No point on the curve has a held-out error. {' '.join(reasons[:1])}")
-    cautions = [*folds.cautions, *reasons]
+    cautions = [*lineup.cautions, *folds.cautions, *reasons, *of_warnings(lineup.warnings)]
     points = ErrorTable(lineup.design, table, folds.description, lineup.notes, cautions)
     return ErrorCurve(points, kind, lineup.loss.name)
 

@@ -1,7 +1,7 @@
 """Choosing on validation rows, and judging the choice on test rows that took no part in it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -14,8 +14,8 @@ from bayesreg._assessment.candidates import (
 )
 from bayesreg._assessment.criteria import HEADS
 from bayesreg._assessment.losses import LOSSES, Pointwise
-from bayesreg._assessment.narrative import quoted, with_error
-from bayesreg._assessment.resampling import ON_ROWS, ErrorTable
+from bayesreg._assessment.narrative import of_warnings, quoted, with_error
+from bayesreg._assessment.resampling import ON_ROWS, ErrorTable, HeldOut, cross_validate
 from bayesreg._core.accuracy import Accuracy
 from bayesreg._core.arrays import Ints, as_floats
 from bayesreg._core.errors import BayesregError, within_memory
@@ -27,11 +27,12 @@ from bayesreg._display.records import plain, records
 from bayesreg._display.results import Result
 from bayesreg._display.tables import Table, formatted
 from bayesreg._display.wording import counted
-from bayesreg._fitting.folds import Folding, Folds, held_out, one_row_each
+from bayesreg._fitting.folds import Folding, Folds, held_out, one_row_each, shuffling_order
 from bayesreg._fitting.predictor import Predictor
 from bayesreg.priors import Prior
 
 PARTS = ("train", "validation", "test")
+_IN_TIME = "The parts follow time: the earliest rows train, and the latest test."
 
 
 @within_memory
@@ -41,7 +42,7 @@ def holdout(
     *,
     prior: Prior | str | None = None,
     shares: Sequence[float] = (0.5, 0.25, 0.25),
-    shuffle: bool = True,
+    shuffle: bool | None = None,
     groups: Any = None,
     loss: str | None = None,
     seed: int = SEED,
@@ -57,8 +58,9 @@ def holdout(
         As in `compare`. For weights or an offset, pass fitted results.
     shares : three floats
         The shares of the observations, or of the groups, for training, validation and testing.
-    shuffle : bool
-        If false the parts follow the order of the rows, or of ``groups``, as suits a time series.
+    shuffle : bool, optional
+        If false the parts follow time: that of ``groups``, or else of ``ar1`` or a lag, or else
+        the order of the rows. By default they do so for ``ar1`` or a lag, unless there are groups.
     groups, loss, seed
         As in `assess`.
 
@@ -69,11 +71,17 @@ def holdout(
     edges, folding = _edges(shares), Folding(groups=groups, seed=seed).reading(data)
     given = gather(candidates, data, prior, groups)
     lineup = Lineup.of(given, loss)
-    results, units = lineup.by_name, folding.group_numbers(lineup.design, as_times=not shuffle)
+    results = lineup.by_name
+    in_time = folding.following(lineup.designs).in_time if shuffle is None else not shuffle
+    units = folding.times(lineup.designs) if in_time else folding.group_numbers(lineup.design)
     designs = {name: one_row_each(result.design) for name, result in results.items()}
-    part = _assign(lineup.design.summary.n, units, edges, seed if shuffle else None)
+    part = _assign(lineup.design.summary.n, units, edges, None if in_time else seed)
+    if units is None and not in_time:
+        part[shuffling_order(lineup.designs)] = part.copy()
     pair = np.flatnonzero(part == 0), np.flatnonzero(part > 0)
-    split = lineup.predictable(Folds(next(iter(designs.values())), [pair], units, ""))
+    split = lineup.predictable(
+        Folds(next(iter(designs.values())), [pair], units, "", in_time=in_time)
+    )
     ((train, held),) = split.pairs
     part[train] = 0
     validation, test = held[part[held] == 1], held[part[held] == 2]
@@ -81,9 +89,13 @@ def holdout(
         raise BayesregError(f"A part has no row left to score. {split.cautions[0]}")
 
     def score(name: str, positions: Ints) -> Pointwise:
-        rows = held_out(designs[name], fitted[name].design, positions)
-        found = lineup.loss.on(fitted[name], rows)
-        return found if units is None else found.grouped(units[positions])
+        folds = lineup.levelled(replace(split, pairs=[(train, positions)]), seed)
+        if len(folds.pairs[-1][0]) > len(train):  # the forecasts advance step by step
+            return cross_validate(results[name], folds, [lineup.loss])[0][0].losses
+        scored = HeldOut(folds, lineup.loss)
+        rows = held_out(designs[name], fitted[name].design, folds.pairs[0][1])
+        scored.add(fitted[name].forecast(rows), rows)
+        return scored.losses
 
     fitted: dict[str, Predictor] = {}
     for name, result in results.items():
@@ -96,7 +108,7 @@ def holdout(
     losses = {name: score(name, validation) for name in results}
     best = min(losses, key=lambda name: np.nan_to_num(losses[name].mean, nan=np.inf))
     rows = [
-        [score(name, train).mean, each.mean, each.se, gap.mean, gap.se]
+        [lineup.train_error(fitted[name]), each.mean, each.se, gap.mean, gap.se]
         for name, each in losses.items()
         for gap in [each.minus(losses[best])]
     ]
@@ -104,7 +116,9 @@ def holdout(
     table = pd.DataFrame(rows, pd.Index(list(results), name="candidate"), columns)
     parts = pd.Series(pd.Categorical.from_codes(part, PARTS), designs[best].rows.index, name="part")
     final, model = score(best, test), type(given[best])(fitted[best])
-    errors = ErrorTable(lineup.design, table, "one split", [*lineup.notes, *split.cautions], [])
+    notes = [_IN_TIME, *lineup.notes] if in_time else lineup.notes
+    cautions = [*lineup.cautions, *split.cautions, *of_warnings(lineup.warnings)]
+    errors = ErrorTable(lineup.design, table, "one split", notes, cautions)
     return Holdout(errors, best, model, final.mean, final.se, lineup.loss.name, parts)
 
 
@@ -189,8 +203,8 @@ class Holdout(Result, Facade[ErrorTable]):
     def cautions(self) -> list[Caution]:
         """Return the reasons for care with this result, each with what to do about it."""
         if min(part_sizes(self).values()) >= 30:
-            return []
-        return coded(
+            return list(self._inner.cautions)
+        return list(self._inner.cautions) + coded(
             few_rows="With so few rows in a part, another split could give another answer. "
             "Cross-validation, as in compare, uses the rows better."
         )

@@ -22,6 +22,7 @@ from bayesreg._display.tables import Table, formatted
 from bayesreg._display.wording import counted
 from bayesreg._fitting.folds import named_rows, observed_rows
 from bayesreg._fitting.predictor import Predictor
+from bayesreg._fitting.series import Memory
 from bayesreg._models.advice import for_sparsity
 from bayesreg._models.interface import LeftOut
 
@@ -219,6 +220,11 @@ class LeaveOneOut(Result, Facade[Influence]):
                 f"The {'exact ' * (self.accuracy.kind == 'exact')}leave-one-out elpd is "
                 f"{self.elpd:,.2f}, "
                 f"with a standard error of {self.se:,.2f}."
+            )
+        if any(Memory.of(self._inner.design)):
+            found.append(
+                "The other rows include later ones, so these are not errors of forecasts. For "
+                "those, use assess."
             )
         if not len(self._inner.flagged):
             found.append(f"No row is influential: no Cook's distance is above {INFLUENTIAL}.")

@@ -63,10 +63,6 @@ class Pointwise:
         values, weights, counts = map(np.concatenate, arrays)
         return cls(values, weights, counts)
 
-    def grouped(self, groups: Ints) -> Self:
-        """Return the same values, with a standard error that allows for groups."""
-        return replace(self, groups=groups)
-
     def minus(self, other: Self) -> Self:
         """Return the paired differences."""
         with np.errstate(invalid="ignore"):

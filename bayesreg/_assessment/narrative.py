@@ -8,8 +8,9 @@ import pandas as pd
 from bayesreg._assessment.criteria import HEADS, in_sentence
 from bayesreg._assessment.losses import LOSSES
 from bayesreg._assessment.scoring import Scoreboard, Scorecard
-from bayesreg._display.cautions import prefixed
+from bayesreg._display.cautions import Caution, prefixed
 from bayesreg._display.wording import listing, percent
+from bayesreg._fitting.series import Memory
 
 WEIGHTS = (
     "The posterior probability assumes that one candidate is true, and BIC approximates it. The "
@@ -20,6 +21,8 @@ DIFFERENCES = (
     "Each candidate is scored on the same rows, so the standard error is that of the paired "
     "differences. A difference within about two standard errors may be chance."
 )
+# Nearly equal predictions have a tiny paired error, so it takes more than that to make a lead.
+_NEGLIGIBLE = 2.0  # in log density: what AIC charges for two parameters
 _SEEKS_TRUTH = {"bic", "log_evidence"}
 
 
@@ -65,6 +68,8 @@ def of_one(scores: Scoreboard, score: Scorecard) -> list[str]:
     """Set the training error beside the estimates of the error on new rows."""
     values, found = score.values, []
     ways = {"test_error": "the test rows", "cv_error": scores.folds, "loo_error": "leave-one-out"}
+    if scores.dependent and any(Memory.of(score.result.design)):  # it forecasts nothing
+        del ways["loo_error"]
     estimates = [
         f"{with_error(values[name], values[f'{name}_se'])} by {way}"
         for name, way in ways.items()
@@ -115,7 +120,19 @@ def of_picks(picks: pd.Series, n: int) -> list[str]:
     return found
 
 
-def of_margin(differences: pd.DataFrame, name: str | None) -> list[str]:
+def _in_log_density(scores: Scoreboard, name: str, best: str, gap: float) -> float:
+    """Return what a lead is worth in total log density, with the noise that suits the loss."""
+    losses, loss = scores.by_name[best].pointwise[name], scores.loss.name
+    if name == "elpd_loo":
+        return gap
+    if loss == "deviance":
+        return losses.n * gap / 2
+    if loss == "zero-one" or not losses.mean:
+        return np.inf
+    return losses.n * np.log1p(gap / losses.mean) / (2 if loss == "squared" else 1)
+
+
+def of_margin(scores: Scoreboard, differences: pd.DataFrame, name: str | None) -> list[str]:
     """Say whether the leader by one criterion is clearly ahead."""
     if name is None:
         return []
@@ -125,7 +142,12 @@ def of_margin(differences: pd.DataFrame, name: str | None) -> list[str]:
         return []
     if gap == 0:
         return [f"By {in_sentence(name)}, {quoted(best)} and {quoted(second)} tie."]
-    verdict = "a clear lead" if gap > 2 * se else "so the data do not clearly separate them"
+    if gap <= 2 * se:
+        verdict = "so the data do not clearly separate them"
+    elif _in_log_density(scores, name, best, gap) < _NEGLIGIBLE:
+        verdict = "but their predictions are so alike that the data do not clearly separate them"
+    else:
+        verdict = "a clear lead"
     return [
         f"By {in_sentence(name)}, {quoted(best)} leads {quoted(second)} by {gap:.3g} with a "
         f"paired standard error of {se:.2g}, {verdict}."
@@ -147,6 +169,11 @@ def of_weights(weights: pd.DataFrame) -> list[str]:
         parts = [f"{percent(share)} of {quoted(name)}" for name, share in shares.items()]
         found.append(f"The mixture that predicts held-out rows best is {listing(parts, 4)}.")
     return found
+
+
+def of_warnings(warnings: dict[str, list[Caution]]) -> list[Caution]:
+    """Return the candidates' warnings, after their names if there are several candidates."""
+    return by_candidate(warnings) if len(warnings) > 1 else next(iter(warnings.values()))
 
 
 def by_candidate[T: str](

@@ -21,6 +21,10 @@ from bayesreg._fitting.predictor import Forecast, Predictor
 ON_ROWS = Accuracy("exact", "computed on the rows")
 CV = ("cv_error", "cv_error_se")
 BOOTSTRAP = ("bootstrap_optimism", "bootstrap_error", "bootstrap_632")
+_NEW_TIMES = (
+    " These folds follow time. If the earlier rows cannot predict the later ones, as when each "
+    "time has its own effect, use folds='shuffled'."
+)
 _RESPONSES = 256  # the no-information error pairs each prediction with at most this many
 
 
@@ -52,7 +56,8 @@ class HeldOut:
     @property
     def losses(self) -> Pointwise:
         """The losses of the observations that were held out."""
-        seen, groups = self.times > 0, self.folds.groups
+        seen = self.times > 0
+        groups = self.folds.groups if self.folds.clusters is None else self.folds.clusters
         return Pointwise(
             self.totals[seen] / self.times[seen],
             self.loss.weights(self.folds.design.rows)[seen],
@@ -80,8 +85,9 @@ def in_each_fold[T](folds: Folds, fit: Callable[[Design], T]) -> Iterator[tuple[
                 trained, rows = next(parts)
                 fitted = fit(trained)
             except BayesregError as error:
+                advice = _NEW_TIMES if folds.in_time else ""
                 raise BayesregError(
-                    f"Fold {number + 1} of {len(folds.pairs)} cannot be fitted. {error}"
+                    f"Fold {number + 1} of {len(folds.pairs)} cannot be fitted. {error}{advice}"
                 ) from error
             yield fitted, rows
             advance(1)

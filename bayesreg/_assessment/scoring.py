@@ -16,7 +16,13 @@ from bayesreg._assessment.candidates import (
 )
 from bayesreg._assessment.criteria import in_sentence
 from bayesreg._assessment.loo import Influence, LeaveOneOut
-from bayesreg._assessment.losses import DEVIANCE, LossFunction, Pointwise, confusion_counts
+from bayesreg._assessment.losses import (
+    DEVIANCE,
+    LossFunction,
+    Pointwise,
+    confusion_counts,
+    response_of,
+)
 from bayesreg._assessment.resampling import BOOTSTRAP, bootstrap
 from bayesreg._core.accuracy import CLOSED_FORM, Accuracy
 from bayesreg._core.arrays import Floats
@@ -29,8 +35,14 @@ from bayesreg._data.source import Data
 from bayesreg._display.cautions import Caution, prefixed
 from bayesreg._fitting.folds import MOST_UNSCORED, Folding, Folds, named_rows
 from bayesreg._fitting.predictor import ClassicalFit, Fitted, Predictor
+from bayesreg._fitting.series import clocks_of
 
 RESAMPLES = 200
+_UNIT_PEAK = -np.log(2 * np.pi) / 2  # the greatest log density of a Gaussian with an sd of 1
+NO_LEAVE_ONE_OUT = (
+    "Leave-one-out is left out, because ar1 or a lagged response would let some candidates use "
+    "the later rows of a series."
+)
 _FOLD_BUDGET, _BOOTSTRAP_BUDGET = 30.0, 10.0  # the most that "auto" spends, in seconds
 
 Resamples = int | Literal["auto"] | None
@@ -117,6 +129,7 @@ class Scoreboard:
     resamples: int
     notes: list[str]
     cautions: list[Caution]
+    incomparable: dict[str, Caution] = field(default_factory=dict)  # by criterion, the reason
 
     @property
     def design(self) -> Design:
@@ -140,22 +153,13 @@ def score_all(
 ) -> Scoreboard:
     """Score candidates. ``data`` is read only for the column that ``options.groups`` names."""
     lineup = Lineup.of(fitted, options.loss)
-    loss, notes, cautions = lineup.loss, lineup.notes, []
+    loss, notes, cautions = lineup.loss, lineup.notes, lineup.cautions
     classifies = lineup.design.encoder.classes is not None
     if classifies and options.sigma is not None:
         raise BayesregError("sigma is the noise of a regression; a classifier has none.")
     families = [result.design.encoder.schema.family for result in lineup.by_name.values()]
     if options.sigma is not None and all(families):
         raise BayesregError("sigma is the noise of a Gaussian model; these families have none.")
-    if len({bool(family and family.discrete) for family in families}) > 1:
-        cautions.append(
-            Caution(
-                "Some candidates give the response a probability and others a density, so the "
-                "elpd, AIC and BIC compare them only roughly, and not at all if most counts are "
-                "small. Go by the leave-one-out or cross-validation error.",
-                "mixed-scales",
-            )
-        )
     if not loss.weighted:
         cautions.append(
             Caution(
@@ -167,12 +171,17 @@ def score_all(
     folding = Folding(
         "auto" if options.folds is None else options.folds, options.groups, options.seed
     )
-    designs = [result.design for result in lineup.by_name.values()]
+    designs = lineup.designs
     folding = folding.reading(data).following(designs)
     folds, resamples = _resampling(lineup, options, folding)
     groups = folding.group_numbers(lineup.design) if resamples else None
     dependent = folding.groups is not None or folding.in_time
-    if any(design.encoder.dependence for design in designs):
+    leaves_out = lineup.can_leave_one_out(folding)
+    if not leaves_out:
+        notes.append(NO_LEAVE_ONE_OUT)
+    if folding.in_time and any(map(clocks_of, designs)):
+        notes += [_horizon(lineup)] if folds else []
+    elif any(design.encoder.dependence or clocks_of(design) for design in designs):
         notes.append(
             "Leave-one-out and shuffled folds predict a row from the rest of its group and from "
             "its neighbours in time. For a new group use folds='grouped', and for the future "
@@ -199,10 +208,16 @@ def score_all(
             _by_likelihood(score, options.sigma)
         log, way, *_ = score.result.evidence or (np.nan, CLOSED_FORM)
         score.enter({"log_evidence": log}, way)
-        score.cautions += score.result.scoring_cautions
+        score.cautions += [*lineup.warnings[name], *score.result.scoring_cautions]
         if not classifies:
-            _leave_one_out(score, loss)
-        if score.result.design.has_rows:
+            score.values |= dict.fromkeys(["elpd_loo", "elpd_loo_se", "p_loo"], np.nan)
+            if leaves_out:
+                _leave_one_out(score, loss)
+            else:
+                score.values |= dict.fromkeys(["loo_error", "loo_error_se"], np.nan)
+        if lineup.sets_lag_against_ar1:  # the fitted values of ar1 use no earlier response
+            score.values["train_error"] = np.nan
+        elif score.result.design.has_rows:
             _on_rows(score, "train", [score.result.design.rows], loss)
         if folds is not None:
             _cross_validate(score, folds, loss, densities)
@@ -227,6 +242,56 @@ def score_all(
         resamples,
         notes,
         cautions,
+        _incomparable(lineup),
+    )
+
+
+def _incomparable(lineup: Lineup) -> dict[str, Caution]:
+    """Return the criteria that are right for each candidate but do not compare them."""
+    found: dict[str, Caution] = {}
+    likelihoods = ["aic", "aicc", "bic", "log_evidence"]
+    if lineup.sets_lag_against_ar1:
+        reason = Caution(
+            "AIC, BIC and the evidence do not compare these candidates: a lag is given the first "
+            "response of each series, and ar1 is not. Go by the cross-validation error, for which "
+            "all know the same responses.",
+            "other-likelihoods",
+        )
+        found |= dict.fromkeys(likelihoods, reason)
+    results = lineup.by_name.values()
+    continuous = [r for r in results if not ((f := r.design.encoder.schema.family) and f.discrete)]
+    if len(continuous) < len(results) and any(map(_is_narrow, continuous)):
+        reason = Caution(
+            "Some candidates give each count a probability, and others a density that is too "
+            "narrow to stand for one, so the elpd, the deviance, AIC and BIC do not compare them. "
+            "Go by the squared or absolute error.",
+            "mixed-scales",
+        )
+        deviances = ["loo_error", "cv_error", "test_error", *BOOTSTRAP]
+        found |= dict.fromkeys([*likelihoods, "elpd_loo", "stacking_weight"], reason)
+        if lineup.loss.name == "deviance":
+            found |= dict.fromkeys(deviances, reason)
+    return found
+
+
+def _is_narrow(result: Predictor) -> bool:
+    """Return whether its density at a whole number may be far from that number's probability."""
+    if not result.design.has_rows:
+        return True
+    rows = result.design.rows
+    return bool(result.forecast(rows).log_density(response_of(rows)).max() > _UNIT_PEAK)
+
+
+def _horizon(lineup: Lineup) -> str:
+    """Say how far ahead the folds of a series forecast."""
+    if any(memory.lags for memory in lineup.memories):
+        return (
+            "The cross-validation error is that of forecasts one step ahead, since a lag gives "
+            "the earlier response."
+        )
+    return (
+        "The cross-validation error is that of forecasts for a whole block of times, from the "
+        "responses before the block."
     )
 
 
@@ -239,7 +304,9 @@ def _resampling(
     possible = all(design.has_rows for design in designs) and designs[0].summary.n > 2
     wanted = options.folds is not None
     if isinstance(options.folds, str) and options.folds == "auto" and options.groups is None:
-        wanted = possible and 10 * cost <= _FOLD_BUDGET
+        # Without leave-one-out, only the folds say which candidate predicts best.
+        needed = not lineup.can_leave_one_out(folding)
+        wanted = possible and (needed or 10 * cost <= _FOLD_BUDGET)
         if possible and not wanted:
             notes.append("Cross-validation would be slow, so it was left out. Set folds to run it.")
     resamples = options.bootstrap or 0
@@ -256,8 +323,7 @@ def _resampling(
             design.kept()  # says why, if the rows are gone
     if not wanted:
         return None, int(resamples)
-    folds = lineup.predictable(folding.split(lineup.design))
-    return folds, int(resamples)
+    return lineup.split(folding), int(resamples)
 
 
 def _on_predictable_rows(scores: list[Scorecard], name: str) -> list[Caution]:
@@ -320,7 +386,6 @@ def _by_likelihood(score: Scorecard, sigma: float | None) -> None:
 
 def _leave_one_out(score: Scorecard, loss: LossFunction) -> None:
     result, design, estimate = score.result, score.result.design, score.classical.least_squares
-    score.values |= dict.fromkeys(["elpd_loo", "elpd_loo_se", "p_loo"], np.nan)
     with score.unless_impossible("leave-one-out error"):
         loo = score.loo = LeaveOneOut(Influence(result, result.leave_one_out()))
         score.cautions += loo.cautions()

@@ -2,21 +2,22 @@
 
 import contextlib
 import itertools
+import math
 import numbers
 import re
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from bayesreg._core.arrays import Ints
+from bayesreg._core.arrays import Bools, Ints
 from bayesreg._core.errors import BayesregError, suggestion
 from bayesreg._core.options import SEED, check_choice, check_count, check_seed
 from bayesreg._data import limits
-from bayesreg._data.dependence import Serial, is_control
+from bayesreg._data.dependence import is_control
 from bayesreg._data.design import Design
 from bayesreg._data.frames import read_frame
 from bayesreg._data.rows import Rows
@@ -24,10 +25,12 @@ from bayesreg._data.source import Data
 from bayesreg._display.cautions import Caution
 from bayesreg._display.wording import counted, listing
 from bayesreg._fitting.estimable import undetermined, unpredictable
+from bayesreg._fitting.series import clocks_of, in_order_of_time, is_one_time, times_of
 
 MAX_FOLDS = 5_000
 MOST_UNSCORED = 0.5  # the share of rows that a held-out error may leave out
 _IGNORED = "The groups parameter is ignored"  # scikit-learn only warns, and divides the groups
+_FEWEST_STRETCHES = 5  # as many as the default folds in time give
 _DEFAULT = {"shuffled": 10, "grouped": 10, "time": 5, "loo": None}
 
 
@@ -40,11 +43,13 @@ class Folds:
     design : Design
     pairs : list of (train, test)
     groups : int array or None
-        Each observation's group, numbered in sorted order.
+        Each observation's group or time, numbered in sorted order.
     description : str
     cautions : tuple of Caution
     in_time : bool
         Whether each fold is predicted from earlier rows alone.
+    clusters : int array or None
+        Marks the observations whose errors go together, if the groups do not.
     """
 
     design: Design
@@ -53,6 +58,7 @@ class Folds:
     description: str
     cautions: tuple[Caution, ...] = ()
     in_time: bool = False
+    clusters: Ints | None = None
 
     def __iter__(self) -> Iterator[tuple[Design, Rows]]:
         """Yield each training design, and the held-out rows as that design encodes them."""
@@ -83,6 +89,49 @@ class Folds:
             description = counted(len(pairs), "time-ordered fold")
             return replace(self, pairs=pairs, description=description, cautions=(caution,))
         return self
+
+    def with_history(self, least: int) -> Self:
+        """Keep the folds in time that train on so many observations, or else the last one."""
+        pairs = [pair for pair in self.pairs if len(pair[0]) >= least] or self.pairs[-1:]
+        if len(pairs) == len(self.pairs):
+            return self
+        return replace(self, pairs=pairs, description=counted(len(pairs), "time-ordered fold"))
+
+    def step_by_step(self, scored: Bools, most: int, seed: int) -> Self:
+        """Hold out one time after another, each to be predicted from all the rows before it.
+
+        Only the ``scored`` rows are held out, and of more than ``most`` times a random sample.
+        """
+        times = self.groups
+        assert times is not None
+        steps = [
+            (train, test[scored[test]], time)
+            for train, test in self.pairs
+            for time in np.unique(times[test[scored[test]]])
+        ]
+        if not steps:
+            raise BayesregError("No held-out row has an earlier one to be predicted from.")
+        # Evenly spaced times could all fall in one season.
+        chosen = np.sort(np.random.default_rng(seed).permutation(len(steps))[:most])
+        pairs = []
+        for train, test, time in (steps[step] for step in chosen):
+            earlier = np.flatnonzero((times >= times[train].min()) & (times < time))
+            pairs.append((np.union1d(train, earlier), test[times[test] == time]))
+        description = f"{counted(len(pairs), 'time-ordered fold')} of one step each"
+        return replace(self, pairs=pairs, description=description)
+
+    def in_stretches(self) -> Self:
+        """Let standard errors allow for forecasts that start together, and so err together.
+
+        The held-out times are clustered by fold or, if the folds are few, by parts of one.
+        """
+        times, clusters = self.groups, np.zeros(self.design.summary.n, np.intp)
+        assert times is not None
+        parts = math.ceil(_FEWEST_STRETCHES / len(self.pairs))
+        for number, (_, test) in enumerate(self.pairs):
+            rank = np.unique(times[test], return_inverse=True)[1]
+            clusters[test] = number * parts + rank * parts // (rank.max() + 1)
+        return replace(self, clusters=clusters)
 
     def predictable(self, designs: Iterable[Design]) -> Self:
         """Stop holding out the rows that one of these designs could not predict from the rest.
@@ -137,7 +186,7 @@ def named_rows(design: Design, positions: Ints) -> str:
 class Folding:
     """How to make folds. See `assess` for the fields."""
 
-    folds: Any = 10
+    folds: Any = "auto"
     groups: Any = None
     seed: int = SEED
 
@@ -187,21 +236,25 @@ class Folding:
             raise BayesregError(f"The data has no column {self.groups!r} for the groups. {hint}")
         return replace(self, groups=frame[self.groups])
 
-    def following(self, designs: Iterable[Design]) -> Self:
-        """Return the same folding with the models' own groups or times, if it needs some."""
-        if self.groups is not None or self.kind not in ("grouped", "time"):
+    def following(self, designs: Sequence[Design]) -> Self:
+        """Return the folding for some models: in time for a series, or with their own groups."""
+        kind, count = self._parsed()
+        if self.groups is not None:
+            return self
+        left_to_us = kind == "shuffled" and "shuffled" not in str(self.folds).lower()
+        if left_to_us and any(map(clocks_of, designs)) and not any(map(is_one_time, designs)):
+            return replace(self, folds=f"time({count})" if count else "time")
+        if kind != "grouped":
             return self
         found: dict[str, pd.Series] = {}
         for design in designs:
             dependence = design.encoder.dependence
-            for term, codes, values in dependence.split(design.rows.places) if dependence else ():
-                if self.kind == "time" and isinstance(term, Serial):
-                    found[term.code] = pd.Series(values[:, 0], design.rows.index)
-                elif self.kind == "grouped" and term.grouping.factors and not is_control(term):
+            for term, codes, _ in dependence.split(design.rows.places) if dependence else ():
+                if term.grouping.factors and not is_control(term):
                     found[term.grouping.name] = pd.Series(codes, design.rows.index)
         if len(found) > 1:
             raise BayesregError(f"The folds could follow {listing(found)}. Choose with groups.")
-        return replace(self, groups=next(iter(found.values()), None))
+        return replace(self, groups=next(iter(found.values()))) if found else self
 
     def group_numbers(self, design: Design, *, as_times: bool = False) -> Ints | None:
         """Return the group of each observation, numbered in sorted order."""
@@ -219,23 +272,38 @@ class Folding:
             )
         return codes[observed_rows(design)]
 
-    def split(self, design: Design) -> Folds:
-        """Divide a design's observations."""
+    def times(self, designs: Sequence[Design]) -> Ints | None:
+        """Return the rank of each observation's time: from the groups, or else the models' own."""
+        if self.groups is not None:
+            return self.group_numbers(designs[0], as_times=True)
+        times = times_of(designs)
+        return None if times is None else times[observed_rows(designs[0])]
+
+    def split(self, *designs: Design) -> Folds:
+        """Divide the observations that some models share."""
+        if (suited := self.following(designs)) is not self:
+            return suited.split(*designs)
         kind, count = self._parsed()
         if kind == "grouped" and self.groups is None:
             raise BayesregError(
                 "Grouped folds need groups, the column that names each row's group."
             )
-        groups, design = self.group_numbers(design, as_times=kind == "time"), one_row_each(design)
+        timed = kind == "time" or (self.in_time and self.groups is None)
+        groups = self.times(designs) if timed else self.group_numbers(designs[0])
+        design = one_row_each(designs[0])
         n = design.summary.n
         # Times and single omissions are split as units, so that tied rows stay together.
-        by_unit = groups is not None and kind in ("time", "loo")
+        by_unit = groups is not None and (timed or kind == "loo")
         units = n if groups is None else int(groups.max()) + 1
+        if kind == "time" and groups is not None and units == 2 and not count:
+            pair = np.flatnonzero(groups == 0), np.flatnonzero(groups == 1)
+            return Folds(design, [pair], groups, "1 time-ordered fold", in_time=True)
         if kind != "splitter":
             most = units - (kind == "time")
             count = count or min(_DEFAULT[kind] or units, most)
             if not 2 <= count <= most:
-                have = counted(units, "observation" if groups is None else "group")
+                unit = "time" if timed else "group"
+                have = counted(units, "observation" if groups is None else unit)
                 raise BayesregError(f"Cannot make {max(count, 2):,} folds from {have}.")
         splitter, description = self._splitter(kind, count or 0, design)
         try:
@@ -243,6 +311,12 @@ class Folding:
                 found = (
                     [np.flatnonzero(np.isin(groups, part)) for part in pair]  # type: ignore[arg-type]
                     for pair in splitter.split(np.arange(units))
+                )
+            elif kind == "shuffled":
+                order = shuffling_order(designs)
+                found = (
+                    [np.sort(order[part]) for part in pair]
+                    for pair in splitter.split(order, design.rows.target[order])
                 )
             else:
                 with warnings.catch_warnings():
@@ -279,6 +353,15 @@ class Folding:
         if labelled and np.unique(design.rows.target, return_counts=True)[1].min() >= count:
             return model_selection.StratifiedKFold(count, **shuffled), "stratified, shuffled folds"
         return model_selection.KFold(count, **shuffled), "shuffled folds"
+
+
+def shuffling_order(designs: Sequence[Design]) -> Ints:
+    """Return the observations in an order that, if the models have times, is not the table's."""
+    design = one_row_each(designs[0])
+    with contextlib.suppress(BayesregError):  # shuffling does not need the times
+        if (times := Folding().times(designs)) is not None:
+            return in_order_of_time(design, times)
+    return np.arange(design.summary.n)
 
 
 def _aligned(groups: Any, design: Design) -> pd.Series:

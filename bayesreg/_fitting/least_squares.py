@@ -210,5 +210,6 @@ class LeastSquares(Fitted[PointEstimate]):
             | {
                 "coefficients": self.summary().to_dict("index"),
                 "data": self._inner.design.summary.to_dict(),
+                "cautions": self.cautions(),
             }
         )

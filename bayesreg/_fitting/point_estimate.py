@@ -57,6 +57,12 @@ class Penalisation:
                 )
         if self.ridge and self.penalty:
             raise BayesregError("Give ridge or penalty, not both.")
+        folding = self.folding
+        if self.ridge != "kfold" and (folding.groups is not None or str(folding.folds) != "auto"):
+            raise BayesregError(
+                "folds and groups would be ignored, since they only choose a penalty by "
+                "ridge='kfold'. Use that, or give them to assess."
+            )
 
     def smoother(self, design: Design) -> Smoother:
         """Return the factorisation of the columns that are penalised."""
@@ -211,7 +217,7 @@ class PointEstimate(Predictor):
             leverage = blocks.map(partial(hat_values, design, solved))
         residual, extreme = rows.target - rows.x @ self.coefficients, leverage > 1 - CANCELLED
         error = residual / np.where(extreme, np.nan, 1 - leverage)
-        fixed, remainders = replace(self.how, ridge=self.ridge), Remainders(rows)
+        fixed, remainders = replace(self.how, ridge=self.ridge, folding=Folding()), Remainders(rows)
         for row in np.flatnonzero(extreme).tolist():
             with suppress(BayesregError):  # only this row determines some coefficient
                 others = self.of(Design(design.encoder, design.summary, remainders[row]), fixed)
@@ -225,7 +231,7 @@ class PointEstimate(Predictor):
     @cached_property
     def cautions(self) -> list[Caution]:
         """All the reasons for care."""
-        return [*self.warnings, *cautions.residual_patterns(self.data)]
+        return [*self.data.cautions, *self.warnings, *cautions.residual_patterns(self.data)]
 
 
 def unpenalised(design: Design) -> PointEstimate | None:

@@ -1,7 +1,7 @@
 """Anything that was fitted to a design and predicts from it. Assessment needs no more."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -86,6 +86,11 @@ class ScaledEvidence(NamedTuple):
 
 class Predictor(ABC):
     """The workings of a fit, an average, a least-squares fit or a classifier."""
+
+    @property
+    def warnings(self) -> Sequence[Caution]:
+        """The cautions that are raised as soon as the result is made."""
+        return ()
 
     @property
     @abstractmethod

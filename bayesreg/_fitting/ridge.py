@@ -202,8 +202,8 @@ class RidgePath(Result, Facade[Tuner]):
             TUNINGS[name] for name, ridge in self.best.items() if np.isclose(ends / ridge, 1).any()
         ]
         if not at_end:
-            return []
-        return coded(
+            return self._inner.design.cautions
+        return self._inner.design.cautions + coded(
             end_of_range=f"By {listing(at_end)}, the best penalty is at an end of the range tried. "
             "Extend ridges, or read it as no shrinkage or complete shrinkage."
         )
@@ -222,6 +222,6 @@ class RidgePath(Result, Facade[Tuner]):
     def to_dict(self) -> dict[str, Any]:
         """Return plain values, with None for one that does not exist."""
         scores = self.scores.reset_index().to_dict("list")
-        return plain(
-            {"best": self.best, "scores": scores, "coefficients": self.coefficients.to_dict("list")}
-        )
+        coefficients = self.coefficients.to_dict("list")
+        record = {"best": self.best, "scores": scores, "coefficients": coefficients}
+        return plain(record | {"cautions": self.cautions()})

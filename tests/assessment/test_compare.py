@@ -204,3 +204,30 @@ def test_bic_weights_are_marked_approximate(attitude):
     found = br.compare(["rating ~ complaints", "rating ~ ."], attitude, folds=None, bootstrap=None)
     marks = found.tables()["weights"].accuracy
     assert (marks["bic_weight"].kind, marks["posterior"].kind) == ("approximate", "exact")
+
+
+@pytest.mark.parametrize(("mean", "comparable"), [(0.1, False), (30, True)])
+def test_a_density_is_set_against_probabilities_only_if_it_is_wide(mean, comparable):
+    data = {"y": np.random.default_rng(0).poisson(mean, 60)}
+    fits = [br.fit("y ~ 1", data, family=family) for family in ("gaussian", "poisson")]
+    comparison = br.compare(fits, folds=None, bootstrap=0)
+    assert ("elpd_loo" in comparison.picks) == ("aic" in comparison.picks) == comparable
+    assert ("elpd_loo" in comparison.differences.index) == comparable
+    assert comparison.weights["stacking_weight"].notna().all() == comparable
+
+
+def test_a_candidates_warning_is_among_the_cautions(simulate):
+    frame = simulate(40)
+    frame["twin"] = frame["a"] + 1e-7 * frame["b"]
+    with pytest.warns(br.BayesregWarning) as caught:
+        fit = br.least_squares("y ~ a + twin", frame)
+    scored = br.assess(fit, folds=None, bootstrap=0), br.holdout([fit]), br.complexity_curve([fit])
+    for result in fit, *scored:
+        assert any(str(caught[0].message) in each for each in result.to_dict()["cautions"])
+
+
+def test_least_squares_refuses_groups_that_it_would_ignore(simulate):
+    with pytest.raises(br.BayesregError, match="ridge='kfold'"):
+        br.least_squares("y ~ a + b", simulate(), ridge="loo", groups="site")
+    tuned = br.least_squares("y ~ a + b", simulate(), ridge="kfold", groups="site")
+    assert tuned.ridge == br.ridge_path("y ~ a + b", simulate(), groups="site").best["kfold"]
