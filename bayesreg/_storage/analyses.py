@@ -16,7 +16,7 @@ from bayesreg._data.excerpt import Excerpt
 from bayesreg._display.cautions import code_of, with_codes
 from bayesreg._display.records import plain
 from bayesreg._fitting.analysis import Analysis
-from bayesreg._models.linear.dependence import CLUSTERED, SERIAL
+from bayesreg._models.diagnostics.dependence import CLUSTERED, LEFTOVER, SERIAL
 from bayesreg._models.registry import class_for
 from bayesreg._storage.archive import nested, within
 from bayesreg._storage.search_results import check_search, search_from_state, search_state
@@ -77,7 +77,8 @@ def _dependence(analysis: Analysis) -> dict[str, Any]:
     """Return the cautions that may rest on unused columns, since those columns are not saved."""
     if analysis.design.excerpt is None:
         return {}
-    found = [each for each in analysis.best.cautions if code_of(each) in (CLUSTERED, SERIAL)]
+    kinds = CLUSTERED, SERIAL, LEFTOVER
+    found = [each for each in analysis.best.cautions if code_of(each) in kinds]
     names, codes = analysis.best.design.encoder.names, [*map(code_of, found)]
     return plain({"dependence": {"columns": names, "cautions": found, "codes": codes}})
 
