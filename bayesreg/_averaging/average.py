@@ -7,6 +7,7 @@ from bayesreg._averaging import narrative
 from bayesreg._averaging.averaged import Averaged, average_models
 from bayesreg._averaging.constraints import Constraints
 from bayesreg._averaging.enumeration.checkpoints import predates_submodels
+from bayesreg._averaging.recoding import refuse_recoded_prior
 from bayesreg._averaging.search import Search
 from bayesreg._core.errors import within_memory
 from bayesreg._core.files import PathLike, check_output
@@ -106,9 +107,8 @@ def average(
     design = build_design(formula, data, family=family, functions=functions, **roles, **coding)
     if checkpoint is not None:
         check_output(checkpoint, design.summary.inputs)
-    return Average(
-        average_models(models_for(design, prior), model_prior, rules, plan, level).warned()
-    )
+    refuse_recoded_prior(model_class := models_for(design, prior))
+    return Average(average_models(model_class, model_prior, rules, plan, level).warned())
 
 
 class Average(Regression[Averaged, Fit]):

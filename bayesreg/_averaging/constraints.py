@@ -168,7 +168,8 @@ def _needs(
     for term, own in enumerate(parents if rules.heredity == "weak" else ()):
         nearest = set(own).difference(*(parents[parent] for parent in own))
         needs[term] = nearest if len(nearest) == 1 else set()
-        either += [(term, tuple(sorted(nearest)))] * (len(nearest) > 1)
+        if len(nearest) > 1:
+            either.append((term, tuple(sorted(nearest))))
     for group in rules.together:
         terms = {*map(encoder.term_index, group)}
         for term in terms:
@@ -232,7 +233,7 @@ def _listed(design: Design, prior: ModelPrior, most: int) -> Listed:
         if columns.tobytes() in seen:
             raise BayesregError(
                 f"{seen[columns.tobytes()]!r} and {formula!r} are the same model"
-                f"{' for these rows' * bool(encoder.dropped)}. List it once."
+                f"{' for these rows' if encoder.dropped else ''}. List it once."
             )
         seen[columns.tobytes()] = formula
     allowed = encoder.candidates.sum(axis=1) <= most

@@ -103,13 +103,14 @@ class Pairs:
             if sample.draws:
                 # The weight of one draw. Half of it stands in for a cell that none has reached.
                 unit = 2 * sample.error / np.sqrt(sample.draws)
-                unseen, cells = cells == 0, np.maximum(cells, unit / 2)
+                unseen, cells = cells < unit / 2, np.maximum(cells, unit / 2)
                 error = np.sqrt(np.sum(unit / cells, axis=0))
             else:
                 unseen, cells = cells < sample.error, np.maximum(cells, sample.error)
                 error = np.sum(np.log1p(sample.error / cells), axis=0)
             logs = np.log(cells)
             measure = logs[0] - logs[1] - logs[2] + logs[3]
+        # With an unseen cell on each diagonal, even the sign is unknown.
         unknown = unseen[[0, 3]].any(axis=0) & unseen[[1, 2]].any(axis=0)
         unknown |= self.bound | np.eye(len(self.terms), dtype=bool) | np.isnan(measure)
         return np.where(unknown, np.nan, measure), np.where(unknown, np.nan, np.nan_to_num(error))
@@ -129,13 +130,14 @@ class Pairs:
                 "ley_steel": both / (both + one + other),
             }
         clear = np.abs(measure) - 2 * error > CLEAR
-        kinds = [self.bound[first, second], clear & (measure < 0), clear]
+        constrained = self.bound[first, second]
+        kinds = [constrained, clear & (measure < 0), clear]
         relation = np.select(kinds, ["constrained", "substitutes", "complements"], "")
         names = [self.terms[first], self.terms[second]]
         frame = pd.DataFrame(columns, pd.MultiIndex.from_arrays(names, names=["first", "second"]))
         if self.accuracy.kind == "exact":
             frame = frame.drop(columns="error")
-        strength = np.where(kinds[0], -1, np.nan_to_num(np.abs(columns["correlation"])))
+        strength = np.where(constrained, -1, np.nan_to_num(np.abs(columns["correlation"])))
         return frame.assign(relation=relation).iloc[np.argsort(-strength, kind="stable")]
 
 
@@ -177,7 +179,7 @@ class Jointness(Result, Facade[Pairs]):
     def findings(self) -> list[str]:
         """Return the main conclusions in plain sentences, the most important first."""
         frame, found = self._inner.frame, []
-        first, second = (frame["both"] + frame[cell] for cell in CELLS[1:3])
+        first, second = frame["both"] + frame["first_only"], frame["both"] + frame["second_only"]
         frame = frame[first.between(_OPEN, 1 - _OPEN) & second.between(_OPEN, 1 - _OPEN)]
         for relation, words in [
             ("substitutes", "Substitutes, which stand in for each other"),

@@ -168,7 +168,7 @@ def tables(average: Averaged, scale: str = "") -> dict[str, Table]:
                 marks(inclusion) | {"bayes_factor": accuracy},
                 "The probability that each term is in the model, before and after the data, "
                 "beside what BIC weights make of it. A Bayes factor above 1 is evidence for "
-                f"the term.{_MATCHED * ('matched_bayes_factor' in inclusion)}",
+                f"the term.{_MATCHED if 'matched_bayes_factor' in inclusion else ''}",
             ),
             probabilities("prior", "posterior", "bic_weight") | factors,
             _HEADS,

@@ -12,7 +12,7 @@ from bayesreg._core.arrays import Bools, Floats
 from bayesreg._core.joint import pooled_moments
 from bayesreg._core.progress import progress
 from bayesreg._core.quadrature import normalise
-from bayesreg._models.interface import ModelClass, ModelScores
+from bayesreg._models.interface import ModelClass, ModelScores, Refinement
 
 _STEP = 2**12  # models scored between reports of progress
 
@@ -45,10 +45,10 @@ def refit_all(
     log_prior = space.log_weight(models) - prior_sums.log_total
     scores = score_models(model_class, space, models)
     logs = log_prior + (criterion(scores) if criterion else scores.log_evidence)
-    refined = None
+    refined = Refinement(np.zeros(len(models)), {}, ())
     if model_class.is_rough and not criterion and np.isfinite(logs.max()):
         refined = model_class.refine(space.columns(models), normalise(logs)[0], scores.log_evidence)
-    logs = logs + refined.change if refined else logs
+        logs = logs + refined.change
     logs_by_bic = log_prior - scores.bic(model_class.observations) / 2
     exact, by_bic = (tally(space, models, each, seed) for each in (logs, logs_by_bic))
     with np.errstate(invalid="ignore"):
@@ -60,11 +60,21 @@ def refit_all(
     if len(models) > KEEP_ALL and not criterion:
         parts = model_class.condition(space.columns(models))
         moments = pooled_moments((part, weights[rows]) for rows, part in parts)
-    # Rounding matters in the leading models, and in the best of each size.
+    return SearchResult(
+        "enumerate",
+        exact,
+        by_bic,
+        moments,
+        cautions=(*rounding_cautions(_worst_rounding(models, scores, logs)), *refined.cautions),
+        total_variation=float(np.abs(weights - bic_weights).sum() / 2),
+        effort=refined.effort,
+    )
+
+
+def _worst_rounding(models: Bools, scores: ModelScores, log_weights: Floats) -> float:
+    """Return the rounding where it matters: in the leading models, and in the best of each size."""
     sizes, best = np.count_nonzero(models, axis=1), np.full(models.shape[1] + 1, -np.inf)
     np.fmax.at(best, sizes, scores.log_evidence)
-    watched = (scores.log_evidence == best[sizes]) | ~(logs < np.sort(logs)[-TOP:][0])
-    cautions = tuple(rounding_cautions(np.asarray(scores.rounding)[watched].max()))
-    distance = float(np.abs(weights - bic_weights).sum() / 2)
-    effort, cautions = (refined.effort, cautions + refined.cautions) if refined else ({}, cautions)
-    return SearchResult("enumerate", exact, by_bic, moments, {}, cautions, distance, effort)
+    trailing = log_weights < np.sort(log_weights)[-TOP:][0]
+    watched = (scores.log_evidence == best[sizes]) | ~trailing
+    return float(np.asarray(scores.rounding)[watched].max())

@@ -1,22 +1,23 @@
 """Choosing how to visit the models: refit each, enumerate with the kernel, or sample."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
-from math import inf, isinf
+from math import isfinite
 from typing import Any
 
 from bayesreg._averaging.enumeration.run import enumerate_models, estimate_seconds
 from bayesreg._averaging.refining import refine_sampled
 from bayesreg._averaging.refitting import Criterion, refit_all
-from bayesreg._averaging.search_result import SearchResult
+from bayesreg._averaging.search_result import NO_CHECKPOINT, SearchResult
 from bayesreg._averaging.sliced import WORTH_SLICING, enumerate_slices
 from bayesreg._averaging.space import PriorSums, Space, Subsets, Tied, can_list
 from bayesreg._averaging.sums import KEEP_ALL
 from bayesreg._averaging.ties import search_tied
-from bayesreg._core.errors import BayesregError, warn
+from bayesreg._core.errors import BayesregError
 from bayesreg._core.files import PathLike
 from bayesreg._core.options import SEED, check_choice, check_count, check_seed
 from bayesreg._core.progress import announce
+from bayesreg._display.cautions import Caution
 from bayesreg._display.wording import counted
 from bayesreg._models.curves import Curve
 from bayesreg._models.interface import ModelClass
@@ -60,83 +61,125 @@ class Search:
             return search_tied(
                 space, prior_sums, partial(self.run, model_class, criterion=criterion)
             )
-        of_scores = criterion[0] if criterion else None
         subsets = space if isinstance(space, Subsets) else None
-        compiled = model_class.curve if subsets and subsets.compilable else None
-        long_run = self.checkpoint is not None or self.scheduler is not None
-        # The compiled sampler, unlike the kernel, takes a term that has no columns.
-        kernel = bool(compiled and subsets and subsets.regular)
-        self._check(subsets, model_class.curve is not None, long_run)
-        if long_run and not kernel:
-            warn(
+        self._check(subsets, model_class.curve is not None)
+        if subsets is None:
+            return refit_all(model_class, space, prior_sums, self.seed, _of_scores(criterion))
+        if self._is_long_run and not subsets.regular:
+            reason = (
                 "The kernel cannot follow weak heredity, dilution, a gap in the sizes, or a term "
                 "whose columns depend on the other terms, so no checkpoint or scheduler is used."
             )
-            long_run = False
-        if subsets and subsets.regular and not (criterion or compiled or self.search == "mcmc"):
-            slices = model_class.slices() if prior_sums.n_models > WORTH_SLICING else None
-            seconds = (
-                2 * estimate_seconds(subsets, prior_sums) * len(slices.factors if slices else ())
-            )
-            if slices and seconds < (inf if self.search == "enumerate" else PATIENCE):
-                with naming_aliases(model_class.design):
-                    return enumerate_slices(
-                        model_class, slices, subsets, prior_sums, self.seed, self.threads
-                    )
+            announce(reason)
+            plain = replace(self, checkpoint=None, scheduler=None)
+            result = plain.run(model_class, space, prior_sums, criterion)
+            return replace(result, cautions=(*result.cautions, Caution(reason, NO_CHECKPOINT)))
+        with naming_aliases(model_class.design):
+            found = self._enumerated(model_class, subsets, prior_sums, criterion)
+            return found or self._sampled(model_class, subsets, prior_sums, criterion)
+
+    @property
+    def _is_long_run(self) -> bool:
+        return self.checkpoint is not None or self.scheduler is not None
+
+    def _is_worth(self, seconds: float) -> bool:
+        """Return whether to start an enumeration that should take so long."""
+        return self.search == "enumerate" or self._is_long_run or seconds <= PATIENCE
+
+    def _enumerated(
+        self,
+        model_class: ModelClass,
+        space: Subsets,
+        prior_sums: PriorSums,
+        criterion: tuple[Criterion, Curve] | None,
+    ) -> SearchResult | None:
+        """Visit every model in the quickest way. Return None if they are to be sampled."""
+        if self.search == "mcmc":
+            return None
+        n_models, linear = prior_sums.n_models, model_class.curve
+        kernel = linear if space.regular else None
+        if space.regular and not (linear or criterion) and n_models > WORTH_SLICING:
+            slices = model_class.slices()
+            # With controls, each slice takes a second pass for BIC.
+            passes = 2 * len(slices.factors) if slices else 0
+            seconds = passes * estimate_seconds(space, prior_sums)
+            if slices and isfinite(seconds) and self._is_worth(seconds):
+                return enumerate_slices(
+                    model_class, slices, space, prior_sums, self.seed, self.threads
+                )
         most = KEEP_ALL if kernel else model_class.most_refitted
-        few = can_list(space, prior_sums.n_models, most)
-        if subsets is None or (few and self.search != "mcmc" and not long_run):
-            return refit_all(model_class, space, prior_sums, self.seed, of_scores)
-        if subsets.closed:
+        if can_list(space, n_models, most) and not self._is_long_run:
+            return refit_all(model_class, space, prior_sums, self.seed, _of_scores(criterion))
+        if kernel and self._is_worth(estimate_seconds(space, prior_sums)):
+            factor, curve = kernel
+            return enumerate_models(
+                factor,
+                criterion[1] if criterion else curve,
+                space,
+                prior_sums,
+                seed=self.seed,
+                threads=self.threads,
+                checkpoint=self.checkpoint,
+                scheduler=self.scheduler,
+            )
+        if self.search == "enumerate":
+            raise BayesregError(
+                f"There are {counted(n_models, 'model')}, and each would be refitted, which here "
+                f"is limited to {most:,} (fewer with over 128 columns). Set max_size, or use the "
+                "search mcmc."
+            )
+        return None
+
+    def _sampled(
+        self,
+        model_class: ModelClass,
+        space: Subsets,
+        prior_sums: PriorSums,
+        criterion: tuple[Criterion, Curve] | None,
+    ) -> SearchResult:
+        """Sample the models, with compiled code if their weights lie on a curve."""
+        # The compiled sampler, unlike the kernel, takes a term that has no columns.
+        linear = model_class.curve if space.compilable else None
+        models, most = counted(prior_sums.n_models, "model"), model_class.most_refitted
+        if space.closed:
             raise BayesregError(
                 "The sampler cannot cross a size that the prior rules out. Give every size below "
                 "the largest some probability."
             )
-        models = counted(prior_sums.n_models, "model")
-        if not kernel and self.search == "enumerate":
-            raise BayesregError(
-                f"There are {models}, and each would be refitted, which here is limited to "
-                f"{most:,} (fewer with over 128 columns). Set max_size, or use the search mcmc."
-            )
-        if not compiled and most < _FEWEST_SWEEPS * len(space.terms):
+        if not linear and most < _FEWEST_SWEEPS * len(space.terms):
             raise BayesregError(
                 f"There are {models}, each so costly that the limit is {most:,}, which is too few "
                 "even to sample them. Use fewer terms, or set max_size or always."
             )
-        seconds = estimate_seconds(subsets, prior_sums) if kernel else inf
-        sampled = self.search == "mcmc"
-        if self.search == "auto" and not long_run and seconds > PATIENCE:
-            why = f"would take more than {PATIENCE / 60:g} minutes"
-            if isinf(seconds):
-                why = "is beyond the limits on models or coefficients"
+        if self.search == "auto":
+            why = "is beyond the limits on models or coefficients"
+            if linear and isfinite(estimate_seconds(space, prior_sums)):
+                why = f"would take more than {PATIENCE / 60:g} minutes"
             announce(f"Sampling, since enumerating {models} {why}.")
-            sampled = True
-        if compiled and criterion:
-            compiled = compiled[0], criterion[1]
-        with naming_aliases(model_class.design):
-            if compiled and not sampled:
-                where = {"checkpoint": self.checkpoint, "scheduler": self.scheduler}
-                return enumerate_models(
-                    *compiled, subsets, prior_sums, seed=self.seed, threads=self.threads, **where
-                )
-            from bayesreg._averaging.mcmc.run import Sampler
+        from bayesreg._averaging.mcmc.run import Sampler  # loads the compiler
 
-            sampler = Sampler(subsets, prior_sums, self.seed, self.draws, self.chains, self.threads)
-            if compiled:
-                return sampler.compiled(*compiled)
-            found = sampler.refitting(model_class, of_scores)
-            rough = model_class.is_rough and not criterion
-            return refine_sampled(model_class, space, found) if rough else found
+        sampler = Sampler(space, prior_sums, self.seed, self.draws, self.chains, self.threads)
+        if linear:
+            factor, curve = linear
+            return sampler.compiled(factor, criterion[1] if criterion else curve)
+        found = sampler.refitting(model_class, _of_scores(criterion))
+        if model_class.is_rough and not criterion:
+            return refine_sampled(model_class, space, found)
+        return found
 
-    def _check(self, subsets: Subsets | None, has_curve: bool, long_run: bool) -> None:
+    def _check(self, subsets: Subsets | None, has_curve: bool) -> None:
         if self.search == "mcmc" and subsets is None:
             raise BayesregError("Each listed formula is refitted, so leave out search='mcmc'.")
-        if self.search == "mcmc" and long_run:
+        if self.search == "mcmc" and self._is_long_run:
             raise BayesregError(
                 "A checkpoint or a scheduler serves enumeration, not search='mcmc'."
             )
-        if long_run and not (has_curve and subsets):
+        if self._is_long_run and not (has_curve and subsets):
             raise BayesregError(
                 "Checkpoints and a scheduler serve the subsets of one formula under a prior of the "
                 "g family, with no group terms, ar1 or controls. Leave them out."
             )
+
+
+def _of_scores(criterion: tuple[Criterion, Curve] | None) -> Criterion | None:
+    return criterion[0] if criterion else None

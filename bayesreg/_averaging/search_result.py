@@ -3,12 +3,16 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+import numpy as np
+from scipy.special import expit
+
 from bayesreg._core.arrays import Arrays, Bools, Floats
 from bayesreg._core.joint import Moments
 from bayesreg._display.cautions import Caution
 
-# The codes of two cautions that have no bearing on the inclusion probabilities.
-NO_BIC, NO_EVIDENCE = "no-bic", "no-evidence"
+# The codes of the cautions that have no bearing on the inclusion probabilities.
+NO_BIC, NO_EVIDENCE, NO_CHECKPOINT = "no-bic", "no-evidence", "no-checkpoint"
+_CLEAR = 3  # standard errors
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,6 +66,15 @@ class ModelSums:
     sample: ModelSample
     top: Bools
     errors: dict[str, Floats] = field(default_factory=dict)
+
+    def sides(self, other_error: float = 0.0) -> Floats:
+        """Return +1 for each term that is more likely in than out, and −1 for the others.
+
+        It is 0 where the Monte Carlo error, with any ``other_error``, leaves the side in doubt.
+        """
+        error = np.hypot(self.errors.get("inclusion", 0.0), other_error)
+        clear = np.abs(expit(self.log_odds) - 0.5) >= _CLEAR * error
+        return np.where(clear, np.where(self.log_odds > 0, 1.0, -1.0), 0.0)
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from scipy.special import betaln, expit, logsumexp
 
 from bayesreg import average
-from bayesreg._averaging.mcmc import run
+from bayesreg._averaging.mcmc import convergence, run
 from bayesreg._averaging.mcmc.chains import Chains
 from bayesreg._averaging.mcmc.model import (
     ChainState,
@@ -22,6 +22,7 @@ from bayesreg._averaging.mcmc.model import (
     residual_with,
     residual_without,
 )
+from bayesreg._averaging.mcmc.problem import lay_out
 from bayesreg._averaging.prior_sums import sum_prior
 from bayesreg._averaging.space import Subsets
 from bayesreg._core.errors import BayesregError
@@ -106,7 +107,7 @@ def collinear():
 
 
 def single_model(factor, space):
-    layout = run._lay_out(factor, space)
+    layout = lay_out(factor, space)
     model = ChainState(*(part[0] for part in blank_models(layout, 1)))
     rebuild(layout, model)
     return layout, model
@@ -198,8 +199,8 @@ def test_tempering_crosses_between_isolated_modes():
 
 
 def test_stuck_chains_are_reported(monkeypatch):
-    monkeypatch.setattr(run, "HOT", 0.0)
-    monkeypatch.setattr(run, "COOL", 0.0)
+    monkeypatch.setattr(convergence, "HOT", 0.0)
+    monkeypatch.setattr(convergence, "COOL", 0.0)
     survey = sample(*two_rival_pairs(), draws=200, chains=16)
     assert "chains disagree" in survey.cautions[0]
     assert survey.exact.errors["inclusion"][0] > 0.05
@@ -281,7 +282,7 @@ def test_rounding_is_reported():
 
 
 def test_limit_on_work_is_reported(collinear, monkeypatch):
-    monkeypatch.setattr(run, "MAX_WORK", 1e7)
+    monkeypatch.setattr(convergence, "MAX_WORK", 1e7)
     survey = sample(*collinear)
     assert any("limit on work" in caution for caution in survey.cautions)
     assert_agrees(survey.exact, *refit_all(*collinear)[:2])

@@ -15,7 +15,7 @@ from bayesreg._averaging.enumeration import run
 @pytest.fixture(params=["plain", "kernel", "sampler"])
 def options(request, monkeypatch):
     if request.param == "kernel":
-        for module in "search", "sensitivity":
+        for module in "search", "akaike":
             monkeypatch.setattr(f"bayesreg._averaging.{module}.KEEP_ALL", 0)
     return {"search": "mcmc", "draws": 500} if request.param == "sampler" else {}
 
@@ -71,7 +71,7 @@ def test_the_effective_sample_size_is_capped():
 @pytest.mark.filterwarnings("ignore:The chains|There are no BIC")
 def test_sensitivity_passes_on_the_doubts_of_its_own_searches(simulate, monkeypatch):
     average = br.average("y ~ .", simulate(40, 6))
-    monkeypatch.setattr("bayesreg._averaging.mcmc.run.MAX_WORK", 1e5)
+    monkeypatch.setattr("bayesreg._averaging.mcmc.convergence.MAX_WORK", 1e5)
     with pytest.warns(br.BayesregWarning, match="Under g: "):
         found = br.sensitivity(average, priors=["g"], model_priors=[], search="mcmc")
     assert any("Under g: Sampling stopped" in caution for caution in found.to_dict()["cautions"])
@@ -123,3 +123,26 @@ def test_the_kernel_keeps_its_stated_bound_under_collinearity(monkeypatch, gap):
     error = np.max(np.abs([found.mean - exact.mean, found.sd - exact.sd]) / exact.sd)
     assert average._inner.searched.exact.sample.draws
     assert error <= float(bound) < 0.1
+
+
+def test_an_unused_checkpoint_is_among_the_cautions(simulate, tmp_path):
+    with pytest.warns(br.BayesregWarning, match="no checkpoint") as raised:
+        found = br.average("y ~ .", simulate(), model_prior="dilution", checkpoint=tmp_path / "run")
+    assert str(raised[0].message) in found.cautions()
+
+
+@pytest.mark.filterwarnings("ignore::bayesreg.BayesregWarning")
+def test_a_term_that_was_never_drawn_still_has_its_estimates(simulate):
+    data, options = simulate(200, 8), {"prior": "g", "model_prior": "bernoulli(1e-5)"}
+    exact = br.average("y ~ .", data, **options)
+    sampled = br.average("y ~ .", data, search="mcmc", draws=5000, **options)
+    rare = exact.inclusion.index[exact.inclusion["posterior"] < 1e-5]
+    assert len(rare) > 1
+    for conditional in False, True:
+        found, expected = (
+            each.summary(conditional=conditional).loc[rare, ["mean", "sd"]]
+            for each in (sampled, exact)
+        )
+        assert (found - expected).abs().div(expected["sd"], axis=0).max(axis=None) < 0.05
+    np.testing.assert_allclose(sampled.signs.loc[rare], exact.signs.loc[rare], rtol=0.05)
+    assert np.isnan(br.jointness(sampled).pairs.at[tuple(rare[:2]), "jointness"])

@@ -30,7 +30,7 @@ def test_each_column_is_the_average_under_that_choice(simulate):
 def test_aicc_weights_are_the_same_from_the_kernel(simulate, monkeypatch):
     average = br.average("y ~ .", simulate(10, 8))
     plainly = br.sensitivity(average, priors=[], model_priors=[]).inclusion["AICc"]
-    for module in "sensitivity", "search":
+    for module in "akaike", "search":
         monkeypatch.setattr(f"bayesreg._averaging.{module}.KEEP_ALL", 0)
     quickly = br.sensitivity(average, priors=[], model_priors=[]).inclusion["AICc"]
     assert quickly.tolist() == pytest.approx(plainly.tolist(), abs=1e-8)
@@ -60,3 +60,18 @@ def test_aicc_alone_makes_no_flip(crime):
     lone = others.ne(inside["AICc"], axis=0).all(axis=1)
     assert lone.any()
     assert found.flips == list(others.index[others.nunique(axis=1) > 1])
+
+
+@pytest.mark.filterwarnings("ignore::bayesreg.BayesregWarning")
+def test_monte_carlo_error_alone_makes_no_flip(simulate):
+    """Under every prior here, x0 is in with the same probability, which is set just above 1/2."""
+    data, priors = simulate(30, 6, noise=3), ["g(30.001)", "g(30.002)", "g(30.003)", "g(30.004)"]
+    even = br.average("y ~ .", data, prior="g(30)", model_prior="uniform").inclusion
+    chances = dict.fromkeys(even.index, 0.5)
+    chances["x0"] = float(special.expit(1e-3 - even.at["x0", "log_bayes_factor"]))
+    options = {"prior": "g(30)", "model_prior": br.priors.Bernoulli(chances)}
+    average = br.average("y ~ .", data, search="mcmc", draws=200, **options)
+    found = br.sensitivity(average, priors=priors, model_priors=[])
+    assert found.inclusion.loc["x0"].iloc[:5].between(0.45, 0.55).all()
+    assert "x0" not in found.flips
+    assert any("cannot tell the side of 50% for x0" in line for line in found.findings())

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -225,15 +226,16 @@ def test_a_list_of_one_formula_is_its_fit():
     pd.testing.assert_series_equal(found.coefficients, expected.coefficients)
 
 
-def test_a_prior_on_each_coefficient_says_when_it_applies_to_other_contrasts():
+@pytest.mark.parametrize("heredity", [False, "weak"])
+@pytest.mark.parametrize("prior", ["normal(sigma=1, sd=2)", "nig(3, 2, 1)", "independent"])
+def test_a_prior_on_each_coefficient_never_applies_to_other_contrasts(prior, heredity):
     rng = np.random.default_rng(0)
-    rows = pd.DataFrame({"g": list("ab") * 20, "h": list("uuvv") * 10, "y": rng.normal(size=40)})
-
-    def cautioned(**options):
-        found = br.average("y ~ g * h", rows, **options).cautions()
-        return "recoded-prior" in [getattr(caution, "code", None) for caution in found]
-
-    assert cautioned(prior="normal(sigma=1, sd=2)", heredity=False)
-    assert not cautioned(prior="normal(sigma=1, sd=2)")
-    assert cautioned(prior="independent", heredity="weak")
-    assert not cautioned(heredity=False)
+    rows = pd.DataFrame({"g": list("ab") * 20, "h h": [1, 1, 2, 2] * 10, "y": rng.normal(size=40)})
+    with pytest.raises(br.BayesregError, match="sum to zero") as refusal:
+        br.average("y ~ g * C(`h h`)", rows, prior=prior, heredity=heredity)
+    advised = "y ~ " + " * ".join(re.findall(r"C\(.*?\)", str(refusal.value)))
+    average = br.average(advised, rows, prior=prior, heredity=heredity)
+    full = average.top_models[average.top_models["terms"].map(len) == 3]["log_evidence"].item()
+    assert full == pytest.approx(br.fit(advised, rows, prior=prior).log_evidence, abs=1e-8)
+    with pytest.raises(br.BayesregError, match="sum to zero"):
+        br.sensitivity(br.average("y ~ g * C(`h h`)", rows, heredity=heredity), priors=[prior])
