@@ -11,6 +11,7 @@ from typing import Any
 from numba import njit
 from numba.core import event
 
+from bayesreg._core.caches import remove_damaged
 from bayesreg._core.progress import announce
 
 _ROOT = Path(__file__).parents[2]
@@ -24,9 +25,11 @@ def cached(**options: Any) -> Callable[[Any], Any]:
         # It names the cache after the function.
         function.__qualname__ += f"_{_digest(function.__module__)}"
         try:
-            return njit(cache=True, **options)(function)
+            compiled = njit(cache=True, **options)(function)
         except RuntimeError:
             return njit(**options)(function)
+        remove_damaged(Path(compiled.stats.cache_path).glob(f"*.{function.__qualname__}-*.nb[ic]"))
+        return compiled
 
     return decorate
 

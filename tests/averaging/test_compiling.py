@@ -17,7 +17,7 @@ def value():
 RUN = "from bayesreg._averaging.outer import value; print(value(), len(value.stats.cache_hits))"
 
 
-def test_the_cache_follows_every_source_that_compiled_code_uses(tmp_path):
+def test_the_cache_follows_every_source_that_it_uses_and_survives_damage(tmp_path):
     package = tmp_path / "bayesreg"
     shutil.copytree(Path(bayesreg.__file__).parent, package, ignore=lambda *_: ["__pycache__"])
     (package / "_averaging" / "outer.py").write_text(OUTER)
@@ -30,3 +30,7 @@ def test_the_cache_follows_every_source_that_compiled_code_uses(tmp_path):
         return subprocess.check_output([sys.executable, "-c", RUN], cwd=tmp_path, env=env).split()
 
     assert [run(1), run(1), run(20)] == [[b"2", b"0"], [b"2", b"1"], [b"40", b"0"]]
+    for suffix in "nbc", "nbi":
+        for path in package.rglob(f"outer.*.{suffix}"):
+            path.write_bytes(path.read_bytes()[:-20])
+        assert run(20) == [b"40", b"0"]
