@@ -54,7 +54,6 @@ _FLAGS = {
     "influential-rows": ("Influence", "A single row moves the fit by much."),
     "prior-conflict": ("Prior", "The prior conflicts with the data."),
     "suspected-code": ("Data", "Some values look like codes for a missing value."),
-    "total-row": ("Data", "One row looks like a row of totals."),
 }
 
 

@@ -41,8 +41,9 @@ def test_the_estimates_are_the_posterior_medians_or_the_maximum_likelihood():
     found = estimate_of(inner(fit).model_class, inner(fit).posterior)
     assert found.rho == pytest.approx(fit.rho.quantile(0.5)[0], abs=fit.rho.sd[0] / 2)
     fit = inner(br.fit("low ~ lwt + age", br.dataset("birthwt"), family="binomial"))
-    rows, beta = fit.design.rows, estimate_of(fit.model_class, fit.posterior).coefficients
-    np.testing.assert_allclose((rows.y - stats.logistic.cdf(rows.x @ beta)) @ rows.x, 0, atol=1e-3)
+    rows = fit.design.rows
+    eta = estimate_of(fit.model_class, fit.posterior).linear(rows.x)
+    np.testing.assert_allclose((rows.y - stats.logistic.cdf(eta)) @ rows.x, 0, atol=1e-3)
 
 
 def test_right_models_seldom_draw_a_caution():
@@ -60,3 +61,13 @@ def test_large_and_crossed_designs_are_tested_on_some_rows(groups, items):
     fit = br.fit("y ~ x + (1 | g)", data, controls="C(item)", prior="g")
     (found,) = (each for each in fit.cautions() if each.code == "curved-residuals")
     assert "Seen in" in found
+
+
+@pytest.mark.parametrize(("terms", "family"), [("", "poisson"), (" + (1 | g)", "gaussian")])
+def test_a_columns_origin_changes_no_caution(terms, family):
+    data, responses = simulated.table(np.random.default_rng(0), 20, 10)
+    data["y"] = responses["poisson"] + np.round(data.x**2)
+    fits = (br.fit(f"y ~ I(x + {at}){terms}", data, family=family) for at in (0, 10**9))
+    near, far = ([each.code for each in fit.cautions()] for fit in fits)
+    assert "curved-residuals" in near
+    assert near == far

@@ -17,7 +17,14 @@ from bayesreg._display.cautions import Caution
 from bayesreg._display.wording import counted
 from bayesreg._models.diagnostics.advice import LEAST_GROUPS, for_groups, serial_term
 from bayesreg._models.diagnostics.residuals import Residuals
-from bayesreg._models.diagnostics.span import Span, Verdict, between_neighbours, by_level
+from bayesreg._models.diagnostics.span import (
+    Span,
+    TooWideError,
+    Verdict,
+    between_groups,
+    between_neighbours,
+    by_level,
+)
 
 CLUSTERED, SERIAL, LEFTOVER = "clustered-residuals", "serial-correlation", "leftover-dependence"
 CHANCE = 0.004  # of each kind of caution on a right model, shared among its candidates
@@ -214,7 +221,12 @@ class _Search:
     def grouped(self, clue: Clue, given: list[Clue]) -> Verdict:
         """Test one factor. A smooth effect of a number is an omitted predictor, and no group."""
         curves = self.allowing(clue.curves(min(3, clue.levels // 3) if clue.many else 0))
-        return self.fit.differ([by_level(clue.groups)], [by_level(c.groups) for c in given], curves)
+        blocks = [by_level(each.groups) for each in (clue, *given)]
+        try:
+            spans = self.fit.span_with(curves, blocks[1:]), self.fit.span_with(curves, blocks)
+        except TooWideError:
+            return Verdict()
+        return between_groups(self.fit.normal, *spans)
 
     @cached_property
     def blocks(self) -> list[Clue]:

@@ -15,7 +15,7 @@ from bayesreg._models.diagnostics.advice import LEAST_GROUPS, group_means, varie
 from bayesreg._models.diagnostics.dependence import CHANCE, LEAST_RATIO
 from bayesreg._models.diagnostics.formula import lagged_responses
 from bayesreg._models.diagnostics.residuals import Residuals
-from bayesreg._models.diagnostics.span import by_level
+from bayesreg._models.diagnostics.span import TooWideError, by_level, more_columns
 
 _MOST_PAIRS = 24
 _MOST_COLUMNS = 3  # of a term that could vary by group
@@ -55,9 +55,16 @@ def varying_slopes(fit: Residuals) -> list[Caution]:
     taken = {(p.name, frozenset(t)) for p in parts if isinstance(p, GroupTerm) for t in p.terms}
     shared = (pair for pair in _pairs(fit) if (pair.group.name, frozenset(pair.term)) not in taken)
     pairs, found = list(islice(shared, _MOST_PAIRS)), dict[GroupTerm, list[Term]]()
+    # One wild row would pass for its group's slope, so residuals are cut at about 2.5 sds.
+    limit = 2 * np.quantile(np.abs(fit.working[: fit.n]), 0.8)
     for group, codes, term, x in pairs:
-        slopes = [by_level(codes, column) for column in (x - group_means(x, codes)).T]
-        log_p, ratio = fit.differ(slopes, [], fit.padded(x[:, :0]))
+        means = group_means(x, codes)  # which are held, since they are the next test's concern
+        slopes, held = [by_level(codes, each) for each in (x - means).T], fit.whitened(means)
+        try:
+            spans = fit.span.plus(held), fit.span_with(held, slopes)
+        except TooWideError:
+            continue
+        log_p, ratio = more_columns(np.clip(fit.working, -limit, limit), *spans, fit.noise)
         if log_p < np.log(CHANCE / len(pairs)) and ratio > LEAST_RATIO:
             found.setdefault(group, []).append(term)
     return [

@@ -89,10 +89,11 @@ def spread(fit: Residuals) -> Found:
     # Residuals that share a coefficient are alike in size, by at most this factor in variance.
     noise, mean = (sizes.var() / fit.room[free].mean(), np.inf), Span.of(np.ones((len(sizes), 1)))
     grows, where = bool(fitted[:, 0] @ (sizes - sizes.mean()) > 0), ""
-    if more_columns(sizes, mean, fitted, noise).log_p < np.log(UNUSUAL / 2):
+    if more_columns(sizes, mean, mean.plus(fitted), noise).log_p < np.log(UNUSUAL / 2):
         where = f"the fitted values, and is {'greater' if grows else 'less'} where they are high"
     elif names:
-        tests = {n: more_columns(sizes, mean, _along(fit.columns[n])[free], noise) for n in names}
+        spans = {name: mean.plus(_along(fit.columns[name])[free]) for name in names}
+        tests = {name: more_columns(sizes, mean, span, noise) for name, span in spans.items()}
         name, grows = min(tests, key=tests.__getitem__), False
         where = name if tests[name].log_p < np.log(UNUSUAL / 2 / len(names)) else ""
     text = (

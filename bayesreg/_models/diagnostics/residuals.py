@@ -9,7 +9,7 @@ so it has n rows of data and then q rows for the effects' prior. In a family, A 
 the Fisher weights. Only `estimate_of` knows how a model is computed.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -24,14 +24,7 @@ from bayesreg._core.options import SEED
 from bayesreg._data.dependence import Placed, Serial, is_control
 from bayesreg._data.design import Design
 from bayesreg._data.rows import Rows
-from bayesreg._models.diagnostics.span import (
-    Span,
-    TooWideError,
-    Verdict,
-    between_groups,
-    by_level,
-    more_columns,
-)
+from bayesreg._models.diagnostics.span import Span, TooWideError, Verdict, by_level, more_columns
 
 
 class Estimate(NamedTuple):
@@ -39,7 +32,7 @@ class Estimate(NamedTuple):
 
     roots: Sequence[Floats] = ()  # Λ, (s, s), for each control and group term
     rho: float = 0.0
-    coefficients: Floats | None = None  # in a family
+    linear: Callable[[Floats], Floats] | None = None  # in a family, X β given (n, k) columns
     dispersion: float = 0.0
 
 
@@ -47,11 +40,10 @@ def estimate_of(model: Any, posterior: Joint) -> Estimate:
     """Return a family's maximum likelihood, or the posterior medians of the λ's and ρ."""
     encoder = model.design.encoder
     if encoder.schema.family is not None:
-        top, size = model.fitter.maximum, len(encoder.names)
-        origin = model.fitter.scaled(np.zeros(size))
-        coefficients = (model.fitter.scaled(np.eye(size)) - origin) @ top.theta
-        coefficients[0] += origin @ top.theta
-        return Estimate(coefficients=coefficients, dispersion=top.dispersion)
+        top = model.fitter.maximum
+        return Estimate(
+            linear=lambda x: model.fitter.scaled(x) @ top.theta, dispersion=top.dispersion
+        )
     if encoder.dependence is None:
         return Estimate()
     nodal: Any = posterior.first
@@ -241,8 +233,8 @@ class Residuals:
     @cached_property
     def linear(self) -> Floats:
         """X β, (n,)."""
-        if self.estimate.coefficients is not None:
-            return self.rows.x @ self.estimate.coefficients
+        if self.estimate.linear is not None:
+            return self.estimate.linear(self.rows.x)
         x = self.rows.x / np.maximum(np.abs(self.rows.x).max(axis=0), 1e-300)
         within = self.effects.residuals(self.whitened(x))
         return x @ np.linalg.lstsq(within, self.response, rcond=1e-13)[0]
@@ -260,14 +252,4 @@ class Residuals:
 
     def needs(self, x: Floats) -> Verdict:
         """Test (n, k) more columns of the linear predictor."""
-        return more_columns(self.working, self.span, self.whitened(x), self.noise)
-
-    def differ(
-        self, blocks: list[sparse.csr_array], held: list[sparse.csr_array], extra: Floats
-    ) -> Verdict:
-        """Test more blocks of effects, given other blocks and some whitened columns."""
-        try:
-            spans = self.span_with(extra, held), self.span_with(extra, [*held, *blocks])
-        except TooWideError:
-            return Verdict()
-        return between_groups(self.normal, *spans)
+        return more_columns(self.working, self.span, self.span.plus(self.whitened(x)), self.noise)

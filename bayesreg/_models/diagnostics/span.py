@@ -98,15 +98,14 @@ def _lengths(x: Floats | sparse.csr_array) -> Floats:
     return np.sqrt(np.maximum((x**2).sum(axis=0), 1e-300))
 
 
-def more_columns(y: Floats, span: Span, x: Floats, noise: tuple[float, float]) -> Verdict:
-    """Test more columns by their F ratio. The noise's variance is estimated within two limits."""
-    wider = span.plus(x)
+def more_columns(y: Floats, span: Span, wider: Span, noise: tuple[float, float]) -> Verdict:
+    """Test a wider span by its F ratio. The noise's variance is estimated within two limits."""
     if not 0 < wider.df < span.df:
         return Verdict()
-    gains = (wider.rest[:, span.rest.shape[1] :].T @ y) ** 2
-    variance = np.clip(np.sum(wider.residuals(y) ** 2) / wider.df, *noise)
-    ratio = gains.mean() / max(variance, 1e-300)
-    return Verdict(np.log(max(special.fdtrc(len(gains), wider.df, ratio), 1e-300)), ratio)
+    rest, added = wider.residuals(y), span.df - wider.df
+    variance = max(np.clip(rest @ rest / wider.df, *noise), 1e-300)
+    ratio = np.sum((span.residuals(y) - rest) ** 2) / added / variance
+    return Verdict(np.log(max(special.fdtrc(added, wider.df, ratio), 1e-300)), ratio)
 
 
 def between_groups(y: Floats, without: Span, within: Span) -> Verdict:
