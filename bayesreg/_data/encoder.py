@@ -461,7 +461,8 @@ class Encoder:
         names = [*self.variables, *(self.response_variables if response else ())]
         sources = self.schema.computed.sources
         if self.offset is not None:
-            for name in (name for name in sources([self.offset]) if name not in frame):
+            given = {*frame.columns, *self.schema.timeline.lags}
+            for name in (name for name in sources([self.offset]) if name not in given):
                 raise BayesregError(f"The new data needs the offset column {name!r}.")
             names.append(self.offset)
         optional = (self.weights if weighted else None, self.frequencies if response else None)

@@ -87,7 +87,7 @@ class Computed:
         for part in parts[1:]:
             root = Node("numpy", "add", (total.root, part.root))
             total = Expression(f"{total.code} + {part.code}", root)
-        if not total.is_column:
+        if (total.root.kind, total.root.value) != ("column", total.label):  # a lag is a column too
             expressions[total.label] = total
         return type(self)(expressions, total.label)
 

@@ -215,3 +215,10 @@ def test_no_advice_names_a_column_that_the_user_lacks(lake):
     cautions = " ".join(br.fit("y ~ lag(x)", data).cautions())
     assert "ar1()" in cautions
     assert "the time of" not in cautions
+
+
+@pytest.mark.parametrize("lag", ["lag(level, 1, year)", "lag(level)"])
+def test_a_lag_as_the_offset_is_a_random_walk(lake, lag, tmp_path):
+    br.save(br.fit(f"level ~ offset({lag})", lake[:60]).update(lake[60:]), tmp_path / "fit.npz")
+    forecast = br.load(tmp_path / "fit.npz").predict({"year": [1973]}).mean
+    np.testing.assert_allclose(forecast, lake["level"].iloc[-1] + lake["level"].diff().mean())
