@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from itertools import product, takewhile
 
 import numpy as np
 import pandas as pd
 
-from bayesreg._core.arrays import Bools, Floats
+from bayesreg._core.arrays import Bools, Floats, Ints
 from bayesreg._core.errors import BayesregError
 from bayesreg._data.readers.grid import LAST_ROWS, CellGrid
 from bayesreg._data.readers.opening import Files
@@ -16,9 +18,10 @@ from bayesreg._display.wording import counted, listing
 
 _WORD = r"(sub|grand )?-?(total|totals|totale|totaal|totalt|sum|summe|somme|gesamt|insgesamt)"
 _TOTAL = rf"(?i)^\s*(.*[\s(]{_WORD}\)?|{_WORD}([\s:(].*)?|zwischensumme|gesamtergebnis)\s*$"
-_STATISTIC = re.compile(r"(mean|average|avg|mittelwert|moyenne|median|st(d|d\.|\.)? ?dev)\W?", re.I)
+_AVERAGE = re.compile(r"(mean|average|avg|mittelwert|durchschnitt|moyenne)\W?", re.I)
+_OTHER_STATISTIC = re.compile(r"(median|std?\.? ?dev|std|standard deviation)\W?", re.I)
 # The labels of such rows stand at the left, and so many columns of numbers are evidence enough.
-_TEXT_COLUMNS, _NUMBER_COLUMNS = 4, 50
+_TEXT_COLUMNS, _NUMBER_COLUMNS = 4, 20
 _NAMED_ROWS = 5
 # A sum of rounded cells is this close to the rounded sum.
 _ROUNDING = 0.01
@@ -27,41 +30,51 @@ _DWARFS = 2.5
 # With fewer cells to add up, a row without a label is their sum by chance too often.
 _FEWEST_CELLS = 4
 
-_LABELLED, _STATISTICS, _BLANK, _FIRST, _LAST = 1, 2, 4, 8, 16
+_LABELLED, _MEAN, _OTHER, _BLANK, _FIRST, _LAST = 1, 2, 4, 8, 16, 32
+_STATISTICS = _MEAN | _OTHER
 # Which rows may be the totals, in the order in which that is tried.
 _GUESSES = (_LABELLED | _BLANK, _LABELLED, _LABELLED | _LAST, _BLANK, _LAST, _FIRST)
 
 
-def _labels(frame: pd.DataFrame) -> list[pd.Series]:
-    """Return the first columns of text, and the index if it is text."""
+def _labels(frame: pd.DataFrame) -> Iterator[tuple[Ints, pd.Series]]:
+    """Yield the first columns of text, and the index if it is text, as codes and their texts."""
     texts = [j for j, dtype in enumerate(frame.dtypes) if dtype.kind in "OU"][:_TEXT_COLUMNS]
     index = [frame.index.get_level_values(j) for j in range(frame.index.nlevels)]
-    columns = [*(frame.iloc[:, j] for j in texts), *(i for i in index if i.dtype.kind == "O")]
-    return [pd.Series(column.array).astype("str") for column in columns]
+    for column in [*(frame.iloc[:, j] for j in texts), *(i for i in index if i.dtype.kind == "O")]:
+        hashable = column.astype("str") if column.dtype == object else column
+        with suppress(NotImplementedError):  # Arrow's lists, which are no labels
+            codes, distinct = pd.factorize(hashable, use_na_sentinel=False)
+            yield codes, pd.Series(distinct.astype("str")).fillna("")
 
 
 def _marks(frame: pd.DataFrame, first: bool, last: bool) -> np.ndarray:
     """Return each row's reasons to be taken for a total, as bits."""
-    marks, labels = np.zeros(len(frame), np.uint8), _labels(frame)
-    for column in labels:
-        totals = [text for text in _distinct(column) if re.match(_TOTAL, text)]
-        marks[column.isin(totals).to_numpy()] |= _LABELLED
-        marks[(column.isna() | (column == "")).to_numpy()] |= _BLANK
-    for row in range(len(frame) - 1, max(len(frame) - 1 - LAST_ROWS, 0), -1) if last else ():
-        # "Average" is a level of a rating if it comes twice.
-        if any(_STATISTIC.fullmatch(str(c.iloc[row])) and (c == c[row]).sum() == 1 for c in labels):
-            marks[row] = _STATISTICS
-        elif not marks[row] & _LABELLED:
-            break
+    marks, statistics = np.zeros((2, len(frame)), np.uint8)
+    ending = range(len(frame) - 1, max(len(frame) - 1 - LAST_ROWS, 0), -1) if last else ()
+    for codes, texts in _labels(frame):
+        marks[texts.str.match(_TOTAL).to_numpy()[codes]] |= _LABELLED
+        marks[(texts == "").to_numpy()[codes]] |= _BLANK
+        for row, (pattern, mark) in product(
+            ending, [(_AVERAGE, _MEAN), (_OTHER_STATISTIC, _OTHER)]
+        ):
+            # "Average" is a level of a rating if it comes twice.
+            if pattern.fullmatch(texts.iat[codes[row]]) and np.sum(codes == codes[row]) == 1:
+                statistics[row] = mark
+    for row in takewhile(lambda row: statistics[row] or marks[row] & _LABELLED, ending):
+        marks[row] = statistics[row] or marks[row]
     if len(frame):
         marks[0] |= _FIRST if first else 0
         marks[-1] |= _LAST if last else 0
     return marks
 
 
-def _distinct(column: pd.Series) -> list[str]:
-    # This search is the quicker, and leaves few cells for the whole pattern.
-    return column[column.str.contains("tota|sum|somme|gesamt", case=False)].unique().tolist()
+def _added_up(values: Floats) -> tuple[float, int, float]:
+    """Return the sum of the finite values, how many are not zero, and the largest size."""
+    with np.errstate(all="ignore"):
+        if not np.isfinite(total := values.sum()):
+            values = values[np.isfinite(values)]
+            total = values.sum()
+    return total, int(np.count_nonzero(values)), max(values.max(initial=0), -values.min(initial=0))
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,19 +111,19 @@ class Sums:
     @classmethod
     def of(cls, table: RawTable, marks: np.ndarray) -> "Sums":
         """Add up a table."""
-        frame = table.frame.loc[:, ~table.frame.columns.duplicated()]
-        numeric = [name for name, dtype in frame.dtypes.items() if dtype.kind in "fiu"]
-        columns = tuple(numeric[:_NUMBER_COLUMNS])
+        frame = table.frame
+        numeric = {n: j for j, (n, dtype) in enumerate(frame.dtypes.items()) if dtype.kind in "fiu"}
+        columns = tuple(numeric)[:_NUMBER_COLUMNS]
         present = np.flatnonzero(np.bincount(marks))
         places = [np.flatnonzero(marks == mark) for mark in present]
         found = np.zeros((len(present), 3, len(columns)))
         for j, name in enumerate(columns):
-            values = frame[name].to_numpy(float, na_value=np.nan)
+            values = frame.iloc[:, numeric[name]].to_numpy(float, na_value=np.nan)
             for k, rows in enumerate(places):
-                own = values[rows]
-                own = own[np.isfinite(own)]
-                with np.errstate(all="ignore"):
-                    found[k, :, j] = own.sum(), np.count_nonzero(own), abs(own).max(initial=0)
+                unbroken = rows[-1] - rows[0] < len(rows)  # a slice needs no copy
+                found[k, :, j] = _added_up(
+                    values[rows[0] : rows[-1] + 1] if unbroken else values[rows]
+                )
         by_marks = {}
         for mark, rows, own in zip(present.tolist(), places, found, strict=True):
             names = tuple(row_name(frame.index, j, table.from_file) for j in rows[:_NAMED_ROWS])
@@ -139,32 +152,41 @@ class Sums:
         )
         return sum(chosen, _Rows(0, zeros, zeros, zeros, ()))
 
-    def _summed(self, guess: int) -> tuple[Bools, Bools, Bools]:
-        """Mark the columns in which some rows are filled, hold the others' sum, and dwarf them."""
+    def _summed(self, guess: int) -> tuple[int, Bools, Bools]:
+        """Compare some rows with the others.
+
+        Return how many columns they fill, in which they may be the others' sum, and in which
+        that is beyond chance.
+        """
         own, rest = self._rows(guess, _STATISTICS), self._rows(0, guess | _STATISTICS)
-        labelled = guess & _LABELLED and self._rows(_LABELLED).count
+        labelled = bool(guess & _LABELLED)
         with np.errstate(all="ignore"):
             ratio = own.sums / rest.sums
             # Subtotals and a grand total hold every row twice.
             times = np.clip(ratio.round(), 1, min(own.count, 3))
             gap = abs(ratio / times - 1)
-            dwarfs = own.largest > _DWARFS * rest.largest
-        summed = (gap < 1e-9) | ((gap < _ROUNDING) & (dwarfs | bool(labelled)))
-        summed &= rest.nonzero >= (2 if labelled else _FEWEST_CELLS)
-        return own.nonzero > 0, summed & (2 * own.count <= rest.count * times), dwarfs
+            larger, dwarfs = own.largest > rest.largest, own.largest > _DWARFS * rest.largest
+            varies = abs(rest.sums) != rest.nonzero * rest.largest
+        possible = rest.nonzero >= (2 if labelled else _FEWEST_CELLS)
+        if own.count > 1:  # each covers two rows at least, and a code for their kind is no sum
+            possible &= larger & varies & (own.count <= rest.count / 2 + times - 1)
+        exact = possible & (gap < 1e-9)
+        summed = exact | (possible & (gap < _ROUNDING) & (larger if labelled else dwarfs))
+        sure = exact if own.count > 1 else summed
+        return int(np.count_nonzero(own.nonzero)), summed, sure if labelled else sure & dwarfs
 
     def _totals(self) -> tuple[int, int]:
         """Return the marks of the rows that are totals, or else of those that may be."""
         labelled, doubted = self._rows(_LABELLED), 0
         for guess in _GUESSES:
-            filled, summed, dwarfs = self._summed(guess)
-            if guess & _LABELLED:
-                alone = self._rows(guess).count == labelled.count
-                if labelled.count and summed.any() and (alone or 2 * summed.sum() >= filled.sum()):
-                    return guess, 0
-            elif summed.sum() >= max(2, filled.sum() / 2):
+            if guess & _LABELLED and not labelled.count:
+                continue
+            filled, summed, sure = self._summed(guess)
+            all_labelled = guess & _LABELLED and self._rows(guess).count == labelled.count
+            if summed.sum() >= max(2, filled / 2) or (all_labelled and sure.any()):
                 return guess, 0
-            elif (summed & dwarfs).sum() >= (1 if filled.sum() <= 3 else 2):
+            # Among many columns, one may agree by chance.
+            if (all_labelled and summed.any()) or sure.sum() >= (1 if filled <= 3 else 2):
                 doubted = doubted or guess
         rest = self._rows(0, _LABELLED | _STATISTICS)
         with np.errstate(all="ignore"):
@@ -172,21 +194,21 @@ class Sums:
         at_an_end = any(m & _LABELLED and m & (_FIRST | _LAST) for m in self.by_marks)
         # Otherwise "total" is a level like any other, as in a total hip replacement.
         if (labelled.count == 1 and at_an_end) or 2 * large.sum() > np.sum(labelled.nonzero > 0):
-            doubted = _LABELLED
+            doubted = doubted or _LABELLED
         return 0, doubted
 
-    def _are_statistics(self, totals: int) -> bool:
-        """Return whether the rows that are labelled as statistics are too many, or are means."""
-        own, rest = self._rows(_STATISTICS), self._rows(0, totals | _STATISTICS)
+    def _has_means(self) -> bool:
+        """Return whether a row that is labelled as the mean is that, in half of its columns."""
+        own, rest = self._rows(_MEAN), self._rows(0, _STATISTICS)
         with np.errstate(all="ignore"):
             means = abs(own.sums * rest.count / rest.sums - 1) < _ROUNDING
-        return own.count > 1 or bool(2 * means.sum() >= max(np.sum(own.nonzero > 0), 1))
+        return bool(means.any() and 2 * means.sum() >= np.count_nonzero(own.nonzero))
 
     def verdict(self, choice: str | None) -> "Verdict":
         """Return which rows to leave out, or refuse if that is unclear and there is no choice."""
         totals, doubted = self._totals()
         if self._rows(_STATISTICS).count:
-            if totals or self._are_statistics(totals):
+            if totals or self._has_means():
                 totals |= _STATISTICS
             else:
                 doubted |= _STATISTICS

@@ -66,6 +66,11 @@ def test_totals_are_left_out(layout, how, tmp_path, monkeypatch, assert_same_des
     assert f"Left out {len(table) - 24} row" in " ".join(found.summary.notes)
 
 
+def test_a_level_that_sums_the_other_levels():
+    wide = ROWS[["x", "y"]].assign(Total=ROWS.x + ROWS.y)
+    assert set(load(wide.melt(), fitted=True).frame.variable) == {"x", "y"}
+
+
 def test_a_total_in_the_index_or_in_added_rows():
     rows = ROWS[["x", "y"]]
     table = pd.concat([rows, rows.sum().to_frame("Total").T])
@@ -104,6 +109,8 @@ def test_rows_that_only_resemble_totals_stay():
         pd.concat([rows, pd.DataFrame([{"x": 500, "y": 500}])]),
         pd.DataFrame({"x": doubling, "y": 3 * doubling}),
         ROWS.assign(region=["partial", "total hip"] * 12),
+        ROWS.assign(region=["partial", "total"] * 12, dose=[1, 2] * 12),
+        ROWS.assign(region=["left", "right", "total"] * 8, sides=[1, 1, 2] * 8),
         ROWS.assign(region=["Poor", "Good", "Average"] * 8),
     ):
         assert len(load(table, fitted=True).frame) == len(table)

@@ -1,7 +1,10 @@
 """Files with labels, codes, notes and merged cells, and later files of the same writer."""
 
+import ast
 import datetime
 import io
+import json
+import re
 import sys
 import tempfile
 import unicodedata
@@ -97,7 +100,8 @@ def test_labels_make_a_factor_only_if_they_cover_the_values(survey, tmp_path, ki
     survey.loc[:9, "age"] = -9
     labels = {"age": {-9: "refused", 79: "oldest"}, "g": {1: "low", 2: "high"}}
     save(survey, path, variable_value_labels=labels)
-    assert "-9 (refused)" in br.fit("y ~ age", path).cautions()[0]
+    with pytest.raises(br.BayesregError, match=r"-9 \(refused\) in 10 rows"):
+        br.fit("y ~ age", path)
     for code in "-9", "refused":
         fit = br.fit("y ~ age + g", br.Source(path, missing=[code]))
         assert (fit.n_dropped, fit._inner.design.summary.factors) == (10, {"g": ("low", "high")})
@@ -213,12 +217,46 @@ def test_a_total_above_a_note(write, note):
 
 
 @pytest.mark.parametrize(("column", "code"), [("age", -999), ("y", 9999), ("age", -9)])
-def test_a_code_among_the_values_is_named(survey, column, code):
-    assert br.fit("y ~ age", survey).cautions() == []
-    survey.loc[:9, column] = code
-    (caution,) = br.fit("y ~ age", survey).cautions()
-    assert f"{code} in 10 rows" in caution
-    assert f"missing=['{code}']" in caution
+@pytest.mark.parametrize("kind", ["frame", "file", "stream"])
+def test_a_code_among_the_values_is_refused_and_both_answers_work(
+    survey, write, column, code, kind
+):
+    clean = br.fit("y ~ age", survey[2:])
+    survey.loc[:1, column] = code
+    data = survey if kind == "frame" else write(survey.to_csv(index=False))
+    options = {"chunk_rows": 50} if kind == "stream" else {}
+    with pytest.raises(br.BayesregError, match=f"{code} in 2 rows") as caught:
+        br.fit("y ~ age", br.Source(data, **options))
+    advice = re.findall(r"br\.Source\(data, (\w+)=(\[.*?\])\)", str(caught.value))
+    dropped, kept = (
+        br.fit("y ~ age", br.Source(data, **options, **{name: ast.literal_eval(codes)}))
+        for name, codes in advice
+    )
+    assert dropped.log_evidence == pytest.approx(clean.log_evidence)
+    assert kept.n == 200
+    assert "far from" not in " ".join(kept.cautions())
+
+
+def test_a_code_in_added_rows_is_refused(survey):
+    fit, new = br.fit("y ~ age", survey), {"y": [50], "age": [-999]}
+    with pytest.raises(br.BayesregError, match="-999 in 1 row"):
+        fit.update(new)
+    assert fit.update(br.Source(new, not_missing=[-999])).n == 201
+
+
+def test_what_only_resembles_a_code_is_fitted(survey):
+    table = survey.assign(oxygen=[95, 96, 97, 98, 99] * 40, id=[1, 2, 3, 999] * 50)
+    assert br.fit("y ~ oxygen + C(id)", table).n == 200
+    assert br.fit("y ~ oxygen + (1 | id)", table).n == 200
+
+
+def test_the_flags_that_settle_a_doubt(survey, write, capsys):
+    survey.loc[:1, "age"] = -999
+    command = ["fit", str(write(survey.to_csv(index=False) + "1,2,Total\n")), "y ~ age", "--json"]
+    assert main(command) == main([*command, "--totals", "drop"]) == 2
+    capsys.readouterr()
+    assert main([*command, "--totals", "drop", "--not-missing", "-999"]) == 0
+    assert json.loads(capsys.readouterr().out)["n"] == 200
 
 
 @pytest.mark.parametrize(

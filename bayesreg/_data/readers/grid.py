@@ -92,7 +92,8 @@ def _describes_columns(row: Sequence[str], below: Cells) -> bool:
     pairs = [(cell, column) for cell, column in zip(row, columns, strict=True) if cell and column]
     if any(cell in column for cell, column in pairs):
         return False
-    over_numbers = [cell for cell, c in pairs if 2 * sum(not is_words(v) for v in c) > len(c)]
+    numerals = [sum(v[-1].isdigit() and not is_words(v) for v in column) for _, column in pairs]
+    over_numbers = [cell for (cell, c), n in zip(pairs, numerals, strict=True) if 2 * n > len(c)]
     if not all(map(is_words, over_numbers)):
         return False
     asks = [c for c, column in pairs if "?" in c and not any("?" in v for v in column)]
