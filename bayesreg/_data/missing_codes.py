@@ -70,7 +70,8 @@ class _Column:
                 del codes[code]
         if sum(codes.values()) > 1:
             return codes
-        return {code: count for code, count in codes.items() if gap(code) > _FAR_ALONE}
+        # One small negative number may be real, but hardly one of -99 among positive ones.
+        return {c: n for c, n in codes.items() if gap(c) > _FAR_ALONE or (c < -9 and low >= 0)}
 
 
 @dataclass(frozen=True)

@@ -244,6 +244,12 @@ def test_a_code_in_added_rows_is_refused(survey):
     assert fit.update(br.Source(new, not_missing=[-999])).n == 201
 
 
+def test_one_negative_code_among_large_positive_values_is_refused(survey):
+    survey["income"] = [-999, *(1000 * survey.age[1:])]
+    with pytest.raises(br.BayesregError, match="-999 in 1 row"):
+        br.fit("y ~ income", survey)
+
+
 def test_what_only_resembles_a_code_is_fitted(survey):
     table = survey.assign(oxygen=[95, 96, 97, 98, 99] * 40, id=[1, 2, 3, 999] * 50)
     assert br.fit("y ~ oxygen + C(id)", table).n == 200
