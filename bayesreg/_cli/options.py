@@ -71,7 +71,10 @@ OPTIONS = {
     "reject_below": Option(float, "P", "abstain when the largest probability is below this"),
     "reject_cost": Option(float, "C", "abstain when that costs less than the best decision"),
     "folds": Option(
-        str, "K", 'folds of cross-validation: a number (10), grouped, time, "time(5)" or loo'
+        str,
+        "K",
+        'folds of cross-validation: a number, shuffled, grouped, time, "time(5)" or loo; '
+        "in time by default with ar1 or lag",
     ),
     "groups": Option(str, "COLUMN", "keep rows with the same value in the same fold"),
     "bootstrap": Option(int, "N", "bootstrap resamples; 0 for none"),

@@ -206,6 +206,8 @@ def _cell_error(table: RawTable, name: str, position: int, advice: str) -> Bayes
     problem = "is not a number. Correct the cell."
     if re.search(r"\d\s*%$", text):
         problem = "is not a number. Remove the % signs, choosing percentages or proportions."
+    elif negative := re.fullmatch(r"\((\d[\d.,]*)\)|(\d[\d.,]*)-", text):
+        problem = f"is not a number. If it is negative, write -{negative[1] or negative[2]}."
     elif table.from_file and re.fullmatch(r"[-+]?\d+([.,]\d+)+", text):
         problem = (
             "is ambiguous or unlike the file's other numbers. Correct the cell, or give the "

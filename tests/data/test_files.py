@@ -46,10 +46,11 @@ SPELLINGS = {
     "declared separator": "sep=;\n" + GERMAN,
     "row labels": CLEAN.to_csv(),
     "write.table": CLEAN.rename(index=str).to_csv(sep=" ", quoting=2, index_label=False),
+    "full-width digits": CSV.replace("4.125", "４．１２５"),
     "typography": CSV.replace("-2", "−2").replace("Zürich,T", "Zu\u0308rich ,T", 1),
     **{
         f"missing {word}": CLEAN.to_csv(index=False, na_rep=word)
-        for word in ("NA", "n/a", "None", ".", "#N/A", "-")
+        for word in ("NA", "n/a", "None", ".", "#N/A", "-", "#DIV/0!")
     },
 }
 
@@ -131,6 +132,8 @@ def test_row_labels_are_left_out_with_a_note(write):
         ("y,,x\n1,2,3\n2,3,5\n", "Column 2 has values but no name"),
         ("1,2\n3,4\n", "needs a row of names"),
         ("y,x\nkg,\n1,2\n2,3\n3,5\n", "units.*first_row"),
+        (CSV.replace("-2.25", "(2.25)"), "negative, write -2.25"),
+        (CSV.replace("-2.25", "2.25-"), "negative, write -2.25"),
         ("y,x\n", "no rows"),
         ("", "empty"),
         (bytes(200), "Cannot read"),

@@ -21,6 +21,8 @@ from bayesreg._data.table import UNNAMED, RawTable, respellings
 _MISSING = ("", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "#N/A", "<NA>", ".", "?")
 # These are ordinary levels of a factor.
 _MISSING_NUMBER = ("None", "none", "-", "--", "–", "—", "na", "n.a.", "missing", "Missing", "\\N")
+_MISSING_NUMBER += ("#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?", "#NULL!")  # as in a workbook
+_FULL_WIDTH = str.maketrans("０１２３４５６７８９．，＋－", "0123456789.,+-")
 _REGIONS = ("EU", "EMEA", "APAC", "LATAM")
 _FLAGS = pa.array(["false", "true"])
 _GROUPED = r"[1-9]\d{0,2}(?:[%s]\d{3})+"
@@ -41,9 +43,14 @@ def is_value(cell: str) -> bool:
     return bool(cell) and (cell in _MISSING or _NUMERAL.fullmatch(cell) is not None)
 
 
+def is_missing_number(cell: str) -> bool:
+    """Return whether a cell is one of the usual spellings of a missing number."""
+    return cell in _MISSING or cell in _MISSING_NUMBER
+
+
 def is_words(cell: str) -> bool:
     """Return whether a cell is neither empty, a missing value nor anything like a number."""
-    return cell not in (*_MISSING, *_MISSING_NUMBER) and not re.match(r"\W*\d[^a-z]*$", cell)
+    return not is_missing_number(cell) and not re.match(r"\W*\d[^a-z]*$", cell)
 
 
 def listed_numbers(spellings: Iterable[str] | None, decimal: str = ".") -> list[float]:
@@ -244,6 +251,8 @@ class CellStyle:
         levels = _without(spelled, self._absent_levels(spelled)).take(coded.indices)
         if is_text:
             return pd.array(levels, dtype="str"), None
+        if not pc.all(pc.string_is_ascii(spelled)).as_py():
+            spelled = pa.array([c.translate(_FULL_WIDTH) for c in spelled.to_pylist()], pa.string())
         present = _without(spelled, self._missing[1])
         valid = pc.match_substring_regex(present, self._pattern).fill_null(True)
         if pc.all(valid, min_count=0).as_py():

@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.csv
 
 from bayesreg._core.errors import BayesregError
+from bayesreg._data.readers.cell_style import is_missing_number
 from bayesreg._data.readers.grid import END, CellGrid, find_header, find_start, is_comment, tidied
 from bayesreg._data.reading import Purpose, ReadOptions
 from bayesreg._data.table import shorten
@@ -189,7 +190,7 @@ class Delimited(CellGrid):
                 )
             elif len(row) > width:
                 mended[j] = records[j].rsplit(self._sep, len(row) - width)[0]
-            elif row[0].startswith("#") and row[0] != "#N/A" and not self._hashed:
+            elif row[0].startswith("#") and not is_missing_number(row[0]) and not self._hashed:
                 self._skips.add("Read a line that begins with # as data, since it fills the row.")
         return self._parse(list(mended.values()), width)[0]
 
