@@ -85,6 +85,8 @@ def codes(result):
 def followed(text, formula, table, options):
     """Yield the arguments of `fit` for each piece of advice that a caution spells out."""
     response, terms = formula.split(" ~ ")
+    if key := re.search(r"Sort the rows by (\w+)", text):
+        table = table.sort_values(key[1])
     if made := re.search(r"Make the column (.+), and add", text):
         exec(made[1], {"data": (table := table.copy())})
     for term, prior in re.findall(
@@ -95,8 +97,8 @@ def followed(text, formula, table, options):
         yield formula.replace(old, new), table, options
     for controls, old in re.findall(r"controls=(.+?) in place of (.+?\))\.", text):
         yield formula.replace(old, "1"), table, options | {"controls": ast.literal_eval(controls)}
-    for old in re.findall(r"Take (.+?) out of the formula", text):
-        yield formula.replace(old, "1"), table, options
+    for old, new in re.findall(r"every term with (.+?\))\.(?: .* write (.+)\.)?", text):
+        yield formula.replace(old, new or "1"), table, options
     for name, new in re.findall(r"If (\w+) names subjects.* add (.+) instead", text):
         yield f"{formula.replace(f' * {name}', '')} + {new}", table, options
     for other, family in re.findall(r"fit (\S[^,]*? ~ .+?) with the family ([\w-]+)", text):
@@ -131,6 +133,11 @@ def tables(data):
     found = {name: pd.read_csv(CASES / f"{name}.csv") for name in ("cbpp", "lung")}
     found |= {name: br.dataset(name) for name in ("insurance", "puzzles")}
     unnamed = {"rows": series.drop(columns="year"), "no herd": found["cbpp"].drop(columns="herd")}
+    seconds = pd.to_timedelta(rng.exponential(1e5, 250).cumsum(), "s")
+    stamps = unnamed["rows"].assign(t=pd.Timestamp("2020") + seconds)
+    found["stamps"] = stamps.sample(frac=1, random_state=0)
+    found["fives"] = unnamed["rows"].assign(t=5 * np.arange(250))
+    found["walks"] = unnamed["rows"].assign(id=np.arange(250) // 50)
     return found | unnamed | {"data": data, "panel": panel, "series": series}
 
 
@@ -143,6 +150,12 @@ ADVICE = [
     ("serial-correlation", "series", "y ~ x", {}, "ar1(year)", 1),
     ("serial-correlation", "rows", "y ~ x", {}, "ar1()", 1),
     ("serial-correlation", "series", "count ~ x", {"family": "poisson"}, "lag(count, 1, year)", 1),
+    ("serial-correlation", "rows", "count ~ x", {"family": "poisson"}, "series=[]", 1),
+    ("serial-correlation", "fives", "count ~ x", {"family": "poisson"}, "t // 5", 1),
+    ("serial-correlation", "stamps", "y ~ x", {}, "Sort the rows by t", 1),
+    ("serial-correlation", "walks", "y ~ x", {}, "ar1(series=id)", 1),
+    ("serial-correlation", "walks", "count ~ x", {"family": "poisson"}, "series=id", 1),
+    ("lagged-response", "panel", "dynamic ~ lag(dynamic, 1, series=g) + (1 | g)", {}, "ar1(", 1),
     ("leftover-dependence", "panel", "y ~ x + (1 | year)", {}, "(1 | g)", 1),
     ("varying-slopes", "panel", "sloped ~ x + (1 | g)", {}, "(x | g)", 1),
     ("varying-slopes", "panel", "armed ~ x + arm + (1 | g)", {}, "arm | g)", 1),
@@ -151,7 +164,14 @@ ADVICE = [
     ("lagged-response", "panel", f"dynamic ~ {LAG} + (1 | g)", {}, "ar1(year, g)", 1),
     ("lagged-response", "panel", f"dynamic ~ {LAG}", {"controls": "g"}, "ar1(year, g)", 1),
     ("lagged-response", "panel", f"dynamic ~ {LAG} + g", {"prior": "g"}, "ar1(year, g)", 1),
-    ("lagged-response", "panel", f"dynamic ~ {LAG} + ar1(year, g)", {"controls": "g"}, "Take", 1),
+    (
+        "lagged-response",
+        "panel",
+        f"dynamic ~ {LAG} + ar1(year, g)",
+        {"controls": "g"},
+        "Leave out",
+        1,
+    ),
     ("overdispersion", "cbpp", HERDS, {"family": "binomial"}, "differ by herd", 2),
     ("overdispersion", "no herd", HERDS, {"family": "binomial"}, "not be independent", 1),
     ("overdispersion", "series", "inflated ~ x", {"family": "poisson"}, "negative-binomial", 1),

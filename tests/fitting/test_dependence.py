@@ -78,7 +78,7 @@ def test_small_p_values_are_as_rare_as_they_say_given_a_design_and_its_groups():
 )
 def test_an_unused_time_is_found_in_shuffled_rows(times):
     data = walks().assign(**{"the time": times}).sample(frac=1, random_state=0)
-    assert "ar1(`the time`)" in said(br.fit("y ~ x", data))
+    assert "ar1(`the time`" in said(br.fit("y ~ x", data))
     assert not said(br.fit("y ~ x", data[["x", "y"]]))
 
 

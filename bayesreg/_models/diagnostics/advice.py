@@ -65,12 +65,14 @@ def group_means(x: Floats, codes: Ints) -> Floats:
     return pd.DataFrame(x).groupby(codes).transform("mean").to_numpy()
 
 
-def serial_term(design: Design, keys: list[str]) -> str:
-    """Return the term for rows that follow each other by a time and a series, if any are named."""
-    encoder = design.encoder
-    if encoder.schema.family is None:
-        return f"ar1({', '.join(map(quote, keys))})"
-    return f"lag({', '.join([quote(encoder.response_variables[0]), '1', *map(quote, keys)])})"
+def serial_term(design: Design, time: str | None, series: str | None) -> str:
+    """Return the term for rows that follow each other, by a time or else by their order."""
+    encoder, keys = design.encoder, [time] if time else []
+    if series:
+        keys.append(quote(series) if time else f"series={quote(series)}")
+    if encoder.schema.family is None or FAMILIES_TAKE_GROUPS:
+        return f"ar1({', '.join(keys)})"
+    return f"lag({quote(encoder.response_variables[0])}, 1, {', '.join(keys) or 'series=[]'})"
 
 
 def for_spread(design: Design, y: Floats | None, grows: bool) -> str:

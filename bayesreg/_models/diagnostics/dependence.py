@@ -12,6 +12,7 @@ import pandas as pd
 
 from bayesreg._core.arrays import Bools, Floats, Ints
 from bayesreg._data.excerpt import MOST_USED
+from bayesreg._data.expressions import quote
 from bayesreg._data.structure import GroupTerm
 from bayesreg._display.cautions import Caution
 from bayesreg._display.wording import counted
@@ -65,8 +66,14 @@ class Clue:
 
     @cached_property
     def whole(self) -> bool:
-        """Whether it holds labels, dates or whole numbers."""
-        return self.dated or not np.any(self.distinct % 1)
+        """Whether it holds labels, whole numbers or days, or regular times of day."""
+        return not np.any(self.distinct % 1) or (self.dated and self.step < np.inf)
+
+    @property
+    def code(self) -> str:
+        """How a formula counts these times, which may go in steps such as five years."""
+        step = 1 if self.dated else np.gcd.reduce(np.diff(self.distinct).astype(np.int64))
+        return quote(self.name) if step == 1 else f"{quote(self.name)} // {step}"
 
     @cached_property
     def calendar(self) -> bool:
@@ -140,7 +147,7 @@ def _clue(name: str, values: Any, in_formula: bool) -> Clue | None:
     elif dated or distinct.inferred_type in ("string", "date"):
         times = pd.to_datetime(distinct, format="ISO8601", errors="coerce", utc=True)
         if dated := bool(times.notna().all() and (dated or not str(distinct[0]).isdigit())):
-            numbers = times.asi8.astype(float)
+            numbers = ((times - times.min()) / pd.Timedelta(days=1)).to_numpy()
     if numbers is None:
         return Clue(name, codes, None, False, in_formula)
     usable = np.abs(numbers).max() < 1e150 and np.ptp(numbers) > 0
@@ -252,7 +259,7 @@ class _Search:
         in_rows = series is None and np.all(np.abs(np.diff(pairs, axis=0)) == 1)
         ranks = self.in_order(self.response) if in_rows else _one_way(steps)
         if pairs.shape[1] >= len(order) / 3 and (time.calendar or not ranks):
-            return Order(pairs, time, series) if time.whole or in_rows else None
+            return Order(pairs, time, series) if time.whole or time.dated or in_rows else None
         return None
 
     def orders(self, factors: list[Clue]) -> list[Order]:
@@ -274,7 +281,8 @@ class _Search:
             return [o for o in found if o.series or (o.time and o.time.calendar)]
         keys = [c.numbers for c in self.clues if c.numbers is not None and c not in self.blocks]
         if not any(map(self.in_order, [self.response, *keys])):
-            found.append(Order(np.stack([np.arange(n - 1), np.arange(1, n)])))
+            series = next((clue for clue in factors if clue.many and clue in self.blocks), None)
+            found.append(Order(np.stack([np.arange(n - 1), np.arange(1, n)]), series=series))
         return found[:_MOST_CANDIDATES]
 
     def serial(self, factors: list[Clue]) -> list[tuple[Order, bool]]:
@@ -322,18 +330,19 @@ def _about_groups(fit: Residuals, factor: Clue) -> str:
 
 def _about_series(fit: Residuals, order: Order, positive: bool) -> str:
     _, time, series, lag = order
-    where, term = "from one row to the next", serial_term(fit.design, [])
+    name = series.name if series else None
+    where, term = "from one row to the next", serial_term(fit.design, None, name)
     remedy = f"If the rows are in order of time, add {term} to the formula."
     if lag:
         where = f"{counted(lag, 'step')} apart"
         remedy = "Look for a season, a trend or a lag that the formula lacks."
     elif time is not None and time.whole:
-        where = f"along {time.name}" + (f" within each {series.name}" if series else "")
-        term = serial_term(fit.design, [clue.name for clue in (time, series) if clue])
+        where = f"along {time.name}" + (f" within each {name}" if name else "")
         verb = "Add" if time.calendar else f"If {time.name} is a time, add"
-        remedy = f"{verb} {term} to the formula."
-    else:
-        remedy += " If they are sorted into groups, keep the groups' column in the table."
+        remedy = f"{verb} {serial_term(fit.design, time.code, name)} to the formula."
+    elif time is not None and time.dated:
+        where = f"along {time.name}"
+        remedy = f"Sort the rows by {time.name}, and add {term} to the formula."
     how = "correlated" if positive else "negatively correlated"
     effect = "far too confident" if positive else "far off"
     return f"the residuals are {how} {where}, so intervals and evidence can be {effect}. {remedy}"

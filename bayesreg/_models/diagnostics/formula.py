@@ -48,15 +48,15 @@ def dynamic_panel(design: Design) -> list[Caution]:
     lagged = {code: clock for code, clock in lagged.items() if names.intersection(clock.series)}
     if not lagged:
         return []
-    clock, lags = next(iter(lagged.values())), listing(lagged)
-    remedy = f"To put the persistence in the noise instead, write {clock.code} in place of {lags}."
-    if encoder.schema.family or any(isinstance(term, Serial) for term in terms):
-        remedy = f"Take {lags} out of the formula."
+    clock = next(iter(lagged.values()))
+    remedy = f"Leave out every term with {listing(lagged, last='or')}."
+    if not (encoder.schema.family or any(isinstance(term, Serial) for term in terms)):
+        remedy += f" To put the persistence in the noise instead, write {clock.code}."
     return coded(
-        lagged_response=f"Lagged response: {lags} holds the effect of its own "
-        f"{':'.join(clock.series)}, which the model takes to be unrelated to it. Unless the "
-        "series are long, its coefficient is biased, upwards beside group effects and downwards "
-        f"beside controls or a factor, and so are the others. {remedy}"
+        lagged_response="Lagged response: an earlier response holds the effect of its own "
+        f"{':'.join(clock.series)}. Unless the series are long, its coefficient is then too high "
+        "beside group effects and too low beside controls or a factor, and the others are biased "
+        f"too. {remedy}"
     )
 
 

@@ -103,7 +103,7 @@ def more_columns(y: Floats, span: Span, wider: Span, noise: tuple[float, float])
     if not 0 < wider.df < span.df:
         return Verdict()
     rest, added = wider.residuals(y), span.df - wider.df
-    variance = max(np.clip(rest @ rest / wider.df, *noise), 1e-300)
+    variance = np.clip(rest @ rest / wider.df, *noise) + 1e-300
     ratio = np.sum((span.residuals(y) - rest) ** 2) / added / variance
     return Verdict(np.log(max(special.fdtrc(added, wider.df, ratio), 1e-300)), ratio)
 
