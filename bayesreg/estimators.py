@@ -22,6 +22,7 @@ from bayesreg._averaging.average import average
 from bayesreg._core.arrays import Floats
 from bayesreg._core.errors import BayesregError, NoPosteriorError, warn
 from bayesreg._core.options import SEED
+from bayesreg._data.missing_codes import as_given
 from bayesreg._fitting.fit import fit
 from bayesreg._fitting.regression import Regression
 from bayesreg.priors import NIG, ModelPrior, Prior
@@ -60,13 +61,14 @@ class _Regressor(RegressorMixin, BaseEstimator):
                 if automatic and (weights.sum() if counts else len(inputs)) < 4:
                     raise NoPosteriorError("With under four rows its predictions have no sd.")
                 prior = "zellner-siow" if automatic else self.prior
-                result = method("y ~ .", self._table(inputs).assign(**columns), prior=prior)
+                table = as_given(self._table(inputs).assign(**columns))
+                result = method("y ~ .", table, prior=prior)
             except NoPosteriorError as error:
                 if not automatic:
                     raise
                 warn(f"Using the prior nig, since zellner-siow cannot be used. {error}")
                 self._origin = np.average(inputs, axis=0, weights=weights)
-                table = self._table(inputs).assign(**columns)
+                table = as_given(self._table(inputs).assign(**columns))
                 result = method("y ~ .", table, prior=_scaled_prior(inputs, response, weights))
         except BayesregError as error:
             raise _FitError(str(error)) from error

@@ -68,11 +68,12 @@ def holdout(
     -------
     Holdout
     """
-    edges, folding = _edges(shares), Folding(groups=groups, seed=seed).reading(data)
+    edges, folds = _edges(shares), "auto" if shuffle is None or shuffle else "time"
+    folding = Folding(folds, groups, seed).reading(data)
     given = gather(candidates, data, prior, groups)
     lineup = Lineup.of(given, loss)
     results = lineup.by_name
-    in_time = folding.following(lineup.designs).in_time if shuffle is None else not shuffle
+    in_time = not shuffle and folding.following(lineup.designs).in_time
     units = folding.times(lineup.designs) if in_time else folding.group_numbers(lineup.design)
     designs = {name: one_row_each(result.design) for name, result in results.items()}
     part = _assign(lineup.design.summary.n, units, edges, None if in_time else seed)

@@ -10,6 +10,7 @@ import pandas as pd
 from bayesreg._core.arrays import Floats, as_floats
 from bayesreg._core.distribution import Distribution
 from bayesreg._core.errors import BayesregError, BayesregWarning
+from bayesreg._data.missing_codes import as_given
 from bayesreg._fitting.least_squares import least_squares
 
 # Training inputs, their responses, and the inputs at which to predict.
@@ -24,7 +25,7 @@ def as_learner(name: str, given: Any) -> Learner:
 
     def train(x: pd.DataFrame, y: Floats) -> Any:
         if isinstance(given, str):
-            return least_squares(given, x.assign(y=y))
+            return least_squares(given, as_given(x.assign(y=y)))
         if hasattr(given, "fit"):
             from sklearn.base import clone
 

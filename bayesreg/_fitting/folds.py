@@ -17,11 +17,13 @@ from bayesreg._core.arrays import Bools, Ints
 from bayesreg._core.errors import BayesregError, suggestion
 from bayesreg._core.options import SEED, check_choice, check_count, check_seed
 from bayesreg._data import limits
+from bayesreg._data.dates import dates_of
 from bayesreg._data.dependence import is_control
 from bayesreg._data.design import Design
-from bayesreg._data.frames import read_frame
+from bayesreg._data.frames import read_labels
 from bayesreg._data.rows import Rows
 from bayesreg._data.source import Data
+from bayesreg._data.table import RawTable
 from bayesreg._display.cautions import Caution
 from bayesreg._display.wording import counted, listing
 from bayesreg._fitting.estimable import undetermined, unpredictable
@@ -230,11 +232,12 @@ class Folding:
         """Return the same folding, with a column's name replaced by its values in ``data``."""
         if not isinstance(self.groups, str) or data is None:
             return self
-        frame = read_frame(data)
-        if self.groups not in frame:
-            hint = suggestion(self.groups, frame.columns)
+        table = read_labels(data, self.groups)
+        if self.groups not in table.frame:
+            hint = suggestion(self.groups, table.frame.columns)
             raise BayesregError(f"The data has no column {self.groups!r} for the groups. {hint}")
-        return replace(self, groups=frame[self.groups])
+        groups = _times(table, self.groups) if self.kind == "time" else table.frame[self.groups]
+        return replace(self, groups=groups)
 
     def following(self, designs: Sequence[Design]) -> Self:
         """Return the folding for some models: in time for a series, or with their own groups."""
@@ -261,8 +264,10 @@ class Folding:
         if self.groups is None:
             return None
         groups = _aligned(self.groups, design)
+        if as_times:
+            groups = _times(RawTable(groups.to_frame("groups")), "groups")
         try:
-            codes, _ = pd.factorize(_times(groups) if as_times else groups, sort=True)
+            codes, _ = pd.factorize(groups, sort=True)
         except TypeError as error:
             raise BayesregError(f"Each group must be a number, text or a date: {error}.") from error
         if (codes < 0).any():
@@ -392,20 +397,16 @@ def _aligned(groups: Any, design: Design) -> pd.Series:
     return pd.Series(groups)
 
 
-def _times(groups: pd.Series) -> pd.Series:
+def _times(table: RawTable, name: str) -> pd.Series:
     """Return values that sort in the order of time, which text such as 01/31/2020 does not."""
-    if isinstance(groups.dtype, pd.CategoricalDtype):
-        if groups.cat.ordered:
-            return groups
-        groups = groups.astype(object)
-    if pd.api.types.infer_dtype(groups) not in ("string", "mixed", "mixed-integer"):
-        return groups
-    times = pd.to_datetime(groups, format="ISO8601", errors="coerce", utc=True)
-    for value in groups[times.isna() & groups.notna()]:
-        raise BayesregError(
-            f"Cannot put the time {value!r} in order. Give times as numbers, or as dates such as "
-            "2024-01-31."
-        )
+    column = table.frame[name]
+    if isinstance(column.dtype, pd.CategoricalDtype) and column.cat.ordered:
+        return column
+    if (dates := dates_of(table, name)) is not None:
+        return dates
+    times = pd.to_numeric(column.astype(object), errors="coerce")
+    for value in column[times.isna() & column.notna()]:
+        raise BayesregError(f"Cannot put the time {value!r} in order. Give numbers or dates.")
     return times
 
 

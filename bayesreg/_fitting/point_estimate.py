@@ -24,6 +24,7 @@ from bayesreg._fitting.penalties import penalised_trace, solve_penalised
 from bayesreg._fitting.predictor import ClassicalFit, Forecast, Predictor
 from bayesreg._fitting.ridge import TUNINGS, Tuner
 from bayesreg._fitting.smoother import Smoother
+from bayesreg._models.diagnostics.examine import least_squares_cautions
 from bayesreg._models.interface import LeftOut, pass_seconds
 from bayesreg._models.linear import cautions
 from bayesreg._models.linear.aliasing import check_rank
@@ -231,7 +232,7 @@ class PointEstimate(Predictor):
     @cached_property
     def cautions(self) -> list[Caution]:
         """All the reasons for care."""
-        return [*self.data.cautions, *self.warnings, *cautions.residual_patterns(self.data)]
+        return [*self.data.cautions, *self.warnings, *least_squares_cautions(self.data)]
 
 
 def unpenalised(design: Design) -> PointEstimate | None:

@@ -386,13 +386,33 @@ def test_times_are_never_ordered_alphabetically(simulate):
         return br.assess(fit, folds="time(3)", groups=times, bootstrap=0).criteria["cv_error"]
 
     months = list(dates.strftime("%b %Y"))
-    for times in dates, dates.strftime("%Y-%m-%d"), pd.Categorical(months, months, ordered=True):
+    texts = dates.strftime("%Y-%m-%d"), dates.strftime("20.%m.%Y"), months, pd.Categorical(months)
+    names = [f"visit {number}" for number in range(18)]
+    for times in (
+        dates,
+        *texts,
+        list(map(str, range(18))),
+        pd.Categorical(names, names, ordered=True),
+    ):
         assert error(times) == error(None)
-    for times in dates.strftime("%m/%d/%Y"), months, pd.Categorical(months):
-        with pytest.raises(br.BayesregError, match="Cannot put the time"):
-            error(times)
-    with pytest.raises(br.BayesregError, match="Cannot put the time"):
-        br.holdout([fit], shuffle=False, groups=months)
+    with pytest.raises(br.BayesregError, match="date_order"):
+        error(dates.strftime("%m/%d/%Y"))
+    with pytest.raises(br.BayesregError, match="Cannot put the time 'last'"):
+        error([*map(str, range(17)), "last"])
+    with pytest.raises(br.BayesregError, match="visit 0"):
+        br.holdout([fit], shuffle=False, groups=names)
+
+
+def test_groups_and_times_are_read_from_a_file_as_a_fit_reads_it(simulate, tmp_path):
+    days = pd.date_range("2019-06", periods=20, freq="MS")
+    frame = simulate(20).assign(id=["1.1", "1.10"] * 10, day=days.strftime("%m/%d/%Y"))
+    frame[::-1].to_csv(path := tmp_path / "rows.csv", index=False)
+    assert (
+        br.assess("y ~ a", path, groups="id", bootstrap=0).to_dict()["folds"] == "2 grouped folds"
+    )
+    source = br.Source(path, date_order="mdy")
+    found = br.assess("y ~ a", source, folds="time", groups="day").criteria["cv_error"]
+    assert found == pytest.approx(br.assess("y ~ a", frame, folds="time").criteria["cv_error"])
 
 
 @pytest.mark.filterwarnings("ignore:The groups parameter")
