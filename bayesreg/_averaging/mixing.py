@@ -12,12 +12,15 @@ from bayesreg._models.interface import ModelClass
 
 _LEADING = 128  # these keep every quadrature node
 _COMPONENTS = 2**17  # the rest share about this many
+_FEWEST_NODES, _MOST_NODES = 4, 12  # for each of the rest
+_ENOUGH_ROWS = 15
 
 
 def worth_mixing(sample: ModelSample, model_class: ModelClass) -> Ints:
     """Return the positions of the models that a posterior holds, the most probable first."""
     order = np.argsort(-sample.weights, kind="stable")
-    return order[np.cumsum(sample.weights[order][::-1])[::-1] > model_class.negligible]
+    from_here_on = np.cumsum(sample.weights[order][::-1])[::-1]
+    return order[from_here_on > model_class.negligible]
 
 
 def mix(
@@ -33,8 +36,9 @@ def mix(
     columns, weights = space.columns(sample.models[order]), weights[order]
     parts = [(part, weights[rows]) for rows, part in model_class.condition(columns[:_LEADING])]
     # With few rows to spare g is poorly known, and needs more nodes.
-    least = 4 if model_class.design.summary.n >= columns.shape[1] + 15 else 8
-    nodes, thinned = int(np.clip(_COMPONENTS // len(order), least, 12)), False
+    spare_rows = model_class.design.summary.n - columns.shape[1]
+    fewest = _FEWEST_NODES if spare_rows >= _ENOUGH_ROWS else 2 * _FEWEST_NODES
+    nodes, thinned = int(np.clip(_COMPONENTS // len(order), fewest, _MOST_NODES)), False
     if len(order) > _LEADING:
         thinned = any(part.thinned(nodes) is not part for part, _ in parts)
         rest = model_class.condition_thinly(columns[_LEADING:], nodes)

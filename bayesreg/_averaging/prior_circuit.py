@@ -192,10 +192,12 @@ class _Circuit:
             if operation in ("plus", "times"):
                 values.append(getattr(arithmetic, operation)(values[a], values[b]))
                 continue
+            # Here a is a kind of term, and b their number. Each adds ``extra`` further columns.
             extra = int(self.widths[a]) - 1 if b and columns > 1 else 0
             value = arithmetic.blank((b + 1, b * extra + 1))
             most = min(b, rows - 1, (columns - 1) // extra if extra else b) if graded else b
-            for j, ways in list(enumerate(_binomials(b, most)))[operation == "in" :]:
+            fewest = 1 if operation == "in" else 0
+            for j, ways in list(enumerate(_binomials(b, most)))[fewest:]:
                 if graded:
                     value[j, j * extra] = coefficient(a, j, ways)
                 else:
@@ -219,14 +221,14 @@ class _Circuit:
         """Return the log of the total weight, and the share of each size and of each term."""
         logs = _Arithmetic(np.logaddexp, np.add, -np.inf, float, self._shape(limits))
         values = self._evaluate(
-            logs, lambda kind, j, ways: log(ways) + (j and j * self.weights[kind]), True
+            logs, lambda kind, j, ways: log(ways) + (j * self.weights[kind] if j else 0), True
         )
         top = values[self.root]
-        outside = np.where(limits.admit(top.shape), size_weight[: len(top), None], -np.inf)
-        log_total = float(np.logaddexp.reduce((outside + top).ravel()))
+        by_size = np.where(limits.admit(top.shape), size_weight[: len(top), None], -np.inf)
+        log_total = float(np.logaddexp.reduce((by_size + top).ravel()))
 
         # Backwards, the derivative of the log total with respect to each coefficient of each step.
-        slopes = {self.root: outside - log_total}
+        slopes = {self.root: by_size - log_total}
         expected = np.zeros(len(self.kinds))
         for (operation, a, b), step in reversed(self.steps.items()):
             slope = slopes.pop(step)
@@ -239,7 +241,7 @@ class _Circuit:
             elif b:
                 expected[a] += np.arange(len(slope)) @ np.exp(slope + values[step]).sum(axis=1)
         kinds = np.array(self.kinds, int)
-        sizes = np.exp(outside + top - log_total).sum(axis=1)
+        sizes = np.exp(by_size + top - log_total).sum(axis=1)
         return log_total, sizes, expected[kinds] / np.bincount(kinds)[kinds]
 
 

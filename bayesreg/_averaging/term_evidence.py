@@ -5,7 +5,7 @@ from scipy.special import logsumexp
 
 from bayesreg._averaging.refitting import score_models
 from bayesreg._averaging.space import Space, Subsets
-from bayesreg._core.arrays import Floats
+from bayesreg._core.arrays import Bools, Floats
 from bayesreg._core.subsets import AliasedError, solve_models
 from bayesreg._display.cautions import Caution
 from bayesreg._display.wording import listing
@@ -13,6 +13,8 @@ from bayesreg._models.curves import PriorCurve, Projected
 from bayesreg._models.interface import ModelClass
 
 _MOST_TERMS = 200
+_BEYOND_DOUBT = 100  # a term that still has this Bayes factor has lost nothing that matters
+_LEAST_LOSS = 4  # the ratio of two Bayes factors that is worth a caution
 
 
 def matched_log_bayes_factors(model_class: ModelClass, space: Space) -> Floats:
@@ -49,41 +51,42 @@ def overshadowed(model_class: ModelClass, space: Space) -> list[Caution]:
         return []
     if (typical := model_class.typical_curve()) is None:
         return []
-    (factor, curve), worst = typical, (0.0, "", 0.0, 0.0)
+    factor, curve = typical
     own, lost = (curve.curve, curve.lost) if isinstance(curve, Projected) else (curve, 0)
     assert isinstance(own, PriorCurve)
 
-    def fitted(model: np.ndarray) -> tuple[int, Floats]:
+    def fitted(model: Bools) -> tuple[int, Floats]:
+        """Return a model's number of slopes, and its 1 − R²."""
         columns = np.flatnonzero(space.columns(model[None])[0])
         return len(columns) - 1, solve_models(factor, columns[None], True).rss / factor.tss
 
+    # By term, its log Bayes factor if the forced terms share its g, and if they are controls.
+    hidden = {}
     for term in np.flatnonzero(~space.forced)[:_MOST_TERMS]:
         larger = space.forced | (np.arange(len(space.terms)) == term)
         if not space.allows(larger[None])[0]:
             continue
         try:
-            (k0, left), (k, rho) = fitted(space.forced), fitted(larger)
+            (k0, rho0), (k, rho) = fitted(space.forced), fitted(larger)
         except AliasedError:
             continue
         if not rho[0] > 0:
             continue
-        shared, base = (
-            curve.shrinkage(factor.n, *m).log_bayes_factor[0] for m in [(k, rho), (k0, left)]
-        )
-        alone = Projected(own, lost + k0).shrinkage(
-            factor.n - k0, k - k0, np.minimum(rho / left, 1)
-        )
-        apart = alone.log_bayes_factor[0]
-        # A term that is beyond doubt either way has lost nothing, and a doubtful one loses less.
-        if shared - base < np.log(100) and apart - shared + base > max(np.log(4), worst[0]):
-            worst = apart - shared + base, space.terms[term], shared - base, apart
-    if not worst[0]:
+        shared = curve.shrinkage(factor.n, k, rho).log_bayes_factor[0]
+        shared -= curve.shrinkage(factor.n, k0, rho0).log_bayes_factor[0]
+        controlled, left = Projected(own, lost + k0), np.minimum(rho / rho0, 1)
+        apart = controlled.shrinkage(factor.n - k0, k - k0, left).log_bayes_factor[0]
+        if shared < np.log(_BEYOND_DOUBT) and apart - shared > np.log(_LEAST_LOSS):
+            hidden[space.terms[term]] = shared, apart
+    if not hidden:
         return []
+    worst = max(hidden, key=lambda name: hidden[name][1] - hidden[name][0])
+    shared, apart = np.exp(np.minimum(hidden[worst], 700))
     forced = np.array(space.terms)[space.forced].tolist()
     text = (
         f"The terms that are always in ({listing(forced)}) share g with the others, and are strong "
-        f"enough to hide them: adding {worst[1]} has a Bayes factor of about "
-        f"{np.exp(worst[2]):.2g}, but of about {np.exp(min(worst[3], 700)):.2g} if those terms "
+        f"enough to hide them: adding {worst} has a Bayes factor of about "
+        f"{shared:.2g}, but of about {apart:.2g} if those terms "
         "have a flat prior. If they are only there to be adjusted for, give them as controls."
     )
     return [Caution(text, "strong-always")]

@@ -136,7 +136,7 @@ class Gaps:
                 levels = zip(variables, cell, strict=True)
                 parts = (f"{v.expression.label} = {(v.levels or ())[i]}" for v, i in levels)
                 names.append(f"({', '.join(parts)})")
-        return f"the empty cell{'s' * (len(names) > 1)} {listing(names)}"
+        return f"the empty cell{'s' if len(names) > 1 else ''} {listing(names)}"
 
     def completion(self, kept: Bools) -> Floats:
         """Return B such that, on the rows, the kept columns times B are all the columns."""

@@ -103,8 +103,7 @@ class AcrossPriors:
         return [
             f"Across {len(self.summaries)} priors the posterior mean of {name} runs from {low} to "
             f"{high}, which is {spans[name]:.2g} of its sd."
-            + " No other quantity moves as far."
-            * (len(spans) > 1)
+            + (" No other quantity moves as far." if len(spans) > 1 else "")
         ]
 
     def cautions(self) -> list[Caution]:

@@ -34,8 +34,10 @@ def ask_r_squared(design: Design) -> Question:
         "variance plus the noise's."
     )
     if family is None:
-        caption += " The offset is taken from the response first." * bool(encoder.offset)
-        caption += " Rows count by their precision weights." * bool(encoder.weights)
+        if encoder.offset:
+            caption += " The offset is taken from the response first."
+        if encoder.weights:
+            caption += " Rows count by their precision weights."
     if any(isinstance(part, GroupTerm) for part in encoder.schema.model.structure.parts):
         names += ("R² without the groups",)
         caption += " The second row counts the group effects as noise."

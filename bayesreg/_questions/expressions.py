@@ -139,7 +139,8 @@ def inequalities(text: str, vocabulary: Vocabulary) -> tuple[list[str], list[str
         if is_name or word[0] not in "&<>=|!":
             own[-1] += word
         elif word == "&":
-            clauses += [[""]] * (own != [""] or len(clauses) == 1)
+            if own != [""] or len(clauses) == 1:  # && is one sign
+                clauses.append([""])
         elif word[0] in "<>":
             own += [word, ""]
         elif word == "=" and len(own) > 1 and not own[-1] and len(own[-2]) == 1:

@@ -192,9 +192,9 @@ class Test:
         if "g" in held:
             return f"The prior {name} is chosen from the data. Use another, such as zellner-siow."
         if "Intercept" in held and (self.tested.curved or weights[:, 0].any()):
-            through = ", which sets the size of every effect through a link" * bool(
-                self.tested.curved
-            )
+            through = ""
+            if self.tested.curved:
+                through = ", which sets the size of every effect through a link"
             return (
                 f"The hypothesis depends on the intercept{through}, and under {name} the "
                 f"intercept's prior is flat. {remedy}"
@@ -300,7 +300,7 @@ class Hypothesis(Result, Facade[Test]):
             each = (
                 (kind, [n for n in test.meanings if test.meanings[n] == kind]) for kind in kinds
             )
-            said = (f"the {kind}{'s' * (len(own) > 1)} {listing(own)}" for kind, own in each)
+            said = (f"the {kind}{'s' if len(own) > 1 else ''} {listing(own)}" for kind, own in each)
             found.append(f"It is about {', and '.join(said)}.")
         if test.margins.analysis.n_models > 1:
             found.append("A model that leaves a term out counts it as exactly zero.")

@@ -100,7 +100,7 @@ def estimates(result: Estimates | Sensitivity, *, standardised: bool = True) -> 
     table = table.iloc[:MOST_ROWS].copy()
     unit = {
         "effects": f"Change in {response}"
-        + " per unit" * (len(question.slopes) == len(result.names)),
+        + (" per unit" if len(question.slopes) == len(result.names) else ""),
         "differences": f"Difference in {response}",
         "means": f"Mean of {response}",
     }.get(question.kind, "")
@@ -155,7 +155,7 @@ def _along(answer: Answer, variables: Variables, joined: bool) -> tuple[Figure, 
             dodge = 0.4 * (place - (len(groups) - 1) / 2) / len(groups)
             x = ticks.get_indexer(settings[name][own.index]) + dodge
             ax.vlines(x, own["lower"], own["upper"], **style)
-            ax.plot(x, own["mean"], alpha=0.4, linewidth=0.8 * bool(by), **style)
+            ax.plot(x, own["mean"], alpha=0.4, linewidth=0.8 if by else 0, **style)
             ax.plot(x, own["mean"], MARKERS[place], label=title, **style)
     if not joined:
         step = 1 + len(ticks) // 25

@@ -24,8 +24,8 @@ from bayesreg._averaging.mcmc.model import (
 )
 from bayesreg._core.arrays import Bools, Floats, Ints
 
-REBUILD_AFTER = 2000
-SCORE_WORK = 60
+REBUILD_AFTER = 2000  # moves, before rounding can build up in the factor
+SCORE_WORK = 60  # the cost of weighing a model, in matrix entries updated
 # exp(-700) is still a normal number, so that odds stay finite.
 MAX_LOG_ODDS = 700.0
 
@@ -182,7 +182,7 @@ def _sweep(
         if rng.random() < odds:
             flip(layout, model, term)
             score = _current(target, model)
-    # A swap keeps the size, so their number may depend on it.
+    # A swap keeps the size, so their number may depend on it: one for 16 terms, up to four.
     swaps = min((model.counts[SIZE] + 15) // 16, 4)
     for _ in range(swaps):
         _swap(layout, target, model, ladder, power, rng)
@@ -241,7 +241,7 @@ def advance(
         record.sizes[batch, model.counts[SIZE]] += 1
         if (step + 1) % thin == 0:
             record.log_weights[batch, step // thin] = _log_weight(target, model)
-            for term in range(len(model.inside)):
+            for term in range(len(model.inside)):  # as np.packbits would
                 record.models[batch, step // thin, term >> 3] |= model.inside[term] << (~term & 7)
         done += 1
         owed += heat

@@ -11,6 +11,7 @@ from bayesreg._core.factor import Factor
 from bayesreg._models.curves import Curve
 
 MAX_RUNGS = 10
+_HOT_SIZE = 10  # the most terms that the prior of the hottest rung expects
 _LEAST_RHO = 1e-30  # a 1 − R² that is all rounding
 
 
@@ -51,10 +52,10 @@ def target_of(
     highest = log_bayes_factor(table, min(1, layout.max_columns), least_rho)
     target = Target(
         table,
-        False,
-        float(factor.n),
-        np.array(space.size_weight, float),
-        np.array(space.term_weight, float),
-        float(np.log(max(len(space.terms) / 10 - 1, 1))),
+        bic=False,
+        n=float(factor.n),
+        size_weight=np.array(space.size_weight, float),
+        term_weight=np.array(space.term_weight, float),
+        penalty=float(np.log(max(len(space.terms) / _HOT_SIZE - 1, 1))),
     )
     return target, min(int(np.log2(max(highest, 4))), MAX_RUNGS)

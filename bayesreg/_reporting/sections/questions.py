@@ -74,11 +74,11 @@ def _curves(result: Estimates) -> list[Chart | str]:
 @chapter.register
 def _estimates(result: Estimates) -> Chapter:
     question, tables = inner(result).question, result.tables()
-    blocks: list[Chart | Table | str] = [_forest(result)] * (question.kind != "r_squared")
+    blocks: list[Chart | Table | str] = [] if question.kind == "r_squared" else [_forest(result)]
     if question.focus and "differences" in tables:
         blocks.append(_forest(result.differences))
     sections = [Section("Estimates", [*blocks, *_curves(result), *tables.values()])]
-    works = ["Gelman et al., 2019"] * (question.kind == "r_squared")
+    works = ["Gelman et al., 2019"] if question.kind == "r_squared" else []
     return _about(inner(result).analysis, sections, _METHODS[question.kind], *works)
 
 
@@ -91,11 +91,12 @@ def _hypothesis(result: Hypothesis) -> Chapter:
         "The first panel has the probability that all the inequalities hold. Each other panel has "
         "posterior draws of one inequality's margin, which is above zero where it holds.",
     )
-    methods = (
-        f"We found the posterior probability that {inner(result).statement}."
-        + " Its ratio to the prior probability is the Bayes factor of the restricted model against "
-        "the unrestricted one (Klugkist and Hoijtink, 2007)." * (result.bayes_factor is not None)
-    )
+    methods, works = f"We found the posterior probability that {inner(result).statement}.", []
+    if result.bayes_factor is not None:
+        works = ["Klugkist and Hoijtink, 2007"]
+        methods += (
+            " Its ratio to the prior probability is the Bayes factor of the restricted model "
+            "against the unrestricted one (Klugkist and Hoijtink, 2007)."
+        )
     sections = [Section("Hypothesis", [chart, *result.tables().values()])]
-    works = ["Klugkist and Hoijtink, 2007"] * (result.bayes_factor is not None)
     return _about(inner(result).margins.analysis, sections, methods, *works)
