@@ -136,7 +136,7 @@ class Answer:
         errors[~np.isfinite(errors) | self._usual.isna().to_numpy().T] = 0
         return {
             kind: drawn_from(
-                analysis.posterior.accuracy, len(self.sample), "in sds", float(own.max())
+                analysis.posterior.accuracy, len(self.sample), "in sds", float(own.max(initial=0))
             )
             for kind, own in {"moments": errors[:2], "intervals": errors[2:]}.items()
         }

@@ -143,3 +143,4 @@ def test_effects_through_a_link_are_changes_in_the_predicted_mean(plots):
         (slope, (mean_in("s", 0.01) - mean_in("s", -0.01)) / 0.02),
     ]:
         assert abs(row["mean"] - expected) < 4 * row["sd"] / np.sqrt(4000)
+    assert br.means(fit, "region", by="site", draws=1000).differences.to_dict()["differences"] == {}
