@@ -9,10 +9,10 @@ from bayesreg._averaging.constraints import Constraints
 from bayesreg._averaging.enumeration.checkpoints import predates_submodels
 from bayesreg._averaging.recoding import refuse_recoded_prior
 from bayesreg._averaging.search import Search
-from bayesreg._core.errors import within_memory
+from bayesreg._core.errors import BayesregError, within_memory
 from bayesreg._core.files import PathLike, check_output
 from bayesreg._core.options import LEVEL, SEED, as_names, check_level
-from bayesreg._data.design import build_design
+from bayesreg._data.design import Design, build_design
 from bayesreg._data.source import Data
 from bayesreg._display.tables import Table
 from bayesreg._fitting import hyperparameters
@@ -21,6 +21,7 @@ from bayesreg._fitting.estimates import parameter_tables
 from bayesreg._fitting.fit import Fit
 from bayesreg._fitting.ratios import family_findings, ratio_tables
 from bayesreg._fitting.regression import Regression
+from bayesreg._fitting.series import Memory
 from bayesreg._models.registry import as_prior, models_for, structure_options
 from bayesreg.priors import ModelPrior, Prior
 from bayesreg.priors._groups import GroupPrior
@@ -107,8 +108,23 @@ def average(
     design = build_design(formula, data, family=family, functions=functions, **roles, **coding)
     if checkpoint is not None:
         check_output(checkpoint, design.summary.inputs)
+    _refuse_unequal_starts(design)
     refuse_recoded_prior(model_class := models_for(design, prior))
     return Average(average_models(model_class, model_prior, rules, plan, level).warned())
+
+
+def _refuse_unequal_starts(design: Design) -> None:
+    """Refuse listed formulas whose evidences are conditional on different responses."""
+    encoder = design.encoder
+    if len(encoder.formulas) == 1 or encoder.dependence is None or not Memory.of(design).lags:
+        return
+    each = {Memory.of(design.recoded(encoder.candidate(j))) for j in range(len(encoder.formulas))}
+    if any(one.ar1 and other.lags - one.lags for one in each for other in each):
+        raise BayesregError(
+            "A lag of the response is given the first value of each series, and ar1 is not, so "
+            "the evidences of these formulas cannot be weighed against each other. Use compare, "
+            "which scores their forecasts from the same information."
+        )
 
 
 class Average(Regression[Averaged, Fit]):

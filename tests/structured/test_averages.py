@@ -176,3 +176,11 @@ def test_predictions_from_fewer_points_are_as_good_as_they_say(panel, monkeypatc
     exact = fit.predict(panel[:3]).summary()
     gaps = (light.summary() - exact).div(exact["sd"], axis=0).abs()
     assert 0 < gaps.max().max() < light.accuracy.error
+
+
+def test_ar1_is_not_weighed_against_a_lag_of_the_response(panel):
+    rivals = ["y ~ ar1(year, firm)", "y ~ lag(y, 1, year, firm)"]
+    with pytest.raises(br.BayesregError, match="Use compare"):
+        br.average(rivals, panel)
+    assert len(br.compare(rivals, panel).table) == 2
+    assert br.average([rivals[1], f"{rivals[1]} + ar1(year, firm)"], panel).n_models == 2
