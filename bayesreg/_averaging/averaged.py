@@ -11,6 +11,7 @@ from bayesreg._averaging.constraints import Constraints, build_space
 from bayesreg._averaging.leaders import rank_models
 from bayesreg._averaging.mixing import mix, sample_accuracy, worth_mixing
 from bayesreg._averaging.prior_sums import draw_models
+from bayesreg._averaging.recoding import recoded_factors
 from bayesreg._averaging.refitting import score_models
 from bayesreg._averaging.search import Search
 from bayesreg._averaging.search_result import NO_BIC, ModelSums, SearchResult
@@ -26,8 +27,6 @@ from bayesreg._display.cautions import Caution, code_of, coded, suffixed
 from bayesreg._fitting.analysis import Analysis, Weighting
 from bayesreg._models.interface import ModelClass
 from bayesreg.priors import ModelPrior
-from bayesreg.priors._g import GPrior
-from bayesreg.priors._groups import Anova
 
 
 def average_models(
@@ -290,8 +289,7 @@ class Averaged(Analysis):
     @property
     def disagreements(self) -> list[str]:
         """The terms that the exact probability and the BIC weight put on opposite sides of 1/2."""
-        exact, bic = self.searched.exact.log_odds, self.searched.bic.log_odds
-        differs = ((exact > 0) != (bic > 0)) & ~np.isnan(bic)
+        differs = self.searched.exact.sides() * self.searched.bic.sides() < 0
         return [self.space.terms[term] for term in np.flatnonzero(differs)]
 
     @cached_property
@@ -311,8 +309,7 @@ class Averaged(Analysis):
 
     def _recoded_prior(self) -> list[Caution]:
         """Say if a prior on each coefficient applies to other contrasts than it does in `fit`."""
-        invariant = isinstance(self.model_class.prior, GPrior | Anova)
-        if invariant or not self.design.encoder.layout.centred:
+        if not recoded_factors(self.model_class):
             return []
         return coded(
             recoded_prior="Without strong heredity, this prior applies to the coefficients of "

@@ -1,22 +1,19 @@
-"""The search for groups and series that the formula leaves out.
-
-Times and groups are known by their values, never by their names.
-"""
+"""The search for groups and series that the formula leaves out."""
 
 from dataclasses import dataclass
 from functools import cache, cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from bayesreg._core.arrays import Bools, Floats, Ints
+from bayesreg._core.arrays import Floats, Ints
 from bayesreg._data.excerpt import MOST_USED
-from bayesreg._data.expressions import quote
 from bayesreg._data.structure import GroupTerm
 from bayesreg._display.cautions import Caution
 from bayesreg._display.wording import counted
-from bayesreg._models.diagnostics.advice import LEAST_GROUPS, for_groups, serial_term
+from bayesreg._models.diagnostics.advice import for_groups, serial_term
+from bayesreg._models.diagnostics.clues import Clue, clue_in
 from bayesreg._models.diagnostics.residuals import Residuals
 from bayesreg._models.diagnostics.span import (
     Span,
@@ -32,75 +29,6 @@ CHANCE = 0.004  # of each kind of caution on a right model, shared among its can
 LEAST_RATIO, _LEAST_CORRELATION = 1.3, 0.1  # less would hardly change an interval
 _MOST_CANDIDATES = 12  # of each kind
 _LONGEST_LAG, _FEWEST_PAIRS = 24, 20
-
-
-@dataclass(frozen=True, eq=False)
-class Clue:
-    """A column that may hold groups or times. ``codes`` is -1, and a number NaN, where missing."""
-
-    name: str
-    codes: Ints
-    numbers: Floats | None
-    dated: bool
-    in_formula: bool
-
-    @cached_property
-    def levels(self) -> int:
-        """The number of distinct values."""
-        return int(self.codes.max()) + 1
-
-    @property
-    def many(self) -> bool:
-        """Whether it has enough levels for a group term."""
-        return self.levels >= LEAST_GROUPS
-
-    @cached_property
-    def groups(self) -> Ints:
-        """The codes, with a group of its own for each row that has none."""
-        return np.where(self.codes < 0, self.levels - 1 + np.cumsum(self.codes < 0), self.codes)
-
-    @cached_property
-    def distinct(self) -> Floats:
-        """The distinct numbers, in order."""
-        return np.empty(0) if self.numbers is None else np.unique(self.numbers[self.codes >= 0])
-
-    @cached_property
-    def whole(self) -> bool:
-        """Whether it holds labels, whole numbers or days, or regular times of day."""
-        return not np.any(self.distinct % 1) or (self.dated and self.step < np.inf)
-
-    @property
-    def code(self) -> str:
-        """How a formula counts these times, which may go in steps such as five years."""
-        step = 1 if self.dated else np.gcd.reduce(np.diff(self.distinct).astype(np.int64))
-        return quote(self.name) if step == 1 else f"{quote(self.name)} // {step}"
-
-    @cached_property
-    def calendar(self) -> bool:
-        """Whether it holds dates or years."""
-        years = len(self.distinct) and 1500 <= self.distinct[0] <= self.distinct[-1] <= 2200
-        return self.dated or bool(years and self.step < np.inf)
-
-    @cached_property
-    def step(self) -> float:
-        """The usual gap between its values, if they are mostly regular; otherwise infinity."""
-        if len(gaps := np.diff(self.distinct)) < 3:
-            return np.inf
-        step = np.median(gaps)
-        return step if np.mean(np.abs(gaps / step - 1) < 0.15) >= 0.7 else np.inf
-
-    @cached_property
-    def changes(self) -> Bools:
-        """Where each row differs from the one before."""
-        return np.diff(self.codes) != 0
-
-    def curves(self, degree: int) -> Floats:
-        """Return polynomials in its numbers; none for labels."""
-        if self.numbers is None:
-            return np.empty((len(self.codes), 0))
-        low, high = self.distinct[[0, -1]]
-        at = np.nan_to_num(2 * (self.numbers - low) / (high - low) - 1)
-        return np.polynomial.legendre.legvander(at, degree)[:, 1:]
 
 
 class Order(NamedTuple):
@@ -131,29 +59,6 @@ def likeliest_groups(fit: Residuals) -> Clue | None:
     return best if best and tests[best].log_p < np.log(0.05 / len(tests)) else None
 
 
-def _clue(name: str, values: Any, in_formula: bool) -> Clue | None:
-    try:
-        codes, distinct = pd.factorize(values)
-    except TypeError:  # cells such as lists
-        return None
-    if len(distinct) < 2 or np.mean(codes < 0) > 0.2:
-        return None
-    distinct = pd.Index(list(distinct) if values.dtype.kind == "O" else distinct)
-    if isinstance(distinct, pd.PeriodIndex):
-        distinct = distinct.to_timestamp()
-    numbers, dated = None, distinct.dtype.kind == "M"
-    if distinct.dtype.kind in "iuf":
-        numbers = distinct.to_numpy(float)
-    elif dated or distinct.inferred_type in ("string", "date"):
-        times = pd.to_datetime(distinct, format="ISO8601", errors="coerce", utc=True)
-        if dated := bool(times.notna().all() and (dated or not str(distinct[0]).isdigit())):
-            numbers = ((times - times.min()) / pd.Timedelta(days=1)).to_numpy()
-    if numbers is None:
-        return Clue(name, codes, None, False, in_formula)
-    usable = np.abs(numbers).max() < 1e150 and np.ptp(numbers) > 0
-    return Clue(name, codes, np.r_[numbers, np.nan][codes], dated, in_formula) if usable else None
-
-
 @dataclass(frozen=True, eq=False)
 class _Search:
     fit: Residuals
@@ -163,7 +68,7 @@ class _Search:
         encoder = self.fit.design.encoder
         read = {name for each in encoder.inputs.values() for name in each.expression.variables}
         others = (name for name in self.fit.columns if name not in encoder.response_variables)
-        return [clue for n in others if (clue := _clue(n, self.fit.columns[n], n in read))]
+        return [clue for n in others if (clue := clue_in(n, self.fit.columns[n], n in read))]
 
     @cached_property
     def response(self) -> Floats:

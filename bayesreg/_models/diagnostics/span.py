@@ -104,7 +104,7 @@ def more_columns(y: Floats, span: Span, wider: Span, noise: tuple[float, float])
         return Verdict()
     rest, added = wider.residuals(y), span.df - wider.df
     variance = np.clip(rest @ rest / wider.df, *noise) + 1e-300
-    ratio = np.sum((span.residuals(y) - rest) ** 2) / added / variance
+    ratio = float(np.sum((span.residuals(y) - rest) ** 2) / added / variance)
     return Verdict(np.log(max(special.fdtrc(added, wider.df, ratio), 1e-300)), ratio)
 
 
