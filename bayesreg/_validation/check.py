@@ -6,6 +6,7 @@ from typing import Any
 
 # This inspects the stack as it loads, which takes half a second from deep within other imports.
 import arviz_base  # noqa: F401
+import numpy as np
 
 from bayesreg._averaging.averaged import Averaged
 from bayesreg._classification.labels import Loss
@@ -14,28 +15,40 @@ from bayesreg._core.errors import BayesregError, within_memory
 from bayesreg._core.facade import inner
 from bayesreg._core.options import SEED, check_count, check_seed
 from bayesreg._data.source import Data
+from bayesreg._fitting.analysis import Analysis
+from bayesreg._models.logistic.prior import LogisticNormal
 from bayesreg._validation import generative
 from bayesreg._validation.check_average import check_average
 from bayesreg._validation.check_decisions import check_decisions, numbering, rows_to_classify
-from bayesreg._validation.check_draws import Weighted
-from bayesreg._validation.check_fit import ChainOptions, check_model
+from bayesreg._validation.check_derived import compare_derived
+from bayesreg._validation.check_draws import Comparer, Weighted
+from bayesreg._validation.check_fit import USUAL_DRAWS, ChainOptions, check_model
 from bayesreg._validation.claims import read_tolerance
 from bayesreg._validation.draws import FEWEST_DRAWS
 from bayesreg._validation.export import with_indicators, with_posterior
 from bayesreg._validation.indicators import check_indicators
 from bayesreg._validation.result import Validation, extended
 from bayesreg._validation.sampler import LARGEST_STORED
+from bayesreg._validation.second_look import confirmed
+from bayesreg._validation.settings import in_turn
 from bayesreg._validation.stated_errors import with_stated_errors
 from bayesreg._validation.twins import twin_for
+from bayesreg._validation.twins.assembly import MOST_EFFECTS, count_effects
 from bayesreg._validation.twins.base import Twin
 from bayesreg._validation.validate import MOST_CHAINS, MOST_DRAWS
 
+# A shift of half an sd, or an sd 15% too small, leaves a 95% interval covering at least 90%. The
+# two together move its end by 0.8 sd. An evidence that is off by 0.25 is off by a factor of 1.3.
+_LAPLACE = {"mean": 0.5, "sd": 0.15, "quantile": 0.8, "probability": 0.03, "log evidence": 0.25}
+_FEWEST_ROWS, _MOST_WITH_TERMS, _MOST_ROWS = 20, 2000, 10_000
+
 
 @within_memory
+@in_turn()
 def check(
     result: Any,
     *,
-    draws: int = 5000,
+    draws: int = USUAL_DRAWS,
     chains: int = 4,
     seed: int = SEED,
     indicators: bool = False,
@@ -45,11 +58,12 @@ def check(
 ) -> Validation:
     """Compare a result with PyMC's draws from an independent twin of its model.
 
-    It compares the means, sds, quantiles and correlations of the coefficients, σ, the posterior
-    predictive and the evidence, and applies the density identity. For an average it does so for
-    the most probable model, and then tests the whole: the probabilities of terms, sizes and models,
-    the total evidence, the BIC weights, and the averaged coefficients and predictions.
-    A right result gets "disagree" at most 1% of the time.
+    It compares the means, sds, quantiles and correlations of the coefficients, the other
+    parameters, group effects, ratios, predictions and the evidence, and applies the density
+    identity. For an average it does so for the most probable model, and then tests the whole: the
+    probabilities of terms, sizes and models, the total evidence, the BIC weights, and all that is
+    averaged. The findings name what was left out. A narrow failure is tried again with fresh,
+    longer draws, so that chance very seldom gives a right result "disagree".
 
     Parameters
     ----------
@@ -81,8 +95,8 @@ def check(
     )
     twin = analysis and twin_for(analysis.model_class)
     allowed = None
-    if twin and twin.tolerance:
-        allowed = {**twin.tolerance, **(read_tolerance(tolerance) or {})}
+    if twin and type(twin.prior) is LogisticNormal:
+        allowed = {**_LAPLACE, **(read_tolerance(tolerance) or {})}
     if not isinstance(indicators, bool):
         raise BayesregError(f"indicators must be True or False; got {indicators!r}.")
     if indicators and not isinstance(analysis, Averaged):
@@ -102,26 +116,24 @@ def check(
             f"classes' covariances, and this one has {size:,}. Check the same prior on fewer terms."
         )
     predictor, notes = _within_reach(predictor, twin, seed)
-    if (analysis := predictor.analysis) is None:
-        found = generative.check(predictor, rows_to_classify(predictor.design, new), sampling)
-    else:
-        jumping = with_indicators(analysis) if indicators else None  # first, as it may refuse
-        best, twin = analysis.best, twin_for(analysis.best.model_class)
-        rows = rows_to_classify(analysis.design, new) if classes else None
-        whole = isinstance(analysis, Averaged) and bool(analysis.design.encoder.terms)
-        # An average's own predictions are compared in place of its best model's.
-        found = check_model(best, twin, allowed, not whole, **sampling)
-        notes += [] if whole else twin.notes
-        drawn = None
-        if whole:
-            found, drawn = check_average(found, analysis, sampling, allowed)
+    rows = rows_to_classify(predictor.design, new) if classes else None
+    jumping = with_indicators(predictor.analysis) if indicators else None  # it may refuse
+
+    def look(draws: int, seed: int) -> Validation:
+        run = ChainOptions(draws=draws, chains=sampling["chains"], seed=seed)
+        if (analysis := predictor.analysis) is None:
+            assert rows is not None
+            return generative.check(predictor, rows, run)
+        found, drawn = _of_posterior(analysis, allowed, run)
         if rows is not None:
-            kind = "fitted row" if new is None else "new row"
-            drawn = drawn or Weighted.of_trace(found.trace)
-            found = check_decisions(found, predictor, twin, drawn, rows, kind, rule)
+            kind, own = "fitted row" if new is None else "new row", twin_for(analysis.model_class)
+            found = check_decisions(found, predictor, own, drawn, rows, kind, rule)
         if jumping:
-            found = check_indicators(found, analysis, jumping, **sampling)
-        found = with_stated_errors(found, *(a.model_class.accuracies for a in (analysis, best)))
+            found = check_indicators(found, analysis, jumping, **run)
+        stated = (each.model_class.accuracies for each in (analysis, analysis.best))
+        return with_stated_errors(found, *stated)
+
+    found = confirmed(look, sampling["draws"], sampling["seed"])
     method = f" ({predictor.method})" if classes else ""
     notes += [numbering(predictor.design, new)] if classes else []
     return extended(
@@ -133,10 +145,46 @@ def check(
     )
 
 
+def _of_posterior(
+    analysis: Analysis, allowed: Mapping[str, float] | None, sampling: ChainOptions
+) -> tuple[Validation, Weighted]:
+    """Check the most probable model and then the whole. Return the twin's draws of the whole."""
+    twin = twin_for(analysis.best.model_class)
+    if isinstance(analysis, Averaged) and analysis.design.encoder.terms:
+        # An average's own predictions are compared in place of its best model's.
+        found = check_model(analysis.best, twin, allowed, False, **sampling)
+        return check_average(found, analysis, sampling, allowed)
+    found = check_model(analysis.best, twin, allowed, **sampling)
+    drawn = Weighted.of_trace(found.trace, twin)
+    comparer = Comparer(analysis.best, drawn, (allowed or {}).get("quantile", 0))
+    notes = list(compare_derived(comparer, twin, np.random.default_rng([sampling["seed"], 2])))
+    if twin.data.n > len(twin.data.seen):
+        notes.append(
+            f"PyMC's likelihood holds all {twin.data.n:,} observations: {len(twin.data.seen)} one "
+            "by one, and the rest compressed by the twin's own QR."
+        )
+    return extended(found, comparer.rows, notes=notes), drawn
+
+
+def _most_rows(twin: Twin | None) -> float:
+    """Return the most rows to check. With groups, that is as many as hold few enough effects."""
+    if twin is None or twin.orthogonal:
+        return np.inf if twin and twin.linear else _MOST_ROWS
+    if (dependence := twin.design.encoder.dependence) and dependence.optional.any():
+        raise BayesregError(
+            "These formulas differ in their group terms or ar1, so their average cannot be "
+            "checked as a whole. Check best_model, or each fit by itself."
+        )
+    design, most = twin.design, min(twin.design.summary.n, _MOST_WITH_TERMS)
+    while most > _FEWEST_ROWS and count_effects(design) > MOST_EFFECTS // 2:
+        design = twin.design.sampled(most := most * 3 // 4, SEED)
+    return most
+
+
 def _within_reach(predictor: Any, twin: Twin | None, seed: int) -> tuple[Any, list[str]]:
     """Return the result or, if its rows are too many or gone, the same analysis of a sample."""
     design, n = predictor.design, predictor.design.summary.n
-    most = twin.most_rows if twin else Twin.most_rows
+    most = _most_rows(twin)
     if design.has_rows and (len(design.rows) if twin else n) <= most:
         return predictor, []
     sample = design.sampled(int(min(most, n)), seed)

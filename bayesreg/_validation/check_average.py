@@ -14,10 +14,11 @@ from bayesreg._averaging.sliced import WORTH_SLICING
 from bayesreg._core.arrays import Bools, Floats, Ints
 from bayesreg._core.joint import Joint
 from bayesreg._core.progress import progress
-from bayesreg._display.wording import counted, listing
+from bayesreg._display.wording import counted
 from bayesreg._validation.bridge import bridge
-from bayesreg._validation.check_draws import Weighted, compare_draws
-from bayesreg._validation.check_fit import ChainOptions
+from bayesreg._validation.check_derived import compare_derived
+from bayesreg._validation.check_draws import Comparer, Weighted, compare_averaged
+from bayesreg._validation.check_fit import USUAL_DRAWS, ChainOptions
 from bayesreg._validation.choices import Choices, Sums, sum_listed, sum_prior
 from bayesreg._validation.comparisons import Compared, compare_estimate
 from bayesreg._validation.diagnostics import SMALLEST_ESS
@@ -25,6 +26,7 @@ from bayesreg._validation.model_chains import sum_by_chains
 from bayesreg._validation.result import Validation, extended
 from bayesreg._validation.reuse import reused
 from bayesreg._validation.sampler import sampler_for
+from bayesreg._validation.second_look import LONGER
 from bayesreg._validation.twins import twin_for
 from bayesreg._validation.twins.base import Twin
 
@@ -37,6 +39,8 @@ _SHOWN = 20  # of many like comparisons, the worst are listed
 _WEIGHED, _FEWEST_EACH = 20, 1000  # leading models whose evidences get importance sampling
 _VAGUEST = 0.03  # a log evidence that may have a larger error is not compared by itself
 _BRIDGED, _BRIDGED_LEADING = 8, 5
+_MOST_WEIGHED, _MOST_WITH_TERMS = 600, 400  # models that each get a proposal fitted to them
+_CHEAP_DRAWS = 4  # from linear models, for each of NUTS
 _EVIDENCE, _BIC = 0, 1
 
 
@@ -56,9 +60,10 @@ def check_average(
         rows += check.of_weights(drawn, weighed)
         if (worth := drawn.weights.size / np.mean(drawn.weights**2)) < SMALLEST_ESS:
             problems.append(f"The weighted draws of the average are worth {worth:.0f}. Take more.")
-    averaged, notes = compare_draws(average, drawn, (tolerance or {}).get("quantile", 0), check.rng)
-    notes = [*check.notes(drawn, weighed is not None), *notes]
-    return extended(found, [*rows, *averaged], problems=problems, notes=notes), drawn
+    comparer = Comparer(average, drawn, (tolerance or {}).get("quantile", 0))
+    notes = [*check.notes(drawn, weighed is not None), *compare_averaged(comparer, average)]
+    notes += compare_derived(comparer, check.twin, check.rng)
+    return extended(found, [*rows, *comparer.rows], problems=problems, notes=notes), drawn
 
 
 class _Weighing(NamedTuple):
@@ -92,16 +97,16 @@ class _Check:
     def __post_init__(self) -> None:
         average = self.average
         self.rng = np.random.default_rng([self.sampling["seed"], 2])
+        # More draws than usual also raise the limits that would keep a second look from sharpening.
+        self.effort = int(np.clip(self.sampling["draws"] // USUAL_DRAWS, 1, LONGER))
         self.listed = average.rules.listed or (
             average.n_models <= min(MOST_LISTED, average.model_class.most_refitted)
         )
         self.within = average.model_class.accuracy.error or 0.0  # in each model's log evidence
-        # A search over slices of the hyperparameters has a coarser grid, and does not maximise.
-        self.sliced = average.search == "enumerate" and average.n_models > WORTH_SLICING
-        self.sliced = (
-            self.sliced and not average.model_class.curve and bool(average.model_class.slices())
-        )
-        self.within = max(self.within, _SLICING * self.sliced)
+        # A search over slices of the hyperparameters has a coarser grid.
+        many = average.search == "enumerate" and average.n_models > WORTH_SLICING
+        if many and not average.model_class.curve and average.model_class.slices():
+            self.within = max(self.within, _SLICING)
         self.leaders, self.table = average.leaders
         self.labels = self.choices.labels(self.leaders)
         self.terms = [str(term) for term in average.inclusion.index]
@@ -164,7 +169,7 @@ class _Check:
         def log_weight(models: Bools) -> Floats:
             return self.log_prior(models) + self._scores(models, by_twin=False)[0][row]
 
-        evaluations = min(evaluations, self.average.model_class.most_refitted)
+        evaluations = self.effort * min(evaluations, self.average.model_class.most_refitted)
         return sum_by_chains(self.choices, log_weight, claimed.sample, evaluations, self.rng)
 
     @cached_property
@@ -286,7 +291,7 @@ class _Check:
         if not average.has_bic:
             return
         yield from self._rows(self.labels, "BIC", self.table["bic"], -2 * self._leading[0][_BIC])
-        if self.sliced or not (self.listed or len(claimed.sample.weights)):
+        if not (self.listed or len(claimed.sample.weights)):
             return
         sums = self._sums(_BIC, claimed, _EVALUATIONS // 4)
         yield from self._of_sums(sums, "bic_weight", ("BIC weight", "BIC weight"), claimed)
@@ -300,9 +305,13 @@ class _Check:
     def draws(self) -> tuple[Weighted, _Weighing | None]:
         """Draw models and their coefficients, which PyMC's density weighs if it can."""
         sums, size = self.posterior, len(self.average.posterior.names)
-        count = self.sampling["draws"] * self.sampling["chains"] * self.twin.draws_each
-        picks = sums.pick(min(count, max(_MOST_VALUES // size, 2000)), self.rng)
-        picks, thinning = _thinned(picks, self.twin.most_models, self.rng)
+        count = self.sampling["draws"] * self.sampling["chains"]
+        count *= _CHEAP_DRAWS if self.twin.exact else 1
+        most = _MOST_WITH_TERMS if self.twin.terms else _MOST_WEIGHED
+        picks = sums.pick(min(count, max(_MOST_VALUES * self.effort // size, 2000)), self.rng)
+        picks, thinning = _thinned(
+            picks, np.inf if self.twin.exact else most * self.effort, self.rng
+        )
         kept, which, times = np.unique(picks.ravel(), return_inverse=True, return_counts=True)
         columns, self.n_drawn = self.choices.columns(sums.models[kept]), len(kept)
         error = np.hypot(thinning, 0 if self.listed else self.average.searched.exact.sample.error)
@@ -317,7 +326,7 @@ class _Check:
         parts = [(part, times[rows] / picks.size) for rows, part in models.condition(columns)]
         values = Joint(own.names, parts, own.accuracy, own.level).draw(picks.size, self.rng)
         error = np.hypot(error, 0.5 / np.sqrt(len(picks)))
-        return Weighted(values, np.ones((picks.size, 1)), error), None
+        return Weighted(self.twin.read(values), np.ones((picks.size, 1)), error), None
 
     def of_weights(self, drawn: Weighted, weighing: _Weighing) -> Iterator[Compared]:
         """Compare the total and the inclusion probabilities with where PyMC's weights move them."""
@@ -419,20 +428,15 @@ class _Check:
                 "PyMC's weights were too uneven. PyMC tested the evidences of up to "
                 f"{_BRIDGED} leading models, by bridge sampling, and no others."
             )
-        if average.has_bic and not self.sliced and self.own[_BIC] < len(sums.models):
+        if average.has_bic and self.own[_BIC] < len(sums.models):
             yield (
                 f"The twin maximised the likelihood itself in {counted(int(count), 'model')}, and "
                 "the other BICs are bayesreg's own."
                 if (count := self.own[_BIC] or self._leading[1][_BIC])
                 else "The BIC weights were summed again from bayesreg's own BIC for each model."
             )
-        left = ["summaries given inclusion", *["summaries under BIC weights"] * average.has_bic]
-        left += ["BIC weights that integrate over the group sds or ρ"] * self.sliced
-        left += ["probabilities of sign"] * bool(self.twin.tolerance)
-        left += ["averaged effects of groups and controls"] * bool(average.model_class.effects)
         if not self.listed or average.searched.exact.errors:
-            left.append("inclusion Bayes factors")
-        yield f"Not compared: {listing([*left, 'the sensitivity to the prior'])}."
+            yield "The inclusion Bayes factors were not compared."
         if not self.prior:
             yield "The model prior is too tangled to sum again, so its total is untested."
         if not np.isfinite(sums.total_error):

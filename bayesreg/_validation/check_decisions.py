@@ -1,6 +1,7 @@
 """A classifier's probabilities and decisions, against those of PyMC's draws."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -56,14 +57,15 @@ def check_decisions(
         notes * (len(rows) > _MOST_PREDICTED),
         rows.take(spread(len(rows), _MOST_PREDICTED)),
     )
+    chances = partial(twin.predict, drawn.values, rng=np.random.default_rng(0), noise=False)
     ours = np.exp(model.log_probabilities(rows))
     weights = drawn.weights.ravel() / drawn.weights.size
     blocks = (rows.take(slice(start, start + 50)) for start in range(0, len(rows), 50))
-    theirs = np.concatenate([weights @ twin.chances(drawn.values, block) for block in blocks])
+    theirs = np.concatenate([weights @ chances(block) for block in blocks])
     compared = [
         compare_estimate(
             f"{model.classes[1]} in row {rows.index[i]}", "probability", ours[i, 1],
-            *drawn.mean(twin.chances(drawn.values, rows.take([i]))),
+            *drawn.mean(chances(rows.take([i]))),
         )
         for i in np.argsort(-np.abs(ours[:, 1] - theirs))[:LISTED]
     ]  # fmt: skip

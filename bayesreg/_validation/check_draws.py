@@ -1,24 +1,27 @@
-"""An average's coefficients and predictions, against weighted draws from all its models."""
+"""A result's summaries, against the twin's draws, which for an average are weighted."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bayesreg._averaging.averaged import Averaged
-from bayesreg._core.arrays import Floats, Ints
+from bayesreg._core.arrays import Bools, Floats, Ints
+from bayesreg._core.distribution import Distribution
 from bayesreg._core.mixture import Mixture
-from bayesreg._data.blocks import Blocks
-from bayesreg._display.wording import listing
+from bayesreg._fitting.analysis import Analysis
+from bayesreg._fitting.ratios import ratios
 from bayesreg._validation.check_fit import stacked
 from bayesreg._validation.comparisons import HEAVIEST_FOR_MEAN, Compared, compare_estimate
 from bayesreg._validation.diagnostics import tail_index
-from bayesreg._validation.draws import spread
-from bayesreg._validation.twins.base import Values
+from bayesreg._validation.twins.base import Twin
+from bayesreg._validation.twins.observations import Values
 
-_MOST_COEFFICIENTS, _PREDICTED = 50, 8
+_MOST_COEFFICIENTS = 50
+SELDOM = 0.1  # a coefficient that is included less often has too few draws of its own
+_BOUND = 3  # standard errors that a stated bound is taken to be
 _COARSEST = 0.03  # in sds: a moment whose error is larger rests on too few draws to be near normal
 _MERGING = 1e-3  # in sds: how far merging a mixture's components may move a quantile
 
@@ -35,9 +38,9 @@ class Weighted:
     error: float = 0.0
 
     @classmethod
-    def of_trace(cls, trace: Any) -> "Weighted":
+    def of_trace(cls, trace: Any, twin: Twin) -> "Weighted":
         """Return a sampler's draws, in batches that are long enough to be nearly independent."""
-        values = stacked(trace)
+        values = twin.read(stacked(trace))
         count = len(values["coefficients"])
         length = int(np.sqrt(count) / 2)
         places = np.arange(-(-count // length) * length)  # the last batch is filled out, unweighted
@@ -53,6 +56,13 @@ class Weighted:
         variance = np.mean(gaps.mean(axis=1) ** 2) / len(gaps)
         return float(mean), float(np.sqrt(variance + 4 * self.error**2 * np.mean(gaps**2)))
 
+    def given(self, mask: Bools) -> "Weighted":
+        """Return the draws on a condition."""
+        weights = self.weights * mask.reshape(self.weights.shape)
+        share = max(weights.mean(), 1 / weights.size)
+        error = np.sqrt((self.error**2 + (1 - share) / 4 / weights.size) / share)
+        return replace(self, weights=weights / share, error=error)
+
     def allowing(self, error: float) -> "Weighted":
         """Return the draws, for a claim that has this Monte Carlo error in a probability."""
         return replace(self, error=np.hypot(self.error, error))
@@ -63,65 +73,96 @@ class Weighted:
         return float(np.sqrt(1 / self.weights.size + 4 * self.error**2))
 
 
-def compare_draws(
-    average: Averaged, drawn: Weighted, allowed: float, rng: np.random.Generator
-) -> tuple[list[Compared], list[str]]:
-    """Return the comparisons of all that is averaged, and notes on what was left out.
+@dataclass(eq=False)
+class Comparer:
+    """Compares a result's numbers with the twin's draws, and gathers the ``rows`` of that.
 
-    The ends of an approximation's intervals are ``allowed`` to be some sds off.
+    The ends of an approximation's intervals are ``allowed`` to be some sds off. ``heavy`` gathers
+    the quantities whose sds could not be compared.
     """
-    posterior, rows, notes, heavy = average.posterior, list[Compared](), [], list[str]()
-    accuracy, df, size = average.accuracy, posterior.first.df, len(posterior.names)
-    moments, intervals = (
-        drawn.allowing(accuracy[kind].error or 0.0) if accuracy[kind].kind == "sampled" else drawn
-        for kind in ("moments", "intervals")
-    )
 
-    def compare(table: pd.DataFrame, values: Floats, kurtosis: Floats | None = None) -> None:
+    analysis: Analysis
+    drawn: Weighted
+    allowed: float
+    rows: list[Compared] = field(default_factory=list)
+    heavy: list[str] = field(default_factory=list)
+
+    def _for(self, kind: str) -> Weighted:
+        accuracy = self.analysis.accuracy[kind]
+        return self.drawn.allowing((accuracy.error or 0.0) if accuracy.kind == "sampled" else 0.0)
+
+    def distribution(self, names: Sequence[str], claimed: Distribution, values: Floats) -> None:
+        """Compare some quantities, allowing for an approximation that is theirs alone."""
+        way, error = claimed.accuracy, 0.0
+        if way.kind == "approximate" and way != self.analysis.posterior.accuracy:
+            error = (way.error or 0.0) / _BOUND
+        self.summary(claimed.summary().set_axis(names), values, error=error)
+
+    def summary(
+        self, table: pd.DataFrame, values: Floats, kurtosis: Floats | None = None, error: float = 0
+    ) -> None:
+        """Compare means, sds and intervals, which may have an ``error`` of their own in sds."""
+        analysis = self.analysis
+        moments, intervals = (self._for(k).allowing(error / 2) for k in ("moments", "intervals"))
+        df, tail = analysis.posterior.first.df, (1 - analysis.level) / 2
         for j, (name, claim) in enumerate(table.iterrows()):
             series = np.ascontiguousarray(values[:, j], float)
             peak = 0.0 if kurtosis is None else kurtosis[j]
             found = list(_of_moments(str(name), claim, series, moments, df, peak))
             # Only least squares leaves tails that the degrees of freedom describe.
-            if kurtosis is None and not average.model_class.is_least_squares:
+            if kurtosis is None and not analysis.model_class.is_least_squares:
                 gaps = series - claim["mean"]
-                found = [row for k, row in enumerate(found, 1) if _light(gaps**k, drawn)]
-            rows.extend(found)
-            if kurtosis is None and len(found) < 2:
-                heavy.append(str(name).removeprefix("averaged "))
-            rows.extend(
-                _of_ends(str(name), claim, series, intervals, (1 - average.level) / 2, allowed)
-            )
+                found = [row for k, row in enumerate(found, 1) if _light(gaps**k, self.drawn)]
+            if kurtosis is None and len(found) < 2 and np.ptp(series) > 0:
+                self.heavy.append(str(name))
+            self.rows += [
+                *found,
+                *_of_ends(str(name), claim, series, intervals, tail, self.allowed),
+            ]
 
-    # Those most often included come first, since only they have many draws.
-    chosen = np.sort(np.argsort(-average.included(), kind="stable")[:_MOST_COEFFICIENTS])
+    def signs(self, names: Sequence[str], chosen: Ints) -> None:
+        """Compare the probabilities that some coefficients are positive."""
+        if not self.allowed:  # near zero, a shift that an approximation is allowed moves any sign
+            positive, drawn = self.analysis.signs["positive"], self._for("intervals")
+            for name, j in zip(names, chosen, strict=True):
+                values = drawn.values["coefficients"][:, j]
+                self.rows.append(_of_sign(name, positive.iloc[j], values, drawn))
+
+    def ratios(self, chosen: Ints) -> None:
+        """Compare the odds ratios or rate ratios, each given that its term is in the model."""
+        analysis = self.analysis
+        table, tail = ratios(analysis), (1 - analysis.level) / 2
+        for j in chosen[analysis.included()[chosen] > SELDOM]:
+            if (name := analysis.posterior.names[j]) in table.index:
+                values, label = self.drawn.values["coefficients"][:, j], f"the ratio for {name}"
+                drawn, ends = self._for("intervals").given(values != 0), table.loc[name]
+                with np.errstate(divide="ignore"):
+                    claim = np.log(ends[["lower", "upper"]])
+                if np.isfinite(claim).all():  # or else the exponential has overflowed
+                    claim["sd"], median = np.ptp(claim) / 4, np.log(ends["ratio"])
+                    self.rows += _of_ends(label, claim, values, drawn, tail, self.allowed, median)
+
+
+def likeliest(analysis: Analysis) -> Ints:
+    """Return the coefficients to compare. Only those that are often included have many draws."""
+    return np.sort(np.argsort(-analysis.included(), kind="stable")[:_MOST_COEFFICIENTS])
+
+
+def compare_averaged(comparer: Comparer, average: Averaged) -> Iterator[str]:
+    """Compare the averaged coefficients and parameters, and yield notes on what was left out."""
+    posterior, values, chosen = average.posterior, comparer.drawn.values, likeliest(average)
     table = average.estimates.iloc[chosen].rename(index="averaged coefficients[{}]".format)
-    compare(table, drawn.values["coefficients"][:, chosen], _kurtosis(average, chosen, table))
-    if not allowed:  # near zero, a shift that an approximation is allowed could move any sign
-        positive, columns = average.signs["positive"].iloc[chosen], drawn.values["coefficients"].T
-        each = zip(table.index, positive, chosen, strict=True)
-        rows += [_of_sign(name, claim, columns[j], intervals) for name, claim, j in each]
-    if size > len(chosen):
-        notes.append(f"The {len(chosen)} likeliest of the {size:,} coefficients were compared.")
-    if rare := len(chosen) - sum(row.statistic == "sd" for row in rows):
-        notes.append(
+    comparer.summary(table, values["coefficients"][:, chosen], _kurtosis(average, chosen, table))
+    if rare := len(chosen) - sum(row.statistic == "sd" for row in comparer.rows):
+        yield (
             f"The averaged sds of {rare:,} of the coefficients were not compared, since they rest "
             "on rare models or heavy tails. Their intervals were."
         )
-    for name in filter(drawn.values.__contains__, posterior.first.parameters()):
+    if (size := len(posterior.names)) > len(chosen):
+        yield f"The {len(chosen)} likeliest of the {size:,} coefficients were compared."
+    for name in filter(values.__contains__, posterior.first.parameters()):
         table = posterior.parameter(name).summary().set_axis([f"averaged {name}"])
-        compare(table, drawn.values[name][:, None])
-    if not average.classifies:
-        some = average.design.rows.take(spread(len(average.design.rows), _PREDICTED))
-        table = average.predict(Blocks(some, size)).summary()
-        table = table.set_axis([f"averaged predicted y[{label}]" for label in some.index])
-        compare(table, average.model_class.simulate(drawn.values, some, rng))
-    if heavy:
-        notes.append(
-            f"The averaged sd was not compared for {listing(heavy, 3)}, where the tails are too "
-            "heavy. The interval was."
-        )
-    return rows, notes
+        comparer.summary(table, values[name][:, None])
 
 
 def _kurtosis(average: Averaged, chosen: Ints, table: pd.DataFrame) -> Floats:
@@ -169,14 +210,16 @@ def _of_sign(name: str, claim: float, values: Floats, drawn: Weighted) -> Compar
 
 
 def _of_ends(
-    name: str, claim: pd.Series, values: Floats, drawn: Weighted, tail: float, allowed: float
-) -> Iterator[Compared]:
+    name: str, claim: pd.Series, values: Floats, drawn: Weighted, tail: float, allowed: float,
+    median: float | None = None,
+) -> Iterator[Compared]:  # fmt: skip
     """Compare the share of the draws below each end of an interval, which may lie on an atom."""
     slack = _MERGING * (claim["upper"] - claim["lower"]) / 4 + (allowed and allowed * claim["sd"])
-    for level, end in [(tail, claim["lower"]), (1 - tail, claim["upper"])]:
+    ends = {tail: claim["lower"], 1 - tail: claim["upper"]}
+    for level, end in (ends if median is None else ends | {0.5: median}).items():
         below, up_to = drawn.mean(values < end - slack), drawn.mean(values <= end + slack)
         share = float(np.clip(level, below[0], up_to[0]))
         error = below[1] if share > level else up_to[1] if share < level else 0.0
-        error = max(error, drawn.least_error * np.sqrt(tail * (1 - tail)))
+        error = max(error, drawn.least_error * np.sqrt(level * (1 - level)))
         row = compare_estimate(name, "probability", level, share, error)
         yield replace(row, detail=f"≤ {end:.6g}")

@@ -6,13 +6,19 @@ from typing import Any, TypedDict
 import numpy as np
 
 from bayesreg._core.arrays import Floats
+from bayesreg._core.options import SEED
 from bayesreg._data.blocks import Blocks
 from bayesreg._fitting.analysis import Analysis
 from bayesreg._validation.diagnostics import effective_size
 from bayesreg._validation.result import Validation, extended
 from bayesreg._validation.reuse import reused
-from bayesreg._validation.twins.base import Twin, Values
+from bayesreg._validation.sampler import sampler_for
+from bayesreg._validation.twins.base import Twin
+from bayesreg._validation.twins.observations import Values
+from bayesreg._validation.twins.terms import SLASH
 from bayesreg._validation.validate import validate
+
+USUAL_DRAWS = 5000
 
 
 class ChainOptions(TypedDict):
@@ -34,6 +40,13 @@ def mcse(values: Floats) -> float:
     return float(values.std() / np.sqrt(effective_size(values)))
 
 
+def validate_once(model: Any, sampling: Mapping[str, Any], **claims: Any) -> Validation:
+    """Validate some claims on one run of draws. A check takes its second look as a whole."""
+    if (trace := sampling.get("trace")) is None:
+        trace = sampler_for(model).sample_well(**sampling)[0]
+    return validate(model, trace=trace, seed=sampling.get("seed", SEED), **claims)
+
+
 def check_model(
     fit: Analysis,
     twin: Twin,
@@ -44,8 +57,10 @@ def check_model(
     """Validate all that one model claims against its twin."""
     posterior, models, design = fit.posterior, fit.model_class, fit.design
     model, notes = reused(twin.build(fit.retained[0])), []
-    named = [name for name in posterior.first.parameters() if name in model]
-    claims: dict[str, Any] = {"posterior": {name: posterior.parameter(name) for name in named}}
+    names = {name.replace("/", SLASH): name for name in posterior.first.parameters()}
+    claims: dict[str, Any] = {
+        "posterior": {own: posterior.parameter(name) for own, name in names.items() if own in model}
+    }
     if posterior.names:
         claims["posterior"] = {"coefficients": posterior.marginals()} | claims["posterior"]
         if not tolerance and np.isfinite(cov := posterior.covariance()).all():
@@ -53,15 +68,16 @@ def check_model(
     # Any nearer to 1, the draws of g / (1 + g) differ by little more than rounding.
     if "shrinkage" in model and (shrinkage := models.shrinkage(posterior.first) or 1) < 1 - 1e-9:
         claims["mean"] = {"shrinkage": shrinkage}
-    if predicts and "y" in model and not fit.classifies:
-        rows = design.rows.take(twin.seen)
+    # In a series, PyMC's y is given the row before it, which a prediction at that time is not.
+    if predicts and not fit.classifies and not any(term.changes_noise for term in twin.terms):
+        rows = design.rows.take(twin.data.seen)
         claims["predictive"] = {"y": fit.predict(Blocks(rows, rows.x.shape[1]))}
     if density := claimed_density(fit, twin):
         claims |= {"log_density": density, "normalised": True}
     elif not tolerance:
         notes.append("This posterior has no joint density in closed form, so only draws tested it.")
-    found = validate(
-        model, log_evidence=fit.log_evidence, tolerance=tolerance, **claims, **sampling
+    found = validate_once(
+        model, sampling, log_evidence=fit.log_evidence, tolerance=tolerance, **claims
     )
     # The quantiles stand in for moments that heavy tails leave without a standard error.
     return extended(found, notes=notes, waive=["mean", "sd", "correlation"])

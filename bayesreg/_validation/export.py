@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import pymc as pm
-import pytensor.tensor as pt
 import xarray as xr
 
 from bayesreg import __version__
@@ -21,8 +20,10 @@ from bayesreg._fitting.inference import Inference
 from bayesreg._validation import generative
 from bayesreg._validation.choices import MOST_MODELS, Choices, few_models
 from bayesreg._validation.prior_groups import add_groups
+from bayesreg._validation.settings import in_turn
 from bayesreg._validation.twins import twin_for
-from bayesreg._validation.twins.base import Values, row_labels
+from bayesreg._validation.twins.assembly import row_labels
+from bayesreg._validation.twins.observations import Values
 from bayesreg._validation.validate import MOST_CHAINS
 from bayesreg.priors._base import label
 
@@ -45,6 +46,7 @@ def with_posterior(function: str, result: object) -> Any:
     return predictor
 
 
+@in_turn()
 def to_pymc(result: Any) -> pm.Model:
     """Return a result's priors and likelihood as a PyMC model.
 
@@ -89,7 +91,7 @@ def with_indicators(average: Averaged, most: int = MOST_MODELS) -> pm.Model:
     twin, choices = twin_for(average.model_class, public=True), Choices.of(average)
     with twin.build_average(choices.columns(models), log_prior) as model:
         model.add_coord("term", average.design.encoder.terms)
-        members = pt.as_tensor(choices.members(models).astype(np.int64))
+        members = pm.Data("members", choices.members(models).astype(np.int64))
         pm.Deterministic("included", members[model["model"]], dims="term")
     return model
 

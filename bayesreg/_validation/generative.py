@@ -15,12 +15,11 @@ from bayesreg._classification.priors import NormalInverseWishart
 from bayesreg._core.arrays import Floats
 from bayesreg._data.rows import Rows
 from bayesreg._validation.check_decisions import LISTED
-from bayesreg._validation.check_fit import ChainOptions, mcse, stacked
+from bayesreg._validation.check_fit import ChainOptions, mcse, stacked, validate_once
 from bayesreg._validation.comparisons import HEAVIEST_FOR_SD, Compared, Series, compare_estimate
 from bayesreg._validation.result import Validation, extended
 from bayesreg._validation.reuse import reused
-from bayesreg._validation.twins.base import Values
-from bayesreg._validation.validate import validate
+from bayesreg._validation.twins.observations import Values
 
 DIMS = {
     "proportions": ("class",),
@@ -47,11 +46,16 @@ def build(result: Generative) -> pm.Model:
     prior, given = result.settings.prior, result.settings.class_priors
     assert isinstance(prior, NormalInverseWishart)
     x, codes, count = rows.x[:, encoder.owner >= 0], rows.codes, len(result.classes)
-    centre, sd, d = x.mean(axis=0), x.std(axis=0, ddof=1), x.shape[1]
-    df = prior.freedom(d)
+    df = prior.freedom(d := x.shape[1])
     with pm.Model(coords=coords(result)) as model:
-        shares = given or pm.Dirichlet("proportions", np.ones(count), dims="class")
-        pm.Categorical("y", pt.as_tensor(shares), observed=codes)
+        # A constant would be compiled into the code, and so be kept in the compiler's cache.
+        centre, sd = pm.Data("centre", x.mean(axis=0)), pm.Data("sd", x.std(axis=0, ddof=1))
+        codes, x = pm.Data("observed_classes", codes), pm.Data("observed_x", x)
+        if given:
+            shares = pm.Data("class_priors", np.array(given, float))
+        else:
+            shares = pm.Dirichlet("proportions", np.ones(count), dims="class")
+        pm.Categorical("y", shares, observed=codes)
         diagonal = pm.ChiSquared("bartlett_diagonal", df - np.arange(d), dims=("class", "column"))
         roots = pt.sqrt(diagonal)[:, :, None] * np.eye(d)
         if d > 1:
@@ -65,7 +69,7 @@ def build(result: Generative) -> pm.Model:
         )
         means = pm.Deterministic("means", centre + sd * scaled, dims=("class", "column"))
         precisions = pt.sum(roots[:, :, None] * roots[:, None], axis=-1)
-        covariances = pt.linalg.inv(precisions) * np.outer(sd, sd)
+        covariances = pt.linalg.inv(precisions) * pt.outer(sd, sd)
         pm.Deterministic("covariances", covariances, dims=("class", "column", "other_column"))
         _gaussian("x", means[codes], (roots / sd[:, None])[codes], observed=x)
     return model
@@ -135,9 +139,8 @@ def check(result: Generative, rows: Rows, sampling: ChainOptions) -> Validation:
     if not result.settings.class_priors:
         sizes = result.class_sizes + 1
         claims["proportions"] = stats.beta(sizes, sizes.sum() - sizes)
-    found = validate(
-        reused(build(result)), posterior=claims, log_evidence=result.log_evidence, **sampling
-    )
+    model = reused(build(result))
+    found = validate_once(model, sampling, posterior=claims, log_evidence=result.log_evidence)
     drawn = {name: values for name, values in stacked(found.trace).items() if name in DIMS}
     rng, compared = np.random.default_rng([sampling["seed"], 1]), list[Compared]()
     for j, (label, covariance) in enumerate(result.covariances.items()):
@@ -176,4 +179,5 @@ def check(result: Generative, rows: Rows, sampling: ChainOptions) -> Validation:
         if terms.tail > HEAVIEST_FOR_SD:
             row = replace(terms.too_heavy("probability", ours[i, j]), quantity=row.quantity)
         compared.append(replace(row, needed=False))
-    return extended(found, compared)
+    note = "Not compared: the error rates and the calibration, which follow from the probabilities."
+    return extended(found, compared, notes=[note])

@@ -13,7 +13,8 @@ from scipy import optimize
 from scipy.special import gammaln, softmax
 
 from bayesreg._core.arrays import Bools, Floats
-from bayesreg._validation.sampler import quiet, sampler_for
+from bayesreg._validation.sampler import sampler_for
+from bayesreg._validation.settings import quiet
 
 # The proposal's parts: shares, degrees of freedom and widths. The wide one bounds the weights.
 _SHARES, _DFS, _WIDTHS = np.array([[0.85, 0.15], [12.0, 3.0], [1.0, 1.6]])

@@ -11,15 +11,15 @@ from bayesreg._averaging.averaged import Averaged
 from bayesreg._core.arrays import Floats
 from bayesreg._core.progress import progress
 from bayesreg._display.wording import counted
+from bayesreg._validation.check_draws import SELDOM
 from bayesreg._validation.choices import Choices
 from bayesreg._validation.comparisons import Compared, Series, compare_share
 from bayesreg._validation.diagnostics import diagnose
 from bayesreg._validation.result import Validation, extended
-from bayesreg._validation.sampler import quiet
+from bayesreg._validation.settings import quiet
 
 _TUNE = 500
 _RARE = 0.01  # models below this probability are compared together
-_SELDOM = 0.1  # a coefficient that is included less often has no reliable standard error
 
 
 def check_indicators(
@@ -43,7 +43,7 @@ def check_indicators(
     if average.search != "enumerate":
         rows = [_with_own_error(row, average) for row in rows]
     # The chains must agree on every model that they visit often, whatever its number.
-    often = np.flatnonzero((shares > _SELDOM) & (shares < 1 - _SELDOM))
+    often = np.flatnonzero((shares > SELDOM) & (shares < 1 - SELDOM))
     visits = ("chain", "draw", "often"), visited[..., None] == often
     watched = trace.copy()
     watched["posterior"] = trace["posterior"].to_dataset().assign(visits=visits)
@@ -96,7 +96,7 @@ def _of_coefficients(average: Averaged, draws: xr.DataArray) -> Iterator[Compare
     for name in draws["coefficient"].to_numpy():
         values = draws.sel(coefficient=name).to_numpy()
         mean, sd = summary.loc[name, ["mean", "sd"]]
-        if np.mean(values != 0) >= _SELDOM and np.isfinite(sd):
+        if np.mean(values != 0) >= SELDOM and np.isfinite(sd):
             series = Series(f"averaged coefficients[{name}]", values)
             yield replace(series.compare_mean(mean), needed=False)
             yield replace(series.compare_sd(sd), needed=False)

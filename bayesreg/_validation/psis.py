@@ -1,6 +1,5 @@
 """Exact leave-one-out beside ArviZ's estimate of it from posterior draws."""
 
-import warnings
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -117,6 +116,7 @@ def _estimate(
     from bayesreg._validation.export import as_datatree
     from bayesreg._validation.reuse import reused
     from bayesreg._validation.sampler import sampler_for
+    from bayesreg._validation.settings import in_turn, quiet
     from bayesreg._validation.twins import twin_for
 
     analysis = inner(result)
@@ -124,12 +124,14 @@ def _estimate(
         source, faults = "the exact posterior", []
         drawn = analysis.posterior.draw(chains * draws, np.random.default_rng(seed))
     else:
-        model = reused(twin_for(analysis.model_class).build(analysis.retained[0]))
-        trace, diagnostics = sampler_for(model).sample_well(draws, chains, seed)
-        drawn, source, faults = stacked(trace), "PyMC", list(diagnostics.problems)
+        twin = twin_for(analysis.model_class)
+        with in_turn():
+            model = reused(twin.build(analysis.retained[0]))
+            trace, diagnostics = sampler_for(model).sample_well(draws, chains, seed)
+        drawn, source, faults = twin.read(stacked(trace)), "PyMC", list(diagnostics.problems)
     rows = with_observations(analysis.design, positions).rows
     tree = as_datatree(analysis, drawn, chains, rows, seed)
-    with warnings.catch_warnings(action="ignore"):  # about Pareto k, which the result reports
+    with quiet():  # about Pareto k, which the result reports
         return az.loo(tree, pointwise=True), source, faults
 
 

@@ -10,6 +10,7 @@ import bayesreg as br
 from bayesreg._core.facade import inner
 from bayesreg._validation.check import _within_reach
 from bayesreg._validation.check_decisions import rows_to_classify
+from bayesreg._validation.sampler import sampler_for
 
 LOSS = {"Yes": {"No": 5}, "No": {"Yes": 1}}
 
@@ -68,15 +69,20 @@ def test_the_twin_of_an_average_has_its_model_prior_and_likelihood(pima):
     fit = br.classify(
         "type ~ glu + bp", pima, method="logistic-average", model_prior="bernoulli(0.2)"
     )
-    twin, theta = br.to_pymc(fit), np.array([-1, 0.5])
-    logp = twin.compile_logp(mode="FAST_COMPILE")
+    graphs, theta = sampler_for(br.to_pymc(fit)).graphs, np.array([-1, 0.5])
     odds = -1 + 0.5 * (pima["glu"] - pima["glu"].mean()) / pima["glu"].std()
     expected = stats.bernoulli.logpmf(pima["type"] == "Yes", expit(odds)).sum()
     expected += np.log(0.2 * 0.8) + stats.norm.logpdf(theta, 0, 2.5).sum()
+    # The twin's first two free variables are a linear map of the coefficients on that scale.
+    points = {"model": np.ones(3, int), "theta": np.eye(3, k=-1)}
+    drawn = graphs.simulate("coefficients", np.arange(2), points, predictive=False, seed=0)
+    origin, *moved = drawn @ [[1, 0], [pima["glu"].mean(), pima["glu"].std()]]
+    free = np.linalg.solve(slopes := (moved - origin).T, theta - origin)
     # The excluded coefficient must integrate out, whatever density it is given.
-    grid = np.linspace(-2, 2, 81)
-    joint = [logp({"model": 1, "scaled": np.r_[theta, bp]}) for bp in grid]
-    assert np.log(integrate.trapezoid(np.exp(joint), grid)) == pytest.approx(expected)
+    grid = np.linspace(-8, 8, 81)
+    joint = graphs.log_joint({"model": np.ones(81, int), "theta": [np.r_[free, t] for t in grid]})
+    total = integrate.trapezoid(np.exp(joint), grid) / abs(np.linalg.det(slopes))
+    assert np.log(total) == pytest.approx(expected)
 
 
 def test_the_conjugate_fit_agrees_with_pymc_and_a_wrong_one_does_not(three):

@@ -1,6 +1,10 @@
 """The check accepts our closed forms, and rejects them once an error is planted."""
 
 import json
+import logging
+import sys
+import warnings
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import cache
 
@@ -13,12 +17,15 @@ from pytensor.compile.maker import FunctionMaker
 
 import bayesreg as br
 from bayesreg._core.facade import inner
-from bayesreg._validation import indicators, reuse
+from bayesreg._validation import check_fit, indicators, reuse
 from bayesreg._validation.check_fit import check_model
+from bayesreg._validation.comparisons import compare_estimate
 from bayesreg._validation.compiled import CompiledDensity
 from bayesreg._validation.export import with_indicators
 from bayesreg._validation.indicators import check_indicators
+from bayesreg._validation.result import Workings, extended
 from bayesreg._validation.sampler import sampler_for
+from bayesreg._validation.second_look import confirmed
 from bayesreg._validation.twins import twin_for
 
 PRIOR = br.priors.NIG(3, 2, [2, 1, 0.5], mean=[1, -1, 0.5])
@@ -63,10 +70,60 @@ def test_a_fit_agrees_in_everything_that_it_claims(checked):
     assert checked.verdict == "agree"
     made = checked.comparisons.query("outcome == 'pass'")
     statistics = {"mean", "sd", "quantile", "correlation", "density", "log evidence"}
-    assert set(made["statistic"]) == statistics
+    assert set(made["statistic"]) == statistics | {"probability", "sign probability"}
     assert {"coefficients[a]", "sigma", "predicted y[11]"} <= set(made["quantity"])
     assert {"by bridge sampling", "by the density identity"} <= set(made["detail"])
     assert json.loads(json.dumps(checked.to_dict(), allow_nan=False))["verdict"] == "agree"
+
+
+def test_what_a_report_prints_and_no_comparison_covers_is_named(checked):
+    (left,) = (line for line in checked.findings() if line.startswith("Not compared"))
+    for kind in "effects", "marginal means", "R²", "leave-one-out", "BIC", "sensitivity":
+        assert kind in left
+
+
+@pytest.mark.parametrize(
+    ("scores", "verdict"),
+    [([1], "agree"), ([4, 1], "agree"), ([4, 4], "disagree"), ([9], "disagree")],
+)
+def test_only_a_narrow_failure_gets_a_second_look(scores, verdict):
+    runs = []
+
+    def look(draws, seed):
+        row = compare_estimate("x", "mean", scores[len(runs)], 0.0, 1.0)
+        runs.append((draws, seed))
+        return br.Validation(Workings("", (row,)))
+
+    found = confirmed(look, 100, 0)
+    assert found.verdict == verdict
+    assert [draws for draws, _ in runs] == [100, 400][: len(scores)]
+    assert len({seed for _, seed in runs}) == len(scores)
+    assert ("failed narrowly" in " ".join(found.findings())) == (len(scores) == 2)
+
+
+@pytest.mark.parametrize("result", ["fit", "average"])
+def test_a_check_looks_again_after_unlucky_draws(result, request, monkeypatch):
+    right = check_fit.validate
+
+    def unlucky(*arguments, seed, **claims):
+        row = compare_estimate("x", "mean", 5.0 if seed == 0 else 0.0, 0.0, 1.0)
+        return extended(right(*arguments, seed=seed, **claims), [row])
+
+    monkeypatch.setattr(check_fit, "validate", unlucky)
+    found = br.check(request.getfixturevalue(result), draws=500, chains=2)
+    assert found.verdict == "agree"
+    assert found.trace["posterior"].sizes["draw"] == 2000
+
+
+def test_checks_in_threads_leave_the_process_as_it_was(fit, checked):
+    def state():
+        return sys.stdout, list(warnings.filters), logging.getLogger("pymc").level
+
+    before = state()
+    with ThreadPoolExecutor(3) as pool:
+        found = list(pool.map(lambda seed: br.check(fit, draws=500, seed=seed), range(3)))
+    assert [each.verdict for each in found] == ["agree"] * 3
+    assert state() == before
 
 
 def wider(fit, stack):

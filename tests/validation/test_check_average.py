@@ -22,9 +22,9 @@ from bayesreg._validation import check_average as module
 from bayesreg._validation import importance
 from bayesreg._validation.choices import Choices, sum_listed, sum_prior
 from bayesreg._validation.result import Validation, Workings
+from bayesreg._validation.second_look import confirmed
 from bayesreg._validation.twins import twin_for
 from bayesreg._validation.twins.base import Twin
-from bayesreg._validation.twins.linear import LinearTwin
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayesreg.BayesregWarning")
 
@@ -47,7 +47,12 @@ def average(data, formula=FORMULA, **options):
 
 def whole(result):
     """Return the comparisons of the whole average, without sampling its best model."""
-    return module.check_average(Validation(Workings("", ())), inner(result), SAMPLING)[0]
+
+    def look(draws, seed):
+        sampling = SAMPLING | {"draws": draws, "seed": seed}
+        return module.check_average(Validation(Workings("", ())), inner(result), sampling)[0]
+
+    return confirmed(look, SAMPLING["draws"], SAMPLING["seed"])
 
 
 def failed(found):
@@ -225,8 +230,8 @@ def test_a_closed_form_that_is_wrong_only_in_large_models_disagrees(
 
 
 def test_a_twin_that_only_builds_is_weighed_and_says_whose_bics_those_are(data, monkeypatch):
-    for name in "propose", "score":
-        monkeypatch.setattr(LinearTwin, name, getattr(Twin, name))
+    monkeypatch.setattr(Twin, "exact", False)
+    monkeypatch.setattr(Twin, "score", lambda *arguments: None)
     found = whole(average(data, "y ~ a + c + d", always="a"))
     assert found.verdict == "agree"
     assert (found.comparisons["detail"] == "by importance sampling").sum() == 5
@@ -234,8 +239,8 @@ def test_a_twin_that_only_builds_is_weighed_and_says_whose_bics_those_are(data, 
 
 
 def test_uneven_weights_give_way_to_bridge_sampling_and_it_says_so(data, monkeypatch):
-    for name in "propose", "score":
-        monkeypatch.setattr(LinearTwin, name, getattr(Twin, name))
+    monkeypatch.setattr(Twin, "exact", False)
+    monkeypatch.setattr(Twin, "score", lambda *arguments: None)
     monkeypatch.setattr(importance, "_LEAST", 1.0)
     found = whole(average(data, "y ~ a + c", always="a"))
     assert found.verdict == "agree"

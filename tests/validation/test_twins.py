@@ -14,12 +14,11 @@ from scipy import stats
 import bayesreg as br
 from bayesreg._core.facade import inner
 from bayesreg._data.design import build_design
-from bayesreg._models.linear.g import GModels
 from bayesreg._validation.check_fit import claimed_density
 from bayesreg._validation.choices import few_models
 from bayesreg._validation.reuse import reused
 from bayesreg._validation.sampler import sampler_for
-from bayesreg._validation.twins import twin_class, twin_for
+from bayesreg._validation.twins import twin_for
 from bayesreg._validation.twins.observations import Observations
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayesreg.BayesregWarning")
@@ -35,6 +34,7 @@ EVERY_PRIOR = {
     "hyper-g-n": "hyper-g-n(a=4.5)",
     "robust": "robust",
     "empirical-bayes": "empirical-bayes",
+    "independent": "independent(mean={'a': 0.5}, sd={'b': 0.3})",
 }
 ROLES = {"weights": "w", "frequencies": "f", "offset": "o"}
 
@@ -132,8 +132,6 @@ def test_a_subclass_never_gets_its_parents_twin(data):
     for call in br.check, br.to_pymc:
         with pytest.raises(br.BayesregError, match="Wider has no PyMC twin"):
             call(br.fit("y ~ a", data, prior=Wider()))
-    with pytest.raises(br.BayesregError, match="no PyMC twin"):
-        twin_class(type("Other", (GModels,), {}))
 
 
 def test_a_model_is_reused_only_if_all_but_its_data_is_the_same():
@@ -149,6 +147,32 @@ def test_a_model_is_reused_only_if_all_but_its_data_is_the_same():
     assert reused(model([5.0], initval=3.0)) is not first
 
 
+@pytest.mark.parametrize(
+    ("formula", "options"),
+    [
+        ("y ~ a + b", {"weights": "w", "frequencies": "f", "offset": "o"}),
+        ("y ~ a + b", {"prior": "independent"}),
+        ("y ~ a + (a | g) + ar1(year)", {"prior": "nig(2, 90, 1)", "weights": "w"}),
+        ("y ~ a * g", {"prior": "anova", "controls": "b"}),
+        ("y ~ a", {"prior": "empirical-bayes", "controls": "g"}),
+        ("f ~ a + b", {"family": "negative-binomial", "offset": "o"}),
+        ("g ~ a + b", {"method": "logistic"}),
+        ("g ~ a + b", {"method": "qda-bayes"}),
+    ],
+    ids=str,
+)
+def test_no_data_are_written_into_a_graph_where_a_compiler_could_keep_them(data, formula, options):
+    """Tables that differ in every value, and in length, give one graph with the same constants."""
+    one = data.assign(g=np.resize(["u", "v"], 30))
+    other = one[3:].apply(lambda x: x if x.name == "g" else x + 1 if x.dtype == int else x**2)
+    calls = [br.classify] if "method" in options else [br.fit]
+    if formula.endswith("a + b") and "method" not in options:
+        calls.append(br.average)
+    for call in calls:
+        first, second = (br.to_pymc(call(formula, table, **options)) for table in (one, other))
+        assert reused(first) is reused(second)
+
+
 @given(st.integers(0, 100), st.integers(1, 40))
 def test_compression_keeps_the_sums_of_squares(seed, most_seen):
     rng = np.random.default_rng(seed)
@@ -160,7 +184,7 @@ def test_compression_keeps_the_sums_of_squares(seed, most_seen):
     raw = np.column_stack([rows.x, rows.target])
     np.testing.assert_allclose(whole.T @ whole, raw.T * (rows.weights * rows.frequencies) @ raw)
     assert len(held.seen) == min(most_seen, frame["f"].sum())
-    total = held.log_weight + np.log(held.seen.weights).sum()
+    total = held.log_weight + np.log(rows.weights[held.seen]).sum()
     assert total == pytest.approx(frame["f"] @ np.log(frame["w"]))
 
 

@@ -16,7 +16,7 @@ from bayesreg._validation.calibration import ranks
 from bayesreg._validation.calibration.result import Calibration, Simulated, summarise
 from bayesreg._validation.distributions import as_marginals
 from bayesreg._validation.draws import labels_of
-from bayesreg._validation.sampler import quiet
+from bayesreg._validation.settings import quiet
 
 
 def calibrate_function(model: Any, posterior: Any, simulations: int, seed: int) -> Calibration:

@@ -1,50 +1,22 @@
-"""PyMC twins: each class of models, derived a second time.
+"""The PyMC twin: a model derived a second time, from one fragment for each of its parts.
 
-To give a class its twin, add a module to this folder with a subclass of `base.Twin`::
+`assembly` puts together a likelihood, some terms and a prior on the coefficients, which it looks up
+in ``LIKELIHOODS``, ``TERMS`` and ``PRIORS``. A fragment follows these rules.
 
-    class ToyTwin(Twin):
-        classes = (ToyModels,)
-
-        def build(self, columns):
-            rows, names = self.design.rows, np.array(self.design.encoder.names)[columns]
-            with pm.Model(coords={"coefficient": names}) as model:
-                w = pm.Normal("coefficients", 0, pm.Data("sd", self.prior.sd), dims="coefficient")
-                mean = pm.Data("x", rows.x[:, columns]) @ w
-                pm.Normal("y", mean, 1, observed=pm.Data("observed", rows.y))
-            return model
-
-`check` and `to_pymc` find it by ``classes``. The rules are these.
-
-- Read the rows, the encoder and the prior's hyperparameters, and call nothing in ``_models`` or
-  that it computes with. A test builds the class's ``examples`` with all of that rigged to raise.
-- ``coefficients`` is on the scale of the data's columns. A variable that is named after one of the
-  posterior's ``parameters()``, such as ``sigma``, is compared too, and so is the observed ``y``.
+- Read the rows, the encoder and the prior's hyperparameters, and call nothing that the closed form
+  computes with. A test builds the twins with all of that rigged to raise.
+- Name a variable as the posterior names that parameter, such as ``sigma``, and it is compared.
 - The free variables are continuous, and the density keeps every constant of the evidence.
-- Put every number that depends on the data or the columns in a ``pm.Data``, and write no length
-  into the graph. Models with the same graph are then compiled once.
-- Look a prior up by its exact type, and raise `base.no_twin` for a subclass that you do not know.
-
-The other members of `Twin` are optional. From `build` alone PyMC weighs draws from all the models
-of an average. `Twin.varying` makes that quicker, and `Twin.score` gives the BICs a second source.
+- Put every number that depends on the data in a ``pm.Data``, and write no length into the graph.
+  Models with the same graph are then compiled once, and no data reach the compiler's cache.
 """
 
-import importlib
-import pkgutil
-
-from bayesreg._core.errors import BayesregError
 from bayesreg._models.interface import ModelClass
-from bayesreg._validation.twins.base import TWINS, Twin
-
-
-def twin_class(kind: type[ModelClass]) -> type[Twin]:
-    """Return the twin of a class of models. A subclass does not inherit its parent's."""
-    for module in pkgutil.iter_modules(__path__):
-        importlib.import_module(f"{__name__}.{module.name}")
-    if kind not in TWINS:
-        raise BayesregError(f"A {kind.title} has no PyMC twin.")
-    return TWINS[kind]
+from bayesreg._validation.twins.base import Twin
+from bayesreg.priors._parse import as_group_prior
 
 
 def twin_for(models: ModelClass, *, public: bool = False) -> Twin:
-    """Return a twin that knows these models' design and prior, and nothing that they compute."""
-    return twin_class(type(models))(models.design, models.prior, public)
+    """Return a twin that knows these models' design and priors, and nothing that they compute."""
+    group_prior = as_group_prior(models.design.encoder.schema.group_prior)
+    return Twin(models.design, models.prior, group_prior, public)

@@ -1,47 +1,42 @@
-"""What a twin must give, and what it may."""
+"""The twin as a check uses it: to weigh and score many models, and to predict from its draws."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
-import pymc as pm
 
 from bayesreg._core.arrays import Bools, Floats, Ints
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.progress import progress
-from bayesreg._data.design import Design
 from bayesreg._data.rows import Rows
-from bayesreg._models.interface import ModelClass, ModelScores
+from bayesreg._models.interface import ModelScores
 from bayesreg._validation.importance import Weigher
 from bayesreg._validation.reuse import reused
-from bayesreg.priors import Prior
-
-# A shift of half an sd, or an sd 15% too small, leaves a 95% interval covering at least 90%. The
-# two together move its end by 0.8 sd. An evidence that is off by 0.25 is off by a factor of 1.3.
-LAPLACE = {"mean": 0.5, "sd": 0.15, "quantile": 0.8, "probability": 0.03, "log evidence": 0.25}
+from bayesreg._validation.sampler import sampler_for
+from bayesreg._validation.twins import effects, maxima
+from bayesreg._validation.twins.assembly import Assembly
+from bayesreg._validation.twins.likelihoods import Family, Gaussian, offset_of
+from bayesreg._validation.twins.observations import BLOCK, Observations, Values
+from bayesreg._validation.twins.proposals import NODES, Evidence, Scales
+from bayesreg._validation.twins.terms import SLASH
 
 _MOST_POOR = 0.01  # of the draws may be in models whose weights are uneven
+# Past 100 models, the most multiplications spent on scoring linear models, and on a step in others.
+_FEW_MODELS, _MOST_LINEAR_WORK, _MOST_NEWTON_WORK = 100, 10**10, 2 * 10**8
+_MOST_SEARCHED = 256  # models, where each likelihood needs a search over hyperparameters
 
-TWINS: dict[type[ModelClass], type["Twin"]] = {}
-
-Values = dict[str, Floats]
 # From one point's free variables to the values that `ModelClass.log_posterior` takes, and what must
 # be added to their log density to give that of the free variables.
 Translation = Callable[[Mapping[str, Any]], tuple[Values, float]]
 
 
 class Proposed(NamedTuple):
-    """Draws from near some models' posteriors, weighed by PyMC.
+    """Draws from near some models' posteriors, with the K ``coefficients`` among their values.
 
-    Attributes
-    ----------
-    values : dict
-        The K ``coefficients``, and all else that `ModelClass.replicate` needs.
-    log_weight : array
-        PyMC's log density less the proposal's. In each model, the mean weight is the evidence.
+    ``log_weight`` is PyMC's log density less the proposal's, so a model's mean weight is its
+    evidence.
     """
 
     values: Values
@@ -49,115 +44,181 @@ class Proposed(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Twin[P: Prior](ABC):
-    """The models of one design and prior, in PyMC. A model is a row of K booleans: its columns.
-
-    ``public`` says that the model goes to a user, who wants every row in ``y``.
-    """
-
-    design: Design
-    prior: P
-    public: bool = False
-
-    classes: ClassVar[tuple[type[ModelClass], ...]]
-    # The gaps allowed to an approximation, as in `validate`. With None, there must be no gap.
-    tolerance: ClassVar[Mapping[str, float] | None] = None
-    # With more rows, the same analysis is run on so many observations, and that is checked.
-    most_rows: ClassVar[float] = 10_000
-    # The most models that `propose` is given at once, and how many draws it makes for each of NUTS.
-    most_models: ClassVar[float] = 200
-    draws_each: ClassVar[int] = 1
-
-    def __init_subclass__(cls) -> None:
-        TWINS.update(dict.fromkeys(vars(cls).get("classes", ()), cls))
-
-    @abstractmethod
-    def build(self, columns: Bools) -> pm.Model:
-        """Return the model with these columns."""
-
-    def build_average(self, columns: Bools, log_prior: Floats) -> pm.Model:
-        """Return a model whose categorical variable ``model`` chooses among m models."""
-        raise BayesregError(
-            "PyMC cannot move between models of this kind. Take one of them, such as best_model."
-        )
+class Twin(Assembly):
+    """The PyMC models of one design and prior, and what follows from them."""
 
     @property
-    def seen(self) -> Ints:
-        """The row behind each element of ``y``."""
-        return np.arange(len(self.design.rows))
-
-    @property
-    def notes(self) -> list[str]:
-        """What a check should say about the twin."""
-        return []
-
-    def translation(self, columns: Bools) -> Translation | None:
-        """Return the link to one model's closed-form density, which the identity needs."""
-        return None
-
-    def varying(self, columns: Bools) -> Values | None:
-        """Return the ``pm.Data`` that depend on the columns, which saves building each model.
-
-        Models for which the names are the same must have the same graph.
-        """
-        return None
-
-    def _loaded(self, columns: Bools, built: dict[frozenset[str], pm.Model]) -> pm.Model:
-        """Return a compiled model that holds the data of these columns."""
-        if (data := self.varying(columns)) is None:
-            return reused(self.build(columns))
-        if (kind := frozenset(data)) not in built:
-            built[kind] = reused(self.build(columns))
-        for name, value in data.items():
-            built[kind][name].set_value(value.astype(built[kind][name].dtype))
-        return built[kind]
+    def exact(self) -> bool:
+        """Whether one draw gives a model's evidence, so that any number can be weighed."""
+        return self.linear
 
     def propose(self, columns: Bools, models: Ints, rng: np.random.Generator) -> Proposed | None:
         """Return a weighed draw for each of ``models``, which are positions among m models.
 
-        By default they come from a Student t that is fitted to PyMC's density in each model. None
-        says that the weights are too uneven to be trusted.
+        None says that the weights are too uneven to be trusted.
         """
         values = {"coefficients": np.zeros((len(models), columns.shape[1]))}
-        log_weight, poor, built = np.empty(len(models)), 0, dict[frozenset[str], pm.Model]()
+        log_weight, poor = np.empty(len(models)), 0
+        source = self._exact_draws if self.exact else self._fitted_draws
+        for own, drawn, logs, sound in source(columns, models, rng):
+            if not sound and (poor := poor + len(own)) > _MOST_POOR * len(models):
+                return None
+            log_weight[own] = logs
+            for name, each in drawn.items():
+                values.setdefault(name, np.zeros((len(models), *each.shape[1:])))[own] = each
+        return Proposed(self.read(values), log_weight)
+
+    def _fitted_draws(self, columns: Bools, models: Ints, rng: Any) -> Iterator[Any]:
+        """Draw from a Student t that is fitted to PyMC's density in each model."""
+        built: dict[frozenset[str], Any] = {}
         with progress("Weighing the models", len(columns)) as advance:
             for position, model in enumerate(columns):
-                own = np.flatnonzero(models == position)
-                weigher = Weigher(self._loaded(model, built), rng)
-                drawn, log_weight[own], sound = weigher.draw(len(own))
-                if (poor := poor + len(own) * (not sound)) > _MOST_POOR * len(models):
-                    return None
-                values["coefficients"][np.ix_(own, model)] = drawn.pop("coefficients", 0.0)
-                for name, each in drawn.items():
-                    values.setdefault(name, np.zeros((len(models), *each.shape[1:])))[own] = each
+                own, data = np.flatnonzero(models == position), self.varying(model)
+                if (kind := frozenset(data)) not in built:
+                    built[kind] = reused(self.build(model))
+                for name, value in data.items():
+                    built[kind][name].set_value(value.astype(built[kind][name].dtype))
+                drawn, logs, sound = Weigher(built[kind], rng).draw(len(own))
+                coefficients = np.zeros((len(own), len(model)))
+                coefficients[:, model] = drawn.get("coefficients", 0.0)
+                yield own, drawn | {"coefficients": coefficients}, logs, sound
                 advance(1)
-        return Proposed(values, log_weight)
+
+    @cached_property
+    def _compressed(self) -> Observations:
+        return self.observations(0)
+
+    def _blocks(self, columns: Bools) -> Iterator[Ints]:
+        """Yield the positions of a few models at a time, all of one size and kind."""
+        kinds = 2 * columns.sum(axis=1) + columns[:, 0]
+        for kind in np.unique(kinds):
+            alike = np.flatnonzero(kinds == kind)
+            step = max(1, BLOCK // ((kind // 2 + 2) * (NODES + len(self._compressed.y))))
+            yield from np.split(alike, range(step, len(alike), step))
+
+    def _exact_draws(self, columns: Bools, models: Ints, rng: Any) -> Iterator[Any]:
+        """Draw from linear models' posteriors, a block of models at a time."""
+        sampler = sampler_for(reused(self.build(columns[0], self._compressed, least=2)))
+        for block in self._blocks(columns):
+            own = np.flatnonzero(np.isin(models, block, kind="table"))
+            which, batch = (
+                block.searchsorted(models[own]),
+                self.batch(self._compressed, columns[block], 2),
+            )
+            given, basis, target = self.numbers(batch)
+            data = Evidence(basis, target, given["gain"], which)
+            (sigma, spread), point, log_density = self.coefficients.propose(given, data, rng)
+            white = rng.standard_normal((len(own), batch.places.shape[1]))
+            point |= {"level": white[:, 0], "theta": white[:, -basis.shape[2] :]}
+            log_density -= np.sum(white**2 + np.log(2 * np.pi), axis=1) / 2
+            each = {
+                name: given[name][which] for name in given.keys() & {"level_sd", "gain", "along"}
+            }
+            drawn = effects.from_free(each, Scales(sigma[:, None], spread[:, None]), point)[0]
+            coefficients = np.zeros((len(own), columns.shape[1]))
+            for some in np.array_split(np.arange(len(own)), 1 + drawn.size * len(drawn.T) // BLOCK):
+                at = which[some]
+                moved = given["origin"][at] + np.matvec(given["loadings"][at], drawn[some])
+                coefficients[some[:, None], batch.places[at]] = moved
+            logs = sampler.log_density_given(point, given, which) - log_density
+            yield own, {"coefficients": coefficients, "sigma": sigma}, logs, True
 
     def score(self, columns: Bools, rng: np.random.Generator) -> ModelScores | None:
-        """Return m models' scores, if that is quick. An evidence must be exact, or else NaN."""
-        return None
+        """Return m models' scores, if that is quick. An evidence is exact, or else NaN."""
+        likelihood, rows, controls = self.likelihood, self.design.rows, self.term_columns(flat=True)
+        others, sizes = (
+            [term for term in self.terms if not term.flat],
+            columns.sum(axis=1, dtype=float),
+        )
+        few, evidence = len(columns) <= _FEW_MODELS, np.full(len(columns), np.nan)
+        count = sizes + controls.shape[1]
+        if isinstance(likelihood, Family) and not others:
+            x = np.hstack([rows.x, controls])
+            columns = np.pad(columns, [(0, 0), (0, controls.shape[1])], constant_values=True)
+            if not few and columns.size * x.size > _MOST_NEWTON_WORK:
+                return None
+            level = self.design.encoder.has_intercept and bool(columns[:, 0].all())
+            with np.errstate(all="ignore"):
+                found = maxima.by_newton(likelihood, x, columns, level)
+            return ModelScores(evidence, found, count + likelihood.dispersed)
+        if type(likelihood) is not Gaussian or any(term.start is None for term in others):
+            return None
+        if len(columns) > _MOST_SEARCHED * (1 if others else 64) and self.terms:
+            return None
+        if not few and sizes @ sizes * len(self._compressed.y) > _MOST_LINEAR_WORK:
+            return None
+        found = np.empty(len(columns))
+        for block in self._blocks(columns):
+            if not self.terms:
+                found[block] = maxima.least_squares(self.batch(self._compressed, columns[block]))
+                continue
+            for j in block:
+                (own,) = self.batch(self.data, columns[[j]]).columns()
+                with np.errstate(all="ignore"):
+                    both = np.hstack([self.coefficients.controls, own])
+                    found[j] = maxima.profile(both, others, self.weight, likelihood.n)
+        for own, _, logs, _ in (
+            self._exact_draws(columns, np.arange(len(columns)), rng) if self.exact else ()
+        ):
+            evidence[own] = logs
+        count += 1 + sum(np.asarray(term.start).size for term in others)
+        return ModelScores(evidence, found + rows.counts @ np.log(rows.precision) / 2, count)
 
-    def chances(self, draws: Values, rows: Rows) -> Floats:
-        """Return the probability of the second class, (s, rows), under s draws of a classifier."""
-        raise BayesregError("These models give no probabilities of classes.")
+    def translation(self, columns: Bools) -> Translation | None:
+        """Return the link to a linear model's closed-form density, which the identity needs."""
+        # At g = 0 the slopes are zero, and have no density.
+        if (
+            not (self.linear and columns.any())
+            or (given := self.varying(columns)).get("g_scale") == 0
+        ):
+            return None
+        log_volume = np.linalg.slogdet(given["loadings"])[1]
+
+        def translate(point: Mapping[str, Any]) -> tuple[Values, float]:
+            scales, values, log_slope = self.coefficients.translate(given, point)
+            found, widths = effects.from_free(given, scales, point)
+            values["coefficients"] = given["origin"] + given["loadings"] @ found
+            return values, log_slope + log_volume + np.log(widths).sum()
+
+        return translate
+
+    def read(self, draws: Values) -> Values:
+        """Return the twin's draws under the results' names, with σ even if it is known."""
+        found = {name.replace(SLASH, "/"): each for name, each in draws.items()}
+        if self.likelihood.has_sigma and "sigma" not in found:
+            found["sigma"] = np.full(len(found["coefficients"]), self.coefficients.unit)
+        return found
+
+    def predict(self, draws: Values, rows: Rows, rng: np.random.Generator, noise: bool) -> Floats:
+        """Return (s, rows) mean responses or, with ``noise``, new observations, under s draws."""
+
+        def eta_of(rows: Rows) -> Floats:
+            added = sum(term.predict(draws, rows, rng) for term in self.terms)
+            return draws["coefficients"] @ rows.x.T + offset_of(rows) + added
+
+        def scale_of(rows: Rows) -> Floats:
+            return np.reshape(draws.get("sigma", 1.0), (-1, 1)) / np.sqrt(rows.precision)
+
+        def residuals(positions: Ints) -> Floats:
+            fitted = self.design.rows.take(positions)
+            return (np.asarray(fitted.y) - eta_of(fitted)) / scale_of(fitted)
+
+        eta, scale = eta_of(rows), scale_of(rows)
+        if not noise:
+            return self.likelihood.mean(eta)
+        for term in self.terms:
+            mean, sd = term.forecast(draws, rows, residuals)
+            eta, scale = eta + scale * mean, scale * sd
+        return self.likelihood.draw(eta, scale, draws, rows, rng)
 
     def simulate(self, columns: Bools, rng: np.random.Generator) -> Values:
-        """Draw the K ``coefficients``, and ``sigma``, from the prior of each of m models.
-
-        `calibrate` refits from a new factor alone, so only a class that needs no more can give it.
-        """
-        raise BayesregError("Only a Gaussian linear model can be calibrated. Use check.")
-
-
-def no_twin(prior: Prior) -> BayesregError:
-    """Return the refusal of a prior that a twin does not know."""
-    return BayesregError(
-        f"The prior {prior.name} has no PyMC twin. Write its model in PyMC, and use validate."
-    )
-
-
-def row_labels(index: pd.Index) -> np.ndarray:
-    """Return the rows' own labels if they are distinct whole numbers or text, or else positions."""
-    if index.is_unique and index.inferred_type in ("integer", "string") and not index.hasnans:
-        return np.array(index.tolist())
-    return np.arange(len(index))
+        """Draw the K ``coefficients``, and ``sigma``, from the prior of each of m models."""
+        if not self.linear:  # `calibrate` refits from a new factor alone
+            raise BayesregError("Only a Gaussian linear model can be calibrated. Use check.")
+        sigma, spread = self.coefficients.simulate(len(columns), rng)
+        coefficients = np.zeros(columns.shape)
+        for model in np.unique(columns[columns.any(axis=1)], axis=0):
+            given, own = self.varying(model), np.flatnonzero((columns == model).all(axis=1))
+            drawn = (sigma * spread)[own, None] * rng.standard_normal((len(own), model.sum()))
+            coefficients[np.ix_(own, model)] = given["origin"] + drawn @ given["loadings"].T
+        return {"coefficients": coefficients, "sigma": sigma}
