@@ -327,11 +327,13 @@ def test_scores_of_other_classes_that_are_wrong_but_consistent_disagree(
         ("I(100 + y) ~ a + c", {"family": "gamma"}),
         ("y ~ a + (c || f)", {"weights": "w"}),
         ("y ~ a + c", {"controls": "f"}),
+        ("y ~ a + f", {"prior": "anova", "frequencies": "k", "weights": "w"}),
+        ("y ~ a + (c | f) + ar1()", {"controls": "d"}),
     ],
     ids=str,
 )
 def test_the_twins_find_the_same_greatest_likelihoods(data, formula, options):
-    result = inner(average(data, formula, prior="g", **options))
+    result = inner(average(data, formula, **{"prior": "g"} | options))
     models, columns = result.model_class, result.every_model()[0]
     found, claimed = twin_for(models).score(columns, None), models.score(columns)
     np.testing.assert_allclose(found.bic(40), claimed.bic(40), atol=1e-6, rtol=0)

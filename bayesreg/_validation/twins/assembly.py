@@ -1,6 +1,6 @@
 """The twin of some models, assembled from a likelihood, terms and a prior on the coefficients."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import prod
@@ -11,22 +11,22 @@ import pandas as pd
 import pymc as pm
 import pytensor.tensor as pt
 
-from bayesreg._core.arrays import Bools, Floats
+from bayesreg._core.arrays import Bools, Floats, Ints
 from bayesreg._core.errors import BayesregError
 from bayesreg._data.dependence import Varying
 from bayesreg._data.design import Design
 from bayesreg._validation.twins import effects
 from bayesreg._validation.twins.coefficients import PRIORS, Coefficients
 from bayesreg._validation.twins.likelihoods import LIKELIHOODS, Gaussian, Likelihood, offset_of
-from bayesreg._validation.twins.observations import Batch, Observations, Values
-from bayesreg._validation.twins.proposals import Scales
+from bayesreg._validation.twins.observations import BLOCK, Batch, Observations, Values
+from bayesreg._validation.twins.proposals import NODES, Scales
 from bayesreg._validation.twins.terms import TERMS, Term, report_shares, root_places
 from bayesreg.priors import Anova, Prior
 from bayesreg.priors._groups import GroupPrior
 
 # The observations that stay in ``y`` if the rest can be compressed: in a check, for a user, and in
 # an average.
-MOST_SEEN, _MOST_PUBLIC, _MOST_FOR_AVERAGE = 200, 10_000, 500
+_MOST_SEEN, _MOST_PUBLIC, _MOST_FOR_AVERAGE = 200, 10_000, 500
 # The effects of terms, whose number the cost goes with as a cube: in a check, and for a user.
 MOST_EFFECTS, _MOST_PUBLIC_EFFECTS = 160, 2000
 
@@ -51,8 +51,7 @@ class Assembly:
     @property
     def _law(self) -> type[Likelihood]:
         encoder = self.design.encoder
-        name = "binomial" if encoder.classes else "gaussian"
-        name = encoder.schema.family.name if encoder.schema.family else name
+        name = "binomial" if encoder.classes else getattr(encoder.schema.family, "name", "gaussian")
         return _look_up(LIKELIHOODS, name, f"The family {name}")
 
     @cached_property
@@ -82,6 +81,12 @@ class Assembly:
 
     def term_columns(self, flat: bool = False) -> Floats:
         """Return the columns of all the terms' effects, or of those that are ``flat``."""
+        most = _MOST_PUBLIC_EFFECTS if self.public else MOST_EFFECTS
+        if count_effects(self.design) > most:
+            raise BayesregError(
+                f"This PyMC twin is limited to {most:,} effects of groups and controls. Fit fewer "
+                "groups, or take exact draws with to_datatree."
+            )
         n, chosen = len(self.design.rows), [term for term in self.terms if term.flat or not flat]
         return np.hstack([np.empty((n, 0)), *(term.columns.reshape(n, -1) for term in chosen)])
 
@@ -105,14 +110,31 @@ class Assembly:
     @cached_property
     def data(self) -> Observations:
         """The rows of a single model."""
-        return self.observations(_MOST_PUBLIC if self.public else MOST_SEEN)
+        return self.observations(_MOST_PUBLIC if self.public else _MOST_SEEN)
+
+    @cached_property
+    def compressed(self) -> Observations:
+        """The fewest rows that have the same sums of squares."""
+        return self.observations(0)
+
+    def blocks(self, columns: Bools) -> Iterator[Ints]:
+        """Yield the positions of a few models at a time, all of one size and kind."""
+        kinds = 2 * columns.sum(axis=1) + columns[:, 0]
+        for kind in np.unique(kinds):
+            alike = np.flatnonzero(kinds == kind)
+            step = max(1, BLOCK // ((kind // 2 + 2) * (NODES + len(self.compressed.y))))
+            yield from np.split(alike, range(step, len(alike), step))
 
     def batch(self, data: Observations, columns: Bools, least: int = 0) -> Batch:
         """Lay out the models with these (m, K) columns."""
         return Batch.of(data, columns, self.design.encoder.has_intercept, least)
 
     def numbers(self, batch: Batch) -> tuple[Values, Floats, Floats]:
-        """Return all that differs between m models, with their weighted columns and responses."""
+        """Return all that differs between m models, with their weighted columns and responses.
+
+        η is ``baseline + basis @ effects`` in the rows that are seen. The compressed ones have
+        ``other_basis`` and ``other_target``.
+        """
         found, data, seen = self.coefficients.numbers(batch), batch.data, len(batch.data.seen)
         basis, target = batch.basis(found["loadings"]), batch.target(found["origin"])
         level = int(self.coefficients.flat_intercept and batch.has_intercept)
@@ -131,13 +153,6 @@ class Assembly:
 
     def _joint_numbers(self, basis: Floats, target: Floats, level: int) -> Values:
         """Return what `effects.together` needs for one model."""
-        if count_effects(self.design) > (
-            most := _MOST_PUBLIC_EFFECTS if self.public else MOST_EFFECTS
-        ):
-            raise BayesregError(
-                f"This PyMC twin is limited to {most:,} effects of groups and controls. Fit fewer "
-                "groups, or take exact draws with to_datatree."
-            )
         whole, prior = np.hstack([self.term_columns(), basis]), self.coefficients
         weighted = np.vstack([whole.T * self.weight, target])
         normal = [np.full(prod(term.columns.shape[1:]), not term.flat) for term in self.terms]
@@ -183,7 +198,7 @@ class Assembly:
                 "PyMC cannot move between models of this kind. Take one, such as best_model."
             )
         data, used = self.observations(_MOST_FOR_AVERAGE), columns.any(axis=0)
-        batch, seen = self.batch(self.observations(0), columns, 2), len(data.seen)
+        batch, seen = self.batch(self.compressed, columns, least=2), len(data.seen)
         numbers, scatter = self.numbers(batch)[0], batch.take(np.eye(len(used))[used])
         numbers["origin"] = np.matvec(scatter, numbers["origin"])
         numbers["loadings"] = scatter @ numbers["loadings"]
@@ -198,10 +213,8 @@ class Assembly:
                 other = np.column_stack([data.x[:, used], data.y])[seen:]
                 other += np.outer(data.ones[seen:], np.r_[data.x_mean[used], data.y_mean])
                 x, y = pm.Data("other_x", other[:, :-1]), pm.Data("other_y", other[:, -1])
-                given |= {
-                    "other_basis": x @ given["loadings"],
-                    "other_target": y - x @ given["origin"],
-                }
+                given["other_basis"] = x @ given["loadings"]
+                given["other_target"] = y - x @ given["origin"]
             self._declare(given, data)
         return model
 

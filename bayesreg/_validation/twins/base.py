@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,15 +16,12 @@ from bayesreg._validation.reuse import reused
 from bayesreg._validation.sampler import sampler_for
 from bayesreg._validation.twins import effects, maxima
 from bayesreg._validation.twins.assembly import Assembly
-from bayesreg._validation.twins.likelihoods import Family, Gaussian, offset_of
-from bayesreg._validation.twins.observations import BLOCK, Observations, Values
-from bayesreg._validation.twins.proposals import NODES, Evidence, Scales
+from bayesreg._validation.twins.likelihoods import offset_of
+from bayesreg._validation.twins.observations import BLOCK, Values
+from bayesreg._validation.twins.proposals import Evidence, Scales
 from bayesreg._validation.twins.terms import SLASH
 
 _MOST_POOR = 0.01  # of the draws may be in models whose weights are uneven
-# Past 100 models, the most multiplications spent on scoring linear models, and on a step in others.
-_FEW_MODELS, _MOST_LINEAR_WORK, _MOST_NEWTON_WORK = 100, 10**10, 2 * 10**8
-_MOST_SEARCHED = 256  # models, where each likelihood needs a search over hyperparameters
 
 # From one point's free variables to the values that `ModelClass.log_posterior` takes, and what must
 # be added to their log density to give that of the free variables.
@@ -69,7 +65,10 @@ class Twin(Assembly):
         return Proposed(self.read(values), log_weight)
 
     def _fitted_draws(self, columns: Bools, models: Ints, rng: Any) -> Iterator[Any]:
-        """Draw from a Student t that is fitted to PyMC's density in each model."""
+        """Yield positions among the draws, their values and log weights, and if those are even.
+
+        They come from a Student t that is fitted to PyMC's density in each model.
+        """
         built: dict[frozenset[str], Any] = {}
         with progress("Weighing the models", len(columns)) as advance:
             for position, model in enumerate(columns):
@@ -84,36 +83,20 @@ class Twin(Assembly):
                 yield own, drawn | {"coefficients": coefficients}, logs, sound
                 advance(1)
 
-    @cached_property
-    def _compressed(self) -> Observations:
-        return self.observations(0)
-
-    def _blocks(self, columns: Bools) -> Iterator[Ints]:
-        """Yield the positions of a few models at a time, all of one size and kind."""
-        kinds = 2 * columns.sum(axis=1) + columns[:, 0]
-        for kind in np.unique(kinds):
-            alike = np.flatnonzero(kinds == kind)
-            step = max(1, BLOCK // ((kind // 2 + 2) * (NODES + len(self._compressed.y))))
-            yield from np.split(alike, range(step, len(alike), step))
-
     def _exact_draws(self, columns: Bools, models: Ints, rng: Any) -> Iterator[Any]:
-        """Draw from linear models' posteriors, a block of models at a time."""
-        sampler = sampler_for(reused(self.build(columns[0], self._compressed, least=2)))
-        for block in self._blocks(columns):
+        """Yield the same from linear models' posteriors, a block of models at a time."""
+        sampler = sampler_for(reused(self.build(columns[0], self.compressed, least=2)))
+        for block in self.blocks(columns):
             own = np.flatnonzero(np.isin(models, block, kind="table"))
-            which, batch = (
-                block.searchsorted(models[own]),
-                self.batch(self._compressed, columns[block], 2),
-            )
+            which = block.searchsorted(models[own])
+            batch = self.batch(self.compressed, columns[block], least=2)
             given, basis, target = self.numbers(batch)
             data = Evidence(basis, target, given["gain"], which)
             (sigma, spread), point, log_density = self.coefficients.propose(given, data, rng)
             white = rng.standard_normal((len(own), batch.places.shape[1]))
             point |= {"level": white[:, 0], "theta": white[:, -basis.shape[2] :]}
             log_density -= np.sum(white**2 + np.log(2 * np.pi), axis=1) / 2
-            each = {
-                name: given[name][which] for name in given.keys() & {"level_sd", "gain", "along"}
-            }
+            each = {key: given[key][which] for key in given.keys() & {"level_sd", "gain", "along"}}
             drawn = effects.from_free(each, Scales(sigma[:, None], spread[:, None]), point)[0]
             coefficients = np.zeros((len(own), columns.shape[1]))
             for some in np.array_split(np.arange(len(own)), 1 + drawn.size * len(drawn.T) // BLOCK):
@@ -125,52 +108,19 @@ class Twin(Assembly):
 
     def score(self, columns: Bools, rng: np.random.Generator) -> ModelScores | None:
         """Return m models' scores, if that is quick. An evidence is exact, or else NaN."""
-        likelihood, rows, controls = self.likelihood, self.design.rows, self.term_columns(flat=True)
-        others, sizes = (
-            [term for term in self.terms if not term.flat],
-            columns.sum(axis=1, dtype=float),
-        )
-        few, evidence = len(columns) <= _FEW_MODELS, np.full(len(columns), np.nan)
-        count = sizes + controls.shape[1]
-        if isinstance(likelihood, Family) and not others:
-            x = np.hstack([rows.x, controls])
-            columns = np.pad(columns, [(0, 0), (0, controls.shape[1])], constant_values=True)
-            if not few and columns.size * x.size > _MOST_NEWTON_WORK:
+        with np.errstate(all="ignore"):
+            if (greatest := maxima.greatest(self, columns)) is None:
                 return None
-            level = self.design.encoder.has_intercept and bool(columns[:, 0].all())
-            with np.errstate(all="ignore"):
-                found = maxima.by_newton(likelihood, x, columns, level)
-            return ModelScores(evidence, found, count + likelihood.dispersed)
-        if type(likelihood) is not Gaussian or any(term.start is None for term in others):
-            return None
-        if len(columns) > _MOST_SEARCHED * (1 if others else 64) and self.terms:
-            return None
-        if not few and sizes @ sizes * len(self._compressed.y) > _MOST_LINEAR_WORK:
-            return None
-        found = np.empty(len(columns))
-        for block in self._blocks(columns):
-            if not self.terms:
-                found[block] = maxima.least_squares(self.batch(self._compressed, columns[block]))
-                continue
-            for j in block:
-                (own,) = self.batch(self.data, columns[[j]]).columns()
-                with np.errstate(all="ignore"):
-                    both = np.hstack([self.coefficients.controls, own])
-                    found[j] = maxima.profile(both, others, self.weight, likelihood.n)
-        for own, _, logs, _ in (
-            self._exact_draws(columns, np.arange(len(columns)), rng) if self.exact else ()
-        ):
-            evidence[own] = logs
-        count += 1 + sum(np.asarray(term.start).size for term in others)
-        return ModelScores(evidence, found + rows.counts @ np.log(rows.precision) / 2, count)
+        evidence = np.full(len(columns), np.nan)
+        if self.exact:
+            for own, _, logs, _ in self._exact_draws(columns, np.arange(len(columns)), rng):
+                evidence[own] = logs
+        return ModelScores(evidence, *greatest)
 
     def translation(self, columns: Bools) -> Translation | None:
         """Return the link to a linear model's closed-form density, which the identity needs."""
-        # At g = 0 the slopes are zero, and have no density.
-        if (
-            not (self.linear and columns.any())
-            or (given := self.varying(columns)).get("g_scale") == 0
-        ):
+        given = self.varying(columns) if self.linear and columns.any() else {}
+        if not given or given.get("g_scale") == 0:  # at g = 0 the slopes have no density
             return None
         log_volume = np.linalg.slogdet(given["loadings"])[1]
 

@@ -20,8 +20,9 @@ from bayesreg import priors
 from bayesreg._core.arrays import Floats, Ints
 from bayesreg._core.errors import BayesregError
 from bayesreg._data.design import Design
+from bayesreg._data.rows import Rows
 from bayesreg._models.logistic.prior import LogisticNormal
-from bayesreg._validation.twins.likelihoods import Family, Likelihood, trials_of
+from bayesreg._validation.twins.likelihoods import Family, Likelihood
 from bayesreg._validation.twins.observations import Batch, Values
 from bayesreg._validation.twins.proposals import Evidence, Scales, on_a_grid
 
@@ -30,7 +31,10 @@ Given = Mapping[str, Any]
 
 @dataclass(frozen=True, eq=False)
 class Coefficients:
-    """Flat coefficients, and p(σ²) = 1/σ². ``controls`` are the weighted columns of those."""
+    """The prior flat, with p(σ²) = 1/σ², and the base of the others.
+
+    ``controls`` are the weighted columns of the design's controls.
+    """
 
     design: Design
     prior: Any
@@ -94,10 +98,9 @@ def _about_the_means(batch: Batch, loadings: Floats) -> Values:
     return {"origin": origin, "loadings": loadings}
 
 
-def _moments(x: Floats, rows: Any, weights: Any = 1.0) -> tuple[Floats, Floats, Floats]:
+def _moments(x: Floats, rows: Rows) -> tuple[Floats, Floats, Floats]:
     """Return some columns' weighted means and sds, and their sds in a row of weight 1."""
-    counts = rows.counts * weights
-    weights, n = counts * rows.precision, counts.sum()
+    weights, n = rows.counts * rows.precision, rows.counts.sum()
     mean = np.average(x, axis=0, weights=weights)
     variance = weights @ (x - mean) ** 2 / max(n - 1, 1)
     return mean, np.sqrt(variance * n / weights.sum()), np.sqrt(variance)
@@ -165,13 +168,11 @@ class GFamily(Coefficients):
         top, shift, power = (given[name][:, None] for name in ("g_scale", "g_shift", "g_shape"))
         explained, slopes = np.sum(fit**2, axis=1), data.gain.sum(axis=1, keepdims=True)
         # With t the logit of a beta variable or the log of a gamma, g = top / exp(t) + least.
-        least = top - shift if self.law == "beta" else 0 * top
+        least = top - shift if (beta := self.law == "beta") else 0 * top
 
         def height(t: Floats) -> Floats:
             larger = 1 + top * np.exp(-t) + least
-            prior = (
-                (power + 1) * log_expit(t) - t if self.law == "beta" else power * t - np.exp(t) / 2
-            )
+            prior = (power + 1) * log_expit(t) - t if beta else power * t - np.exp(t) / 2
             signal = (explained / misfit)[:, None] / larger
             return prior - slopes / 2 * np.log(larger) - shape * np.log1p(signal)
 
@@ -181,10 +182,8 @@ class GFamily(Coefficients):
             point["mixing"], _, log_density = on_a_grid(height, ends, 2, data, rng)
             g = g * np.exp(-point["mixing"]) + least[data.models, 0]
         squares = misfit[data.models] + explained[data.models] / (1 + g)
-        sigma, point["log_variance_ratio"], more = _inverse_gamma(
-            shape, squares / 2, self.unit, rng
-        )
-        return Scales(sigma, np.sqrt(g)), point, log_density + more
+        sigma, ratio, more = _inverse_gamma(shape, squares / 2, self.unit, rng)
+        return Scales(sigma, np.sqrt(g)), point | {"log_variance_ratio": ratio}, log_density + more
 
 
 def _inverse_gamma(shape: float, scale: Floats, unit: float, rng: Any) -> tuple[Floats, ...]:
@@ -217,48 +216,41 @@ class Anova(Coefficients):
     flat, orthogonal = False, False
 
     def numbers(self, batch: Batch) -> Values:
-        encoder, (own,) = self.design.encoder, batch.places
-        x, kept = batch.columns()[0, :, 1:-1], self.design.kept()
+        encoder, own, ones = self.design.encoder, batch.places[0, 1:], batch.data.ones
+        x, kept, blocks = batch.columns()[0, :, 1:-1], self.design.kept(), []
         values = {code: v.evaluate(kept, encoder.functions) for code, v in encoder.inputs.items()}
-        used = [{part[0] for part in encoder.layout.recipes[j]} for j in own[1:]]
-        numeric = np.array([any(not encoder.inputs[c].levels for c in each) for each in used], bool)
-        ones, identity, blocks = batch.data.ones[:, None], np.eye(len(numeric)), []
+        levels = {code: len(variable.levels or ()) for code, variable in encoder.inputs.items()}
+        plain = np.array([all(levels[p[0]] for p in encoder.layout.recipes[j]) for j in own], bool)
+        factors, numeric = np.eye(len(own))[:, plain], np.eye(len(own))[:, ~plain]
 
         def centred(columns: Floats) -> Floats:
-            return ones * (columns - np.average(columns, axis=0, weights=ones[:, 0] ** 2))
+            return columns - np.average(columns, axis=0, weights=ones**2)
 
-        for term in np.unique(encoder.owner[own[1:]][~numeric]):
-            contrasts = [
-                linalg.null_space(np.ones((1, len(encoder.inputs[code].levels or ()))))[
-                    values[code].astype(np.intp)
-                ]
-                for code in encoder.layout.terms[term]
-            ]
-            product = reduce(lambda a, b: linalg.khatri_rao(a.T, b.T).T, contrasts)
+        def contrasts(code: str) -> Floats:
+            return linalg.null_space(np.ones((1, levels[code])))[values[code].astype(np.intp)].T
+
+        for term in np.unique(encoder.owner[own][plain]):
+            product = reduce(linalg.khatri_rao, map(contrasts, encoder.layout.terms[term])).T
             blocks.append(
-                identity[:, ~numeric] @ np.linalg.lstsq(x[:, ~numeric], centred(product))[0]
+                factors @ np.linalg.lstsq(x @ factors, ones[:, None] * centred(product))[0]
             )
         scales = [self.prior.fixed] * len(blocks)
-        if numeric.any():
-            weights = identity[:, numeric]
-            if encoder.schema.centred and not numeric.all():
-                for code in (code for code in values if not encoder.inputs[code].levels):
-                    values[code] = values[code] - np.average(values[code], 0, ones[:, 0] ** 2)
-                wanted = centred(encoder.layout.fill(values, len(x))[:, own[1:][numeric]])
-                q, r = np.linalg.qr(x)
-                # A product whose margins the model lacks keeps its origin, which has a meaning.
-                lost = np.linalg.norm(wanted - q @ (q.T @ wanted), axis=0)
-                within = lost < 1e-6 * np.linalg.norm(wanted, axis=0)
-                weights = np.where(within, np.linalg.solve(r, q.T @ wanted), weights)
-            root = np.linalg.qr(x @ weights, mode="r") / np.sqrt(self.likelihood.n)
-            blocks.append(weights @ np.linalg.inv(root))
+        if encoder.schema.centred and factors.size and numeric.size:
+            moved = {code: each if levels[code] else centred(each) for code, each in values.items()}
+            wanted = ones[:, None] * centred(encoder.layout.fill(moved, len(x))[:, own[~plain]])
+            q, r = np.linalg.qr(x)
+            # A product whose margins the model lacks keeps its origin, which has a meaning.
+            lost = np.linalg.norm(wanted - q @ (q.T @ wanted), axis=0)
+            within = lost < 1e-6 * np.linalg.norm(wanted, axis=0)
+            numeric = np.where(within, np.linalg.solve(r, q.T @ wanted), numeric)
+        if numeric.size:
+            root = np.linalg.qr(x @ numeric, mode="r") / np.sqrt(self.likelihood.n)
+            blocks.append(numeric @ np.linalg.inv(root))
             scales.append(self.prior.continuous)
         owner = np.repeat(np.arange(len(blocks)), [block.shape[1] for block in blocks])
-        loadings = np.pad(np.hstack([identity[:, :0], *blocks]), [(1, 0), (1, 0)])[None]
-        return _about_the_means(batch, loadings) | {
-            "owner": owner[None],
-            "term_scales": np.array([scales]),
-        }
+        loadings = np.pad(np.hstack([factors[:, :0], *blocks]), [(1, 0), (1, 0)])
+        of_terms = {"owner": owner[None], "term_scales": np.array([scales])}
+        return _about_the_means(batch, loadings[None]) | of_terms
 
     def declare_spread(self, given: Given, sigma: Any) -> Any:
         mixing = pm.Gamma("term_mixing", 0.5, 0.5, shape=given["term_scales"].shape)
@@ -357,7 +349,7 @@ class Independent(Normals):
     @cached_property
     def moments(self) -> tuple[Floats, Floats, Floats]:
         rows, encoder = self.design.rows, self.design.encoder
-        centre, sd_x, _ = _moments(rows.x, rows, trials_of(rows))
+        centre, sd_x, _ = _moments(rows.x, rows)
         if isinstance(self.likelihood, Family):
             level, sd_y = self.likelihood.null[0], 1.0
         else:

@@ -1,8 +1,9 @@
-"""The twin's terms: group effects, controls and serial correlation."""
+"""The twin's terms: group effects, penalised bases, controls and serial correlation."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
+from itertools import combinations
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -122,10 +123,8 @@ class Groups(Term):
 
     @cached_property
     def columns(self) -> Floats:
-        term, codes, _ = self.placed()
-        return _by_level(
-            codes, len(term.grouping), self._raw(self.design.rows) @ self._standardising
-        )
+        (term, codes, _), x = self.placed(), self._raw(self.design.rows)
+        return _by_level(codes, len(term.grouping), x @ self._standardising)
 
     def declare(self) -> Covariance:
         term, tag = self.placed().term, len(pm.modelcontext(None).free_RVs)
@@ -142,14 +141,12 @@ class Groups(Term):
             root = root / pt.sqrt(pt.sum(root**2, axis=1, keepdims=True))
         return Covariance(ratio[:, None] * root)
 
-    def _pairs(self) -> dict[str, tuple[Any, Any]]:
+    def _pairs(self) -> dict[str, tuple[int, int]]:
         """Return the names of the correlations, with the two effects of each."""
         term = self.placed().term
         names, group = term.layout.names, term.grouping.name
-        pairs = (
-            zip(*np.tril_indices(len(names), -1), strict=True) if term.kind == "correlated" else ()
-        )
-        return {f"correlation({names[b]}, {names[a]} | {group})": (a, b) for a, b in pairs}
+        pairs = combinations(range(len(names)), 2) if term.kind == "correlated" else ()
+        return {f"correlation({names[a]}, {names[b]} | {group})": (a, b) for a, b in pairs}
 
     def report(self, found: Covariance, effects: Any, sigma: Any) -> None:
         back = pm.Data(f"standardising_{self.position}", self._standardising)
@@ -166,9 +163,7 @@ class Groups(Term):
     def predict(self, draws: Values, rows: Rows, rng: np.random.Generator) -> Any:
         term, codes, _ = self.placed(rows)
         x = self._raw(rows).T
-        parts = [
-            draws[f"sd({name})"][:, None] * own for name, own in zip(term.names, x, strict=True)
-        ]
+        parts = [np.outer(draws[f"sd({name})"], x[a]) for a, name in enumerate(term.names)]
         variance = sum(part**2 for part in parts)
         for name, (a, b) in self._pairs().items():
             variance += 2 * draws[name][:, None] * parts[a] * parts[b]
@@ -207,6 +202,32 @@ _RATIOS: dict[type, Callable[[Any, int, int], Any]] = {
 }
 
 
+class Penalised(Term):
+    """The columns of a basis, whose effects share one λ."""
+
+    start = np.ones(1)
+
+    @cached_property
+    def columns(self) -> Floats:
+        return self.placed().values[:, None]
+
+    def declare(self) -> Covariance:
+        tag = len(pm.modelcontext(None).free_RVs)
+        return Covariance(_RATIOS[type(self.prior)](self.prior, tag, 1)[:, None])
+
+    def report(self, found: Covariance, effects: Any, sigma: Any) -> None:
+        _named(f"sd({self.placed().term.code})", sigma * found.root[0, 0])
+        for j, name in enumerate(self.placed().term.names):
+            _named(f"effects({name})", effects[:, j])
+
+    def predict(self, draws: Values, rows: Rows, rng: np.random.Generator) -> Any:
+        term, codes, values = self.placed(rows)
+        return _known(draws, term.names, codes, values.T)
+
+    def at(self, point: Floats) -> Covariance:
+        return Covariance(np.sinh(point)[:, None])
+
+
 class Controls(Term):
     """Effects with a flat prior. One that the intercept and larger controls determine is zero."""
 
@@ -217,9 +238,7 @@ class Controls(Term):
         """The effects that are free, and their columns."""
         dependence, n = self.design.encoder.dependence, len(self.design.rows)
         assert dependence is not None
-        controls = [
-            each for each in dependence.split(self.design.rows.places) if is_control(each[0])
-        ]
+        controls = [p for p in dependence.split(self.design.rows.places) if is_control(p.term)]
         span = np.full((n, 1), n**-0.5)
         for term, codes, values in sorted(controls, key=lambda each: -len(each.term.grouping)):
             columns, kept = _by_level(codes, len(term.grouping), values).reshape(n, -1), []
@@ -305,6 +324,7 @@ def _given_the_last(before: Any, carried: Any, mean: Any, scale: Any, response: 
 TERMS: dict[Any, type[Term]] = {
     "correlated": Groups,
     "independent": Groups,
+    "penalised": Penalised,
     "flat": Controls,
     Serial: Autoregression,
 }
@@ -346,9 +366,7 @@ def _by_level(codes: Ints, levels: int, x: Floats) -> Floats:
 
 
 def _known(draws: Values, names: Sequence[str], codes: Ints, x: Floats) -> Any:
-    return sum(
-        draws[f"effects({name})"][:, codes] * own for name, own in zip(names, x, strict=True)
-    )
+    return sum(draws[f"effects({name})"][:, codes] * x[a] for a, name in enumerate(names))
 
 
 def _named(name: str, value: Any) -> None:

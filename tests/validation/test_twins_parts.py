@@ -1,0 +1,146 @@
+"""Likelihoods, terms and priors compose in the twin."""
+
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+import pytest
+from scipy import stats
+from scipy.special import expit
+
+import bayesreg as br
+from bayesreg._data.design import build_design
+from bayesreg._models.registry import as_prior, structure_options
+from bayesreg._validation.bridge import bridge
+from bayesreg._validation.reuse import reused
+from bayesreg._validation.sampler import sampler_for
+from bayesreg._validation.twins import likelihoods
+from bayesreg._validation.twins.base import Twin
+
+CASES = Path(__file__).parents[1] / "cases"
+
+
+@pytest.fixture(autouse=True)
+def terms_in_every_family(monkeypatch):
+    monkeypatch.setattr("bayesreg._data.schema.check_structure", lambda *given: None)
+
+
+@pytest.fixture(scope="module")
+def data():
+    rng, n = np.random.default_rng(0), 24
+    table = pd.DataFrame({"x": rng.normal(3, 2, n), "c": rng.normal(size=n), "g": [*"uvwz"] * 6})
+    return table.assign(y=1 + rng.negative_binomial(2, 0.3, n), f=[*"aabbab"] * 4)
+
+
+def twin_of(formula, data, prior, family=None, controls=None):
+    design = build_design(formula, data, family=family, structure=structure_options(controls))
+    return Twin(design, as_prior(prior), br.priors.HalfCauchy())
+
+
+def graphs_of(twin):
+    return sampler_for(twin.build(np.ones(len(twin.design.encoder.names), bool))).graphs
+
+
+def law(family, eta, d, sigma):
+    return {
+        "gaussian": lambda: stats.norm(eta, sigma).logpdf,
+        "student": lambda: stats.t(4, eta, sigma).logpdf,
+        "binomial": lambda: stats.binom(40, expit(eta)).logpmf,
+        "poisson": lambda: stats.poisson(np.exp(eta)).logpmf,
+        "negative-binomial": lambda: stats.nbinom(d**-2, 1 / (1 + d**2 * np.exp(eta))).logpmf,
+        "gamma": lambda: stats.gamma(d**-2, scale=d**2 * np.exp(eta)).logpdf,
+    }[family]()
+
+
+class Student(likelihoods.Likelihood):
+    """The example of docs/architecture.md."""
+
+    def law(self, eta, scale):
+        return pm.StudentT, {"nu": 4, "mu": eta, "sigma": scale}
+
+    def draw(self, eta, scale, draws, rows, rng):
+        return eta + scale * rng.standard_t(4, eta.shape)
+
+
+@pytest.mark.parametrize(
+    ("family", "prior"),
+    [
+        *product(likelihoods.LIKELIHOODS, ["g(5)"]),
+        ("student", "g(5)"),
+        ("poisson", "independent(sd={'x': 0.3})"),
+    ],
+)
+def test_groups_and_controls_have_the_stated_density_in_every_family(
+    data, family, prior, monkeypatch
+):
+    y, x, c = (data[name].to_numpy() for name in "yxc")
+    response = "cbind(y, 40 - y)" if family == "binomial" else "y"
+    named = None if family in ("gaussian", "student") else family
+    if family == "student":
+        monkeypatch.setitem(likelihoods.LIKELIHOODS, "gaussian", Student)
+    twin = twin_of(f"{response} ~ x + (1 | g)", data, prior, named, "c")
+    graphs = graphs_of(twin)
+    # Given the hyperparameters the effects are linear in white, so unit steps give the Jacobian.
+    free = {"ratio_0": [0.7], "dispersion": 0.6, "log_variance_ratio": 0.2}
+    free = {name: np.array([free[name]] * 8) for name in graphs.names if name != "white"}
+    free["white"] = 0.3 + np.eye(8, 7, k=-1)
+
+    def read(name, size):
+        return graphs.simulate(name, np.arange(size), free, predictive=False, seed=0)
+
+    effects = np.hstack([read("coefficients", 2), read("effects(c)", 1), read("effects(g)", 4)])
+    (a, slope, control, *u), z = effects[0], pd.get_dummies(data["g"]).to_numpy(float)
+    sigma = 1.0 if named else read("sigma", 1)[0, 0]
+    eta = a + slope * x + control * (c - c.mean()) + z @ u
+    expected = law(family, eta, 0.6, sigma)(y).sum() + stats.halfcauchy.logpdf(0.7)
+    expected += stats.norm.logpdf(u, 0, 0.7 * sigma).sum() - 0.6 * ("dispersion" in free)
+    expected += np.linalg.slogdet(effects[1:] - effects[0])[1]
+    mean, size = y.mean(), 1.0
+    if "dispersion" in free:
+        sizes = np.geomspace(1, 20, 20_001)
+        size = sizes[law(family, np.log(mean), sizes[:, None] ** -0.5, 1)(y).sum(axis=1).argmax()]
+    if prior == "g(5)":
+        weights = {"binomial": mean * (1 - mean / 40), "poisson": mean, "gamma": size}
+        weights["negative-binomial"] = mean / (1 + mean / size)
+        precision = np.linalg.inv(np.eye(24) / weights.get(family, 1) + 0.7**2 * z @ z.T)
+        both = np.column_stack([np.ones(24), c, x])
+        variance = 5 * sigma**2 * np.linalg.inv(both.T @ precision @ both)[2, 2]
+        expected += stats.norm.logpdf(slope, 0, np.sqrt(variance))
+    else:
+        expected += stats.norm.logpdf(
+            [a + slope * x.mean(), slope], [np.log(mean), 0], [2.5, 0.3]
+        ).sum()
+    assert graphs.log_joint(free)[0] == pytest.approx(expected, abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("formula", "prior"),
+    [("y ~ x + (x + I(x**2) | g)", "g"), ("y ~ f * x + (1 | g)", "anova")],
+)
+def test_the_origin_of_x_changes_no_density_where_the_prior_applies_at_its_mean(
+    data, formula, prior
+):
+    near, far = (graphs_of(twin_of(formula, data.assign(x=data["x"] + s), prior)) for s in (0, 50))
+    points = near.scatter(3, np.random.default_rng(0))
+    np.testing.assert_allclose(far.log_joint(points), near.log_joint(points), rtol=1e-8)
+
+
+@pytest.mark.parametrize(
+    ("prior", "evidence", "means"),
+    [
+        ("zellner-siow", -103.292, [-1.002, -1.143, -1.622, 0.721]),
+        ("independent(sd={'period[T.p4]': 0.5})", -105.464, [-0.887, -1.030, -0.983, 0.751]),
+    ],
+)
+def test_herds_of_cattle_have_the_reference_posterior(prior, evidence, means):
+    formula = "cbind(incidence, size - incidence) ~ period + (1 | herd)"
+    model = reused(twin_of(formula, CASES / "cbpp.csv", prior, "binomial").build(np.ones(4, bool)))
+    trace, diagnostics = sampler_for(model).sample_well(4000, 2)
+    assert not diagnostics.problems
+    assert bridge(model, trace, seed=0)[0] == pytest.approx(evidence, abs=0.03)
+    found = trace["posterior"].mean(["chain", "draw"])
+    np.testing.assert_allclose(
+        np.r_[found["coefficients"][1:], found["sd(herd)"]], means, atol=0.03
+    )
