@@ -24,11 +24,12 @@ from bayesreg._validation.draws import Draws, read_trace
 from bayesreg._validation.evidence import MarginalLikelihood, compare_evidence
 from bayesreg._validation.probes import Probes
 from bayesreg._validation.quantities import NamedQuantities
-from bayesreg._validation.result import Statement, Validation, Workings, extended
+from bayesreg._validation.result import Validation, extended
 from bayesreg._validation.sampled import SampledClaim
 from bayesreg._validation.sampler import PymcSampler
 from bayesreg._validation.statement import describe_claims, describe_model
 from bayesreg._validation.traces import in_model_order
+from bayesreg._validation.workings import Statement, Workings
 
 _OF_THE_POSTERIOR = "posterior", "mean", "sd", "cov", "quantiles"
 _BEYOND_FLOATS = (
