@@ -4,7 +4,7 @@ UV := .uv/bin/uv
 # pyenv's shims hide the versions that are not selected.
 export PATH := $(PATH)$(shell for d in "$$(pyenv root 2>/dev/null)"/versions/3.1[2-9]*/bin; do printf ':%s' "$$d"; done)
 
-.PHONY: setup demo test lint docs picture reports packaging lock
+.PHONY: setup demo test test-oldest lint docs picture reports packaging lock
 
 setup: .venv/installed
 
@@ -13,6 +13,10 @@ demo: setup
 
 test: setup
 	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile --max-worker-restart 0
+
+# The validation tests on the oldest PyMC and PyTensor allowed, with Bambi and pymc-extras installed.
+test-oldest: $(UV)
+	bash .ci/oldest $(abspath $(UV))
 
 lint: setup
 	$(BIN)/ruff check .
