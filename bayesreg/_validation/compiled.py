@@ -1,12 +1,10 @@
-"""A model's log density and its gradient as one C function, for any data of any shape."""
+"""A twin's log density and its gradient as one C function, for any data of any shape."""
 
 import ctypes
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable
 from functools import cache, partial
 from hashlib import sha256
-from itertools import chain, compress, count
 from math import prod
-from pathlib import Path
 from typing import Any
 
 import numba
@@ -14,21 +12,20 @@ import numpy as np
 import pymc as pm
 import pytensor
 import pytensor.tensor as pt
+import xarray as xr
 from numba import carray, types
 from numba.extending import overload
-from pytensor.compile import SharedVariable
-from pytensor.graph import clone_replace, graph_inputs, rewrite_graph
+from pytensor.graph import clone_replace, rewrite_graph
 
 from bayesreg._core.arrays import Floats, Ints
 from bayesreg._core.caches import remove_damaged
 from bayesreg._validation import internals
+from bayesreg._validation.nuts import run_nutpie
+from bayesreg._validation.packing import Packing, Shapes, Stacks
 from bayesreg._validation.settings import cached_on_disk, quiet
 
-Shapes = Sequence[tuple[int, ...]]
-Stacks = Mapping[str, Floats]
-
-CACHE_KEY = "_bayesreg_cache_key"
-"""A model's attribute, if it has one, that tells its graph from every other in any process."""
+TWIN = "_bayesreg_twin"
+"""The attribute that marks a twin. Unless its graph holds data, it is a key for the disk cache."""
 
 _FOLDER = pytensor.config.base_compiledir / "numba"
 _REALS = types.CPointer(types.double)
@@ -44,17 +41,10 @@ class CompiledDensity:
     """
 
     def __init__(self, model: Any) -> None:
-        logp = model.logp()
-        self._shared = [v for v in graph_inputs([logp]) if isinstance(v, SharedVariable)]
-        if any(hasattr(variable, "format") for variable in self._shared):
-            raise NotImplementedError("sparse data")
-        # The data begin with their own length, and then each length that the graph leaves open.
-        self._open = [n is None for v in model.value_vars + self._shared for n in v.type.shape]
-        if key := vars(model).get(CACHE_KEY):
-            key = sha256(
-                f"{key} {self._shared} {Path(__file__).read_bytes()!r}".encode()
-            ).hexdigest()
-        compile_graph = partial(self._compile, model, logp)
+        self._packing = Packing(model)
+        if key := vars(model)[TWIN]:
+            key = sha256(f"{key} {self._packing.shared}".encode()).hexdigest()
+        compile_graph = partial(self._compile, model)
         if key:
             try:
                 with cached_on_disk():
@@ -65,16 +55,14 @@ class CompiledDensity:
         with quiet():
             self._function, self._copy = _c_function(compile_graph, None), _copy()
 
-    def _compile(self, model: Any, logp: Any) -> Any:
-        logp = rewrite_graph(logp, include=["canonicalize", "stabilize"])
+    def _compile(self, model: Any) -> Any:
+        logp = rewrite_graph(self._packing.logp, include=["canonicalize", "stabilize"])
         slopes = pt.grad(logp, model.value_vars, disconnected_inputs="ignore")
         slope = pt.concatenate(
             [pt.as_tensor(each, allow_xtensor_conversion=True).ravel() for each in slopes]
         )
         position, data = pt.dvector("position"), pt.dvector("data")
-        lengths = (data[i].astype("int64") for i in count(1))
-        parts = _cut(position, 0, model.value_vars, lengths)
-        parts |= _cut(data, 1 + sum(self._open), self._shared, lengths)
+        parts = self._packing.stand_ins(position, data)
         outputs = clone_replace([logp.astype(float), slope.astype(float)], parts)
         with model:  # whose check_bounds PyMC reads
             function = pm.compile([position, data], outputs, mode="NUMBA", on_unused_input="ignore")
@@ -87,7 +75,7 @@ class CompiledDensity:
 
         With ``stacks`` of values for some of the data, each row has those at its ``which``.
         """
-        data, rows = self._data(shapes, stacks=stacks), np.ascontiguousarray(rows, float)
+        data, rows = self._packing.data(shapes, stacks=stacks), np.ascontiguousarray(rows, float)
         assert rows.shape[1] == sum(map(prod, shapes))
         values, slope = np.full(len(rows), -np.inf), np.empty(rows.shape[1])
         call = _BY_ADDRESS(self._function.address)
@@ -99,7 +87,7 @@ class CompiledDensity:
 
     def bound(self, shapes: Shapes) -> Callable[[Floats], tuple[Floats, Floats]]:
         """Return a function from rows to log densities and gradients, on the data of the moment."""
-        data, call = self._data(shapes), _BY_ADDRESS(self._function.address)
+        data, call = self._packing.data(shapes), _BY_ADDRESS(self._function.address)
 
         def evaluate(rows: Floats) -> tuple[Floats, Floats]:
             rows, size = np.ascontiguousarray(rows, float), sum(map(prod, shapes))
@@ -112,45 +100,15 @@ class CompiledDensity:
 
         return evaluate
 
-    def for_nutpie(
-        self, shapes: Shapes, start: Callable[[int], Floats], pins: Floats | None = None
-    ) -> Any:
-        """Return what ``nutpie.sample`` takes, with the data of the moment.
-
-        A coordinate whose pin is not NaN is held at it, and a standard normal takes its place.
-        """
-        size = sum(map(prod, shapes))
-        return internals.nutpie_model(
-            self._function, self._copy, self._data(shapes, pins)[0], size, start
-        )
-
-    def _data(
-        self, shapes: Shapes, pins: Floats | None = None, stacks: Stacks | None = None
-    ) -> Floats:
-        values = [
-            (stacks or {}).get(v.name, np.asarray(v.get_value(borrow=True))[None])
-            for v in self._shared
-        ]
-        lengths = list(compress(chain(*shapes, *(value.shape[1:] for value in values)), self._open))
-        head = [1 + len(lengths) + sum(value[0].size for value in values), *lengths]
-        tail = np.full(sum(map(prod, shapes)), np.nan) if pins is None else pins
-        parts = [head, *(value.reshape(len(value), value[0].size) for value in values), tail]
-        count = max(map(len, (stacks or {}).values()), default=1)
-        wide = [np.broadcast_to(part, (count, np.shape(part)[-1])) for part in parts]
-        return np.concatenate(wide, axis=1, out=np.empty((count, head[0] + len(tail))))
-
-
-def _cut(vector: Any, end: Any, variables: list[Any], lengths: Iterator[Any]) -> dict[Any, Any]:
-    """Return a stand-in for each variable, cut from a vector in turn from position ``end``."""
-    parts = {}
-    for variable in variables:
-        shape = [next(lengths) if n is None else n for n in variable.type.shape]
-        start, end = end, end + prod(shape)
-        part = vector[start:end] if shape else vector[start]
-        part = part.reshape(shape) if len(shape) > 1 else part
-        part = pt.specify_shape(part, variable.type.shape).astype(variable.dtype)
-        parts[variable] = variable.type.filter_variable(part)
-    return parts
+    def sample(
+        self, shapes: Shapes, centre: Floats, pins: Floats | None, **options: Any
+    ) -> tuple[Floats, xr.Dataset]:
+        """Sample as `PublicNuts.sample` does."""
+        model = internals.nutpie_model(
+            self._function, self._copy, self._packing.data(shapes, pins)[0], len(centre),
+            lambda seed: centre + np.random.default_rng(seed).uniform(-1, 1, len(centre)),
+        )  # fmt: skip
+        return run_nutpie(model, **options)
 
 
 def _c_function(compile_graph: Callable[[], Any], key: str | None) -> Any:

@@ -1,5 +1,6 @@
 """Functions of a PyMC model's free variables, on their own scale."""
 
+import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
@@ -11,16 +12,25 @@ import pymc as pm
 from pymc.logprob import conditional_logp
 from pytensor.compile import SharedVariable
 from pytensor.graph import (
+    Variable,
     ancestors,
+    graph_inputs,
     graph_replace,
 )
 from pytensor.xtensor import as_xtensor
 
 from bayesreg._core.arrays import Bools, Floats, Ints
 from bayesreg._core.errors import BayesregError, suggestion
-from bayesreg._validation import internals
 from bayesreg._validation.independence import separates
-from bayesreg._validation.interpreter import Batched, input_like, interpret, log_sum, plain
+from bayesreg._validation.interpreter import (
+    Batched,
+    input_like,
+    interpret,
+    is_random,
+    log_sum,
+    plain,
+)
+from bayesreg._validation.settings import quiet
 
 Points = Mapping[str, np.ndarray]
 """Values of the free variables by name, with one point along each first axis."""
@@ -56,10 +66,14 @@ class Graphs:
         self._values = self._free | {rv: model.rvs_to_values[rv] for rv in model.observed_RVs}
         self._simulators: dict[tuple[Any, bool], Batched] = {}
         self._functions: dict[Any, Callable[..., Any]] = {}
-        self._start = interpret([], plain(internals.initial_values(model)))
-        self._known: tuple[Any, list[np.ndarray]] = None, []
+        starts = [v for v in model.rvs_to_initial_values.values() if isinstance(v, Variable)]
+        leaves = graph_inputs([*model.free_RVs, *starts])
+        self._priors_data = [
+            v for v in leaves if isinstance(v, SharedVariable) and not is_random([v])
+        ]
+        self._known: tuple[Any, list[np.ndarray], list[np.ndarray]] = None, [], []
         self._terms = conditional_logp(self._values)
-        if internals.has_random_variables(list(self._terms.values())):
+        if is_random(list(self._terms.values())):
             raise BayesregError(
                 "The model's log density is random, so it has no exact posterior. Look for a "
                 "Simulator, a Minibatch, or a .dist() used in place of a named variable."
@@ -73,16 +87,15 @@ class Graphs:
             (variable,) = self._given([self.model.named_vars.get(name, name)], self._free)
             lengths = plain([variable.shape], "ShapeOpt", "canonicalize")
             self._functions["shape", name] = interpret(self._inputs, lengths)
-        return tuple(self._functions["shape", name](*self._start())[0].tolist())
+        return tuple(self._functions["shape", name](*self._like_free)[0].tolist())
 
     def initial(self) -> dict[str, np.ndarray]:
         """Return the initial point, as a stack of one."""
-        return {name: value[None] for name, value in zip(self.names, self._start(), strict=True)}
+        return {name: value[None] for name, value in zip(self.names, self._like_free, strict=True)}
 
     def start(self) -> list[np.ndarray]:
         """Return each variable's initial value in the space that the sampler moves in."""
-        initial = self.initial().values()
-        return [function(initial)[0, ...] for function in self._forward]
+        return self._initial()[0]
 
     def layout(self) -> dict[str, Ints]:
         """Return where each free variable's elements lie in a flat point."""
@@ -258,13 +271,19 @@ class Graphs:
 
     @property
     def _like_free(self) -> list[np.ndarray]:
-        """An array like each free variable, found again only when the data change."""
-        data = [v.get_value(borrow=True) for v in self._start.get_shared()]  # type: ignore[attr-defined]
-        if self._known[0] is None or any(
-            a is not b for a, b in zip(data, self._known[0], strict=True)
-        ):
-            self._known = data, self._start()
-        return self._known[1]
+        """An array like each free variable."""
+        return self._initial()[1]
+
+    def _initial(self) -> tuple[list[np.ndarray], list[np.ndarray]]:
+        """Return the initial values in both spaces, found again only when their data change."""
+        data, known = [v.get_value(borrow=True) for v in self._priors_data], self._known[0]
+        if known is None or not all(map(operator.is_, data, known)):
+            with quiet():
+                point = self.model.initial_point(random_seed=0)
+                moved = [point[value.name] for value in self.model.value_vars]
+                own = [back(value[None] for value in moved)[0, ...] for back in self._backward]
+            self._known = data, moved, own
+        return self._known[1:]
 
     @cached_property
     def _moved(self) -> dict[Any, Any]:

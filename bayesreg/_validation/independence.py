@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
-from pymc.logprob.utils import CheckParameterValue
 from pytensor.graph.traversal import toposort
+from pytensor.raise_op import CheckAndRaise
 from pytensor.tensor.basic import Alloc, MakeVector, ScalarFromTensor
 from pytensor.tensor.elemwise import DimShuffle, Elemwise
 from pytensor.tensor.math import All
@@ -23,7 +23,7 @@ _MOVES = (
     Reshape,
     SpecifyShape,
     Alloc,
-    CheckParameterValue,
+    CheckAndRaise,
 )
 
 
@@ -64,7 +64,7 @@ def separates(terms: Sequence[Any], inputs: Sequence[Any], values: Sequence[np.n
 def _factors(term: Any, condition: bool = False) -> Iterator[Any]:
     """Yield a log density apart from the conditions on its parameters, which all must hold."""
     op = term.owner.op if term.owner else None
-    if isinstance(op, CheckParameterValue):
+    if isinstance(op, CheckAndRaise):
         for place, part in enumerate(term.owner.inputs):
             yield from _factors(part, condition or place > 0)
     elif isinstance(op, Alloc):

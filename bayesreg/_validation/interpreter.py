@@ -19,16 +19,17 @@ from pytensor.graph import (
     rewrite_graph,
     vectorize_graph,
 )
+from pytensor.graph.rewriting.db import RewriteDatabaseQuery
 from pytensor.scan.op import Scan
 from pytensor.tensor.random.op import RandomVariable
 from pytensor.tensor.random.type import RandomGeneratorType
 
 from bayesreg._core.arrays import Floats, Ints
 from bayesreg._core.errors import BayesregError
-from bayesreg._validation import internals
 
 # These functions are called too few times to repay compiling them.
 _INTERPRETED = Mode("py", "None")
+_STABLE = Mode("py", RewriteDatabaseQuery(include=["canonicalize", "stabilize"]))
 _BLOCK = 2**21  # numbers simulated at once
 
 
@@ -36,7 +37,7 @@ def plain(outputs: Sequence[Any], *rewrites: str) -> list[Any]:
     """Return copies of graphs in plain tensors, with none of ``pymc.dims``'s labelled ones."""
     tensors = [pt.as_tensor(output, allow_xtensor_conversion=True) for output in outputs]
     graph = FunctionGraph(outputs=tensors, copy_inputs=False)
-    rewrite_graph(graph, include=[internals.WITHOUT_LABELS, *rewrites])
+    rewrite_graph(graph, include=["lower_xtensor", *rewrites])
     return graph.outputs
 
 
@@ -52,11 +53,21 @@ def _is_generator(variable: Any) -> bool:
     return isinstance(variable.type, RandomGeneratorType)
 
 
+def is_random(outputs: Sequence[Any]) -> bool:
+    """Return whether any of some graphs draws random numbers."""
+    return any(map(_is_generator, graph_inputs(outputs)))
+
+
+def _log_density(inputs: Sequence[Any], logp: Any) -> Callable[..., list[np.ndarray]]:
+    """Interpret a log density. A parameter that is out of range gives −∞, and does not raise."""
+    with pm.Model(model=None):  # or PyMC would follow the check_bounds of the user's open model
+        return pm.compile(list(inputs), plain([logp]), mode=_STABLE, on_unused_input="ignore")
+
+
 def log_sum(inputs: Sequence[Any], terms: Sequence[Any]) -> Callable[[Sequence[Any]], Floats]:
     """Return the sum of some log densities as a function of stacks of their inputs."""
     total = pt.sum([term.sum() for term in plain(terms)])
-    rewrites = "canonicalize", "stabilize", internals.IMPOSSIBLE_AS_MINUS_INFINITY
-    function = interpret(inputs, plain([total], *rewrites))
+    function = _log_density(inputs, total)
 
     def at(stacks: Sequence[Any], i: int) -> Any:
         try:
@@ -144,15 +155,13 @@ def functions_of_dist(dist: Any, where: str) -> tuple[tuple[int, ...], Any, Any,
         return pm.compile([], change_dist_size(dist, [count], expand=True), mode=_INTERPRETED)
 
     try:
-        logp = plain(
-            [pm.logp(dist, value).sum()], "canonicalize", internals.IMPOSSIBLE_AS_MINUS_INFINITY
-        )
+        logp = pm.logp(dist, value).sum()
         shape = drawing(1)().shape[1:]
     except (NotImplementedError, TypeError, ValueError, RuntimeError, AttributeError) as error:
         raise BayesregError(f"{where} is not a .dist() that PyMC can evaluate: {error}") from error
-    if internals.has_random_variables(logp):
+    if is_random([logp]):
         raise BayesregError(f"{where} has random parameters. Give it numbers.")
-    density = interpret([value], logp)
+    density = _log_density([value], logp)
 
     def sample(count: int, rng: np.random.Generator) -> Floats:
         for generator in filter(_is_generator, drawing(count).get_shared()):

@@ -4,6 +4,7 @@ import threading
 from functools import cache
 from hashlib import sha256
 from importlib.metadata import version
+from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ from pytensor.compile import SharedVariable
 from pytensor.graph import graph_inputs
 from pytensor.tensor import TensorConstant
 
-from bayesreg._validation.compiled import CACHE_KEY
+from bayesreg._validation.compiled import TWIN
 
 _MOST_KEPT = 16
 _MOST_FIXED = 100  # numbers in one constant. A graph with more holds data, and will not come again
@@ -28,8 +29,8 @@ def reused(model: pm.Model) -> pm.Model:
     """
     text, fixed = _described(model)
     digest = sha256(b"".join([_versions(), text.encode(), *map(np.ndarray.tobytes, fixed)]))
-    if all(values.size <= _MOST_FIXED for values in fixed):
-        setattr(model, CACHE_KEY, digest.hexdigest())
+    holds_data = any(values.size > _MOST_FIXED for values in fixed)
+    setattr(model, TWIN, None if holds_data else digest.hexdigest())
     key = threading.get_ident(), digest.hexdigest()
     kept = _kept[key] = _kept.pop(key, model)
     for old in list(_kept)[:-_MOST_KEPT]:
@@ -59,7 +60,6 @@ def _described(model: pm.Model) -> tuple[str, list[np.ndarray]]:
 @cache
 def _versions() -> bytes:
     """Return all else that decides how a graph becomes a density."""
-    here = Path(__file__).parent
-    sources = [*sorted(here.glob("twins/**/*.py")), here / "generative.py"]
+    sources = sorted(Path(str(files("bayesreg._validation"))).rglob("*.py"))
     libraries = [version(name).encode() for name in ("pymc", "pytensor", "scipy")]
     return sha256(b" ".join([*libraries, *map(Path.read_bytes, sources)])).digest()

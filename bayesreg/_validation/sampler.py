@@ -7,7 +7,6 @@ from math import prod
 from typing import Any
 
 import numpy as np
-import nutpie
 import pandas as pd
 import pymc as pm
 import xarray as xr
@@ -17,15 +16,17 @@ from bayesreg._core.arrays import Floats, Ints
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.options import SEED
 from bayesreg._core.progress import progress
-from bayesreg._validation.compiled import CompiledDensity, Stacks
+from bayesreg._validation.compiled import TWIN, CompiledDensity
 from bayesreg._validation.diagnostics import Diagnostics, diagnose
 from bayesreg._validation.graphs import Graphs
-from bayesreg._validation.internals import Steps
+from bayesreg._validation.nuts import PublicNuts
+from bayesreg._validation.packing import Stacks
 from bayesreg._validation.settings import quiet
 
 LARGEST_STORED = 500
 """A deterministic variable with more elements than this is left out of the trace."""
 
+_ACCEPT = 0.9
 _ATTRIBUTE = "_bayesreg_sampler"
 
 
@@ -51,14 +52,13 @@ def _variables(model: Any) -> list[int]:
 class PymcSampler:
     """NUTS through nutpie or, for a model without gradients, PyMC's own choice of steps.
 
-    All that it compiles is kept, and follows ``pm.set_data``. Only PyMC's steps are compiled again
-    when a free variable changes its shape.
+    What it compiles for NUTS is kept, and follows ``pm.set_data``. Only a twin that came through
+    `reuse.reused` gets the quicker `CompiledDensity`, which needs private calls.
     """
 
     def __init__(self, model: Any) -> None:
         self.model = model
         self.variables = _variables(model)
-        self._steps: dict[Any, Steps] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Compiled code cannot be pickled, and the model that holds it must stay picklable.
@@ -77,7 +77,7 @@ class PymcSampler:
         seed: int = SEED,
         *,
         tune: int = 1000,
-        target_accept: float = 0.9,
+        target_accept: float = _ACCEPT,
     ) -> xr.DataTree:
         """Return draws from the posterior under the model's current data."""
         graphs = self.graphs
@@ -91,18 +91,22 @@ class PymcSampler:
         return xr.DataTree.from_dict(groups | {"sample_stats": stats})
 
     def rows(
-        self, draws: int, chains: int, seed: int, *, tune: int = 1000, target_accept: float = 0.9,
-        pins: Floats | None = None,
+        self, draws: int, chains: int, seed: int, *, tune: int = 1000,
+        target_accept: float = _ACCEPT, pins: Floats | None = None,
     ) -> tuple[Floats, xr.Dataset]:  # fmt: skip
         """Return (chain, draw, coordinate) unconstrained draws, and what the sampler recorded.
 
-        ``pins`` are as in `CompiledDensity.for_nutpie`, and need a differentiable model.
+        ``pins`` are as in `PublicNuts.sample`, and need a differentiable model.
         """
         try:
             with quiet():
-                if self._compiled:
-                    return self._by_nutpie(draws, chains, seed, tune, target_accept, pins)
-                return self._by_steps(draws, chains, seed, tune, target_accept)
+                if not self._nuts:
+                    return self._by_steps(draws, chains, seed, tune, target_accept)
+                parts = self.graphs.start()
+                return self._nuts.sample(
+                    [part.shape for part in parts], _row(parts), pins, draws=draws, tune=tune,
+                    chains=chains, seed=seed, target_accept=target_accept,
+                )  # fmt: skip
         except RuntimeError as error:
             reason = str(error).strip().partition("\n")[0].rstrip(".")
             raise BayesregError(
@@ -135,8 +139,8 @@ class PymcSampler:
 
     def log_density(self, rows: Floats) -> Floats:
         """Return the log density, Jacobians included, at rows of unconstrained coordinates."""
-        if self._compiled:
-            values = self._compiled.at(rows, [part.shape for part in self.graphs.start()])
+        if isinstance(self._nuts, CompiledDensity):
+            values = self._nuts.at(rows, [part.shape for part in self.graphs.start()])
         else:
             with quiet():
                 points = zip(*self.graphs.values(rows), strict=True)
@@ -148,33 +152,34 @@ class PymcSampler:
 
         Draw i has the values at ``which[i]`` of the ``stacks``, which go by the data's names.
         """
-        assert self._compiled
+        assert isinstance(self._nuts, CompiledDensity)
         parts = [point[rv.name] for rv in self.model.free_RVs]
         rows = np.hstack([part.reshape(len(part), -1) for part in parts])
-        values = self._compiled.at(rows, [part.shape[1:] for part in parts], stacks, which)
+        values = self._nuts.at(rows, [part.shape[1:] for part in parts], stacks, which)
         return np.where(np.isnan(values), -np.inf, values)
 
     def with_gradient(self) -> tuple[Callable[[Floats], tuple[Floats, Floats]], Floats]:
         """Return a function that gives `log_density` and its gradient, and the initial row."""
-        assert self._compiled
+        assert isinstance(self._nuts, CompiledDensity)
         parts = self.graphs.start()
-        return self._compiled.bound([part.shape for part in parts]), _row(parts)
+        return self._nuts.bound([part.shape for part in parts]), _row(parts)
 
     def quick_log_density(self, rows: Floats) -> Floats:
-        """Return `log_density` at a few rows, which never waits for a compiler."""
-        return (self if vars(self).get("_compiled") else self.graphs).log_density(rows)
+        """Return `log_density` at a few rows. Until NUTS has run, it is interpreted."""
+        return (self if vars(self).get("_nuts") else self.graphs).log_density(rows)
 
     @property
     def differentiable(self) -> bool:
         """Whether all the variables are continuous and have a gradient."""
-        return self._compiled is not None
+        return self._nuts is not None
 
     @cached_property
-    def _compiled(self) -> CompiledDensity | None:
+    def _nuts(self) -> CompiledDensity | PublicNuts | None:
         """None if the model has no gradient."""
+        kind = CompiledDensity if TWIN in vars(self.model) else PublicNuts
         try:
             with quiet():
-                return None if self.model.discrete_value_vars else CompiledDensity(self.model)
+                return None if self.model.discrete_value_vars else kind(self.model)
         except (NotImplementedError, NullTypeGradError):
             return None
 
@@ -187,54 +192,27 @@ class PymcSampler:
             on_unused_input="ignore",
         )
 
-    def _by_nutpie(
-        self,
-        draws: int,
-        chains: int,
-        seed: int,
-        tune: int,
-        target_accept: float,
-        pins: Floats | None,
-    ) -> tuple[Floats, xr.Dataset]:
-        assert self._compiled
-        parts = self.graphs.start()
-        centre = _row(parts)
-        compiled = self._compiled.for_nutpie(
-            [part.shape for part in parts],
-            lambda seed: centre + np.random.default_rng(seed).uniform(-1, 1, len(centre)),
-            pins,
-        )
-        running = nutpie.sample(
-            compiled, draws=draws, tune=tune, chains=chains, seed=seed,
-            target_accept=target_accept, save_warmup=False, progress_bar=False, blocking=False,
-        )  # fmt: skip
-        try:
-            with progress("Sampling with PyMC"):
-                trace = running.wait()
-        except KeyboardInterrupt:  # a blocking call would return half a trace as if whole
-            running.cancel()
-            raise
-        return trace["posterior"]["position"].to_numpy(), trace["sample_stats"].to_dataset()
-
     def _by_steps(
         self, draws: int, chains: int, seed: int, tune: int, target_accept: float
     ) -> tuple[Floats, xr.Dataset]:
-        parts, names = self.graphs.start(), [value.name for value in self.model.value_vars]
-        start = dict(zip(names, parts, strict=True))
-        if not np.isfinite(self.graphs.log_joint(self.graphs.initial())).all():
+        graphs = self.graphs
+        if not np.isfinite(graphs.log_joint(graphs.initial())).all():
             raise RuntimeError("the log density is not finite at the initial point")
-        key = target_accept, *(part.shape for part in parts)
-        if key not in self._steps:
-            self._steps[key] = Steps(self.model, target_accept)
-        generators = np.random.default_rng(seed).spawn(chains)
-        runs = [self._steps[key].chain(start, tune, draws, rng) for rng in generators]
-        rows = np.array([[_row([at[name] for name in names]) for at in run] for run, _ in runs])
-        stats = {
-            name: (("chain", "draw"), [[record[name] for record in run] for _, run in runs])
-            for name in ("diverging", "energy")
-            if name in runs[0][1][0]
-        }
-        return rows, xr.Dataset(stats)
+        # PyMC refuses options for a step that it did not choose. Only divergences raise the target.
+        options = {"nuts": {"target_accept": target_accept}} if target_accept > _ACCEPT else {}
+        with progress("Sampling with PyMC"):
+            trace = pm.sample(
+                draws, tune=tune, chains=chains, cores=1, random_seed=seed, model=self.model,
+                nuts_sampler="pymc", quiet=True, compute_convergence_checks=False,
+                var_names=graphs.names, **options,
+            )  # fmt: skip
+        posterior = trace["posterior"]
+        if (posterior.sizes["chain"], posterior.sizes["draw"]) != (chains, draws):
+            raise KeyboardInterrupt  # which PyMC caught, to return what it had
+        points = {name: np.concatenate(posterior[name].to_numpy()) for name in graphs.names}
+        stats = trace["sample_stats"].to_dataset()
+        kept = [name for name in ("diverging", "energy") if name in stats]
+        return graphs.unconstrain(points).reshape(chains, draws, -1), stats[kept]
 
     def _derived(self, points: dict[str, np.ndarray], seed: int) -> dict[str, np.ndarray]:
         found = {}

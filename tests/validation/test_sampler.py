@@ -4,7 +4,6 @@ import pandas as pd
 import pymc as pm
 import pytensor.tensor as pt
 import pytest
-from pytensor.compile.maker import FunctionMaker
 from pytensor.compile.ops import wrap_py
 from scipy import stats
 
@@ -23,14 +22,16 @@ def compiled_line():
         slope = pm.Normal("slope")
         pm.Deterministic("unnamed_dimension", slope * np.ones(2), dims=(None,))
         pm.Normal("y", slope * x, 1, observed=pm.Data("seen", Y), shape=x.shape[0])
-    sampler_for(model).sample(20, 1)
+    with pytest.MonkeyPatch.context() as patch:  # a user's model needs no private call
+        patch.delattr("bayesreg._validation.compiled.internals")
+        sampler_for(model).sample(20, 1)
     return model
 
 
 @pytest.fixture
 def line(compiled_line, monkeypatch):
     """A model that may be sampled, but not compiled again."""
-    monkeypatch.delattr("bayesreg._validation.sampler.CompiledDensity")
+    monkeypatch.delattr("nutpie.compile_pymc_model")
     yield compiled_line
     pm.set_data({"x": X, "seen": Y}, model=compiled_line)
 
@@ -61,7 +62,7 @@ def test_changed_data_reach_the_draws_the_identity_and_the_bridge(line):
         br.validate(line, **claims(Y + 3), trace=before.trace)
 
 
-def test_a_second_validation_compiles_nothing_even_for_data_of_another_shape(monkeypatch):
+def test_a_second_validation_compiles_nothing_even_for_another_number_of_rows(monkeypatch):
     with pm.Model() as model:
         x = pm.Data("x", np.eye(2))
         b = pm.Normal("b", shape=x.shape[1])
@@ -79,8 +80,11 @@ def test_a_second_validation_compiles_nothing_even_for_data_of_another_shape(mon
         ).verdict  # fmt: skip
 
     assert verdict(np.eye(2), np.ones(2)) == "agree"
-    monkeypatch.delattr(FunctionMaker, "create")
+    monkeypatch.delattr("nutpie.compile_pymc_model")
+    monkeypatch.delattr(pm.Model, "compile_fn")
     rng = np.random.default_rng(0)
+    assert verdict(rng.normal(size=(7, 2)), rng.normal(size=7)) == "agree"
+    monkeypatch.undo()
     assert verdict(rng.normal(size=(7, 3)), rng.normal(size=7)) == "agree"
 
 
@@ -92,7 +96,7 @@ def test_coordinates_may_be_dates_periods_or_intervals():
     }
     with pm.Model(coords=coords) as model:
         pm.Normal("x", dims=tuple(coords))
-    result = br.assert_valid(model, mean={"x": np.zeros((2, 2, 2))}, draws=500)
+    result = br.assert_valid(model, mean={"x": np.zeros((2, 2, 2))}, draws=2000)
     for dim, labels in coords.items():
         assert list(result.trace["posterior"].indexes[dim]) == list(labels)
 
@@ -161,7 +165,7 @@ def test_adding_a_variable_replaces_the_sampler():
     br.assert_valid(model, posterior={"mu": stats.norm(1, 0.5**0.5)}, draws=0)
 
 
-def test_a_discrete_variable_is_sampled_by_pymc_itself(capfd, monkeypatch):
+def test_a_discrete_variable_is_sampled_by_pymc_itself(capfd):
     with pm.Model() as model:
         switch = pm.Bernoulli("switch", 0.3)
         pm.Normal("y", switch, 1, observed=1.2)
@@ -172,7 +176,6 @@ def test_a_discrete_variable_is_sampled_by_pymc_itself(capfd, monkeypatch):
     assert br.validate(model, mean={"switch": 0.3}, trace=result.trace).verdict == "disagree"
     unchecked = br.validate(model, log_evidence=np.log(on + off), trace=result.trace)
     assert unchecked.verdict == "inconclusive"
-    monkeypatch.delattr(FunctionMaker, "create")
     again = br.validate(model, posterior=right, draws=1000)
     assert again.trace["posterior"].equals(result.trace["posterior"])
 
@@ -206,3 +209,12 @@ def test_divergences_get_one_retry_with_smaller_steps(line, monkeypatch):
     monkeypatch.setattr(sampler, "sample", sample)
     assert br.validate(line, **claims(Y)).verdict == "inconclusive"
     assert targets == [None, 0.99]
+
+
+def test_a_narrow_failure_is_tried_again_unless_the_draws_were_given(line):
+    trace = br.validate(line, **claims(Y), draws=1000).trace
+    row = br.validate(line, mean={"slope": 0}, trace=trace).comparisons.iloc[0]
+    narrow = {"slope": row["estimate"] + 4 * row["mcse"]}
+    given, drawn = (br.validate(line, mean=narrow, draws=1000, trace=t) for t in (trace, None))
+    assert (given.verdict, given.trace["posterior"].sizes["draw"]) == ("disagree", 1000)
+    assert (drawn.verdict, drawn.trace["posterior"].sizes["draw"]) == ("disagree", 4000)
