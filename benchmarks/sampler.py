@@ -19,7 +19,7 @@ from bayesreg._averaging.mcmc.run import Sampler
 from bayesreg._averaging.prior_sums import sum_prior
 from bayesreg._averaging.space import Subsets
 from bayesreg._core.factor import Factor
-from bayesreg._models.curves import curve_of
+from bayesreg._models.coefficients.curves import curve_of
 from bayesreg.priors import G, ZellnerSiow
 
 HERE = Path(__file__).parent

@@ -1,4 +1,4 @@
-"""What every registered class of models owes, under each of its examples. None is named here."""
+"""What every combination of a likelihood, terms and a prior owes."""
 
 import json
 import sys
@@ -13,20 +13,61 @@ from scipy.special import logsumexp
 
 import bayesreg as br
 from bayesreg._core.facade import inner
-from bayesreg._models.registry import MODEL_CLASSES, as_prior, named_priors
+from bayesreg._models.registry import as_prior, named_priors
 from bayesreg._validation.sampler import PymcSampler
 from bayesreg._validation.twins import twin_for
 from bayesreg._validation.twins.base import Twin
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayesreg.BayesregWarning")
 
-CASES = [(kind, example) for kind in MODEL_CLASSES for example in kind.examples()]
-FIRST_CASES = [(kind, kind.examples()[0]) for kind in MODEL_CLASSES]
+LIKELIHOODS = {
+    "gaussian": "y",
+    "binomial": "flag",
+    "poisson": "count",
+    "negative-binomial": "count",
+    "gamma": "positive",
+}
+PRIORS = {"normal": "normal(sigma=1, sd=2)", "nig": "nig(a=3, b=2, scale=2)"}
+TERMS = {"groups": " + (1 | group)", "ar1": " + ar1(time)"}
+
+
+def combination(family, prior, *terms):
+    """Return the arguments of `fit`. The formula has {} for the predictors."""
+    formula = f"{LIKELIHOODS[family]} ~ {{}}" + "".join(TERMS.get(term, "") for term in terms)
+    options = {"family": family, "formula": formula, "prior": PRIORS.get(prior, prior)}
+    return options | ({"controls": "block"} if "controls" in terms else {})
+
+
+# Each method comes first, and then enough more that every part meets the kinds of the others.
+FIRST_CASES = [
+    combination("gaussian", "g"),
+    combination("gaussian", "independent"),
+    combination("gaussian", "zellner-siow", "groups"),
+    combination("binomial", "zellner-siow"),
+    combination("poisson", "hyper-g", "groups"),
+    {"method": "logistic", "formula": "flag ~ {}"},
+]
+CASES = [
+    *FIRST_CASES,
+    *(combination("gaussian", prior) for prior in ["zellner-siow", "hyper-g-n", "robust"]),
+    *(combination("gaussian", prior) for prior in ["empirical-bayes", "normal", "nig", "flat"]),
+    combination("gaussian", "independent(mean=0.2, sd=0.3, sigma=2)"),
+    combination("gaussian", "anova"),
+    combination("gaussian", "nig", "ar1"),
+    combination("gaussian", "hyper-g", "controls"),
+    combination("gaussian", "independent", "groups", "controls"),
+    combination("poisson", "independent"),
+    combination("negative-binomial", "g"),
+    combination("gamma", "robust"),
+    combination("binomial", "independent", "groups"),
+    combination("negative-binomial", "zellner-siow", "controls"),
+    combination("gamma", "g", "groups", "controls"),
+]
 
 
 def cases(chosen):
-    ids = [f"{kind.__name__}-{'-'.join(map(str, example.values()))}" for kind, example in chosen]
-    return pytest.mark.parametrize(("kind", "example"), chosen, ids=ids)
+    ids = ["-".join(map(str, example.values())) for example in chosen]
+    return pytest.mark.parametrize("example", chosen, ids=ids)
 
 
 @pytest.fixture(scope="module")
@@ -40,6 +81,7 @@ def table():
             "b": 2 * b,
             "c": c,
             "group": [f"g{j}" for j in group],
+            "block": np.tile(["p", "q", "r", "s"], 12)[np.argsort(c)],
             "time": np.arange(48),
             "y": 1 + mean + rng.normal(size=6)[group] / 2 + rng.normal(size=48),
             "count": rng.poisson(np.exp(1 + mean / 2)),
@@ -71,8 +113,49 @@ def room(result):
     return 1e-7 + 6 * max(result.accuracy[key].error or 0 for key in ("log_evidence", "moments"))
 
 
+def table_in_the_manual():
+    page = (Path(__file__).parents[1] / "docs" / "models.md").read_text(encoding="utf-8")
+    head, _, *rows = [
+        [cell.strip().replace("`", "") for cell in line.strip("|").split("|")]
+        for line in page[page.index("| Prior |") :].split("\n\n")[0].splitlines()
+    ]
+    return [
+        (p, dict(zip(head[1:], row[1:], strict=True))) for row in rows for p in row[0].split(", ")
+    ]
+
+
+@pytest.mark.parametrize(("prior", "row"), table_in_the_manual(), ids=lambda each: str(each)[:15])
+def test_the_manuals_table_of_combinations_is_true(table, prior, row):
+    assert {name for name, _ in table_in_the_manual()} == set(named_priors())
+    for column, works in row.items():
+        kind, *terms = column.split(", ")
+        for family in ["gaussian"] if kind == "Gaussian" else list(LIKELIHOODS)[1:]:
+            if works == "yes":
+                fit = run(combination(family, prior, *terms), table, "a")
+                assert np.isfinite(fit.summary()).all(axis=None), (family, column)
+            else:
+                with pytest.raises(br.BayesregError, match=r"Use|Leave it out"):
+                    run(combination(family, prior, *terms), table, "a")
+
+
+@cases(CASES)
+def test_predictions_are_drawn_jointly(table, example):
+    if "method" in example:
+        pytest.skip("a classifier predicts probabilities")
+    fit = run(example, table)
+    new = table[:3].assign(a=[4.0, 4.0, 1.0], b=3.0, c=0.0, group=["new", "new", "g1"], block="p")
+    new = new.assign(time=[50, 51, 49])
+    for predicted in fit.predict(new), fit.predict_mean(new):
+        draws = predicted.sample(6000)
+        median = predicted.quantile(0.5)
+        np.testing.assert_allclose(np.mean(draws <= median, 0), predicted.cdf(median), atol=0.03)
+    # The first two rows have one mean, which they share with no noise between them.
+    np.testing.assert_allclose(draws[:, 0], draws[:, 1])
+    assert np.ptp(draws[:, 0]) > 0
+
+
 def test_every_named_prior_has_an_example_and_a_short_form():
-    shown = {type(as_prior(each["prior"])): each["prior"] for _, each in CASES if "prior" in each}
+    shown = {type(as_prior(each["prior"])): each["prior"] for each in CASES if "prior" in each}
     assert set(named_priors().values()) <= set(shown)
     for prior in map(as_prior, shown.values()):
         assert as_prior(str(prior)) == prior
@@ -80,9 +163,8 @@ def test_every_named_prior_has_an_example_and_a_short_form():
 
 
 @cases(CASES)
-def test_draws_moments_and_quantiles_are_of_one_posterior(table, kind, example):
+def test_draws_moments_and_quantiles_are_of_one_posterior(table, example):
     fit = run(example, table)
-    assert type(inner(fit).analysis.model_class) is kind
     draws, marginals = fit.posterior.sample(20_000).to_numpy(), fit.marginals
     np.testing.assert_allclose((draws.mean(axis=0) - marginals.mean) / marginals.sd, 0, atol=0.04)
     scale = np.outer(marginals.sd, marginals.sd)
@@ -94,7 +176,7 @@ def test_draws_moments_and_quantiles_are_of_one_posterior(table, kind, example):
 
 
 @cases(CASES)
-def test_an_average_is_the_sum_of_its_fits(table, kind, example):
+def test_an_average_is_the_sum_of_its_fits(table, example):
     average = averaged(example, table, model_prior="uniform")
     top = average.top_models
     fits = [run(example, table, " + ".join(terms) or "1") for terms in top["terms"]]
@@ -110,7 +192,7 @@ def test_an_average_is_the_sum_of_its_fits(table, kind, example):
 
 
 @cases(FIRST_CASES)
-def test_the_sampler_finds_what_enumeration_does(table, kind, example):
+def test_the_sampler_finds_what_enumeration_does(table, example):
     exact = averaged(example, table)
     sampled = run(example, table, average=True, search="mcmc", draws=1000).inclusion
     gap = (sampled["posterior"] - exact.inclusion["posterior"]).abs()
@@ -119,14 +201,14 @@ def test_the_sampler_finds_what_enumeration_does(table, kind, example):
 
 
 @cases(CASES)
-def test_two_batches_equal_one(table, kind, example):
+def test_two_batches_equal_one(table, example):
     whole, grown = run(example, table), run(example, table[:30]).update(table[30:])
     gaps = (grown.summary() - whole.summary()).div(whole.summary()["sd"], axis=0)
     np.testing.assert_allclose(gaps[["mean", "sd"]], 0, atol=room(whole))
 
 
 @cases(CASES)
-def test_frequencies_equal_repeated_rows_or_are_refused(table, kind, example):
+def test_frequencies_equal_repeated_rows_or_are_refused(table, example):
     times = np.arange(len(table)) % 3 + 1
     try:
         counted = run(example, table.assign(times=times), frequencies="times")
@@ -141,7 +223,7 @@ def test_frequencies_equal_repeated_rows_or_are_refused(table, kind, example):
 
 @cases(CASES)
 @pytest.mark.parametrize("rows", [True, False])
-def test_a_saved_result_is_the_same_result(table, tmp_path, kind, example, rows):
+def test_a_saved_result_is_the_same_result(table, tmp_path, example, rows):
     fit = run(example, table)
     for result in [fit] + [run(example, table, average=True) for _ in [0] if fit.log_evidence]:
         try:
@@ -156,7 +238,7 @@ def test_a_saved_result_is_the_same_result(table, tmp_path, kind, example, rows)
 
 
 @cases(FIRST_CASES)
-def test_assessment_export_and_reports_take_it(table, tmp_path, kind, example):
+def test_assessment_export_and_reports_take_it(table, tmp_path, example):
     fit = run(example, table)
     criteria = br.assess(fit, folds=3, bootstrap=None).criteria
     assert np.isfinite(criteria["cv_error"])
@@ -171,7 +253,7 @@ def test_assessment_export_and_reports_take_it(table, tmp_path, kind, example):
 # A twin may use the package's data, the validator, and these. All else is the closed form.
 SHARED = ["_data", "_display", "_validation", "_core/errors.py", "_core/facade.py"]
 # The priors are declarations, but for the densities of g, which the closed form integrates.
-DECLARED = ["priors/_base.py", "_models/logistic/prior.py"]
+DECLARED = ["priors/_base.py", "priors/_logistic.py"]
 
 
 @contextmanager
@@ -195,7 +277,7 @@ def closed_forms_rigged():
 
 
 @cases(CASES)
-def test_its_twin_is_built_with_the_closed_forms_rigged_to_raise(table, kind, example, monkeypatch):
+def test_its_twin_is_built_with_the_closed_forms_rigged_to_raise(table, example, monkeypatch):
     fit = run(example, table)
     with pytest.raises(AssertionError, match="closed form"), closed_forms_rigged():
         fit.summary()

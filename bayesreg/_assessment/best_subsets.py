@@ -36,7 +36,7 @@ from bayesreg._display.wording import counted, listing
 from bayesreg._fitting.folds import Folding
 from bayesreg._fitting.least_squares import LeastSquares
 from bayesreg._fitting.point_estimate import PointEstimate
-from bayesreg._models.linear.aliasing import check_rank, naming_aliases
+from bayesreg._models.solvers.aliasing import check_rank, naming_aliases
 from bayesreg.priors._models import Uniform
 
 _REFITTED = 2**16  # up to this many subsets are solved one by one, which needs no compiler

@@ -24,7 +24,8 @@ from bayesreg._fitting.fit import Fit
 from bayesreg._fitting.folds import Folding, Folds, observed_rows, one_row_each
 from bayesreg._fitting.predictor import Fitted, Predictor
 from bayesreg._fitting.series import Memory, has_predecessor
-from bayesreg._models.registry import as_prior, models_for, structure_options
+from bayesreg._models.model import Model
+from bayesreg._models.registry import as_prior, structure_options
 from bayesreg.priors import Prior
 from bayesreg.priors._base import bind, marginal
 
@@ -95,16 +96,18 @@ def _fit_formulas(
     if len({"".join(formula.partition("~")[0].split()) for formula in formulas}) > 1:
         return [_fit_formulas([formula], data, prior, roles)[0] for formula in formulas]
     roles = dict(roles)
-    structure = structure_options(roles.pop("controls", None), roles.pop("group_prior", None))
+    structure = structure_options(
+        prior, roles.pop("controls", None), roles.pop("group_prior", None)
+    )
     design = build_design(formulas, data, structure=structure, **roles)
     if len(formulas) == 1:
-        return [Fit(Analysis.of(models_for(design, prior)).warned())]
+        return [Fit(Analysis.of(Model.of(design, prior)).warned())]
     prior, fits = bind(prior, design.encoder.names), list[Fitted]()
     for position, formula in enumerate(formulas):
         columns = np.flatnonzero(design.encoder.candidates[position])
         own = design.recoded(design.encoder.candidate(position))
         try:
-            fits.append(Fit(Analysis.of(models_for(own, marginal(prior, columns))).warned()))
+            fits.append(Fit(Analysis.of(Model.of(own, marginal(prior, columns))).warned()))
         except BayesregError as error:
             raise BayesregError(f"Cannot fit {formula!r}. {error}") from error
     return fits

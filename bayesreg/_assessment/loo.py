@@ -24,7 +24,7 @@ from bayesreg._fitting.folds import named_rows, observed_rows
 from bayesreg._fitting.predictor import Predictor
 from bayesreg._fitting.series import Memory
 from bayesreg._models.diagnostics.advice import for_sparsity
-from bayesreg._models.interface import LeftOut
+from bayesreg._models.results import LeftOut
 
 INFLUENTIAL = 0.5  # Cook's distance
 _SHOWN = 10

@@ -13,8 +13,8 @@ from bayesreg._averaging.space import Subsets, unweighted
 from bayesreg._averaging.sums import KEEP_ALL
 from bayesreg._core.arrays import Floats
 from bayesreg._core.errors import BayesregError
-from bayesreg._models.curves import Curve, Shrinkage
-from bayesreg._models.interface import ModelScores
+from bayesreg._models.coefficients.curves import Curve, Shrinkage
+from bayesreg._models.results import ModelScores
 
 AICC = "AICc"
 

@@ -22,7 +22,8 @@ from bayesreg._fitting.fit import Fit
 from bayesreg._fitting.ratios import family_findings, ratio_tables
 from bayesreg._fitting.regression import Regression
 from bayesreg._fitting.series import Memory
-from bayesreg._models.registry import as_prior, models_for, structure_options
+from bayesreg._models.model import Model
+from bayesreg._models.registry import as_prior, structure_options
 from bayesreg.priors import ModelPrior, Prior
 from bayesreg.priors._groups import GroupPrior
 from bayesreg.priors._parse import as_model_prior
@@ -104,12 +105,12 @@ def average(
     # A run that is resumed keeps the models that it began with.
     coding = {} if predates_submodels(checkpoint) else rules.coding
     roles: dict[str, Any] = {"weights": weights, "frequencies": frequencies, "offset": offset}
-    roles["structure"] = structure_options(controls, group_prior)
+    roles["structure"] = structure_options(prior, controls, group_prior)
     design = build_design(formula, data, family=family, functions=functions, **roles, **coding)
     if checkpoint is not None:
         check_output(checkpoint, design.summary.inputs)
     _refuse_unequal_starts(design)
-    refuse_recoded_prior(model_class := models_for(design, prior))
+    refuse_recoded_prior(model_class := Model.of(design, prior))
     return Average(average_models(model_class, model_prior, rules, plan, level).warned())
 
 

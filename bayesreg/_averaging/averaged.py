@@ -25,12 +25,12 @@ from bayesreg._core.options import check_choice
 from bayesreg._data.design import Design
 from bayesreg._display.cautions import Caution, code_of, coded, suffixed
 from bayesreg._fitting.analysis import Analysis, Weighting
-from bayesreg._models.interface import ModelClass
-from bayesreg.priors import ModelPrior
+from bayesreg._models.model import Model
+from bayesreg.priors import Anova, ModelPrior
 
 
 def average_models(
-    model_class: ModelClass,
+    model_class: Model,
     model_prior: ModelPrior,
     rules: Constraints,
     plan: Search,
@@ -47,9 +47,9 @@ def average_models(
     space, prior_sums = build_space(design, model_prior, rules, model_class.observations)
     if searched is None:
         if not rules.listed and design.encoder.candidates[0].sum() <= design.summary.n:
-            model_class.check_identified()
-        searched = plan.run(model_class.spending({}), space, prior_sums)
-    model_class = model_class.spending(searched.effort)
+            model_class.method.check_identified()
+        searched = plan.run(model_class.with_effort({}), space, prior_sums)
+    model_class = model_class.with_effort(searched.effort)
     plan = replace(plan, checkpoint=None, scheduler=None)
     return Averaged(model_class, level, model_prior, rules, plan, space, prior_sums, searched)
 
@@ -152,7 +152,7 @@ class Averaged(Analysis):
     def accuracy(self) -> dict[str, Accuracy]:
         """How each kind of number was obtained."""
         errors, sampled = self.searched.exact.errors, "MCMC over models"
-        within, bic = self.model_class.accuracies, self.searched.bic
+        within, bic = self.model_class.method.accuracies, self.searched.bic
         probabilities, evidence = within["probabilities"], within["log_evidence"]
         sets = distance = sample_accuracy(self.searched.exact.sample, probabilities)
         moments = sample_accuracy(self.searched.exact.sample, within["moments"])
@@ -190,7 +190,7 @@ class Averaged(Analysis):
             "bic_weight": expit(searched.bic.log_odds),
             "log_bayes_factor": np.where(np.isfinite(log_factor), log_factor, np.nan),
         }
-        if self.model_class.matches_models and not searched.exact.errors:
+        if isinstance(self.prior, Anova) and not searched.exact.errors:
             logs = {
                 "bayes_factor": columns["log_bayes_factor"],
                 "matched_bayes_factor": self.matched_log_factors,
@@ -320,7 +320,9 @@ class Averaged(Analysis):
 
     def _with_best(self, cautions: list[Caution]) -> list[Caution]:
         """Return the best model's cautions, after any on columns that only larger models hold."""
-        others = [caution for caution in self.model_class.doubts() if caution not in cautions]
+        others = [
+            caution for caution in self.model_class.method.cautions(None) if caution not in cautions
+        ]
         where = "(This is in the most probable model.)"
         return others + [suffixed(caution, f" {where}") for caution in cautions]
 

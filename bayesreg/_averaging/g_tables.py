@@ -15,7 +15,7 @@ from bayesreg._averaging.compiling import cached
 from bayesreg._core.arrays import Floats, Ints
 
 if TYPE_CHECKING:  # the compiled code's cache depends on all that this module imports
-    from bayesreg._models.curves import Curve
+    from bayesreg._models.coefficients.curves import Curve
 
 LEAST_RHO = 1e-30
 _DEGREE = 15

@@ -8,11 +8,11 @@ from bayesreg._averaging.search_result import ModelSums, SearchResult
 from bayesreg._averaging.space import Listed, PriorSums, Space
 from bayesreg._averaging.sums import TOP
 from bayesreg._core.arrays import Bools, Floats
-from bayesreg._models.interface import ModelClass
+from bayesreg._models.model import Model
 
 
 def rank_models(
-    model_class: ModelClass, space: Space, prior_sums: PriorSums, searched: SearchResult
+    model_class: Model, space: Space, prior_sums: PriorSums, searched: SearchResult
 ) -> tuple[Bools, pd.DataFrame]:
     """Refit the leading models, and return them with their table."""
     exact = searched.exact

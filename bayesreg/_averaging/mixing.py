@@ -8,7 +8,7 @@ from bayesreg._core.accuracy import MERGED, Accuracy, compounded
 from bayesreg._core.arrays import Ints
 from bayesreg._core.joint import Joint, Moments
 from bayesreg._core.mixture import MERGE_ABOVE
-from bayesreg._models.interface import ModelClass
+from bayesreg._models.model import Model
 
 _LEADING = 128  # these keep every quadrature node
 _COMPONENTS = 2**17  # the rest share about this many
@@ -16,15 +16,15 @@ _FEWEST_NODES, _MOST_NODES = 4, 12  # for each of the rest
 _ENOUGH_ROWS = 15
 
 
-def worth_mixing(sample: ModelSample, model_class: ModelClass) -> Ints:
+def worth_mixing(sample: ModelSample, model_class: Model) -> Ints:
     """Return the positions of the models that a posterior holds, the most probable first."""
     order = np.argsort(-sample.weights, kind="stable")
     from_here_on = np.cumsum(sample.weights[order][::-1])[::-1]
-    return order[from_here_on > model_class.negligible]
+    return order[from_here_on > model_class.method.negligible]
 
 
 def mix(
-    model_class: ModelClass,
+    model_class: Model,
     space: Space,
     sample: ModelSample,
     moments: Moments | None,
@@ -41,9 +41,9 @@ def mix(
     nodes, thinned = int(np.clip(_COMPONENTS // len(order), fewest, _MOST_NODES)), False
     if len(order) > _LEADING:
         thinned = any(part.thinned(nodes) is not part for part, _ in parts)
-        rest = model_class.condition_thinly(columns[_LEADING:], nodes)
+        rest = model_class.method.condition_thinly(columns[_LEADING:], nodes)
         parts += [(part, weights[_LEADING + rows]) for rows, part in rest]
-    accuracy = sample_accuracy(sample, model_class.accuracies["intervals"])
+    accuracy = sample_accuracy(sample, model_class.method.accuracies["intervals"])
     pooled = thinned or sum(part.weights.size for part, _ in parts) > MERGE_ABOVE
     if pooled and not sample.draws and sample.error < 1e-5 and model_class.accuracy.kind == "exact":
         accuracy = MERGED

@@ -93,7 +93,9 @@ def _evidence_finding(average: Averaged) -> str:
     if average.log_evidence is None:
         return ""
     kind = (
-        ", with each model's maximised over g," if average.model_class.evidence_is_maximum else ""
+        ", with each model's maximised over g,"
+        if average.model_class.coefficients.evidence_is_maximum
+        else ""
     )
     error = average.accuracy["log_evidence"].error
     spread = "" if error is None else f" ± {error:.1g}"

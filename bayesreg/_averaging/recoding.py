@@ -5,12 +5,12 @@ import numpy as np
 from bayesreg._core.errors import BayesregError
 from bayesreg._data.expressions import quote
 from bayesreg._display.wording import listing
-from bayesreg._models.interface import ModelClass
+from bayesreg._models.model import Model
 from bayesreg.priors._g import GPrior
 from bayesreg.priors._groups import Anova
 
 
-def recoded_factors(model_class: ModelClass) -> list[str]:
+def recoded_factors(model_class: Model) -> list[str]:
     """Return the factors for which the prior would apply to other contrasts than it does in `fit`.
 
     Without strong heredity, the contrasts in an interaction are made to sum to zero.
@@ -27,7 +27,7 @@ def recoded_factors(model_class: ModelClass) -> list[str]:
     return list(dict.fromkeys(found))
 
 
-def refuse_recoded_prior(model_class: ModelClass) -> None:
+def refuse_recoded_prior(model_class: Model) -> None:
     """Refuse a new average whose models would not be those that `fit` gives."""
     if codes := recoded_factors(model_class):
         roots = [model_class.design.encoder.inputs[code].expression.root for code in codes]

@@ -12,7 +12,8 @@ from bayesreg._core.arrays import Bools, Floats
 from bayesreg._core.joint import pooled_moments
 from bayesreg._core.progress import progress
 from bayesreg._core.quadrature import normalise
-from bayesreg._models.interface import ModelClass, ModelScores, Refinement
+from bayesreg._models.model import Model
+from bayesreg._models.results import ModelScores, Refinement
 
 _STEP = 2**12  # models scored between reports of progress
 
@@ -20,11 +21,11 @@ _STEP = 2**12  # models scored between reports of progress
 Criterion = Callable[[ModelScores], Floats]
 
 
-def score_models(model_class: ModelClass, space: Space, models: Bools) -> ModelScores:
+def score_models(model_class: Model, space: Space, models: Bools) -> ModelScores:
     """Score some of a space's models."""
     found = np.empty((4, len(models)))
     # Least squares shares work between models, the more the larger the batch.
-    step = KEEP_ALL if model_class.curve else _STEP
+    step = KEEP_ALL if model_class.method.curve else _STEP
     with progress("Scoring models", len(models)) as advance:
         for start in range(0, len(models), step):
             part = slice(start, start + step)
@@ -34,7 +35,7 @@ def score_models(model_class: ModelClass, space: Space, models: Bools) -> ModelS
 
 
 def refit_all(
-    model_class: ModelClass,
+    model_class: Model,
     space: Space,
     prior_sums: PriorSums,
     seed: int,
@@ -46,8 +47,10 @@ def refit_all(
     scores = score_models(model_class, space, models)
     logs = log_prior + (criterion(scores) if criterion else scores.log_evidence)
     refined = Refinement(np.zeros(len(models)), {}, ())
-    if model_class.is_rough and not criterion and np.isfinite(logs.max()):
-        refined = model_class.refine(space.columns(models), normalise(logs)[0], scores.log_evidence)
+    if model_class.method.is_rough and not criterion and np.isfinite(logs.max()):
+        refined = model_class.method.refine(
+            space.columns(models), normalise(logs)[0], scores.log_evidence
+        )
         logs = logs + refined.change
     logs_by_bic = log_prior - scores.bic(model_class.observations) / 2
     exact, by_bic = (tally(space, models, each, seed) for each in (logs, logs_by_bic))

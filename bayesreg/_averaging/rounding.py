@@ -7,7 +7,7 @@ from bayesreg._core.arrays import Bools
 from bayesreg._core.factor import Factor
 from bayesreg._core.subsets import batches, solve_models
 from bayesreg._display.cautions import Caution
-from bayesreg._models.curves import Curve
+from bayesreg._models.coefficients.curves import Curve
 
 ACCURACY = 1e-6  # of an enumerated log Bayes factor
 

@@ -19,9 +19,9 @@ from bayesreg._core.options import SEED, check_choice, check_count, check_seed
 from bayesreg._core.progress import announce
 from bayesreg._display.cautions import Caution
 from bayesreg._display.wording import counted
-from bayesreg._models.curves import Curve
-from bayesreg._models.interface import ModelClass
-from bayesreg._models.linear.aliasing import naming_aliases
+from bayesreg._models.coefficients.curves import Curve
+from bayesreg._models.model import Model
+from bayesreg._models.solvers.aliasing import naming_aliases
 
 PATIENCE = 600.0  # the longest estimated enumeration, in seconds, that "auto" accepts
 _FEWEST_SWEEPS = 400  # over all the chains, in the shortest useful run
@@ -51,7 +51,7 @@ class Search:
 
     def run(
         self,
-        model_class: ModelClass,
+        model_class: Model,
         space: Space,
         prior_sums: PriorSums,
         criterion: tuple[Criterion, Curve] | None = None,
@@ -62,7 +62,7 @@ class Search:
                 space, prior_sums, partial(self.run, model_class, criterion=criterion)
             )
         subsets = space if isinstance(space, Subsets) else None
-        self._check(subsets, model_class.curve is not None)
+        self._check(subsets, model_class.method.curve is not None)
         if subsets is None:
             return refit_all(model_class, space, prior_sums, self.seed, _of_scores(criterion))
         if self._is_long_run and not subsets.regular:
@@ -88,7 +88,7 @@ class Search:
 
     def _enumerated(
         self,
-        model_class: ModelClass,
+        model_class: Model,
         space: Subsets,
         prior_sums: PriorSums,
         criterion: tuple[Criterion, Curve] | None,
@@ -96,10 +96,10 @@ class Search:
         """Visit every model in the quickest way. Return None if they are to be sampled."""
         if self.search == "mcmc":
             return None
-        n_models, linear = prior_sums.n_models, model_class.curve
+        n_models, linear = prior_sums.n_models, model_class.method.curve
         kernel = linear if space.regular else None
         if space.regular and not (linear or criterion) and n_models > WORTH_SLICING:
-            slices = model_class.slices()
+            slices = model_class.method.slices()
             # With controls, each slice takes a second pass for BIC.
             passes = 2 * len(slices.factors) if slices else 0
             seconds = passes * estimate_seconds(space, prior_sums)
@@ -107,7 +107,7 @@ class Search:
                 return enumerate_slices(
                     model_class, slices, space, prior_sums, self.seed, self.threads
                 )
-        most = KEEP_ALL if kernel else model_class.most_refitted
+        most = KEEP_ALL if kernel else model_class.method.most_refitted
         if can_list(space, n_models, most) and not self._is_long_run:
             return refit_all(model_class, space, prior_sums, self.seed, _of_scores(criterion))
         if kernel and self._is_worth(estimate_seconds(space, prior_sums)):
@@ -132,15 +132,15 @@ class Search:
 
     def _sampled(
         self,
-        model_class: ModelClass,
+        model_class: Model,
         space: Subsets,
         prior_sums: PriorSums,
         criterion: tuple[Criterion, Curve] | None,
     ) -> SearchResult:
         """Sample the models, with compiled code if their weights lie on a curve."""
         # The compiled sampler, unlike the kernel, takes a term that has no columns.
-        linear = model_class.curve if space.compilable else None
-        models, most = counted(prior_sums.n_models, "model"), model_class.most_refitted
+        linear = model_class.method.curve if space.compilable else None
+        models, most = counted(prior_sums.n_models, "model"), model_class.method.most_refitted
         if space.closed:
             raise BayesregError(
                 "The sampler cannot cross a size that the prior rules out. Give every size below "
@@ -163,7 +163,7 @@ class Search:
             factor, curve = linear
             return sampler.compiled(factor, criterion[1] if criterion else curve)
         found = sampler.refitting(model_class, _of_scores(criterion))
-        if model_class.is_rough and not criterion:
+        if model_class.method.is_rough and not criterion:
             return refine_sampled(model_class, space, found)
         return found
 

@@ -17,8 +17,9 @@ from bayesreg._core.joint import Moments
 from bayesreg._core.progress import progress
 from bayesreg._core.subsets import batches, max_log_likelihood, solve_models
 from bayesreg._display.cautions import Caution
-from bayesreg._models.curves import Curve, Shrinkage, null_log_evidence
-from bayesreg._models.interface import ModelClass, Slices
+from bayesreg._models.coefficients.curves import Curve, Shrinkage, null_log_evidence
+from bayesreg._models.model import Model
+from bayesreg._models.results import Slices
 
 WORTH_SLICING = 2**11  # fewer models are quicker to refit
 _KEPT = 2**11  # each retained model costs a fit at every slice
@@ -40,7 +41,7 @@ class _Schwarz(Curve):
 
 
 def enumerate_slices(
-    model_class: ModelClass,
+    model_class: Model,
     slices: Slices,
     space: Subsets,
     prior_sums: PriorSums,
@@ -79,7 +80,7 @@ def enumerate_slices(
 
 
 def _maximised(
-    model_class: ModelClass,
+    model_class: Model,
     slices: Slices,
     space: Subsets,
     by_slice: Sequence[ModelSums],

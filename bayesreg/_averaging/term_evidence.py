@@ -9,15 +9,15 @@ from bayesreg._core.arrays import Bools, Floats
 from bayesreg._core.subsets import AliasedError, solve_models
 from bayesreg._display.cautions import Caution
 from bayesreg._display.wording import listing
-from bayesreg._models.curves import PriorCurve, Projected
-from bayesreg._models.interface import ModelClass
+from bayesreg._models.coefficients.curves import PriorCurve, Projected
+from bayesreg._models.model import Model
 
 _MOST_TERMS = 200
 _BEYOND_DOUBT = 100  # a term that still has this Bayes factor has lost nothing that matters
 _LEAST_LOSS = 4  # the ratio of two Bayes factors that is worth a caution
 
 
-def matched_log_bayes_factors(model_class: ModelClass, space: Space) -> Floats:
+def matched_log_bayes_factors(model_class: Model, space: Space) -> Floats:
     """Return each term's log Bayes factor among the pairs of models that differ in it alone.
 
     Models with an interaction that contains the term are left out, as in JASP. It is the
@@ -45,11 +45,11 @@ def matched_log_bayes_factors(model_class: ModelClass, space: Space) -> Floats:
     return found
 
 
-def overshadowed(model_class: ModelClass, space: Space) -> list[Caution]:
+def overshadowed(model_class: Model, space: Space) -> list[Caution]:
     """Say if terms that are always in raise g so far that they hide the evidence for others."""
     if not isinstance(space, Subsets) or not space.forced.any() or space.forced.all():
         return []
-    if (typical := model_class.typical_curve()) is None:
+    if (typical := model_class.method.typical_curve()) is None:
         return []
     factor, curve = typical
     own, lost = (curve.curve, curve.lost) if isinstance(curve, Projected) else (curve, 0)

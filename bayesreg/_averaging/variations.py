@@ -25,7 +25,7 @@ from bayesreg._data.design import Design
 from bayesreg._display.cautions import Caution, code_of, prefixed
 from bayesreg._display.wording import listing
 from bayesreg._fitting.analysis import Analysis
-from bayesreg._models.registry import as_prior, models_for
+from bayesreg._models.registry import as_prior
 from bayesreg._questions.across_priors import AcrossPriors, Followed
 from bayesreg.priors import ModelPrior, Prior
 from bayesreg.priors._base import label
@@ -73,7 +73,7 @@ def vary_model(own: Analysis, priors: Sequence[Prior | str] | None, of: Followed
     for prior in _other_priors(own, priors):
         name = _unused(label(prior), followed.summaries)
         try:
-            followed.add(name, Analysis.of(models_for(own.design, prior), own.level))
+            followed.add(name, Analysis.of(own.model_class.on(own.design, prior), own.level))
         except BayesregError:
             if priors is not None:
                 raise
@@ -102,7 +102,7 @@ def vary_average(
 
     def record(name: str, average: Averaged) -> None:
         searches[name] = average.searched
-        within[name] = average.model_class.accuracies["probabilities"]
+        within[name] = average.model_class.method.accuracies["probabilities"]
         if followed:
             followed.add(name, average)
 
@@ -116,7 +116,7 @@ def vary_average(
                 kinds[name] = "model_prior"
                 continue
             try:
-                refuse_recoded_prior(models := models_for(own.design, choice))
+                refuse_recoded_prior(models := own.model_class.on(own.design, choice))
                 other = average_models(models, own.model_prior, own.rules, plan, own.level)
             except BayesregError:
                 if priors is not None:
@@ -152,7 +152,7 @@ def vary_average(
 
 
 def _other_priors(own: Analysis, priors: Sequence[Prior | str] | None) -> list[Prior]:
-    given = _several(priors, own.model_class.alternatives)
+    given = _several(priors, own.model_class.coefficients.alternatives())
     return _others(own.prior, (as_prior(item, own.prior) for item in given))
 
 

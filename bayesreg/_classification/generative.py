@@ -27,7 +27,7 @@ from bayesreg._display.formats import probabilities
 from bayesreg._display.tables import Table, formatted
 from bayesreg._display.wording import counted, listing
 from bayesreg._fitting.predictor import ScaledEvidence
-from bayesreg._models.linear.aliasing import dependence, factor_of
+from bayesreg._models.solvers.aliasing import dependence, factor_of
 
 _MOST_CELLS = 50_000_000  # classes × columns²
 

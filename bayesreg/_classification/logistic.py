@@ -1,31 +1,43 @@
 """A logistic regression, or an average of them, as a classifier."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from scipy.special import logsumexp
 
 from bayesreg._averaging import narrative
 from bayesreg._averaging.averaged import Averaged, average_models
+from bayesreg._classification.logit_normal import log_class_probabilities
 from bayesreg._classification.settings import Settings
 from bayesreg._classification.trained import PLUGGED_IN, Trained, class_sizes
 from bayesreg._core.accuracy import Accuracy
 from bayesreg._core.arrays import Floats
 from bayesreg._core.errors import BayesregError
+from bayesreg._core.joint import Joint
 from bayesreg._data.design import Design, Rows
+from bayesreg._display.cautions import Caution
 from bayesreg._display.tables import Table
 from bayesreg._display.wording import counted, listing
 from bayesreg._fitting.analysis import Analysis
 from bayesreg._fitting.estimates import clear_signs, coefficient_table
 from bayesreg._fitting.predictor import ScaledEvidence
-from bayesreg._models.linear.aliasing import dependence, factor_of
-from bayesreg._models.logistic.models import LogisticModels
+from bayesreg._fitting.ratios import ratio_tables
+from bayesreg._models.coefficients.independent import ClassifierCoefficients
+from bayesreg._models.laplace.at_mode import AtMode
+from bayesreg._models.model import Model
+from bayesreg._models.posterior.cloud import Cloud
+from bayesreg._models.solvers.aliasing import dependence, factor_of
+
+_POINTS = 512  # that stand for a sampled posterior in predictions
+_BLOCK = 2**20  # numbers held at once for each working array
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Logistic(Trained):
-    """An analysis of `LogisticModels`, whose predictions are classes."""
+    """A binomial fit or average, whose predictions are classes."""
 
     fitted: Analysis
     n_free: float
@@ -33,8 +45,18 @@ class Logistic(Trained):
     @classmethod
     def of(cls, design: Design, settings: Settings) -> Self:
         """Fit one model, or average over them."""
+        model = Model.of(design, settings.logistic_prior, at_mode=settings.method == "logistic-map")
+        return cls._fitted(model, settings)
+
+    def refit(self, design: Design) -> Self:
+        """Return the same method on other rows, without warnings."""
+        model = self.fitted.model_class.on(design)
+        return replace(self._fitted(model, self.settings), rule=self.rule)
+
+    @classmethod
+    def _fitted(cls, models: Model, settings: Settings) -> Self:
+        design = models.design
         sizes, encoder = class_sizes(design), design.encoder
-        models = LogisticModels.of(design, settings.logistic_prior)
         if settings.model_prior is None:
             return cls._around(Analysis.of(models, settings.level), settings, sizes)
         factor = factor_of(design.rows)
@@ -61,14 +83,13 @@ class Logistic(Trained):
     @classmethod
     def _around(cls, fitted: Analysis, settings: Settings, sizes: Floats) -> Self:
         models, scores = fitted.model_class, fitted.scores
-        assert isinstance(models, LogisticModels)
         has_rows = models.design.has_rows
-        separated = has_rows and models.maximum.separation
+        separated = has_rows and models.method.fitter.maximum.separation  # type: ignore[attr-defined]
         return cls(
             settings=settings,
             class_sizes=sizes,
             max_log_likelihood=np.nan if separated else float(scores.log_likelihood[0]),
-            warnings=tuple(models.doubts()) if has_rows and settings.prior else (),
+            warnings=(*_constant_columns(models), *fitted.warnings) if has_rows else (),
             fitted=fitted,
             n_free=float(scores.parameters[0]),
         )
@@ -92,7 +113,7 @@ class Logistic(Trained):
 
     @property
     def evidence(self) -> ScaledEvidence | None:
-        """Laplace's approximation."""
+        """The evidence, if there is a prior."""
         return self.fitted.evidence
 
     @property
@@ -116,11 +137,36 @@ class Logistic(Trained):
     @property
     def accuracy(self) -> Accuracy:
         """How the class probabilities are obtained."""
-        integrated = Accuracy("approximate", "Laplace's method, then quadrature")
-        return integrated if self._integrates else PLUGGED_IN
+        if not self._integrates:
+            return PLUGGED_IN
+        way = self.fitted.model_class.method.accuracies["moments"]
+        return replace(way, method=way.method.replace(";", ", then quadrature;", 1))
+
+    @cached_property
+    def _posterior(self) -> Joint:
+        """The posterior on as few points as a smooth function of the coefficients needs."""
+        posterior = self.fitted.posterior
+        parts = [
+            (part.fewer(int(_POINTS * p.max())), p)
+            for part, p in posterior.parts
+            if isinstance(part, Cloud)
+        ]
+        return replace(posterior, parts=parts)
 
     def _predict(self, rows: Rows) -> Floats:
-        return LogisticModels.log_probabilities(self.fitted.posterior, rows, self._integrates)
+        posterior, zeros = self._posterior, np.zeros(len(rows))
+        offset, found = zeros if rows.offset is None else rows.offset, np.empty((len(rows), 2))
+        step = max(8, _BLOCK // len(posterior.weights) // rows.x.shape[1])
+        for part in (slice(start, start + step) for start in range(0, len(rows), step)):
+            odds = posterior.combine(rows.x[part], offset[part], zeros[part])
+            mean = np.where(np.isinf(odds.scale), np.nan, odds.loc)  # the caller refuses overflow
+            each = log_class_probabilities(mean, odds.scale if self._integrates else 0 * odds.scale)
+            found[part] = logsumexp(each, axis=1, b=posterior.weights[:, None])
+        return np.minimum(found, 0)
+
+    def cautions(self) -> list[Caution]:
+        """Return the reasons for care, with those that the residuals give."""
+        return list(dict.fromkeys([*super().cautions(), *self.fitted.cautions]))
 
     def summary(self, level: float | None) -> pd.DataFrame:
         """Return each coefficient's estimate and interval."""
@@ -134,8 +180,11 @@ class Logistic(Trained):
         use = "integrate over it" if self._integrates else "plug in the mode"
         evidence = "" if over else f", with log evidence {self.log_evidence:.3f}"
         models = counted(self.fitted.n_models, "model")
+        how = "Laplace's approximation"
+        if not isinstance(self.fitted.model_class.method, AtMode):
+            how += ", corrected by importance sampling"
         return (
-            f"The prior is {prior.describe()}. The posterior is Laplace's approximation{evidence}, "
+            f"The prior is {prior.describe()}. The posterior is {how}{evidence}, "
             f"and the probabilities {use}."
         ) + (f" The average is over {models}, under {over.describe()}." if over else "")
 
@@ -154,7 +203,7 @@ class Logistic(Trained):
         ]
 
     def tables(self) -> dict[str, Table]:
-        """Return ``coefficients``, after an average's ``inclusion`` and ``top_models``."""
+        """Return ``coefficients``, with a fit's ``ratios`` or an average's other tables."""
         caption = (
             f"Log odds of {self.classes[1]} against {self.classes[0]}, on the scale of the data's "
             "columns."
@@ -164,9 +213,26 @@ class Logistic(Trained):
         if self.settings.prior is None:
             caption += " The mean is the estimate, and the SD is its standard error."
         frame = self.summary(None)
-        return {"coefficients": coefficient_table(self.fitted, "Coefficients", frame, caption)}
+        table = coefficient_table(self.fitted, "Coefficients", frame, caption)
+        return {"coefficients": table} | (ratio_tables(self.fitted) if self.settings.prior else {})
 
     def record(self) -> dict[str, Any]:
         """Return the coefficients, and what an average adds."""
         averaged = narrative.record(self.fitted) if isinstance(self.fitted, Averaged) else {}
         return {"coefficients": self.fitted.estimates.to_dict("index")} | averaged
+
+
+def _constant_columns(model: Model) -> list[Caution]:
+    """Name the columns that the prior cannot standardise."""
+    prior, encoder = model.coefficients, model.design.encoder
+    if not (isinstance(prior, ClassifierCoefficients) and prior.prior.standardise):
+        return []
+    if not len(
+        names := np.array(encoder.names)[np.isnan(prior.spreads[:-1]) & (encoder.owner >= 0)]
+    ):
+        return []
+    text = (
+        f"Constant in these rows: {listing(names)}. Such a column cannot be standardised, and its "
+        "coefficient rests on the prior."
+    )
+    return [Caution(text, "constant-column")]

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from bayesreg._core.errors import BayesregError
-from bayesreg._models.logistic.prior import LogisticNormal
 from bayesreg.priors._base import Declared
+from bayesreg.priors._logistic import LogisticNormal
 from bayesreg.priors._short_form import parse_short_form
 
 

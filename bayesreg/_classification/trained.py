@@ -93,7 +93,12 @@ class Trained(Predictor):
 
     def cautions(self) -> list[Caution]:
         """Return the reasons for care."""
-        return [*self.warnings, *labelled_codes(self.design), *suspected_codes(self.design)]
+        return [
+            *self.warnings,
+            *self.design.cautions,
+            *labelled_codes(self.design),
+            *suspected_codes(self.design),
+        ]
 
     def conclusions(self) -> list[str]:
         """Return the method's own findings."""

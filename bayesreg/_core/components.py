@@ -1,8 +1,8 @@
-"""What a class of models gives as its posteriors: mixtures of Gaussians or Student t's."""
+"""What a model gives as its posteriors: mixtures of Gaussians or Student t's."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from functools import cached_property
 from typing import ClassVar, Self
 
 import numpy as np
@@ -10,7 +10,9 @@ from scipy.special import gammaln, logsumexp, softmax
 
 from bayesreg._core.arrays import Bools, Floats, Ints
 from bayesreg._core.mixture import Mixture
-from bayesreg._core.shapes import InverseChi, Shape, StudentT
+from bayesreg._core.shapes import InverseChi, Shape
+
+_BLOCK = 2**23  # numbers in a working array
 
 # A quantity that is `loc + scale * shape` in each of (m, q) components.
 Parameter = tuple[Shape, Floats, Floats]
@@ -29,6 +31,7 @@ class Components(ABC):
     df: float
     origin: Floats  # (K,), with a zero first
     noise: Floats | None  # (m, q) values of σ² before the stretch; None if there is no σ
+    shrinkage: Floats  # (m,) means of g / (1 + g), under the g family
     interpolates: ClassVar[bool] = False  # whether `smoothed` is only an approximation
 
     @abstractmethod
@@ -97,13 +100,38 @@ class Components(ABC):
         """Return nearly the same posteriors on about ``size`` components each, if that is cheap."""
         return self
 
-    @abstractmethod
-    def mode(self) -> Floats:
-        """Return the mode of a model that has all K coefficients."""
+    def outright(self) -> tuple[Floats, Floats]:
+        """Return the (q, K) means and (q, K, K) roots of one model that has all K coefficients."""
+        raise NotImplementedError
 
-    @abstractmethod
+    @cached_property
+    def _outright(self) -> tuple[Floats, Floats]:
+        return self.outright()
+
+    def mode(self) -> Floats:
+        """Return that model's mode, by EM from its heaviest component."""
+        mean, root = self._outright
+        precision, size = np.linalg.inv(root @ root.mT), mean.shape[1]
+        point = mean[self.weights[0].argmax()]
+        for _ in range(1000 if len(mean) > 1 else 0):
+            length, log_volume = (each[0] for each in self.distances(point[None]))
+            kernel = -length / 2
+            if np.isfinite(self.df):
+                kernel = -(self.df + size + 2) / 2 * np.log1p(length / self.df)
+            pull = (self.weights[0] * softmax(kernel - log_volume))[:, None, None] * precision
+            last, point = (
+                point,
+                np.linalg.solve(pull.sum(axis=0), np.einsum("qij,qj->i", pull, mean)),
+            )
+            if np.allclose(point, last, rtol=1e-14, atol=0):
+                break
+        return point
+
     def distances(self, points: Floats) -> tuple[Floats, Floats]:
-        """Return (s, q) squared Mahalanobis lengths and log volumes, for a model that has all K."""
+        """Return that model's (s, q) squared Mahalanobis lengths and log volumes."""
+        mean, root = self._outright
+        length = np.sum(np.linalg.solve(root, (points - mean[:, None]).mT) ** 2, axis=1).T
+        return length, np.broadcast_to(np.linalg.slogdet(root)[1], length.shape)
 
     def held(self, points: Floats) -> Floats:
         """Return (s, K) values of the user's coefficients as they are held here."""
@@ -111,6 +139,8 @@ class Components(ABC):
 
     def logpdf(self, points: Floats) -> Floats:
         """Return that model's log density at (s, K) values of the user's coefficients."""
+        if len(points) > 1 and points.size * self.weights.size > _BLOCK:
+            return np.concatenate([*map(self.logpdf, np.array_split(points, 2))])
         (length, log_volume), size, df = self.distances(self.held(points)), points.shape[1], self.df
         kernel = -length / 2
         if np.isfinite(df):
@@ -118,75 +148,6 @@ class Components(ABC):
             kernel = constant - (df + size) / 2 * np.log1p(length / df)
         each = kernel - log_volume - size / 2 * np.log(2 * np.pi)
         return logsumexp(each, axis=1, b=self.weights)
-
-
-@dataclass(frozen=True, eq=False)
-class Gaussians(Components):
-    """Components given outright, for m models that have k coefficients each.
-
-    Attributes
-    ----------
-    columns : (m, k) int array
-        The positions of each model's coefficients.
-    mean, root : (m, q, k) and (m, q, k, k) arrays
-        Before any stretch, a component is N(mean, root @ root.T).
-    """
-
-    columns: Ints
-    log_evidence: Floats
-    weights: Floats
-    mean: Floats
-    root: Floats
-    origin: Floats
-    df: float = np.inf
-    noise: Floats | None = None
-
-    def present(self) -> Bools:
-        """Return the coefficients, (m, K), that each model has."""
-        return spread_out(self.columns, np.ones(self.columns.shape, bool), len(self.origin))
-
-    def project(self, contrasts: Floats) -> tuple[Floats, Floats]:
-        """Return the (r, m, q) locations and squared scales of (r, K) linear combinations."""
-        own = np.swapaxes(contrasts.T[self.columns], 1, 2)
-        spread = own[:, None] @ self.root
-        loc = np.einsum("mrk,mqk->rmq", own, self.mean)
-        return loc, np.einsum("mqrk,mqrk->rmq", spread, spread)
-
-    def moments(self) -> tuple[Ints, Floats, Floats]:
-        """Return (m, k) positions of coefficients, their means, and (m, k, j) covariance roots."""
-        mean = np.einsum("mq,mqk->mk", self.weights, self.mean)
-        between = (self.mean - mean[:, None])[..., None]
-        roots = np.concatenate([self.root * StudentT(self.df).variance ** 0.5, between], axis=3)
-        roots *= np.sqrt(self.weights)[:, :, None, None]
-        return self.columns, mean, np.concatenate(np.swapaxes(roots, 0, 1), axis=2)
-
-    def draw(self, models: Ints, nodes: Ints, stretch: Floats, rng: np.random.Generator) -> Floats:
-        """Return a draw of the K coefficients from each of some components, given its stretch."""
-        values = stretch[:, None] * rng.standard_normal((len(models), self.columns.shape[1]))
-        for model, node in set(zip(models.tolist(), nodes.tolist(), strict=True)):
-            own = (models == model) & (nodes == node)
-            values[own] = self.mean[model, node] + values[own] @ self.root[model, node].T
-        return spread_out(self.columns[models], values, len(self.origin))
-
-    def mode(self) -> Floats:
-        """Climb from the heaviest component to the nearest mode, by EM."""
-        mean, size = self.mean[0], self.columns.shape[1]
-        precision = np.linalg.inv(self.root[0] @ self.root[0].mT)
-        point = mean[self.weights[0].argmax()]
-        for _ in range(1000 * (len(mean) > 1)):
-            length, log_volume = (each[0] for each in self.distances(point[None]))
-            kernel = -length / 2
-            if np.isfinite(self.df):
-                kernel = -(self.df + size + 2) / 2 * np.log1p(length / self.df)
-            pull = (self.weights[0] * softmax(kernel - log_volume))[:, None, None] * precision
-            point = np.linalg.solve(pull.sum(axis=0), np.einsum("qij,qj->i", pull, mean))
-        return point
-
-    def distances(self, points: Floats) -> tuple[Floats, Floats]:
-        """Return (s, q) squared Mahalanobis lengths and log volumes, for a model that has all K."""
-        white = np.linalg.solve(self.root[0], (points - self.mean[0][:, None]).mT)
-        length = np.sum(white**2, axis=1).T
-        return length, np.broadcast_to(np.linalg.slogdet(self.root[0])[1], length.shape)
 
 
 def spread_out(columns: Ints, values: np.ndarray, size: int) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""The distribution of one or more quantities, each on its own."""
+"""The distribution of one or more quantities."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -67,6 +67,8 @@ class Quantities:
         Each quantity truly has moments only below this order, whatever its mixture has.
     most : int
         The most quantities in a block.
+    joint : callable or None
+        Gives (draws, r) joint draws, if the quantities are of one posterior.
     """
 
     index: pd.Index
@@ -79,6 +81,7 @@ class Quantities:
     orders: Floats | None = None
     discrete: bool = False
     most: int = _BLOCK
+    joint: Callable[[int, np.random.Generator], Floats] | None = None
 
     def blocks(self) -> Iterator[tuple[Ints, AnyMixture]]:
         """Yield the positions of some quantities, with their mixtures."""
@@ -246,9 +249,10 @@ class Distribution(Facade[Quantities]):
 
     @within_memory
     def sample(self, draws: int = 1, *, seed: int = SEED) -> Floats:
-        """Return (draws, r) values, drawn for each quantity independently of the others.
+        """Return (draws, r) values.
 
-        For joint draws use `Posterior.sample` or `to_datatree`.
+        Predictions, coefficients, contrasts and group effects are drawn jointly, so that a total
+        or a difference has the right spread.
 
         Parameters
         ----------
@@ -257,6 +261,9 @@ class Distribution(Facade[Quantities]):
         """
         result = np.full((check_count("draws", draws), len(self)), np.nan)
         rng = np.random.default_rng(check_seed(seed))
+        if (joint := self._inner.joint) is not None:
+            result[:, self._inner.known] = joint(draws, rng)[:, self._inner.known]
+            return result
         for rows, mixture in self._inner.blocks():
             result[:, rows] = mixture.sample(rng, draws)
         return result
@@ -323,6 +330,13 @@ def in_blocks(
         orders=None,
     )
     return Distribution(joined)
+
+
+def drawn_by(
+    distribution: Distribution, joint: Callable[[int, np.random.Generator], Floats]
+) -> Distribution:
+    """Return the same distribution, with a function that gives its joint draws."""
+    return Distribution(replace(inner(distribution), joint=joint))
 
 
 def only(distribution: Distribution, positions: Ints) -> Distribution:

@@ -1,7 +1,8 @@
-"""The likelihoods of responses that are not Gaussian."""
+"""The likelihoods: the distribution of a response, given its linear predictor."""
 
 from abc import ABC, abstractmethod
-from typing import Any, ClassVar
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from scipy import special
@@ -14,11 +15,27 @@ _LARGEST_COUNT = 1e12
 _HALF_LOG_2PI = np.log(2 * np.pi) / 2
 
 
-class Family(ABC):
-    """The distribution of a response y, given a linear predictor η and a dispersion d.
+class Parameter(NamedTuple):
+    """A positive parameter of a likelihood, with its prior's log density and draws."""
 
-    The arguments broadcast. ``trials`` matters only to the binomial, and ``d`` only where
-    ``dispersed``. The link is the logarithm unless `mean` and `link` say otherwise.
+    name: str
+    log_density: Callable[[Floats], Floats]
+    draw: Callable[[np.random.Generator, int], Floats]
+
+    def log_prior(self, phi: Floats) -> Floats:
+        """Return the log density of its logarithm."""
+        return self.log_density(np.exp(phi)) + phi
+
+
+DISPERSION = Parameter("dispersion", np.negative, lambda rng, count: rng.exponential(size=count))
+
+
+class Family(ABC):
+    """The distribution of a response y, given a linear predictor η and its own parameters d.
+
+    The arguments broadcast. ``trials`` matters only to the binomial. ``d`` is the value of the one
+    member of ``parameters``, or a tuple if there are several. The link is the logarithm unless
+    `mean`, `link` and `log_slope` say otherwise.
     """
 
     name: ClassVar[str]
@@ -28,10 +45,19 @@ class Family(ABC):
     ratio: ClassVar[str] = "rate ratio"
     wanted: ClassVar[str] = "a whole number from 0 to 10^12"
     link_name: ClassVar[str] = "log"
-    dispersed: ClassVar[bool] = False
+    parameters: ClassVar[tuple[Parameter, ...]] = ()
     discrete: ClassVar[bool] = True
     # Whether a response counts the successes among some trials.
     bounded: ClassVar[bool] = False
+
+    @property
+    def dispersed(self) -> bool:
+        """Whether it has a dispersion, and no other parameter."""
+        return self.parameters == (DISPERSION,)
+
+    def given(self, values: Sequence[Any]) -> Any:
+        """Return ``d``, given the values of each parameter."""
+        return tuple(values) if len(values) > 1 else values[0] if values else 1.0
 
     def admits(self, y: Floats) -> Bools:
         """Return which responses are possible."""
@@ -67,11 +93,17 @@ class Family(ABC):
 
     @abstractmethod
     def slopes(self, y: Floats, trials: Any, eta: Floats, d: Any) -> tuple[Floats, Floats]:
-        """Return the log density's first derivative in η, and minus its second."""
+        """Return the log density's first derivative in η, and minus its second.
 
-    @abstractmethod
-    def bends(self, y: Floats, trials: Any, eta: Floats, d: Any) -> tuple[Floats, Floats]:
-        """Return its third and fourth derivatives in η."""
+        If the latter can be negative, return a positive weight near it, such as its mean.
+        """
+
+    def higher_derivatives(
+        self, y: Floats, trials: Any, eta: Floats, d: Any
+    ) -> tuple[Floats, Floats]:
+        """Return its third and fourth derivatives in η; by default, from differences."""
+        below, at, above = (self.slopes(y, trials, eta + step, d)[1] for step in (-0.01, 0, 0.01))
+        return (below - above) / 0.02, (2 * at - below - above) / 0.01**2
 
     @abstractmethod
     def variance(self, trials: Any, eta: Floats, d: Any) -> Floats:
@@ -84,6 +116,40 @@ class Family(ABC):
     @abstractmethod
     def sample(self, rng: np.random.Generator, trials: Any, eta: Floats, d: Any) -> Floats:
         """Return a response for each η."""
+
+
+class Normal(Family):
+    """Gaussian noise, with the identity link. ``d`` is the row's sd; σ belongs to the prior."""
+
+    name, title = GAUSSIAN, "Gaussian"
+    quantity, link_name, discrete = "mean", "identity", False
+
+    def mean(self, eta: Floats) -> Floats:
+        return eta
+
+    def link(self, mean: Floats) -> Floats:
+        return mean
+
+    def log_slope(self, eta: Floats) -> Floats:
+        return np.zeros_like(eta)
+
+    def kernel(self, y: Floats, trials: Any, eta: Floats, d: Any) -> Floats:
+        return -(((y - eta) / d) ** 2) / 2
+
+    def constant(self, y: Floats, trials: Any, d: Any) -> Floats:
+        return -np.log(d) - _HALF_LOG_2PI
+
+    def slopes(self, y: Floats, trials: Any, eta: Floats, d: Any) -> tuple[Floats, Floats]:
+        return (y - eta) / d**2, np.ones_like(eta) / d**2
+
+    def variance(self, trials: Any, eta: Floats, d: Any) -> Floats:
+        return np.ones_like(eta) * d**2
+
+    def cdf(self, y: Floats, trials: Any, eta: Floats, d: Any) -> Floats:
+        return special.ndtr((y - eta) / d)
+
+    def sample(self, rng: np.random.Generator, trials: Any, eta: Floats, d: Any) -> Floats:
+        return eta + d * rng.standard_normal(eta.shape)
 
 
 class Binomial(Family):
@@ -117,8 +183,10 @@ class Binomial(Family):
         fewer = odds * larger * trials
         return y - trials * ~np.signbit(eta) + np.copysign(fewer, eta), fewer * larger
 
-    def bends(self, y: Floats, trials: Any, eta: Floats, d: Any) -> tuple[Floats, Floats]:
-        return _logistic_bends(trials, eta)
+    def higher_derivatives(
+        self, y: Floats, trials: Any, eta: Floats, d: Any
+    ) -> tuple[Floats, Floats]:
+        return _logistic_higher(trials, eta)
 
     def variance(self, trials: Any, eta: Floats, d: Any) -> Floats:
         return trials * np.exp(self.log_slope(eta))
@@ -148,7 +216,9 @@ class Poisson(Family):
         mean = np.exp(eta)
         return y - mean, mean
 
-    def bends(self, y: Floats, trials: Any, eta: Floats, d: Any) -> tuple[Floats, Floats]:
+    def higher_derivatives(
+        self, y: Floats, trials: Any, eta: Floats, d: Any
+    ) -> tuple[Floats, Floats]:
         third = -np.exp(eta)
         return third, third
 
@@ -165,7 +235,7 @@ class Poisson(Family):
 class NegativeBinomial(Family):
     """Counts whose variance is μ + d²μ²."""
 
-    name, title, dispersed = "negative-binomial", "negative binomial", True
+    name, title, parameters = "negative-binomial", "negative binomial", (DISPERSION,)
 
     def kernel(self, y: Floats, trials: Any, eta: Floats, d: Any) -> Floats:
         size = d**-2.0
@@ -182,8 +252,10 @@ class NegativeBinomial(Family):
         damping = 1 / (1 + d**2 * mean)
         return (y - mean) * damping, mean * damping * damping * (1 + d**2 * y)
 
-    def bends(self, y: Floats, trials: Any, eta: Floats, d: Any) -> tuple[Floats, Floats]:
-        return _logistic_bends(y + d**-2.0, eta + 2 * np.log(d))
+    def higher_derivatives(
+        self, y: Floats, trials: Any, eta: Floats, d: Any
+    ) -> tuple[Floats, Floats]:
+        return _logistic_higher(y + d**-2.0, eta + 2 * np.log(d))
 
     def variance(self, trials: Any, eta: Floats, d: Any) -> Floats:
         return np.exp(eta) * (1 + d**2 * np.exp(eta))
@@ -199,7 +271,8 @@ class Gamma(Family):
     """Positive values whose variance is d²μ²."""
 
     name = title = "gamma"
-    quantity, ratio, wanted, dispersed, discrete = "mean", "mean ratio", "positive", True, False
+    quantity, ratio, wanted, discrete = "mean", "mean ratio", "positive", False
+    parameters = (DISPERSION,)
 
     def admits(self, y: Floats) -> Bools:
         return y > 0
@@ -215,7 +288,9 @@ class Gamma(Family):
         weight = np.exp(np.log(y) - eta) * d**-2.0
         return weight - d**-2.0, weight
 
-    def bends(self, y: Floats, trials: Any, eta: Floats, d: Any) -> tuple[Floats, Floats]:
+    def higher_derivatives(
+        self, y: Floats, trials: Any, eta: Floats, d: Any
+    ) -> tuple[Floats, Floats]:
         weight = self.slopes(y, trials, eta, d)[1]
         return weight, -weight
 
@@ -229,6 +304,8 @@ class Gamma(Family):
         return rng.gamma(d**-2.0, d**2 * np.exp(eta))
 
 
+NORMAL = Normal()
+# The others, by the names that users give.
 FAMILIES: dict[str, Family] = {
     family.name: family for family in (Binomial(), Poisson(), NegativeBinomial(), Gamma())
 }
@@ -247,7 +324,7 @@ def family_named(name: object) -> Family | None:
     return FAMILIES.get(plain)
 
 
-def _logistic_bends(trials: Any, eta: Floats) -> tuple[Floats, Floats]:
+def _logistic_higher(trials: Any, eta: Floats) -> tuple[Floats, Floats]:
     odds = np.exp(-np.abs(eta))
     larger = 1 / (1 + odds)
     spread = odds * larger * larger

@@ -10,7 +10,7 @@ import pandas as pd
 from bayesreg._core.accuracy import INTERPOLATED, Accuracy
 from bayesreg._core.arrays import Bools, Floats, Ints
 from bayesreg._core.components import Components, spread_out
-from bayesreg._core.distribution import AnyMixture, Distribution, Quantities, Thinnable
+from bayesreg._core.distribution import AnyMixture, Distribution, Quantities, Thinnable, drawn_by
 from bayesreg._core.errors import BayesregError, warn
 from bayesreg._core.mixture import MERGE_ABOVE, Mixture
 from bayesreg._core.shapes import InverseChi, StudentT
@@ -243,13 +243,17 @@ class Joint:
         def make(rows: Ints, size: int | None) -> Mixture:
             return self.thinned(size).combine(contrasts[rows], offsets[rows], noises[rows])
 
-        return self.distribution(
+        def draw(count: int, rng: np.random.Generator) -> Floats:
+            return self.draw_components(count, rng)["coefficients"] @ contrasts.T + offsets
+
+        found = self.distribution(
             index,
             Thinnable(make, self._coarser),
             lambda: self._linear_moments(contrasts, offsets, noises),
             np.flatnonzero(np.isfinite(contrasts).all(axis=1) & np.isfinite(offsets + noises)),
             self._orders(contrasts),
         )
+        return found if noises.any() else drawn_by(found, draw)
 
     def marginals(self, conditional: bool = False) -> Distribution:
         """Return each coefficient's distribution; if ``conditional``, given that it is included."""
@@ -275,7 +279,8 @@ class Joint:
             return mean, variance
 
         if not conditional:
-            return self.distribution(self.index, mixture, moments, None, self._orders(None))
+            found = self.distribution(self.index, mixture, moments, None, self._orders(None))
+            return drawn_by(found, lambda *how: self.draw_components(*how)["coefficients"])
         seen = np.flatnonzero(np.any([each.any(axis=0) for each in present], axis=0))
         return self.distribution(self.index, mixture, None, seen, self._orders(None))
 

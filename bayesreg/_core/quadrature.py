@@ -16,16 +16,19 @@ _NODES = chebyshev.chebpts1(_DEGREE + 1)
 _FIT = np.linalg.inv(chebyshev.chebvander(_NODES, _DEGREE))
 
 
-def trapezoid(log_f: Callable[[Floats], Floats], step: float) -> tuple[Floats, Floats, Floats]:
-    """Integrate m smooth functions over the real line.
+def trapezoid(
+    log_f: Callable[[Floats], Floats], low: Floats, high: Floats, step: float
+) -> tuple[Floats, Floats, Floats]:
+    """Integrate m smooth functions, each of which is negligible outside its own range.
 
-    For an analytic integrand, halving the step at least squares the rule's error. The grid is
-    refined until every other node alone gives 1e-6, which leaves about 1e-12.
+    For an analytic integrand, halving the step at least squares the rule's error. The range is
+    narrowed and the grid refined until every other node alone gives 1e-6, which leaves about 1e-12.
 
     Parameters
     ----------
     log_f : callable
-        Maps points, (1, q) or (m, q), to the (m, q) log integrands.
+        Maps (m, q) points to the (m, q) log integrands.
+    low, high : (m,) arrays
     step : float
         The widest spacing to try.
 
@@ -35,6 +38,33 @@ def trapezoid(log_f: Callable[[Floats], Floats], step: float) -> tuple[Floats, F
     nodes, weights : (m, q) arrays
         Each function as a discrete probability distribution.
     """
+    halves = 16
+    while 2 * (halves := max(halves, int(np.ceil(np.max(high - low) / step / 2)))) < _MAX_NODES:
+        nodes = _grids(low, high, 2 * halves)
+        values, width = log_f(nodes), high - low
+        peak = values.max(axis=1, keepdims=True)
+        weights = np.exp(values - peak)
+        total, hidden = weights.sum(axis=1), _hidden(values)
+        rounding = 16 * np.finfo(float).eps * np.abs(peak[:, 0])
+        done = np.abs(2 * weights[:, ::2].sum(axis=1) / total - 1) < 1e-6 + rounding
+        done &= np.max(hidden, axis=1, where=values + hidden > peak - _DEPTH, initial=0) < 1
+        if done.all():
+            return (
+                peak[:, 0] + np.log(total * width / (2 * halves)),
+                nodes,
+                weights / total[:, None],
+            )
+        low, high = _support(nodes, values + hidden, peak)
+        if np.any(~done & (high - low > 0.7 * width)):
+            halves += halves // 2
+    raise BayesregError(
+        "An integral did not converge, since the prior is extreme or far at odds with the data. "
+        "Check its values."
+    )
+
+
+def bracket(log_f: Callable[[Floats], Floats]) -> tuple[Floats, Floats]:
+    """Return where each of m functions of log g matters. They take (1, q) or (m, q) points."""
     low, high = _support(_SCAN[None, :], log_f(_SCAN[None, :]))
     if low.min() == _SCAN[0] or high.max() == _SCAN[-1]:
         raise BayesregError(
@@ -42,29 +72,35 @@ def trapezoid(log_f: Callable[[Floats], Floats], step: float) -> tuple[Floats, F
             "or fewer predictors for so few rows."
         )
     grid = _grids(low, high, 32)
-    low, high = _support(grid, log_f(grid))
-    halves = max(16, int(np.ceil((high - low).max() / step / 2)))
-    while 2 * halves < _MAX_NODES:
-        nodes = _grids(low, high, 2 * halves)
-        values = log_f(nodes)
-        peak = values.max(axis=1, keepdims=True)
-        weights = np.exp(values - peak)
-        total = weights.sum(axis=1)
-        rounding = 16 * np.finfo(float).eps * np.abs(peak[:, 0])
-        if np.all(np.abs(2 * weights[:, ::2].sum(axis=1) / total - 1) < 1e-6 + rounding):
-            log_integral = peak[:, 0] + np.log(total * (high - low) / (2 * halves))
-            return log_integral, nodes, weights / total[:, None]
-        halves += halves // 2
-    raise BayesregError("The integral over g did not converge. Use a less extreme prior.")
+    return _support(grid, log_f(grid))
+
+
+def within_reach(log_f: Callable[[slice], Floats], depth: float) -> slice:
+    """Return the nodes of a fixed line at which any of m functions is within ``depth`` of its peak.
+
+    ``log_f`` gives the (m, ·) values at some nodes. Only every sixth is tried.
+    """
+    rough = log_f(slice(None, None, 6))
+    alive = np.flatnonzero((rough > rough.max(axis=1, keepdims=True) - depth).any(axis=0))
+    return slice(max(6 * alive[0] - 5, 0), 6 * alive[-1] + 6)
 
 
 def _grids(low: Floats, high: Floats, steps: int) -> Floats:
     return low[:, None] + (high - low)[:, None] * (np.arange(steps + 1) / steps)
 
 
-def _support(grid: Floats, values: Floats) -> tuple[Floats, Floats]:
+def _hidden(values: Floats) -> Floats:
+    """Bound how far a peak may rise beside each node. A prior at odds with the data gives two."""
+    with np.errstate(invalid="ignore"):
+        rises = np.diff(values, axis=1)
+        left, right, found = rises[:, :-1], rises[:, 1:], np.zeros_like(values)
+        np.subtract(left, right, out=found[:, 1:-1], where=(left >= 0) & (right <= 0))
+    return np.nan_to_num(found / 2, posinf=0)
+
+
+def _support(grid: Floats, values: Floats, peak: Floats | None = None) -> tuple[Floats, Floats]:
     """Return the grid points just outside the range where each integrand matters."""
-    alive = values > values.max(axis=1, keepdims=True) - _DEPTH
+    alive = values > (values.max(axis=1, keepdims=True) if peak is None else peak) - _DEPTH
     last = values.shape[1] - 1
     first = np.maximum(alive.argmax(axis=1) - 1, 0)
     final = np.minimum(last - alive[:, ::-1].argmax(axis=1) + 1, last)

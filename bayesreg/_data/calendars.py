@@ -122,11 +122,6 @@ class Calendar(NamedTuple):
         return np.busday_offset("1970-01-01", 0, roll="forward", weekmask=self.workdays)
 
     @property
-    def monthly(self) -> bool:
-        """Whether a tick is a month."""
-        return self.scale == "month"
-
-    @property
     def unit(self) -> str:
         """One step, in words."""
         clock = {"week": 7 * _DAY, "day": _DAY, "hour": 60 * _MINUTE, "minute": _MINUTE}

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal, NamedTuple, Self
 
@@ -12,12 +12,13 @@ import pandas as pd
 from bayesreg._core.arrays import Bools, Floats, Ints
 from bayesreg._core.errors import BayesregError
 from bayesreg._data import limits
+from bayesreg._data.bases import BASES, Basis
 from bayesreg._data.columns import Columns, as_factor
 from bayesreg._data.contrasts import as_levels, locate
 from bayesreg._data.expressions import Clock, Expression, Functions, quote
 from bayesreg._data.heredity import find_parents
 from bayesreg._data.layout import INTERCEPT, Layout, lay_out
-from bayesreg._data.structure import GroupTerm, Part, Structure, Term
+from bayesreg._data.structure import BasisTerm, GroupTerm, Part, Structure, Term
 from bayesreg._data.variables import Variable, values_of
 from bayesreg._display.wording import counted, listing
 
@@ -116,7 +117,7 @@ class Varying:
     """
 
     code: str
-    kind: Literal["flat", "independent", "correlated"]
+    kind: Literal["flat", "independent", "correlated", "penalised"]
     grouping: Grouping
     inputs: Mapping[str, Variable]
     layout: Layout
@@ -130,11 +131,6 @@ class Varying:
         group = [self.grouping.name] * bool(self.grouping.factors)
         return [" | ".join([name] * (name != INTERCEPT) + group) for name in self.layout.names]
 
-    @property
-    def scale(self) -> Floats:
-        """The sd of each slope's column, and 1 for the intercept."""
-        return 1 / np.diag(self.basis)
-
     def columns(self, columns: Columns, functions: Functions) -> Floats:
         """Return the rows' values of the columns, in the data's units."""
         values = {code: v.evaluate(columns, functions) for code, v in self.inputs.items()}
@@ -146,6 +142,22 @@ class Varying:
         z = (self.columns(columns, functions) - self.centre) @ self.basis
         z[(codes == 0) & self.baseline] = 0
         return np.column_stack([codes, z])
+
+
+@dataclass(frozen=True, eq=False)
+class Expanded(Varying):
+    """A basis term: one level, with an effect for each column of its ``expansion``."""
+
+    expansion: Basis = field(kw_only=True)
+
+    @property
+    def names(self) -> list[str]:
+        """The term's code, with the number of each column."""
+        return [f"{self.code}[{j + 1}]" for j in range(len(self.basis))]
+
+    def columns(self, columns: Columns, functions: Functions) -> Floats:
+        """Return the rows' values of the basis."""
+        return self.expansion.columns(super().columns(columns, functions))
 
 
 @dataclass(frozen=True, eq=False)
@@ -304,7 +316,7 @@ def is_control(term: Varying | Serial) -> bool:
 
 
 def _is_group(term: Varying | Serial) -> bool:
-    return isinstance(term, Varying) and term.kind != "flat"
+    return isinstance(term, Varying) and term.kind in ("independent", "correlated")
 
 
 def _standardising(term: Varying, x: Floats, counts: Floats) -> Floats:
@@ -414,4 +426,12 @@ class _Learner:
             grouping = self.grouping([Expression.column(name) for name in part.factors])
             kind = "correlated" if part.correlated else "independent"
             return self.varying(part.code, kind, grouping, part.terms)
+        if isinstance(part, BasisTerm):
+            plain = self.varying(part.code, "penalised", self.grouping([]), part.terms)
+            x = plain.columns(self.columns, self.functions)
+            counts = np.ones(len(x)) if self.counts is None else self.counts
+            expansion = BASES[part.name].learn(x, counts)
+            size = expansion.columns(x[:1]).shape[1]
+            own = {"centre": np.zeros(size), "basis": np.eye(size), "expansion": expansion}
+            return Expanded(**vars(plain) | own)
         return Serial(part, self.grouping([Expression.column(name) for name in part.series]))

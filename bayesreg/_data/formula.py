@@ -29,7 +29,7 @@ from bayesreg._data.expressions import (
     other_spelling,
     quote,
 )
-from bayesreg._data.structure import GroupTerm, Part, Structure, Term, read_parts, separate
+from bayesreg._data.structure import Part, Structure, Term, read_parts, separate
 from bayesreg._data.table import shorten
 
 _Terms = dict[frozenset[str], Term]
@@ -88,7 +88,7 @@ class _Expander:
 
     def expand(self, text: str) -> tuple[Expression, list[Term]]:
         self.begin(text)
-        rest, pieces = separate(self.aliases.text, "ar1" not in self.functions, self.refuse)
+        rest, pieces = separate(self.aliases.text, self.functions, self.refuse)
         tree = self.parse(rest)
         if isinstance(tree, Token) or tree is None or tree.operator.symbol != "~":
             self.refuse("it needs a response, a ~ and terms, as in 'y ~ x1 + x2'.")
@@ -335,7 +335,7 @@ def expand(
             "each by itself and compare the fits."
         )
     taken = {name for offset in offsets for name in offset.variables}
-    slopes = [t for own in expander.parts for p in own if isinstance(p, GroupTerm) for t in p.terms]
+    slopes = [t for own in expander.parts for p in own if not isinstance(p, Clock) for t in p.terms]
     extra = {code: expander.expressions[code] for t in [*slopes, *flat.values()] for code in t}
     structure = Structure(tuple(expander.parts), tuple(flat.values()), extra)
     if expander.uses_dot and (taken := taken | structure.taken).intersection(available):

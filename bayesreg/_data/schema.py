@@ -267,11 +267,16 @@ def find_schema(
 def check_structure(model: Model, options: StructureOptions | None, family: Family | None) -> None:
     """Refuse dependent rows where they would be taken for independent ones."""
     structure = model.structure
-    if structure and (options is None or family is not None):
-        where = f"the {family.title} family" if family else "least squares, ridge or a classifier"
+    if structure and options is None:
         raise BayesregError(
-            f"Group terms, ar1 and controls are for Gaussian models in fit and average, not for "
-            f"{where}. Leave them out; a factor can be an ordinary term."
+            "Group terms, ar1 and controls are for fit and average, not for least squares, ridge "
+            "or a classifier. Use fit, with family='binomial' for two classes."
+        )
+    if family is not None and structure.clocks:
+        raise BayesregError(
+            f"ar1 describes Gaussian noise, which the {family.title} family does not have. Leave "
+            "it out, and add a lag of the response or a group effect for each time, as in "
+            "(1 | year)."
         )
     grouped = any(isinstance(part, GroupTerm) for part in structure.parts)
     if options and options.group_prior is not None and not grouped:

@@ -1,11 +1,12 @@
 """The parts of a formula that say how rows depend on each other: (x | g) and ar1(time, series)."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import NoReturn
 
+from bayesreg._data.bases import BASES
 from bayesreg._data.expressions import Clock, Expression, quote
 
 # The codes of the expressions that are multiplied together; empty for the intercept.
@@ -36,7 +37,20 @@ class GroupTerm:
         return f"({' + '.join(left)} {bar} {':'.join(map(quote, self.factors))})"
 
 
-Part = GroupTerm | Clock
+@dataclass(frozen=True)
+class BasisTerm:
+    """One of `BASES`, with a term for each of its inputs."""
+
+    name: str
+    terms: tuple[Term, ...]
+
+    @property
+    def code(self) -> str:
+        """The term as a formula would have it."""
+        return f"{self.name}({', '.join(':'.join(term) for term in self.terms)})"
+
+
+Part = GroupTerm | BasisTerm | Clock
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,7 +86,8 @@ class Structure:
     @property
     def labels(self) -> list[str]:
         """The columns whose values only name groups or series."""
-        each = (p.factors if isinstance(p, GroupTerm) else p.series for p in self.parts)
+        each = [part.factors for part in self.parts if isinstance(part, GroupTerm)]
+        each += [clock.series for clock in self.clocks]
         return list(dict.fromkeys(name for names in each for name in names))
 
     @property
@@ -111,9 +126,12 @@ def _bar(piece: str) -> re.Match[str] | None:
     return next((t for t in _outside_brackets(piece[1:-1]) if t[0] in ("|", "||")), None)
 
 
-def separate(text: str, serial: bool, refuse: Callable[[str], NoReturn]) -> tuple[str, list[str]]:
-    """Return a formula without its group terms and, if ``serial``, its ``ar1``; and those."""
-    if "|" not in text and "ar1" not in text:
+def separate(
+    text: str, own: Collection[str], refuse: Callable[[str], NoReturn]
+) -> tuple[str, list[str]]:
+    """Return a formula without its parts, and those. A user's ``own`` function is never a part."""
+    calls = {f"{name}(" for name in ("ar1", *BASES) if name not in own and name in text}
+    if "|" not in text and not calls:
         return text, []
     response, tilde, right = text.partition("~")
     cuts = [0, *(t.start() for t in _outside_brackets(right) if t[0] in "+-"), len(right)]
@@ -121,7 +139,7 @@ def separate(text: str, serial: bool, refuse: Callable[[str], NoReturn]) -> tupl
     for start, stop in pairwise(cuts):
         piece = right[start:stop].strip().lstrip("+-").strip()
         outside = "".join(token[0] for token in _outside_brackets(piece))
-        call = serial and outside.replace(" ", "") == "ar1("
+        call = outside.replace(" ", "") in calls
         if not (call or _bar(piece)):
             kept.append(right[start:stop])
         elif right[start] == "-":
@@ -144,7 +162,17 @@ def read_parts(
     parts: dict[Part, None] = {}
     for piece in pieces:
         if (bar := _bar(piece)) is None:
-            parts[clock_of(piece)] = None
+            name, _, inside = piece[:-1].partition("(")
+            if name.strip() == "ar1":
+                parts[clock_of(piece)] = None
+                continue
+            commas = [
+                -1,
+                *(t.start() for t in _outside_brackets(inside) if t[0] == ","),
+                len(inside),
+            ]
+            inputs = [terms_of(f"0 + {inside[a + 1 : b]}")[0] for a, b in pairwise(commas)]
+            parts[BasisTerm(name.strip(), tuple(inputs))] = None
             continue
         left, right = piece[1 : bar.start() + 1], piece[bar.end() + 1 : -1]
         if not (left.strip() and right.strip()):
@@ -158,7 +186,7 @@ def read_parts(
         if not terms or not any(terms_of(right)):
             refuse("a group term needs effects, a bar and a column, as in (1 | g) or (x | g).")
     groups = [part for part in parts if isinstance(part, GroupTerm)]
-    if len(parts) - len(groups) > 1:
+    if sum(isinstance(part, Clock) for part in parts) > 1:
         refuse("it has more than one ar1.")
     seen: set[tuple[frozenset, frozenset]] = set()
     for group in groups:

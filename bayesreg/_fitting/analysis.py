@@ -25,7 +25,8 @@ from bayesreg._models.diagnostics.examine import before_residuals, examine, test
 from bayesreg._models.diagnostics.formula import other_family
 from bayesreg._models.diagnostics.patterns import Found
 from bayesreg._models.diagnostics.residuals import estimate_of
-from bayesreg._models.interface import LeftOut, ModelClass, ModelScores, PriorDraws
+from bayesreg._models.model import Model
+from bayesreg._models.results import LeftOut, ModelScores, PriorDraws
 from bayesreg.priors import Prior
 from bayesreg.priors._base import label
 
@@ -37,13 +38,13 @@ MOST_REWEIGHTED = 2**17  # models, in leave-one-out
 class Analysis(Predictor):
     """The model with every column of a class's design. See `Inference` for what members mean."""
 
-    model_class: ModelClass
+    model_class: Model
     level: float
 
     @staticmethod
-    def of(model_class: ModelClass, level: float = LEVEL) -> "Analysis":
+    def of(model_class: Model, level: float = LEVEL) -> "Analysis":
         """Fit the model now, so that a refusal comes now."""
-        model_class.check_identified()
+        model_class.method.check_identified()
         analysis = Analysis(model_class, level)
         analysis.posterior  # noqa: B018
         return analysis
@@ -119,7 +120,7 @@ class Analysis(Predictor):
         """The joint posterior."""
         ((_, components),) = self.model_class.condition(self.retained)
         parts = [(components, np.ones(1))]
-        accuracy = self.model_class.accuracies["intervals"]
+        accuracy = self.model_class.method.accuracies["intervals"]
         return Joint(self.design.encoder.names, parts, accuracy, self.level)
 
     def weighted(self, weighting: Weighting) -> Joint:
@@ -145,7 +146,7 @@ class Analysis(Predictor):
     @property
     def accuracy(self) -> dict[str, Accuracy]:
         """How each kind of number was obtained."""
-        within = self.model_class.accuracies
+        within = self.model_class.method.accuracies
         return {**within, "sets": within["probabilities"]}
 
     @property
@@ -257,7 +258,7 @@ class Analysis(Predictor):
     def classical_fit(self) -> ClassicalFit:
         """Return the one model's maximum likelihood or, failing that, the posterior mean's fit."""
         single = self.kind == "model"
-        if not self.model_class.is_least_squares:
+        if not (least_squares := self.model_class.least_squares):
             if not single:
                 return ClassicalFit()
             scores = self.scores
@@ -268,13 +269,13 @@ class Analysis(Predictor):
             )
         if single and (estimate := unpenalised(self.design)):
             return estimate.classical_fit()
-        rss, parameters = self.model_class.mean_fit(self.posterior)
+        rss, parameters = least_squares.mean_fit(self.posterior)
         return ClassicalFit(parameters, rss=rss, accuracy=self.posterior.accuracy)
 
     def complexity(self) -> float:
         """Return the posterior mean's degrees of freedom, or else count the parameters."""
-        count = np.nan if self.model_class.is_least_squares else super().complexity()
-        return self.model_class.mean_fit(self.posterior)[1] if np.isnan(count) else count
+        least_squares = self.model_class.least_squares
+        return least_squares.mean_fit(self.posterior)[1] if least_squares else super().complexity()
 
     def leave_one_out(self) -> LeftOut:
         """Predict each row from the others without refitting, or refuse."""
@@ -286,7 +287,9 @@ class Analysis(Predictor):
             )
         columns, log_prior = self.every_model()
         # Log weights near zero keep their digits.
-        return self.model_class.leave_one_out(columns, log_prior - (self.best.log_evidence or 0))
+        return self.model_class.method.leave_one_out(
+            columns, log_prior - (self.best.log_evidence or 0)
+        )
 
     @property
     def mixture_accuracy(self) -> Accuracy | None:
@@ -312,7 +315,7 @@ class Analysis(Predictor):
     @property
     def needs_full_rank(self) -> bool:
         """Whether the prior cannot stand in for rows."""
-        return self.model_class.needs_full_rank
+        return self.model_class.coefficients.needs_full_rank
 
     @property
     def scoring_cautions(self) -> list[Caution]:
@@ -323,19 +326,21 @@ class Analysis(Predictor):
                 "Cross-validation by folds chooses it afresh.",
                 "tuned-prior",
             )
-        ] * self.model_class.evidence_is_maximum
+        ] * self.model_class.coefficients.evidence_is_maximum
 
     def seconds(self, densities: bool = False) -> float:
         """Return roughly the time to refit it and, if asked, to find each row's density."""
         scoring = 2e-5 * self.design.summary.n * min(self.n_models, 2**20)
-        return self.model_class.seconds(min(self.n_models, 2**40)) + densities * scoring
+        return self.model_class.method.seconds(min(self.n_models, 2**40)) + densities * scoring
 
     @cached_property
     def warnings(self) -> list[Caution]:
         """The cautions that are raised as soon as the result is made."""
         # With an offset the wrong family makes the answer wrong, and not merely rough.
         family = other_family(self.design) if self.design.encoder.offset else []
-        return list(dict.fromkeys([*family, *self.model_class.warnings(self.posterior.first)]))
+        return list(
+            dict.fromkeys([*family, *self.model_class.method.cautions(self.posterior.first)])
+        )
 
     @cached_property
     def cautions(self) -> list[Caution]:

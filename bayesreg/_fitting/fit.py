@@ -18,7 +18,8 @@ from bayesreg._fitting.analysis import Analysis
 from bayesreg._fitting.estimates import clear_signs, coefficient_table, parameter_tables
 from bayesreg._fitting.ratios import family_findings, ratio_tables
 from bayesreg._fitting.regression import Regression
-from bayesreg._models.registry import as_prior, models_for, structure_options
+from bayesreg._models.model import Model
+from bayesreg._models.registry import as_prior, structure_options
 from bayesreg.priors import Prior
 from bayesreg.priors._groups import GroupPrior
 
@@ -83,9 +84,9 @@ def fit(
         frequencies=frequencies,
         offset=offset,
         functions=functions,
-        structure=structure_options(controls, group_prior),
+        structure=structure_options(prior, controls, group_prior),
     )
-    return Fit(Analysis.of(models_for(design, prior), level).warned())
+    return Fit(Analysis.of(Model.of(design, prior), level).warned())
 
 
 class Fit(Regression[Analysis, "Fit"]):
@@ -139,7 +140,11 @@ class Fit(Regression[Analysis, "Fit"]):
         if self.log_evidence is None:
             evidence = "which has no evidence"
         else:
-            kind = ", maximised over g," if analysis.model_class.evidence_is_maximum else ""
+            kind = (
+                ", maximised over g,"
+                if analysis.model_class.coefficients.evidence_is_maximum
+                else ""
+            )
             evidence = f"and the log evidence{kind} is {self.log_evidence:.3f}"
             if error := self.accuracy["log_evidence"].error:
                 evidence += f" ± {error:.1g}"

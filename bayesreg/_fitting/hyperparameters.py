@@ -23,6 +23,10 @@ _KINDS = {
         "Intraclass correlations",
         "Each group term's share of the variance that the terms leave unexplained.",
     ),
+    "sizes": (
+        "Sizes of penalised terms",
+        "The sd that a term's effects share, in the data's units.",
+    ),
     "rho": ("Serial correlation", "The correlation, ρ, of the noise at neighbouring times."),
 }
 

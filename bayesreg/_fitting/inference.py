@@ -12,6 +12,7 @@ from bayesreg._fitting.analysis import Analysis, Weighting
 from bayesreg._fitting.contrasts import read_estimable
 from bayesreg._fitting.posterior import Posterior
 from bayesreg._fitting.predictor import Fitted, Predictor
+from bayesreg._fitting.ratios import ratios
 
 
 class Inference[P: Predictor, One](Fitted[P]):
@@ -94,6 +95,19 @@ class Inference[P: Predictor, One](Fitted[P]):
         ``total_variation`` and, if there are BIC weights, ``bic`` (for ``weighting="bic"``).
         """
         return self._analysis.accuracy
+
+    def ratios(self, level: float | None = None) -> pd.DataFrame:
+        """Return each slope's odds ratio or rate ratio, in a family other than the Gaussian.
+
+        ``ratio`` is the posterior median of exp(coefficient). In an average, it and its interval
+        are given that the term is in the model, and ``inclusion`` is the probability of that.
+
+        Parameters
+        ----------
+        level : float, optional
+            As in `summary`.
+        """
+        return ratios(self._analysis, level)
 
     @property
     def inclusion(self) -> pd.DataFrame:

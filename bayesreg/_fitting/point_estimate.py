@@ -25,11 +25,12 @@ from bayesreg._fitting.predictor import ClassicalFit, Forecast, Predictor
 from bayesreg._fitting.ridge import TUNINGS, Tuner
 from bayesreg._fitting.smoother import Smoother
 from bayesreg._models.diagnostics.examine import least_squares_cautions
-from bayesreg._models.interface import LeftOut, pass_seconds
-from bayesreg._models.linear import cautions
-from bayesreg._models.linear.aliasing import check_rank
-from bayesreg._models.linear.extreme_rows import Remainders
-from bayesreg._models.linear.leave_one_out import CANCELLED, check_rows, hat_values
+from bayesreg._models.exact import conflict as cautions
+from bayesreg._models.exact.extreme_rows import Remainders, hat_values
+from bayesreg._models.method import pass_seconds
+from bayesreg._models.posterior.leave_one_out import CANCELLED, check_rows
+from bayesreg._models.results import LeftOut
+from bayesreg._models.solvers.aliasing import check_rank
 
 _ALWAYS_REFINED, _NEVER_REFINED = 10**5, 5 * 10**7  # cells in the design
 

@@ -16,7 +16,8 @@ from bayesreg._data.design import Design
 from bayesreg._data.rows import Rows
 from bayesreg._display.cautions import Caution
 from bayesreg._display.results import Result
-from bayesreg._models.interface import LeftOut, pass_seconds
+from bayesreg._models.method import pass_seconds
+from bayesreg._models.results import LeftOut
 
 
 @dataclass(frozen=True, eq=False)

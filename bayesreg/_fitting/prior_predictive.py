@@ -23,7 +23,7 @@ from bayesreg._display.tables import Table, formatted
 from bayesreg._display.wording import listing
 from bayesreg._fitting.analysis import Analysis
 from bayesreg._fitting.inference import Inference
-from bayesreg._models.interface import PriorDraws
+from bayesreg._models.results import PriorDraws
 
 MOST_ROWS = 2000
 _MOST_VALUES = 10**8

@@ -18,7 +18,7 @@ _MOST_SAID = 4
 def ratios(analysis: Analysis, level: float | None = None) -> pd.DataFrame:
     """Return exp of each slope's median and interval ends, given that it is in the model."""
     encoder = analysis.design.encoder
-    if encoder.schema.family is None:
+    if analysis.model_class.parts.is_gaussian:
         raise BayesregError(
             "A Gaussian model's coefficients are differences, not ratios. For odds ratios or rate "
             "ratios, fit with a family such as binomial or poisson."
@@ -34,8 +34,8 @@ def ratios(analysis: Analysis, level: float | None = None) -> pd.DataFrame:
 
 def ratio_tables(analysis: Analysis) -> dict[str, Table]:
     """Return the table ``ratios``, if the model has a family and slopes."""
-    family = analysis.design.encoder.schema.family
-    if family is None or not analysis.design.encoder.terms:
+    family = analysis.model_class.likelihood
+    if analysis.model_class.parts.is_gaussian or not analysis.design.encoder.terms:
         return {}
     frame = ratios(analysis)
     caption = (

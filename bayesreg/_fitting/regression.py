@@ -1,11 +1,12 @@
 """The calls that a fit and an average both answer."""
 
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from bayesreg._core.distribution import Distribution
+from bayesreg._core.distribution import Distribution, drawn_by
 from bayesreg._core.errors import BayesregError, within_memory
 from bayesreg._core.facade import inner
 from bayesreg._core.families import GAUSSIAN
@@ -17,7 +18,6 @@ from bayesreg._display.records import plain
 from bayesreg._fitting import hyperparameters
 from bayesreg._fitting.analysis import Analysis, Weighting
 from bayesreg._fitting.inference import Inference
-from bayesreg._fitting.ratios import ratios
 from bayesreg._fitting.response_scale import on_original_scale
 from bayesreg.priors import Prior
 
@@ -62,19 +62,6 @@ class Regression[A: Analysis, One](Inference[A, One]):
     def dispersion(self) -> Distribution:
         """The posterior of d: the variance is μ + d²μ² (negative binomial) or d²μ² (gamma)."""
         return self._inner.posterior.parameter("dispersion")
-
-    def ratios(self, level: float | None = None) -> pd.DataFrame:
-        """Return each slope's odds ratio or rate ratio, in a family other than the Gaussian.
-
-        ``ratio`` is the posterior median of exp(coefficient). In an average, it and its interval
-        are given that the term is in the model, and ``inclusion`` is the probability of that.
-
-        Parameters
-        ----------
-        level : float, optional
-            As in `summary`.
-        """
-        return ratios(self._inner, level)
 
     @property
     def groups(self) -> Distribution | None:
@@ -187,7 +174,9 @@ class Regression[A: Analysis, One](Inference[A, One]):
         self, new: Data | None, weighting: Weighting, noise: bool, undo: bool
     ) -> Distribution:
         analysis = self._inner
-        found = analysis.predict(Blocks.of(analysis.design, new), weighting, noise)
+        blocks, posterior = Blocks.of(analysis.design, new), analysis.weighted(weighting)
+        draw = partial(analysis.model_class.draw_predictions, posterior, blocks, noise)
+        found = drawn_by(analysis.predict(blocks, weighting, noise), draw)
         return on_original_scale(found, analysis) if undo else found
 
     def log_bayes_factor(self, other: "Regression") -> float:
@@ -227,7 +216,7 @@ class Regression[A: Analysis, One](Inference[A, One]):
                 "n": self.n,
                 "n_dropped": self.n_dropped,
                 "log_evidence": self.log_evidence,
-                "log_evidence_is_maximum": analysis.model_class.evidence_is_maximum,
+                "log_evidence_is_maximum": analysis.model_class.coefficients.evidence_is_maximum,
                 "coefficients": analysis.estimates.to_dict("index"),
                 "sigma": self.sigma.summary().iloc[0].to_dict() if has_sigma else None,
                 **of_family,

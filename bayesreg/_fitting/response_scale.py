@@ -195,7 +195,8 @@ def on_original_scale(predicted: Distribution, analysis: Analysis) -> Distributi
         return _Undone(scale, cast(Mixture, own.mixture(rows)), light)
 
     orders = None if own.orders is None or not scale.growth else own.orders / min(scale.growth, 1e9)
-    return _Skewed(replace(own, mixture=mixture, exact_moments=None, orders=orders))
+    joint = None if (draw := own.joint) is None else lambda *how: scale.inverse(draw(*how))
+    return _Skewed(replace(own, mixture=mixture, exact_moments=None, orders=orders, joint=joint))
 
 
 class _Skewed(Distribution):

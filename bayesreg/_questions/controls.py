@@ -10,7 +10,7 @@ from bayesreg._core.errors import BayesregError
 from bayesreg._data.dependence import Varying
 from bayesreg._data.design import Design
 from bayesreg._data.variables import Variable
-from bayesreg._models.structured.draws import effects_name
+from bayesreg._models.terms.effects import effects_name
 from bayesreg._questions.grids import Background, product, size
 from bayesreg._questions.variables import Variables
 

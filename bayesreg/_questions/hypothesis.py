@@ -175,7 +175,7 @@ class Test:
         if self._single and analysis.n_models <= _MOST_LISTED:
             columns, log_prior = analysis.every_model()
             columns = columns[:, : weights.shape[1]]
-            each = analysis.model_class.prior_above(columns, weights[0], constants[0])
+            each = analysis.model_class.coefficients.above(columns, weights[0], constants[0])
             if each is not None:
                 absent = ~(columns & (weights[0] != 0)).any(axis=1)
                 each = np.where(

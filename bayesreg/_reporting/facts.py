@@ -36,7 +36,7 @@ def model_facts(result: Regression) -> dict[str, str]:
         facts["Log evidence"] = (
             f"{result.log_evidence:.3f}"
             + (f" ± {error:.1g}" if error else "")
-            + ", maximised over g" * inner(result).model_class.evidence_is_maximum
+            + ", maximised over g" * inner(result).model_class.coefficients.evidence_is_maximum
         )
     factors = {"Factors": summary.sentences()[1]} if summary.factors else {}
     return facts | data_facts(summary) | factors | {"Call": Verbatim(call)}

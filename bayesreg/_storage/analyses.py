@@ -17,7 +17,7 @@ from bayesreg._display.cautions import code_of, with_codes
 from bayesreg._display.records import plain
 from bayesreg._fitting.analysis import Analysis
 from bayesreg._models.diagnostics.dependence import CLUSTERED, LEFTOVER, SERIAL
-from bayesreg._models.registry import class_for
+from bayesreg._models.model import Model
 from bayesreg._storage.archive import nested, within
 from bayesreg._storage.search_results import check_search, search_from_state, search_state
 from bayesreg.priors import ModelPrior, Prior
@@ -61,7 +61,7 @@ def choices_from_state(state: dict[str, Any]) -> tuple[Constraints, Search]:
 
 def analysis_state(analysis: Analysis, rows: bool) -> tuple[dict[str, Any], Arrays]:
     """Return the JSON and arrays of all but the design, the priors and the level."""
-    arrays = {} if rows else nested("models", analysis.model_class.state(analysis.retained))
+    arrays = {} if rows else nested("models", analysis.model_class.method.state(analysis.retained))
     if not isinstance(analysis, Averaged):
         return _dependence(analysis), arrays
     if analysis.space.dilution and needs_rows(analysis.design) and not rows:
@@ -90,12 +90,15 @@ def analysis_from_state(
     level: float,
     state: dict[str, Any],
     arrays: Arrays,
+    at_mode: bool = False,
 ) -> Analysis:
     """Invert `analysis_state`. With a ``model_prior`` it is an average."""
     if seen := state.get("dependence"):
         noticed = {tuple(seen["columns"]): with_codes(seen["cautions"], seen["codes"])}
         design = replace(design, excerpt=Excerpt(None, noticed=noticed))
-    models = class_for(design, prior).restored(design, prior, within("models", arrays))
+    models = Model.of(design, prior, at_mode)
+    if saved := within("models", arrays):
+        models = Model(models.method.restored(saved))
     if model_prior is None:
         return Analysis.of(models, level)
     searched = search_from_state(state["survey"], arrays)

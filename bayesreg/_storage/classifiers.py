@@ -15,6 +15,7 @@ from bayesreg._core.errors import BayesregError
 from bayesreg._data.design import Design
 from bayesreg._display.cautions import code_of, with_codes
 from bayesreg._display.records import plain
+from bayesreg._models.laplace.at_mode import AtMode
 from bayesreg._storage.analyses import (
     analysis_from_state,
     analysis_state,
@@ -52,6 +53,7 @@ def classifier_state(trained: Trained, rows: bool) -> tuple[dict[str, Any], Arra
     if isinstance(trained, Generative):
         return state, arrays | dict(trained.arrays)
     assert trained.analysis is not None
+    state["corrected"] = not isinstance(trained.analysis.model_class.method, AtMode)
     own, fitted = analysis_state(trained.analysis, rows)
     return state | own, arrays | fitted | {"n_parameters": np.array(trained.n_parameters)}
 
@@ -99,7 +101,8 @@ def _read(design: Design, state: Any, arrays: Arrays) -> Trained:
         if "modes" in arrays:
             state, arrays = logistic_from_version_1(design, settings, state, arrays)
         priors = settings.logistic_prior, settings.model_prior
-        analysis = analysis_from_state(design, *priors, settings.level, state, arrays)
+        at_mode = not state.get("corrected")  # as every classifier was, up to release 0.2
+        analysis = analysis_from_state(design, *priors, settings.level, state, arrays, at_mode)
         free = float(_checked("n_parameters", arrays, ()))
         trained = Logistic(fitted=analysis, n_free=free, **shared)
     score = trained.log_evidence if settings.prior else trained.max_log_likelihood

@@ -16,7 +16,7 @@ from bayesreg._core.facade import inner
 from bayesreg._core.options import SEED, check_count, check_seed
 from bayesreg._data.source import Data
 from bayesreg._fitting.analysis import Analysis
-from bayesreg._models.logistic.prior import LogisticNormal
+from bayesreg._models.laplace.at_mode import AtMode
 from bayesreg._validation import generative
 from bayesreg._validation.check_average import check_average
 from bayesreg._validation.check_decisions import check_decisions, numbering, rows_to_classify
@@ -76,7 +76,7 @@ def check(
         For an average of up to 64 models, have PyMC sample the inclusion indicators too. That
         tests the model probabilities, the inclusion probabilities and the averaged coefficients.
     tolerance : float or dict, optional
-        For a logistic classifier, the gaps allowed to Laplace's method, as in `validate`.
+        For a logistic classifier, gaps to allow beyond its stated errors, as in `validate`.
     loss : dict, DataFrame or path, optional
         For a logistic classifier, the loss under which decisions are compared, as in `decide`.
     new : DataFrame, path or Source, optional
@@ -94,19 +94,21 @@ def check(
         seed=check_seed(seed),
     )
     twin = analysis and twin_for(analysis.model_class)
-    allowed = None
-    if twin and type(twin.prior) is LogisticNormal:
-        allowed = {**_LAPLACE, **(read_tolerance(tolerance) or {})}
+    logistic, allowed = bool(classes and analysis), None
+    if analysis and logistic:
+        # A normal at the mode states no error, so it is allowed the usual gaps of one.
+        usual = _LAPLACE if isinstance(analysis.model_class.method, AtMode) else {}
+        allowed = {**usual, **(read_tolerance(tolerance) or {})} or None
     if not isinstance(indicators, bool):
         raise BayesregError(f"indicators must be True or False; got {indicators!r}.")
     if indicators and not isinstance(analysis, Averaged):
         raise BayesregError("A single fit has no inclusion indicators. Check an average.")
     if not classes and (loss is not None or new is not None):
         raise BayesregError("loss and new are for the check of a classifier.")
-    if not allowed and (tolerance is not None or loss is not None):
+    if not logistic and (tolerance is not None or loss is not None):
         raise BayesregError(
             "This result is exact or states its errors, so its check takes no tolerance and no "
-            "loss. They are for an approximation, such as a logistic classifier."
+            "loss. They are for a logistic classifier."
         )
     rule = classes and Rule.read(classes, loss, None, None)
     size = len(analysis.best.design.encoder.names) if analysis else generative.size(predictor)
@@ -130,7 +132,7 @@ def check(
             found = check_decisions(found, predictor, own, drawn, rows, kind, rule)
         if jumping:
             found = check_indicators(found, analysis, jumping, **run)
-        stated = (each.model_class.accuracies for each in (analysis, analysis.best))
+        stated = (each.model_class.method.accuracies for each in (analysis, analysis.best))
         return with_stated_errors(found, *stated)
 
     found = confirmed(look, sampling["draws"], sampling["seed"])

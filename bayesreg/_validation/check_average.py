@@ -100,12 +100,12 @@ class _Check:
         # More draws than usual also raise the limits that would keep a second look from sharpening.
         self.effort = int(np.clip(self.sampling["draws"] // USUAL_DRAWS, 1, LONGER))
         self.listed = average.rules.listed or (
-            average.n_models <= min(MOST_LISTED, average.model_class.most_refitted)
+            average.n_models <= min(MOST_LISTED, average.model_class.method.most_refitted)
         )
         self.within = average.model_class.accuracy.error or 0.0  # in each model's log evidence
         # A search over slices of the hyperparameters has a coarser grid.
         many = average.search == "enumerate" and average.n_models > WORTH_SLICING
-        if many and not average.model_class.curve and average.model_class.slices():
+        if many and not average.model_class.method.curve and average.model_class.method.slices():
             self.within = max(self.within, _SLICING)
         self.leaders, self.table = average.leaders
         self.labels = self.choices.labels(self.leaders)
@@ -169,7 +169,7 @@ class _Check:
         def log_weight(models: Bools) -> Floats:
             return self.log_prior(models) + self._scores(models, by_twin=False)[0][row]
 
-        evaluations = self.effort * min(evaluations, self.average.model_class.most_refitted)
+        evaluations = self.effort * min(evaluations, self.average.model_class.method.most_refitted)
         return sum_by_chains(self.choices, log_weight, claimed.sample, evaluations, self.rng)
 
     @cached_property
@@ -354,7 +354,7 @@ class _Check:
         claimed, columns = self.table["log_evidence"].to_numpy(), self.choices.columns(self.leaders)
         labels, problems, how = self.labels, list[str](), "by the density identity"
         estimate, error, stated = self._leading[0][_EVIDENCE], *np.zeros((2, len(claimed)))
-        if self.average.model_class.is_rough:
+        if self.average.model_class.method.is_rough:
             # Only the total's error is stated, to which a model adds by its probability.
             stated = self.within / self.table["probability"].to_numpy().clip(1e-300)
         chosen = np.arange(max(1, int(np.sum(stated <= _VAGUEST))))

@@ -85,12 +85,13 @@ def check_model(
 
 def claimed_density(fit: Analysis, twin: Twin) -> Any:
     """Return a model's log posterior density in its twin's free variables, if it has one."""
-    if not (translate := twin.translation(fit.retained[0])):
+    method = fit.model_class.least_squares
+    if not (method and (translate := twin.translation(fit.retained[0]))):
         return None
 
     def density(**point: Any) -> Floats:
         values, log_slope = translate(point)
         stack = {name: np.asarray(value)[None] for name, value in values.items()}
-        return np.add(fit.model_class.log_posterior(fit.posterior.first, stack), log_slope)  # type: ignore[arg-type]
+        return np.add(method.log_posterior(fit.posterior.first, stack), log_slope)
 
     return density

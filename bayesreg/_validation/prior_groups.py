@@ -60,7 +60,7 @@ def _log_prior(analysis: Analysis, drawn: Mapping[str, Floats], rows: Rows) -> F
     keys = map(bytes, space.columns(sample.models))
     place = dict(zip(keys, range(len(sample.models)), strict=True))
     found = np.array([place.get(bytes(model), -1) for model in columns])
-    if found.min() < 0 or analysis.model_class.evidence_is_maximum:
+    if found.min() < 0 or analysis.model_class.coefficients.evidence_is_maximum:
         return None
     if (density := analysis.model_class.log_prior(columns, drawn)) is None:
         return None

@@ -16,6 +16,9 @@ class Independent(Prior):
     is N(0, (2.5 sd(y) / sd(x))²). ``Intercept`` names the prior on the fit at the predictors'
     means, which by default is N(mean(y), (2.5 sd(y))²).
 
+    In a family the priors are on the scale of the link, and in the columns' own units. There sd(y)
+    counts as 1, and mean(y) is the intercept of the fit without slopes.
+
     Parameters
     ----------
     mean, sd : dict, float or sequence, optional
@@ -40,16 +43,27 @@ class Independent(Prior):
     def describe(self) -> str:
         """Return the prior in words, for a report's methods paragraph."""
         sigma = "sd(y)" if self.sigma is None else f"{self.sigma:g}"
+        return (
+            f"an exponential prior with mean {sigma} on σ and, independently, normal priors on the "
+            "coefficients: N(mean(y), (2.5 sd(y))²) for the fit at the predictors' means and "
+            "N(0, (2.5 sd(y)/sd(x))²) for each slope"
+        ) + self._exceptions()
+
+    def describe_on_link(self, link: str) -> str:
+        """Return the same for a family, which has no σ."""
+        return (
+            f"the {link} link and independent normal priors on its scale: N(a, 2.5²) for the "
+            "linear predictor at the predictors' means, where a is the intercept of the fit "
+            "without slopes, and N(0, (2.5/sd(x))²) for each slope"
+        ) + self._exceptions()
+
+    def _exceptions(self) -> str:
         given = ", and ".join(
             f"the prior {field} to {_in_words(value)}"
             for field, value in arguments(self).items()
             if field != "sigma" and value not in ({}, ())
         )
-        return (
-            f"an exponential prior with mean {sigma} on σ and, independently, normal priors on the "
-            "coefficients: N(mean(y), (2.5 sd(y))²) for the fit at the predictors' means and "
-            "N(0, (2.5 sd(y)/sd(x))²) for each slope"
-        ) + f", except that we set {given}" * bool(given)
+        return f", except that we set {given}" if given else ""
 
 
 def _in_words(value: float | tuple[float, ...] | dict[str, float]) -> str:

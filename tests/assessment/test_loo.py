@@ -13,8 +13,8 @@ from scipy import stats
 from scipy.special import gammaln, logsumexp, roots_legendre, softmax
 
 import bayesreg as br
-from bayesreg._models.linear import g as g_models
-from bayesreg._models.linear import leave_one_out
+from bayesreg._models.exact import from_factor
+from bayesreg._models.posterior import leave_one_out
 
 STEP = 0.125
 T = np.arange(-40, 120, STEP)
@@ -199,8 +199,8 @@ def test_blocks_and_pruning_do_not_change_an_average(simulate, monkeypatch):
     counts = []
     monkeypatch.setattr(leave_one_out, "check_work", lambda models, *_: counts.append(models))
     found = exact(average)
-    monkeypatch.setattr(g_models, "reach", lambda design: np.inf)
-    monkeypatch.setattr(leave_one_out, "_BLOCK", 5000)
+    monkeypatch.setattr(from_factor, "reach", lambda design: np.inf)
+    monkeypatch.setattr(from_factor, "_BLOCK", 5000)
     assert_allclose(found, exact(average), rtol=1e-11)
     assert counts[0] < counts[1] == 8
 

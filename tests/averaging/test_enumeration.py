@@ -29,8 +29,8 @@ from bayesreg._core.factor import Factor
 from bayesreg._core.joint import pooled_moments
 from bayesreg._core.quadrature import normalise
 from bayesreg._core.subsets import AliasedError
-from bayesreg._models.curves import null_log_evidence
-from bayesreg._models.linear.g import GModels
+from bayesreg._models.coefficients.curves import null_log_evidence
+from bayesreg._models.model import Model
 from bayesreg.priors import EmpiricalBayes, G, HyperG, HyperGN, Robust, ZellnerSiow
 
 PRIORS = [G(), G(3.0), ZellnerSiow(), HyperG(), HyperGN(), Robust(), EmpiricalBayes()]
@@ -63,14 +63,22 @@ def simulate(n, p, effect=0.2, seed=0):
 
 def enumerated(factor, prior, space, seed=0, **options):
     return enumerate_models(
-        *linear(factor, prior).curve, space, sum_prior(space), seed=seed, **options
+        *linear(factor, prior).method.curve, space, sum_prior(space), seed=seed, **options
     )
 
 
 def linear(factor, prior):
-    """Return the class of models of a bare factor."""
-    encoder = SimpleNamespace(has_intercept=True)
-    return GModels(SimpleNamespace(factor=factor, summary=factor, encoder=encoder), prior)
+    """Return the model of a bare factor."""
+    size = len(factor.means) - 1
+    encoder = SimpleNamespace(
+        has_intercept=True,
+        candidates=np.ones((1, size), bool),
+        names=range(size),
+        classes=None,
+        dependence=None,
+        schema=SimpleNamespace(family=None),
+    )
+    return Model.of(SimpleNamespace(factor=factor, summary=factor, encoder=encoder), prior)
 
 
 def refitted(factor, prior, space):

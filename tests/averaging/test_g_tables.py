@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from bayesreg._averaging.g_tables import curves, log_bayes_factor, tabulate
-from bayesreg._models.curves import curve_of
+from bayesreg._models.coefficients.curves import curve_of
 from bayesreg.priors import EmpiricalBayes, G, HyperG, HyperGN, Robust, ZellnerSiow
 
 PRIORS = [G(), G(0.01), ZellnerSiow(), HyperG(), HyperGN(), Robust(), EmpiricalBayes()]

@@ -27,7 +27,7 @@ from bayesreg._averaging.prior_sums import sum_prior
 from bayesreg._averaging.space import Subsets
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.factor import Factor
-from bayesreg._models.curves import curve_of, null_log_evidence
+from bayesreg._models.coefficients.curves import curve_of, null_log_evidence
 from bayesreg.priors import G, ZellnerSiow
 
 

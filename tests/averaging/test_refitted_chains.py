@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import bayesreg as br
-from bayesreg._models.linear.base import LinearModels
+from bayesreg._models.exact.from_factor import FromFactor
 
 NIG = "nig(a=2, b=2, scale=2)"
 
@@ -38,12 +38,12 @@ def test_it_agrees_within_its_stated_errors(simulate, formula, options):
 
 def test_too_many_models_are_sampled_and_far_too_costly_ones_refused(simulate, monkeypatch):
     data = simulate(60, 11)
-    monkeypatch.setattr(LinearModels, "most_refitted", 2000)
+    monkeypatch.setattr(FromFactor, "most_refitted", 2000)
     with pytest.raises(br.BayesregError, match="limited to 2,000"):
         br.average("y ~ .", data, prior=NIG, search="enumerate")
     with pytest.raises(br.BayesregError, match="too few even to sample"):
         br.average("y ~ .", data, prior=NIG)
-    monkeypatch.setattr(LinearModels, "most_refitted", 8000)
+    monkeypatch.setattr(FromFactor, "most_refitted", 8000)
     one, other = (br.average("y ~ .", simulate(60, 13), prior=NIG, draws=400) for _ in range(2))
     assert one.search == "mcmc"
     pd.testing.assert_frame_equal(one.inclusion, other.inclusion)

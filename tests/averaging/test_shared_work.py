@@ -12,7 +12,7 @@ from bayesreg._core.factor import Factor
 from bayesreg._core.shapes import StudentT
 from bayesreg._core.subset_tree import SubsetTree
 from bayesreg._core.subsets import solve_subsets
-from bayesreg._models.curves import curve_of
+from bayesreg._models.coefficients.curves import curve_of
 
 
 def rows_of(seed, n, k):

@@ -11,7 +11,7 @@ from scipy import integrate, optimize, stats
 from scipy.special import expit, log_expit, softmax
 
 import bayesreg as br
-from bayesreg._models.logistic.logit_normal import log_class_probabilities
+from bayesreg._classification.logit_normal import log_class_probabilities
 
 
 @pytest.mark.parametrize("sd", [1e-6, 0.7, 0.71, 1.4, 2.8, 2.81, 9, 200])

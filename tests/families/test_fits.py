@@ -13,8 +13,8 @@ import bayesreg as br
 from bayesreg import BayesregError, BayesregWarning
 from bayesreg._cli.main import main
 from bayesreg._display.cautions import code_of
-from bayesreg._models.families import estimates
-from bayesreg._models.families.importance import Proposal
+from bayesreg._models.integration.importance import Proposal
+from bayesreg._models.laplace import plain
 
 ROOT = Path(__file__).parents[2]
 DATA = ROOT / "models" / "data"
@@ -198,7 +198,7 @@ def test_many_rows_need_no_draws_and_agree_with_maximum_likelihood():
 def test_complete_separation_has_a_posterior_only_under_light_tails():
     table = pd.DataFrame({"x": range(10), "z": [0, 1] * 5, "y": [0] * 5 + [1] * 5})
     for function in (br.fit, br.average):
-        with pytest.raises(BayesregError, match=r"perfect separation: x .*prior g"):
+        with pytest.raises(BayesregError, match=r"perfect separation: x .*prior independent or g"):
             function("y ~ x + z", table, family="binomial")
     with pytest.warns(BayesregWarning, match="perfect separation"):
         assert np.isfinite(br.fit("y ~ x", table, family="binomial", prior="g").summary()).all(
@@ -220,7 +220,7 @@ def test_weights_with_a_heavy_tail_say_so(monkeypatch):
         return narrow, narrow.draw(count)
 
     monkeypatch.setattr(Proposal, "adapted", too_narrow)
-    monkeypatch.setattr(estimates, "MOST_DRAWS", 2**12)
+    monkeypatch.setattr(plain, "MOST_DRAWS", 2**12)
     with pytest.warns(BayesregWarning, match="Pareto k is"):
         br.fit(CLAIMS, DATA / "insurance.csv", family="poisson")
 
@@ -258,7 +258,7 @@ def test_a_gaussian_fit_points_to_the_family():
         ("y ~ 0 + x", {}, "needs an intercept"),
         ("y ~ x + I(2 * x)", {}, "aliased"),
         ("I(0 * y) ~ x", {}, "zero in every row"),
-        ("y ~ x + (1 | g)", {}, "not supported|not for the Poisson"),
+        ("y ~ x + ar1()", {}, "ar1 describes Gaussian noise"),
         ("I(exp(x)) ~ x", {"family": "gamma"}, "exactly"),
     ],
 )

@@ -34,7 +34,7 @@ def test_each_derivative_is_the_slope_of_the_last(family):
             family.log_density(y, TRIALS, eta, D),
             score,
             -weight,
-            *family.bends(y, TRIALS, eta, D),
+            *family.higher_derivatives(y, TRIALS, eta, D),
         )
         return np.array(np.broadcast_arrays(*each))
 

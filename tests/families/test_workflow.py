@@ -33,7 +33,7 @@ def test_a_large_average_is_right_where_most_models_are_not_corrected():
     models, leaders = inner(average).model_class, average.top_models
     columns, _ = inner(average).every_model()
     chosen = columns[rng.choice(len(columns), 6)]
-    sampled = [models.fitter.sampled(model, 4096).log_evidence for model in chosen]
+    sampled = [models.method.fitter.sampled(model, 4096).log_evidence for model in chosen]
     np.testing.assert_allclose(models.score(chosen).log_evidence, sampled, atol=0.06)
     best = smf.logit(f"y ~ {' + '.join(['1', *leaders.at[1, 'terms']])}", table).fit(disp=0)
     assert leaders.at[1, "bic"] == pytest.approx(best.bic, abs=1e-6)

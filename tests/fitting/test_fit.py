@@ -9,12 +9,12 @@ from hypothesis import strategies as st
 from scipy import integrate, optimize, stats
 
 import bayesreg as br
-from bayesreg._models.linear.g import GModels
+from bayesreg._models.coefficients.g import GCoefficients
 from bayesreg._models.registry import named_priors
 
 ARGUMENTS = {"normal": "(1.2, 3, 0.4)", "nig": "(2, 3, 1.5, 0.4)"}
 EVERY_PRIOR = [name + ARGUMENTS.get(name, "") for name in named_priors()]
-G_FAMILY = [kind.name for kind in GModels.priors]
+G_FAMILY = [kind.name for kind in GCoefficients.declarations]
 pytestmark = pytest.mark.filterwarnings("ignore:Prior-data conflict")
 
 

@@ -7,7 +7,7 @@ import pytest
 from scipy import stats
 
 import bayesreg as br
-from bayesreg._models.curves import curve_of
+from bayesreg._models.coefficients.curves import curve_of
 from bayesreg.priors import NIG, EmpiricalBayes, G, HyperG, HyperGN, Normal, Robust, ZellnerSiow
 
 HALF = mp.mpf(1) / 2

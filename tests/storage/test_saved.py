@@ -93,7 +93,14 @@ def test_every_kind_of_stored_result_keeps_its_numbers(name):
     assert found.keys() == case["numbers"].keys()
     for kind, numbers in case["numbers"].items():
         expected = np.array(numbers, float)
-        np.testing.assert_allclose(found[kind], expected, rtol=1e-6, atol=1e-9, err_msg=kind)
+        if "anova-groups" not in name:
+            np.testing.assert_allclose(found[kind], expected, rtol=1e-6, atol=1e-9, err_msg=kind)
+            continue
+        # These were Monte Carlo estimates, with a stated standard error of 2.5e-4. Predictions, and
+        # the ends of a hyperparameter's interval, rested on fewer points and stated 0.02 sd.
+        unit = expected[:, 1:2] if expected.shape[1] == 4 else 1.0
+        allowed = 4 * 2.5e-4 if kind in ("summary", "log_evidence", "inclusion") else 0.02
+        np.testing.assert_allclose(found[kind] / unit, expected / unit, atol=allowed, err_msg=kind)
 
 
 def test_never_over_the_data_and_never_in_part(data, tmp_path, monkeypatch):

@@ -9,7 +9,7 @@ import bayesreg as br
 from bayesreg._averaging import search
 from bayesreg._core.facade import inner
 from bayesreg._display.cautions import code_of
-from bayesreg._models.structured import posterior
+from bayesreg._models.exact import mixed
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayesreg.BayesregWarning")
 
@@ -170,9 +170,9 @@ def test_draws_have_the_exact_moments(panel):
     ("terms", "patience"), [("(z | firm) + (1 | kind)", np.inf), ("(x || firm)", 0)]
 )
 def test_predictions_from_fewer_points_are_as_good_as_they_say(panel, monkeypatch, terms, patience):
-    monkeypatch.setattr(posterior, "_PATIENCE", patience)
+    monkeypatch.setattr(mixed, "_PATIENCE", patience)
     light = (fit := br.fit(f"y ~ x + {terms}", panel)).predict(panel[:3])
-    monkeypatch.setattr(posterior.Nodal, "light", property(lambda self: self))
+    monkeypatch.setattr(mixed.Mixed, "light", property(lambda self: self))
     exact = fit.predict(panel[:3]).summary()
     gaps = (light.summary() - exact).div(exact["sd"], axis=0).abs()
     assert 0 < gaps.max().max() < light.accuracy.error

@@ -1,5 +1,7 @@
 """Evidence, coefficients, predictions and effects against dense matrices."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,9 +11,11 @@ from scipy import optimize, special, stats
 
 import bayesreg as br
 from bayesreg._core.facade import inner
-from bayesreg._models.structured.covariance import Covariance, Effects, Series
-from bayesreg._models.structured.effects import Targets, draw_effects, expect
-from bayesreg._models.structured.whitening import Whitener
+from bayesreg._models.solvers.blocked import Blocked
+from bayesreg._models.solvers.effects import Combinations, draw_effects, expect
+from bayesreg._models.terms.covariance import Covariance
+from bayesreg._models.terms.effects import KINDS
+from bayesreg._models.terms.series import Autoregression, Times
 from tests.structured.dense import Dense, beta_22, grid, half_cauchy, same, uniform
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayesreg.BayesregWarning")
@@ -180,6 +184,17 @@ def test_leave_one_out_equals_refitting_under_a_fixed_prior(panel, terms):
         )
 
 
+class Levels(list):
+    key = ""
+
+
+def effects(key, codes, count, z, kind):
+    """Return a term as the model would make it from a design's."""
+    grouping = Levels(range(count))
+    grouping.key = key
+    return KINDS[kind](SimpleNamespace(grouping=grouping), codes, z, None)
+
+
 @settings(max_examples=14)
 @given(st.integers(0, 10**6), st.booleans(), st.sampled_from([5, 70]))
 def test_the_equations_at_any_hyperparameters(seed, in_time, levels):
@@ -192,15 +207,17 @@ def test_the_equations_at_any_hyperparameters(seed, in_time, levels):
     other, block = rng.permutation(n) % levels, rng.permutation(n) % 3
     z = np.column_stack([np.ones(n), rng.normal(size=(n, 2))])
     terms = (
-        Effects("block", block, 3, 1.0 * (block > 0)[:, None], "flat"),
-        Effects("lead", lead, count, z[:, : (s := rng.integers(2, 4))], "correlated"),
-        Effects("other", other, levels, z[:, :2], rng.choice(["independent", "correlated"])),
+        effects("block", block, 3, 1.0 * (block > 0)[:, None], "flat"),
+        effects("lead", lead, count, z[:, : (s := rng.integers(2, 4))], "correlated"),
+        effects("other", other, levels, z[:, :2], rng.choice(["independent", "correlated"])),
     )
     w, columns = rng.uniform(0.5, 2, n), np.column_stack([np.ones(n), rng.normal(3, 1, (n, 3))])
-    covariance = Covariance(terms, Series(lead, times) if in_time else None, w, np.ones(n))
-    whitener, theta = Whitener(covariance, columns), rng.normal(size=(1, covariance.size))
+    covariance = Covariance(
+        terms, Autoregression("ar1()", Times(lead, times)) if in_time else None, w, np.ones(n)
+    )
+    solver, theta = Blocked(covariance, columns), rng.normal(size=(1, covariance.size))
     v = same(lead) * np.tanh(theta[0, -1]) ** abs(times[:, None] - times) if in_time else np.eye(n)
-    v, roots = v / np.sqrt(np.outer(w, w)), whitener.roots(theta)
+    v, roots = v / np.sqrt(np.outer(w, w)), covariance.roots(theta)
     noise, flat = v.copy(), same(block, [1, 2])
     for term, root in zip(terms[1:], roots[1:], strict=True):
         v += same(term.codes) * (term.z @ root[0] @ root[0].T @ term.z.T)
@@ -208,16 +225,18 @@ def test_the_equations_at_any_hyperparameters(seed, in_time, levels):
     inverse = np.linalg.inv(v)
     gram = flat.T @ inverse @ flat
     away = inverse - inverse @ flat @ np.linalg.solve(gram, flat.T @ inverse)
-    (factor,), (log_det,) = whitener.whiten(theta)
+    (factor,), (log_det,) = solver.whiten(theta)
     np.testing.assert_allclose(factor.T @ factor, columns.T @ away @ columns, rtol=1e-8)
     assert log_det == pytest.approx(np.linalg.slogdet(v)[1] + np.linalg.slogdet(gram)[1], abs=1e-8)
 
     # All of a row's effects together are the row less its noise.
-    targets = Targets(columns[:, :-1], [t.codes for t in terms], [t.z for t in terms], np.zeros(n))
-    (pull,), (variance,) = expect(whitener, theta, targets)
+    targets = Combinations(
+        columns[:, :-1], [t.codes for t in terms], [t.z for t in terms], np.zeros(n)
+    )
+    (pull,), (variance,) = expect(solver, theta, targets)
     np.testing.assert_allclose(pull, columns - noise @ away @ columns, atol=1e-7)
     np.testing.assert_allclose(variance, np.diag(noise - noise @ away @ noise), rtol=1e-7)
-    drawn = draw_effects(whitener, theta.repeat(400, 0), np.ones((400, 3)), np.full(400, 2.0), rng)
+    drawn = draw_effects(solver, theta.repeat(400, 0), np.ones((400, 3)), np.full(400, 2.0), rng)
     total = sum((d[:, :, t.codes] * t.z.T).sum(axis=1) for t, d in zip(terms, drawn, strict=True))
     scores = (total - pull @ [-1, -1, -1, 1]) / np.sqrt(4 * variance)
     assert abs(scores.mean(axis=0)).max() < 0.26

@@ -156,7 +156,7 @@ def test_nested_terms_and_the_dot(panel):
         ("y ~ x + (1 | one)", {}, "two groups or more"),
         ("y ~ x + ar1(year)", {}, "same time.*name their column"),
         ("y ~ x + ar1(z)", {}, "must be whole numbers"),
-        ("y ~ x + ar1(kind)", {}, "dates written as"),
+        ("y ~ x + ar1(kind)", {}, "no date like the others"),
         ("y ~ x + ar1(year, row)", {}, "no series has two rows"),
         ("y ~ x + ar1() + ar1(row)", {}, "more than one ar1"),
         ("y ~ x:ar1()", {}, "term of its own"),
@@ -190,7 +190,7 @@ def test_refusals(panel, formula, options, message):
 
 def test_other_analyses_refuse_dependent_rows(panel, tmp_path):
     for run in br.least_squares, br.best_subsets, br.classify:
-        with pytest.raises(br.BayesregError, match="are for Gaussian models"):
+        with pytest.raises(br.BayesregError, match="are for fit and average"):
             run("y ~ x + (1 | firm)", panel)
     with pytest.raises(br.BayesregError, match="without its rows"):
         br.save(br.fit("y ~ x + (1 | firm)", panel), tmp_path / "fit.npz", rows=False)

@@ -10,7 +10,7 @@ from matplotlib import pyplot as plt
 from scipy import stats
 
 import bayesreg as br
-from bayesreg._models.linear.conjugate import ConjugateModels
+from bayesreg._models.coefficients.conjugate import ConjugateCoefficients
 from bayesreg._validation.calibration.result import Simulated, summarise
 
 PRIOR = br.priors.NIG(3, 2, mean=[1, -1, 0.5], cov=[[4, 1, 0], [1, 1, 0.3], [0, 0.3, 0.5]])
@@ -56,12 +56,12 @@ def test_our_average_is_calibrated_with_its_point_masses(data):
 
 
 def test_a_closed_form_that_drops_the_prior_mean_is_rejected(fit, monkeypatch):
-    right = ConjugateModels.stack
+    right = ConjugateCoefficients.condition
 
     def wrong(self, *rest):
         return right(replace(self, prior=replace(self.prior, mean=0.0)), *rest)
 
-    monkeypatch.setattr(ConjugateModels, "stack", wrong)
+    monkeypatch.setattr(ConjugateCoefficients, "condition", wrong)
     assert br.calibrate(fit, simulations=200).verdict == "disagree"
 
 

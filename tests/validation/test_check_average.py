@@ -16,8 +16,8 @@ import bayesreg as br
 from bayesreg._averaging import constraints
 from bayesreg._averaging.space import Subsets
 from bayesreg._core.facade import inner
-from bayesreg._models.interface import ModelScores
-from bayesreg._models.linear.g import GModels
+from bayesreg._models.exact.from_factor import FromFactor
+from bayesreg._models.results import ModelScores
 from bayesreg._validation import check_average as module
 from bayesreg._validation import importance
 from bayesreg._validation.choices import Choices, sum_listed, sum_prior
@@ -217,13 +217,13 @@ def test_wrong_bic_weights_and_a_wrong_order_disagree(data):
 def test_a_closed_form_that_is_wrong_only_in_large_models_disagrees(
     data, monkeypatch, chains, request
 ):
-    right = GModels.score
+    right = FromFactor.score
 
     def wrong(self, columns):
         scores = right(self, columns)
         return scores._replace(log_evidence=scores.log_evidence + 0.05 * (columns.sum(axis=1) > 6))
 
-    monkeypatch.setattr(GModels, "score", wrong)
+    monkeypatch.setattr(FromFactor, "score", wrong)
     if chains:
         request.getfixturevalue("by_chains")
     assert "log evidence" in failed(whole(average(data)))
@@ -349,7 +349,7 @@ def test_sigmas_interval_agrees_when_few_models_share_many_draws(data):
 
 
 def test_matched_bayes_factors_are_compared(data, monkeypatch):
-    monkeypatch.setattr(GModels, "matches_models", True)
+    monkeypatch.setattr("bayesreg._averaging.averaged.Anova", object)
     result = average(data)
     found = whole(result)
     assert found.verdict == "agree"

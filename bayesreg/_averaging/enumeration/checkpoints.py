@@ -15,7 +15,7 @@ from bayesreg._core.arrays import Floats
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.factor import Factor
 from bayesreg._core.files import PathLike, check_output, whole_file
-from bayesreg._models.curves import Curve
+from bayesreg._models.coefficients.curves import Curve
 
 # The versions hold the same things, but 1 was written before `Submodels` decided the models.
 _FORMAT, _VERSION = "bayesreg enumeration checkpoint", 2

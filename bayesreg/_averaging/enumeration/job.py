@@ -37,7 +37,7 @@ from bayesreg._averaging.enumeration.totals import (
 from bayesreg._averaging.g_tables import LEAST_RHO, tabulate
 from bayesreg._core.arrays import Floats
 from bayesreg._core.factor import Factor
-from bayesreg._models.curves import Curve
+from bayesreg._models.coefficients.curves import Curve
 
 
 @dataclass(frozen=True, eq=False)

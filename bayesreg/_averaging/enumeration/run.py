@@ -24,7 +24,7 @@ from bayesreg._core.files import PathLike
 from bayesreg._core.options import SEED, check_count, check_seed
 from bayesreg._core.progress import announce, progress
 from bayesreg._display.wording import counted
-from bayesreg._models.curves import Curve, FixedG, null_log_evidence
+from bayesreg._models.coefficients.curves import Curve, FixedG, null_log_evidence
 from bayesreg.priors import G
 
 if TYPE_CHECKING:

@@ -17,8 +17,8 @@ from bayesreg._core.joint import Moments
 from bayesreg._core.quadrature import normalise
 from bayesreg._core.subsets import AliasedError, batches, max_log_likelihood, solve_models
 from bayesreg._display.cautions import Caution
-from bayesreg._models.curves import Curve, null_log_evidence
-from bayesreg._models.linear.g import shrunk
+from bayesreg._models.coefficients.curves import Curve, null_log_evidence
+from bayesreg._models.coefficients.g import under_curve
 
 # Mass beyond the leaders that is not worth drawing from.
 _NEGLIGIBLE = 1e-9
@@ -131,7 +131,7 @@ def _sampling_errors(factor: Factor, curve: Curve, plan: Plan, sample: ModelSamp
     """Return, by coefficient and in sds, four standard errors of the sample's mean or sd."""
     means, variances = np.zeros((2, len(sample.weights), len(plan.space.owner)))
     for rows, own, _ in batches(factor, plan.space.columns(sample.models[:, plan.order]), True):
-        columns, centres, roots = shrunk(factor, curve, own).moments_at_zero()
+        columns, centres, roots = under_curve(factor, curve, own).moments_at_zero()
         means[rows[:, None], columns] = centres
         variances[rows[:, None], columns] = np.sum(roots**2, axis=2)
     means -= sample.weights @ means

@@ -8,7 +8,7 @@ from bayesreg._averaging.mcmc.moves import Target
 from bayesreg._averaging.space import Subsets
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.factor import Factor
-from bayesreg._models.curves import Curve
+from bayesreg._models.coefficients.curves import Curve
 
 MAX_RUNGS = 10
 _HOT_SIZE = 10  # the most terms that the prior of the hottest rung expects

@@ -28,8 +28,8 @@ from bayesreg._averaging.sums import KEEP_ALL
 from bayesreg._core.arrays import Bools, Floats
 from bayesreg._core.factor import Factor
 from bayesreg._display.cautions import Caution, coded
-from bayesreg._models.curves import Curve, null_log_evidence
-from bayesreg._models.interface import ModelClass
+from bayesreg._models.coefficients.curves import Curve, null_log_evidence
+from bayesreg._models.model import Model
 
 
 class _NoMaximumError(Exception):
@@ -71,9 +71,7 @@ class Sampler:
 
         return self._result(group, exact, precision, numerical_cautions(group, rounding), by_bic, n)
 
-    def refitting(
-        self, model_class: ModelClass, criterion: Criterion | None = None
-    ) -> SearchResult:
+    def refitting(self, model_class: Model, criterion: Criterion | None = None) -> SearchResult:
         """Sample models of any class, by refitting each one that is proposed."""
         space, n = self.space, model_class.observations
 
@@ -87,7 +85,7 @@ class Sampler:
                         raise _NoMaximumError
                 return space.log_weight(models) + own
 
-            cost = max(1, KEEP_ALL // model_class.most_refitted)
+            cost = max(1, KEEP_ALL // model_class.method.most_refitted)
             group = RefittedChains(space, weigh, cost, self._generators(bic))
             return group, *self._run(group, 0.0, bic)
 

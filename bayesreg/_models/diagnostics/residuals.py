@@ -12,7 +12,7 @@ the Fisher weights. Only `estimate_of` knows how a model is computed.
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from scipy import sparse, special
@@ -36,21 +36,19 @@ class Estimate(NamedTuple):
     dispersion: float = 0.0
 
 
-def estimate_of(model: Any, posterior: Joint) -> Estimate:
+def estimate_of(model: Any, posterior: Joint) -> Estimate | None:
     """Return a family's maximum likelihood, or the posterior medians of the λ's and ρ."""
-    encoder = model.design.encoder
-    if encoder.schema.family is not None:
-        top = model.fitter.maximum
-        return Estimate(
-            linear=lambda x: model.fitter.scaled(x) @ top.theta, dispersion=top.dispersion
-        )
-    if encoder.dependence is None:
+    encoder, first = model.design.encoder, cast(Any, posterior.first)
+    if encoder.dependence is None and model.parts.is_gaussian:
         return Estimate()
-    nodal: Any = posterior.first
-    covariance = nodal.setting.integral.whitener.covariance
-    theta = np.quantile(nodal.theta, [0.5], 0, weights=nodal.shares[0], method="inverted_cdf")
-    roots = [term.root(theta[:, own])[0] for term, own in covariance.spans()]
-    return Estimate(roots, np.tanh(theta[0, -1]) if covariance.series else 0.0)
+    if hasattr(first, "samples"):
+        return None
+    if not model.parts.is_gaussian:
+        top = model.method.fitter.maximum
+        return Estimate(linear=lambda x: x @ top.coefficients, dispersion=top.dispersion)
+    theta = np.quantile(first.theta, [0.5], 0, weights=first.shares[0], method="inverted_cdf")
+    roots = [root[0] for root in first.covariance.roots(theta)]
+    return Estimate(roots, np.tanh(theta[0, -1]) if first.covariance.serial else 0.0)
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,9 +11,9 @@ from matplotlib.ticker import MaxNLocator
 
 from bayesreg._core.arrays import Floats
 from bayesreg._core.facade import inner
+from bayesreg._data.calendars import Calendar
 from bayesreg._data.dependence import Serial
 from bayesreg._data.rows import Rows
-from bayesreg._data.timeline import Calendar
 from bayesreg._fitting.regression import Regression
 from bayesreg._fitting.response_scale import ResponseScale
 from bayesreg._reporting.parts import Chart
@@ -69,8 +69,9 @@ def _draw(
         ax.set_ylabel(style.label(name, 22))
         if term.grouping.factors:
             ax.set_title(style.label(f"{term.grouping.name} = {term.grouping.index[code]}"))
-    ax.xaxis.set_major_locator(AutoDateLocator() if calendar else MaxNLocator(integer=True))
-    if calendar:
+    dated = x.dtype.kind == "M"
+    ax.xaxis.set_major_locator(AutoDateLocator() if dated else MaxNLocator(integer=True))
+    if dated:
         ax.xaxis.set_major_formatter(ConciseDateFormatter(ax.xaxis.get_major_locator()))
     ax.set_xlabel(style.label(term.clock.time.label) if term.clock.time else "Place in the series")
     style.legend(figure)
@@ -92,7 +93,4 @@ def _band(ax: Axes, x: np.ndarray, own: pd.DataFrame, level: str) -> None:
 
 
 def _times(steps: Floats, calendar: Calendar | None) -> np.ndarray:
-    if calendar is None:
-        return steps
-    ticks = steps.astype(np.int64) * calendar.step + calendar.origin
-    return ticks.astype(f"datetime64[{'M' if calendar.monthly else 'us'}]").astype("datetime64[us]")
+    return steps if calendar is None else calendar.dates(steps)

@@ -37,7 +37,7 @@ _SOURCES = {
 def of_fit(result: Regression, cite: Citations) -> list[str]:
     """Describe one model."""
     return [
-        f"We fitted the {inner(result).model_class.formal_name} {_spelled_out(result)} to "
+        f"We fitted the {inner(result).model_class.title} {_spelled_out(result)} to "
         f"{_observations(result)}, by Bayesian inference.",
         f"We used {prior_of(inner(result), cite)}",
         structure.methods(result, cite),
@@ -73,7 +73,7 @@ def of_average(result: Average, cite: Citations) -> list[str]:
         over += f", which adjusts for the number of candidates {cite('Scott and Berger, 2010')}"
     sentences = [
         f"We used Bayesian model averaging {cite('Hoeting et al., 1999')} over "
-        f"{counted(result.n_models, inner(result).model_class.formal_name)} {source}, fitted to "
+        f"{counted(result.n_models, inner(result).model_class.title)} {source}, fitted to "
         f"{_observations(result)}.",
         *(f"{rule[:1].upper()}{rule[1:]}." for rule in limits),
         f"Within each model we used {prior_of(inner(result), cite)}",

@@ -73,7 +73,7 @@ def methods(result: Regression, cite: Citations) -> str:
         )
     if controls := analysis.design.encoder.schema.model.structure.control_codes:
         found.append(f"We controlled for {listing(controls, 20)}, with a flat prior.")
-    if found and analysis.model_class.typical_curve() is not None:
+    if found and analysis.model_class.method.typical_curve() is not None:
         found.append(
             "In the g-prior, X was whitened by the covariance of the observations, and the terms "
             "with flat priors were projected out of it."

@@ -45,7 +45,15 @@ def calibrate_regression(result: Analysis, simulations: int, seed: int) -> Calib
         responses = coefficients @ rows.x.T + sigma[:, None] * noise
     ranks.check_simulated(responses)
 
-    pit, result = [], replace(result, model_class=result.model_class.pinned())
+    pit, result = (
+        [],
+        replace(
+            result,
+            model_class=result.model_class.on(
+                result.design, result.model_class.coefficients.pinned()
+            ),
+        ),
+    )
     with progress("Calibrating", simulations) as advance:
         for y, *truth in zip(responses, coefficients, sigma, strict=True):
             factor = Factor.from_rows(rows.x, y, rows.weights)

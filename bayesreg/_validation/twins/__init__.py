@@ -11,12 +11,12 @@ in ``LIKELIHOODS``, ``TERMS`` and ``PRIORS``. A fragment follows these rules.
   Models with the same graph are then compiled once, and no data reach the compiler's cache.
 """
 
-from bayesreg._models.interface import ModelClass
+from bayesreg._models.model import Model
 from bayesreg._validation.twins.base import Twin
 from bayesreg.priors._parse import as_group_prior
 
 
-def twin_for(models: ModelClass, *, public: bool = False) -> Twin:
+def twin_for(models: Model, *, public: bool = False) -> Twin:
     """Return a twin that knows these models' design and priors, and nothing that they compute."""
     group_prior = as_group_prior(models.design.encoder.schema.group_prior)
     return Twin(models.design, models.prior, group_prior, public)

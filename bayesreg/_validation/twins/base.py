@@ -10,7 +10,7 @@ from bayesreg._core.arrays import Bools, Floats, Ints
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.progress import progress
 from bayesreg._data.rows import Rows
-from bayesreg._models.interface import ModelScores
+from bayesreg._models.results import ModelScores
 from bayesreg._validation.importance import Weigher
 from bayesreg._validation.reuse import reused
 from bayesreg._validation.sampler import sampler_for
@@ -23,7 +23,7 @@ from bayesreg._validation.twins.terms import SLASH
 
 _MOST_POOR = 0.01  # of the draws may be in models whose weights are uneven
 
-# From one point's free variables to the values that `ModelClass.log_posterior` takes, and what must
+# From one point's free variables to the values that `Model.log_posterior` takes, and what must
 # be added to their log density to give that of the free variables.
 Translation = Callable[[Mapping[str, Any]], tuple[Values, float]]
 

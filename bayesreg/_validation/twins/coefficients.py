@@ -21,10 +21,10 @@ from bayesreg._core.arrays import Floats, Ints
 from bayesreg._core.errors import BayesregError
 from bayesreg._data.design import Design
 from bayesreg._data.rows import Rows
-from bayesreg._models.logistic.prior import LogisticNormal
 from bayesreg._validation.twins.likelihoods import Family, Likelihood
 from bayesreg._validation.twins.observations import Batch, Values
 from bayesreg._validation.twins.proposals import Evidence, Scales, on_a_grid
+from bayesreg.priors._logistic import LogisticNormal
 
 Given = Mapping[str, Any]
 

@@ -1,0 +1,286 @@
+"""The g family: slopes that are N(0, g σ² (X̃ᵀX̃)⁻¹), and a flat intercept.
+
+X̃ is X whitened by the rows' covariance, with the intercept and the controls projected out.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from bayesreg import priors
+from bayesreg._core.arrays import Bools, Floats, Ints
+from bayesreg._core.errors import BayesregError
+from bayesreg._core.factor import Factor
+from bayesreg._core.quadrature import gauss_rule
+from bayesreg._core.subsets import Solution, triangles
+from bayesreg._data.design import Design
+from bayesreg._models.coefficients.base import (
+    EVERY_NODE,
+    Improper,
+    Metric,
+    NormalForm,
+    Null,
+    log_scale_integral,
+    require_intercept,
+)
+from bayesreg._models.coefficients.curves import (
+    CURVES,
+    Curve,
+    FixedG,
+    IntegratedG,
+    MaximisedG,
+    PriorCurve,
+    Projected,
+    Shrinkage,
+    curve_of,
+    null_log_evidence,
+)
+from bayesreg._models.integration.climbing import Axis
+from bayesreg._models.solvers.reduced import Plain, Reduced, log_diagonal
+from bayesreg._models.solvers.stack import DenseRoot, Stack
+from bayesreg.priors import Prior
+from bayesreg.priors._g import GPrior
+
+TABULATED = 4  # Gauss's rules of more points are not smooth enough in R² to be interpolated
+_BLOCK = 2**21  # numbers gathered at once
+_REACH = 80.0  # in the log of g's distance from its least value
+
+
+@dataclass(frozen=True, eq=False)
+class GCoefficients(Improper[GPrior]):
+    """Least squares, shrunk by g / (1 + g). The `curve` says how g is dealt with."""
+
+    _tables: dict[tuple[int, int, int], tuple[float, Any]] = field(default_factory=dict)
+
+    declarations = (
+        priors.G,
+        priors.ZellnerSiow,
+        priors.HyperG,
+        priors.HyperGN,
+        priors.Robust,
+        priors.EmpiricalBayes,
+    )
+    evidence_scale = "g"
+
+    @classmethod
+    def takes(cls, prior: Prior) -> bool:
+        """Take a user's own prior on g too."""
+        return isinstance(prior, tuple(CURVES))
+
+    @classmethod
+    def of(cls, design: Design, prior: GPrior, find_null: Callable[[], Null]) -> Self:
+        """Refuse a formula without an intercept."""
+        require_intercept(design, prior)
+        return cls(design, prior, find_null)
+
+    @cached_property
+    def curve(self) -> PriorCurve:
+        """The Bayes factor as a function of a model's size and R²."""
+        return curve_of(self.prior)
+
+    def curve_for(self, rows: int) -> Curve:
+        """Return the same for a problem that the controls have left with so many rows."""
+        return Projected(self.curve, self.null.observations - rows)
+
+    @property
+    def evidence_is_maximum(self) -> bool:
+        """Whether g is chosen to maximise the evidence."""
+        return isinstance(self.curve, MaximisedG)
+
+    def describe(self) -> str:
+        """Return the prior in words."""
+        if (family := self.design.encoder.schema.family) is None:
+            return self.prior.describe()
+        n = "binomial trials" if family.bounded else "observations"
+        metric = "W holds the Fisher weights of the model without slopes"
+        if self.design.encoder.dependence is not None:
+            metric = "W⁻¹ adds the covariance of the group effects to the inverse Fisher weights "
+            metric += "of the model without slopes"
+        return (
+            f"the {family.link_name} link, a flat prior on the intercept and the g-prior "
+            f"β | g ~ N(0, g(XᵀWX)⁻¹) on the slopes, where {metric}, X is centred with them, n "
+            f"counts the {n}, and {self.prior.describe_g()}"
+        )
+
+    def condition(
+        self, data: Reduced, extra: Floats, columns: Ints, nodes: int = EVERY_NODE
+    ) -> Stack:
+        """Return the posteriors."""
+        fit, k = data.fit(columns, intercept=True), columns.shape[1] - 1
+        return shrunk(data, columns, fit, self._shrinkage(data, k, fit.rss, fit.explained, nodes))
+
+    def evidence(self, data: Reduced, extra: Floats, columns: Ints) -> tuple[Floats, Floats]:
+        """Return the log evidences and the squared scales of σ, from sums of squares alone."""
+        r, df = data.triangles(columns), data.rows - 1
+        rss, explained = np.maximum(r[:, -1, -1] ** 2, 1e-300), np.sum(r[:, 1:-1, -1] ** 2, axis=1)
+        g = self._shrinkage(data, columns.shape[1] - 1, rss, explained, 1)
+        log = data.each(_null_evidence(data), len(columns)) + g.log_bayes_factor
+        return log, (rss + g.v[:, 0] * explained) / df
+
+    def _shrinkage(
+        self, data: Reduced, k: int, rss: Floats, explained: Floats, nodes: int
+    ) -> Shrinkage:
+        """Return the posterior of g. Across many values of θ it is read from a spline in R²."""
+        if isinstance(data, Plain):
+            null_log_evidence(data.source)  # refuses a constant response
+            return self.curve.shrinkage(data.rows, k, rss / (rss + explained))
+        odds = np.minimum(explained / rss, 1e26)
+        if k and nodes <= TABULATED and isinstance(self.curve, IntegratedG):
+            at = np.log(odds + 1 / data.rows)
+            found = self._table(data.rows, k, nodes, at.max())(at)
+        else:
+            found = self._rule(data.rows, k, nodes, odds)
+        log_v, weights = np.split(found[:, 1:], 2, axis=1)
+        log_v, weights = np.minimum(log_v, 0), np.maximum(weights, 0)
+        weights /= weights.sum(axis=1, keepdims=True)
+        return Shrinkage(found[:, 0], weights, -np.expm1(log_v), np.exp(log_v))
+
+    def _rule(self, rows: int, k: int, nodes: int, odds: Floats) -> Floats:
+        """Return the log Bayes factor, and Gauss's rule for 1 - u: its log points and weights."""
+        found = self.curve_for(rows).shrinkage(rows, k, 1 / (1 + odds))
+        v, weights = found.v, found.weights
+        if v.shape[1] > nodes:
+            v, weights = gauss_rule(v, weights, nodes)
+        return np.column_stack([found.log_bayes_factor, np.log(v), weights])
+
+    def _table(self, rows: int, k: int, nodes: int, top: float) -> Any:
+        from scipy.interpolate import make_interp_spline
+
+        if top > self._tables.get((rows, k, nodes), (-np.inf,))[0]:
+            # A spline of degree 7 on these steps is good to about 1e-10.
+            at = np.arange(-np.log(rows), max(top, 0) + 3, min(0.06, 0.2 / np.sqrt(k)))
+            values = self._rule(rows, k, nodes, np.maximum(np.exp(at) - 1 / rows, 0))
+            self._tables[rows, k, nodes] = at[-6], make_interp_spline(at, values, k=7)
+        return self._tables[rows, k, nodes][1]
+
+    def normal_axes(self, columns: Ints) -> list[Axis]:
+        """Return the range of log g, unless g is fixed or there are no slopes."""
+        varies = isinstance(self.curve, IntegratedG) and len(columns) > 1
+        return [Axis(-_REACH, _REACH)] if varies else []
+
+    def g_at(self, extra: Floats, k: int) -> tuple[Floats, Floats]:
+        """Return g at (q, e) values of `normal_axes`, and their log prior density."""
+        n = self.null.observations
+        if not extra.shape[1]:
+            return np.full(len(extra), self.curve.fixed_g(n) or 1.0), np.zeros(len(extra))
+        assert isinstance(self.curve, IntegratedG)
+        g, log_density = self.curve.unbounded(extra.T, n, k)
+        return g[0], log_density[0]
+
+    def normal_form(self, metric: Metric, extra: Floats, columns: Ints) -> NormalForm:
+        """Return one model's prior given g and θ."""
+        g, log_density = self.g_at(extra, len(columns) - 1)
+        root = metric(np.arange(len(extra))).triangles(columns[None])[:, 1:-1, :-1]
+        return NormalForm(np.zeros(len(columns)), root / np.sqrt(g)[:, None, None], log_density)
+
+    def _alike(self, columns: Bools, metric: Metric) -> Iterator[tuple[Ints, Ints, Floats, Any]]:
+        """Yield draws with one number of slopes: their slopes, roots of X̃ᵀX̃, and any fixed g."""
+        sizes, n = columns.sum(axis=1) - 1, self.null.observations
+        for k in np.unique(sizes[sizes > 0]).tolist():
+            alike = np.flatnonzero(sizes == k)
+            step = _BLOCK // max(columns.shape[1] * k, 256) + 1
+            for draws in np.split(alike, range(step, len(alike), step)):
+                data, own = metric(draws), np.nonzero(columns[draws])[1].reshape(len(draws), -1)
+                same = len(data) == 1 and (own == own[0]).all()
+                chosen = np.column_stack([own, np.full(len(own), -1)])[: 1 if same else None]
+                r = triangles(np.take_along_axis(data.matrix, chosen[:, None], axis=2))[:, 1:, 1:]
+                g = self.curve.fixed_g(n)
+                if isinstance(self.curve, MaximisedG):
+                    rho = r[:, -1, -1] ** 2 / np.sum(r[:, :, -1] ** 2, axis=1)
+                    found = self.curve.shrinkage(data.rows, k, rho)
+                    g = (found.u / found.v)[:, 0]  # type: ignore[assignment]
+                yield draws, own[:, 1:], r[:, :-1, :-1], g
+
+    def draw(
+        self, columns: Bools, sigma: Floats, metric: Metric, rng: np.random.Generator
+    ) -> Floats:
+        """Draw g, and then the slopes."""
+        held = np.zeros(columns.shape)
+        for draws, own, root, g in self._alike(columns, metric):
+            if isinstance(self.curve, IntegratedG):
+                n, k = self.null.observations, own.shape[1]
+                g = self.curve.quantiles(rng.random(len(draws)), n, k)
+            white = (np.sqrt(g) * sigma[draws])[:, None] * rng.standard_normal(own.shape)
+            held[draws[:, None], own] = np.matvec(np.linalg.inv(root), white)
+        return held
+
+    def log_density(self, columns: Bools, sigma: Floats, metric: Metric, held: Floats) -> Floats:
+        """Return the log density of the slopes, with g integrated out. At g = 0 it is 0."""
+        found = np.zeros(len(columns))
+        for draws, own, root, g in self._alike(columns, metric):
+            k, scale = own.shape[1], sigma[draws]
+            length = np.sum(np.matvec(root, held[draws[:, None], own]) ** 2, axis=1) / scale**2
+
+            def given(g: Floats, length: Floats = length, k: int = k) -> Floats:
+                return -(k * np.log(2 * np.pi * g) + length[:, None] / g) / 2
+
+            if isinstance(self.curve, IntegratedG):
+                white = self.curve.integrate(given, self.null.observations, k)[0]
+            else:
+                white = given(np.reshape(np.where(g > 0, g, np.nan), (-1, 1)))[:, 0]
+            found[draws] = np.nan_to_num(white + log_diagonal(root).sum(axis=1) - k * np.log(scale))
+        return found
+
+    def line(self, k: int) -> tuple[Floats, Floats, float]:
+        """Return a trapezoid rule for the prior on g, for a model with k slopes.
+
+        It has values of g in rising order, the log of the prior's mass at each, and a tail: for
+        large g the density falls as g to the power -tail/2.
+        """
+        n, curve = self.null.observations, self.curve
+        if isinstance(curve, FixedG) or not k:  # without slopes any g will do
+            return np.full(1, curve.fixed_g(n) or float(n)), np.zeros(1), np.inf
+        assert isinstance(curve, IntegratedG)
+        curve.check_density(n, k)
+        # Given the slopes, log g has an sd near sqrt(2 / k), unless the prior itself is narrower.
+        for step in np.sqrt(2 / (k + 3)) / 1.5 ** np.arange(12):
+            t = np.arange(-_REACH, _REACH, step)
+            g, log_mass = curve.unbounded(np.stack([t, t + step / 2]), n, k)
+            if np.ptp(np.exp(log_mass).sum(axis=1)) * step < 1e-5:
+                break
+        else:
+            raise BayesregError(
+                f"The prior {self.prior.name} is too narrow to integrate. Use the prior g."
+            )
+        tail = np.inf
+        if curve.prior.support(n, k)[1] == np.inf and log_mass[0, -1] > -700:
+            tail = round(float(2 - 2 * (log_mass[0, -1] - log_mass[0, -2]) / step), 6)
+        # Below its mode the prior's mass is dropped once no likelihood could make up for it.
+        alive = log_mass[0] > np.where(t < t[log_mass[0].argmax()], -40 - 10 * k, -700)
+        return g[0, alive], log_mass[0, alive] + np.log(step), tail
+
+
+def _null_evidence(data: Reduced) -> Floats:
+    """Return each problem's log evidence for the intercept alone."""
+    total = np.maximum(np.sum(data.matrix[:, 1:, -1] ** 2, axis=1), 1e-300)
+    log_volume = np.log(np.abs(data.matrix[:, 0, 0])) + data.log_det / 2
+    return log_scale_integral(data.rows - 1, total) - log_volume
+
+
+def shrunk(data: Reduced, columns: Ints, fit: Solution, g: Shrinkage) -> Stack:
+    """Return posteriors, given their least squares and their posteriors of g."""
+    df, slopes = data.rows - 1, columns[:, 1:]
+    return Stack(
+        columns=slopes if len(data) == 1 else slopes.repeat(len(data), axis=0),
+        log_evidence=data.each(_null_evidence(data), len(columns)) + g.log_bayes_factor,
+        shift=fit.coefficients,
+        root=DenseRoot(fit.root),
+        weights=g.weights,
+        u=g.u,
+        v=g.v,
+        floor=fit.rss / df,
+        slope=fit.explained / df,
+        df=df,
+        centring=data.centring(slopes),
+    )
+
+
+def under_curve(factor: Factor, curve: Curve, columns: Ints) -> Stack:
+    """Return the posteriors of models of one size, as a compiled search weighs them."""
+    data = Plain.of(factor, np.append(0.0, factor.means[1:-1]))
+    fit = data.fit(columns, intercept=True)
+    g = curve.shrinkage(factor.n, columns.shape[1] - 1, fit.rss / (fit.rss + fit.explained))
+    return shrunk(data, columns, fit, g)

@@ -1,0 +1,1 @@
+"""The method for a Gaussian likelihood, whose coefficients and effects have closed forms."""

@@ -1,1 +1,0 @@
-"""Regression for counts, proportions and positive responses."""

@@ -1,0 +1,1 @@
+"""Rules for integrating over a few unknowns, each of which estimates its own error."""

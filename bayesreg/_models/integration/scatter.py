@@ -1,0 +1,67 @@
+"""Importance sampling as a rule over the hyperparameters, where they are too many for a grid."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import softmax
+
+from bayesreg._core.arrays import Floats, Ints
+from bayesreg._core.errors import BayesregError
+from bayesreg._models.integration.climbing import Axis, Peaks
+from bayesreg._models.integration.grid import Rule
+from bayesreg._models.integration.importance import REPLICATES, Proposal
+from bayesreg._models.integration.scores import Sliced
+
+_PILOT = 2**11  # points from which the proposal learns
+_FEWEST_EFFECTIVE = 300
+
+
+@dataclass(frozen=True, eq=False)
+class Scatter(Rule):
+    """The replicates' points, interleaved, so that any first part is a rule too."""
+
+    def errors(self, log_f: Floats) -> Floats:
+        """Return the relative standard errors of m integrals."""
+        weights = softmax(log_f + self.log_volume, axis=1)
+        totals = weights.reshape(len(log_f), -1, REPLICATES).sum(axis=1) * REPLICATES
+        return totals.std(axis=1, ddof=1) / np.sqrt(REPLICATES)
+
+
+def fit_scatter(
+    f: Callable[[Floats], Floats], axes: Sequence[Axis], peaks: Peaks, tolerance: float, most: int
+) -> tuple[Scatter, Floats]:
+    """Return a rule for one log integrand, and its (1, q) values there.
+
+    Each of the ``peaks`` has a stratum: the points that its own normal explains best.
+    """
+    maps = [Sliced.of(f, axes, peak, own) for peak, _, own in zip(*peaks, strict=True)]
+
+    def target(scores: Floats, strata: Ints, centres: Floats) -> tuple[Floats, Floats]:
+        points, log_slope = np.empty_like(scores), np.empty(len(scores))
+        for j, own in enumerate(maps):
+            points[strata == j], log_slope[strata == j] = own.at(scores[strata == j])
+        gaps = points - peaks.points[:, None]
+        fits = peaks.heights[:, None] - np.sum(gaps @ peaks.curvature * gaps, axis=2) / 2
+        values = f(points)
+        log = np.where(fits.argmax(axis=0) == strata, values + log_slope, -np.inf)
+        return np.column_stack([points, values]), log
+
+    shares = softmax(peaks.heights + [np.linalg.slogdet(own.root)[1] for own in maps])
+    proposal, _ = Proposal.standard(target, len(axes), shares).adapted(_PILOT)
+    count = 2 * _PILOT
+    while True:
+        drawn = proposal.draw(count, seed=100)
+        order = np.arange(count).reshape(REPLICATES, 2, -1).T.ravel()
+        points, values = drawn.points[order, :-1], drawn.points[None, order, -1]
+        rule = Scatter(axes, points, drawn.log_weights[order] - values[0] - np.log(count))
+        if 2 * count > most or (error := rule.errors(values)[0]) < tolerance:
+            break
+        proposal = proposal.refitted(drawn)
+        count *= 4 if error > 2 * tolerance and 4 * count <= most else 2
+    if not drawn.effective > _FEWEST_EFFECTIVE:
+        raise BayesregError(
+            f"The integral over {len(axes)} hyperparameters is not reliable: {count:,} points "
+            f"count for only {drawn.effective:.0f}. Use fewer group terms, or (x || g) for (x | g)."
+        )
+    return rule, values

@@ -1,0 +1,1 @@
+"""The method for any other likelihood: Newton steps, and then importance sampling."""

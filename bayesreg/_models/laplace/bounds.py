@@ -1,0 +1,64 @@
+"""Whether the responses bound a family's group effects and controls, and how tightly."""
+
+import numpy as np
+
+from bayesreg._core.arrays import Bools, Ints
+from bayesreg._core.errors import BayesregError, NoPosteriorError
+from bayesreg._display.wording import listing
+from bayesreg._models.coefficients.g import GCoefficients
+from bayesreg._models.laplace.marginal import Marginal
+from bayesreg._models.terms.effects import Effects
+
+_MOST_CROSSED = 1000  # effects that are sampled
+
+
+def _informative(model: Marginal, codes: Ints, count: int) -> Bools:
+    """Mark the levels whose rows bound an intercept of their own on both sides."""
+    data = model.data
+    pull, seen = data.family.pull(data.y, data.trials), data.counts * data.trials > 0
+    return np.abs(np.bincount(codes, pull * seen, count)) < np.bincount(codes, seen, count)
+
+
+def sd_orders(model: Marginal) -> dict[str, float]:
+    """Return the order of the first missing moment of each group sd.
+
+    For a large λ, each level that bounds its effect divides the likelihood by λ, and a flat
+    intercept gives one of those back.
+    """
+    found, flat = dict[str, float](), isinstance(model.parts.coefficients, GCoefficients)
+    for term in (each for each in model.covariance.effects if each.count > 1 and each.size):
+        tail = float(np.round(-np.diff(term.log_density(np.array([1e4, 1e4 * np.e])))[0])) - 1
+        order = tail + _informative(model, term.codes, term.count).sum() - flat
+        found |= {name: order for name, each in term.quantities().items() if each.link == "log"}
+    return found
+
+
+def least_informative(model: Marginal) -> Effects:
+    """Return the group term that has the fewest such levels."""
+    groups = [term for term in model.covariance.effects if term.count > 1 and term.size]
+    return min(groups, key=lambda term: _informative(model, term.codes, term.count).sum())
+
+
+def check_effects(model: Marginal) -> None:
+    """Refuse effects that have no posterior, or are too many to sample."""
+    family = model.data.family
+    ends = "all successes or all failures" if family.bounded else "all zero"
+    for term in model.covariance.effects:
+        pure = ~_informative(model, term.codes, term.count)
+        if term.is_flat and pure.any():
+            raise NoPosteriorError(
+                f"The responses are {ends} where {term.key} is "
+                f"{listing(term.source.grouping.index[pure])}, so under a control's flat prior "
+                f"there is no posterior. Write (1 | {term.key}) in place of that control."
+            )
+    if min(sd_orders(model).values(), default=1) <= 0:
+        raise NoPosteriorError(
+            f"In every level of {least_informative(model).key} the responses are {ends}, so "
+            "nothing bounds the group sd. Give group_prior='half-normal(scale=1)', or fit one row "
+            "for each level."
+        )
+    if model.layout.n_crossed > _MOST_CROSSED:
+        raise BayesregError(
+            f"Beside its largest factor, a {family.title} model may have {_MOST_CROSSED:,} effects "
+            f"of groups and controls, and this has {model.layout.n_crossed:,}. Use fewer."
+        )

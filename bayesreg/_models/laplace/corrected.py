@@ -1,0 +1,340 @@
+"""Laplace's approximation, corrected by importance sampling where the models matter."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from typing import Any, Self
+
+import numpy as np
+from scipy.special import softmax
+
+from bayesreg._core.accuracy import Accuracy
+from bayesreg._core.arrays import Arrays, Bools, Floats, Ints
+from bayesreg._core.components import Components
+from bayesreg._core.factor import Factor
+from bayesreg._core.joint import Joint
+from bayesreg._core.options import LEVEL
+from bayesreg._display.cautions import Caution
+from bayesreg._display.wording import listing, percent
+from bayesreg._models.coefficients.independent import IndependentCoefficients
+from bayesreg._models.diagnostics.advice import for_sparsity
+from bayesreg._models.exact.conflict import far_from_prior
+from bayesreg._models.laplace import refinement, reweighting
+from bayesreg._models.laplace.estimates import GOAL, MOST_K, USUAL_DRAWS, Estimate
+from bayesreg._models.laplace.fitter import REMEDY, Fitter
+from bayesreg._models.laplace.general import GeneralFitter
+from bayesreg._models.laplace.plain import PlainFitter
+from bayesreg._models.laplace.sampled import Sampled
+from bayesreg._models.laplace.saved import Saved
+from bayesreg._models.likelihoods.newton import LEAST_LOG_DISPERSION
+from bayesreg._models.method import KINDS_OF_NUMBER, Method
+from bayesreg._models.parts import Parts
+from bayesreg._models.posterior.cloud import Cloud
+from bayesreg._models.results import LeftOut, ModelScores, Refinement
+from bayesreg._models.solvers.aliasing import check_rank
+from bayesreg._models.terms.cautions import coded_controls, few_groups
+from bayesreg.priors import MixtureOfG
+
+
+@dataclass(frozen=True, eq=False)
+class Corrected(Method):
+    """The method of every likelihood but the Gaussian.
+
+    ``effort`` is None for a fit, which is corrected in full. In an average it is empty during the
+    search, which uses plain Laplace, and then records what `refine` chose.
+    """
+
+    fitter: Fitter = field(kw_only=True)
+    effort: Arrays | None = None
+    saved: Saved | None = None
+
+    negligible = refinement.NEGLIGIBLE
+    is_rough = True
+
+    @classmethod
+    def of(cls, parts: Parts) -> Self:
+        """Take the fast path for independent rows, with no parameter but a dispersion."""
+        family = parts.likelihood
+        plain = parts.design.encoder.dependence is None and (
+            family.dispersed or not family.parameters
+        )
+        return cls(parts, fitter=PlainFitter(parts) if plain else GeneralFitter(parts))
+
+    @property
+    def _is_plain(self) -> bool:
+        return isinstance(self.fitter, PlainFitter)
+
+    @property
+    def observations(self) -> int:
+        """The rows, or the binomial trials."""
+        return (self.saved or self.parts.responses).observations
+
+    @property
+    def most_refitted(self) -> int:
+        """Limit the models, and models × rows × columns."""
+        size = self.design.summary.n_rows * len(self.design.encoder.names)
+        return max(1, min(2**16, 2 * 10**10 // size)) if self._is_plain else 2**12
+
+    def seconds(self, models: int) -> float:
+        """Return roughly the time to fit some models."""
+        draws, rows = USUAL_DRAWS + 2**11 * min(models - 1, 64), self.design.summary.n_rows + 100
+        if self._is_plain:
+            return 0.03 + (2e-8 * draws + 5e-7 * models) * rows
+        return 0.1 * models + (2e-8 * draws + 5e-5 * models) * rows
+
+    def for_submodel(self, parts: Parts, columns: Ints | None) -> Self:
+        """Return the method of one model on its own, with its saved posterior if there is one."""
+        if self.saved is None or columns is None:
+            return self.of(parts)
+        model = np.isin(np.arange(len(self.saved.origin)), columns)
+        return replace(self.of(parts), saved=self.saved.of_model(model))
+
+    def check_identified(self) -> None:
+        """Refuse columns that the data cannot tell apart, unless the prior can."""
+        if self.saved is None and self.parts.coefficients.needs_full_rank:
+            rows = self.design.rows
+            factor = Factor.from_rows(rows.x, np.zeros(len(rows)), None, rows.frequencies)
+            check_rank(self.design, REMEDY, replace(factor, rounding=self.design.encoder.rounding))
+
+    def with_effort(self, effort: Arrays) -> Self:
+        """Return the method as an average has it."""
+        if effort:
+            m, k = len(effort["columns"]), self.design.encoder.listed.shape[1]
+            shapes = {"columns": (m, k), "draws": (m,), "points": (m,), "errors": (4,)}
+            for name, shape in (shapes | {"slope": (), "trend": (k + 1,)}).items():
+                if effort[name].shape != shape or not np.isfinite(effort[name]).all():
+                    raise ValueError("the record of the corrections is damaged")
+        return replace(self, effort=effort)
+
+    @property
+    def _advice(self) -> str:
+        """What to do about a poor correction."""
+        if not self.saved and self._is_plain and _like_poisson(self.fitter):
+            return "The counts vary no more than Poisson counts do, so use the family poisson."
+        if isinstance(self.parts.coefficients.prior, MixtureOfG):
+            return "Use fewer terms or the prior g, and run check."
+        return "Use fewer terms, and run check."
+
+    def refine(self, columns: Bools, weights: Floats, log_evidence: Floats) -> Refinement:
+        """Correct the models that carry an average."""
+        found = refinement.allot(self.fitter, columns, weights, log_evidence)
+        cautions = []
+        if found.doubtful > 0.01:
+            cautions.append(
+                Caution(
+                    "Importance sampling is unreliable in models that hold "
+                    f"{percent(found.doubtful)} of the probability (Pareto k above {MOST_K}), so "
+                    f"the errors may be larger than stated. {self._advice}",
+                    "pareto-k",
+                )
+            )
+        if found.errors[0] > 0.01:
+            cautions.append(
+                Caution(
+                    "Laplace's approximation is poor here, and there were too many models to "
+                    f"correct them all, so probabilities have errors of {found.errors[0]:.1g}. "
+                    f"{self._advice}",
+                    "large-errors",
+                )
+            )
+        effort = {
+            "columns": columns[found.chosen],
+            "draws": found.draws,
+            "points": found.points,
+            "errors": found.errors,
+            "slope": np.array(found.slope),
+            "trend": found.trend,
+        }
+        return Refinement(found.change, effort, tuple(cautions))
+
+    @cached_property
+    def _allotted(self) -> dict[bytes, tuple[int, int]]:
+        """By model that has more than plain Laplace: its draws, and the points that it keeps."""
+        effort = self.effort or dict.fromkeys(["columns", "draws", "points"], np.zeros(0))
+        pairs = zip(effort["draws"].tolist(), effort["points"].tolist(), strict=True)
+        return dict(zip(map(bytes, effort["columns"]), pairs, strict=True))
+
+    def estimates(self, columns: Bools) -> list[Estimate]:
+        """Return what is known of m models."""
+        keys = list(map(bytes, columns))
+        if self.saved and all(key in self.saved.estimates for key in keys):
+            return [self.saved.estimates[key] for key in keys]
+        if self.effort is None:
+            return [self.fitter.sampled(model) for model in columns]
+        found, slope = self.fitter.series(columns), float(self.effort.get("slope", 0))
+        for j, (key, each) in enumerate(zip(keys, found, strict=True)):
+            draws, points = self._allotted.get(key, (0, 0))
+            if draws:
+                found[j] = self.fitter.sampled(columns[j], draws).thinned(points)
+            else:
+                found[j] = each._replace(log_evidence=each.log_evidence + slope * each.skew**2)
+        return found
+
+    def score(self, columns: Bools) -> ModelScores:
+        """Score m models."""
+        known = self.saved.likelihoods if self.saved else {}
+        corrected = np.full(len(columns), bool(known) or self.effort is None)
+        if known and all(key in known for key in map(bytes, columns)):
+            evidence, likelihood = np.array([[known[key] for key in map(bytes, columns)]] * 2)
+        else:
+            evidence, likelihood = self.fitter.laplace(columns)
+            if self.effort:
+                evidence += refinement.traits(columns) @ self.effort["trend"]
+                corrected[:] = [key in self._allotted for key in map(bytes, columns)]
+        if corrected.any():
+            evidence[corrected] = [each.log_evidence for each in self.estimates(columns[corrected])]
+        free = columns[:, : len(self.design.encoder.names)].sum(1, float)
+        for rows, optional in () if self._is_plain else self.parts.by_terms(columns):
+            solver = self.parts.solver(optional)
+            free[rows] += solver.covariance.size + solver.n_controls
+        return ModelScores(evidence, likelihood, free + len(self.parts.likelihood.parameters))
+
+    def _clouds(self, columns: Bools, found: list[Estimate]) -> Iterator[tuple[Ints, Cloud]]:
+        """Yield positions among m models, with the posteriors of those that have the same shape."""
+        origin, shapes = (self.saved or self.parts.coefficients).origin, defaultdict(list)
+        for position, each in enumerate(found):
+            shapes[each.centres.shape, columns[position, len(origin) :].tobytes()].append(position)
+        for alike in shapes.values():
+            own = np.nonzero(columns[alike, : len(origin)])[1].reshape(len(alike), -1)
+            arrays: Any = map(np.array, zip(*(found[j][:10] for j in alike), strict=True))
+            samples = [found[j].sample for j in alike]
+            cloud: Any = Cloud if self._is_plain else partial(Sampled, samples=samples)
+            yield np.array(alike), cloud(own, *arrays, origin=origin)
+
+    def condition(self, columns: Bools) -> Iterator[tuple[Ints, Cloud]]:
+        """Yield positions among the models, with their posteriors."""
+        found = self.estimates(columns)
+        for models, cloud in self._clouds(columns, found):
+            if len(columns) == 1 and self.saved:
+                cloud = replace(cloud, peak=self.saved.peaks.get(bytes(columns[0])))
+            elif len(columns) == 1 and isinstance(self.fitter, PlainFitter):
+                density = partial(self.fitter.log_density, cloud.columns[0], found[0])
+                cloud = replace(cloud, density=density)
+            yield models, cloud
+
+    @cached_property
+    def _whole(self) -> Estimate:
+        return self.estimates(self.design.encoder.listed[:1] | True)[0]
+
+    @cached_property
+    def accuracies(self) -> dict[str, Accuracy]:
+        """How each kind of number is obtained, with its error."""
+        if self.effort:
+            sampled = np.count_nonzero(self.effort["draws"])
+            method = f"Laplace's method, with {sampled:,} models importance-sampled"
+            errors, draws = self.effort["errors"].tolist(), True
+        else:
+            found = self._whole
+            # The shape of their tail says nothing about weights that are all alike.
+            moot = found.pareto_k > MOST_K and not found.doubtful
+            guard = "no large weight" if moot else f"Pareto k {found.pareto_k:.2f}"
+            method = f"importance sampling, {found.draws:,} draws, {guard}"
+            if found.sample is not None and len(found.sample.levels.proper):
+                method += f", quadrature on {found.sample.order} nodes for each group's effect"
+            method = method if found.draws else "Laplace's method to second order"
+            errors, draws = [0.0, *found.errors], bool(found.draws)
+        units = ["", "", "; in posterior sds", "; in posterior sds"]
+        return {
+            kind: Accuracy("sampled" if draws else "approximate", method + unit, error)
+            for kind, unit, error in zip(KINDS_OF_NUMBER, units, errors, strict=True)
+        }
+
+    def leave_one_out(self, columns: Bools, log_prior: Floats) -> LeftOut:
+        """Predict each row from the others, reweighting m models, with the prior held fixed."""
+        weights = softmax(log_prior + self.score(columns).log_evidence)
+        kept = weights > self.negligible / len(weights)
+        columns, weights = columns[kept], weights[kept] / weights[kept].sum()
+
+        def mixing(columns: Bools, found: list[Estimate], weights: Floats) -> Joint:
+            parts = [(cloud, weights[models]) for models, cloud in self._clouds(columns, found)]
+            return Joint(self.design.encoder.names, parts, self.accuracies["intervals"], LEVEL)
+
+        found = self.estimates(columns)
+        return reweighting.leave_one_out(self.fitter, mixing, columns, found, weights)
+
+    def _separation(self) -> list[Caution]:
+        """Say if some terms separate the rows."""
+        # More columns than rows always separate, but no model has them all.
+        too_many = len(self.design.encoder.names) > self.design.summary.n_rows
+        if self.saved or too_many or not (found := self.fitter.maximum.separation):
+            return []
+        advice = for_sparsity(self.design)
+        if isinstance(self.parts.coefficients.prior, MixtureOfG):
+            advice = "A mean or an sd that is not shown does not exist, so use the intervals. "
+            advice += for_sparsity(self.design, "use the prior g, whose tails are light")
+        text = f"{found}. Only the prior limits those coefficients on one side. {advice}"
+        return [Caution(text, "separation")]
+
+    def _conflict(self) -> list[Caution]:
+        """Say if independent priors are far from maximum likelihood."""
+        prior = self.parts.coefficients
+        if self.saved or not (self._is_plain and isinstance(prior, IndependentCoefficients)):
+            return []
+        if (top := self.fitter.maximum).separation or top.rank < len(prior.origin):
+            return []
+        held = np.eye(top.rank) + np.outer(np.eye(top.rank, 1), prior.origin)
+        estimate, error = held @ top.coefficients, np.linalg.norm(held @ top.root, axis=1)
+        return far_from_prior(self.design, prior.scales, estimate, error, "the likelihood", [])
+
+    def cautions(self, posterior: Components | None) -> list[Caution]:
+        """Say if the rows are separated, the prior decides much, or the correction failed."""
+        found = self._separation() + coded_controls(self.design)
+        if not isinstance(posterior, Cloud):
+            return found
+        found, whole = found + self._conflict(), self._whole
+        if isinstance(posterior, Sampled):
+            found += few_groups(posterior.covariance, posterior.order_of)
+        if self.saved and posterior.loose.any():
+            names = np.array(self.design.encoder.names)[posterior.loose[0].any(axis=1)]
+            text = f"There is separation: only the prior limits {listing(names)} on one side."
+            found.append(Caution(text, "separation"))
+        if whole.doubtful:
+            text = (
+                f"Importance sampling is unreliable here: the weights' Pareto k is "
+                f"{whole.pareto_k:.2f}, above {MOST_K}, so the errors may be larger than stated."
+            )
+            found.append(Caution(f"{text} {self._advice}", "pareto-k"))
+        elif np.greater(whole.errors, np.multiply(10, GOAL)).any():
+            text = (
+                f"The posterior is far from normal, so the errors are large: "
+                f"{whole.errors.evidence:.1g} in the log evidence, and {whole.errors.moments:.1g} "
+                f"and {whole.errors.intervals:.1g} sds in the moments and the intervals."
+            )
+            found.append(Caution(f"{text} {self._advice}", "large-errors"))
+        return found
+
+    def state(self, columns: Bools) -> Arrays:
+        """Return these models' posteriors, which nothing but the rows would give again."""
+        if not self._is_plain:
+            return super().state(columns)
+        if self.saved:
+            return self.saved.to_state()
+        keys, found = list(map(bytes, columns)), self.estimates(columns)
+        peaks = {}
+        most = max(len(each.weights) for each in found)
+        # The most probable model is among those that keep the most points.
+        for j in np.flatnonzero([len(each.weights) == most for each in found])[:8]:
+            ((_, cloud),) = self.condition(columns[[j]])
+            peaks[keys[j]] = cloud.mode()
+        likelihoods = dict(zip(keys, self.fitter.laplace(columns)[1].tolist(), strict=True))
+        estimates, origin = dict(zip(keys, found, strict=True)), self.fitter.problem.origin
+        return Saved(
+            estimates, likelihoods, peaks, origin, self.parts.responses.observations
+        ).to_state()
+
+    def restored(self, state: Arrays) -> Self:
+        """Return the method of a result that was saved without its rows, trusting no array."""
+        return replace(self, saved=Saved.from_state(state, len(self.design.encoder.names)))
+
+
+def _like_poisson(fitter: Fitter) -> bool:
+    """Return whether counts with a dispersion are fitted about as well without it."""
+    data, top = fitter.parts.responses, fitter.maximum
+    if not (data.family.dispersed and data.family.discrete):
+        return False
+    eta = fitter.problem.x @ top.coefficients + data.offset
+    fitted, plain = data.total(
+        np.array([eta, eta]), np.array([np.log(top.dispersion), LEAST_LOG_DISPERSION])
+    )
+    return bool(fitted - plain < 2)

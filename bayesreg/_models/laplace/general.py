@@ -1,0 +1,184 @@
+"""The general path for a likelihood that is not Gaussian: any terms, and any parameters."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+from scipy.special import expit
+
+from bayesreg._core.arrays import Bools, Floats, Ints
+from bayesreg._core.errors import BayesregError
+from bayesreg._models.coefficients.g import GCoefficients
+from bayesreg._models.integration.climbing import Peaks, bounds
+from bayesreg._models.integration.importance import LOG_2PI, Proposal, WeightedPoints
+from bayesreg._models.integration.scores import Sliced
+from bayesreg._models.laplace.bounds import check_effects, least_informative, sd_orders
+from bayesreg._models.laplace.estimates import (
+    FEWEST_DRAWS,
+    MOST_DRAWS,
+    Errors,
+    Estimate,
+    correct,
+    power_of_two,
+    summarise,
+)
+from bayesreg._models.laplace.fitter import Fitter
+from bayesreg._models.laplace.levels import nodes_for
+from bayesreg._models.laplace.marginal import Marginal, Working
+from bayesreg._models.laplace.plain import by_series
+from bayesreg._models.laplace.sampled import Sample
+from bayesreg._models.solvers.aliasing import check_controls
+
+GOAL = Errors(0.01, 0.02, 0.06)
+_QUICK = 256  # draws for a first estimate
+# Evaluations of a row's likelihood that one model's draws usually get, and at the most.
+_USUAL_WORK, _MOST_WORK = 2**22, 2**28
+_REMEMBERED = 64  # modes
+
+
+class GeneralFitter(Fitter):
+    """It fits models one at a time. Its `series` is importance sampling on a few points."""
+
+    expanded = 32
+
+    def marginal(self, model: Bools) -> Marginal:
+        """Return one model, or refuse it."""
+        size, design = len(self.problem.origin), self.parts.design
+        found = Marginal(
+            self.parts, self.problem.responses, model[size:], np.flatnonzero(model[:size])
+        )
+        if self.problem.has_g:
+            self.problem.whitened(found.columns[None])  # finds aliased columns
+            if found.layout.n_controls:
+                check_controls(design, found.layout, found.columns)
+        check_effects(found)
+        return found
+
+    @cached_property
+    def _modes(self) -> dict[bytes, tuple[Marginal, Working, Peaks]]:
+        return {}
+
+    @cached_property
+    def _whole(self) -> tuple[Marginal, Working, Peaks] | None:
+        """The mode of the model with every column, from which the others start, if it has one."""
+        encoder = self.parts.design.encoder
+        if len(encoder.listed) == 1 and 2 * len(encoder.names) < len(self.problem.x):
+            with suppress(BayesregError):
+                model = self.marginal(encoder.listed[0] | True)
+                return model, *model.mode(*model.first_guess())
+        return None
+
+    def mode(self, model: Bools) -> tuple[Marginal, Working, Peaks]:
+        """Return one model, with its problem at the peak of its hyperparameters."""
+        if model.all() and self._whole:
+            return self._whole
+        if (key := model.tobytes()) not in self._modes:
+            if len(self._modes) >= _REMEMBERED:
+                del self._modes[next(iter(self._modes))]
+            own = self.marginal(model)
+            start = own.first_guess() if not self._whole else _start(own, *self._whole[1:])
+            self._modes[key] = own, *own.mode(*start)
+        return self._modes[key]
+
+    @property
+    def draw_cost(self) -> float:
+        """The rows, times about ten evaluations of each."""
+        return 10.0 * len(self.problem.x)
+
+    def laplace(self, columns: Bools) -> Floats:
+        """Return the plain Laplace log evidences and the greatest log likelihoods, (2, m)."""
+        found = np.empty((2, len(columns)))
+        with self.in_words():
+            for j, marks in enumerate(columns):
+                model, work, peak = self.mode(marks)
+                # A curvature is no guide to a tail that is much flatter than the prior.
+                bends = np.maximum(np.linalg.eigvalsh(peak.curvature[0]), 0.25)
+                found[0, j] = peak.heights[0] + np.sum(LOG_2PI - np.log(bends)) / 2
+                found[1, j] = _greatest_likelihood(replace(model, profile=True), work, peak)
+        return found
+
+    def _series(self, columns: Bools) -> Iterator[tuple[int, Estimate]]:
+        return ((j, self._sampled(model, _QUICK)) for j, model in enumerate(columns))
+
+    def _sampled(self, marks: Bools, draws: int | None) -> Estimate:
+        model, work, peak = self.mode(marks)
+        proposal, k = _proposal(model, work, peak), len(model.columns)
+        shape, origin = self._tails(model), self.problem.origin[model.columns]
+        users = np.eye(k) - np.outer(np.eye(k, 1), origin)
+        # How β follows its standard normals at the mode gives the shape of the blur.
+        near = model.draws(work, peak.points.repeat(k + 1, 0), np.eye(k + 1, model.n_white, -1))
+        kernel = (near.points[1:, :k] - near.points[0, :k]).T
+
+        def read(drawn: WeightedPoints, _: Proposal) -> Estimate:
+            found = summarise(drawn, shape, kernel, np.eye(k), users, model.data.family.dispersed)
+            errors = found.errors._replace(evidence=np.hypot(found.errors.evidence, work.error))
+            sample = Sample(model, work.levels, work.order, drawn.points)
+            shrinkage, prior = 0.0, self.parts.coefficients
+            if isinstance(prior, GCoefficients):
+                g = prior.g_at(model.split(drawn.points)[3], k - 1)[0]
+                shrinkage = float(drawn.weights @ expit(np.log(g)))
+            skew = np.sqrt(2 * errors.evidence)  # as a series with this error would have
+            return found._replace(errors=errors, skew=skew, sample=sample, shrinkage=shrinkage)
+
+        if draws == _QUICK:
+            return read(proposal.draw(draws), proposal)
+        # Newton's steps cost about as much as five nodes.
+        cost = len(model.data.y) * (len(nodes_for(len(work.levels.proper), work.order).points) + 5)
+        usual, most = (
+            int(np.clip(power_of_two(work_allowed / cost / 2), FEWEST_DRAWS, MOST_DRAWS))
+            for work_allowed in (_USUAL_WORK, _MOST_WORK)
+        )
+        usual = min(usual, 4 * FEWEST_DRAWS)
+        return correct(proposal, read, min(draws or usual, usual), most, None if draws else GOAL)
+
+    def _tails(self, model: Marginal) -> Estimate:
+        """Return an estimate with no points, which says which moments of β do not exist."""
+        k, none = len(model.columns), np.zeros(0)
+        loose, order, drift = np.zeros((k, k)), np.inf, np.zeros(k)
+        if self.problem.separated and self.problem.has_g:
+            (plain,) = by_series(self.problem, model.columns[None])
+            loose, order, drift = plain.loose, plain.order, plain.drift
+        if self.problem.has_g and (heavy := min(sd_orders(model).values(), default=np.inf)) <= 2:
+            # The intercept grows with a group sd, and so do the slopes between groups.
+            x, codes = model.layout.columns[:, model.columns], least_informative(model).codes
+            first = x[np.unique(codes, return_index=True)[1]][
+                np.unique(codes, return_inverse=True)[1]
+            ]
+            loose, order = loose + np.diag(1.0 * (x == first).all(axis=0)), min(order, heavy)
+        nothing = Errors(0, 0, 0), 0.0, none
+        return Estimate(np.nan, none, none, none, none, 0.0, loose, order, drift, 0.0, *nothing)
+
+
+def _start(model: Marginal, work: Working, peak: Peaks) -> tuple[Working, Floats]:
+    """Return a start from the mode of another model, which may have more hyperparameters."""
+    h = peak.points[0, : len(model.axes)]
+    return work, np.clip(h, *bounds(model.axes))
+
+
+def _greatest_likelihood(model: Marginal, work: Working, peak: Peaks) -> float:
+    try:
+        return float(model.mode(*_start(model, work, peak))[1].heights[0])
+    except (BayesregError, np.linalg.LinAlgError):  # separated or aliased, so there is no maximum
+        return np.nan
+
+
+def _proposal(model: Marginal, work: Working, peak: Peaks) -> Proposal:
+    """Return a proposal in the normal scores of h, and the standard normals of the rest."""
+    size, count = len(model.axes), model.n_white
+    sliced = Sliced.of(
+        lambda h: model.log_margin(work, h), model.axes, peak.points[0], peak.curvature[0]
+    )
+
+    def target(points: Floats, strata: Ints, centres: Floats) -> tuple[Floats, Floats]:
+        h, log_slope = sliced.at(points[:, :size])
+        found = model.draws(work, h, points[:, size:])
+        return found.points, found.log + log_slope
+
+    # The weights stay as they were at the peak, so the true mode drifts as h moves.
+    scores = np.vstack([np.zeros(size), np.eye(size), -np.eye(size)])
+    drift = np.nan_to_num(model.steps(work, sliced.at(scores)[0]).gradient)
+    centre, root = np.r_[np.zeros(size), drift[0]], np.eye(size + count)
+    root[size:, :size] = (drift[1 : size + 1] - drift[size + 1 :]).T / 2
+    return Proposal(target, np.zeros(1), np.ones(1), centre[None], root[None])

@@ -1,0 +1,204 @@
+"""The posteriors of a family's models with terms, whose points hold every unknown.
+
+Only the leading effects are not among them. Those are integrated again at each point when a
+prediction needs them.
+"""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from bayesreg._core.arrays import Floats, Ints
+from bayesreg._core.components import Parameter, spread_out
+from bayesreg._core.mixture import Mixture
+from bayesreg._core.shapes import StudentT
+from bayesreg._models.integration.marginals import LINKS, Tabulated, scattered
+from bayesreg._models.laplace.bounds import sd_orders
+from bayesreg._models.laplace.levels import Levels, Quadrature
+from bayesreg._models.laplace.marginal import Marginal
+from bayesreg._models.posterior.cloud import Cloud
+from bayesreg._models.posterior.with_terms import WithTerms, or_zero
+from bayesreg._models.solvers.effects import Combinations
+from bayesreg._models.terms.covariance import Covariance
+
+_BLUR = 0.15  # in sds; it takes 3% from a skewness
+_NEAR = 0.05  # sds from a level's mode, at which its nodes are laid
+_HALF_GAP = 0.5  # sds between a skewed effect's mean and each of the two normals that stand for it
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """One model's (Q, ·) points, as `Marginal` lays them out, and the quadrature that they had."""
+
+    model: Marginal
+    levels: Levels
+    order: int
+    points: Floats
+
+    def take(self, points: Ints) -> Self:
+        """Return some of the points."""
+        return replace(self, points=self.points[points])
+
+    def integrals(self, levels: Levels, rows: Ints) -> Iterator[tuple[slice, Floats, Quadrature]]:
+        """Yield runs of points, with the rest of η and the integrals of levels of some rows."""
+        for some in self.model.blocks(len(self.points), len(rows)):
+            points = self.points[some]
+            base, given = self.model.rest_of_eta(points, rows), self.model.given(points)
+            with np.errstate(all="ignore"):  # a wild point has no weight
+                yield some, base, levels.integrate(base, *given, max(self.order, 5), _NEAR)
+
+    def _leading(self, codes: Ints, z: Floats) -> Floats:
+        """Return the (3, r, Q) mean, variance and third moment of z @ u, in some fitted levels."""
+        wanted, own = np.unique(codes, return_inverse=True)
+        rows = np.flatnonzero(np.isin(self.levels.codes, wanted))
+        levels = self.levels.take(rows, np.searchsorted(wanted, self.levels.codes[rows]), wanted)
+        found = np.empty((3, len(codes), len(self.points)))
+        for some, _, quadrature in self.integrals(levels, rows):
+            values, shares = quadrature.values(own, z), quadrature.shares[:, own]
+            values -= (mean := np.sum(shares * values, axis=0))
+            shares *= values * values
+            found[:, :, some] = mean, shares.sum(axis=0), np.sum(shares * values, axis=0)
+        return np.nan_to_num(found, posinf=0, neginf=0)
+
+    def expect(self, wanted: Combinations, weights: Floats) -> tuple[Floats, Floats]:
+        """Return the (r, Q) means and variances of normals that mix to r quantities."""
+        model, layout, terms = self.model, self.model.layout, self.model.covariance.effects
+        beta, _, theta, _, crossed = model.split(self.points)
+        loc, start = wanted.x[:, model.columns] @ beta.T, 0
+        variance = np.zeros_like(loc)
+        for root, codes, z in zip(
+            model.covariance.roots(theta), wanted.codes, wanted.z, strict=True
+        ):
+            variance[codes < 0] += np.sum((z[codes < 0] @ root) ** 2, axis=2).T
+        for j in layout.crossed:
+            seen = wanted.codes[j] >= 0
+            for z in wanted.z[j][seen].T:
+                loc[seen] += z[:, None] * crossed[:, start + wanted.codes[j][seen]].T
+                start += terms[j].count
+        loc, blur = _blurred(loc, weights)
+        variance += blur
+        if layout.leading:
+            codes, z = (
+                wanted.codes[layout.leading[0]],
+                np.hstack([wanted.z[j] for j in layout.leading]),
+            )
+            # Only the redundant effects of a control have a prior and are flat.
+            z = np.where(self._held.T[np.maximum(codes, 0)], 0.0, z)
+            if len(known := np.flatnonzero((codes >= 0) & z.any(axis=1))):
+                mean, own, third = self._leading(codes[known], z[known])
+                # Each point takes one of two normals that together have these three moments.
+                side = np.empty(len(weights))
+                side[np.argsort(weights)] = 1 - 2 * ((np.arange(len(weights)) + 1) // 2 % 2)
+                skew = np.clip(third / np.maximum(own, 1e-200) ** 1.5, -1, 1)
+                loc[known] += mean + side * _HALF_GAP * np.sqrt(own)
+                variance[known] += own * (1 - _HALF_GAP**2 + side * skew / (3 * _HALF_GAP))
+        return loc, variance
+
+    @cached_property
+    def _held(self) -> Any:
+        """The (s, J) leading effects of controls that are held at zero."""
+        terms = [self.model.covariance.effects[j] for j in self.model.layout.leading]
+        flat = np.repeat([t.is_flat for t in terms], [t.width for t in terms]).astype(bool)
+        return flat[:, None] & self.levels.proper
+
+    def named(self) -> dict[str, tuple[str, Floats]]:
+        """Return each hyperparameter's link, and its (Q,) values on that scale."""
+        _, phi, theta, *_ = self.model.split(self.points)
+        own = zip(self.model.data.family.parameters, phi.T, strict=True)
+        found: dict[str, tuple[str, Floats]] = {each.name: ("log", values) for each, values in own}
+        quantities = self.model.covariance.quantities
+        return found | {name: (each.link, each.linked(theta)) for name, each in quantities.items()}
+
+    def draw(self, rng: np.random.Generator) -> dict[str, Floats]:
+        """Return every unknown by name, with one draw of the leading effects at each point."""
+        model, layout = self.model, self.model.layout
+        beta, phi, theta, _, crossed = model.split(self.points)
+        leading = np.zeros((*self.levels.proper.shape, len(beta)))
+        for some in model.blocks(len(beta), len(model.data.y)) if layout.leading else ():
+            base, given = model.rest_of_eta(self.points[some]), model.given(self.points[some])
+            with np.errstate(all="ignore"):
+                leading[..., some] = self.levels.draw(base, *given, rng) * ~self._held[..., None]
+        effects = layout.by_term(leading.reshape(self._held.size, len(beta)).T, crossed)
+        columns = np.broadcast_to(model.columns, beta.shape)
+        found = {"coefficients": spread_out(columns, beta, layout.columns.shape[1] - 1)}
+        found |= {
+            each.name: np.exp(v)
+            for each, v in zip(model.data.family.parameters, phi.T, strict=True)
+        }
+        return found | model.covariance.named(theta, np.ones(len(beta)), effects)
+
+
+def _blurred(values: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    """Return (r, Q) points drawn in to their means, and (r, 1) variances that restore them."""
+    mean = values @ weights[:, None]
+    gaps = values - mean
+    variance = gaps**2 @ weights[:, None]
+    # The mean deviation gives the width of the bulk, however heavy the tails.
+    blur = _BLUR**2 * np.minimum(variance, np.pi / 2 * (np.abs(gaps) @ weights[:, None]) ** 2)
+    return mean + gaps * np.sqrt(1 - blur / np.maximum(variance, 1e-300)), blur
+
+
+@dataclass(frozen=True, eq=False)
+class Sampled(Cloud, WithTerms):
+    """A `Cloud` of the coefficients, with each model's whole points."""
+
+    samples: Sequence[Sample] = ()
+
+    @property
+    def covariance(self) -> Covariance:
+        """The terms."""
+        return self.samples[0].model.covariance
+
+    def expect(self, wanted: Combinations) -> tuple[Floats, Floats]:
+        """Return the (r, m, q) locations and squared scales of quantities that have effects."""
+        each = [
+            sample.expect(wanted, own)
+            for sample, own in zip(self.samples, self.weights, strict=True)
+        ]
+        loc, variance = (np.stack(arrays, axis=1) for arrays in zip(*each, strict=True))
+        return loc, variance
+
+    def draw_model(self, model: int, count: int, rng: np.random.Generator) -> dict[str, Floats]:
+        """Return joint draws of one model's unknowns, from a systematic sample of its points."""
+        edges = np.cumsum(self.weights[model])
+        picks = np.searchsorted(edges, (np.arange(count) + rng.random()) / count * edges[-1])
+        return self.samples[model].take(rng.permutation(picks)).draw(rng)
+
+    def parameters(self) -> Mapping[str, Parameter]:
+        """Return the hyperparameters at the points. Only `smoothed` has their quantiles."""
+        return self._parameters
+
+    @cached_property
+    def _parameters(self) -> Mapping[str, Parameter]:
+        named, found = [sample.named() for sample in self.samples], {}
+        for name, (link, _) in named[0].items():
+            values = LINKS[link].inverse(np.array([each[name][1] for each in named]))
+            found[name] = StudentT(np.inf), values, np.zeros_like(values)
+        return found
+
+    def smoothed(self, name: str, parts: Sequence[tuple[Any, Floats]]) -> Mixture | None:
+        """Return a hyperparameter's distribution. A model that lacks it has it at zero."""
+        having = [(part, p) for part, p in parts if name in part.parameters()]
+        if not having:  # it is only in models that are too improbable to keep, or in none
+            return None if name in ("sigma", "dispersion") else or_zero(StudentT(np.inf), 0.0)
+        weights = np.concatenate([(p[:, None] * part.weights).ravel() for part, p in having])
+        link = having[0][0].samples[0].named()[name][0]
+        linked = np.concatenate([s.named()[name][1] for part, _ in having for s in part.samples])
+        mass, order = weights.sum(), min(part.order_of(name) for part, _ in having)
+        values, weights = LINKS[link].inverse(linked), weights / max(mass, 1e-300)
+        mean = float(weights @ values) if order > 1 else np.nan
+        variance = float(weights @ (values - mean) ** 2) if order > 2 else np.nan
+        table = Tabulated.of(link, [scattered(weights, linked)], np.inf, mean, variance)
+        return or_zero(table, 1.0 if len(having) == len(parts) else mass)
+
+    def order_of(self, name: str) -> float:
+        """Return the order of a parameter's first missing moment."""
+        return sd_orders(self.samples[0].model).get(name, np.inf)
+
+    def orders(self, size: Callable[[Self], Floats]) -> Floats | float:
+        """Return that of the heaviest group sd, which any quantity with effects may share."""
+        order = min(sd_orders(self.samples[0].model).values(), default=np.inf)
+        return order if order <= 2 else np.inf

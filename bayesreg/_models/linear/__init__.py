@@ -1,1 +1,0 @@
-"""The Gaussian linear model with independent rows."""

@@ -1,1 +1,0 @@
-"""Logistic regression under independent normal priors, by Laplace's method."""

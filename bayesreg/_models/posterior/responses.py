@@ -1,0 +1,265 @@
+"""The distributions of a mean response and of a new observation, from that of η."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self, cast
+
+import numpy as np
+from scipy.special import logsumexp, ndtri
+
+from bayesreg._core.arrays import Floats, Ints
+from bayesreg._core.distribution import Distribution
+from bayesreg._core.facade import inner
+from bayesreg._core.families import Family
+from bayesreg._core.joint import Joint
+from bayesreg._core.mixture import Mixture
+from bayesreg._data.rows import Rows
+
+POINTS = 2048  # a component of weight w is spread over about w times this many points
+_FEW = 256
+# In sds. Merging loses a twelfth of a cell's square from the variance.
+_ETA_CELL, _PHI_CELL = 0.08, 0.7
+_PLASTIC = np.array([0.7548776662466927, 0.5698402909980532])  # an even sequence in the square
+
+
+@dataclass(frozen=True, eq=False)
+class MeanResponse:
+    """The inverse link of r mixtures of normals."""
+
+    family: Family
+    eta: Mixture
+
+    @property
+    def loc(self) -> Floats:
+        """The (r, components) locations of η."""
+        return self.eta.loc
+
+    def pooled(self) -> Self:
+        """Return nearly the same distributions on fewer components."""
+        eta = self.eta
+        if eta.loc.shape[1] <= _FEW:
+            return self
+        levels = np.round(np.log(eta.scale / eta.scale.min(axis=1, keepdims=True)) / 0.3)
+        cells = _cells(eta.loc, _ETA_CELL) * (int(levels.max()) + 1) + levels.astype(np.intp)
+        centre = eta.loc[:, :1]
+        gap = eta.loc - centre
+        mass, loc, square, least = _merged(
+            cells, eta.weights, gap, gap**2 + eta.scale**2, eta.scale
+        )
+        scale = np.where(mass > 0, np.sqrt(np.maximum(square - loc**2, least**2)), 1)
+        return type(self)(self.family, Mixture(eta.shape, mass, centre + loc, scale))
+
+    def moments(self) -> tuple[Floats, Floats]:
+        """Return the means and variances, by Gauss and Hermite's rule in each component."""
+        eta = self.pooled().eta
+        widest = eta.scale.max(where=eta.weights > 0, initial=0)
+        z, shares = np.polynomial.hermite_e.hermegauss(
+            3 if widest < 0.2 else 8 if widest < 1 else 32
+        )
+        shares, (first, second) = shares / shares.sum(), np.zeros((2, len(eta.loc)))
+        centre = self.family.mean(np.sum(eta.weights * eta.loc, axis=1, keepdims=True))
+        with np.errstate(over="ignore", invalid="ignore"):
+            for node, share in zip(z, shares, strict=True):
+                gap = self.family.mean(eta.loc + node * eta.scale) - centre
+                first += share * np.sum(eta.weights * gap, axis=1)
+                second += share * np.sum(eta.weights * gap**2, axis=1)
+            found = centre[:, 0] + first, np.maximum(second - first**2, 0)
+            return _unless_dominated(found, eta.weights, eta.loc, self.family)
+
+    def quantiles(self, probabilities: Floats) -> Floats:
+        """Return (len(probabilities), r) quantiles."""
+        with np.errstate(over="ignore"):
+            return self.family.mean(self.eta.quantiles(probabilities))
+
+    def cdf(self, x: Floats) -> Floats:
+        """Return P(X ≤ x) for ``x`` of shape (..., r)."""
+        with np.errstate(divide="ignore"):
+            return self.eta.cdf(self.family.link(x))
+
+    def logpdf(self, x: Floats) -> Floats:
+        """Return the log density, for ``x`` of shape (..., r)."""
+        with np.errstate(divide="ignore", invalid="ignore"):
+            eta = self.family.link(x)
+            return np.where(
+                np.isinf(eta), -np.inf, self.eta.logpdf(eta) - self.family.log_slope(eta)
+            )
+
+    def sample(self, rng: np.random.Generator, size: int) -> Floats:
+        """Return (size, r) draws, independent from row to row."""
+        with np.errstate(over="ignore"):
+            return self.family.mean(self.eta.sample(rng, size))
+
+
+@dataclass(frozen=True, eq=False)
+class Observation:
+    """For r rows with (r, 1) ``trials``: the family's distribution, mixed over (r, K) points."""
+
+    family: Family
+    trials: Floats
+    weights: Floats
+    loc: Floats
+    own: tuple[Floats, ...]  # each of the family's parameters
+
+    @classmethod
+    def of(
+        cls, family: Family, trials: Floats, eta: Mixture, own: list[tuple[Floats, Floats]]
+    ) -> Self:
+        """Spread each component of η and of d over points, in mirrored pairs if it is heavy."""
+        copies = np.maximum(2 * np.round(POINTS / 2 * eta.weights[0]), 1).astype(int)
+        which = np.repeat(np.arange(len(copies)), copies)
+        place = np.arange(len(which)) - np.repeat(np.cumsum(copies) - copies, copies)
+        z = ndtri((0.5 + (1 + np.arange(len(which)) - (place + 1) // 2)[:, None] * _PLASTIC) % 1)
+        z *= (1 - 2 * (place % 2))[:, None]
+        z[copies[which] > 16, 0] = ndtri((place + 0.5) / copies[which])[copies[which] > 16]
+        loc = eta.loc[:, which] + eta.scale[:, which] * z[:, 0]
+        values = (np.abs(centre[which] + scale[which] * z[:, 1]) for centre, scale in own)
+        weights = (eta.weights[0] / copies)[which]
+        weights, loc, *rest = np.broadcast_arrays(weights, np.minimum(loc, 300), *values)
+        return cls(family, trials[:, None], weights, loc, tuple(rest))
+
+    @property
+    def d(self) -> Any:
+        """The family's parameters, as its methods take them."""
+        return self.family.given(self.own)
+
+    def pooled(self) -> Self:
+        """Return nearly the same distributions, with the points merged in small cells."""
+        cells = _cells(self.loc, 2 * _ETA_CELL if self.own else _ETA_CELL)
+        for values in self.own:
+            others = _cells(np.log(values[:1]), _PHI_CELL)
+            cells = cells * (others.max() + 1) + others
+        mass, loc, *own = _merged(cells, self.weights, self.loc, *self.own)
+        return replace(
+            self, weights=mass, loc=loc, own=tuple(np.where(mass > 0, d, 1) for d in own)
+        )
+
+    @cached_property
+    def _means(self) -> Floats:
+        return self.trials * self.family.mean(self.loc)
+
+    def moments(self) -> tuple[Floats, Floats]:
+        """Return the means and variances."""
+        mean = np.sum(self.weights * self._means, axis=1)
+        within = self.family.variance(self.trials, self.loc, self.d)
+        variance = np.sum(self.weights * (within + (self._means - mean[:, None]) ** 2), axis=1)
+        return _unless_dominated((mean, variance), self.weights, self.loc, self.family)
+
+    def cdf(self, x: Floats) -> Floats:
+        """Return P(Y ≤ x) for ``x`` of shape (..., r)."""
+        y = np.clip(np.floor(x) if self.family.discrete else x, 0, 1e300)[..., None]
+        with np.errstate(over="ignore", invalid="ignore"):
+            each = self.family.cdf(y, self.trials, self.loc, self.d)
+        return np.where(x < 0, 0.0, np.minimum(np.sum(self.weights * each, axis=-1), 1))
+
+    def logpdf(self, x: Floats) -> Floats:
+        """Return the log density or, for a count, the log probability."""
+        possible = self.family.admits(x) & np.isfinite(x)
+        if self.family.bounded:
+            possible &= x <= self.trials[:, 0]
+        y = np.where(possible, x, 1.0 - self.family.discrete)[..., None]
+        with np.errstate(over="ignore", divide="ignore"):
+            each = self.family.log_density(y, self.trials, self.loc, self.d)
+            found = logsumexp(each + np.log(self.weights), axis=-1)
+        return np.where(possible, found, np.where(np.isnan(x), np.nan, -np.inf))
+
+    def quantiles(self, probabilities: Floats) -> Floats:
+        """Return the least values at which the distribution functions reach each probability."""
+        target, whole = probabilities[:, None], self.family.discrete
+        with np.errstate(over="ignore"):
+            centre = self.family.mean(np.sum(self.weights * self.loc, axis=1)) * self.trials[:, 0]
+        high = np.broadcast_to(np.ceil(centre) if whole else centre, (len(target), len(centre)))
+        low, growth = np.full(high.shape, -1.0 if whole else 0.0), 2.0
+        while (short := (self.cdf(high) < target - 1e-12) & (high < 1e140)).any():
+            low, high = np.where(short, high, low), np.where(short, growth * high + whole, high)
+            growth *= 2
+        for _ in range(1000):
+            if not (high - low > np.maximum(1e-7 * high, whole)).any():
+                break
+            middle = np.ceil((low + high) / 2) if whole else (low + high) / 2
+            short = self.cdf(middle) < target - 1e-12
+            low, high = np.where(short, middle, low), np.where(short, high, middle)
+        return np.where(high < 1e120, high, np.inf) + 0.0
+
+    def sample(self, rng: np.random.Generator, size: int) -> Floats:
+        """Return (size, r) draws, independent from row to row."""
+        rows = np.arange(len(self.loc))
+        pick = np.column_stack([rng.choice(len(w), size, p=w / w.sum()) for w in self.weights])
+        d = self.family.given([values[rows, pick] for values in self.own])
+        return self.family.sample(rng, self.trials[:, 0], self.loc[rows, pick], d)
+
+
+def _unless_dominated(
+    moments: tuple[Floats, Floats], weights: Floats, eta: Floats, family: Family
+) -> tuple[Floats, Floats]:
+    """Withhold a moment that rests on the far tail of η, as one that is infinite does."""
+    if family.bounded:
+        return moments
+    gap = eta - np.sum(weights * eta, axis=1, keepdims=True)
+    far = gap > np.maximum(4 * np.sqrt(np.sum(weights * gap**2, axis=1, keepdims=True)), 2)
+    first = weights * np.exp(np.minimum(gap, 300))
+    second = first * np.exp(np.minimum(gap, 300))
+    no_mean, no_sd = (
+        np.sum(each * far, axis=1) > 0.2 * each.sum(axis=1) for each in (first, second)
+    )
+    return np.where(no_mean, np.nan, moments[0]), np.where(no_mean | no_sd, np.nan, moments[1])
+
+
+def _cells(values: Floats, width: float) -> Ints:
+    """Number each row's cells, which widen in the tails."""
+    some = values[:, :: max(1, values.shape[1] // 256) | 1]
+    low, middle, high = np.quantile(some, [0.16, 0.5, 0.84], axis=1, keepdims=True)
+    # Heavy tails make the sd useless, and on the link's scale a unit is always worth resolving.
+    scale = np.clip((high - low) / 2, 1e-150, 2.0)
+    cells = np.round(np.arcsinh(np.clip((values - middle) / scale, -1e6, 1e6) / 2) * 2 / width)
+    cells -= cells.min(axis=1, keepdims=True)
+    return cells.astype(np.intp)
+
+
+def _merged(cells: Ints, weights: Floats, *values: Floats) -> list[Floats]:
+    """Return the weight of each row's cells, and the means of some values in them."""
+    rows, count = len(cells), int(cells.max()) + 1
+    flat = (cells + count * np.arange(rows)[:, None]).ravel()
+    sums = [
+        np.bincount(flat, each.ravel(), rows * count).reshape(rows, count)
+        for each in (weights, *(weights * value for value in values))
+    ]
+    order = np.argsort(sums[0] == 0, axis=1, kind="stable")[:, : (sums[0] > 0).sum(axis=1).max()]
+    mass, *others = (np.take_along_axis(each, order, axis=1) for each in sums)
+    return [mass, *(each / np.where(mass > 0, mass, 1) for each in others)]
+
+
+def through_link(
+    family: Family, posterior: Joint, eta: Distribution, rows: Rows, noise: bool
+) -> Distribution:
+    """Return each row's mean response for one trial or, with ``noise``, a new observation."""
+    linear, trials = inner(eta), np.ones(len(rows)) if rows.trials is None else rows.trials
+    own = own_parameters(family, posterior)
+
+    def mixture(some: Ints) -> Observation | MeanResponse:
+        found = cast(Mixture, linear.mixture(some))
+        return (
+            Observation.of(family, trials[some], found, own)
+            if noise
+            else MeanResponse(family, found)
+        )
+
+    orders = np.full(len(rows), np.inf)
+    for part, _ in () if family.bounded else posterior.parts:
+        orders[part.rises(posterior.centred(rows.x))] = 0
+    width = linear.width + (POINTS if noise else 0)
+    found = replace(
+        linear, mixture=mixture, width=width, exact_moments=None, orders=orders, joint=None
+    )
+    return Distribution(replace(found, discrete=noise and family.discrete))
+
+
+def own_parameters(family: Family, posterior: Joint) -> list[tuple[Floats, Floats]]:
+    """Return the locations and scales, by component, of each of a likelihood's parameters."""
+    found = []
+    for parameter in family.parameters:
+        _, *each = zip(
+            *(part.parameters()[parameter.name] for part, _ in posterior.parts), strict=True
+        )
+        loc, scale = (np.concatenate([part.ravel() for part in parts]) for parts in each)
+        found.append((loc, scale))
+    return found

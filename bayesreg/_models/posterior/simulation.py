@@ -1,0 +1,154 @@
+"""Responses under draws of the unknowns, which are by name as `Joint.draw` gives them."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from bayesreg._core.arrays import Floats
+from bayesreg._data.blocks import Blocks
+from bayesreg._data.dependence import Varying
+from bayesreg._data.design import Design
+from bayesreg._data.rows import Rows
+from bayesreg._models.parts import Parts
+from bayesreg._models.terms.covariance import placed, times_of
+from bayesreg._models.terms.effects import effects_name
+from bayesreg._models.terms.series import Times, bridge, draw_noise
+
+Draws = Mapping[str, Floats]
+
+
+def linear_predictor(design: Design, draws: Draws, rows: Rows) -> Floats:
+    """Return each row's η under s draws, (s, rows). A new group has no effect."""
+    eta = draws["coefficients"] @ rows.x.T + (0.0 if rows.offset is None else rows.offset)
+    seen: set[str] = set()  # listed formulas may have the same effects in different terms
+    for term, codes, z in placed(design, rows):
+        if isinstance(term, Varying):
+            columns = np.linalg.solve(term.basis.T, z.T) * (codes >= 0)
+            for name, x in zip(map(effects_name, term.names), columns, strict=True):
+                if name not in seen and name in draws:
+                    eta += draws[name][:, np.maximum(codes, 0)] * x
+                seen.add(name)
+    return eta
+
+
+def _new_groups(parts: Parts, draws: Draws, rows: Rows, rng: np.random.Generator) -> Floats:
+    """Return (s, rows) effects for the rows in new groups. Those of one group share theirs."""
+    found, seen = np.zeros((len(draws["coefficients"]), len(rows))), set[str]()
+    for term, codes, z in sorted(
+        placed(parts.design, rows), key=lambda each: -each.values.shape[1]
+    ):
+        if not isinstance(term, Varying) or term.kind == "flat" or not (new := codes < 0).any():
+            continue
+        own = [name not in seen for name in term.names]
+        seen.update(term.names)
+        root = _covariance_root(term, draws) * np.array(own)[:, None]
+        effects = root @ rng.standard_normal((*root.shape[:2], -codes.min()))
+        x = np.linalg.solve(term.basis.T, z[new].T)
+        found[:, new] += np.einsum("sar,ar->sr", effects[:, :, -1 - codes[new]], x)
+    return found
+
+
+def _covariance_root(term: Varying, draws: Draws) -> Floats:
+    """Return (s, width, width) roots of a group's covariance, from its sds and correlations."""
+    labels, zero = term.layout.names, np.zeros(len(draws["coefficients"]))
+    matrix = np.tile(np.eye(len(labels)), (len(zero), 1, 1))
+    for a, b in zip(*np.tril_indices(len(labels), -1), strict=True):
+        name = f"correlation({labels[b]}, {labels[a]} | {term.grouping.name})"
+        matrix[:, a, b] = matrix[:, b, a] = draws.get(name, zero)
+    values, vectors = np.linalg.eigh(matrix)
+    sds = np.column_stack([draws.get(f"sd({name})", zero) for name in term.names])
+    return sds[:, :, None] * vectors * np.sqrt(np.maximum(values, 0))[:, None]
+
+
+def _given(parts: Parts, draws: Draws, rows: Rows) -> tuple[Floats, Any]:
+    """Return what the likelihood takes besides η: the rows' trials, and its own parameters."""
+    trials, family = np.ones(len(rows)) if rows.trials is None else rows.trials, parts.likelihood
+    if parts.is_gaussian:
+        return trials, draws["sigma"][:, None] / np.sqrt(rows.precision)
+    return trials, family.given([np.abs(draws[each.name])[:, None] for each in family.parameters])
+
+
+def _residuals(design: Design, draws: Draws, rows: Rows) -> Floats:
+    """Return the (s, rows) noise of fitted rows, as if each had the weight 1."""
+    return (np.asarray(rows.y) - linear_predictor(design, draws, rows)) * np.sqrt(rows.precision)
+
+
+def mean_response(parts: Parts, draws: Draws, rows: Rows) -> Floats:
+    """Return each row's expected response, (s, rows)."""
+    mean = parts.likelihood.mean(linear_predictor(parts.design, draws, rows))
+    return mean if rows.trials is None else rows.trials * mean
+
+
+def _sample(parts: Parts, rng: np.random.Generator, trials: Floats, eta: Floats, d: Any) -> Any:
+    new = parts.likelihood.sample(rng, trials, eta, d)
+    return np.minimum(new, 2.0**62).astype(np.int64) if parts.likelihood.discrete else new
+
+
+def replicate(
+    parts: Parts, draws: Draws, rows: Rows, rng: np.random.Generator
+) -> tuple[Floats, np.ndarray]:
+    """Return fitted rows' log likelihoods and new responses, each given all the other rows.
+
+    That is the form from which importance sampling gives leave-one-out.
+    """
+    design, (trials, d) = parts.design, _given(parts, draws, rows)
+    eta, new = linear_predictor(design, draws, rows), times_of(placed(design, rows))
+    if new is not None and "rho" in draws:
+        seen = times_of(placed(design, design.rows))
+        assert seen is not None
+        neighbours, gaps = seen.neighbours(new, fitted=True)
+        weights, variance = bridge(np.arctanh(draws["rho"]), gaps)
+        for weight, own in zip(weights, neighbours, strict=True):
+            eta += (
+                weight * _residuals(design, draws, design.rows.take(own)) / np.sqrt(rows.precision)
+            )
+        d = d * np.sqrt(variance)
+    log_likelihood = parts.likelihood.log_density(np.asarray(rows.y, float), trials, eta, d)
+    return log_likelihood, _sample(parts, rng, trials, eta, d)
+
+
+def _observe(
+    parts: Parts, draws: Draws, rows: Rows, eta: Floats, rng: np.random.Generator, continues: bool
+) -> Any:
+    """Return responses about η. If a series ``continues``, it follows the fitted rows' noise."""
+    design, (trials, d) = parts.design, _given(parts, draws, rows)
+    if (new := times_of(placed(design, rows))) is None or "rho" not in draws:
+        return _sample(parts, rng, trials, eta, d)
+    seen, known = Times(*np.zeros((2, 0), np.intp)), np.zeros((len(eta), 0))
+    if continues and (fitted := times_of(placed(design, design.rows))) is not None:
+        used = np.unique(fitted.neighbours(new)[0])
+        same = np.isin(fitted.times, new.times) & np.isin(fitted.codes, new.codes)
+        used = np.union1d(used, np.flatnonzero(same))
+        seen = Times(fitted.codes[used], fitted.times[used])
+        known = _residuals(design, draws, design.rows.take(used)) / draws["sigma"][:, None]
+    white = rng.standard_normal(eta.shape)
+    return eta + d * draw_noise(np.arctanh(draws["rho"]), new, seen, known, white)
+
+
+def simulate(parts: Parts, draws: Draws, rows: Rows, rng: np.random.Generator) -> np.ndarray:
+    """Return (s, rows) new responses that, unlike replicates, owe nothing to those observed."""
+    eta = linear_predictor(parts.design, draws, rows)
+    return _observe(parts, draws, rows, eta, rng, continues=False)
+
+
+def predictions(
+    parts: Parts, draws: Draws, blocks: Blocks, noise: bool, rng: np.random.Generator
+) -> Floats:
+    """Return (s, rows) joint draws of new rows' mean responses or, with ``noise``, observations."""
+    rows, dependence = blocks.rows, parts.design.encoder.dependence
+    known = rows.complete.copy()
+    if dependence is not None and rows.places is not None:
+        known &= ~dependence.unknown_controls(rows.places)
+    found = np.full((len(draws["coefficients"]), len(rows)), np.nan)
+    if not known.any():
+        return found
+    some = Blocks(rows.take(known), blocks.width, blocks.expand)
+    eta = np.hstack([linear_predictor(parts.design, draws, each) for each in some])
+    eta += _new_groups(parts, draws, some.rows, rng)
+    with np.errstate(over="ignore"):
+        if noise:
+            found[:, known] = _observe(parts, draws, some.rows, eta, rng, continues=True)
+        else:
+            found[:, known] = parts.likelihood.mean(eta)
+    return found

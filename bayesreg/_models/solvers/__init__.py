@@ -1,0 +1,1 @@
+"""From the rows and the hyperparameters θ to a triangular factor and a determinant."""

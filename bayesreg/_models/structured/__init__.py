@@ -1,1 +1,0 @@
-"""Gaussian models with group effects, serial correlation, controls or the ANOVA prior."""

@@ -1,0 +1,82 @@
+"""What the data leave to the priors of the terms."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from bayesreg._core.arrays import Floats
+from bayesreg._data.dependence import Serial
+from bayesreg._data.design import Design
+from bayesreg._display.cautions import Caution
+from bayesreg._display.wording import listing
+from bayesreg._models.terms.covariance import Covariance
+from bayesreg._models.terms.series import Times, powers
+
+
+def few_groups(covariance: Covariance, order_of: Callable[[str], float]) -> list[Caution]:
+    """Say if a group sd rests on its prior, given the order of each one's first missing moment."""
+    missing, found = {name: order_of(name) for name in covariance.quantities}, []
+    if heavy := [name for name, order in missing.items() if order <= 2]:
+        moments = "mean or sd" if min(missing.values()) <= 1 else "sd"
+        text = (
+            f"With so few groups, {listing(heavy)} has no posterior {moments}, and nor has "
+            "whatever compares groups, such as the intercept. Use the intervals, which depend much "
+            "on the group prior; half-normal has a lighter tail. Or make it an ordinary term."
+        )
+        found.append(Caution(text, "heavy-tail"))
+    groups = {t.key: t.count for t in covariance.effects if t.source.grouping.factors and t.size}
+    if not heavy and (few := [name for name, count in groups.items() if count < 5]):
+        text = (
+            f"With under five levels of {listing(few)}, the group sd depends much on its prior. "
+            "Try another scale for that prior, or make the factor an ordinary term."
+        )
+        found.append(Caution(text, "few-groups"))
+    return found
+
+
+def serial(term: Serial, times: Times, t: Floats, shares: Floats) -> list[Caution]:
+    """Say if the steps are too short or ρ may be ±1, given weighted values t of atanh ρ."""
+    (first, later, before), found = times.steps, list[Caution]()
+    gaps = times.times[later] - times.times[before]
+    step = int(np.gcd.reduce(gaps))
+    if step > 1 and (time := term.clock.time):
+        whole = time.code if time.is_column else f"({time.code})"
+        coarse = term.code.replace(time.code, f"{whole} // {step}", 1)
+        text = (
+            f"All the gaps in {term.code} are multiples of {step}, but ρ is the correlation over a "
+            f"gap of 1{', whose sign the data cannot tell' * (step % 2 == 0)}. To count in steps "
+            f"of {step}, write {coarse} in place of {term.code}."
+        )
+        found.append(Caution(text, "time-step"))
+    # The correlation may last from the start of a typical series to its end.
+    lasting = powers(np.abs(t), np.array([gaps.sum() / len(first)]))[0][:, 0] > np.exp(-3)
+    if len(first) < 10 and shares @ lasting > 0.025:
+        text = (
+            "ρ may be so near ±1 that the noise never returns to its mean, as in a random walk. "
+            "The intercept, σ and distant forecasts then depend on the prior. Consider modelling "
+            "the changes from one time to the next."
+        )
+        found.append(Caution(text, "unit-root"))
+    return found
+
+
+def coded_controls(design: Design) -> list[Caution]:
+    """Say if a numeric control looks like the codes of a factor."""
+    found, dependence = list[Caution](), design.encoder.dependence
+    for term in dependence.controls if dependence else ():
+        expression = next((v.expression for v in term.inputs.values()), None)
+        if (
+            term.grouping.factors
+            or len(term.inputs) > 1
+            or not (expression and expression.is_column)
+        ):
+            continue
+        values = np.asarray(design.kept().values[expression.label], float)
+        counts = np.unique(values, return_counts=True)[1]
+        if np.all(values == values.round()) and len(counts) > 2 and counts.min() > 1:
+            text = (
+                f"The control {expression.label} holds numbers, so it has one slope. If they are "
+                f"codes, give C({expression.code}) as the control, which has an effect for each."
+            )
+            found.append(Caution(text, "numeric-control"))
+    return found

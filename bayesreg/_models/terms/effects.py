@@ -1,0 +1,281 @@
+"""Terms that add Z u to the linear predictor.
+
+Each of a term's levels has s effects, which are N(0, σ² Λ Λᵀ) and independent of the other levels'.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import ClassVar
+
+import numpy as np
+from scipy import sparse
+
+from bayesreg._core.arrays import Floats, Ints
+from bayesreg._data.dependence import Varying
+from bayesreg._models.integration.climbing import Axis
+from bayesreg._models.terms.base import (
+    Quantity,
+    Term,
+    draw_correlation,
+    log_correlation_density,
+)
+
+# Past this ratio of a group's variance to that of its mean's noise, rounding swamps the noise.
+_WIDEST = 1e12
+_NEAR_ONE = 18.0  # tanh of anything greater rounds to 1
+
+
+def effects_name(name: str) -> str:
+    """Return the name of the draws of one group term's or control's effects."""
+    return f"effects({name})"
+
+
+@dataclass(frozen=True, eq=False)
+class Effects(Term):
+    """Independent effects, each with its own λ. θ is the log of each λ.
+
+    Attributes
+    ----------
+    source : Varying
+        The term as the design has it, with its levels and the names of its columns.
+    codes, z : (n,) and (n, s) arrays
+        Each row's level, and its loadings on that level's effects.
+    log_density : callable
+        The prior on each λ.
+    """
+
+    source: Varying
+    codes: Ints
+    z: Floats
+    log_density: Callable[[Floats], Floats]
+
+    is_flat: ClassVar[bool] = False  # whether the effects have a flat prior in place of a normal
+    is_diagonal: ClassVar[bool] = True  # whether Λ is
+
+    @property
+    def code(self) -> str:  # type: ignore[override]
+        """The term as the formula has it."""
+        return self.source.code
+
+    @property
+    def key(self) -> str:
+        """Text that is the same for terms that share their levels."""
+        return self.source.grouping.key
+
+    @property
+    def count(self) -> int:
+        """The number of levels."""
+        return len(self.source.grouping)
+
+    @property
+    def width(self) -> int:
+        """The number of effects of one level, s."""
+        return self.z.shape[1]
+
+    @property
+    def n_scales(self) -> int:
+        """The number of λ's, which come first in θ."""
+        return self.width
+
+    @property
+    def size(self) -> int:
+        """The number of hyperparameters."""
+        return self.n_scales
+
+    def root(self, theta: Floats) -> Floats:
+        """Return Λ, (q, s, s)."""
+        return np.exp(theta[:, : self.n_scales, None]) * np.eye(self.width)
+
+    def indicators(self) -> sparse.csr_array:
+        """Return Z, (n, s × count): all the levels of the first effect, then of the second."""
+        n, s = self.z.shape
+        columns = self.codes[:, None] + self.count * np.arange(s)
+        starts = np.arange(0, n * s + 1, s)
+        return sparse.csr_array((self.z.ravel(), columns.ravel(), starts), (n, s * self.count))
+
+    def axes(self, weight: Floats) -> list[Axis]:
+        """Return the range of each log λ within which the arithmetic holds."""
+        information = [np.bincount(self.codes, weight * z**2).max() for z in self.z.T]
+        if self.n_scales < self.width:
+            information = [max(information)]
+        highs = np.log(_WIDEST / np.array(information)) / 2
+        return [Axis(min(high - 70, -60), high, 2) for high in highs[: self.n_scales]]
+
+    def log_prior(self, theta: Floats) -> Floats:
+        """Return the log density of the log λ's."""
+        t = theta[:, : self.n_scales]
+        return np.sum(self.log_density(np.exp(t)) + t, axis=1)
+
+    def draw(self, count: int, rng: np.random.Generator) -> Floats:
+        """Draw each log λ, by inverting its distribution function on a fine line."""
+        t, step = np.linspace(-60, 60, 24_001, retstep=True)
+        with np.errstate(over="ignore"):
+            below = np.cumsum(np.exp(self.log_density(np.exp(t)) + t))
+        return np.interp(rng.random((count, self.n_scales)) * below[-1], below, t + step / 2)
+
+    def quantities(self) -> dict[str, Quantity]:
+        """Return the sd of each effect, in its column's own unit."""
+        names, basis = self.source.names, self.source.basis
+        return {f"sd({n})": self._sd("groups", n, row) for n, row in zip(names, basis, strict=True)}
+
+    def _sd(self, kind: str, label: str, weights: Floats) -> Quantity:
+        """Return the sd of a combination of one level's effects."""
+
+        def linked(theta: Floats) -> Floats:
+            return np.log(np.linalg.norm(weights @ self.root(theta), axis=1))
+
+        (used,) = np.nonzero(weights)
+        return Quantity(kind, label, "log", int(used[0]) if len(used) == 1 else None, linked)
+
+    def recover(self, draws: Mapping[str, Floats], sigma: Floats) -> tuple[Floats, Floats]:
+        """Return the log λ's, and the log density of the sds."""
+        sds = np.column_stack([draws[name] for name in self.quantities()])
+        theta = np.log(sds / sigma[:, None] / np.diag(self.source.basis)[: self.n_scales])
+        return theta, self.log_prior(theta) - np.log(sds).sum(axis=1)
+
+    def named_effects(self, effects: Floats) -> dict[str, Floats]:
+        """Return (draws, s, count) effects by name, in the units of the data's columns."""
+        in_units = np.swapaxes(self.source.basis @ effects, 0, 1)
+        return dict(zip(map(effects_name, self.source.names), in_units, strict=True))
+
+
+class Control(Effects):
+    """Effects with a flat prior, which have no hyperparameters."""
+
+    is_flat = True
+
+    @property
+    def n_scales(self) -> int:
+        """There is no λ."""
+        return 0
+
+    def root(self, theta: Floats) -> Floats:
+        """Return I, which leaves the effects in their own units."""
+        return np.tile(np.eye(self.width), (len(theta), 1, 1))
+
+    def quantities(self) -> dict[str, Quantity]:
+        """Return nothing."""
+        return {}
+
+    def recover(self, draws: Mapping[str, Floats], sigma: Floats) -> tuple[Floats, Floats]:
+        """Return an empty θ."""
+        return np.zeros((len(sigma), 0)), np.zeros(len(sigma))
+
+
+class Correlated(Effects):
+    """Correlated effects. After the log λ's, θ has the inverse tanh of each partial correlation."""
+
+    is_diagonal = False
+
+    @property
+    def _pairs(self) -> list[tuple[int, int]]:
+        """The effects that each partial correlation joins, the later first."""
+        return [(a, b) for b in range(self.width) for a in range(b + 1, self.width)]
+
+    @property
+    def _shapes(self) -> list[float]:
+        """Beta shapes that make every correlation matrix equally likely (Lewandowski, 2009)."""
+        return [(self.width - b) / 2 for _, b in self._pairs]
+
+    @property
+    def size(self) -> int:
+        """The number of hyperparameters."""
+        return self.width + len(self._pairs)
+
+    def root(self, theta: Floats) -> Floats:
+        """Return Λ, which is each λ times a row of the correlations' Cholesky factor."""
+        root = super().root(theta)
+        for (a, b), t in zip(self._pairs, theta[:, self.width :].T, strict=True):
+            root[:, a, b] = root[:, a, a] * np.tanh(t)
+            root[:, a, a] /= np.cosh(t)
+        return root
+
+    def axes(self, weight: Floats) -> list[Axis]:
+        """Return the ranges of the log λ's and of the partial correlations."""
+        return super().axes(weight) + [Axis(-_NEAR_ONE, _NEAR_ONE)] * len(self._pairs)
+
+    def log_prior(self, theta: Floats) -> Floats:
+        """Return the log density of θ."""
+        each = map(log_correlation_density, theta[:, self.width :].T, self._shapes)
+        return sum(each, super().log_prior(theta))
+
+    def draw(self, count: int, rng: np.random.Generator) -> Floats:
+        """Draw the log λ's and the partial correlations."""
+        scales = super().draw(count, rng)
+        return np.column_stack([scales, *(draw_correlation(a, count, rng) for a in self._shapes)])
+
+    def quantities(self) -> dict[str, Quantity]:
+        """Return the sds and correlations where the columns are zero.
+
+        If that lies outside the data, also return the intercept's sd at the columns' means.
+        """
+        found, source = super().quantities(), self.source
+        if source.layout.owner[0] < 0 and source.basis[0, 1:].any():
+            x = np.linalg.solve(source.basis.T, self.z.T)[1:]
+            slack = 1e-9 * np.ptp(x, axis=1)  # the solve leaves a zero a little off
+            if np.any((x.min(axis=1) > slack) | (x.max(axis=1) < -slack)):
+                name, first = source.names[0], np.eye(self.width)[0]
+                found[f"sd({name} at the mean)"] = self._sd("at the mean", name, first)
+        for axis, (a, b) in enumerate(self._pairs, self.width):
+            label, rows = self._label(a, b), source.basis[[a, b]]
+            own = axis if np.count_nonzero(rows) == 2 else None
+            linked = partial(self._correlation, rows)
+            found[f"correlation({label})"] = Quantity("correlations", label, "atanh", own, linked)
+        return found
+
+    def _label(self, a: int, b: int) -> str:
+        names = self.source.layout.names
+        return f"{names[b]}, {names[a]} | {self.source.grouping.name}"
+
+    def _correlation(self, weights: Floats, theta: Floats) -> Floats:
+        """Return atanh of the correlation of two combinations, which keeps its digits near ±1."""
+        rows = weights @ self.root(theta)
+        first, second = np.swapaxes(rows / np.linalg.norm(rows, axis=2, keepdims=True), 0, 1)
+        along, across = (np.linalg.norm(first + sign * second, axis=1) for sign in (1, -1))
+        return np.log(np.maximum(along, 1e-150) / np.maximum(across, 1e-150))
+
+    def recover(self, draws: Mapping[str, Floats], sigma: Floats) -> tuple[Floats, Floats]:
+        """Return θ, and the log density of the reported sds and correlations."""
+        s, basis = self.width, self.source.basis
+        sds = np.column_stack([draws[f"sd({name})"] for name in self.source.names])
+        matrix = np.tile(np.eye(s), (len(sds), 1, 1))
+        for a, b in self._pairs:
+            matrix[:, a, b] = matrix[:, b, a] = draws[f"correlation({self._label(a, b)})"]
+        values, vectors = np.linalg.eigh(matrix)
+        reported = sds[:, :, None] * vectors * np.sqrt(np.maximum(values, 1e-16))[:, None]
+        root = np.linalg.qr((np.linalg.solve(basis, reported) / sigma[:, None, None]).mT, "r").mT
+        root *= np.sign(np.einsum("qii->qi", root))[:, None]
+        ratios = np.linalg.norm(root, axis=2)
+        partials = [
+            np.arcsinh(root[:, a, b] / np.linalg.norm(root[:, a, b + 1 :], axis=1))
+            for a, b in self._pairs
+        ]
+        # The covariance matrix changes linearly with the basis. Its volume is ∏ sdˢ times that of
+        # the sds and correlations, whose density is constant in the correlations.
+        uniform = sum(log_correlation_density(np.zeros(1), shape) for shape in self._shapes)
+        volume = (s + 1) * (s * np.log(sigma) + np.linalg.slogdet(basis)[1])
+        log = np.sum(self.log_density(ratios) + s * np.log(sds / ratios), axis=1) + uniform - volume
+        return np.column_stack([np.log(ratios), *partials]), log
+
+
+class Penalised(Effects):
+    """The columns of a basis, whose effects share one λ."""
+
+    @property
+    def n_scales(self) -> int:
+        """There is one λ."""
+        return 1
+
+    def quantities(self) -> dict[str, Quantity]:
+        """Return the sd that the effects share."""
+        return {f"sd({self.code})": self._sd("sizes", self.code, np.eye(self.width)[0])}
+
+
+# By the `Varying.kind` of a term in the design.
+KINDS: dict[str, type[Effects]] = {
+    "flat": Control,
+    "independent": Effects,
+    "correlated": Correlated,
+    "penalised": Penalised,
+}
