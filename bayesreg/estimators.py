@@ -22,7 +22,7 @@ from bayesreg._averaging.average import average
 from bayesreg._core.arrays import Floats
 from bayesreg._core.errors import BayesregError, NoPosteriorError, warn
 from bayesreg._core.options import SEED
-from bayesreg._data.missing_codes import as_given
+from bayesreg._data.tables.missing_codes import as_given
 from bayesreg._fitting.fit import fit
 from bayesreg._fitting.regression import Regression
 from bayesreg.priors import NIG, ModelPrior, Prior

@@ -19,9 +19,9 @@ from scipy.special import expit, logsumexp, softmax
 
 import bayesreg as br
 from bayesreg._core.families import FAMILIES
-from bayesreg._validation.bridge import bridge
-from bayesreg._validation.reuse import reused
-from bayesreg._validation.sampler import sampler_for
+from bayesreg._validation.pymc.bridge import bridge
+from bayesreg._validation.pymc.reuse import reused
+from bayesreg._validation.pymc.sampler import sampler_for
 
 
 def simulate(family, rows, slopes, level=0.0, zeros=(), seed=0):

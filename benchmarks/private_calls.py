@@ -1,4 +1,4 @@
-"""What the twins gain from the private calls in bayesreg/_validation/internals.py.
+"""What the twins gain from the private calls in bayesreg/_validation/pymc/internals.py.
 
 Each pair of ways is timed in CPU seconds in this one process, so that other load matters little.
 """
@@ -8,9 +8,9 @@ import time
 import numpy as np
 
 import bayesreg as br
-from bayesreg._validation.compiled import TWIN
-from bayesreg._validation.reuse import reused
-from bayesreg._validation.sampler import PymcSampler
+from bayesreg._validation.pymc.compiled import TWIN
+from bayesreg._validation.pymc.reuse import reused
+from bayesreg._validation.pymc.sampler import PymcSampler
 
 
 def seconds(function, *arguments):

@@ -16,8 +16,8 @@ from scipy.special import betaln, expit
 
 from bayesreg._averaging.enumeration.run import enumerate_models
 from bayesreg._averaging.mcmc.run import Sampler
-from bayesreg._averaging.prior_sums import sum_prior
-from bayesreg._averaging.space import Subsets
+from bayesreg._averaging.space.prior_sums import sum_prior
+from bayesreg._averaging.space.spaces import Subsets
 from bayesreg._core.factor import Factor
 from bayesreg._models.coefficients.curves import curve_of
 from bayesreg.priors import G, ZellnerSiow

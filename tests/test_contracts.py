@@ -14,7 +14,7 @@ from scipy.special import logsumexp
 import bayesreg as br
 from bayesreg._core.facade import inner
 from bayesreg._models.registry import as_prior, named_priors
-from bayesreg._validation.sampler import PymcSampler
+from bayesreg._validation.pymc.sampler import PymcSampler
 from bayesreg._validation.twins import twin_for
 from bayesreg._validation.twins.base import Twin
 

@@ -9,7 +9,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 import bayesreg as br
-from bayesreg._data import blocks, limits
+from bayesreg._data import limits
+from bayesreg._data.design import blocks
 
 
 def levels(n, count, seed=0):

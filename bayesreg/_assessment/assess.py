@@ -16,7 +16,7 @@ from bayesreg._assessment.scoring import Resamples, Scoreboard, Scorecard, Scori
 from bayesreg._core.errors import BayesregError, within_memory
 from bayesreg._core.facade import Facade
 from bayesreg._core.options import SEED
-from bayesreg._data.source import Data
+from bayesreg._data.readers.source import Data
 from bayesreg._display.cautions import Caution
 from bayesreg._display.records import plain
 from bayesreg._display.results import Result

@@ -15,19 +15,19 @@ from bayesreg._assessment.candidates import (
 from bayesreg._assessment.criteria import HEADS
 from bayesreg._assessment.error_curves import within_one_se
 from bayesreg._assessment.losses import SQUARED
-from bayesreg._averaging.constraints import Constraints, build_space
 from bayesreg._averaging.enumeration.run import best_subsets as enumerate_subsets
 from bayesreg._averaging.enumeration.run import estimate_seconds
 from bayesreg._averaging.search import PATIENCE
-from bayesreg._averaging.space import Subsets, can_list, too_many_to_list
+from bayesreg._averaging.space.constraints import Constraints, build_space
+from bayesreg._averaging.space.spaces import Subsets, can_list, too_many_to_list
 from bayesreg._core.accuracy import CLOSED_FORM
 from bayesreg._core.arrays import Bools
 from bayesreg._core.errors import BayesregError, within_memory
 from bayesreg._core.facade import Facade
 from bayesreg._core.options import SEED, as_names
 from bayesreg._core.subsets import batches, residuals_and_ranks
-from bayesreg._data.design import Design, build_design
-from bayesreg._data.source import Data
+from bayesreg._data.design.building import Design, build_design
+from bayesreg._data.readers.source import Data
 from bayesreg._display.cautions import Caution, coded
 from bayesreg._display.records import plain, records
 from bayesreg._display.results import Result

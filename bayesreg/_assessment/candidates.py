@@ -13,9 +13,9 @@ from bayesreg._core.arrays import Ints
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.facade import inner
 from bayesreg._core.families import GAUSSIAN
-from bayesreg._data.blocks import Blocks
-from bayesreg._data.design import Design, build_design
-from bayesreg._data.source import Data
+from bayesreg._data.design.blocks import Blocks
+from bayesreg._data.design.building import Design, build_design
+from bayesreg._data.readers.source import Data
 from bayesreg._display.cautions import Caution
 from bayesreg._display.results import Result
 from bayesreg._display.wording import counted

@@ -21,7 +21,7 @@ from bayesreg._core.accuracy import BIC_FOR_EVIDENCE, Accuracy
 from bayesreg._core.errors import BayesregError, within_memory
 from bayesreg._core.facade import Facade, inner
 from bayesreg._core.options import SEED
-from bayesreg._data.source import Data
+from bayesreg._data.readers.source import Data
 from bayesreg._display.cautions import Caution
 from bayesreg._display.formats import bayes_factors, probabilities
 from bayesreg._display.records import plain

@@ -24,7 +24,7 @@ from bayesreg._assessment.resampling import ErrorTable
 from bayesreg._core.errors import BayesregError, within_memory
 from bayesreg._core.facade import Facade
 from bayesreg._core.options import SEED, check_count
-from bayesreg._data.source import Data
+from bayesreg._data.readers.source import Data
 from bayesreg._display.cautions import Caution, coded
 from bayesreg._display.records import plain, records
 from bayesreg._display.results import Result

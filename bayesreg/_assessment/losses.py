@@ -9,7 +9,7 @@ import numpy as np
 from bayesreg._core.arrays import Floats, Ints
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.options import check_choice
-from bayesreg._data.rows import Rows
+from bayesreg._data.design.rows import Rows
 from bayesreg._fitting.predictor import Forecast, Predictor
 
 LOSSES = {

@@ -29,9 +29,9 @@ from bayesreg._core.arrays import Floats
 from bayesreg._core.errors import BayesregError, BayesregWarning
 from bayesreg._core.facade import inner
 from bayesreg._core.options import SEED, check_count, check_seed
-from bayesreg._data.design import Design
-from bayesreg._data.rows import Rows
-from bayesreg._data.source import Data
+from bayesreg._data.design.building import Design
+from bayesreg._data.design.rows import Rows
+from bayesreg._data.readers.source import Data
 from bayesreg._display.cautions import Caution, prefixed
 from bayesreg._fitting.folds import MOST_UNSCORED, Folding, Folds, named_rows
 from bayesreg._fitting.predictor import ClassicalFit, Fitted, Predictor

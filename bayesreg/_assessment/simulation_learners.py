@@ -10,7 +10,7 @@ import pandas as pd
 from bayesreg._core.arrays import Floats, as_floats
 from bayesreg._core.distribution import Distribution
 from bayesreg._core.errors import BayesregError, BayesregWarning
-from bayesreg._data.missing_codes import as_given
+from bayesreg._data.tables.missing_codes import as_given
 from bayesreg._fitting.least_squares import least_squares
 
 # Training inputs, their responses, and the inputs at which to predict.

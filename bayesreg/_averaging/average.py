@@ -5,15 +5,15 @@ from typing import Any
 
 from bayesreg._averaging import narrative
 from bayesreg._averaging.averaged import Averaged, average_models
-from bayesreg._averaging.constraints import Constraints
 from bayesreg._averaging.enumeration.checkpoints import predates_submodels
 from bayesreg._averaging.recoding import refuse_recoded_prior
 from bayesreg._averaging.search import Search
+from bayesreg._averaging.space.constraints import Constraints
 from bayesreg._core.errors import BayesregError, within_memory
 from bayesreg._core.files import PathLike, check_output
 from bayesreg._core.options import LEVEL, SEED, as_names, check_level
-from bayesreg._data.design import Design, build_design
-from bayesreg._data.source import Data
+from bayesreg._data.design.building import Design, build_design
+from bayesreg._data.readers.source import Data
 from bayesreg._display.tables import Table
 from bayesreg._fitting import hyperparameters
 from bayesreg._fitting.analysis import Analysis

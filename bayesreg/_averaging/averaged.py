@@ -7,22 +7,22 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit, logit
 
-from bayesreg._averaging.constraints import Constraints, build_space
-from bayesreg._averaging.leaders import rank_models
-from bayesreg._averaging.mixing import mix, sample_accuracy, worth_mixing
-from bayesreg._averaging.prior_sums import draw_models
+from bayesreg._averaging.posterior.leaders import rank_models
+from bayesreg._averaging.posterior.mixing import mix, sample_accuracy, worth_mixing
+from bayesreg._averaging.posterior.term_evidence import matched_log_bayes_factors, overshadowed
 from bayesreg._averaging.recoding import recoded_factors
-from bayesreg._averaging.refitting import score_models
 from bayesreg._averaging.search import Search
-from bayesreg._averaging.search_result import NO_BIC, ModelSums, SearchResult
-from bayesreg._averaging.space import Listed, PriorSums, Space
-from bayesreg._averaging.term_evidence import matched_log_bayes_factors, overshadowed
+from bayesreg._averaging.space.constraints import Constraints, build_space
+from bayesreg._averaging.space.prior_sums import draw_models
+from bayesreg._averaging.space.spaces import Listed, PriorSums, Space
+from bayesreg._averaging.weights.refitting import score_models
+from bayesreg._averaging.weights.search_result import NO_BIC, ModelSums, SearchResult
 from bayesreg._core.accuracy import Accuracy, compounded
 from bayesreg._core.arrays import Bools, Floats
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.joint import Joint
 from bayesreg._core.options import check_choice
-from bayesreg._data.design import Design
+from bayesreg._data.design.building import Design
 from bayesreg._display.cautions import Caution, code_of, coded, suffixed
 from bayesreg._fitting.analysis import Analysis, Weighting
 from bayesreg._models.model import Model

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bayesreg._averaging.averaged import Averaged
-from bayesreg._averaging.space import Listed
+from bayesreg._averaging.space.spaces import Listed
 from bayesreg._core.accuracy import Accuracy
 from bayesreg._core.arrays import Bools, Floats
 from bayesreg._core.errors import BayesregError, within_memory

@@ -3,7 +3,7 @@
 import numpy as np
 
 from bayesreg._core.errors import BayesregError
-from bayesreg._data.expressions import quote
+from bayesreg._data.formula.expressions import quote
 from bayesreg._display.wording import listing
 from bayesreg._models.model import Model
 from bayesreg.priors._g import GPrior

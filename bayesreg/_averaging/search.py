@@ -6,13 +6,13 @@ from math import isfinite
 from typing import Any
 
 from bayesreg._averaging.enumeration.run import enumerate_models, estimate_seconds
-from bayesreg._averaging.refining import refine_sampled
-from bayesreg._averaging.refitting import Criterion, refit_all
-from bayesreg._averaging.search_result import NO_CHECKPOINT, SearchResult
-from bayesreg._averaging.sliced import WORTH_SLICING, enumerate_slices
-from bayesreg._averaging.space import PriorSums, Space, Subsets, Tied, can_list
-from bayesreg._averaging.sums import KEEP_ALL
+from bayesreg._averaging.enumeration.sliced import WORTH_SLICING, enumerate_slices
+from bayesreg._averaging.mcmc.refining import refine_sampled
+from bayesreg._averaging.space.spaces import PriorSums, Space, Subsets, Tied, can_list
 from bayesreg._averaging.ties import search_tied
+from bayesreg._averaging.weights.refitting import Criterion, refit_all
+from bayesreg._averaging.weights.search_result import NO_CHECKPOINT, SearchResult
+from bayesreg._averaging.weights.sums import KEEP_ALL
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.files import PathLike
 from bayesreg._core.options import SEED, check_choice, check_count, check_seed

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from bayesreg._averaging.search_result import ModelSums, SearchResult
-from bayesreg._averaging.space import PriorSums, Subsets, Tied
+from bayesreg._averaging.space.spaces import PriorSums, Subsets, Tied
+from bayesreg._averaging.weights.search_result import ModelSums, SearchResult
 
 
 def search_tied(

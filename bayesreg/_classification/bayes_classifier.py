@@ -16,7 +16,7 @@ from bayesreg._core.errors import BayesregError
 from bayesreg._core.gaussian import Gaussian
 from bayesreg._core.options import SEED, check_count, check_seed
 from bayesreg._data import limits
-from bayesreg._data.contrasts import as_levels
+from bayesreg._data.formula.contrasts import as_levels
 from bayesreg._display.formats import probabilities
 from bayesreg._display.records import plain
 from bayesreg._display.results import Result

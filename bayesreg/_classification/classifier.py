@@ -17,10 +17,10 @@ from bayesreg._classification.trained import Trained
 from bayesreg._core.arrays import Floats, Ints
 from bayesreg._core.errors import BayesregError, warn, within_memory
 from bayesreg._core.options import SEED
-from bayesreg._data.blocks import Blocks
-from bayesreg._data.contrasts import Level
-from bayesreg._data.frames import as_source
-from bayesreg._data.source import Data
+from bayesreg._data.design.blocks import Blocks
+from bayesreg._data.formula.contrasts import Level
+from bayesreg._data.readers.source import Data
+from bayesreg._data.tables.loading import as_source
 from bayesreg._display.cautions import Caution
 from bayesreg._display.records import plain
 from bayesreg._display.tables import Table

@@ -4,8 +4,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from bayesreg._averaging.constraints import Constraints
 from bayesreg._averaging.search import Search
+from bayesreg._averaging.space.constraints import Constraints
 from bayesreg._classification.classifier import Classifier
 from bayesreg._classification.generative import Generative
 from bayesreg._classification.labels import ClassPriors, Loss
@@ -14,8 +14,8 @@ from bayesreg._classification.rule import Rule
 from bayesreg._classification.settings import Settings
 from bayesreg._core.errors import BayesregError, within_memory
 from bayesreg._core.options import LEVEL, SEED, as_names
-from bayesreg._data.design import build_design
-from bayesreg._data.source import Data
+from bayesreg._data.design.building import build_design
+from bayesreg._data.readers.source import Data
 from bayesreg.priors import ModelPrior
 
 

@@ -10,7 +10,7 @@ from bayesreg._classification.rule import Rule
 from bayesreg._core.accuracy import Accuracy
 from bayesreg._core.arrays import Bools, Floats, Ints
 from bayesreg._core.errors import BayesregError
-from bayesreg._data.contrasts import Level
+from bayesreg._data.formula.contrasts import Level
 from bayesreg._display.formats import probabilities
 from bayesreg._display.tables import Table, formatted
 

@@ -20,7 +20,7 @@ from bayesreg._core.accuracy import Accuracy
 from bayesreg._core.arrays import Floats
 from bayesreg._core.facade import Facade
 from bayesreg._core.options import LEVEL, check_count, check_level
-from bayesreg._data.contrasts import Level
+from bayesreg._data.formula.contrasts import Level
 from bayesreg._display.cautions import Caution, coded
 from bayesreg._display.records import plain
 from bayesreg._display.results import Result

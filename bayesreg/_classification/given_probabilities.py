@@ -9,7 +9,7 @@ import pandas as pd
 from bayesreg._classification.labels import positions_of, quoted
 from bayesreg._core.arrays import Floats, Ints
 from bayesreg._core.errors import BayesregError
-from bayesreg._data.contrasts import Level, as_levels, locate
+from bayesreg._data.formula.contrasts import Level, as_levels, locate
 
 _SUM = 1e-4  # room for single precision and for probabilities printed to five places
 

@@ -10,9 +10,9 @@ import pandas as pd
 
 from bayesreg._core.arrays import Floats
 from bayesreg._core.errors import BayesregError
-from bayesreg._data.contrasts import Level, as_levels, locate
-from bayesreg._data.frames import read_frame
-from bayesreg._data.source import Source
+from bayesreg._data.formula.contrasts import Level, as_levels, locate
+from bayesreg._data.readers.source import Source
+from bayesreg._data.tables.loading import read_frame
 from bayesreg._display.wording import listing
 
 type ClassPriors = Mapping[Any, float] | pd.Series | str

@@ -10,7 +10,7 @@ import numpy as np
 from bayesreg._classification.labels import Loss, read_loss
 from bayesreg._core.arrays import Floats
 from bayesreg._core.errors import BayesregError
-from bayesreg._data.contrasts import Level
+from bayesreg._data.formula.contrasts import Level
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
-from bayesreg._averaging.constraints import Constraints
 from bayesreg._averaging.search import Search
+from bayesreg._averaging.space.constraints import Constraints
 from bayesreg._classification.labels import ClassPriors, read_class_priors
 from bayesreg._classification.priors import (
     ClassifierPrior,
@@ -13,7 +13,7 @@ from bayesreg._classification.priors import (
 )
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.options import check_choice, check_level
-from bayesreg._data.design import Design
+from bayesreg._data.design.building import Design
 from bayesreg.priors import Flat, ModelPrior, Prior
 from bayesreg.priors._logistic import LogisticNormal
 from bayesreg.priors._parse import as_model_prior

@@ -14,10 +14,10 @@ from bayesreg._classification.settings import Settings
 from bayesreg._core.accuracy import Accuracy
 from bayesreg._core.arrays import Floats
 from bayesreg._core.errors import BayesregError, warn
-from bayesreg._data.blocks import Blocks
-from bayesreg._data.codes import labelled_codes, suspected_codes
-from bayesreg._data.contrasts import Level
-from bayesreg._data.design import Design, Rows
+from bayesreg._data.design.blocks import Blocks
+from bayesreg._data.design.building import Design, Rows
+from bayesreg._data.design.codes import labelled_codes, suspected_codes
+from bayesreg._data.formula.contrasts import Level
 from bayesreg._display.cautions import Caution, coded
 from bayesreg._display.tables import Table
 from bayesreg._fitting.analysis import Analysis

@@ -315,7 +315,7 @@ def _check(options: Options, printer: Printer) -> Any:
 
 
 def _validate(options: Options, printer: Printer) -> Any:
-    from bayesreg._validation.script import run_file
+    from bayesreg._validation.claims.script import run_file
 
     study = run_file(options["script"], **_pick(options, ["seed"]))
     for heading, result in study.results.items():

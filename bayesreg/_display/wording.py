@@ -43,3 +43,8 @@ def printable(text: object) -> str:
 def _acts(char: str) -> bool:
     reorders = "\u202a" <= char <= "\u202e" or "\u2066" <= char <= "\u2069"
     return reorders or unicodedata.category(char) in ("Cc", "Cs", "Cn", "Zl", "Zp")
+
+
+def shorten(text: str) -> str:
+    """Cut a cell or a piece of a formula to a length that suits a message."""
+    return text if len(text) <= 80 else f"{text[:77]}..."

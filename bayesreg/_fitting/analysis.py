@@ -15,9 +15,9 @@ from bayesreg._core.distribution import Distribution, in_blocks
 from bayesreg._core.errors import BayesregError, warn, within_memory
 from bayesreg._core.joint import Joint
 from bayesreg._core.options import LEVEL, as_names, check_choice
-from bayesreg._data.blocks import Blocks
-from bayesreg._data.design import Design
-from bayesreg._data.rows import Rows
+from bayesreg._data.design.blocks import Blocks
+from bayesreg._data.design.building import Design
+from bayesreg._data.design.rows import Rows
 from bayesreg._display.cautions import Caution
 from bayesreg._fitting.point_estimate import unpenalised
 from bayesreg._fitting.predictor import ClassicalFit, Forecast, Predictor, ScaledEvidence

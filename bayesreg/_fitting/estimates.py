@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pandas as pd
 
-from bayesreg._data.coefficients import entangled, reader_labels
+from bayesreg._data.design.coefficients import entangled, reader_labels
 from bayesreg._display.formats import SUMMARY, reproducing
 from bayesreg._display.styles import summary_heads
 from bayesreg._display.tables import Table, formatted

@@ -7,9 +7,9 @@ import numpy as np
 
 from bayesreg._core.errors import BayesregError, within_memory
 from bayesreg._core.options import LEVEL, check_level
-from bayesreg._data.coefficients import entangled
-from bayesreg._data.design import build_design
-from bayesreg._data.source import Data
+from bayesreg._data.design.building import build_design
+from bayesreg._data.design.coefficients import entangled
+from bayesreg._data.readers.source import Data
 from bayesreg._display.records import plain
 from bayesreg._display.tables import Table
 from bayesreg._display.wording import listing

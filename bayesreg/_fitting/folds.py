@@ -17,13 +17,13 @@ from bayesreg._core.arrays import Bools, Ints
 from bayesreg._core.errors import BayesregError, suggestion
 from bayesreg._core.options import SEED, check_choice, check_count, check_seed
 from bayesreg._data import limits
-from bayesreg._data.dates import dates_of
-from bayesreg._data.dependence import is_control
-from bayesreg._data.design import Design
-from bayesreg._data.frames import read_labels
-from bayesreg._data.rows import Rows
-from bayesreg._data.source import Data
-from bayesreg._data.table import RawTable
+from bayesreg._data.design.building import Design
+from bayesreg._data.design.dependence import is_control
+from bayesreg._data.design.rows import Rows
+from bayesreg._data.readers.source import Data
+from bayesreg._data.readers.table import RawTable
+from bayesreg._data.tables.dates import dates_of
+from bayesreg._data.tables.loading import read_labels
 from bayesreg._display.cautions import Caution
 from bayesreg._display.wording import counted, listing
 from bayesreg._fitting.estimable import undetermined, unpredictable

@@ -7,7 +7,7 @@ import pandas as pd
 
 from bayesreg._core.distribution import Distribution, side_by_side
 from bayesreg._core.errors import BayesregError, suggestion
-from bayesreg._data.dependence import Varying, is_control
+from bayesreg._data.design.dependence import Varying, is_control
 from bayesreg._display.formats import SUMMARY
 from bayesreg._display.styles import summary_heads
 from bayesreg._display.tables import Table, formatted

@@ -10,10 +10,10 @@ from bayesreg._core.accuracy import Accuracy
 from bayesreg._core.errors import BayesregError, warn, within_memory
 from bayesreg._core.options import SEED
 from bayesreg._core.subsets import max_log_likelihood
-from bayesreg._data.blocks import Blocks
-from bayesreg._data.coefficients import reader_labels
-from bayesreg._data.design import build_design
-from bayesreg._data.source import Data
+from bayesreg._data.design.blocks import Blocks
+from bayesreg._data.design.building import build_design
+from bayesreg._data.design.coefficients import reader_labels
+from bayesreg._data.readers.source import Data
 from bayesreg._display.cautions import Caution
 from bayesreg._display.formats import reproducing
 from bayesreg._display.records import plain

@@ -15,9 +15,9 @@ from bayesreg._core.options import check_choice
 from bayesreg._core.refinement import refine
 from bayesreg._core.shapes import StudentT
 from bayesreg._core.subsets import solve_models
-from bayesreg._data.blocks import Blocks
-from bayesreg._data.design import Design
-from bayesreg._data.rows import Rows
+from bayesreg._data.design.blocks import Blocks
+from bayesreg._data.design.building import Design
+from bayesreg._data.design.rows import Rows
 from bayesreg._display.cautions import Caution, coded
 from bayesreg._fitting.folds import Folding
 from bayesreg._fitting.penalties import penalised_trace, solve_penalised

@@ -12,8 +12,8 @@ from bayesreg._core.arrays import Floats
 from bayesreg._core.errors import BayesregError, within_memory
 from bayesreg._core.facade import Facade, inner
 from bayesreg._core.options import SEED, check_count, check_seed
-from bayesreg._data.coefficients import baseline_labels
-from bayesreg._data.rows import Rows
+from bayesreg._data.design.coefficients import baseline_labels
+from bayesreg._data.design.rows import Rows
 from bayesreg._display.cautions import Caution
 from bayesreg._display.formats import probabilities
 from bayesreg._display.records import plain

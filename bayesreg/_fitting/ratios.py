@@ -5,7 +5,7 @@ import pandas as pd
 
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.options import check_level
-from bayesreg._data.coefficients import reader_labels
+from bayesreg._data.design.coefficients import reader_labels
 from bayesreg._display.formats import RATIOS, probabilities
 from bayesreg._display.styles import summary_heads
 from bayesreg._display.tables import Table, formatted

@@ -10,9 +10,9 @@ from bayesreg._core.distribution import Distribution, drawn_by
 from bayesreg._core.errors import BayesregError, within_memory
 from bayesreg._core.facade import inner
 from bayesreg._core.families import GAUSSIAN
-from bayesreg._data.blocks import Blocks
-from bayesreg._data.design import Design
-from bayesreg._data.source import Data
+from bayesreg._data.design.blocks import Blocks
+from bayesreg._data.design.building import Design
+from bayesreg._data.readers.source import Data
 from bayesreg._display.cautions import Caution
 from bayesreg._display.records import plain
 from bayesreg._fitting import hyperparameters

@@ -14,9 +14,9 @@ from bayesreg._core.arrays import Floats, as_floats
 from bayesreg._core.errors import BayesregError, within_memory
 from bayesreg._core.facade import Facade
 from bayesreg._core.options import SEED
-from bayesreg._data.design import Design, build_design
-from bayesreg._data.rows import Rows
-from bayesreg._data.source import Data
+from bayesreg._data.design.building import Design, build_design
+from bayesreg._data.design.rows import Rows
+from bayesreg._data.readers.source import Data
 from bayesreg._display.cautions import Caution, coded
 from bayesreg._display.records import plain
 from bayesreg._display.results import Result

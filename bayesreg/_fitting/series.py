@@ -8,9 +8,9 @@ import pandas as pd
 
 from bayesreg._core.arrays import Bools, Ints
 from bayesreg._core.errors import BayesregError
-from bayesreg._data.dependence import Serial
-from bayesreg._data.design import Design
-from bayesreg._data.expressions import Clock, Lag
+from bayesreg._data.design.building import Design
+from bayesreg._data.design.dependence import Serial
+from bayesreg._data.formula.expressions import Clock, Lag
 
 
 def _serial(design: Design) -> list[Serial]:

@@ -9,7 +9,7 @@ from scipy.special import gammaln
 
 from bayesreg._core.arrays import Floats
 from bayesreg._core.factor import Factor
-from bayesreg._data.rows import Rows
+from bayesreg._data.design.rows import Rows
 
 
 def _graded_svd(x: Floats) -> tuple[Floats, Floats, Floats]:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from bayesreg._core.options import as_names
-from bayesreg._data.structure import StructureOptions
+from bayesreg._data.formula.structure import StructureOptions
 from bayesreg._models.coefficients.anova import MOST_EFFECTS
 from bayesreg._models.parts import COEFFICIENTS
 from bayesreg.priors import Anova, Prior

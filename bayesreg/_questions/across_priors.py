@@ -13,7 +13,7 @@ from bayesreg._core.arrays import Bools
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.facade import inner
 from bayesreg._core.options import SEED, as_names
-from bayesreg._data.coefficients import baseline_labels
+from bayesreg._data.design.coefficients import baseline_labels
 from bayesreg._display.cautions import Caution, coded
 from bayesreg._display.formats import SUMMARY, number
 from bayesreg._display.styles import summary_heads

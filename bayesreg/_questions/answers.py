@@ -14,7 +14,7 @@ from bayesreg._core.errors import BayesregError
 from bayesreg._core.facade import inner
 from bayesreg._core.options import check_count, check_level, check_seed
 from bayesreg._core.progress import progress
-from bayesreg._data.blocks import CELLS
+from bayesreg._data.design.blocks import CELLS
 from bayesreg._fitting.analysis import Analysis
 from bayesreg._fitting.inference import Inference, analysis_of
 from bayesreg._questions.questions import Question

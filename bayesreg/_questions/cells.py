@@ -9,7 +9,7 @@ import numpy as np
 from bayesreg._core.arrays import Bools, Floats
 from bayesreg._core.families import Family
 from bayesreg._core.joint import Joint
-from bayesreg._data.blocks import CELLS
+from bayesreg._data.design.blocks import CELLS
 from bayesreg._display.cautions import Caution
 from bayesreg._display.wording import listing
 from bayesreg._questions.comparisons import compare_values

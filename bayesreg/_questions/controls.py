@@ -7,9 +7,9 @@ import numpy as np
 
 from bayesreg._core.arrays import Floats
 from bayesreg._core.errors import BayesregError
-from bayesreg._data.dependence import Varying
-from bayesreg._data.design import Design
-from bayesreg._data.variables import Variable
+from bayesreg._data.design.building import Design
+from bayesreg._data.design.dependence import Varying
+from bayesreg._data.tables.variables import Variable
 from bayesreg._models.terms.effects import effects_name
 from bayesreg._questions.grids import Background, product, size
 from bayesreg._questions.variables import Variables

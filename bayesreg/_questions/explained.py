@@ -8,9 +8,9 @@ import pandas as pd
 
 from bayesreg._core.arrays import Floats
 from bayesreg._core.families import Family
-from bayesreg._data.blocks import CELLS
-from bayesreg._data.design import Design
-from bayesreg._data.structure import GroupTerm
+from bayesreg._data.design.blocks import CELLS
+from bayesreg._data.design.building import Design
+from bayesreg._data.formula.structure import GroupTerm
 from bayesreg._fitting.analysis import Analysis
 from bayesreg._questions.controls import without_groups
 from bayesreg._questions.questions import Question

@@ -10,7 +10,7 @@ import numpy as np
 
 from bayesreg._core.arrays import Bools, Floats
 from bayesreg._core.errors import BayesregError, suggestion
-from bayesreg._data.contrasts import locate
+from bayesreg._data.formula.contrasts import locate
 from bayesreg._display.cautions import Caution
 from bayesreg._display.wording import listing
 from bayesreg._fitting.contrasts import parts_of, position_of, read_contrasts, words

@@ -16,7 +16,7 @@ from scipy.sparse import csr_array
 
 from bayesreg._core.arrays import Floats, Ints
 from bayesreg._core.errors import BayesregError
-from bayesreg._data.blocks import CELLS
+from bayesreg._data.design.blocks import CELLS
 from bayesreg._questions.variables import OFFSET, Points, Variables
 
 MOST_SETTINGS = 10_000

@@ -10,7 +10,7 @@ import pandas as pd
 from scipy import sparse
 
 from bayesreg._core.arrays import Floats
-from bayesreg._data.coefficients import aliased_columns
+from bayesreg._data.design.coefficients import aliased_columns
 from bayesreg._questions.grids import size
 from bayesreg._questions.variables import Points, Variables
 

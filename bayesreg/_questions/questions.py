@@ -10,7 +10,7 @@ import pandas as pd
 
 from bayesreg._core.arrays import Floats
 from bayesreg._core.errors import BayesregError
-from bayesreg._data.structure import GroupTerm
+from bayesreg._data.formula.structure import GroupTerm
 from bayesreg._display.cautions import Caution
 from bayesreg._display.wording import listing
 from bayesreg._fitting.analysis import Analysis

@@ -14,11 +14,11 @@ from bayesreg._core.arrays import Floats, Ints
 from bayesreg._core.errors import BayesregError, BayesregWarning, suggestion
 from bayesreg._core.families import Binomial, Family
 from bayesreg._core.options import as_names
-from bayesreg._data.columns import Columns, as_factor
-from bayesreg._data.contrasts import Level, as_levels, is_level, locate
-from bayesreg._data.design import Design
-from bayesreg._data.expressions import Expression
-from bayesreg._data.variables import Variable
+from bayesreg._data.design.building import Design
+from bayesreg._data.formula.contrasts import Level, as_levels, is_level, locate
+from bayesreg._data.formula.expressions import Expression
+from bayesreg._data.tables.columns import Columns, as_factor
+from bayesreg._data.tables.variables import Variable
 
 # Some rows, by variable. A factor holds the positions of its levels.
 Points = Mapping[str, Floats]

@@ -11,7 +11,7 @@ from itertools import chain
 from bayesreg import __version__
 from bayesreg._classification.classifier import Classifier
 from bayesreg._core.facade import inner
-from bayesreg._data.source import Data
+from bayesreg._data.readers.source import Data
 from bayesreg._display.results import Result
 from bayesreg._display.tables import Table
 from bayesreg._fitting.regression import Regression

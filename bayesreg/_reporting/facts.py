@@ -4,7 +4,7 @@ from pathlib import Path
 
 from bayesreg._averaging.average import Average
 from bayesreg._core.facade import inner
-from bayesreg._data.summary import DataSummary
+from bayesreg._data.design.summary import DataSummary
 from bayesreg._fitting.regression import Regression
 
 

@@ -9,7 +9,7 @@ from bayesreg._display.cautions import prefixed
 from bayesreg._display.results import Result
 from bayesreg._display.tables import Table
 from bayesreg._reporting.adequacy import Adequacy
-from bayesreg._validation.result import Verdict, worst
+from bayesreg._validation.claims.result import Verdict, worst
 
 
 def verdict_of(results: Iterable[Result]) -> Verdict | None:

@@ -15,9 +15,9 @@ import pandas as pd
 
 from bayesreg._core.arrays import Bools, Floats
 from bayesreg._core.errors import BayesregError
-from bayesreg._data.coefficients import aliased_columns
-from bayesreg._data.design import Design
-from bayesreg._data.expressions import Node
+from bayesreg._data.design.building import Design
+from bayesreg._data.design.coefficients import aliased_columns
+from bayesreg._data.formula.expressions import Node
 from bayesreg._display.wording import listing
 from bayesreg._fitting.analysis import Analysis
 from bayesreg._questions.comparisons import compare_values

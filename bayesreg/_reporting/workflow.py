@@ -7,16 +7,16 @@ from pathlib import Path
 from typing import Any
 
 from bayesreg._averaging.average import Average
-from bayesreg._averaging.sensitivity import Sensitivity
-from bayesreg._averaging.sensitivity import sensitivity as vary_priors
+from bayesreg._averaging.robustness.sensitivity import Sensitivity
+from bayesreg._averaging.robustness.sensitivity import sensitivity as vary_priors
 from bayesreg._classification.classifier import Classifier
 from bayesreg._core.errors import BayesregError, within_memory
 from bayesreg._core.facade import Facade, inner
 from bayesreg._core.files import PathLike, check_folder, check_output, whole_file
 from bayesreg._core.options import SEED, check_count, check_seed
 from bayesreg._core.progress import progress
-from bayesreg._data.design import Design
-from bayesreg._data.source import Data, Source
+from bayesreg._data.design.building import Design
+from bayesreg._data.readers.source import Data, Source
 from bayesreg._display.results import Result
 from bayesreg._fitting.fit import Fit
 from bayesreg._fitting.inference import Inference
@@ -25,8 +25,8 @@ from bayesreg._questions.estimates import Estimates
 from bayesreg._questions.hypothesis import Hypothesis
 from bayesreg._reporting.adequacy import Adequacy, adequacy
 from bayesreg._reporting.outcome import Entry, Report, Unchecked
-from bayesreg._validation.psis import exact_values, psis_loo
-from bayesreg._validation.result import Validation
+from bayesreg._validation.claims.result import Validation
+from bayesreg._validation.export.psis import exact_values, psis_loo
 
 _CHEAP_MODELS = 2**16  # the largest average that is repeated under other priors unasked
 
@@ -158,8 +158,8 @@ def _check_options(named: dict[str, Result], check: object, varied: object, new:
 
 def _sampling(draws: int | None, chains: int | None) -> dict[str, int]:
     """Refuse bad settings now: later, they would pass for a check that could not run."""
-    from bayesreg._validation.draws import FEWEST_DRAWS
-    from bayesreg._validation.validate import MOST_CHAINS, MOST_DRAWS
+    from bayesreg._validation.claims.draws import FEWEST_DRAWS
+    from bayesreg._validation.claims.validate import MOST_CHAINS, MOST_DRAWS
 
     given = [("draws", draws, FEWEST_DRAWS, MOST_DRAWS), ("chains", chains, 1, MOST_CHAINS)]
     return {name: check_count(name, n, *limits) for name, n, *limits in given if n is not None}

@@ -5,14 +5,14 @@ from dataclasses import replace
 from typing import Any
 
 from bayesreg._averaging.averaged import Averaged, average_models
-from bayesreg._averaging.constraints import Constraints
-from bayesreg._averaging.dilution import needs_rows
 from bayesreg._averaging.search import Search
+from bayesreg._averaging.space.constraints import Constraints
+from bayesreg._averaging.space.dilution import needs_rows
 from bayesreg._core.arrays import Arrays
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.options import as_names
-from bayesreg._data.design import Design
-from bayesreg._data.excerpt import Excerpt
+from bayesreg._data.design.building import Design
+from bayesreg._data.tables.excerpt import Excerpt
 from bayesreg._display.cautions import code_of, with_codes
 from bayesreg._display.records import plain
 from bayesreg._fitting.analysis import Analysis

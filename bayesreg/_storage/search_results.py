@@ -5,14 +5,14 @@ from typing import Any
 import numpy as np
 
 from bayesreg._averaging.averaged import Averaged
-from bayesreg._averaging.search_result import (
+from bayesreg._averaging.space.spaces import Listed
+from bayesreg._averaging.weights.search_result import (
     NO_BIC,
     NO_EVIDENCE,
     ModelSample,
     ModelSums,
     SearchResult,
 )
-from bayesreg._averaging.space import Listed
 from bayesreg._core.arrays import Arrays
 from bayesreg._core.joint import Moments
 from bayesreg._display.cautions import code_of, with_codes

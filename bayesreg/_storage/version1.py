@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 from scipy.special import logit
 
-from bayesreg._averaging.constraints import build_space
-from bayesreg._averaging.search_result import ModelSample, ModelSums, SearchResult
-from bayesreg._averaging.space import Listed
+from bayesreg._averaging.space.constraints import build_space
+from bayesreg._averaging.space.spaces import Listed
+from bayesreg._averaging.weights.search_result import ModelSample, ModelSums, SearchResult
 from bayesreg._classification.settings import Settings
 from bayesreg._core.arrays import Arrays
-from bayesreg._data.design import Design
+from bayesreg._data.design.building import Design
 from bayesreg._storage.archive import nested
 from bayesreg._storage.search_results import search_state
 

@@ -14,28 +14,28 @@ from bayesreg._classification.rule import Rule
 from bayesreg._core.errors import BayesregError, within_memory
 from bayesreg._core.facade import inner
 from bayesreg._core.options import SEED, check_count, check_seed
-from bayesreg._data.source import Data
+from bayesreg._data.readers.source import Data
 from bayesreg._fitting.analysis import Analysis
 from bayesreg._models.laplace.at_mode import AtMode
-from bayesreg._validation import generative
-from bayesreg._validation.check_average import check_average
-from bayesreg._validation.check_decisions import check_decisions, numbering, rows_to_classify
-from bayesreg._validation.check_derived import compare_derived
-from bayesreg._validation.check_draws import Comparer, Weighted
-from bayesreg._validation.check_fit import USUAL_DRAWS, ChainOptions, check_model
-from bayesreg._validation.claims import read_tolerance
-from bayesreg._validation.draws import FEWEST_DRAWS
-from bayesreg._validation.export import with_indicators, with_posterior
-from bayesreg._validation.indicators import check_indicators
-from bayesreg._validation.result import Validation, extended
-from bayesreg._validation.sampler import LARGEST_STORED
-from bayesreg._validation.second_look import confirmed
-from bayesreg._validation.settings import in_turn
-from bayesreg._validation.stated_errors import with_stated_errors
+from bayesreg._validation.checks import generative
+from bayesreg._validation.checks.average import check_average
+from bayesreg._validation.checks.decisions import check_decisions, numbering, rows_to_classify
+from bayesreg._validation.checks.derived import compare_derived
+from bayesreg._validation.checks.draws import Comparer, Weighted
+from bayesreg._validation.checks.fit import USUAL_DRAWS, ChainOptions, check_model
+from bayesreg._validation.checks.indicators import check_indicators
+from bayesreg._validation.checks.stated_errors import with_stated_errors
+from bayesreg._validation.claims.draws import FEWEST_DRAWS
+from bayesreg._validation.claims.reading import read_tolerance
+from bayesreg._validation.claims.result import Validation, extended
+from bayesreg._validation.claims.second_look import confirmed
+from bayesreg._validation.claims.validate import MOST_CHAINS, MOST_DRAWS
+from bayesreg._validation.export.results import with_indicators, with_posterior
+from bayesreg._validation.pymc.sampler import LARGEST_STORED
+from bayesreg._validation.pymc.settings import in_turn
 from bayesreg._validation.twins import twin_for
 from bayesreg._validation.twins.assembly import MOST_EFFECTS, count_effects
 from bayesreg._validation.twins.base import Twin
-from bayesreg._validation.validate import MOST_CHAINS, MOST_DRAWS
 
 # A shift of half an sd, or an sd 15% too small, leaves a 95% interval covering at least 90%. The
 # two together move its end by 0.8 sd. An evidence that is off by 0.25 is off by a factor of 1.3.

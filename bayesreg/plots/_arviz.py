@@ -15,9 +15,9 @@ from bayesreg._core.facade import inner
 from bayesreg._core.options import SEED
 from bayesreg._fitting.regression import Regression
 from bayesreg._validation.calibration.result import Calibration
-from bayesreg._validation.diagnostics import element_labels
-from bayesreg._validation.export import drawn_tree
-from bayesreg._validation.result import FALSE_ALARM_RATE, Validation
+from bayesreg._validation.claims.result import FALSE_ALARM_RATE, Validation
+from bayesreg._validation.export.results import drawn_tree
+from bayesreg._validation.pymc.diagnostics import element_labels
 from bayesreg.plots._style import (
     BLUE,
     COLOURS,

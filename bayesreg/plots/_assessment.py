@@ -10,7 +10,7 @@ from bayesreg._assessment.loo import INFLUENTIAL, LeaveOneOut
 from bayesreg._assessment.losses import LOSSES
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.facade import inner
-from bayesreg._validation.psis import PsisLoo
+from bayesreg._validation.export.psis import PsisLoo
 from bayesreg.plots._style import (
     BLUE,
     COLOURS,

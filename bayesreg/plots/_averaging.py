@@ -7,7 +7,7 @@ from matplotlib.ticker import LogLocator, MaxNLocator
 
 from bayesreg._averaging.average import Average
 from bayesreg._averaging.averaged import Averaged
-from bayesreg._averaging.sensitivity import Sensitivity
+from bayesreg._averaging.robustness.sensitivity import Sensitivity
 from bayesreg._classification.classifier import Classifier
 from bayesreg._core.arrays import Bools, Floats
 from bayesreg._core.errors import BayesregError

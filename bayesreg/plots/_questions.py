@@ -9,7 +9,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from bayesreg._averaging.sensitivity import Sensitivity
+from bayesreg._averaging.robustness.sensitivity import Sensitivity
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.facade import inner
 from bayesreg._core.options import SEED

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.facade import inner
-from bayesreg._validation.result import Validation
+from bayesreg._validation.claims.result import Validation
 from bayesreg.plots._style import (
     BLUE,
     GREY,

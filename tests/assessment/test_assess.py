@@ -470,7 +470,7 @@ def test_test_rows_are_scored_in_blocks(monkeypatch, classes):
     fit = br.classify("I(y > 0) ~ x + g", rows[:60]) if classes else br.fit("y ~ x + g", rows[:60])
     whole = br.assess(fit, test=rows[60:], **CLOSED)
     # The test rows' design matrix is past this limit, and a block holds seven rows.
-    monkeypatch.setattr("bayesreg._data.blocks.CELLS", 28)
+    monkeypatch.setattr("bayesreg._data.design.blocks.CELLS", 28)
     monkeypatch.setattr("bayesreg._data.limits.CELLS", 4 * 60)
     parts = br.assess(fit, test=pd.concat([rows[60:]] * 3), **CLOSED)
     assert parts.criteria["test_error"] == pytest.approx(whole.criteria["test_error"])

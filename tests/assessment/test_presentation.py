@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import bayesreg as br
-from bayesreg._validation import psis
+from bayesreg._validation.export import psis
 
 HOSTILE = "<b>$a_b$</b>"
 

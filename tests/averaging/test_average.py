@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 from scipy import special, stats
 
 import bayesreg as br
-from bayesreg._averaging import mixing, refitting, sums
+from bayesreg._averaging.posterior import mixing
+from bayesreg._averaging.weights import refitting, sums
 
 PRIORS = [
     "g",

@@ -21,9 +21,9 @@ from bayesreg._averaging.enumeration import plan
 from bayesreg._averaging.enumeration.job import Job
 from bayesreg._averaging.enumeration.run import best_subsets, enumerate_models, estimate_seconds
 from bayesreg._averaging.enumeration.totals import DRAWS, LEADERS
-from bayesreg._averaging.prior_sums import sum_prior
-from bayesreg._averaging.refitting import refit_all, score_models
-from bayesreg._averaging.space import Subsets
+from bayesreg._averaging.space.prior_sums import sum_prior
+from bayesreg._averaging.space.spaces import Subsets
+from bayesreg._averaging.weights.refitting import refit_all, score_models
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.factor import Factor
 from bayesreg._core.joint import pooled_moments

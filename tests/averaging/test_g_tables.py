@@ -2,7 +2,7 @@ import mpmath
 import numpy as np
 import pytest
 
-from bayesreg._averaging.g_tables import curves, log_bayes_factor, tabulate
+from bayesreg._averaging.weights.g_tables import curves, log_bayes_factor, tabulate
 from bayesreg._models.coefficients.curves import curve_of
 from bayesreg.priors import EmpiricalBayes, G, HyperG, HyperGN, Robust, ZellnerSiow
 

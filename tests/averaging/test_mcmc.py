@@ -23,8 +23,8 @@ from bayesreg._averaging.mcmc.model import (
     residual_without,
 )
 from bayesreg._averaging.mcmc.problem import lay_out
-from bayesreg._averaging.prior_sums import sum_prior
-from bayesreg._averaging.space import Subsets
+from bayesreg._averaging.space.prior_sums import sum_prior
+from bayesreg._averaging.space.spaces import Subsets
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.factor import Factor
 from bayesreg._models.coefficients.curves import curve_of, null_log_evidence

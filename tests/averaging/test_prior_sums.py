@@ -7,8 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.special import logsumexp
 
-from bayesreg._averaging.prior_sums import sum_prior
-from bayesreg._averaging.space import Subsets
+from bayesreg._averaging.space.prior_sums import sum_prior
+from bayesreg._averaging.space.spaces import Subsets
 from bayesreg._core.errors import BayesregError
 
 

@@ -15,7 +15,7 @@ from bayesreg._averaging.enumeration import run
 @pytest.fixture(params=["plain", "kernel", "sampler"])
 def options(request, monkeypatch):
     if request.param == "kernel":
-        for module in "search", "akaike":
+        for module in "search", "robustness.akaike":
             monkeypatch.setattr(f"bayesreg._averaging.{module}.KEEP_ALL", 0)
     return {"search": "mcmc", "draws": 500} if request.param == "sampler" else {}
 

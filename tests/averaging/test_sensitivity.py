@@ -30,7 +30,7 @@ def test_each_column_is_the_average_under_that_choice(simulate):
 def test_aicc_weights_are_the_same_from_the_kernel(simulate, monkeypatch):
     average = br.average("y ~ .", simulate(10, 8))
     plainly = br.sensitivity(average, priors=[], model_priors=[]).inclusion["AICc"]
-    for module in "akaike", "search":
+    for module in "robustness.akaike", "search":
         monkeypatch.setattr(f"bayesreg._averaging.{module}.KEEP_ALL", 0)
     quickly = br.sensitivity(average, priors=[], model_priors=[]).inclusion["AICc"]
     assert quickly.tolist() == pytest.approx(plainly.tolist(), abs=1e-8)

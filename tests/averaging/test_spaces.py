@@ -13,13 +13,13 @@ from scipy import stats
 from scipy.special import betaln, expit, logsumexp, softmax
 
 import bayesreg as br
-from bayesreg._averaging import prior_sums
-from bayesreg._averaging.prior_strata import draw_strata, sum_strata
-from bayesreg._averaging.space import Subsets
+from bayesreg._averaging.space import prior_sums
+from bayesreg._averaging.space.prior_strata import draw_strata, sum_strata
+from bayesreg._averaging.space.spaces import Subsets
 from bayesreg._cli.main import main
 from bayesreg._core.facade import inner
-from bayesreg._validation.choices import Choices, sum_prior
-from bayesreg._validation.model_chains import sum_by_chains
+from bayesreg._validation.checks.model_chains import sum_by_chains
+from bayesreg._validation.twins.choices import Choices, sum_prior
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayesreg.BayesregWarning")
 

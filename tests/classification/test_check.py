@@ -9,8 +9,8 @@ from scipy.special import expit, log_expit
 import bayesreg as br
 from bayesreg._core.facade import inner
 from bayesreg._validation.check import _within_reach
-from bayesreg._validation.check_decisions import rows_to_classify
-from bayesreg._validation.sampler import sampler_for
+from bayesreg._validation.checks.decisions import rows_to_classify
+from bayesreg._validation.pymc.sampler import sampler_for
 
 LOSS = {"Yes": {"No": 5}, "No": {"Yes": 1}}
 

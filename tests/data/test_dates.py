@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 import bayesreg as br
-from bayesreg._data.dates import dates_of
-from bayesreg._data.frames import load
+from bayesreg._data.tables.dates import dates_of
+from bayesreg._data.tables.loading import load
 
 DAYS = pd.date_range("2021-02-20", periods=45)
 MONTHS = pd.date_range("1998-01-01", periods=45, freq="MS")

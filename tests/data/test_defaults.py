@@ -8,9 +8,9 @@ import pandas as pd
 import pytest
 
 import bayesreg as br
-from bayesreg._data.design import Design, build_design
-from bayesreg._data.structure import StructureOptions
-from bayesreg._data.table import RawTable
+from bayesreg._data.design.building import Design, build_design
+from bayesreg._data.formula.structure import StructureOptions
+from bayesreg._data.readers.table import RawTable
 from bayesreg._display.cautions import Caution
 
 
@@ -106,7 +106,7 @@ def test_the_first_row_of_each_series_is_not_missing(people):
 
 def test_a_readers_doubt_stays_a_caution(people, monkeypatch):
     table = RawTable(people, notes=("A note.", Caution("A doubt.", "doubt")))
-    monkeypatch.setattr("bayesreg._data.design.open_data", lambda *_, **__: table)
+    monkeypatch.setattr("bayesreg._data.design.building.open_data", lambda *_, **__: table)
     design = build_design("y ~ x", people)
     for same in design.extended(people), Design.from_state(*design.to_state(rows=False)):
         assert [(caution, caution.code) for caution in same.cautions] == [("A doubt.", "doubt")]
@@ -123,6 +123,6 @@ def test_a_spline_that_is_fitted_beyond_its_bounds_is_a_caution(people):
 def test_too_many_effects_are_refused_before_any_row_is_encoded(monkeypatch):
     a, b = np.divmod(np.arange(1600), 40)
     data = pd.DataFrame({"y": np.sin(a * b), "a": a, "b": b})
-    monkeypatch.delattr("bayesreg._data.encoder.Encoder.rows")
+    monkeypatch.delattr("bayesreg._data.design.encoder.Encoder.rows")
     with pytest.raises(br.BayesregError, match=r"C\(a\):C\(b\) has 1,521.*\(1 \| a:b\)"):
         build_design("y ~ C(a) * C(b)", data, structure=StructureOptions(most_effects=400))

@@ -5,7 +5,7 @@ import pyarrow as pa
 import pytest
 
 from bayesreg import BayesregError, BayesregWarning
-from bayesreg._data.design import build_design
+from bayesreg._data.design.building import build_design
 
 
 @pytest.mark.parametrize(

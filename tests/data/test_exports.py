@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import bayesreg as br
-from bayesreg._data.design import build_design
+from bayesreg._data.design.building import build_design
 
 CASES = Path(__file__).parents[1] / "cases"
 SURVEY = (CASES / "survey_export.csv").read_text().splitlines()

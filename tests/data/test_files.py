@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from bayesreg import BayesregError, BayesregWarning, Source
-from bayesreg._data.design import build_design
+from bayesreg._data.design.building import build_design
 
 CLEAN = pd.DataFrame(
     {
@@ -201,7 +201,7 @@ def test_any_file_gives_a_design_or_a_clear_error(write, start, rest):
 
 def test_reading_a_csv_file_imports_no_other_frame_library(write):
     script = (
-        "import sys; from bayesreg._data.design import build_design;"
+        "import sys; from bayesreg._data.design.building import build_design;"
         f"build_design('y ~ .', {str(write(CSV))!r});"
         "print(sorted({'polars', 'xarray', 'dask', 'scipy.stats'} & sys.modules.keys()))"
     )

@@ -10,7 +10,7 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from bayesreg import BayesregError
-from bayesreg._data.design import build_design
+from bayesreg._data.design.building import build_design
 
 
 def assert_matches_formulaic(formula, table):

@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 import bayesreg as br
-from bayesreg._data.design import build_design
-from bayesreg._data.frames import read_labels
+from bayesreg._data.design.building import build_design
+from bayesreg._data.tables.loading import read_labels
 
 IDS = {
     "sections": ["1.1", "1.10", "1.2", "1.20"],

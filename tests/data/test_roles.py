@@ -6,7 +6,7 @@ import pytest
 
 import bayesreg as br
 from bayesreg import BayesregError, BayesregWarning
-from bayesreg._data.design import Design, build_design
+from bayesreg._data.design.building import Design, build_design
 
 
 def assert_same_fit(found, expected, new):

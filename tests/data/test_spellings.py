@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import bayesreg as br
-from bayesreg._data.formula import expand
+from bayesreg._data.formula.parsing import expand
 
 BOTH = "I((a > 0) & (b > 0))"
 

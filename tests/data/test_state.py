@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from bayesreg import BayesregError, Source
-from bayesreg._data.design import Design, build_design
+from bayesreg._data.design.building import Design, build_design
 
 FORMULA = "log(y) ~ . - z - k + poly(z, 2):g + bs(x, df=4) + cr(z, 3, constraints='center') + C(k)"
 

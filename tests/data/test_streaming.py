@@ -5,8 +5,9 @@ import pandas as pd
 import pytest
 
 from bayesreg import BayesregError, Source
-from bayesreg._data import limits, reduction, streaming
-from bayesreg._data.design import build_design
+from bayesreg._data import limits
+from bayesreg._data.design import reduction, streaming
+from bayesreg._data.design.building import build_design
 from bayesreg._data.readers import delimited
 
 FORMULA = "y ~ f * poly(x, 2) + bs(z, df=4) + C(k) + I(g == 'a')"

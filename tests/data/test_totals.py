@@ -7,8 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import bayesreg as br
-from bayesreg._data.design import build_design
-from bayesreg._data.frames import load
+from bayesreg._data.design.building import build_design
+from bayesreg._data.tables.loading import load
 
 RNG = np.random.default_rng(0)
 ROWS = pd.DataFrame(
@@ -54,8 +54,8 @@ def test_totals_are_left_out(layout, how, tmp_path, monkeypatch, assert_same_des
     table.to_csv(path, index=False)
     data = {"frame": table, "read": pd.read_csv(path), "file": path}.get(how)
     if how == "long stream":  # whose end is not among its first rows
-        monkeypatch.setattr("bayesreg._data.streaming._FEWEST_ROWS", 10)
-        monkeypatch.setattr("bayesreg._data.streaming.CHUNK_VALUES", 10)
+        monkeypatch.setattr("bayesreg._data.design.streaming._FEWEST_ROWS", 10)
+        monkeypatch.setattr("bayesreg._data.design.streaming.CHUNK_VALUES", 10)
         if layout == "blank subtotals":  # no label gives them away before they have passed
             with pytest.raises(br.BayesregError, match="4 rows of totals"):
                 build_design("y ~ x", br.Source(path, chunk_rows=5))

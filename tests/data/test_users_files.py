@@ -19,7 +19,7 @@ from hypothesis import strategies as st
 
 import bayesreg as br
 from bayesreg._cli.main import main
-from bayesreg._data.design import build_design
+from bayesreg._data.design.building import build_design
 
 ROWS = "y,x,f\n1,2,a\n2,5,b\n4,6,a\n3,9,b\n"
 TABLE = pd.read_csv(io.StringIO(ROWS))

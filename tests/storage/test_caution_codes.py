@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import bayesreg as br
-from bayesreg._averaging.search_result import NO_BIC, NO_EVIDENCE, SearchResult
+from bayesreg._averaging.weights.search_result import NO_BIC, NO_EVIDENCE, SearchResult
 from bayesreg._display.cautions import Caution, code_of
 from bayesreg._display.records import plain
 from bayesreg._storage.search_results import search_from_state, search_state

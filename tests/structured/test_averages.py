@@ -73,7 +73,7 @@ def test_bic_maximises_over_the_group_sd_to_the_stated_error(monkeypatch, kept):
     data = pd.DataFrame(x).add_prefix("x").assign(g=groups.astype(str), y=y)
     refitted = br.average("y ~ . - g + (1 | g)", data)
     monkeypatch.setattr(search, "WORTH_SLICING", 1)
-    monkeypatch.setattr("bayesreg._averaging.sliced._KEPT", kept)
+    monkeypatch.setattr("bayesreg._averaging.enumeration.sliced._KEPT", kept)
     sliced = br.average("y ~ . - g + (1 | g)", data)
     error = sliced.accuracy["bic"].error if kept < refitted.n_models else 1e-6
     assert error < 0.05

@@ -10,8 +10,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import bayesreg as br
-from bayesreg._data.design import build_design
-from bayesreg._data.structure import StructureOptions
+from bayesreg._data.design.building import build_design
+from bayesreg._data.formula.structure import StructureOptions
 from tests.structured import dense
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayesreg.BayesregWarning")

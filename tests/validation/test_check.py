@@ -17,15 +17,17 @@ from pytensor.compile.maker import FunctionMaker
 
 import bayesreg as br
 from bayesreg._core.facade import inner
-from bayesreg._validation import check_fit, indicators, reuse
-from bayesreg._validation.check_fit import check_model
-from bayesreg._validation.comparisons import compare_estimate
-from bayesreg._validation.compiled import CompiledDensity
-from bayesreg._validation.export import with_indicators
-from bayesreg._validation.indicators import check_indicators
-from bayesreg._validation.result import Workings, extended
-from bayesreg._validation.sampler import sampler_for
-from bayesreg._validation.second_look import confirmed
+from bayesreg._validation.checks import fit as check_fit
+from bayesreg._validation.checks import indicators
+from bayesreg._validation.checks.fit import check_model
+from bayesreg._validation.checks.indicators import check_indicators
+from bayesreg._validation.claims.comparisons import compare_estimate
+from bayesreg._validation.claims.result import Workings, extended
+from bayesreg._validation.claims.second_look import confirmed
+from bayesreg._validation.export.results import with_indicators
+from bayesreg._validation.pymc import reuse
+from bayesreg._validation.pymc.compiled import CompiledDensity
+from bayesreg._validation.pymc.sampler import sampler_for
 from bayesreg._validation.twins import twin_for
 
 PRIOR = br.priors.NIG(3, 2, [2, 1, 0.5], mean=[1, -1, 0.5])
@@ -194,7 +196,7 @@ def test_a_sampled_average_agrees_within_its_own_error(data, average, revisit):
 
 @pytest.mark.filterwarnings("ignore::bayesreg.BayesregWarning")
 def test_a_streamed_fit_is_checked_on_the_rows_that_it_kept(tmp_path, monkeypatch):
-    monkeypatch.setattr("bayesreg._data.reduction._SAMPLE_ROWS", 300)
+    monkeypatch.setattr("bayesreg._data.design.reduction._SAMPLE_ROWS", 300)
     rng = np.random.default_rng(3)
     x = rng.normal(size=1000)
     frame = pd.DataFrame({"x": x, "y": 1e10 + x + rng.normal(size=1000)})

@@ -13,18 +13,17 @@ from scipy.signal import lfilter
 from scipy.special import expit, logit
 
 import bayesreg as br
-from bayesreg._averaging import constraints
-from bayesreg._averaging.space import Subsets
+from bayesreg._averaging.space import constraints
+from bayesreg._averaging.space.spaces import Subsets
 from bayesreg._core.facade import inner
 from bayesreg._models.exact.from_factor import FromFactor
 from bayesreg._models.results import ModelScores
-from bayesreg._validation import check_average as module
-from bayesreg._validation import importance
-from bayesreg._validation.choices import Choices, sum_listed, sum_prior
-from bayesreg._validation.result import Validation, Workings
-from bayesreg._validation.second_look import confirmed
-from bayesreg._validation.twins import twin_for
+from bayesreg._validation.checks import average as module
+from bayesreg._validation.claims.result import Validation, Workings
+from bayesreg._validation.claims.second_look import confirmed
+from bayesreg._validation.twins import importance, twin_for
 from bayesreg._validation.twins.base import Twin
+from bayesreg._validation.twins.choices import Choices, sum_listed, sum_prior
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayesreg.BayesregWarning")
 

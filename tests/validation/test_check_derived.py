@@ -9,11 +9,11 @@ from scipy.signal import lfilter
 
 import bayesreg as br
 from bayesreg._core.facade import inner
-from bayesreg._data.dependence import Serial
-from bayesreg._validation import check_draws
-from bayesreg._validation.check_derived import compare_derived
-from bayesreg._validation.check_draws import Comparer, Weighted
-from bayesreg._validation.result import Workings
+from bayesreg._data.design.dependence import Serial
+from bayesreg._validation.checks import draws as check_draws
+from bayesreg._validation.checks.derived import compare_derived
+from bayesreg._validation.checks.draws import Comparer, Weighted
+from bayesreg._validation.claims.result import Workings
 from bayesreg._validation.twins import twin_for
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayesreg.BayesregWarning")

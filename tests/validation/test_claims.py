@@ -11,8 +11,8 @@ from scipy import signal, stats
 
 import bayesreg as br
 from bayesreg._core.facade import inner
-from bayesreg._validation.comparisons import Series, compare_estimate, compare_share
-from bayesreg._validation.result import extended
+from bayesreg._validation.claims.comparisons import Series, compare_estimate, compare_share
+from bayesreg._validation.claims.result import extended
 
 COV = np.array([[1.0, 0.6], [0.6, 4.0]])
 PAIR = stats.multivariate_normal([1, 10], COV)

@@ -9,8 +9,8 @@ from scipy import stats
 from scipy.special import gammaln, logsumexp
 
 import bayesreg as br
-from bayesreg._validation.bridge import bridge
-from bayesreg._validation.sampler import sampler_for
+from bayesreg._validation.pymc.bridge import bridge
+from bayesreg._validation.pymc.sampler import sampler_for
 
 
 def prior_only(family, *args, **kwargs):

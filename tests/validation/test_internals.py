@@ -9,9 +9,9 @@ import pytensor.tensor as pt
 import pytest
 from scipy import stats
 
-from bayesreg._validation import internals
-from bayesreg._validation.compiled import CompiledDensity
-from bayesreg._validation.reuse import reused
+from bayesreg._validation.pymc import internals
+from bayesreg._validation.pymc.compiled import CompiledDensity
+from bayesreg._validation.pymc.reuse import reused
 
 
 def test_a_compiled_function_can_be_called_from_numba():

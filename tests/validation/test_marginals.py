@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 import bayesreg as br
-from bayesreg._validation.graphs import Graphs
+from bayesreg._validation.pymc.graphs import Graphs
 
 GROUP, COUNTS = np.array([0, 0, 1, 2, 2]), np.array([3, 5, 0, 9, 7])
 SHAPE, RATE = 2.5 + np.bincount(GROUP, COUNTS), 0.7 + np.bincount(GROUP)

@@ -18,9 +18,9 @@ from scipy import stats
 
 import bayesreg as br
 from bayesreg._core.caches import remove_damaged
-from bayesreg._validation import reuse
 from bayesreg._validation.cache_folder import private_folder
-from bayesreg._validation.sampler import sampler_for
+from bayesreg._validation.pymc import reuse
+from bayesreg._validation.pymc.sampler import sampler_for
 
 
 def normal():
@@ -70,7 +70,7 @@ def cache_folder(tmp_path, monkeypatch):
     """An empty folder in place of PyTensor's cache."""
     (folder := tmp_path / "numba").mkdir()
     monkeypatch.setattr(cache, "NUMBA_CACHE_PATH", folder)
-    monkeypatch.setattr("bayesreg._validation.compiled._FOLDER", folder)
+    monkeypatch.setattr("bayesreg._validation.pymc.compiled._FOLDER", folder)
     return folder
 
 

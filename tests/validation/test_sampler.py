@@ -8,8 +8,8 @@ from pytensor.compile.ops import wrap_py
 from scipy import stats
 
 import bayesreg as br
-from bayesreg._validation.bridge import bridge
-from bayesreg._validation.sampler import sampler_for
+from bayesreg._validation.pymc.bridge import bridge
+from bayesreg._validation.pymc.sampler import sampler_for
 
 X, Y = np.array([0.5, 1.0, -2.0]), np.array([1.0, 2.5, -3.0])
 PRIOR = br.Gaussian(0, 1)
@@ -23,7 +23,7 @@ def compiled_line():
         pm.Deterministic("unnamed_dimension", slope * np.ones(2), dims=(None,))
         pm.Normal("y", slope * x, 1, observed=pm.Data("seen", Y), shape=x.shape[0])
     with pytest.MonkeyPatch.context() as patch:  # a user's model needs no private call
-        patch.delattr("bayesreg._validation.compiled.internals")
+        patch.delattr("bayesreg._validation.pymc.compiled.internals")
         sampler_for(model).sample(20, 1)
     return model
 

@@ -6,8 +6,8 @@ import pytest
 from scipy import stats
 
 import bayesreg as br
-from bayesreg._validation import sampled
-from bayesreg._validation.draws import spread
+from bayesreg._validation.claims import sampled
+from bayesreg._validation.claims.draws import spread
 
 SIZE, IN_FULL, WRONG = 120, 12, 37
 
@@ -81,9 +81,9 @@ def test_one_wrong_element_is_found_in_every_kind_of_claim(kind, model_and_trace
     model, trace = model_and_trace
     monkeypatch.setattr(sampled, "MOST_ELEMENTS", IN_FULL)
     monkeypatch.setattr(sampled, "MOST_PREDICTED", IN_FULL)
-    monkeypatch.setattr("bayesreg._validation.draws._BLOCK", 1000 * SIZE)
+    monkeypatch.setattr("bayesreg._validation.claims.draws._BLOCK", 1000 * SIZE)
     # The trace was diagnosed once, and that takes longer than all the rest.
-    monkeypatch.setattr("bayesreg._validation.sampler.PymcSampler.diagnose", lambda *_: None)
+    monkeypatch.setattr("bayesreg._validation.pymc.sampler.PymcSampler.diagnose", lambda *_: None)
     assert br.validate(model, **KINDS[kind](0), trace=trace).verdict == "agree"
     wrong = br.validate(model, **KINDS[kind](0.3), trace=trace)
     assert wrong.verdict == "disagree"

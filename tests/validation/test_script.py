@@ -3,7 +3,7 @@ import sys
 import pytest
 
 import bayesreg as br
-from bayesreg._validation.script import run_file
+from bayesreg._validation.claims.script import run_file
 
 HEAD = '''"""A coin.
 

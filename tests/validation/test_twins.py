@@ -13,12 +13,12 @@ from scipy import stats
 
 import bayesreg as br
 from bayesreg._core.facade import inner
-from bayesreg._data.design import build_design
-from bayesreg._validation.check_fit import claimed_density
-from bayesreg._validation.choices import few_models
-from bayesreg._validation.reuse import reused
-from bayesreg._validation.sampler import sampler_for
+from bayesreg._data.design.building import build_design
+from bayesreg._validation.checks.fit import claimed_density
+from bayesreg._validation.pymc.reuse import reused
+from bayesreg._validation.pymc.sampler import sampler_for
 from bayesreg._validation.twins import twin_for
+from bayesreg._validation.twins.choices import few_models
 from bayesreg._validation.twins.observations import Observations
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayesreg.BayesregWarning")

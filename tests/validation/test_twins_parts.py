@@ -11,11 +11,11 @@ from scipy import stats
 from scipy.special import expit
 
 import bayesreg as br
-from bayesreg._data.design import build_design
+from bayesreg._data.design.building import build_design
 from bayesreg._models.registry import as_prior, structure_options
-from bayesreg._validation.bridge import bridge
-from bayesreg._validation.reuse import reused
-from bayesreg._validation.sampler import sampler_for
+from bayesreg._validation.pymc.bridge import bridge
+from bayesreg._validation.pymc.reuse import reused
+from bayesreg._validation.pymc.sampler import sampler_for
 from bayesreg._validation.twins import likelihoods
 from bayesreg._validation.twins.base import Twin
 
@@ -24,7 +24,7 @@ CASES = Path(__file__).parents[1] / "cases"
 
 @pytest.fixture(autouse=True)
 def terms_in_every_family(monkeypatch):
-    monkeypatch.setattr("bayesreg._data.schema.check_structure", lambda *given: None)
+    monkeypatch.setattr("bayesreg._data.tables.schema.check_structure", lambda *given: None)
 
 
 @pytest.fixture(scope="module")

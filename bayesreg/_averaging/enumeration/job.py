@@ -34,7 +34,7 @@ from bayesreg._averaging.enumeration.totals import (
     SingularModelError,
     Totals,
 )
-from bayesreg._averaging.g_tables import LEAST_RHO, tabulate
+from bayesreg._averaging.weights.g_tables import LEAST_RHO, tabulate
 from bayesreg._core.arrays import Floats
 from bayesreg._core.factor import Factor
 from bayesreg._models.coefficients.curves import Curve

@@ -25,7 +25,7 @@ from bayesreg._averaging.enumeration.lanes import (
     item,
 )
 from bayesreg._averaging.enumeration.plan import LANES
-from bayesreg._averaging.g_tables import GTable, curves, rounding
+from bayesreg._averaging.weights.g_tables import GTable, curves, rounding
 from bayesreg._core.arrays import Floats, Ints
 
 _DEGREE = 5

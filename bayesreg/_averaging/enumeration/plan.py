@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import comb, gammaln
 
-from bayesreg._averaging.space import Subsets
+from bayesreg._averaging.space.spaces import Subsets
 from bayesreg._core.arrays import Bools, Floats, Ints
 from bayesreg._core.factor import Factor
 

@@ -14,9 +14,9 @@ from bayesreg._averaging.enumeration.checkpoints import Checkpoint, Stage, exten
 from bayesreg._averaging.enumeration.plan import Chunk, Plan, cheapest_tail
 from bayesreg._averaging.enumeration.summing_up import read_totals, refuse_singular, unpack
 from bayesreg._averaging.enumeration.totals import SingularModelError, Totals
-from bayesreg._averaging.prior_sums import sum_prior
-from bayesreg._averaging.search_result import SearchResult
-from bayesreg._averaging.space import PriorSums, Subsets
+from bayesreg._averaging.space.prior_sums import sum_prior
+from bayesreg._averaging.space.spaces import PriorSums, Subsets
+from bayesreg._averaging.weights.search_result import SearchResult
 from bayesreg._core.arrays import Bools, Floats
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.factor import Factor

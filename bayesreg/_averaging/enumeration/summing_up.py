@@ -7,10 +7,10 @@ from numpy.typing import NDArray
 
 from bayesreg._averaging.enumeration.plan import Plan
 from bayesreg._averaging.enumeration.totals import BY_SIZE, DRAWS, WITH, WITHOUT, Pool, Totals
-from bayesreg._averaging.rounding import ACCURACY, measure_rounding, rounding_cautions
-from bayesreg._averaging.search_result import ModelSample, ModelSums, SearchResult
-from bayesreg._averaging.space import PriorSums, Subsets
-from bayesreg._averaging.sums import TOP, tally
+from bayesreg._averaging.space.spaces import PriorSums, Subsets
+from bayesreg._averaging.weights.rounding import ACCURACY, measure_rounding, rounding_cautions
+from bayesreg._averaging.weights.search_result import ModelSample, ModelSums, SearchResult
+from bayesreg._averaging.weights.sums import TOP, tally
 from bayesreg._core.arrays import Bools, Floats
 from bayesreg._core.factor import Factor
 from bayesreg._core.joint import Moments

@@ -9,8 +9,8 @@ from operator import attrgetter
 from typing import Any, NamedTuple
 
 from bayesreg._averaging.enumeration.job import Job
+from bayesreg._core.cluster import connected
 from bayesreg._core.errors import BayesregError, import_extra
-from bayesreg._data.cluster import connected
 
 
 class Workers(NamedTuple):

@@ -5,12 +5,12 @@ import numpy as np
 from bayesreg._averaging.mcmc.chains import CompiledChains
 from bayesreg._averaging.mcmc.moves import DRIFT, SINGULARS
 from bayesreg._averaging.mcmc.precision import MAX_R_HAT, Precision
-from bayesreg._averaging.rounding import rounding_cautions
-from bayesreg._averaging.search_result import (
+from bayesreg._averaging.space.spaces import Subsets
+from bayesreg._averaging.weights.rounding import rounding_cautions
+from bayesreg._averaging.weights.search_result import (
     NO_EVIDENCE,
     ModelSums,
 )
-from bayesreg._averaging.space import Subsets
 from bayesreg._display.cautions import Caution, coded
 
 MIN_ESS = 400

@@ -6,7 +6,7 @@ import numpy as np
 
 from bayesreg._averaging.mcmc.chains import Chains
 from bayesreg._averaging.mcmc.precision import Precision, measure
-from bayesreg._averaging.space import PriorSums, Subsets
+from bayesreg._averaging.space.spaces import PriorSums, Subsets
 from bayesreg._core.progress import progress
 
 MAX_WORK = 1e11  # matrix entries updated, unless the user sets the draws

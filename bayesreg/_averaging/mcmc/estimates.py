@@ -10,8 +10,8 @@ from scipy.special import expit, logsumexp, softmax
 
 from bayesreg._averaging.mcmc.moves import Record
 from bayesreg._averaging.mcmc.precision import Precision, standard_errors
-from bayesreg._averaging.search_result import ModelSample, ModelSums
-from bayesreg._averaging.sums import TOP, retain
+from bayesreg._averaging.weights.search_result import ModelSample, ModelSums
+from bayesreg._averaging.weights.sums import TOP, retain
 from bayesreg._core.arrays import Bools, Floats, Ints
 from bayesreg._core.options import SEED
 

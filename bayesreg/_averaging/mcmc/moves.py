@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesreg._averaging.g_tables import GTable, log_bayes_factor
 from bayesreg._averaging.mcmc.model import (
     COLUMNS,
     MOVES,
@@ -22,6 +21,7 @@ from bayesreg._averaging.mcmc.model import (
     residual_with,
     residual_without,
 )
+from bayesreg._averaging.weights.g_tables import GTable, log_bayes_factor
 from bayesreg._core.arrays import Bools, Floats, Ints
 
 REBUILD_AFTER = 2000  # moves, before rounding can build up in the factor

@@ -7,7 +7,7 @@ import numpy as np
 from arviz_stats.base import array_stats
 
 from bayesreg._averaging.mcmc.moves import Record
-from bayesreg._averaging.space import PriorSums, Subsets
+from bayesreg._averaging.space.spaces import PriorSums, Subsets
 from bayesreg._core.arrays import Bools, Floats
 
 ERROR, SIZE_ERROR = 0.002, 0.005  # what a default run aims for, in inclusion and in model size

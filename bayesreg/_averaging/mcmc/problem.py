@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from bayesreg._averaging.g_tables import log_bayes_factor, tabulate
 from bayesreg._averaging.mcmc.model import ALIASED, TermColumns
 from bayesreg._averaging.mcmc.moves import Target
-from bayesreg._averaging.space import Subsets
+from bayesreg._averaging.space.spaces import Subsets
+from bayesreg._averaging.weights.g_tables import log_bayes_factor, tabulate
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.factor import Factor
 from bayesreg._models.coefficients.curves import Curve

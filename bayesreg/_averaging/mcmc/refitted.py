@@ -8,7 +8,7 @@ import numpy as np
 
 from bayesreg._averaging.mcmc.chains import Chains
 from bayesreg._averaging.mcmc.moves import MAX_LOG_ODDS, Record
-from bayesreg._averaging.space import Subsets
+from bayesreg._averaging.space.spaces import Subsets
 from bayesreg._core.arrays import Bools, Floats
 
 # Looking a model up and refitting one, in the compiled sampler's units of work.

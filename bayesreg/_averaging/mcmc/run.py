@@ -15,16 +15,16 @@ from bayesreg._averaging.mcmc.estimates import tally
 from bayesreg._averaging.mcmc.precision import Precision
 from bayesreg._averaging.mcmc.problem import lay_out, most_slopes, target_of
 from bayesreg._averaging.mcmc.refitted import RefittedChains
-from bayesreg._averaging.refitting import Criterion
-from bayesreg._averaging.rounding import measure_rounding, rounding_cautions
-from bayesreg._averaging.search_result import (
+from bayesreg._averaging.space.spaces import PriorSums, Subsets
+from bayesreg._averaging.weights.refitting import Criterion
+from bayesreg._averaging.weights.rounding import measure_rounding, rounding_cautions
+from bayesreg._averaging.weights.search_result import (
     NO_BIC,
     ModelSample,
     ModelSums,
     SearchResult,
 )
-from bayesreg._averaging.space import PriorSums, Subsets
-from bayesreg._averaging.sums import KEEP_ALL
+from bayesreg._averaging.weights.sums import KEEP_ALL
 from bayesreg._core.arrays import Bools, Floats
 from bayesreg._core.factor import Factor
 from bayesreg._display.cautions import Caution, coded

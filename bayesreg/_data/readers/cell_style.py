@@ -14,9 +14,9 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from bayesreg._data.contrasts import plain_label
-from bayesreg._data.reading import Purpose, ReadOptions, Uses
-from bayesreg._data.table import UNNAMED, RawTable, respellings
+from bayesreg._data.formula.contrasts import plain_label
+from bayesreg._data.readers.reading import Purpose, ReadOptions, Uses
+from bayesreg._data.readers.table import UNNAMED, RawTable, respellings
 
 _MISSING = ("", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "#N/A", "<NA>", ".", "?")
 # These are ordinary levels of a factor.

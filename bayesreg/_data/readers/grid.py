@@ -14,9 +14,9 @@ import pyarrow.compute as pc
 
 from bayesreg._core.errors import BayesregError, warn
 from bayesreg._data.readers.cell_style import CellStyle, is_value, is_words, tidy
-from bayesreg._data.reading import Purpose, Reading, ReadOptions
-from bayesreg._data.table import RawTable, shorten
-from bayesreg._display.wording import counted, listing
+from bayesreg._data.readers.reading import Purpose, Reading, ReadOptions
+from bayesreg._data.readers.table import RawTable
+from bayesreg._display.wording import counted, listing, shorten
 
 Cells = Sequence[Sequence[str]]
 

@@ -9,9 +9,9 @@ import pandas as pd
 from pandas.api import types
 
 from bayesreg._core.errors import BayesregError
+from bayesreg._data.readers.reading import Reading, ReadOptions
+from bayesreg._data.readers.table import REMOVED, RawTable
 from bayesreg._data.readers.typed import without_codes
-from bayesreg._data.reading import Reading, ReadOptions
-from bayesreg._data.table import REMOVED, RawTable
 
 
 def library(data: Any) -> str:

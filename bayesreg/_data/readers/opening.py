@@ -19,10 +19,10 @@ from bayesreg._core.errors import BayesregError, suggestion
 from bayesreg._data import limits
 from bayesreg._data.readers.delimited import Delimited
 from bayesreg._data.readers.grid import CellGrid
+from bayesreg._data.readers.reading import Purpose, ReadOptions
+from bayesreg._data.readers.table import RawTable, stacked
 from bayesreg._data.readers.typed import Labelled, Parquet, parquet_files
 from bayesreg._data.readers.workbook import Workbook
-from bayesreg._data.reading import Purpose, ReadOptions
-from bayesreg._data.table import RawTable, stacked
 
 _FOREIGN = re.compile(r"\.(jsonl?|pkl|pickle|nc|h5|np[yz]|feather|zip|pdf|html|png)")
 _LABELLED = {

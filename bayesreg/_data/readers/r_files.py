@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from bayesreg._core.errors import BayesregError, suggestion
-from bayesreg._data.reading import ReadOptions
+from bayesreg._data.readers.reading import ReadOptions
 from bayesreg._display.wording import listing
 
 _SECONDS = {"secs": 1, "mins": 60, "hours": 3600, "days": 86_400, "weeks": 604_800}

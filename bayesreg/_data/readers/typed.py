@@ -15,8 +15,8 @@ import pyarrow.parquet
 from bayesreg._core.errors import BayesregError
 from bayesreg._data.readers.cell_style import listed_numbers
 from bayesreg._data.readers.r_files import read_r
-from bayesreg._data.reading import Purpose, Reading, ReadOptions
-from bayesreg._data.table import RawTable
+from bayesreg._data.readers.reading import Purpose, Reading, ReadOptions
+from bayesreg._data.readers.table import RawTable
 
 
 def without_codes(frame: pd.DataFrame, options: ReadOptions) -> pd.DataFrame:

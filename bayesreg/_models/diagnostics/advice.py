@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 
 from bayesreg._core.arrays import Floats, Ints
-from bayesreg._data.design import Design
-from bayesreg._data.expressions import quote
-from bayesreg._data.rows import Rows
+from bayesreg._data.design.building import Design
+from bayesreg._data.design.rows import Rows
+from bayesreg._data.formula.expressions import quote
 from bayesreg._display.wording import listing
 
 FAMILIES_TAKE_GROUPS = False  # and ar1 and controls

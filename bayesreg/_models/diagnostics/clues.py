@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bayesreg._core.arrays import Bools, Floats, Ints
-from bayesreg._data.expressions import quote
+from bayesreg._data.formula.expressions import quote
 from bayesreg._models.diagnostics.advice import LEAST_GROUPS
 
 

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from bayesreg._core.arrays import Floats, Ints
-from bayesreg._data.excerpt import MOST_USED
-from bayesreg._data.structure import GroupTerm
+from bayesreg._data.formula.structure import GroupTerm
+from bayesreg._data.tables.excerpt import MOST_USED
 from bayesreg._display.cautions import Caution
 from bayesreg._display.wording import counted
 from bayesreg._models.diagnostics.advice import for_groups, serial_term

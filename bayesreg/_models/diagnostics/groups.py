@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesreg._core.arrays import Floats, Ints
-from bayesreg._data.expressions import quote
-from bayesreg._data.structure import GroupTerm, Term
+from bayesreg._data.formula.expressions import quote
+from bayesreg._data.formula.structure import GroupTerm, Term
 from bayesreg._display.cautions import Caution, coded
 from bayesreg._models.diagnostics.advice import LEAST_GROUPS, group_means, varies_within
 from bayesreg._models.diagnostics.dependence import CHANCE, LEAST_RATIO

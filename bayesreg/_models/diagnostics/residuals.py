@@ -21,9 +21,9 @@ from bayesreg._core.arrays import Floats, Ints
 from bayesreg._core.families import Family
 from bayesreg._core.joint import Joint
 from bayesreg._core.options import SEED
-from bayesreg._data.dependence import Placed, Serial, is_control
-from bayesreg._data.design import Design
-from bayesreg._data.rows import Rows
+from bayesreg._data.design.building import Design
+from bayesreg._data.design.dependence import Placed, Serial, is_control
+from bayesreg._data.design.rows import Rows
 from bayesreg._models.diagnostics.span import Span, TooWideError, Verdict, by_level, more_columns
 
 

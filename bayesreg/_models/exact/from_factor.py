@@ -14,7 +14,7 @@ from bayesreg._core.joint import Joint
 from bayesreg._core.progress import progress
 from bayesreg._core.subset_tree import SubsetTree
 from bayesreg._core.subsets import Solution, batches, max_log_likelihood, residuals_and_ranks
-from bayesreg._data.rows import Rows
+from bayesreg._data.design.rows import Rows
 from bayesreg._display.cautions import Caution
 from bayesreg._models.coefficients.curves import (
     IntegratedG,

@@ -14,7 +14,7 @@ from bayesreg._core.errors import BayesregError, NoPosteriorError
 from bayesreg._core.factor import Factor
 from bayesreg._core.shapes import StudentT
 from bayesreg._core.subsets import solve_models
-from bayesreg._data.dependence import Serial
+from bayesreg._data.design.dependence import Serial
 from bayesreg._display.cautions import Caution
 from bayesreg._models.coefficients.anova import AnovaCoefficients
 from bayesreg._models.coefficients.curves import Curve, IntegratedG, null_log_evidence

@@ -11,7 +11,7 @@ from scipy.special import logsumexp
 from bayesreg._core.arrays import Bools, Floats, Ints
 from bayesreg._core.errors import BayesregError, NoPosteriorError
 from bayesreg._core.families import DISPERSION, Family
-from bayesreg._data.rows import Rows
+from bayesreg._data.design.rows import Rows
 from bayesreg._models.likelihoods.spans import Shared, Stacked
 
 BLOCK = 2**15  # numbers in each working array, which then stays in the processor's cache

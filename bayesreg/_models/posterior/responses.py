@@ -13,7 +13,7 @@ from bayesreg._core.facade import inner
 from bayesreg._core.families import Family
 from bayesreg._core.joint import Joint
 from bayesreg._core.mixture import Mixture
-from bayesreg._data.rows import Rows
+from bayesreg._data.design.rows import Rows
 
 POINTS = 2048  # a component of weight w is spread over about w times this many points
 _FEW = 256

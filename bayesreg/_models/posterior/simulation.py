@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from bayesreg._core.arrays import Floats
-from bayesreg._data.blocks import Blocks
-from bayesreg._data.dependence import Varying
-from bayesreg._data.design import Design
-from bayesreg._data.rows import Rows
+from bayesreg._data.design.blocks import Blocks
+from bayesreg._data.design.building import Design
+from bayesreg._data.design.dependence import Varying
+from bayesreg._data.design.rows import Rows
 from bayesreg._models.parts import Parts
 from bayesreg._models.terms.covariance import placed, times_of
 from bayesreg._models.terms.effects import effects_name

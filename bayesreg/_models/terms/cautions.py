@@ -5,8 +5,8 @@ from collections.abc import Callable
 import numpy as np
 
 from bayesreg._core.arrays import Floats
-from bayesreg._data.dependence import Serial
-from bayesreg._data.design import Design
+from bayesreg._data.design.building import Design
+from bayesreg._data.design.dependence import Serial
 from bayesreg._display.cautions import Caution
 from bayesreg._display.wording import listing
 from bayesreg._models.terms.covariance import Covariance

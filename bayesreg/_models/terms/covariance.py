@@ -9,9 +9,9 @@ import numpy as np
 
 from bayesreg._core.arrays import Bools, Floats
 from bayesreg._core.errors import BayesregError
-from bayesreg._data.dependence import Placed, Serial, Varying
-from bayesreg._data.design import Design
-from bayesreg._data.rows import Rows
+from bayesreg._data.design.building import Design
+from bayesreg._data.design.dependence import Placed, Serial, Varying
+from bayesreg._data.design.rows import Rows
 from bayesreg._models.integration.climbing import Axis, bounds
 from bayesreg._models.terms.base import Quantity, Term
 from bayesreg._models.terms.effects import KINDS, Effects

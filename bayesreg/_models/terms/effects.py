@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from bayesreg._core.arrays import Floats, Ints
-from bayesreg._data.dependence import Varying
+from bayesreg._data.design.dependence import Varying
 from bayesreg._models.integration.climbing import Axis
 from bayesreg._models.terms.base import (
     Quantity,

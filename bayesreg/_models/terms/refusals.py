@@ -4,9 +4,9 @@ import numpy as np
 
 from bayesreg._core.arrays import Ints
 from bayesreg._core.errors import BayesregError
-from bayesreg._data.dependence import Placed, Serial, Varying
-from bayesreg._data.design import Design
-from bayesreg._data.table import row_name
+from bayesreg._data.design.building import Design
+from bayesreg._data.design.dependence import Placed, Serial, Varying
+from bayesreg._data.readers.table import row_name
 from bayesreg._models.terms.series import Times
 
 

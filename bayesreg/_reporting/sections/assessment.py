@@ -17,7 +17,7 @@ from bayesreg._display.wording import counted, listing
 from bayesreg._fitting.ridge import TUNINGS, RidgePath
 from bayesreg._reporting.facts import data_facts
 from bayesreg._reporting.parts import Chapter, Chart, Section, chapter
-from bayesreg._validation.psis import PsisLoo
+from bayesreg._validation.export.psis import PsisLoo
 
 _BAND = "The band is one standard error on each side of the cross-validated error."
 _CURVES = {

@@ -6,7 +6,7 @@ import numpy as np
 
 from bayesreg import plots
 from bayesreg._core.facade import inner
-from bayesreg._data.coefficients import reader_labels
+from bayesreg._data.design.coefficients import reader_labels
 from bayesreg._display.formats import BIC_SUMMARY
 from bayesreg._display.tables import Table, formatted
 from bayesreg._fitting.regression import Regression

@@ -11,9 +11,9 @@ from matplotlib.ticker import MaxNLocator
 
 from bayesreg._core.arrays import Floats
 from bayesreg._core.facade import inner
-from bayesreg._data.calendars import Calendar
-from bayesreg._data.dependence import Serial
-from bayesreg._data.rows import Rows
+from bayesreg._data.design.dependence import Serial
+from bayesreg._data.design.rows import Rows
+from bayesreg._data.tables.calendars import Calendar
 from bayesreg._fitting.regression import Regression
 from bayesreg._fitting.response_scale import ResponseScale
 from bayesreg._reporting.parts import Chart

@@ -10,7 +10,7 @@ from bayesreg import plots
 from bayesreg._averaging.average import Average
 from bayesreg._core.accuracy import CLOSED_FORM, Accuracy
 from bayesreg._core.facade import inner
-from bayesreg._data.coefficients import entangled
+from bayesreg._data.design.coefficients import entangled
 from bayesreg._display.formats import bayes_factor, cells_of, probabilities
 from bayesreg._display.tables import Table
 from bayesreg._display.wording import counted, listing, percent

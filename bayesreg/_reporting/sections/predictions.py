@@ -9,10 +9,10 @@ import pandas as pd
 from bayesreg._core.distribution import Distribution, only
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.facade import inner
-from bayesreg._data.blocks import Blocks
-from bayesreg._data.encoder import Encoder
-from bayesreg._data.frames import as_source
-from bayesreg._data.source import Data
+from bayesreg._data.design.blocks import Blocks
+from bayesreg._data.design.encoder import Encoder
+from bayesreg._data.readers.source import Data
+from bayesreg._data.tables.loading import as_source
 from bayesreg._display.formats import BIC_SUMMARY, estimates, fixed, text_of
 from bayesreg._display.styles import summary_heads
 from bayesreg._display.tables import Table, formatted

@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 
 from bayesreg import plots
-from bayesreg._averaging.sensitivity import Sensitivity
+from bayesreg._averaging.robustness.sensitivity import Sensitivity
 from bayesreg._core.facade import inner
 from bayesreg._display.tables import Table, formatted
 from bayesreg._display.wording import listing

@@ -7,7 +7,7 @@ from bayesreg._display.wording import counted
 from bayesreg._reporting.parts import Chapter, Chart, Section, attempt, chapter, diagnosed
 from bayesreg._reporting.references import Citations
 from bayesreg._validation.calibration.result import Calibration
-from bayesreg._validation.result import FALSE_ALARM_RATE, Validation
+from bayesreg._validation.claims.result import FALSE_ALARM_RATE, Validation
 
 _SAMPLER = "How well PyMC sampled"
 

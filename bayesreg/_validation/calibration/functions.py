@@ -14,9 +14,9 @@ from bayesreg._core.errors import BayesregError, suggestion
 from bayesreg._core.progress import progress
 from bayesreg._validation.calibration import ranks
 from bayesreg._validation.calibration.result import Calibration, Simulated, summarise
-from bayesreg._validation.distributions import as_marginals
-from bayesreg._validation.draws import labels_of
-from bayesreg._validation.settings import quiet
+from bayesreg._validation.claims.distributions import as_marginals
+from bayesreg._validation.claims.draws import labels_of
+from bayesreg._validation.pymc.settings import quiet
 
 
 def calibrate_function(model: Any, posterior: Any, simulations: int, seed: int) -> Calibration:

@@ -10,12 +10,12 @@ from bayesreg._core.arrays import Floats
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.factor import Factor
 from bayesreg._core.progress import progress
-from bayesreg._data.rows import Rows
+from bayesreg._data.design.rows import Rows
 from bayesreg._fitting.analysis import Analysis
 from bayesreg._validation.calibration import ranks
 from bayesreg._validation.calibration.result import Calibration, Simulated, summarise
-from bayesreg._validation.choices import Choices, few_models
 from bayesreg._validation.twins import twin_for
+from bayesreg._validation.twins.choices import Choices, few_models
 from bayesreg.priors._base import label
 
 _MOST_ROWS = 1000

@@ -13,12 +13,12 @@ from scipy.special import ndtri
 from bayesreg._core.accuracy import Accuracy
 from bayesreg._core.arrays import Floats
 from bayesreg._core.facade import Facade
-from bayesreg._data.design import Design
+from bayesreg._data.design.building import Design
 from bayesreg._display.records import plain
 from bayesreg._display.results import Result
 from bayesreg._display.tables import Table, formatted
 from bayesreg._display.wording import counted
-from bayesreg._validation.result import FALSE_ALARM_RATE
+from bayesreg._validation.claims.result import FALSE_ALARM_RATE
 
 _POWER = 0.9
 _EDGE = 1e-12

@@ -9,13 +9,13 @@ import numpy as np
 from bayesreg._core.arrays import Bools, Floats, Ints
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.progress import progress
-from bayesreg._data.rows import Rows
+from bayesreg._data.design.rows import Rows
 from bayesreg._models.results import ModelScores
-from bayesreg._validation.importance import Weigher
-from bayesreg._validation.reuse import reused
-from bayesreg._validation.sampler import sampler_for
+from bayesreg._validation.pymc.reuse import reused
+from bayesreg._validation.pymc.sampler import sampler_for
 from bayesreg._validation.twins import effects, maxima
 from bayesreg._validation.twins.assembly import Assembly
+from bayesreg._validation.twins.importance import Weigher
 from bayesreg._validation.twins.likelihoods import offset_of
 from bayesreg._validation.twins.observations import BLOCK, Values
 from bayesreg._validation.twins.proposals import Evidence, Scales

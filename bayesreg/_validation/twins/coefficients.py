@@ -19,8 +19,8 @@ from scipy.special import log_expit
 from bayesreg import priors
 from bayesreg._core.arrays import Floats, Ints
 from bayesreg._core.errors import BayesregError
-from bayesreg._data.design import Design
-from bayesreg._data.rows import Rows
+from bayesreg._data.design.building import Design
+from bayesreg._data.design.rows import Rows
 from bayesreg._validation.twins.likelihoods import Family, Likelihood
 from bayesreg._validation.twins.observations import Batch, Values
 from bayesreg._validation.twins.proposals import Evidence, Scales, on_a_grid

@@ -11,7 +11,7 @@ from scipy import optimize
 from scipy.special import betaln, expit, gammaln, log_expit
 
 from bayesreg._core.arrays import Floats
-from bayesreg._data.rows import Rows
+from bayesreg._data.design.rows import Rows
 from bayesreg._validation.twins.observations import Values
 
 

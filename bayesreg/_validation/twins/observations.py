@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from bayesreg._core.arrays import Bools, Floats, Ints
-from bayesreg._data.rows import Rows
+from bayesreg._data.design.rows import Rows
 
 BLOCK = 2**20  # numbers in one working array
 

@@ -13,10 +13,10 @@ from scipy import linalg
 
 from bayesreg import priors
 from bayesreg._core.arrays import Floats, Ints
-from bayesreg._data.dependence import Serial, is_control
-from bayesreg._data.design import Design
-from bayesreg._data.heredity import find_parents
-from bayesreg._data.rows import Rows
+from bayesreg._data.design.building import Design
+from bayesreg._data.design.dependence import Serial, is_control
+from bayesreg._data.design.rows import Rows
+from bayesreg._data.formula.heredity import find_parents
 from bayesreg._validation.twins.observations import Values
 
 SLASH = "\N{DIVISION SLASH}"  # stands for "/", which PyMC allows in no name

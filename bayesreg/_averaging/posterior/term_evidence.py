@@ -1,0 +1,92 @@
+"""The evidence for single terms: across matched models, and beside terms that are always in."""
+
+import numpy as np
+from scipy.special import logsumexp
+
+from bayesreg._averaging.space.spaces import Space, Subsets
+from bayesreg._averaging.weights.refitting import score_models
+from bayesreg._core.arrays import Bools, Floats
+from bayesreg._core.subsets import AliasedError, solve_models
+from bayesreg._display.cautions import Caution
+from bayesreg._display.wording import listing
+from bayesreg._models.coefficients.curves import PriorCurve, Projected
+from bayesreg._models.model import Model
+
+_MOST_TERMS = 200
+_BEYOND_DOUBT = 100  # a term that still has this Bayes factor has lost nothing that matters
+_LEAST_LOSS = 4  # the ratio of two Bayes factors that is worth a caution
+
+
+def matched_log_bayes_factors(model_class: Model, space: Space) -> Floats:
+    """Return each term's log Bayes factor among the pairs of models that differ in it alone.
+
+    Models with an interaction that contains the term are left out, as in JASP. It is the
+    posterior odds of those pairs' two sides over their prior odds. Unless the model prior gives
+    every pair the same prior odds, the sides weight the pairs differently, so it need not lie
+    between the pairs' own Bayes factors.
+    """
+    models, encoder = space.every_model(), model_class.design.encoder
+    members, prior = space.members(models), space.log_weight(models)
+    joint = prior + score_models(model_class, space, models).log_evidence
+    # Listed formulas may also differ in what is no term, which must match too.
+    keys = np.hstack([members, space.columns(models)[:, len(encoder.names) :]])
+    place, found = (
+        {key.tobytes(): i for i, key in enumerate(keys)},
+        np.full(len(space.terms), np.nan),
+    )
+    for term in range(len(found)):
+        larger = [j for j, parents in enumerate(encoder.parents) if term in parents]
+        having = np.flatnonzero(members[:, term] & ~members[:, larger].any(axis=1))
+        stripped = keys[having] & (np.arange(keys.shape[1]) != term)
+        lacking = np.array([place.get(key.tobytes(), -1) for key in stripped], np.intp)
+        if (lacking >= 0).any():
+            sides = having[lacking >= 0], lacking[lacking >= 0]
+            found[term] = np.subtract(*(logsumexp(joint[s]) - logsumexp(prior[s]) for s in sides))
+    return found
+
+
+def overshadowed(model_class: Model, space: Space) -> list[Caution]:
+    """Say if terms that are always in raise g so far that they hide the evidence for others."""
+    if not isinstance(space, Subsets) or not space.forced.any() or space.forced.all():
+        return []
+    if (typical := model_class.method.typical_curve()) is None:
+        return []
+    factor, curve = typical
+    own, lost = (curve.curve, curve.lost) if isinstance(curve, Projected) else (curve, 0)
+    assert isinstance(own, PriorCurve)
+
+    def fitted(model: Bools) -> tuple[int, Floats]:
+        """Return a model's number of slopes, and its 1 − R²."""
+        columns = np.flatnonzero(space.columns(model[None])[0])
+        return len(columns) - 1, solve_models(factor, columns[None], True).rss / factor.tss
+
+    # By term, its log Bayes factor if the forced terms share its g, and if they are controls.
+    hidden = {}
+    for term in np.flatnonzero(~space.forced)[:_MOST_TERMS]:
+        larger = space.forced | (np.arange(len(space.terms)) == term)
+        if not space.allows(larger[None])[0]:
+            continue
+        try:
+            (k0, rho0), (k, rho) = fitted(space.forced), fitted(larger)
+        except AliasedError:
+            continue
+        if not rho[0] > 0:
+            continue
+        shared = curve.shrinkage(factor.n, k, rho).log_bayes_factor[0]
+        shared -= curve.shrinkage(factor.n, k0, rho0).log_bayes_factor[0]
+        controlled, left = Projected(own, lost + k0), np.minimum(rho / rho0, 1)
+        apart = controlled.shrinkage(factor.n - k0, k - k0, left).log_bayes_factor[0]
+        if shared < np.log(_BEYOND_DOUBT) and apart - shared > np.log(_LEAST_LOSS):
+            hidden[space.terms[term]] = shared, apart
+    if not hidden:
+        return []
+    worst = max(hidden, key=lambda name: hidden[name][1] - hidden[name][0])
+    shared, apart = np.exp(np.minimum(hidden[worst], 700))
+    forced = np.array(space.terms)[space.forced].tolist()
+    text = (
+        f"The terms that are always in ({listing(forced)}) share g with the others, and are strong "
+        f"enough to hide them: adding {worst} has a Bayes factor of about "
+        f"{shared:.2g}, but of about {apart:.2g} if those terms "
+        "have a flat prior. If they are only there to be adjusted for, give them as controls."
+    )
+    return [Caution(text, "strong-always")]

@@ -1,0 +1,1 @@
+"""The same result under other priors and criteria."""

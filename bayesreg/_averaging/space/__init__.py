@@ -1,0 +1,1 @@
+"""Which models are allowed, and the prior over them."""

@@ -1,0 +1,249 @@
+"""From the user's constraints to a space of models."""
+
+import re
+from dataclasses import dataclass, replace
+from graphlib import CycleError, TopologicalSorter
+from typing import Any
+
+import numpy as np
+
+from bayesreg._averaging.space.dilution import Volumes
+from bayesreg._averaging.space.prior_sums import sum_listed, sum_prior
+from bayesreg._averaging.space.spaces import Listed, PriorSums, Space, Subsets, Tied
+from bayesreg._core.arrays import Bools, Floats, Ints
+from bayesreg._core.errors import BayesregError
+from bayesreg._core.options import as_names, check_count
+from bayesreg._data.design.building import Design, Encoder
+from bayesreg._display.wording import listing
+from bayesreg.priors import Dilution, ModelPrior, Size
+from bayesreg.priors._models import size_probabilities, undiluted
+
+
+@dataclass(frozen=True)
+class Constraints:
+    """The models allowed: the formulas as ``listed``, or subsets of one formula's terms."""
+
+    listed: bool = False
+    always: tuple[str, ...] = ()
+    max_size: int | None = None
+    heredity: bool | str = True
+    together: Any = ()  # groups of terms, which become a tuple of tuples
+
+    def __post_init__(self) -> None:
+        if self.max_size is not None:
+            object.__setattr__(self, "max_size", check_count("max_size", self.max_size, 0))
+        if isinstance(self.heredity, str):
+            named = {"strong": True, "weak": "weak"}.get(self.heredity.strip().lower())
+            object.__setattr__(self, "heredity", named or self.heredity)
+        if not isinstance(self.heredity, bool) and self.heredity != "weak":
+            raise BayesregError(f"heredity must be True, False or 'weak'; got {self.heredity!r}.")
+        object.__setattr__(self, "together", _groups(self.together))
+        if self.listed and (self.always or self.together or self.max_size is not None):
+            raise BayesregError(
+                "together, always and max_size apply to the subsets of one formula. With a list "
+                "of formulas, list just the models that you want."
+            )
+
+    @property
+    def coding(self) -> dict[str, Any]:
+        """What `build_design` must know to make the columns of these models."""
+        return {
+            "heredity": self.heredity is True or self.listed,
+            "always": None if self.listed else self.always,
+        }
+
+
+def _groups(together: Any) -> tuple[tuple[str, ...], ...]:
+    """Read groups that are each a list of terms or a sum of them. Lone terms make one group."""
+    if not isinstance(together, list | tuple):
+        together = as_names(together, "together")
+    groups = [_summands(g) if isinstance(g, str) else as_names(g, "together") for g in together]
+    if groups and all(isinstance(g, str) for g in together) and max(map(len, groups)) == 1:
+        groups = [sum(groups, ())]
+    for group in groups:
+        if len(set(group)) < 2:
+            raise BayesregError(
+                f"together takes groups of two terms or more, such as 'a + b'; got {list(group)}."
+            )
+    return tuple(groups)
+
+
+def _summands(text: str) -> tuple[str, ...]:
+    """Split at each plus sign that is outside brackets and quotes."""
+    parts, depth = [""], 0
+    for token in re.findall(r"""`[^`]*`|"[^"]*"|'[^']*'|.""", text, re.DOTALL):
+        depth += (token in "([{") - (token in ")]}")
+        if token == "+" and not depth:
+            parts.append("")
+        else:
+            parts[-1] += token
+    return tuple(part.strip() for part in parts)
+
+
+def build_space(
+    design: Design, prior: ModelPrior, rules: Constraints, observations: int | None = None
+) -> tuple[Space, PriorSums]:
+    """Return the models allowed, and the prior summed over them.
+
+    A model may have a coefficient for every row, if the rows hold more ``observations``.
+    """
+    most = min(design.summary.n, (observations or design.summary.n) - 1)
+    if design.summary.n < 2:
+        raise BayesregError("Averaging needs at least two rows.")
+    base = undiluted(prior)
+    space: Space = (
+        _listed(design, base, most) if rules.listed else _subsets(design, base, rules, most)
+    )
+
+    def total(space: Space) -> PriorSums:
+        if isinstance(space, Subsets):
+            return sum_prior(space)
+        return sum_listed(space, space.models, len(design.encoder.candidates) - len(space.models))
+
+    if isinstance(base, Size):
+        space = _with_sizes(space, base, total(space).sizes)
+    if isinstance(prior, Dilution):
+        space = replace(space, dilution=Volumes.of(design, space, prior.power))
+    return space, total(space)
+
+
+def _subsets(design: Design, prior: ModelPrior, rules: Constraints, most: int) -> Subsets:
+    encoder = design.encoder
+    count, names = len(encoder.terms), np.array(encoder.terms, object)
+    parents, either = _needs(encoder, rules)
+    forced = np.zeros(count, bool)
+    for term in map(encoder.term_index, rules.always):
+        forced[[term, *parents[term]]] = True
+    # A choice is no constraint once one of its options is sure to be in.
+    either = [(t, o) for t, o in either if not (forced[list(o)].any() or set(o) & set(parents[t]))]
+    for term, options in either:
+        if forced[term]:
+            raise BayesregError(
+                f"{names[term]} is always in, and under weak heredity it needs one of "
+                f"{listing(names[list(options)])}. Put one of them in always too."
+            )
+    leader = np.arange(count)  # the first of the terms that need each other
+    for term, own in enumerate(parents):
+        leader[term] = min([term, *(other for other in own if term in parents[other])])
+    leads = leader == np.arange(count)
+    max_size = int(leads.sum() if rules.max_size is None else min(rules.max_size, leads.sum()))
+    if np.sum(forced & leads) > max_size:
+        raise BayesregError(
+            f"max_size is {max_size}, but it counts the terms that are always in, and those are "
+            f"{listing(names[forced])}."
+        )
+    fields = (
+        encoder.terms,
+        encoder.owner,
+        parents,
+        forced,
+        max_size,
+        most - encoder.has_intercept,
+        *_weights(prior, encoder.terms, forced, leader),
+        encoder.columns_of if encoder.recodes else None,
+        tuple(either),
+    )
+    if leads.all():
+        return Subsets(*fields)
+    space = Tied(*fields, unit=np.unique(leader, return_inverse=True)[1])
+    try:
+        TopologicalSorter(space.merged.leaning()).prepare()
+    except CycleError as cycle:
+        groups = listing(dict.fromkeys(space.merged.terms[unit] for unit in cycle.args[1]))
+        raise BayesregError(
+            f"Under weak heredity these would each lean on another: {groups}. Join them in one "
+            "group, or use strong heredity."
+        ) from None
+    return space
+
+
+def _needs(
+    encoder: Encoder, rules: Constraints
+) -> tuple[tuple[tuple[int, ...], ...], list[tuple[int, tuple[int, ...]]]]:
+    """Return all the terms that each term needs, and the terms that need one of several."""
+    parents = encoder.parents if rules.heredity else ((),) * len(encoder.terms)
+    if rules.heredity != "weak" and not rules.together:
+        return parents, []
+    needs, either = [set(own) for own in parents], []
+    for term, own in enumerate(parents if rules.heredity == "weak" else ()):
+        nearest = set(own).difference(*(parents[parent] for parent in own))
+        needs[term] = nearest if len(nearest) == 1 else set()
+        if len(nearest) > 1:
+            either.append((term, tuple(sorted(nearest))))
+    for group in rules.together:
+        terms = {*map(encoder.term_index, group)}
+        for term in terms:
+            needs[term] |= terms
+    for found in needs:
+        while further := set[int]().union(*(needs[term] for term in found)) - found:
+            found |= further
+    return tuple(tuple(sorted(own - {term})) for term, own in enumerate(needs)), either
+
+
+def _with_sizes(space: Space, prior: Size, now: Floats) -> Space:
+    """Reweight each size, which ``now`` has these probabilities, to those of the prior."""
+    merged = space.merged if isinstance(space, Tied) else space
+    forced = int(merged.forced.sum()) if isinstance(merged, Subsets) else 0
+    wanted = size_probabilities(prior, now > 0, forced, len(merged.terms) - forced)
+    kept, shift = np.isfinite(wanted), np.zeros(len(now))
+    shift[kept] = wanted[kept] - wanted.max() - np.log(now[kept])
+    space = replace(space, size_weight=space.size_weight + shift)
+    if not len(closed := np.flatnonzero(~kept & (now > 0))):
+        return space
+    if isinstance(space, Listed):
+        raise BayesregError(
+            f"The prior size gives no probability to a formula with {closed[0]} terms. Give it "
+            "some, or leave that formula out."
+        )
+    most = int(np.flatnonzero(kept)[-1])
+    return replace(space, max_size=most, closed=tuple(closed[closed < most].tolist()))
+
+
+def _weights(
+    prior: ModelPrior, terms: tuple[str, ...], forced: Bools, leader: Ints
+) -> tuple[Floats, Floats]:
+    """Return the log weights of each size, forced terms counted, and of each group's leader."""
+    leads = leader == np.arange(len(terms))
+    free = int(np.sum(leads & ~forced))
+    sizes = np.asarray(prior.size_weights(free), float)
+    each = np.asarray(prior.term_weights(terms, forced.copy()), float)
+    if (sizes.shape, each.shape) != ((free + 1,), forced.shape):
+        raise BayesregError(
+            f"The model prior {prior.name} must give {free + 1} size_weights and {len(terms)} "
+            f"term_weights here; it gave {sizes.size} and {each.size}."
+        )
+    if not np.all(np.abs(np.r_[sizes, each[~forced]]) < 1e100):
+        raise BayesregError(
+            f"The model prior {prior.name} must give finite log weights. To rule models out, use "
+            "always or max_size."
+        )
+    for term in np.flatnonzero(~forced & (each != each[leader])):
+        raise BayesregError(
+            f"{terms[leader[term]]} and {terms[term]} enter together, so the model prior must give "
+            "them the same probability."
+        )
+    ends = int(np.sum(leads & forced)), int(np.sum(~leads))
+    return np.pad(sizes, ends, "edge"), np.where(leads & ~forced, each, 0.0)
+
+
+def _listed(design: Design, prior: ModelPrior, most: int) -> Listed:
+    encoder = design.encoder
+    seen: dict[bytes, str] = {}
+    for formula, columns in zip(encoder.formulas, encoder.listed, strict=True):
+        if columns.tobytes() in seen:
+            raise BayesregError(
+                f"{seen[columns.tobytes()]!r} and {formula!r} are the same model"
+                f"{' for these rows' if encoder.dropped else ''}. List it once."
+            )
+        seen[columns.tobytes()] = formula
+    allowed = encoder.candidates.sum(axis=1) <= most
+    if not allowed.any():
+        raise BayesregError(
+            f"Every formula has as many coefficients as the {design.summary.n} rows, or more."
+        )
+    count = len(encoder.terms)
+    sizes, terms = _weights(prior, encoder.terms, np.zeros(count, bool), np.arange(count))
+    models, held = encoder.listed[allowed], encoder.layout.members[allowed]
+    if encoder.scope.submodels is None:
+        held = models @ (encoder.owner[:, None] == np.arange(len(encoder.terms)))
+    return Listed(encoder.terms, encoder.owner, models, held, sizes, terms)

@@ -1,0 +1,1 @@
+"""Weighing models and summing the weights: what every search shares."""

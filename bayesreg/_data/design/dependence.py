@@ -1,0 +1,437 @@
+"""Where each row stands among the groups, the controls and the series."""
+
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Literal, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+
+from bayesreg._core.arrays import Bools, Floats, Ints
+from bayesreg._core.errors import BayesregError
+from bayesreg._data import limits
+from bayesreg._data.design.layout import INTERCEPT, Layout, lay_out
+from bayesreg._data.formula.bases import BASES, Basis
+from bayesreg._data.formula.contrasts import as_levels, locate
+from bayesreg._data.formula.expressions import Clock, Expression, Functions, quote
+from bayesreg._data.formula.heredity import find_parents
+from bayesreg._data.formula.structure import BasisTerm, GroupTerm, Part, Structure, Term
+from bayesreg._data.tables.columns import Columns, as_factor
+from bayesreg._data.tables.variables import Variable, values_of
+from bayesreg._display.wording import counted, listing
+
+_FAR = 10  # sds between a column's mean and zero
+
+
+def _coded(values: Any) -> tuple[Ints, tuple[Any, ...]]:
+    """Return each row's position among the values that occur, and those, in order."""
+    if isinstance(values, np.ndarray) and values.dtype.kind in "fb":
+        codes, distinct = pd.factorize(values, sort=True)
+        return codes, as_levels(distinct.tolist())
+    factor = as_factor(values).remove_unused_categories()
+    return factor.codes.astype(np.intp), tuple(factor.categories)
+
+
+@dataclass(frozen=True, eq=False)
+class Grouping:
+    """The combinations of some factors' levels that the fitted rows have. There may be any number.
+
+    With no factors there is one.
+    """
+
+    factors: tuple[Expression, ...]
+    levels: tuple[tuple[Any, ...], ...]
+    cells: Ints  # (count, factors) positions among the levels
+
+    @classmethod
+    def learn(cls, factors: Sequence[Expression], columns: Columns, functions: Functions) -> Self:
+        """Find the combinations."""
+        coded = [_coded(values_of(factor, columns, functions)) for factor in factors]
+        for factor, (_, levels) in zip(factors, coded, strict=True):
+            if isinstance(levels[-1], int | float) and max(-levels[0], levels[-1]) >= 2**53:
+                raise BayesregError(
+                    f"{factor.label} has codes too long to tell apart as numbers. Make them text."
+                )
+        cells = np.arange(len(coded[0][1]))[:, None] if coded else np.zeros((1, 0), np.intp)
+        if len(coded) > 1:
+            found = pd.MultiIndex.from_arrays([codes for codes, _ in coded]).unique().sort_values()
+            cells = found.to_frame().to_numpy()
+        return cls(tuple(factors), tuple(levels for _, levels in coded), cells)
+
+    def __len__(self) -> int:
+        return len(self.cells)
+
+    @property
+    def name(self) -> str:
+        """The factors, as results name them."""
+        return ":".join(f.root.value if f.root.kind == "column" else f.label for f in self.factors)
+
+    @property
+    def key(self) -> str:
+        """Text that is the same for groupings that give the same codes."""
+        return self.name or "the numeric controls"
+
+    @cached_property
+    def index(self) -> pd.Index:
+        """The name of each combination."""
+        parts = [np.array(own, object)[self.cells[:, j]] for j, own in enumerate(self.levels)]
+        labels = [":".join(map(str, row)) for row in zip(*parts, strict=True)]
+        return pd.Index(parts[0].tolist() if len(parts) == 1 else labels or [""], name=self.name)
+
+    def codes(self, columns: Columns, functions: Functions) -> Ints:
+        """Return each row's combination. A new one has a negative code of its own.
+
+        If a column is absent, the rows that agree in the others share one.
+        """
+        fitted = self._fitted(columns, functions)
+        if not (new := fitted < 0).any():
+            return fitted
+        present = [f for f in self.factors if columns.values.keys() >= set(f.variables)]
+        if present:
+            own = np.column_stack([_coded(values_of(f, columns, functions))[0] for f in present])
+            fitted[new] = -1 - np.unique(own[new], axis=0, return_inverse=True)[1]
+        return fitted
+
+    def _fitted(self, columns: Columns, functions: Functions) -> Ints:
+        """Return each row's combination, or -1."""
+        found = []
+        for factor, levels in zip(self.factors, self.levels, strict=True):
+            if not columns.values.keys() >= set(factor.variables):
+                return np.full(len(columns), -1)
+            codes, own = _coded(values_of(factor, columns, functions))
+            found.append(codes if own == levels else np.array(locate(own, levels))[codes])
+        if len(found) < 2:
+            return found[0] if found else np.zeros(len(columns), np.intp)
+        return pd.MultiIndex.from_arrays(self.cells.T).get_indexer(pd.MultiIndex.from_arrays(found))
+
+
+@dataclass(frozen=True, eq=False)
+class Varying:
+    """A group term or a control: for each level of a grouping, an effect of each of some columns.
+
+    The s columns are held as ``(x - centre) @ basis``, and a group term's prior applies to the
+    effects of those. ``basis`` times them gives the effects of x itself. Only a numeric control has
+    a ``centre``. With ``baseline`` the first level has no effects.
+    """
+
+    code: str
+    kind: Literal["flat", "independent", "correlated", "penalised"]
+    grouping: Grouping
+    inputs: Mapping[str, Variable]
+    layout: Layout
+    centre: Floats
+    basis: Floats
+    baseline: bool = False
+
+    @property
+    def names(self) -> list[str]:
+        """Each column's effects, as results name them: ``g``, ``x | g``, or a control's ``x``."""
+        group = [self.grouping.name] * bool(self.grouping.factors)
+        return [" | ".join([name] * (name != INTERCEPT) + group) for name in self.layout.names]
+
+    def columns(self, columns: Columns, functions: Functions) -> Floats:
+        """Return the rows' values of the columns, in the data's units."""
+        values = {code: v.evaluate(columns, functions) for code, v in self.inputs.items()}
+        return self.layout.fill(values, len(columns))
+
+    def placed(self, columns: Columns, functions: Functions) -> Floats:
+        """Return each row's level, and then its loadings."""
+        codes = self.grouping.codes(columns, functions)
+        z = (self.columns(columns, functions) - self.centre) @ self.basis
+        z[(codes == 0) & self.baseline] = 0
+        return np.column_stack([codes, z])
+
+
+@dataclass(frozen=True, eq=False)
+class Expanded(Varying):
+    """A basis term: one level, with an effect for each column of its ``expansion``."""
+
+    expansion: Basis = field(kw_only=True)
+
+    @property
+    def names(self) -> list[str]:
+        """The term's code, with the number of each column."""
+        return [f"{self.code}[{j + 1}]" for j in range(len(self.basis))]
+
+    def columns(self, columns: Columns, functions: Functions) -> Floats:
+        """Return the rows' values of the basis."""
+        return self.expansion.columns(super().columns(columns, functions))
+
+
+@dataclass(frozen=True, eq=False)
+class Serial:
+    """An ``ar1`` term, and its series."""
+
+    clock: Clock
+    grouping: Grouping
+
+    @property
+    def code(self) -> str:
+        """The term as a formula would have it."""
+        return self.clock.code
+
+    def placed(self, columns: Columns, functions: Functions) -> Floats:
+        """Return each row's series and time. A row without a time is in no series."""
+        if self.clock.column not in columns.values:
+            return np.tile([-1.0, 0.0], (len(columns), 1))
+        times = columns.values[self.clock.column]
+        return np.column_stack([self.grouping.codes(columns, functions), times])
+
+
+class Placed(NamedTuple):
+    """Some rows under one term: (n,) levels or series, and (n, s) loadings or times."""
+
+    term: Varying | Serial
+    codes: Ints
+    values: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Dependence:
+    """The terms that a `Structure` declares, with what they learned from the fitted rows.
+
+    ``members`` marks each formula's terms. The controls come first, and ``ar1`` last.
+    """
+
+    terms: tuple[Varying | Serial, ...]
+    members: Bools
+
+    @classmethod
+    def learn(
+        cls,
+        structure: Structure,
+        columns: Columns,
+        counts: Floats | None,
+        functions: Functions,
+        centred: bool,
+    ) -> Self:
+        """Find the levels, and the scale of each slope."""
+        learner = _Learner(structure.expressions, columns, counts, functions, centred)
+        terms = [learner.control(term) for term in structure.controls]
+        parts = [learner.part(part) for part in structure.parts]
+        own = [[True] * len(terms) + [p in f for p in structure.parts] for f in structure.formulas]
+        found = cls((*terms, *parts), np.array(own, bool))
+        if centred:
+            _refuse_far_origins(found, columns, functions)
+        return found
+
+    def narrowed(self, codes: Sequence[str]) -> Self:
+        """Return the controls and the terms with some codes, as one formula's."""
+        terms = tuple(term for term in self.terms if is_control(term) or term.code in codes)
+        return replace(self, terms=terms, members=np.ones((1, len(terms)), bool))
+
+    def codes_of(self, formula: int) -> list[str]:
+        """Return the group terms and ``ar1`` of one formula, as it would have them."""
+        own = itertools.compress(self.terms, self.members[formula])
+        return [term.code for term in own if not is_control(term)]
+
+    @property
+    def controls(self) -> list[Varying]:
+        """The terms that have a flat prior."""
+        return [term for term in self.terms if isinstance(term, Varying) and term.kind == "flat"]
+
+    @property
+    def optional(self) -> Bools:
+        """Marks the terms that some formulas lack."""
+        return ~self.members.all(axis=0)
+
+    @property
+    def needed(self) -> list[str]:
+        """The columns that a new row must have."""
+        varying = [term for term in self.terms if isinstance(term, Varying)]
+        expressions = [v.expression for term in varying for v in term.inputs.values()]
+        expressions += [factor for term in self.controls for factor in term.grouping.factors]
+        return list(dict.fromkeys(name for e in expressions for name in e.variables))
+
+    @property
+    def wanted(self) -> list[str]:
+        """The columns without which a new row is in a new group or a new series."""
+        names = [f.label for t in self.terms if not is_control(t) for f in t.grouping.factors]
+        names += [term.clock.column for term in self.terms if isinstance(term, Serial)]
+        return list(dict.fromkeys(names))
+
+    def places(self, columns: Columns, functions: Functions) -> Floats:
+        """Return the `Rows.places` of some rows."""
+        limits.check_cells(len(columns), sum(self._widths))
+        if not len(columns):
+            return np.empty((0, sum(self._widths)))
+        placed = [term.placed(columns, functions) for term in self.terms]
+        return np.hstack([np.empty((len(columns), 0)), *placed])
+
+    def unplaced(self, count: int) -> Floats:
+        """Return the `places` of rows in new groups, with each control at its baseline."""
+        places = np.zeros((count, sum(self._widths)))
+        for term, start in zip(self.terms, np.cumsum([0, *self._widths]), strict=False):
+            places[:, start] = 0 if is_control(term) else -1
+        return places
+
+    @property
+    def _widths(self) -> list[int]:
+        return [2 if isinstance(term, Serial) else 1 + len(term.basis) for term in self.terms]
+
+    def split(self, places: Floats | None) -> Iterator[Placed]:
+        """Yield what `places` holds for each term."""
+        assert places is not None
+        parts = np.split(places, np.cumsum(self._widths), axis=1)
+        for term, own in zip(self.terms, parts, strict=False):
+            yield Placed(term, own[:, 0].astype(np.intp), own[:, 1:])
+
+    def unknown_controls(self, places: Floats | None) -> Bools:
+        """Mark the rows that have a new level of a control, about which nothing is known."""
+        return np.any([(codes < 0) & is_control(t) for t, codes, _ in self.split(places)], axis=0)
+
+    def order(self, places: Floats | None, rng: np.random.Generator) -> Ints:
+        """Return the rows by the largest factor's levels, in random order, and then by time."""
+        placed = list(self.split(places))
+        term, codes, _ = max(placed, key=lambda each: len(each.term.grouping))
+        last = placed[-1]
+        within = last.values[:, 0] if isinstance(last.term, Serial) else rng.random(len(codes))
+        # A few large groups are sampled within, so that all of them stay.
+        level = rng.permutation(len(term.grouping))[codes] * (len(term.grouping) > 20)
+        return np.lexsort([within, level])
+
+    @property
+    def notes(self) -> list[str]:
+        """What a reader must know about the groups and the controls."""
+        sizes = {t.grouping.name: len(t.grouping) for t in self.terms if _is_group(t)}
+        described = listing(f"{name} ({counted(size, 'level')})" for name, size in sizes.items())
+        notes = [f"Grouped by {described}."] * bool(sizes)
+        if self.controls:
+            each = (
+                t.code + f" ({counted(len(t.grouping), 'level')})" * bool(t.grouping.factors)
+                for t in self.controls
+            )
+            notes.append(
+                f"Controlled for {listing(each)}. The intercept is at a control factor's first "
+                "level, and at a numeric control's mean."
+            )
+        return notes
+
+
+def is_control(term: Varying | Serial) -> bool:
+    """Return whether a term has a flat prior."""
+    return isinstance(term, Varying) and term.kind == "flat"
+
+
+def _is_group(term: Varying | Serial) -> bool:
+    return isinstance(term, Varying) and term.kind in ("independent", "correlated")
+
+
+def _standardising(term: Varying, x: Floats, counts: Floats) -> Floats:
+    """Return the (s, s) matrix that centres each slope's column of x, and gives it an sd of 1.
+
+    A product or a power also loses what its margins explain. Then no origin changes the result.
+    """
+    layout, root = term.layout, np.sqrt(counts)[:, None]
+    expressions = {code: variable.expression for code, variable in term.inputs.items()}
+    parents = find_parents(layout.terms, expressions, powers=True)
+    # The intercept, or else the columns of a factor that stand in for it.
+    constant = layout.owner < 0
+    factors = [j for j, own in enumerate(layout.terms) if all(term.inputs[c].levels for c in own)]
+    if factors and not constant.any():
+        constant = layout.owner == factors[0]
+    basis = np.eye(len(layout.names))
+    for j in sorted(np.flatnonzero(layout.owner >= 0), key=lambda j: len(parents[layout.owner[j]])):
+        if not constant[j]:
+            margins = basis[:, constant | np.isin(layout.owner, parents[layout.owner[j]])]
+            for _ in range(2):  # the second pass removes what rounding left of a far origin
+                along = np.linalg.lstsq(x @ margins * root, x @ basis[:, [j]] * root)[0]
+                basis[:, [j]] -= margins @ along
+        z = x @ basis[:, j]
+        sd = np.sqrt(np.cov(z, fweights=counts.astype(np.int64)))
+        if not sd > 1e-13 * np.abs(x[:, j]).max():
+            raise BayesregError(
+                f"In {term.code}, the other columns determine {layout.names[j]}. Leave it out."
+            )
+        basis[:, j] /= sd
+    return basis
+
+
+def _refuse_far_origins(dependence: Dependence, columns: Columns, functions: Functions) -> None:
+    """Refuse slopes that are independent of their group's intercept at a point far from the data.
+
+    The lines of all the groups would have to cross near that point, which forces the slopes' sd to
+    zero whatever the data say.
+    """
+    groups = [term for term in dependence.terms if isinstance(term, Varying) and _is_group(term)]
+    for term in groups:
+        others = [each for each in groups if each.grouping.key == term.grouping.key]
+        intercept = next((each for each in others if (each.layout.owner < 0).any()), None)
+        if intercept is None or (intercept is term and term.kind == "correlated"):
+            continue
+        both = dependence.members[:, [dependence.terms.index(t) for t in (term, intercept)]]
+        for code, variable in term.inputs.items() if both.all(axis=1).any() else ():
+            x = variable.evaluate(columns, functions)
+            if not variable.levels and (abs(x.mean(axis=0)) > _FAR * x.std(axis=0, ddof=1)).any():
+                group = ":".join(quote(factor.label) for factor in term.grouping.factors)
+                raise BayesregError(
+                    f"In {term.code}, slopes and intercepts are independent at {code} = 0, which "
+                    f"is more than {_FAR} sds from the data. Write (center({code}) || {group}) to "
+                    f"make them independent at its mean, or ({code} | {group}) to correlate them."
+                )
+
+
+@dataclass(frozen=True, eq=False)
+class _Learner:
+    expressions: Mapping[str, Expression]
+    columns: Columns
+    counts: Floats | None
+    functions: Functions
+    centred: bool
+
+    def grouping(self, factors: Sequence[Expression]) -> Grouping:
+        return Grouping.learn(factors, self.columns, self.functions)
+
+    def varying(self, code: str, kind: Any, grouping: Grouping, terms: Sequence[Term]) -> Varying:
+        inputs = {
+            name: Variable.learn(self.expressions[name], self.columns, self.functions)
+            for term in terms
+            for name in term
+        }
+        layout = lay_out([terms], inputs)
+        zero, slopes = np.zeros(len(layout.names)), layout.owner >= 0
+        found = Varying(code, kind, grouping, inputs, layout, zero, np.eye(len(zero)))
+        x = found.columns(self.columns, self.functions)
+        counts = np.ones(len(x)) if self.counts is None else self.counts
+        means = counts @ x / counts.sum()
+        sd = np.sqrt(counts @ (x - means) ** 2 / max(counts.sum() - 1, 1))
+        constant = slopes & ~(sd > 1e-13 * np.abs(means))
+        if kind != "flat" and constant.any():
+            name = layout.names[int(constant.argmax())]
+            raise BayesregError(f"In {code}, {name} is constant, so it has no slope. Leave it out.")
+        if not grouping.factors:
+            return replace(found, centre=np.where(constant, x[0], means))
+        if kind == "flat":
+            return found
+        if kind == "correlated" and self.centred:
+            return replace(found, basis=_standardising(found, x, counts))
+        return replace(found, basis=np.diag(1 / np.where(slopes, sd, 1)))
+
+    def control(self, term: Term) -> Varying:
+        def is_factor(expression: Expression) -> bool:
+            values = values_of(expression, self.columns, self.functions)
+            text = getattr(values, "dtype", np.dtype(float)).kind in "OUT"
+            return text or expression.contrast is not None
+
+        factors = [code for code in term if is_factor(self.expressions[code])]
+        numeric = tuple(code for code in term if code not in factors)
+        grouping = self.grouping([self.expressions[code] for code in factors])
+        found = self.varying(":".join(term), "flat", grouping, [numeric])
+        return replace(found, baseline=not numeric)
+
+    def part(self, part: Part) -> Varying | Serial:
+        if isinstance(part, GroupTerm):
+            grouping = self.grouping([Expression.column(name) for name in part.factors])
+            kind = "correlated" if part.correlated else "independent"
+            return self.varying(part.code, kind, grouping, part.terms)
+        if isinstance(part, BasisTerm):
+            plain = self.varying(part.code, "penalised", self.grouping([]), part.terms)
+            x = plain.columns(self.columns, self.functions)
+            counts = np.ones(len(x)) if self.counts is None else self.counts
+            expansion = BASES[part.name].learn(x, counts)
+            size = expansion.columns(x[:1]).shape[1]
+            own = {"centre": np.zeros(size), "basis": np.eye(size), "expansion": expansion}
+            return Expanded(**vars(plain) | own)
+        return Serial(part, self.grouping([Expression.column(name) for name in part.series]))

@@ -1,0 +1,103 @@
+"""A table as it was read, before any formula has looked at it."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+import pandas as pd
+
+from bayesreg._data.readers.reading import Reading
+from bayesreg._display.wording import listing
+
+UNNAMED = re.compile(r"(?:Unnamed: \d+(?:\.\d+)?)?")
+# In ``DataFrame.attrs``: columns that a formula removes, and a design's own frame therefore lacks.
+REMOVED = "bayesreg.removed"
+
+
+@dataclass(frozen=True, eq=False)
+class RawTable:
+    """A frame with text for column names, and what its reader knows about it.
+
+    Attributes
+    ----------
+    frame : DataFrame
+    from_file : bool
+        Whether the index counts a file's data rows from zero.
+    notes : tuple of str
+        What the reader decided, for the user to see.
+    faults : mapping
+        For a file's text column, the position of the first cell that is not a number.
+    removed : tuple of str
+        Columns that a formula may subtract although the frame no longer has them.
+    aside : tuple of str
+        Columns copied from a named index, which ``.`` leaves out.
+    reading : Reading
+    unclear : mapping
+        For a column that cannot be fitted until the user settles a doubt, the message.
+    """
+
+    frame: pd.DataFrame
+    from_file: bool = False
+    notes: tuple[str, ...] = ()
+    faults: Mapping[str, int] = field(default_factory=dict)
+    removed: tuple[str, ...] = ()
+    aside: tuple[str, ...] = ()
+    reading: Reading = field(default_factory=Reading)
+    unclear: Mapping[str, str] = field(default_factory=dict)
+
+    def spelled(self, wanted: Collection[str]) -> "RawTable":
+        """Return the table with the wanted names for columns that differ only in letter case."""
+        names = respellings(self.frame.columns.tolist(), wanted)
+        if not names:
+            return self
+        taken = listing(f"{found!r} for {name!r}" for found, name in names.items())
+        return replace(
+            self,
+            frame=self.frame.rename(columns=names),
+            notes=(*self.notes, f"Ignoring letter case, used the column {taken}."),
+            faults={names.get(name, name): row for name, row in self.faults.items()},
+            reading=replace(
+                self.reading,
+                labelled={names.get(n, n): c for n, c in self.reading.labelled.items()},
+            ),
+            aside=tuple(names.get(name, name) for name in self.aside),
+            unclear={names.get(name, name): text for name, text in self.unclear.items()},
+        )
+
+
+def respellings(present: Collection[str], wanted: Collection[str]) -> dict[str, str]:
+    """Pair each absent name with the one unwanted column that is the same but for letter case."""
+    absent, pairs = set(wanted).difference(present), {}
+    spare = set(present).difference(wanted) if absent else set()
+    folded = Counter(name.casefold() for name in absent)
+    alike = Counter(name.casefold() for name in spare)
+    by_fold = {name.casefold(): name for name in absent}
+    for name in present:
+        if name in spare and folded[name.casefold()] == alike[name.casefold()] == 1:
+            pairs[name] = by_fold[name.casefold()]
+    return pairs
+
+
+def shared_order(lists: Sequence[pd.Index]) -> pd.Index | None:
+    """Return the first list of categories that holds all the others', if there is one."""
+    count = len(set().union(*lists))
+    return next((levels for levels in lists if len(levels) == count), None)
+
+
+def stacked(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
+    """Return the rows of all the frames. A column keeps an order that suits every part."""
+    whole = pd.concat(frames)
+    for name in frames[0].select_dtypes("category"):
+        parts = [frame[name] for frame in frames]
+        if all(isinstance(part.dtype, pd.CategoricalDtype) for part in parts):
+            order = shared_order([part.cat.categories for part in parts])
+            values = whole[name].astype(object)
+            whole[name] = values if order is None else pd.Categorical(values, order)
+    return whole
+
+
+def row_name(index: pd.Index, position: int, from_file: bool) -> str:
+    """Name a row as its owner would look for it."""
+    (label,) = index[position : position + 1].tolist()
+    return f"data row {label + 1}" if from_file else f"the row with index {label!r}"

@@ -1,0 +1,145 @@
+"""Numbers such as -999 that lie so far from their column that they stand for a missing value."""
+
+from collections import Counter
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from bayesreg._core.arrays import Floats
+from bayesreg._core.errors import BayesregError
+from bayesreg._data.readers.cell_style import listed_numbers
+from bayesreg._data.readers.reading import ReadOptions
+from bayesreg._data.readers.source import Data, Source
+from bayesreg._data.tables.columns import Columns
+from bayesreg._data.tables.schema import Schema
+from bayesreg._display.wording import counted, listing
+
+_STEMS = [10.0**n - k for n in range(2, 10) for k in (1, 2, 3)]
+_STEMS += [77, 88, 777, 888, 7777, 8888, 9.99, 99.9, 99.99, 999.9, 999.99, 9999.9, 9999.99]
+_USUAL = [*_STEMS, *(-stem for stem in _STEMS), -7.0, -8.0, -9.0]
+_FEWEST_OTHERS = 5
+# How far a code must lie beyond the other values, in units of their range: alone, or repeated.
+_FAR_ALONE, _FAR_REPEATED = 3, 1
+
+
+def as_given(table: Data) -> Source:
+    """Return a table that is fitted as it stands, for a caller that cannot pass reading options."""
+    return Source(table, totals="keep", not_missing=list(map(str, _USUAL)))
+
+
+@dataclass(frozen=True)
+class _Column:
+    """How often each possible code occurs, and the number and range of the other values."""
+
+    codes: Counter[float] = field(default_factory=Counter)
+    count: int = 0
+    low: float = np.inf
+    high: float = -np.inf
+
+    @classmethod
+    def of(cls, values: Floats, labelled: Collection[float]) -> "_Column":
+        low, high, codes = values.min(), values.max(), Counter[float]()
+        # A code may have been stored in single precision.
+        with np.errstate(over="ignore"):
+            possible = np.array([*_USUAL, *labelled], np.float32)
+            if np.isin(np.array([low, high], np.float32), possible).any():
+                coded = np.isin(values.astype(np.float32), possible)
+                found, counts = np.unique(values[coded], return_counts=True)
+                codes, values = Counter(dict(zip(found, counts, strict=True))), values[~coded]
+                low, high = values.min(initial=np.inf), values.max(initial=-np.inf)
+        return cls(codes, len(values), low, high)
+
+    def __add__(self, other: "_Column") -> "_Column":
+        low, high = min(self.low, other.low), max(self.high, other.high)
+        return _Column(self.codes + other.codes, self.count + other.count, low, high)
+
+    def apart(self) -> dict[float, int]:
+        """Return the codes that lie far from the other values, and how often each occurs."""
+        low, high, codes = self.low, self.high, dict(self.codes)
+        if self.count < _FEWEST_OTHERS or low == high:
+            return {}
+
+        def gap(code: float) -> float:
+            return max(code - high, low - code) / (high - low)
+
+        # Beside 95 and 96, a 97 is a value, and then so are 98 and 99.
+        for code in sorted(codes, key=gap):
+            if gap(code) <= _FAR_REPEATED and not code < 0 <= low:
+                low, high = min(low, code), max(high, code)
+                del codes[code]
+        if sum(codes.values()) > 1:
+            return codes
+        # One small negative number may be real, but hardly one of -99 among positive ones.
+        return {c: n for c, n in codes.items() if gap(c) > _FAR_ALONE or (c < -9 and low >= 0)}
+
+
+@dataclass(frozen=True)
+class Extremes:
+    """What shows the codes in each column that is used as a number. Those of parts add up."""
+
+    columns: Mapping[str, _Column] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, schema: Schema, columns: Columns) -> "Extremes":
+        """Look at some rows."""
+        model, labelled = schema.model, schema.reading.labelled
+        every = (model.response, *model.inputs, *schema.computed.expressions.values())
+        # A class, a level, a group and a frequency may be any number.
+        used = {
+            name
+            for expression in every[1 if schema.labels else 0 :]
+            if not expression.takes_any_text
+            for name in expression.variables
+        }
+        roles = {name for name in (schema.roles.weights, schema.roles.offset) if name}
+        used |= roles - schema.computed.expressions.keys()
+        return cls(
+            {
+                name: _Column.of(values, labelled.get(name, ()))
+                for name, values in columns.values.items()
+                if name in used and schema.kinds[name] == "number" and len(values)
+            }
+        )
+
+    def __add__(self, other: "Extremes") -> "Extremes":
+        names, empty = {**self.columns, **other.columns}, _Column()
+        return Extremes(
+            {n: self.columns.get(n, empty) + other.columns.get(n, empty) for n in names}
+        )
+
+    def faults(self, schema: Schema, later: ReadOptions | None = None) -> list[str]:
+        """Say which codes each column holds, and what to do. ``later`` is for added rows."""
+        options = later or schema.reading.given
+        real = [*(schema.reading.given.not_missing or ()), *(options.not_missing or ())]
+        allowed, found = np.array(listed_numbers(real), np.float32), {}
+        for name, column in self.columns.items():
+            if codes := {c: n for c, n in column.apart().items() if np.float32(c) not in allowed}:
+                found[name] = codes
+        every = list(dict.fromkeys(_spelled(c) for codes in found.values() for c in sorted(codes)))
+        messages = []
+        for name, codes in found.items():
+            labels = schema.reading.labelled.get(name, {})
+            each = (_spelled(c) + (f" ({labels[c]})" if c in labels else "") for c in sorted(codes))
+            messages.append(
+                f"Column {name!r} holds {listing(each)} in {counted(sum(codes.values()), 'row')}, "
+                "far from its other values. If that is a code for a missing value, give "
+                f"br.Source(data, missing={[*(options.missing or ()), *every]}); if it is real, "
+                f"br.Source(data, not_missing={[*(options.not_missing or ()), *every]}). "
+                "The flags are --missing and --not-missing."
+            )
+        return messages
+
+    def check(self, schema: Schema, later: ReadOptions | None = None) -> None:
+        """Refuse the first column that holds a code."""
+        for message in self.faults(schema, later):
+            raise BayesregError(message)
+
+
+def _spelled(code: float) -> str:
+    return f"{round(float(code), 2):.10g}"
+
+
+def refuse_codes(schema: Schema, columns: Columns, later: ReadOptions | None = None) -> None:
+    """Refuse rows that are about to be fitted, if they hold a code for a missing value."""
+    Extremes.of(schema, columns).check(schema, later)

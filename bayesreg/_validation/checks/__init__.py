@@ -1,0 +1,1 @@
+"""Our own results, compared with their twins."""

@@ -1,0 +1,42 @@
+"""Allowing for the errors that a result states itself."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from bayesreg._core.accuracy import Accuracy
+from bayesreg._core.facade import inner
+from bayesreg._validation.claims.comparisons import Compared
+from bayesreg._validation.claims.result import Validation
+
+
+def with_stated_errors(found: Validation, *accuracies: Mapping[str, Accuracy]) -> Validation:
+    """Add the largest error stated for each kind of number to PyMC's standard errors."""
+    stated = {kind: max(each[kind].error or 0.0 for each in accuracies) for kind in accuracies[0]}
+    if not any(stated.values()):
+        return found
+    errors = {
+        "mean": stated["moments"],
+        "sd": stated["moments"],
+        "correlation": 2 * stated["moments"],
+        "quantile": stated["intervals"],
+        # A normal's density is at most 0.4 for each sd.
+        "probability": max(stated["probabilities"], 0.4 * stated["moments"]),
+        "log evidence": stated["log_evidence"],
+    }
+
+    def widened(row: Compared) -> Compared:
+        if row.statistic not in errors or not row.mcse > 0:
+            return row
+        mcse = float(np.hypot(row.mcse, errors[row.statistic] * row.unit))
+        return replace(row, mcse=mcse, z=row.z * row.mcse / mcse)
+
+    note = (
+        "The result has errors of its own, which were added to PyMC's: "
+        f"{errors['mean']:.1g} sd in a mean, {errors['quantile']:.1g} sd in a quantile and "
+        f"{errors['log evidence']:.1g} in the log evidence."
+    )
+    own = inner(found)
+    own = replace(own, comparisons=tuple(map(widened, own.comparisons)), notes=(*own.notes, note))
+    return Validation(own, found.trace)

@@ -1,0 +1,1 @@
+"""A user's analytic claims, compared with their model."""

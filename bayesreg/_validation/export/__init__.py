@@ -1,0 +1,1 @@
+"""Results as ArviZ reads them."""
