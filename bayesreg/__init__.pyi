@@ -25,8 +25,8 @@ from ._averaging.average import Average as Average
 from ._averaging.average import average as average
 from ._averaging.jointness import Jointness as Jointness
 from ._averaging.jointness import jointness as jointness
-from ._averaging.sensitivity import Sensitivity as Sensitivity
-from ._averaging.sensitivity import sensitivity as sensitivity
+from ._averaging.robustness.sensitivity import Sensitivity as Sensitivity
+from ._averaging.robustness.sensitivity import sensitivity as sensitivity
 from ._classification.bayes_classifier import BayesClassifier as BayesClassifier
 from ._classification.classifier import Classifier as Classifier
 from ._classification.classify import classify as classify
@@ -40,7 +40,7 @@ from ._core.errors import BayesregError as BayesregError
 from ._core.errors import BayesregWarning as BayesregWarning
 from ._core.gaussian import Gaussian as Gaussian
 from ._data.datasets import dataset as dataset
-from ._data.source import Source as Source
+from ._data.readers.source import Source as Source
 from ._display.results import Result as Result
 from ._display.tables import Table as Table
 from ._fitting.fit import Fit as Fit
@@ -67,12 +67,12 @@ from ._storage.saved import save as save
 from ._validation.calibration import Calibration as Calibration
 from ._validation.calibration import calibrate as calibrate
 from ._validation.check import check as check
-from ._validation.export import to_datatree as to_datatree
-from ._validation.export import to_pymc as to_pymc
-from ._validation.psis import PsisLoo as PsisLoo
-from ._validation.psis import psis_loo as psis_loo
-from ._validation.result import Validation as Validation
-from ._validation.validate import assert_valid as assert_valid
-from ._validation.validate import validate as validate
+from ._validation.claims.result import Validation as Validation
+from ._validation.claims.validate import assert_valid as assert_valid
+from ._validation.claims.validate import validate as validate
+from ._validation.export.psis import PsisLoo as PsisLoo
+from ._validation.export.psis import psis_loo as psis_loo
+from ._validation.export.results import to_datatree as to_datatree
+from ._validation.export.results import to_pymc as to_pymc
 
 __version__: str

@@ -47,23 +47,7 @@ class Independent(Prior):
             f"an exponential prior with mean {sigma} on σ and, independently, normal priors on the "
             "coefficients: N(mean(y), (2.5 sd(y))²) for the fit at the predictors' means and "
             "N(0, (2.5 sd(y)/sd(x))²) for each slope"
-        ) + self._exceptions()
-
-    def describe_on_link(self, link: str) -> str:
-        """Return the same for a family, which has no σ."""
-        return (
-            f"the {link} link and independent normal priors on its scale: N(a, 2.5²) for the "
-            "linear predictor at the predictors' means, where a is the intercept of the fit "
-            "without slopes, and N(0, (2.5/sd(x))²) for each slope"
-        ) + self._exceptions()
-
-    def _exceptions(self) -> str:
-        given = ", and ".join(
-            f"the prior {field} to {_in_words(value)}"
-            for field, value in arguments(self).items()
-            if field != "sigma" and value not in ({}, ())
-        )
-        return f", except that we set {given}" if given else ""
+        ) + _exceptions(self)
 
 
 def _in_words(value: float | tuple[float, ...] | dict[str, float]) -> str:
@@ -72,3 +56,21 @@ def _in_words(value: float | tuple[float, ...] | dict[str, float]) -> str:
     if isinstance(value, tuple):
         return listing((f"{each:g}" for each in value), len(value)) + " in the coefficients' order"
     return f"{value:g} for every slope"
+
+
+def describe_on_link(prior: Independent, link: str) -> str:
+    """Return the prior in words for a family, which has no σ."""
+    return (
+        f"the {link} link and independent normal priors on its scale: N(a, 2.5²) for the "
+        "linear predictor at the predictors' means, where a is the intercept of the fit "
+        "without slopes, and N(0, (2.5/sd(x))²) for each slope"
+    ) + _exceptions(prior)
+
+
+def _exceptions(prior: Independent) -> str:
+    given = ", and ".join(
+        f"the prior {field} to {_in_words(value)}"
+        for field, value in arguments(prior).items()
+        if field != "sigma" and value not in ({}, ())
+    )
+    return f", except that we set {given}" if given else ""

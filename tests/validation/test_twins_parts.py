@@ -55,7 +55,7 @@ def law(family, eta, d, sigma):
 
 
 class Student(likelihoods.Likelihood):
-    """The example of docs/architecture.md."""
+    """A likelihood with a scale, which the closed forms need not have."""
 
     def law(self, eta, scale):
         return pm.StudentT, {"nu": 4, "mu": eta, "sigma": scale}

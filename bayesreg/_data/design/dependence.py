@@ -432,6 +432,6 @@ class _Learner:
             counts = np.ones(len(x)) if self.counts is None else self.counts
             expansion = BASES[part.name].learn(x, counts)
             size = expansion.columns(x[:1]).shape[1]
-            own = {"centre": np.zeros(size), "basis": np.eye(size), "expansion": expansion}
-            return Expanded(**vars(plain) | own)
+            widened = replace(plain, centre=np.zeros(size), basis=np.eye(size))
+            return Expanded(**vars(widened), expansion=expansion)
         return Serial(part, self.grouping([Expression.column(name) for name in part.series]))

@@ -20,8 +20,10 @@ from bayesreg._data.readers.table import UNNAMED, RawTable, respellings
 
 _MISSING = ("", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "#N/A", "<NA>", ".", "?")
 # These are ordinary levels of a factor.
-_MISSING_NUMBER = ("None", "none", "-", "--", "–", "—", "na", "n.a.", "missing", "Missing", "\\N")
-_MISSING_NUMBER += ("#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?", "#NULL!")  # as in a workbook
+_MISSING_NUMBER = (
+    *("None", "none", "-", "--", "–", "—", "na", "n.a.", "missing", "Missing", "\\N"),
+    *("#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?", "#NULL!"),  # as in a workbook
+)
 _FULL_WIDTH = str.maketrans("０１２３４５６７８９．，＋－", "0123456789.,+-")
 _REGIONS = ("EU", "EMEA", "APAC", "LATAM")
 _FLAGS = pa.array(["false", "true"])

@@ -194,7 +194,7 @@ class AnovaCoefficients(Improper[Anova]):
 
     def log_density(self, columns: Bools, sigma: Floats, metric: Metric, held: Floats) -> Floats:
         """Return the log density of the slopes. Each term's effects are multivariate Cauchy."""
-        found = -np.log(sigma) * (columns.sum(axis=1) - 1)
+        found: Floats = -np.log(sigma) * (columns.sum(axis=1) - 1)
         for own, draws in distinct(columns):
             mapping, owner, scales = self.effects(own)
             if len(owner) >= len(own):  # empty cells leave more effects than coefficients

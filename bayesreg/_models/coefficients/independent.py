@@ -27,6 +27,7 @@ from bayesreg._models.solvers.reduced import Reduced
 from bayesreg._models.solvers.stack import Centring, Stack
 from bayesreg.priors import Independent, Prior
 from bayesreg.priors._base import spread
+from bayesreg.priors._independent import describe_on_link
 from bayesreg.priors._logistic import LogisticNormal
 
 WIDTH = 2.5  # a default prior sd, in sds of the response for each sd of a column
@@ -193,7 +194,7 @@ class IndependentCoefficients(NormalCoefficients[Independent]):
     def describe(self) -> str:
         """Return the prior in words."""
         family = self.design.encoder.schema.family
-        return self.prior.describe_on_link(family.link_name) if family else self.prior.describe()
+        return describe_on_link(self.prior, family.link_name) if family else self.prior.describe()
 
     def alternatives(self) -> list[Prior]:
         """Return the defaults alone, and the g family."""

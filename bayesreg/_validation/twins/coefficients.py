@@ -236,7 +236,9 @@ class Anova(Coefficients):
             )
         scales = [self.prior.fixed] * len(blocks)
         if encoder.schema.centred and factors.size and numeric.size:
-            moved = {code: each if levels[code] else centred(each) for code, each in values.items()}
+            moved = {
+                code: each if levels[code] else centred(1.0 * each) for code, each in values.items()
+            }
             wanted = ones[:, None] * centred(encoder.layout.fill(moved, len(x))[:, own[~plain]])
             q, r = np.linalg.qr(x)
             # A product whose margins the model lacks keeps its origin, which has a meaning.
