@@ -46,4 +46,4 @@ def test_the_toys_reach_the_rest_of_the_package(page, tmp_path):
     br.save(fit, tmp_path / "fit.npz")
     assert br.load(tmp_path / "fit.npz").log_evidence == pytest.approx(fit.log_evidence)
     both = br.average(["y ~ (1 | site)", "y ~ steps(x) + (1 | site)"], table, family="waiting")
-    assert both.top_models().iloc[0]["probability"] > 0.99
+    assert both.top_models["probability"].max() > 0.99
