@@ -69,6 +69,7 @@ def test_long_ids_in_a_frame(dtype):
     [
         (["10", "2", "1", "1.0"], (1, 2, 10)),
         (["0.50", "1.00", "10.00"], (0.5, 1, 10)),
+        (["１", "2", "#DIV/0!"], (1, 2)),
         (["10", "9", "09"], ("09", "9", "10")),
         (["1.1", "1.10", "2", "2.0"], ("1.1", "1.10", "2")),
     ],
@@ -125,6 +126,16 @@ def test_na_among_codes_is_refused_and_both_answers_work(others, write):
         fit.predict(path).mean,
         br.fit("y ~ id", panel(["NA", *others])).predict(panel(["NA", *others])).mean,
     )
+
+
+def test_a_level_in_both_widths_is_one(write):
+    design = build_design("y ~ id", write(panel(["east", "ｅａｓｔ", "ｗ"])))
+    assert design.summary.factors == {"id": ("east", "ｗ")}
+
+
+def test_a_level_with_a_full_stop_gets_a_note(write):
+    notes = build_design("y ~ id", write(panel(["east", "east.", "west"]))).summary.notes
+    assert "In id, 'east' and 'east.' count as different levels." in notes
 
 
 def test_na_among_words_is_missing(write):

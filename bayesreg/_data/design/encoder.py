@@ -537,12 +537,12 @@ def _column_name(expression: Expression) -> str:
 
 
 def _folded(level: Level) -> str:
-    text = " ".join(str(level).casefold().split())
+    text = " ".join(str(level).casefold().split()).rstrip(".,;")
     return text.lstrip("0") if text.isdigit() else text
 
 
 def _twins(name: str, levels: Sequence[Level]) -> list[str]:
-    """Name the first two levels that differ only in letter case, spaces or leading zeros."""
+    """Name the first two levels that differ only in case, spaces, leading zeros or a full stop."""
     seen: dict[str, Level] = {}
     for level in levels:
         if (twin := seen.setdefault(_folded(level), level)) is not level:

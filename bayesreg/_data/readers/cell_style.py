@@ -24,7 +24,8 @@ _MISSING_NUMBER = (
     *("None", "none", "-", "--", "–", "—", "na", "n.a.", "missing", "Missing", "\\N"),
     *("#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?", "#NULL!"),  # as in a workbook
 )
-_FULL_WIDTH = str.maketrans("０１２３４５６７８９．，＋－", "0123456789.,+-")
+# East Asian keyboards type ASCII's signs in these wide forms.
+_FULL_WIDTH = {ord("！") + j: ord("!") + j for j in range(94)}
 _REGIONS = ("EU", "EMEA", "APAC", "LATAM")
 _FLAGS = pa.array(["false", "true"])
 _GROUPED = r"[1-9]\d{0,2}(?:[%s]\d{3})+"
@@ -203,6 +204,7 @@ class CellStyle:
         if not isinstance(values, np.ndarray):
             return style.column(cells, True) if is_text else (values, fault)
         spelled = pd.Series(style.column(cells, True)[0]).mask(np.isnan(values))
+        spelled = spelled if spelled.str.isascii().all() else spelled.str.translate(_FULL_WIDTH)
         firsts = spelled.dropna().drop_duplicates()
         numbers = dict(zip(firsts, values[firsts.index].tolist(), strict=True))
         lost = self._lost_spellings(numbers, name in self.uses.groups)
@@ -249,7 +251,11 @@ class CellStyle:
         if pc.all(pc.ascii_is_printable(spelled)).as_py():
             spelled = pc.ascii_trim_whitespace(spelled)
         else:
-            spelled = pa.array([tidy(cell) for cell in spelled.to_pylist()], pa.string())
+            texts = [tidy(cell) for cell in spelled.to_pylist()]
+            # A level that is typed in both widths is one level.
+            known, narrow = set(texts), (text.translate(_FULL_WIDTH) for text in texts)
+            merged = [n if n in known else text for text, n in zip(texts, narrow, strict=True)]
+            spelled = pa.array(merged, pa.string())
         levels = _without(spelled, self._absent_levels(spelled)).take(coded.indices)
         if is_text:
             return pd.array(levels, dtype="str"), None
