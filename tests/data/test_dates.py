@@ -92,3 +92,8 @@ def test_a_change_of_clocks_leaves_no_gap(step, as_text):
     expected = br.fit("y ~ lag(y, 1, t)", pd.DataFrame({"t": range(45), "y": Y}))
     assert fit.log_evidence == pytest.approx(expected.log_evidence)
     assert fit.predict({"t": times[45:]}).mean == pytest.approx(expected.predict({"t": 45}).mean)
+
+
+def test_a_misspelt_column_is_offered_only_the_tables_own():
+    with pytest.raises(br.BayesregError, match=r"choices are: t, y\.$"):
+        br.fit("y ~ rainfall + ar1(t)", pd.DataFrame({"t": DAYS, "y": Y}))

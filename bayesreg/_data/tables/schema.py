@@ -225,7 +225,8 @@ def find_schema(
     used = {name for expression in expressions for name in expression.variables}
     used.update(model.structure.labels, timeline.made)
     removed = set(table.removed) - used
-    check_present([*(n for n in model.mentioned if n not in removed), *sorted(model.dotted)], table)
+    named = [n for n in model.mentioned if n not in removed and n not in timeline.made]
+    check_present([*named, *sorted(model.dotted)], as_given)
     for name in filter(UNNAMED.fullmatch, sorted(model.dotted)):
         raise BayesregError(
             f"Column {names.index(name) + 1} has values but no name. Name it, or leave it out "
