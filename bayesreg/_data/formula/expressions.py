@@ -68,13 +68,15 @@ _ADVICE = {
     "ordered": "Write C(x, Poly) for polynomial contrasts.",
     "interaction": "Write a:b for an interaction.",
     "polym": "Write polynomial(a, b, degree=2).",
-    "s": "A spline is bs(x, df=5) or cr(x, df=5).",
+    "s": "It is a term of its own, as in y ~ z + s(x). For a curve in each group, write "
+    "s(x, by=g).",
+    "spread": "It is a term of its own, as in y ~ x + spread(g).",
+    **dict.fromkeys(["te", "ti", "t2"], "Write s(x, z) for a smooth surface."),
     "cut": "Write a comparison, as in I(x > 5), or add the bins to the data as a column.",
     "as.numeric": "Write I(1 * (x > 0)) for a condition, and convert a column in the data.",
     "as.integer": "Write I(1 * (x > 0)) for a condition, and floor(x) to round down.",
     "c": "Write a list as [1, 2].",
-    "Surv": "There are no censored responses. For a constant hazard, fit status ~ x + "
-    "offset(log(time)) in the poisson family, with a status of 1 for an event and 0 otherwise.",
+    **dict.fromkeys(["Surv", "cens"], "Write censored(log(time), right=status == 0)."),
     **dict.fromkeys(["ar", "AR1", "corAR1"], "Write ar1(time) or ar1(time, series)."),
 }
 # How other languages' constants are written here.
@@ -169,7 +171,8 @@ class Expression:
     """A column, or a computation on columns.
 
     ``contrast`` is set by ``C(...)`` and ``offset`` by ``offset(...)``. For ``cbind(...)`` the
-    value is the successes, among ``trials``.
+    value is the successes, among ``trials``. For ``censored(...)`` it is that of ``recorded``, and
+    ``censoring`` holds the conditions "left" and "right" that are given.
     """
 
     code: str
@@ -177,6 +180,8 @@ class Expression:
     contrast: Contrast | None = None
     offset: "Expression | None" = None
     trials: "Expression | None" = None
+    recorded: "Expression | None" = None
+    censoring: Mapping[str, "Expression"] = field(default_factory=dict)
 
     @classmethod
     def column(cls, name: str) -> "Expression":
@@ -197,7 +202,12 @@ class Expression:
     def variables(self) -> tuple[str, ...]:
         """The columns that it reads."""
         own = (n.value for n in self.root.walk() if n.kind == "column")
-        return tuple(dict.fromkeys([*own, *(self.trials.variables if self.trials else ())]))
+        return tuple(dict.fromkeys([*own, *(n for each in self.beside for n in each.variables)]))
+
+    @property
+    def beside(self) -> list["Expression"]:
+        """What only a response has beside its value: trials, or the conditions of censoring."""
+        return [self.trials] if self.trials else list(self.censoring.values())
 
     @cached_property
     def transforms(self) -> tuple[Transform, ...]:
@@ -230,6 +240,7 @@ class Expression:
         compares = any(
             node.kind == "constant" and isinstance(node.value, str) for node in self.root.walk()
         )
+        compares = compares or any(each.takes_any_text for each in self.censoring.values())
         return self.contrast is not None or compares or self.calls_user
 
 
@@ -337,6 +348,15 @@ class _Compiler:
             whole = rest and self.text(rest.right) == self.text(tree.args[0]) and rest.left
             trials = self.plain(whole or ast.BinOp(tree.args[0], ast.Add(), last))
             return Expression(self.text(tree), first.root, trials=trials)
+        if isinstance(tree, ast.Call) and called == "censored" and called not in self.functions:
+            sides = {k: self.plain(v) for k, v in self.bind(tree, ("left", "right")).items()}
+            if len(tree.args) > 1 or not sides or not all(e.variables for e in sides.values()):
+                self.refuse(
+                    "name the side and give a condition on the rows, as in "
+                    "censored(y, left=y <= 0) or censored(log(time), right=died == 0)."
+                )
+            value = self.plain(tree.args[0])
+            return Expression(self.text(tree), value.root, recorded=value, censoring=sides)
         return self.plain(tree)
 
     def plain(self, tree: ast.expr) -> Expression:

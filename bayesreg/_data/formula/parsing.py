@@ -110,8 +110,8 @@ class _Expander:
         for code in self.offsets[-1]:
             if not terms.pop(frozenset([code]), None) or any(code in term for term in terms):
                 self.refuse(f"{code} can only be added with +, as a term of its own.")
-        if any(self.expressions[code].trials for term in terms for code in term):
-            self.refuse("cbind() can only be the response.")
+        if any(self.expressions[code].beside for term in terms for code in term):
+            self.refuse("censored() or cbind() can only be the response.")
         if not terms:
             self.refuse("it has no terms and no intercept.")
         if any(self.response.code in term for term in terms):
@@ -127,7 +127,7 @@ class _Expander:
             self.refuse(f"cannot read {shorten(self.aliases.restore(text))!r}.")
         terms = self.evaluate(tree.args[1])
         used = [self.expressions[code] for term in terms for code in term]
-        if self.uses_dot or any(e.offset or e.trials or e is self.response for e in used):
+        if self.uses_dot or any(e.offset or e.beside or e is self.response for e in used):
             self.refuse("a group term or a control cannot hold the response, an offset or '.'.")
         self.uses_dot = dotted
         return sorted(terms.values(), key=len)
