@@ -4,17 +4,29 @@ Whatever holds cautions is annotated with `Caution`, so mypy refuses text that h
 """
 
 from collections.abc import Iterable
-from typing import Self, cast
+from typing import NamedTuple, Self, cast
+
+
+class Remedy(NamedTuple):
+    """The change of model that a caution advises, which a report tries.
+
+    ``terms`` join the formula, and may take the place of its group term ``replaced``.
+    """
+
+    terms: tuple[str, ...] = ()
+    replaced: str = ""
+    family: str = ""
 
 
 class Caution(str):
     """A caution's words, with a code for its kind. Codes are saved, so they never change."""
 
     code: str
+    remedy: Remedy | None
 
-    def __new__(cls, text: str, code: str) -> Self:
+    def __new__(cls, text: str, code: str, remedy: Remedy | None = None) -> Self:
         caution = super().__new__(cls, text)
-        caution.code = code
+        caution.code, caution.remedy = code, remedy
         return caution
 
     def __getnewargs__(self) -> tuple[str, str]:  # type: ignore[override]
@@ -37,7 +49,9 @@ def suffixed[T: str](caution: T, suffix: str) -> T:
 
 
 def _reworded[T: str](caution: T, text: str) -> T:
-    return cast(T, Caution(text, caution.code) if isinstance(caution, Caution) else text)
+    if isinstance(caution, Caution):
+        return cast(T, Caution(text, caution.code, caution.remedy))
+    return cast(T, text)
 
 
 def code_of(caution: str) -> str | None:

@@ -10,6 +10,7 @@ import pandas as pd
 
 from bayesreg._core.accuracy import Accuracy, how_obtained
 from bayesreg._core.arrays import Floats
+from bayesreg._core.distribution import Distribution
 from bayesreg._core.factor import Factor
 from bayesreg._display.wording import listing, printable
 
@@ -76,6 +77,31 @@ def number(value: float, decimals: int | None = None) -> str:
     if (decimals > 6 and (abs(value) < 1e-4 or decimals > 16)) or decimals < -4:
         return f"{value:.{max(digits, 1)}e}"
     return f"{value:z,.{max(decimals, 0)}f}"
+
+
+def evenly(estimate: float, lower: float, upper: float, ratio: bool = False) -> list[str]:
+    """Round an estimate and its interval alike, to the second digit of a quarter of its width."""
+    values = estimate, lower, upper
+    if ratio and 20 * lower < upper < math.inf:  # the low end must not round to 0
+        return [number(value, 1 - _order(value or 1)) for value in values]
+    spread = max(abs(upper - lower) / 4, abs(estimate) / 1e6) or abs(estimate)
+    if lower == upper == float(ratio):  # a predictor that is almost surely out
+        spread = 0.01 if ratio else abs(estimate)
+    decimals = 1 - _order(spread) if 0 < spread < math.inf else None
+    return [number(value, decimals) for value in values]
+
+
+def in_words(distribution: Distribution, level: float) -> list[str]:
+    """Give each quantity's mean, as its table does, or its median if it has none."""
+    medians = distribution.quantile(0.5) if np.isnan(distribution.mean).any() else None
+    found = []
+    for place, (mean, _, *ends) in enumerate(distribution.summary(level).to_numpy()):
+        name, centre = "mean", mean
+        if medians is not None and np.isnan(mean):
+            name, centre = "median", medians[place]
+        estimate, lower, upper = evenly(centre, *ends)
+        found.append(f"{estimate} (posterior {name}; {100 * level:g}% interval {lower} to {upper})")
+    return found
 
 
 def _probabilities(values: Floats, frame: pd.DataFrame) -> list[str]:

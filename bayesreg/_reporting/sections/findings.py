@@ -14,7 +14,7 @@ from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocato
 from bayesreg import plots
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.facade import inner
-from bayesreg._display.formats import number, probabilities
+from bayesreg._display.formats import evenly, probabilities
 from bayesreg._display.styles import summary_heads
 from bayesreg._display.tables import Table, formatted
 from bayesreg._display.wording import listing, percent
@@ -35,14 +35,7 @@ _MOST_CELLS = 10**6  # rows times columns, beyond which a draw of R² that visit
 
 def rounded(row: Any, step: float = 1.0, ratio: bool = False) -> list[str]:
     """Round an estimate and its interval, over some step, to the second digit of the spread."""
-    estimate, lower, upper = values = row.estimate / step, row.lower / step, row.upper / step
-    if ratio and 20 * lower < upper < math.inf:  # the low end must not round to 0
-        return [number(v, 1 - math.floor(math.log10(abs(v) or 1))) for v in values]
-    spread = max(abs(upper - lower) / 4, abs(estimate) / 1e6) or abs(estimate)
-    if lower == upper == float(ratio):  # a predictor that is almost surely out
-        spread = 0.01 if ratio else abs(estimate)
-    decimals = 1 - math.floor(math.log10(spread)) if 0 < spread < math.inf else None
-    return [number(value, decimals) for value in values]
+    return evenly(row.estimate / step, row.lower / step, row.upper / step, ratio)
 
 
 def _modelled(result: Regression) -> str:
