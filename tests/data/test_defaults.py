@@ -56,8 +56,8 @@ def test_times_and_amounts_stay_numeric_controls(people, name):
 @pytest.mark.filterwarnings("ignore::bayesreg.BayesregWarning")
 @pytest.mark.parametrize("term", ["(1 | g)", "ar1(t, g)", "lag(x, 1, t, g)", "g"])
 def test_groups_that_differ_only_in_case_get_a_note(people, term):
-    data = people.assign(g=np.array(["NORTH", "north", *"abcdef"])[people.person])
-    note = "In g, 'NORTH' and 'north' count as different levels."
+    data = people.assign(g=np.array(["N1", "n1", *"abcdef"])[people.person])
+    note = "In g, 'N1' and 'n1' count as different levels."
     assert note in br.fit(f"y ~ {term}", data)._inner.design.summary.notes
     if term != "g":
         first = br.fit(f"y ~ {term}", data[6:])

@@ -105,8 +105,8 @@ def test_dates_become_a_factor_on_request(table):
 def test_levels_keep_a_given_order_and_near_twins_are_noted(table):
     ordered = table.astype({"f": pd.CategoricalDtype(["top", "low", "mid"])})
     assert build_design("y ~ f", ordered).encoder.names[1:] == ("f[T.low]", "f[T.mid]")
-    table.loc[0, "f"] = "Low "
-    assert "'Low ' and 'low'" in build_design("y ~ f", table).summary.notes[0]
+    table.loc[0, "f"] = "loW"
+    assert "'loW' and 'low'" in build_design("y ~ f", table).summary.notes[0]
 
 
 def test_frequencies_equal_repeated_rows_even_for_learned_transforms(table):

@@ -127,7 +127,7 @@ def test_formula_text_runs_no_code(code, table, tmp_path):
         ("y ~ y + x", "also among the terms"),
         ("y ~ 0", "no terms"),
         ("y ~ (x]", "brackets do not match"),
-        ("y ~ x + (1 | g)", "are for Gaussian models"),
+        ("y ~ x + (1 | g)", "are for fit and average"),
         ("y ~ x * offset(z)", "term of its own"),
         ("y ~ I(x - np.mean(x))", r"center\(x\)"),
         ("y ~ log(z)", r"log\(z\) is not a finite number in the row with index \d+, where z is -"),

@@ -134,8 +134,8 @@ def test_a_level_in_both_widths_is_one(write):
 
 
 def test_a_level_with_a_full_stop_gets_a_note(write):
-    notes = build_design("y ~ id", write(panel(["east", "east.", "west"]))).summary.notes
-    assert "In id, 'east' and 'east.' count as different levels." in notes
+    notes = build_design("y ~ id", write(panel(["e1", "e1.", "west"]))).summary.notes
+    assert "In id, 'e1' and 'e1.' count as different levels." in notes
 
 
 def test_na_among_words_is_missing(write):

@@ -29,11 +29,12 @@ from bayesreg._data.readers.source import Data
 from bayesreg._data.readers.table import RawTable
 from bayesreg._data.tables.columns import Columns
 from bayesreg._data.tables.excerpt import Excerpt
-from bayesreg._data.tables.loading import REMOVED, as_source
-from bayesreg._data.tables.missing_codes import refuse_codes
+from bayesreg._data.tables.loading import REMOVED, as_source, load
+from bayesreg._data.tables.missing_codes import refuse_codes, refuse_new_codes
 from bayesreg._data.tables.purpose import read_for
 from bayesreg._data.tables.roles import Roles
 from bayesreg._data.tables.schema import Tally, find_schema
+from bayesreg._data.tables.spellings import found_levels, refuse_stray_spellings
 from bayesreg._display.cautions import Caution
 from bayesreg._display.wording import counted, listing
 
@@ -219,7 +220,13 @@ class Design:
 
     def encode(self, new: Data, *, response: bool = False, packed: bool = False) -> Rows:
         """Encode new rows. Without weights of their own, they get a typical fitted row's."""
-        rows = self.encoder.encode(new, response=response, packed=packed)
+        schema = self.encoder.schema
+        # Rows that have a response are to be scored, so they lose their totals as fitted rows do.
+        asked = schema.inherited_by(new)
+        table = load(asked, schema.text_columns, keep_empty=True, fitted=response)
+        if self.can_sample and (response or table.from_file):
+            refuse_new_codes(schema, self.at_hand(), table)
+        rows = self.encoder.encode(table, response=response, packed=packed)
         if self.encoder.weights is None or rows.weights is not None:
             return rows
         # The geometric mean follows the weights' unit, and a few huge weights hardly move it.
@@ -294,6 +301,7 @@ class Design:
             factor = factor.merge(factorise(encoder, rows))
         joined = Columns.join([kept, columns])
         refuse_codes(encoder.schema, joined, table.reading.given)
+        refuse_stray_spellings(found_levels(joined), but=found_levels(kept))
         if not joined.index.is_unique:
             joined = replace(joined, index=pd.RangeIndex(len(joined)))
         summary = self._grown(tally, str(Fingerprint().update(joined)))
@@ -430,6 +438,7 @@ def build_design(
 
     if isinstance(opened, Stream):
         encoder = scoped(opened.learn(schema, head))
+        refuse_stray_spellings(encoder.factors)
         total, digest = opened.reduce(encoder)
         total.tally.check()
         notes.append(_STREAMED)
@@ -439,6 +448,7 @@ def build_design(
     columns, tally = schema.training_rows(head)
     tally.check()
     refuse_codes(schema, columns)
+    refuse_stray_spellings(found_levels(columns))
     encoder = scoped(Encoder.learn(schema.after(head), lambda _: columns, tally.rows))
     encoder = encoder.placing(columns)
     if empty := encoder.empty_cells(columns):

@@ -11,6 +11,7 @@ from bayesreg._core.errors import BayesregError
 from bayesreg._data.readers.cell_style import listed_numbers
 from bayesreg._data.readers.reading import ReadOptions
 from bayesreg._data.readers.source import Data, Source
+from bayesreg._data.readers.table import RawTable
 from bayesreg._data.tables.columns import Columns
 from bayesreg._data.tables.schema import Schema
 from bayesreg._display.wording import counted, listing
@@ -143,3 +144,14 @@ def _spelled(code: float) -> str:
 def refuse_codes(schema: Schema, columns: Columns, later: ReadOptions | None = None) -> None:
     """Refuse rows that are about to be fitted, if they hold a code for a missing value."""
     Extremes.of(schema, columns).check(schema, later)
+
+
+def refuse_new_codes(schema: Schema, fitted: Columns, table: RawTable) -> None:
+    """Refuse rows to predict or to score, if they hold a code far from the fitted values."""
+    frame = table.spelled(schema.kinds).frame.select_dtypes("number")
+    names = frame.columns.drop_duplicates(keep=False).intersection(list(schema.kinds))
+    numbers = {name: frame[name].dropna().to_numpy(float) for name in names}
+    new = Extremes.of(schema, Columns(numbers, frame.index)).columns
+    if coded := {name: column for name, column in new.items() if column.codes}:
+        known = Extremes.of(schema, fitted.select(coded.keys() & fitted.values.keys()))
+        (known + Extremes(coded)).check(schema, table.reading.given)
