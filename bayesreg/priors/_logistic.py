@@ -43,13 +43,18 @@ class LogisticNormal(Prior):
 
     def describe(self) -> str:
         """Return the prior in words."""
-        columns = "standardised columns and the centred intercept"
-        mean, sd = (
-            f"{value:g}" if isinstance(value, float) else "as supplied"
-            for value in (self.mean, self.sd)
-        )
+        mean, sd = _in_words(self.mean, 0.0), _in_words(self.sd, DEFAULT_SD)
         own = "" if self.intercept_sd is None else f" (sd {self.intercept_sd:g} for the intercept)"
-        return (
-            f"normal with mean {mean} and sd {sd}{own}, on the coefficients of the "
-            f"{columns if self.standardise else 'columns as they are'}"
-        )
+        unit = "per unit of each column"
+        if self.standardise:
+            unit = "per sd of each column, with the intercept at the columns' means"
+        return f"normal with mean {mean} and sd {sd}{own}, in log odds {unit}"
+
+
+def _in_words(value: OneOrEach, default: float) -> str:
+    if isinstance(value, dict):
+        each = [f"{number:g} for {name}" for name, number in value.items()]
+        return f"{', '.join(each)} (otherwise {default:g})"
+    if isinstance(value, tuple):
+        return f"{', '.join(f'{number:g}' for number in value)} in the coefficients' order"
+    return f"{value:g}"

@@ -3,10 +3,10 @@
 import codecs
 import numbers
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self
 
-from bayesreg._core.errors import BayesregError
+from bayesreg._core.errors import BayesregError, suggestion
 from bayesreg._core.options import check_choice, check_count
 
 _SEPARATORS = {"\\t": "\t", "tab": "\t", "space": " "}
@@ -29,6 +29,7 @@ class ReadOptions:
     not_missing: Sequence[str] | None = None
     totals: str | None = None
     date_order: str | None = None
+    labels: Mapping[str, str] | None = field(default=None, hash=False)
 
     def __post_init__(self) -> None:
         if self.sep is not None:
@@ -64,6 +65,13 @@ class ReadOptions:
             check_choice("totals", self.totals, ("drop", "keep"))
         if self.date_order is not None:
             check_choice("date_order", self.date_order, DATE_ORDERS)
+        if (labels := self.labels) is not None:
+            pairs = labels.items() if isinstance(labels, Mapping) else [(None, None)]
+            if not all(isinstance(text, str) and text.strip() for _, text in pairs):
+                raise BayesregError(
+                    "labels must give some text for each column, as in {'wt': 'Weight (kg)'}."
+                )
+            object.__setattr__(self, "labels", {str(name): text.strip() for name, text in pairs})
         for name in "missing", "not_missing":
             if (given := getattr(self, name)) is not None:
                 given = list(given) if isinstance(given, list | tuple | set) else [given]
@@ -94,7 +102,7 @@ class Reading:
     Attributes
     ----------
     given, found : ReadOptions
-        What the user said, and the separator and marks that the file itself showed.
+        What the user said, and the separator, marks and columns' labels that the file showed.
     labelled : mapping
         For a column of numbers, the label of each code that has one.
     labels : tuple of str
@@ -108,6 +116,24 @@ class Reading:
     labelled: Mapping[str, Mapping[float, str]] = field(default_factory=dict)
     labels: tuple[str, ...] = ()
     dates: Mapping[str, DateStyle] = field(default_factory=dict)
+
+    @property
+    def column_labels(self) -> dict[str, str]:
+        """The readable names of columns: the user's, or else the file's."""
+        return {**(self.found.labels or {}), **(self.given.labels or {})}
+
+    def labelling(self, used: Collection[str], present: Collection[str]) -> Self:
+        """Keep the labels of the columns in use, and refuse one for a column that is absent."""
+        for name in (name for name in self.given.labels or () if name not in present):
+            raise BayesregError(
+                f"labels names {name!r}, which is not a column. {suggestion(name, present)}"
+            )
+
+        def kept(options: ReadOptions) -> ReadOptions:
+            labels = {name: text for name, text in (options.labels or {}).items() if name in used}
+            return replace(options, labels=labels or None)
+
+        return replace(self, given=kept(self.given), found=kept(self.found))
 
     def to_state(self) -> dict[str, Any]:
         """Return plain values."""

@@ -16,7 +16,7 @@ from bayesreg._data.readers.memory import not_a_table, table_of
 from bayesreg._data.readers.opening import Files, open_files
 from bayesreg._data.readers.reading import Purpose, ReadOptions, stated
 
-_FOR_TABLES = ("missing", "not_missing", "totals", "date_order")
+_FOR_TABLES = ("missing", "not_missing", "totals", "date_order", "labels")
 
 
 def names_file(data: object) -> bool:
@@ -34,8 +34,8 @@ class Source(ReadOptions):
     ----------
     path : str, path or table
         A CSV, TSV, Parquet, Excel, Stata, SPSS, SAS or R file; a folder of Parquet files; or
-        ``"-"``. A table such as a DataFrame takes only ``missing``, ``not_missing``, ``totals``
-        and ``date_order``.
+        ``"-"``. A table such as a DataFrame takes only ``missing``, ``not_missing``, ``totals``,
+        ``date_order`` and ``labels``.
     sep : str, optional
         The sign between cells, or ``"tab"`` or ``"space"``.
     decimal : {".", ","}, optional
@@ -60,6 +60,9 @@ class Source(ReadOptions):
         What to do with a row that may sum up the others. ``"keep"`` fits every row.
     date_order : {"dmy", "mdy", "ymd"}, optional
         The order of the day, month and year in dates such as ``01/02/2024``.
+    labels : dict, optional
+        Readable names with units, for reports and plots, such as ``{"wt": "Weight (kg)"}``. A
+        Stata, SPSS or SAS file brings its own.
     chunk_rows : int, optional
         Stream the file this many rows at a time, without keeping the rows.
     scheduler : str or distributed.Client, optional

@@ -45,10 +45,10 @@ class Labelled:
     options: ReadOptions
     purpose: Purpose
 
-    def _read(self) -> tuple[pd.DataFrame, Mapping[str, dict[Any, str]]]:
-        """Return the codes, and their labels by column."""
+    def _read(self) -> tuple[pd.DataFrame, Mapping[str, dict[Any, str]], dict[str, str]]:
+        """Return the codes, their labels by column, and the columns' own labels."""
         if self.kind == "r":
-            return read_r(self.path, self.options)
+            return *read_r(self.path, self.options), {}
         import pyreadstat
 
         encoding = {"encoding": self.options.encoding} if self.kind != "por" else {}
@@ -56,11 +56,14 @@ class Labelled:
             frame, about = getattr(pyreadstat, f"read_{self.kind}")(stream, **encoding)
         singles = [name for name, kind in about.readstat_variable_types.items() if kind == "float"]
         frame = frame.infer_objects().astype(dict.fromkeys(singles, "float32"))
-        return frame, about.variable_value_labels
+        named = {
+            n: text for n, text in about.column_names_to_labels.items() if (text or "").strip()
+        }
+        return frame, about.variable_value_labels, named
 
     def tables(self, rows: int | None, text: Collection[str]) -> Iterator[RawTable]:
         """Yield tables of up to ``rows`` rows."""
-        frame, value_labels = self._read()
+        frame, value_labels, column_labels = self._read()
         frame, labelled = without_codes(frame, self.options), {}
         # New rows may hold only labelled codes of a column that the fit took as a number.
         numbers = self.purpose.numbers(list(frame)) if self.purpose.earlier else ()
@@ -76,7 +79,8 @@ class Labelled:
             elif column.dtype.kind in "fiu":
                 labelled[name] = {code: labels[code] for code in codes if code in labels}
             frame[name] = column
-        step, reading = rows or len(frame) or 1, Reading(self.options, labelled=labelled)
+        reading = Reading(self.options, ReadOptions(labels=column_labels), labelled)
+        step = rows or len(frame) or 1
         for start in range(0, len(frame) or 1, step):
             yield RawTable(frame.iloc[start : start + step], True, reading=reading)
 
