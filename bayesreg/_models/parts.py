@@ -25,6 +25,7 @@ from bayesreg._models.coefficients.independent import (
 from bayesreg._models.likelihoods.newton import Responses
 from bayesreg._models.solvers.blocked import Blocked
 from bayesreg._models.solvers.reduced import Plain, Reduced
+from bayesreg._models.solvers.reweighted import Reweighted
 from bayesreg._models.terms.covariance import Covariance
 from bayesreg.priors import Prior
 from bayesreg.priors._groups import GroupPrior
@@ -116,7 +117,7 @@ class Parts:
             rows, covariance = self.design.rows, self.covariance(optional)
             y = rows.target if self.is_gaussian else np.zeros(len(rows))
             columns = np.column_stack([rows.x - self.coefficients.origin, y])
-            self._solvers[key] = Blocked(covariance, columns)
+            self._solvers[key] = (Reweighted if covariance.spread else Blocked)(covariance, columns)
         return self._solvers[key]
 
     @cached_property
@@ -174,6 +175,6 @@ def _check_combination(design: Design, likelihood: Family, prior: Prior) -> None
         dependence.controls
     ):
         raise BayesregError(
-            "The prior empirical-bayes does not take group terms or ar1, since its g would "
-            "change with their hyperparameters. Use zellner-siow or hyper-g."
+            "The prior empirical-bayes does not take group terms or ar1, nor s() or spread(), "
+            "since its g would change with their hyperparameters. Use zellner-siow or hyper-g."
         )

@@ -1,4 +1,4 @@
-"""Where each row stands among the groups, the controls and the series."""
+"""Where each row stands among the groups, the controls, the smooths and the series."""
 
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
@@ -13,16 +13,18 @@ from bayesreg._core.arrays import Bools, Floats, Ints
 from bayesreg._core.errors import BayesregError
 from bayesreg._data import limits
 from bayesreg._data.design.layout import INTERCEPT, Layout, lay_out
+from bayesreg._data.design.noise import Coded, NoiseColumns
 from bayesreg._data.formula.bases import BASES, Basis
 from bayesreg._data.formula.contrasts import as_levels, locate
 from bayesreg._data.formula.expressions import Clock, Expression, Functions, quote
 from bayesreg._data.formula.heredity import find_parents
-from bayesreg._data.formula.structure import BasisTerm, GroupTerm, Part, Structure, Term
+from bayesreg._data.formula.structure import BasisTerm, GroupTerm, Part, SpreadTerm, Structure, Term
 from bayesreg._data.tables.columns import Columns, as_factor
 from bayesreg._data.tables.variables import Variable, values_of
 from bayesreg._display.wording import counted, listing
 
 _FAR = 10  # sds between a column's mean and zero
+_MOST_BY_LEVEL = 1200  # columns of a smooth that has a curve for each level
 
 
 def _coded(values: Any) -> tuple[Ints, tuple[Any, ...]]:
@@ -146,9 +148,29 @@ class Varying:
 
 @dataclass(frozen=True, eq=False)
 class Expanded(Varying):
-    """A basis term: one level, with an effect for each column of its ``expansion``."""
+    """A basis term: one level, with an effect for each column of its ``expansion``.
 
+    With ``by``, each level of that factor has a copy of the columns.
+    """
+
+    part: BasisTerm = field(kw_only=True)
     expansion: Basis = field(kw_only=True)
+
+    @property
+    def axes(self) -> list[str]:
+        """The columns that its inputs read."""
+        each = (self.inputs[code].expression.variables for code in self.part.inputs)
+        return list(dict.fromkeys(itertools.chain(*each)))
+
+    @property
+    def by(self) -> str | None:
+        """The column that gives each row its curve, if there are several."""
+        return self.part.by and self.inputs[self.part.by].expression.variables[0]
+
+    @property
+    def period(self) -> float | str | None:
+        """The period of a cyclic curve."""
+        return self.part.period
 
     @property
     def names(self) -> list[str]:
@@ -157,7 +179,38 @@ class Expanded(Varying):
 
     def columns(self, columns: Columns, functions: Functions) -> Floats:
         """Return the rows' values of the basis."""
-        return self.expansion.columns(super().columns(columns, functions))
+        return self.expand({c: v.evaluate(columns, functions) for c, v in self.inputs.items()})
+
+    def expand(self, values: Mapping[str, Any]) -> Floats:
+        """Return the same, given the value of each of the ``inputs``."""
+        z = self.expansion.columns(np.column_stack([values[code] for code in self.part.inputs]))
+        if (by := self.part.by) is None:
+            return z
+        own = values[by][:, None] == np.arange(_copies(self.inputs[by]))
+        return (own[:, :, None] * z[:, None]).reshape(len(z), -1)
+
+    def placed(self, columns: Columns, functions: Functions) -> Floats:
+        """Return the one level, and then the basis."""
+        return np.column_stack([np.zeros(len(columns)), self.columns(columns, functions)])
+
+
+def _copies(by: Variable) -> int:
+    """Count the levels of a factor, or of a column that holds 0 and 1."""
+    return len(by.levels or (0, 1))
+
+
+@dataclass(frozen=True, eq=False)
+class Scaling:
+    """A ``spread`` term. Its ``grouping`` has one level."""
+
+    code: str
+    grouping: Grouping
+    inputs: Mapping[str, Variable]
+    noise: NoiseColumns
+
+    def placed(self, columns: Columns, functions: Functions) -> Floats:
+        """Return the one level, and then z."""
+        return np.column_stack([np.zeros(len(columns)), self.noise.values(columns, functions)])
 
 
 @dataclass(frozen=True, eq=False)
@@ -180,10 +233,13 @@ class Serial:
         return np.column_stack([self.grouping.codes(columns, functions), times])
 
 
+Learned = Varying | Scaling | Serial
+
+
 class Placed(NamedTuple):
     """Some rows under one term: (n,) levels or series, and (n, s) loadings or times."""
 
-    term: Varying | Serial
+    term: Learned
     codes: Ints
     values: Floats
 
@@ -192,11 +248,13 @@ class Placed(NamedTuple):
 class Dependence:
     """The terms that a `Structure` declares, with what they learned from the fitted rows.
 
-    ``members`` marks each formula's terms. The controls come first, and ``ar1`` last.
+    ``members`` marks each formula's terms. The controls come first, and ``spread`` and ``ar1``
+    last. With ``chooses_curves``, the models of an average may each lack any of the `curves`.
     """
 
-    terms: tuple[Varying | Serial, ...]
+    terms: tuple[Learned, ...]
     members: Bools
+    chooses_curves: bool = False
 
     @classmethod
     def learn(
@@ -208,6 +266,7 @@ class Dependence:
         centred: bool,
     ) -> Self:
         """Find the levels, and the scale of each slope."""
+        counts = np.ones(len(columns)) if counts is None else counts
         learner = _Learner(structure.expressions, columns, counts, functions, centred)
         terms = [learner.control(term) for term in structure.controls]
         parts = [learner.part(part) for part in structure.parts]
@@ -220,7 +279,7 @@ class Dependence:
     def narrowed(self, codes: Sequence[str]) -> Self:
         """Return the controls and the terms with some codes, as one formula's."""
         terms = tuple(term for term in self.terms if is_control(term) or term.code in codes)
-        return replace(self, terms=terms, members=np.ones((1, len(terms)), bool))
+        return type(self)(terms, np.ones((1, len(terms)), bool))
 
     def codes_of(self, formula: int) -> list[str]:
         """Return the group terms and ``ar1`` of one formula, as it would have them."""
@@ -233,14 +292,31 @@ class Dependence:
         return [term for term in self.terms if isinstance(term, Varying) and term.kind == "flat"]
 
     @property
+    def curves(self) -> list[Expanded]:
+        """The basis terms."""
+        return [term for term in self.terms if isinstance(term, Expanded)]
+
+    @property
+    def scalings(self) -> list[Scaling]:
+        """The ``spread`` terms, of which each formula has at most one."""
+        return [term for term in self.terms if isinstance(term, Scaling)]
+
+    @property
+    def links_rows(self) -> bool:
+        """Whether there is a group term, a control or an ``ar1``."""
+        return len(self.terms) > len(self.curves) + len(self.scalings)
+
+    @property
     def optional(self) -> Bools:
-        """Marks the terms that some formulas lack."""
+        """Marks the terms that some models lack."""
+        if self.chooses_curves:
+            return np.array([isinstance(term, Expanded) for term in self.terms])
         return ~self.members.all(axis=0)
 
     @property
     def needed(self) -> list[str]:
         """The columns that a new row must have."""
-        varying = [term for term in self.terms if isinstance(term, Varying)]
+        varying = [term for term in self.terms if not isinstance(term, Serial)]
         expressions = [v.expression for term in varying for v in term.inputs.values()]
         expressions += [factor for term in self.controls for factor in term.grouping.factors]
         return list(dict.fromkeys(name for e in expressions for name in e.variables))
@@ -264,12 +340,22 @@ class Dependence:
         """Return the `places` of rows in new groups, with each control at its baseline."""
         places = np.zeros((count, sum(self._widths)))
         for term, start in zip(self.terms, np.cumsum([0, *self._widths]), strict=False):
-            places[:, start] = 0 if is_control(term) else -1
+            places[:, start] = -1 if _is_group(term) or isinstance(term, Serial) else 0
+        return places
+
+    def typical(self, columns: Columns, functions: Functions) -> Floats:
+        """Return the same, but with the rows' own curves and, if they can give it, spread."""
+        places, ends = self.unplaced(len(columns)), np.cumsum([0, *self._widths])
+        for term, start, stop in zip(self.terms, ends, ends[1:], strict=False):
+            if isinstance(term, Expanded | Scaling) and len(columns):
+                read = {name for v in term.inputs.values() for name in v.expression.variables}
+                if read <= columns.values.keys():
+                    places[:, start:stop] = term.placed(columns, functions)
         return places
 
     @property
     def _widths(self) -> list[int]:
-        return [2 if isinstance(term, Serial) else 1 + len(term.basis) for term in self.terms]
+        return [1 + _width(term) for term in self.terms]
 
     def split(self, places: Floats | None) -> Iterator[Placed]:
         """Yield what `places` holds for each term."""
@@ -310,12 +396,19 @@ class Dependence:
         return notes
 
 
-def is_control(term: Varying | Serial) -> bool:
+def _width(term: Learned) -> int:
+    """Count the values that a term holds for each row."""
+    if isinstance(term, Scaling):
+        return term.noise.reported.shape[1]
+    return 1 if isinstance(term, Serial) else len(term.basis)
+
+
+def is_control(term: Learned) -> bool:
     """Return whether a term has a flat prior."""
     return isinstance(term, Varying) and term.kind == "flat"
 
 
-def _is_group(term: Varying | Serial) -> bool:
+def _is_group(term: Learned) -> bool:
     return isinstance(term, Varying) and term.kind in ("independent", "correlated")
 
 
@@ -377,24 +470,27 @@ def _refuse_far_origins(dependence: Dependence, columns: Columns, functions: Fun
 class _Learner:
     expressions: Mapping[str, Expression]
     columns: Columns
-    counts: Floats | None
+    counts: Floats
     functions: Functions
     centred: bool
 
     def grouping(self, factors: Sequence[Expression]) -> Grouping:
         return Grouping.learn(factors, self.columns, self.functions)
 
-    def varying(self, code: str, kind: Any, grouping: Grouping, terms: Sequence[Term]) -> Varying:
-        inputs = {
+    def inputs(self, terms: Sequence[Term]) -> dict[str, Variable]:
+        return {
             name: Variable.learn(self.expressions[name], self.columns, self.functions)
             for term in terms
             for name in term
         }
+
+    def varying(self, code: str, kind: Any, grouping: Grouping, terms: Sequence[Term]) -> Varying:
+        inputs = self.inputs(terms)
         layout = lay_out([terms], inputs)
         zero, slopes = np.zeros(len(layout.names)), layout.owner >= 0
         found = Varying(code, kind, grouping, inputs, layout, zero, np.eye(len(zero)))
         x = found.columns(self.columns, self.functions)
-        counts = np.ones(len(x)) if self.counts is None else self.counts
+        counts = self.counts
         means = counts @ x / counts.sum()
         sd = np.sqrt(counts @ (x - means) ** 2 / max(counts.sum() - 1, 1))
         constant = slopes & ~(sd > 1e-13 * np.abs(means))
@@ -421,17 +517,60 @@ class _Learner:
         found = self.varying(":".join(term), "flat", grouping, [numeric])
         return replace(found, baseline=not numeric)
 
-    def part(self, part: Part) -> Varying | Serial:
+    def basis(self, part: BasisTerm, inputs: Mapping[str, Variable]) -> tuple[Any, int]:
+        """Return a basis, and its number of columns."""
+        for code in part.inputs:
+            if inputs[code].levels or inputs[code].fields:
+                raise BayesregError(
+                    f"In {part.code}, {code} must be one column of numbers or dates. For a curve "
+                    "in each level of a factor g, write s(x, by=g)."
+                )
+        x = np.column_stack([inputs[c].evaluate(self.columns, self.functions) for c in part.inputs])
+        try:
+            found = BASES[part.name].learn(x, self.counts, **part.options)
+        except BayesregError as error:
+            raise BayesregError(f"Cannot fit {part.code}: {error}. Leave it out.") from None
+        return found, found.columns(x[:1]).shape[1]
+
+    def expanded(self, part: BasisTerm) -> Expanded:
+        inputs = self.inputs(part.terms)
+        expansion, size = self.basis(part, inputs)
+        if part.by:
+            by = inputs[part.by]
+            if not (by.levels or np.isin(by.evaluate(self.columns, self.functions), (0, 1)).all()):
+                factor = replace(part, by=f"C({part.by})").code
+                raise BayesregError(
+                    f"In {part.code}, by takes a factor, but {part.by} holds numbers. Write "
+                    f"{factor} for a curve at each value, or s({part.inputs[0]}, {part.by}) for a "
+                    "surface."
+                )
+            if (size := size * _copies(by)) > _MOST_BY_LEVEL:
+                raise BayesregError(
+                    f"{part.code} has {size:,} columns, and the limit is {_MOST_BY_LEVEL:,}. Give "
+                    f"it fewer knots, as with k=8, or write s({part.inputs[0]}) + "
+                    f"({part.inputs[0]} | {part.by}) for one curve and a slope in each group."
+                )
+        layout = lay_out([[(code,) for code in part.inputs]], inputs)
+        fields = self.grouping([]), inputs, layout, np.zeros(size), np.eye(size)
+        return Expanded(part.code, "penalised", *fields, part=part, expansion=expansion)
+
+    def scaling(self, part: SpreadTerm) -> Scaling:
+        inputs = self.inputs(part.terms)
+        bends = [
+            Coded.bends(inputs[each.inputs[0]], each.code, self.basis(each, inputs)[0])
+            for each in part.smooths
+        ]
+        rows = self.columns, self.counts, self.functions
+        noise = NoiseColumns.learn(part.plain, inputs, bends, *rows)
+        return Scaling(part.code, self.grouping([]), inputs, noise)
+
+    def part(self, part: Part) -> Learned:
         if isinstance(part, GroupTerm):
             grouping = self.grouping([Expression.column(name) for name in part.factors])
             kind = "correlated" if part.correlated else "independent"
             return self.varying(part.code, kind, grouping, part.terms)
         if isinstance(part, BasisTerm):
-            plain = self.varying(part.code, "penalised", self.grouping([]), part.terms)
-            x = plain.columns(self.columns, self.functions)
-            counts = np.ones(len(x)) if self.counts is None else self.counts
-            expansion = BASES[part.name].learn(x, counts)
-            size = expansion.columns(x[:1]).shape[1]
-            widened = replace(plain, centre=np.zeros(size), basis=np.eye(size))
-            return Expanded(**vars(widened), expansion=expansion)
+            return self.expanded(part)
+        if isinstance(part, SpreadTerm):
+            return self.scaling(part)
         return Serial(part, self.grouping([Expression.column(name) for name in part.series]))

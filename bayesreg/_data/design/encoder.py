@@ -22,6 +22,7 @@ from bayesreg._data.formula.contrasts import Level, locate
 from bayesreg._data.formula.expressions import Expression, Functions
 from bayesreg._data.formula.heredity import find_parents
 from bayesreg._data.formula.parsing import expand
+from bayesreg._data.formula.structure import BasisTerm
 from bayesreg._data.readers.source import Data
 from bayesreg._data.readers.table import row_name
 from bayesreg._data.tables.columns import Columns
@@ -99,6 +100,8 @@ class Encoder:
         dependence = scope.dependence
         if dependence is not None and scope.parts is not None:
             dependence = dependence.narrowed(scope.parts)
+        elif dependence is not None and scope.submodels and len(model.formulas) == 1:
+            dependence = replace(dependence, chooses_curves=scope.selection is None)
         self.dependence: Dependence | None = dependence if dependence and dependence.terms else None
         self._places = np.arange(len(self._whole.names)), np.arange(len(self._whole.terms))
         if (selection := scope.selection) is not None:
@@ -117,8 +120,10 @@ class Encoder:
         self._active = {code: inputs[code] for term in self.layout.terms for code in term}
         self.response: str = model.response.label
         self.response_variables: tuple[str, ...] = model.response.variables
+        curves = dependence.curves if dependence else ()
+        read = [*self._active.values(), *(v for curve in curves for v in curve.inputs.values())]
         self.variables: tuple[str, ...] = tuple(
-            dict.fromkeys(name for v in self._active.values() for name in v.expression.variables)
+            dict.fromkeys(name for v in read for name in v.expression.variables)
         )
         self.names: tuple[str, ...] = self.layout.names
         self.owner: Ints = self.layout.owner
@@ -203,11 +208,25 @@ class Encoder:
         """
         if always is None:
             return self.scoped(submodels=Submodels(True, tuple(range(len(self.terms)))))
-        terms = [self.term_index(name) for name in always]
+        terms = []
+        for name in always:
+            curve = self.curve_named(name)
+            terms += self.straight_part(curve) if curve else [self.term_index(name)]
         if heredity and terms:
             parents = find_parents(self.layout.terms, self.schema.model.expressions, powers=True)
             terms += [parent for term in terms for parent in parents[term]]
         return self.scoped(submodels=Submodels(heredity, tuple(sorted(set(terms)))))
+
+    def curve_named(self, name: str) -> BasisTerm | None:
+        """Return the smooth that some text names, however it is spaced or quoted."""
+        curves = [p for p in self.schema.model.structure.parts if isinstance(p, BasisTerm)]
+        typed = _loose(str(name).replace('"', "'"))
+        return next((curve for curve in curves if _loose(curve.code) == typed), None)
+
+    def straight_part(self, curve: BasisTerm) -> list[int]:
+        """Return the positions of the terms that a smooth needs."""
+        needed = set(map(frozenset, curve.straight))
+        return [j for j, term in enumerate(self.layout.terms) if frozenset(term) in needed]
 
     def columns_of(self, models: Bools) -> Bools:
         """Return the columns, (m, k), of m subsets of one formula's terms."""
@@ -450,10 +469,6 @@ class Encoder:
         the rows belong to no group or series, and need no controls. `Design.encode` also gives
         weights to rows that lack them.
         """
-        if not placed and self.dependence is not None:
-            return self.scoped(dependence=None).encode(
-                new, response=response, packed=packed, weighted=weighted
-            )
         table = self.schema.load_new(new)
         frame = table.frame
         if not len(frame):
@@ -470,10 +485,16 @@ class Encoder:
         trials = self.outcome.expression.trials
         if trials and all(n in frame and frame[n].notna().any() for n in trials.variables):
             names += trials.variables
-        if self.dependence is not None:
+        if self.dependence is not None and placed:
             names += [*self.dependence.needed, *self._given(self.dependence.wanted, frame.columns)]
+        elif self.dependence is not None:
+            names += [name for name in self.dependence.needed if name in frame.columns]
         columns, complete, gaps = self.schema.read(table, names)
-        rows = self.rows(columns, response=response, packed=packed)
+        if self.dependence is not None and not placed:
+            rows = self.scoped(dependence=None).rows(columns, response=response, packed=packed)
+            rows = replace(rows, places=self.dependence.typical(columns, self.functions))
+        else:
+            rows = self.rows(columns, response=response, packed=packed)
         for note in self._near_groups(columns):
             warn(note)
         if gaps:

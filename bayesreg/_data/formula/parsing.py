@@ -29,7 +29,7 @@ from bayesreg._data.formula.expressions import (
     other_spelling,
     quote,
 )
-from bayesreg._data.formula.structure import Part, Structure, Term, read_parts, separate
+from bayesreg._data.formula.structure import BasisTerm, Part, Structure, Term, read_parts, separate
 from bayesreg._display.wording import shorten
 
 _Terms = dict[frozenset[str], Term]
@@ -116,7 +116,10 @@ class _Expander:
             self.refuse("it has no terms and no intercept.")
         if any(self.response.code in term for term in terms):
             self.refuse(f"the response {self.response.label} is also among the terms.")
-        self.parts.append(read_parts(pieces, self.inner, self.column, self.clock, self.refuse))
+        parts = read_parts(pieces, self.functions, self.inner, self.column, self.clock, self.refuse)
+        self.parts.append(parts)
+        straight = (term for p in parts if isinstance(p, BasisTerm) for term in p.straight)
+        terms = self.collect(straight) | terms
         return self.response, sorted(terms.values(), key=len)
 
     def inner(self, text: str) -> list[Term]:
@@ -128,7 +131,10 @@ class _Expander:
         terms = self.evaluate(tree.args[1])
         used = [self.expressions[code] for term in terms for code in term]
         if self.uses_dot or any(e.offset or e.beside or e is self.response for e in used):
-            self.refuse("a group term or a control cannot hold the response, an offset or '.'.")
+            self.refuse(
+                "a group term or a control cannot hold the response, an offset or '.', and nor "
+                "can s() or spread()."
+            )
         self.uses_dot = dotted
         return sorted(terms.values(), key=len)
 

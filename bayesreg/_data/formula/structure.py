@@ -1,18 +1,21 @@
-"""The parts of a formula that say how rows depend on each other: (x | g) and ar1(time, series)."""
+"""The parts of a formula that have no coefficients: (x | g), s(x), spread(g) and ar1(time)."""
 
+import ast
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import pairwise
-from typing import NoReturn
+from itertools import combinations, pairwise
+from typing import Any, NoReturn
 
-from bayesreg._data.formula.bases import BASES
+from bayesreg._data.formula.bases import BASES, PERIODS, Smooth
 from bayesreg._data.formula.expressions import Clock, Expression, quote
 
 # The codes of the expressions that are multiplied together; empty for the intercept.
 Term = tuple[str, ...]
 
 _TOKEN = re.compile(r"""'[^'\n]*'|"[^"\n]*"|\|\||.""", re.S)
+_KEYWORD = re.compile(r"\s*(\w+)\s*=(?!=)(.*)", re.S)
+_FEWEST_KNOTS, MOST_KNOTS = 4, 400
 
 
 @dataclass(frozen=True)
@@ -39,23 +42,64 @@ class GroupTerm:
 
 @dataclass(frozen=True)
 class BasisTerm:
-    """One of `BASES`, with a term for each of its inputs."""
+    """One of `BASES`, with the codes of its inputs and of a factor that gives each level a copy."""
 
     name: str
-    terms: tuple[Term, ...]
+    inputs: tuple[str, ...]
+    by: str | None = None
+    period: float | str | None = None
+    k: int | None = None
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """What is given to the basis."""
+        return {key: value for key in ("period", "k") if (value := getattr(self, key))}
 
     @property
     def code(self) -> str:
         """The term as a formula would have it."""
-        return f"{self.name}({', '.join(':'.join(term) for term in self.terms)})"
+        by = [f"by={self.by}"] if self.by else []
+        options = (f"{key}={value!r}" for key, value in self.options.items())
+        return f"{self.name}({', '.join([*self.inputs, *by, *options])})"
+
+    @property
+    def terms(self) -> tuple[Term, ...]:
+        """A term for each expression that it reads."""
+        return tuple((code,) for code in (*self.inputs, self.by) if code)
+
+    @property
+    def straight(self) -> list[Term]:
+        """The ordinary terms that it brings, and needs."""
+        lines = [(code,) for code in self.inputs if BASES[self.name] is Smooth and not self.period]
+        return [*lines, (self.by,), *((*line, self.by) for line in lines)] if self.by else lines
 
 
-Part = GroupTerm | BasisTerm | Clock
+@dataclass(frozen=True)
+class SpreadTerm:
+    """The terms and smooths on which the log of the noise's scale depends."""
+
+    plain: tuple[Term, ...]
+    smooths: tuple[BasisTerm, ...]
+
+    @property
+    def code(self) -> str:
+        """The term as a formula would have it."""
+        implied = [term for smooth in self.smooths for term in smooth.straight]
+        each = [":".join(term) for term in self.plain if term not in implied]
+        return f"spread({' + '.join([*each, *(smooth.code for smooth in self.smooths)])})"
+
+    @property
+    def terms(self) -> tuple[Term, ...]:
+        """Terms that hold every expression that it reads."""
+        return (*self.plain, *(term for smooth in self.smooths for term in smooth.terms))
+
+
+Part = GroupTerm | BasisTerm | SpreadTerm | Clock
 
 
 @dataclass(frozen=True, eq=False)
 class Structure:
-    """The group terms and ``ar1`` of each formula, and the controls that all of them have.
+    """The parts of each formula, and the controls that all of them have.
 
     ``expressions`` holds those of the slopes and the controls, by code.
     """
@@ -69,9 +113,21 @@ class Structure:
 
     @property
     def parts(self) -> tuple[Part, ...]:
-        """The parts of all the formulas together, the group terms first."""
+        """The parts of all the formulas together, with ``spread`` and then ``ar1`` last."""
         found = dict.fromkeys(part for own in self.formulas for part in own)
-        return tuple(sorted(found, key=lambda part: isinstance(part, Clock)))
+        return tuple(sorted(found, key=lambda p: (isinstance(p, Clock), isinstance(p, SpreadTerm))))
+
+    @property
+    def smooths(self) -> list[BasisTerm]:
+        """The basis terms, with those inside ``spread``."""
+        inner = [each for p in self.parts if isinstance(p, SpreadTerm) for each in p.smooths]
+        return [*(part for part in self.parts if isinstance(part, BasisTerm)), *inner]
+
+    @property
+    def axes(self) -> list[str]:
+        """The columns that are themselves inputs of smooths, and so may hold dates."""
+        each = (self.expressions[code] for smooth in self.smooths for code in smooth.inputs)
+        return [e.label for e in each if e.is_column and not e.lags]
 
     @property
     def control_codes(self) -> list[str]:
@@ -130,7 +186,8 @@ def separate(
     text: str, own: Collection[str], refuse: Callable[[str], NoReturn]
 ) -> tuple[str, list[str]]:
     """Return a formula without its parts, and those. A user's ``own`` function is never a part."""
-    calls = {f"{name}(" for name in ("ar1", *BASES) if name not in own and name in text}
+    names = [name for name in ("ar1", "spread", *BASES) if name not in own]
+    calls = {f"{name}(" for name in names if re.search(rf"\b{name}\s*\(", text)}
     if "|" not in text and not calls:
         return text, []
     response, tilde, right = text.partition("~")
@@ -143,7 +200,7 @@ def separate(
         if not (call or _bar(piece)):
             kept.append(right[start:stop])
         elif right[start] == "-":
-            refuse("a group term or ar1 can only be added, with +.")
+            refuse("a group term or ar1 can only be added, with +, and so can s() and spread().")
         else:
             found.append(piece)
     if not found:
@@ -153,6 +210,7 @@ def separate(
 
 def read_parts(
     pieces: Sequence[str],
+    own: Collection[str],
     terms_of: Callable[[str], list[Term]],
     column_of: Callable[[str], str | None],
     clock_of: Callable[[str], Clock],
@@ -165,14 +223,10 @@ def read_parts(
             name, _, inside = piece[:-1].partition("(")
             if name.strip() == "ar1":
                 parts[clock_of(piece)] = None
-                continue
-            commas = [
-                -1,
-                *(t.start() for t in _outside_brackets(inside) if t[0] == ","),
-                len(inside),
-            ]
-            inputs = [terms_of(f"0 + {inside[a + 1 : b]}")[0] for a, b in pairwise(commas)]
-            parts[BasisTerm(name.strip(), tuple(inputs))] = None
+            elif name.strip() == "spread":
+                parts[_read_spread(inside, own, terms_of, refuse)] = None
+            else:
+                parts[_read_basis(piece, terms_of, refuse)] = None
             continue
         left, right = piece[1 : bar.start() + 1], piece[bar.end() + 1 : -1]
         if not (left.strip() and right.strip()):
@@ -188,6 +242,8 @@ def read_parts(
     groups = [part for part in parts if isinstance(part, GroupTerm)]
     if sum(isinstance(part, Clock) for part in parts) > 1:
         refuse("it has more than one ar1.")
+    if sum(isinstance(part, SpreadTerm) for part in parts) > 1:
+        refuse("it has more than one spread. Join them, as in spread(a + b).")
     seen: set[tuple[frozenset, frozenset]] = set()
     for group in groups:
         for term in group.terms:
@@ -199,3 +255,72 @@ def read_parts(
                 )
             seen.add(key)
     return tuple(parts)
+
+
+def _arguments(inside: str) -> list[str]:
+    commas = [-1, *(t.start() for t in _outside_brackets(inside) if t[0] == ","), len(inside)]
+    return [inside[a + 1 : b] for a, b in pairwise(commas)]
+
+
+def _read_basis(
+    piece: str, terms_of: Callable[[str], list[Term]], refuse: Callable[[str], NoReturn]
+) -> BasisTerm:
+    name, _, inside = (each.strip() for each in piece[:-1].partition("("))
+    usage = f"write {name}(x), {name}(x, z), {name}(x, by=g) or {name}(x, period=12)"
+
+    def code(text: str) -> str:
+        terms = terms_of(f"0 + {text}") if text.strip() else []
+        if list(map(len, terms)) != [1]:
+            refuse(f"{usage}. Put arithmetic inside I().")
+        return terms[0][0]
+
+    inputs, given = [], dict[str, Any]()
+    for argument in _arguments(inside):
+        if (keyword := _KEYWORD.fullmatch(argument)) is None:
+            inputs.append(code(argument))
+        elif keyword[1] in given or keyword[1] not in ("by", "period", "k"):
+            refuse(f"{name}() takes by, period and k once each, and no {keyword[1]} here; {usage}.")
+        else:
+            given[keyword[1]] = code(keyword[2]) if keyword[1] == "by" else _constant(keyword[2])
+    period, k = given.get("period", 1), given.get("k", _FEWEST_KNOTS)
+    if period not in PERIODS and (isinstance(period, str) or not 0 < period < 1e300):
+        refuse("a period is a positive number or, for dates, 'year', 'week' or 'day'.")
+    if not isinstance(k, int) or not _FEWEST_KNOTS <= k <= MOST_KNOTS:
+        refuse(f"k is a whole number of knots, from {_FEWEST_KNOTS} to {MOST_KNOTS}.")
+    most, read = 1 if "period" in given else 2, [*inputs, given.get("by")]
+    if not 0 < len(inputs) <= most or len(set(read)) < len(read):
+        refuse(f"a smooth takes one variable or, without a period, two different ones; {usage}.")
+    return BasisTerm(name, tuple(inputs), **given)
+
+
+def _constant(text: str) -> Any:
+    """Return a number or a string, or else the text as it stands."""
+    try:
+        value = ast.literal_eval(text.strip())
+    except (SyntaxError, ValueError, TypeError):
+        return text
+    return value if type(value) in (int, float, str) else text
+
+
+def _read_spread(
+    inside: str,
+    own: Collection[str],
+    terms_of: Callable[[str], list[Term]],
+    refuse: Callable[[str], NoReturn],
+) -> SpreadTerm:
+    usage = "spread takes a sum of terms, as in spread(a + b) or spread(s(x))"
+    if not inside.strip() or len(_arguments(inside)) > 1:
+        refuse(f"{usage}.")
+    rest, pieces = separate(f"~{inside}", own, refuse)
+    if any(piece.partition("(")[0].strip() != "s" for piece in pieces):
+        refuse(f"{usage}, and no group term or ar1.")
+    smooths = tuple(dict.fromkeys(_read_basis(piece, terms_of, refuse) for piece in pieces))
+    if any(len(smooth.terms) > 1 for smooth in smooths):
+        refuse("a smooth inside spread takes one variable, and no by.")
+    terms = [*terms_of(rest[1:]), *(term for smooth in smooths for term in smooth.straight)]
+    # A product brings its margins, so that a:b gives each cell a scale of its own.
+    margins = (m for t in terms for size in range(len(t)) for m in combinations(t, size + 1))
+    plain = tuple({frozenset(term): term for term in margins}.values())
+    if not plain and not smooths:
+        refuse(f"{usage}.")
+    return SpreadTerm(plain, smooths)

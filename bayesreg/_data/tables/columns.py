@@ -14,9 +14,10 @@ from bayesreg._core.errors import BayesregError
 from bayesreg._data.formula.contrasts import as_levels, locate
 from bayesreg._data.formula.expressions import quote
 from bayesreg._data.readers.table import RawTable, row_name
+from bayesreg._data.tables.dates import years_of
 from bayesreg._display.wording import shorten
 
-Kind = Literal["number", "flag", "text"]
+Kind = Literal["number", "flag", "text", "date"]  # a date is held as a number of years
 
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?|[-+]?inf(inity)?", re.I | re.A)
 # Unicode's currency signs, some with a country's letters, and the commonest abbreviations.
@@ -39,6 +40,7 @@ _DATE = re.compile(
     r"|\d\d?:\d\d(:\d\d(\.\d+)?)?( ?[ap]m)?|(-?\d+ days?,? \+?)?\d+:\d\d:\d\d(\.\d+)?",
     re.I,
 )
+_QUARTER_OR_WEEK = re.compile(r"\d{4}\W?[qwm]\d\d?|q\d\W?\d{4}", re.I)
 _TIMES = ("datetime64", "datetime", "date", "timedelta64", "timedelta", "time", "period")
 _NUMBERS = ("floating", "integer", "mixed-integer-float", "decimal", "empty")
 # More different numerals than this are measurements, not codes.
@@ -131,8 +133,11 @@ def as_factor(column: Any) -> pd.Categorical:
     return pd.Categorical.from_codes(lookup[codes], known, ordered=given)
 
 
-def kind_of(table: RawTable, name: str, *, any_text: bool) -> Kind:
-    """Decide what a training column holds. Unless ``any_text``, refuse text that is no factor."""
+def kind_of(table: RawTable, name: str, *, any_text: bool, smoothed: bool = False) -> Kind:
+    """Decide what a training column holds. Unless ``any_text``, refuse text that is no factor.
+
+    Only a column that is ``smoothed`` may hold dates.
+    """
     column = table.frame[name]
     if name in table.unclear:
         raise BayesregError(table.unclear[name])
@@ -144,9 +149,7 @@ def kind_of(table: RawTable, name: str, *, any_text: bool) -> Kind:
         return "number"
     if content == "boolean":
         return "flag"
-    if not any_text:
-        _check_text(table, name)
-    return "text"
+    return "text" if any_text else _kind_of_text(table, name, smoothed)
 
 
 def _check_scalars(column: pd.Series) -> None:
@@ -157,7 +160,7 @@ def _check_scalars(column: pd.Series) -> None:
         )
 
 
-def _check_text(table: RawTable, name: str) -> None:
+def _kind_of_text(table: RawTable, name: str, smoothed: bool) -> Kind:
     column = table.frame[name]
     declared = isinstance(column.dtype, pd.CategoricalDtype)
     content = types.infer_dtype(column.cat.categories if declared else column, skipna=True)
@@ -168,17 +171,19 @@ def _check_text(table: RawTable, name: str) -> None:
         hit = np.array([len(t) < 64 and any(p.fullmatch(t) for p in patterns) for t in texts], bool)
         return bool(counts[hit].sum() > counts.sum() / 2 or hit.sum() > max(2, len(hit) / 2))
 
-    if content in _TIMES or most(_DATE):
+    if content in _TIMES or most(_DATE) or (smoothed and most(_QUARTER_OR_WEEK)):
+        if smoothed:
+            return "date"
         raise BayesregError(
             f"Column {name!r} holds dates or times. Convert it to a number, such as days since "
-            f"the start; write C({quote(name)}) for one level per value; or leave it out with "
-            f"'- {quote(name)}'."
+            f"the start; write C({quote(name)}) for one level per value, or s({quote(name)}) for a "
+            f"trend; or leave it out with '- {quote(name)}'."
         )
     # pandas.read_stata gives mixed categories for a measurement with a few labelled values.
     if declared and not content.startswith("mixed"):
-        return
+        return "text"
     if not (most(_NUMBER, _DRESSED) or (len(texts) > _CODES and most(_NUMBER, _WITH_UNIT))):
-        return
+        return "text"
     as_factor_instead = f" If it is a factor, write C({quote(name)})."
     _parse_numbers(table, name, as_factor_instead)
     if len(texts) > min(_CODES, counts.sum() / 2) or not all(t.isdigit() for t in texts if t):
@@ -186,6 +191,7 @@ def _check_text(table: RawTable, name: str) -> None:
             f"Column {name!r} holds numbers stored as text. Convert it with pandas.to_numeric."
             + as_factor_instead
         )
+    return "text"
 
 
 def _parse_numbers(table: RawTable, name: str, advice: str = "") -> Floats:
@@ -258,7 +264,8 @@ def complete_rows(table: RawTable, kinds: Mapping[str, Kind]) -> tuple[Columns, 
             values[name] = as_factor(column)
             missing = values[name].codes < 0
         else:
-            values[name] = _numbers(table, name, column)
+            years = years_of(table, name) if kind == "date" else None
+            values[name] = _numbers(table, name, column) if years is None else years
             with np.errstate(all="ignore"):
                 if np.isfinite(values[name].sum()):
                     continue

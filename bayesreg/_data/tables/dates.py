@@ -8,7 +8,9 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
+from bayesreg._core.arrays import Floats
 from bayesreg._core.errors import BayesregError
+from bayesreg._data.formula.bases import DAYS_IN_YEAR
 from bayesreg._data.readers.reading import DATE_ORDERS, DateStyle
 from bayesreg._data.readers.table import RawTable, row_name
 from bayesreg._display.wording import shorten
@@ -21,6 +23,7 @@ _CLOCK = re.compile(
 _OFFSET = r"(?i)^(.*:\d\d(?:\.\d+)?) ?(?:Z|UTC|GMT|(?:UTC|GMT)?([-+])(\d\d):?(\d\d)?)$"
 _CENTURY = 50  # a year of two digits below this is after 2000
 _LONGEST_YEARS = 80  # dates that span more were probably put in the wrong centuries
+_YEAR = pd.Timedelta(days=DAYS_IN_YEAR).round("s").as_unit("s")
 
 
 def _year(digits: str) -> int:
@@ -172,6 +175,19 @@ def _read(table: RawTable, name: str) -> tuple[pd.Series | None, DateStyle]:
 def dates_of(table: RawTable, name: str) -> pd.Series | None:
     """Return a column's dates, or None if it holds numbers."""
     return _read(table, name)[0]
+
+
+def years_of(table: RawTable, name: str) -> Floats | None:
+    """Return a column's dates in years of equal length, such as 2024.5, or None for numbers."""
+    if (dates := dates_of(table, name)) is None:
+        return None
+    return 1970 + ((dates - pd.Timestamp(0).as_unit("s")) / _YEAR).to_numpy(float, na_value=np.nan)
+
+
+def from_years(years: Floats) -> pd.DatetimeIndex:
+    """Invert `years_of`, to the second."""
+    seconds = np.round((np.asarray(years) - 1970) * _YEAR.total_seconds())
+    return pd.DatetimeIndex(seconds.astype("datetime64[s]"))
 
 
 def date_style(table: RawTable, name: str) -> DateStyle:

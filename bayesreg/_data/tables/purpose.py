@@ -41,6 +41,7 @@ def read_for(
         numbers += [lag.source for e in strict for lag in e.lags]
         clocks = [*model.structure.clocks, *(lag.clock for e in every for lag in e.lags)]
         times = [name for c in clocks if c and c.time for name in c.time.variables]
+        times += model.structure.axes
         groups = [*model.structure.labels, *(name for c in clocks if c for name in c.series)]
         factors = [e.root.value for e in every if e.contrast and e.root.kind == "column"]
         computed_with = (name for e in every if e.root.kind != "column" for name in e.variables)

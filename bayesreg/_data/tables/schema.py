@@ -15,7 +15,7 @@ from bayesreg._core.errors import BayesregError, nearest, suggestion
 from bayesreg._core.families import Family
 from bayesreg._data.formula.expressions import Expression, Functions, quote
 from bayesreg._data.formula.parsing import Model, expand
-from bayesreg._data.formula.structure import GroupTerm, StructureOptions
+from bayesreg._data.formula.structure import GroupTerm, SpreadTerm, StructureOptions
 from bayesreg._data.readers.reading import Purpose, Reading
 from bayesreg._data.readers.source import Data
 from bayesreg._data.readers.table import UNNAMED, RawTable, respellings
@@ -238,7 +238,9 @@ def find_schema(
         if name in computed.names(roles) and name not in computed.expressions:
             kinds[name] = "number"
         elif name in used:
-            kinds[name] = kind_of(table, name, any_text=name not in strict)
+            smoothed = name in model.structure.axes
+            kinds[name] = kind_of(table, name, any_text=name not in strict, smoothed=smoothed)
+    _check_periods(model, kinds)
     for name in computed.expressions.keys() & kinds.keys():
         raise BayesregError(f"The offset {name} is also the name of a column. Rename the column.")
     check_controls(model, as_given)
@@ -265,19 +267,39 @@ def find_schema(
     return replace(schema, timeline=timeline, group_prior=group_prior), notes
 
 
+def _check_periods(model: Model, kinds: Mapping[str, Kind]) -> None:
+    """Refuse a period that is a number for dates, or a word for numbers."""
+    for smooth in (each for each in model.structure.smooths if each.period):
+        dated = kinds.get(model.structure.expressions[smooth.inputs[0]].label) == "date"
+        if dated != isinstance(smooth.period, str):
+            held, period = ("dates", "year") if dated else ("numbers", 12)
+            raise BayesregError(
+                f"In {smooth.code}, {smooth.inputs[0]} holds {held}, so give the period "
+                f"{'as a word' if dated else 'in their unit'}, as in "
+                f"{replace(smooth, period=period).code}."
+            )
+
+
 def check_structure(model: Model, options: StructureOptions | None, family: Family | None) -> None:
     """Refuse dependent rows where they would be taken for independent ones."""
     structure = model.structure
     if structure and options is None:
         raise BayesregError(
-            "Group terms, ar1 and controls are for fit and average, not for least squares, ridge "
-            "or a classifier. Use fit, with family='binomial' for two classes."
+            "Group terms, ar1 and controls are for fit and average, as are s() and spread(), and "
+            "not for least squares, ridge or a classifier. Use fit, with family='binomial' for "
+            "two classes."
         )
     if family is not None and structure.clocks:
         raise BayesregError(
             f"ar1 describes Gaussian noise, which the {family.title} family does not have. Leave "
             "it out, and add a lag of the response or a group effect for each time, as in "
             "(1 | year)."
+        )
+    spread = any(isinstance(part, SpreadTerm) for part in structure.parts)
+    if spread and family is not None and not getattr(family, "has_sigma", False):
+        raise BayesregError(
+            f"spread describes the scale of Gaussian or Student noise, which the {family.title} "
+            "family does not have. Leave it out."
         )
     grouped = any(isinstance(part, GroupTerm) for part in structure.parts)
     if options and options.group_prior is not None and not grouped:

@@ -14,6 +14,7 @@ from bayesreg._models.parts import Parts
 from bayesreg._models.terms.covariance import placed, times_of
 from bayesreg._models.terms.effects import effects_name
 from bayesreg._models.terms.series import Times, bridge, draw_noise
+from bayesreg._models.terms.spread import noise_precision
 
 Draws = Mapping[str, Floats]
 
@@ -65,13 +66,14 @@ def _given(parts: Parts, draws: Draws, rows: Rows) -> tuple[Floats, Any]:
     """Return what the likelihood takes besides η: the rows' trials, and its own parameters."""
     trials, family = np.ones(len(rows)) if rows.trials is None else rows.trials, parts.likelihood
     if parts.is_gaussian:
-        return trials, draws["sigma"][:, None] / np.sqrt(rows.precision)
+        return trials, draws["sigma"][:, None] / np.sqrt(noise_precision(parts.design, draws, rows))
     return trials, family.given([np.abs(draws[each.name])[:, None] for each in family.parameters])
 
 
 def _residuals(design: Design, draws: Draws, rows: Rows) -> Floats:
     """Return the (s, rows) noise of fitted rows, as if each had the weight 1."""
-    return (np.asarray(rows.y) - linear_predictor(design, draws, rows)) * np.sqrt(rows.precision)
+    gaps = np.asarray(rows.y) - linear_predictor(design, draws, rows)
+    return gaps * np.sqrt(noise_precision(design, draws, rows))
 
 
 def mean_response(parts: Parts, draws: Draws, rows: Rows) -> Floats:
@@ -99,10 +101,9 @@ def replicate(
         assert seen is not None
         neighbours, gaps = seen.neighbours(new, fitted=True)
         weights, variance = bridge(np.arctanh(draws["rho"]), gaps)
+        root = np.sqrt(noise_precision(design, draws, rows))
         for weight, own in zip(weights, neighbours, strict=True):
-            eta += (
-                weight * _residuals(design, draws, design.rows.take(own)) / np.sqrt(rows.precision)
-            )
+            eta += weight * _residuals(design, draws, design.rows.take(own)) / root
         d = d * np.sqrt(variance)
     log_likelihood = parts.likelihood.log_density(np.asarray(rows.y, float), trials, eta, d)
     return log_likelihood, _sample(parts, rng, trials, eta, d)

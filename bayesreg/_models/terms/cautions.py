@@ -1,16 +1,21 @@
 """What the data leave to the priors of the terms."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
 from bayesreg._core.arrays import Floats
 from bayesreg._data.design.building import Design
-from bayesreg._data.design.dependence import Serial
+from bayesreg._data.design.dependence import Expanded, Serial
+from bayesreg._data.formula.bases import Smooth
+from bayesreg._data.formula.structure import MOST_KNOTS
 from bayesreg._display.cautions import Caution
 from bayesreg._display.wording import listing
 from bayesreg._models.terms.covariance import Covariance
 from bayesreg._models.terms.series import Times, powers
+
+_NEARLY_FULL = 0.85  # the share of a smooth's columns that the data may use up
 
 
 def few_groups(covariance: Covariance, order_of: Callable[[str], float]) -> list[Caution]:
@@ -31,6 +36,26 @@ def few_groups(covariance: Covariance, order_of: Callable[[str], float]) -> list
             "Try another scale for that prior, or make the factor an ordinary term."
         )
         found.append(Caution(text, "few-groups"))
+    return found
+
+
+def few_knots(covariance: Covariance, theta: Floats, shares: Floats) -> list[Caution]:
+    """Say if a smooth uses nearly all its degrees of freedom, given weighted values of θ."""
+    found = []
+    for term, part in covariance.spans():
+        source = term.source
+        if not isinstance(source, Expanded) or not isinstance(source.expansion, Smooth):
+            continue
+        information = covariance.precision * covariance.counts @ term.z**2
+        gains = np.exp(2 * shares @ theta[:, part]) * information[information > 0]
+        k = min(2 * round(source.expansion.size + 2, -1), MOST_KNOTS)
+        full = source.expansion.is_capped and np.mean(gains / (1 + gains)) > _NEARLY_FULL
+        if full and k > (source.part.k or 0):
+            text = (
+                f"{term.code} bends nearly as often as its knots allow, so it may miss finer "
+                f"detail. Write {replace(source.part, k=k).code} in place of {term.code}."
+            )
+            found.append(Caution(text, "few-knots"))
     return found
 
 

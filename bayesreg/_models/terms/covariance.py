@@ -10,13 +10,14 @@ import numpy as np
 from bayesreg._core.arrays import Bools, Floats
 from bayesreg._core.errors import BayesregError
 from bayesreg._data.design.building import Design
-from bayesreg._data.design.dependence import Placed, Serial, Varying
+from bayesreg._data.design.dependence import Placed, Scaling, Serial, Varying
 from bayesreg._data.design.rows import Rows
 from bayesreg._models.integration.climbing import Axis, bounds
 from bayesreg._models.terms.base import Quantity, Term
 from bayesreg._models.terms.effects import KINDS, Effects
 from bayesreg._models.terms.refusals import check_groups, check_series
 from bayesreg._models.terms.series import Autoregression, Times
+from bayesreg._models.terms.spread import Spread, log_scales
 
 _MOST_HYPERPARAMETERS = 20
 
@@ -40,8 +41,8 @@ def times_of(found: list[Placed]) -> Times | None:
 class Covariance:
     """The terms of n rows, with the rows' (n,) precisions and frequencies.
 
-    θ holds the hyperparameters of each of ``effects`` in turn, and last that of ``serial``.
-    ``has_sigma`` says whether the likelihood has a σ.
+    θ holds the hyperparameters of each of ``effects`` in turn, then those of ``spread``, and last
+    that of ``serial``. ``has_sigma`` says whether the likelihood has a σ.
     """
 
     effects: tuple[Effects, ...]
@@ -49,6 +50,7 @@ class Covariance:
     precision: Floats
     counts: Floats
     has_sigma: bool = True
+    spread: Spread | None = None
 
     @classmethod
     def of(
@@ -77,7 +79,13 @@ class Covariance:
             check_series(design, found[-1].term, times)
             serial = Autoregression(found[-1].term.code, times)
         has_sigma = design.encoder.schema.reducible
-        covariance = cls(effects, serial, rows.precision, rows.counts, has_sigma)
+        spread = next((Spread(term, z) for term, _, z in found if isinstance(term, Scaling)), None)
+        covariance = cls(effects, serial, rows.precision, rows.counts, has_sigma, spread)
+        if spread and covariance.size > _MOST_HYPERPARAMETERS:
+            raise BayesregError(
+                f"With {spread.code} there are {covariance.size} hyperparameters, and the limit is "
+                f"{_MOST_HYPERPARAMETERS}. Give it fewer terms, or merge some levels."
+            )
         if covariance.size > _MOST_HYPERPARAMETERS:
             raise BayesregError(
                 f"The group terms have {covariance.size} sds and correlations, and the limit is "
@@ -89,7 +97,7 @@ class Covariance:
     @property
     def terms(self) -> tuple[Term, ...]:
         """Every term, in the order of θ."""
-        return self.effects if self.serial is None else (*self.effects, self.serial)
+        return (*self.effects, *filter(None, [self.spread, self.serial]))
 
     @property
     def times(self) -> Times | None:
@@ -127,6 +135,13 @@ class Covariance:
         """Return each term's (q, s, s) Λ."""
         return [term.root(theta[:, part]) for term, part in self.spans()]
 
+    def log_scales(self, theta: Floats, z: Floats | None = None) -> Floats:
+        """Return the (q, r) logs of what ``spread`` multiplies σ by, at some z or in the rows."""
+        if self.spread is None:
+            return np.zeros((len(theta), len(self.counts if z is None else z)))
+        delta = theta[:, self._parts[len(self.effects)]]
+        return log_scales(delta, self.spread.z if z is None else z)
+
     def log_prior(self, theta: Floats) -> Floats:
         """Return the log prior density of (q, d) values of θ."""
         return sum((t.log_prior(theta[:, part]) for t, part in self._each()), np.zeros(len(theta)))
@@ -148,6 +163,7 @@ class Covariance:
         groups = [term for term in self.effects if not term.is_flat]
         # With slopes or weights, the share of a row's variance differs from row to row.
         alike = np.ptp(self.precision) == 0 and not any(term.source.inputs for term in groups)
+        alike &= self.spread is None
         found = {}
         for term, part in self._each():
             for name, own in term.quantities().items():

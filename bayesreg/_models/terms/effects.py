@@ -20,10 +20,12 @@ from bayesreg._models.terms.base import (
     draw_correlation,
     log_correlation_density,
 )
+from bayesreg.priors import HalfCauchy
 
 # Past this ratio of a group's variance to that of its mean's noise, rounding swamps the noise.
 _WIDEST = 1e12
 _NEAR_ONE = 18.0  # tanh of anything greater rounds to 1
+_FINEST = 5.0  # the log of the ratio of a smooth's broadest bend to a fine one, in prior sd
 
 
 def effects_name(name: str) -> str:
@@ -260,7 +262,15 @@ class Correlated(Effects):
 
 
 class Penalised(Effects):
-    """The columns of a basis, whose effects share one λ."""
+    """The columns of a basis, whose effects share one λ. Its prior is always half-Cauchy."""
+
+    def __post_init__(self) -> None:
+        # A curve of many turns needs a great λ, which a prior for group sds may rule out.
+        object.__setattr__(self, "log_density", HalfCauchy().log_density)
+
+    def axes(self, weight: Floats) -> list[Axis]:
+        """Return a range in which λ can free the finest bends too."""
+        return [axis._replace(high=axis.high + _FINEST) for axis in super().axes(weight)]
 
     @property
     def n_scales(self) -> int:

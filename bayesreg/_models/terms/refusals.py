@@ -5,12 +5,12 @@ import numpy as np
 from bayesreg._core.arrays import Ints
 from bayesreg._core.errors import BayesregError
 from bayesreg._data.design.building import Design
-from bayesreg._data.design.dependence import Placed, Serial, Varying
+from bayesreg._data.design.dependence import Learned, Placed, Varying
 from bayesreg._data.readers.table import row_name
 from bayesreg._models.terms.series import Times
 
 
-def check_series(design: Design, term: Varying | Serial, series: Times) -> None:
+def check_series(design: Design, term: Learned, series: Times) -> None:
     """Refuse repeated times, and series too short to have a correlation."""
     _, later, before = series.steps
     if design.rows.counts.max() > 1:

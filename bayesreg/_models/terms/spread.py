@@ -1,0 +1,96 @@
+"""Noise whose scale differs between rows: σ exp(zᵀδ), with δ ~ N(0, I)."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from bayesreg._core.arrays import Floats
+from bayesreg._data.design.building import Design
+from bayesreg._data.design.dependence import Placed, Scaling
+from bayesreg._data.design.rows import Rows
+from bayesreg._models.integration.climbing import Axis
+from bayesreg._models.terms.base import Quantity, Term
+
+_FARTHEST = 12.0  # prior sds of δ
+_MOST = 40.0  # a log ratio of scales, beyond which sums of squares would soon overflow
+
+
+def spread_name(label: str) -> str:
+    """Return the name of the draws of one log ratio."""
+    return f"spread({label})"
+
+
+def log_scales(delta: Floats, z: Floats) -> Floats:
+    """Return zᵀδ, (q, r)."""
+    return np.clip(delta @ z.T, -_MOST, _MOST)
+
+
+def scaling_of(found: Sequence[Placed]) -> Floats | None:
+    """Return the rows' z, if there is a ``spread``."""
+    return next((each.values for each in found if isinstance(each.term, Scaling)), None)
+
+
+@dataclass(frozen=True, eq=False)
+class Spread(Term):
+    """A ``spread`` term, with the fitted rows' (n, d) z. θ is δ."""
+
+    source: Scaling
+    z: Floats
+
+    @property
+    def code(self) -> str:  # type: ignore[override]
+        """The term as the formula has it."""
+        return self.source.code
+
+    @property
+    def size(self) -> int:
+        """The number of hyperparameters."""
+        return self.z.shape[1]
+
+    def axes(self, weight: Floats) -> list[Axis]:
+        """Return the range of each δ."""
+        return [Axis(-_FARTHEST, _FARTHEST)] * self.size
+
+    def log_prior(self, theta: Floats) -> Floats:
+        """Return the log density of δ."""
+        return -np.sum(theta**2 + np.log(2 * np.pi), axis=1) / 2
+
+    def draw(self, count: int, rng: np.random.Generator) -> Floats:
+        """Draw δ."""
+        return rng.standard_normal((count, self.size))
+
+    def quantities(self) -> dict[str, Quantity]:
+        """Return the log ratio of the scale for each level, and for each sd of a number."""
+        found, noise = {}, self.source.noise
+        for label, row in zip(noise.names, noise.reported, strict=True):
+            axis = int(row.argmax()) if np.count_nonzero(row) == 1 and row.max() > 0 else None
+            linked = partial(_along, row)
+            found[spread_name(label)] = Quantity("spread", label, "identity", axis, linked)
+        return found
+
+    def recover(self, draws: Mapping[str, Floats], sigma: Floats) -> tuple[Floats, Floats]:
+        """Return δ and its log density."""
+        theta = np.column_stack([draws[n] for n in self.quantities()]) @ self.source.noise.reported
+        return theta, self.log_prior(theta)
+
+
+def _along(row: Floats, theta: Floats) -> Floats:
+    return theta @ row
+
+
+def noise_precision(design: Design, draws: Mapping[str, Floats], rows: Rows) -> Floats:
+    """Return σ² over the variance of each row's noise: (s, rows), or (rows,) without ``spread``."""
+    dependence, loadings = design.encoder.dependence, {}
+    if dependence is None or rows.places is None:
+        return rows.precision
+    # Listed formulas may have the same columns in different terms.
+    for term, _, z in dependence.split(rows.places):
+        if isinstance(term, Scaling):
+            names = map(spread_name, term.noise.names)
+            loadings |= dict(zip(names, term.noise.reported @ z.T, strict=True))
+    if not (drawn := [name for name in loadings if name in draws]):
+        return rows.precision
+    delta, z = (np.column_stack([each[name] for name in drawn]) for each in (draws, loadings))
+    return rows.precision * np.exp(-2 * log_scales(delta, z))
