@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -147,7 +148,8 @@ class Twin(Assembly):
             return draws["coefficients"] @ rows.x.T + offset_of(rows) + added
 
         def scale_of(rows: Rows) -> Floats:
-            return np.reshape(draws.get("sigma", 1.0), (-1, 1)) / np.sqrt(rows.precision)
+            scale = np.reshape(draws.get("sigma", 1.0), (-1, 1)) / np.sqrt(rows.precision)
+            return prod((term.rescale(draws, rows) for term in self.terms), start=scale)
 
         def residuals(positions: Ints) -> Floats:
             fitted = self.design.rows.take(positions)

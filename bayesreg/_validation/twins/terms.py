@@ -1,4 +1,4 @@
-"""The twin's terms: group effects, penalised bases, controls and serial correlation."""
+"""The twin's terms: group effects, penalised bases, controls, spread and serial correlation."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ from scipy import linalg
 from bayesreg import priors
 from bayesreg._core.arrays import Floats, Ints
 from bayesreg._data.design.building import Design
-from bayesreg._data.design.dependence import Serial, is_control
+from bayesreg._data.design.dependence import Scaling, Serial, is_control
 from bayesreg._data.design.rows import Rows
 from bayesreg._data.formula.heredity import find_parents
 from bayesreg._validation.twins.observations import Values
@@ -72,6 +72,10 @@ class Term:
     def predict(self, draws: Values, rows: Rows, rng: np.random.Generator) -> Any:
         """Return what it adds to the η of some rows under each draw, (draws, rows)."""
         return 0.0
+
+    def rescale(self, draws: Values, rows: Rows) -> Any:
+        """Return what it multiplies the scale of some rows' noise by, (draws, rows)."""
+        return 1.0
 
     def forecast(self, draws: Values, rows: Rows, residuals: Callable[[Ints], Floats]) -> Any:
         """Return the mean and the sd of new rows' noise, in units of its scale.
@@ -213,7 +217,7 @@ class Penalised(Term):
 
     def declare(self) -> Covariance:
         tag = len(pm.modelcontext(None).free_RVs)
-        return Covariance(_RATIOS[type(self.prior)](self.prior, tag, 1)[:, None])
+        return Covariance(pm.HalfCauchy(f"ratio_{tag}", 1.0, shape=1)[:, None])
 
     def report(self, found: Covariance, effects: Any, sigma: Any) -> None:
         _named(f"sd({self.placed().term.code})", sigma * found.root[0, 0])
@@ -266,6 +270,40 @@ class Controls(Term):
     def predict(self, draws: Values, rows: Rows, rng: np.random.Generator) -> Any:
         term, codes, values = self.placed(rows)
         return _known(draws, term.names, codes, values.T)
+
+
+class Spread(Term):
+    """A row's noise has the scale σ exp(zᵀδ), where δ is standard normal."""
+
+    changes_noise = True
+
+    def _loadings(self, rows: Rows) -> Floats:
+        """Return the rows' loadings on the reported log ratios."""
+        term, _, z = self.placed(rows)
+        return z @ term.noise.reported.T
+
+    def declare(self) -> Covariance:
+        noise, z = self.placed().term.noise, self.placed().values
+        delta = pm.Normal("delta", shape=z.shape[1])
+        ratios = pm.Data("reported_ratios", noise.reported) @ delta
+        for j, name in enumerate(noise.names):
+            _named(f"spread({name})", ratios[j])
+        return Covariance(noise=partial(_rescaled, pt.exp(pm.Data("scaling", z) @ delta)))
+
+    def rescale(self, draws: Values, rows: Rows) -> Any:
+        ratios = np.array([draws[f"spread({name})"] for name in self.placed().term.noise.names])
+        return np.exp(self._loadings(rows) @ ratios).T
+
+    @property
+    def start(self) -> Floats | None:
+        return np.zeros(self.placed().values.shape[1])
+
+    def at(self, point: Floats) -> Covariance:
+        return Covariance(noise=partial(_rescaled, np.exp(self.placed().values @ point)))
+
+
+def _rescaled(ratios: Any, mean: Any, scale: Any, response: Any) -> Any:
+    return mean, scale * ratios
 
 
 class Autoregression(Term):
@@ -326,6 +364,7 @@ TERMS: dict[Any, type[Term]] = {
     "independent": Groups,
     "penalised": Penalised,
     "flat": Controls,
+    Scaling: Spread,
     Serial: Autoregression,
 }
 
