@@ -22,7 +22,7 @@ def test_a_row_of_totals_is_not_scored(table, tmp_path):
     total = pd.DataFrame({"shop": ["Total"], "x": [test["x"].sum()], "y": [test["y"].sum()]})
     pd.concat([test, total]).round(2).to_csv(tmp_path / "test.csv", index=False)
     found, clean = (br.assess(fit, test=rows).criteria for rows in (tmp_path / "test.csv", test))
-    pd.testing.assert_frame_equal(found, clean)
+    pd.testing.assert_series_equal(found, clean)
 
 
 def test_a_code_is_refused_in_a_file_to_predict_and_in_rows_to_score(table, tmp_path):
