@@ -142,7 +142,7 @@ class Average(Regression[Averaged, Fit]):
     @property
     def title(self) -> str:
         """One line that says what this is."""
-        return f"Model average of {self.formula}"
+        return f"Model average of {narrative.subject(self._inner)}"
 
     def findings(self) -> list[str]:
         """Return the main conclusions in plain sentences, the most important first."""

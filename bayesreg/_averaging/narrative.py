@@ -16,6 +16,7 @@ from bayesreg._fitting.estimates import coefficient_table
 from bayesreg.priors._base import label
 
 _SHOWN = 10
+_LONGEST_TITLE = 80
 _MATCHED = (
     " The Bayes factor compares all the models that have the term with all that do not. The "
     "matched one compares only pairs that differ in the term alone, and lack its interactions."
@@ -43,8 +44,37 @@ def model_name(terms: tuple[str, ...]) -> str:
     return " + ".join(terms) or "(no terms)"
 
 
+def subject(average: Averaged) -> str:
+    """Return the formula, or a few formulas, or else their number."""
+    encoder = average.design.encoder
+    if len(encoder.formulas) == 1 or len(average.formula) <= _LONGEST_TITLE:
+        return average.formula
+    return f"{counted(len(encoder.formulas), 'formula')} for {encoder.response}"
+
+
+def formula_findings(average: Averaged) -> list[str]:
+    """Say how the probability falls among listed formulas, and which one BIC prefers."""
+    top = average.top_models
+    best, *rest = (f"{row.formula} ({percent(row.probability)})" for row in top.itertuples())
+    found = f"The most probable of {counted(average.n_models, 'formula')} is {best}"
+    found += f", followed by {listing(rest[:2])}." if rest else "."
+    needed = int(top["probability"].cumsum().searchsorted(0.95)) + 1
+    if 3 < needed <= len(top):
+        found += f" It takes the best {needed} to hold 95% of the probability."
+    if not (average.has_bic and rest):
+        return [found]
+    by_bic = top.loc[top["bic_weight"].idxmax()]
+    which = "the same formula" if by_bic.name == top.index[0] else by_bic["formula"]
+    return [found, f"BIC weights put {which} first ({percent(by_bic['bic_weight'])})."]
+
+
 def findings(average: Averaged) -> list[str]:
     """Say which terms matter, how sure the best model is, and how far off BIC is."""
+    found = formula_findings(average) if average.rules.listed else _term_findings(average)
+    return found + _how_found(average)
+
+
+def _term_findings(average: Averaged) -> list[str]:
     table = average.inclusion
     free = table[table["prior"] < 1]["posterior"].sort_values(ascending=False)
     found = []
@@ -66,12 +96,15 @@ def findings(average: Averaged) -> list[str]:
     best = average.top_models.iloc[0]
     found.append(
         f"The most probable of {counted(average.n_models, 'model')} is "
-        f"{best.get('formula', model_name(best['terms']))}, with probability "
-        f"{percent(best['probability'])}."
+        f"{model_name(best['terms'])}, with probability {percent(best['probability'])}."
     )
     if average.has_bic and len(free):
         found.append(_bic_finding(average))
-    how = "Every model was enumerated."
+    return found
+
+
+def _how_found(average: Averaged) -> list[str]:
+    found, how = [], "Every model was enumerated."
     if average.search == "mcmc":
         how = (
             "The models were sampled, and the largest Monte Carlo error of an inclusion "

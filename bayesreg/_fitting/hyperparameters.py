@@ -8,7 +8,7 @@ import pandas as pd
 from bayesreg._core.distribution import Distribution, side_by_side
 from bayesreg._core.errors import BayesregError, suggestion
 from bayesreg._data.design.dependence import Varying, is_control
-from bayesreg._display.formats import SUMMARY
+from bayesreg._display.formats import SUMMARY, in_words
 from bayesreg._display.styles import summary_heads
 from bayesreg._display.tables import Table, formatted
 from bayesreg._display.wording import listing
@@ -110,17 +110,11 @@ def findings(analysis: Analysis) -> list[str]:
     for kind in analysis.model_class.hyperparameters.keys() - {"correlations"}:
         each = hyperparameters(analysis, kind)
         assert each is not None
-        quantiles = each.quantile([0.5 - level / 2, 0.5, 0.5 + level / 2])
-        found[kind] = dict(zip(each.index, quantiles.T, strict=True))
-
-    def about(values: np.ndarray, spec: str) -> str:
-        lower, median, upper = (format(value, spec) for value in values)
-        return f"about {median} ({100 * level:g}% interval {lower} to {upper})"
-
+        found[kind] = dict(zip(each.index, in_words(each, level), strict=True))
     sentences, encoder = [], analysis.design.encoder
     if "groups" in found and encoder.names == ("Intercept",):
-        overall = analysis.posterior.marginals().quantile([0.5 - level / 2, 0.5, 0.5 + level / 2])
-        sentences.append(f"Over all groups, {encoder.response} is {about(overall[:, 0], '.4g')}.")
+        (overall,) = in_words(analysis.posterior.marginals(), level)
+        sentences.append(f"Over all groups, {encoder.response} is {overall}.")
     for name, values in found.get("groups", {}).items():
         slope, _, group = name.rpartition(" | ")
         what = (
@@ -131,16 +125,11 @@ def findings(analysis: Analysis) -> list[str]:
             slopes = [term.layout.names[column] for term, column in _slopes(analysis, name)]
             where, advice = f" at the mean of {listing(slopes, 3)}", ""
             values = found["at the mean"][name]
-        sentences.append(
-            f"{what}{where} varies by {group} with an sd of {about(values, '.3g')}.{advice}"
-        )
+        sentences.append(f"{what}{where} varies by {group} with an sd of {values}.{advice}")
         if name in found.get("icc", {}):
-            sentences[-1] += f" Its intraclass correlation is {about(found['icc'][name], '.2f')}."
+            sentences[-1] += f" Its intraclass correlation is {found['icc'][name]}."
     for values in found.get("rho", {}).values():
-        spec = ".2f" if abs(values).max() < 0.99 else ".4f"
-        sentences.append(
-            f"The noise at neighbouring times has a correlation of {about(values, spec)}."
-        )
+        sentences.append(f"The noise at neighbouring times has a correlation of {values}.")
     return sentences
 
 

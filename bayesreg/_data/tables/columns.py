@@ -19,6 +19,11 @@ from bayesreg._display.wording import shorten
 
 Kind = Literal["number", "flag", "text", "date"]  # a date is held as a number of years
 
+_MONTHS = (
+    "january", "february", "march", "april", "may", "june",
+    "july", "august", "september", "october", "november", "december",
+)  # fmt: skip
+_WEEKDAYS = "monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?|[-+]?inf(inity)?", re.I | re.A)
 # Unicode's currency signs, some with a country's letters, and the commonest abbreviations.
 _SIGNS = r"$¢-¥\u058f\u060b\u09f3\u0e3f\u17db\u20a0-\u20cf\ufdfc\uff04\uffe0-\uffe6元円원"
@@ -94,7 +99,7 @@ def _join(parts: list[Any]) -> Any:
     if order is None and parts[0].ordered and all(_NUMBER.fullmatch(str(v)) for v in levels):
         order = sorted(levels, key=lambda level: (float(level), str(level)))
     ordered, alike = order is not None, len({isinstance(level, str) for level in levels}) == 1
-    known = pd.Index(order if ordered else sorted(levels, key=None if alike else str), dtype=object)
+    known = pd.Index(order if ordered else _sorted(levels, alike), dtype=object)
     codes = [known.get_indexer(part.categories)[part.codes] for part in parts]
     return pd.Categorical.from_codes(np.concatenate(codes), known, ordered=ordered)
 
@@ -117,6 +122,16 @@ def has_long_codes(column: pd.Series) -> bool:
     return bool(whole and max(int(column.max()), -int(column.min())) >= 2**53)
 
 
+def _sorted(levels: Collection[Any], alike: bool = True) -> list[Any]:
+    """Sort levels. English months and weekdays, whole or abbreviated, take the calendar's order."""
+    for names in _MONTHS, _WEEKDAYS:
+        places = {name[:length]: j for j, name in enumerate(names) for length in (3, 4, 5, 9)}
+        found = {level: places.get(str(level).lower().rstrip(".")) for level in levels}
+        if None not in found.values():
+            return sorted(levels, key=lambda level: (found[level], level))
+    return sorted(levels, key=None if alike else str)
+
+
 def as_factor(column: Any) -> pd.Categorical:
     """Return values as plain levels. ``ordered`` marks an order that was given, not sorted."""
     given = isinstance(column.dtype, pd.CategoricalDtype)
@@ -128,7 +143,7 @@ def as_factor(column: Any) -> pd.Categorical:
     if len({isinstance(level, str) for level in levels}) > 1:
         levels = tuple(map(str, levels))
     found = [level for level in dict.fromkeys(levels) if str(level).strip()]
-    known = pd.Index(found if given else sorted(found), dtype=object)
+    known = pd.Index(found if given else _sorted(found), dtype=object)
     lookup = np.append(known.get_indexer(pd.Index(levels, dtype=object)), -1)
     return pd.Categorical.from_codes(lookup[codes], known, ordered=given)
 
