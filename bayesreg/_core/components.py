@@ -9,10 +9,9 @@ import numpy as np
 from scipy.special import gammaln, logsumexp, softmax
 
 from bayesreg._core.arrays import Bools, Floats, Ints
+from bayesreg._core.blocks import ROOMY
 from bayesreg._core.mixture import Mixture
 from bayesreg._core.shapes import InverseChi, Shape
-
-_BLOCK = 2**23  # numbers in a working array
 
 # A quantity that is `loc + scale * shape` in each of (m, q) components.
 Parameter = tuple[Shape, Floats, Floats]
@@ -139,7 +138,7 @@ class Components(ABC):
 
     def logpdf(self, points: Floats) -> Floats:
         """Return that model's log density at (s, K) values of the user's coefficients."""
-        if len(points) > 1 and points.size * self.weights.size > _BLOCK:
+        if len(points) > 1 and points.size * self.weights.size > ROOMY:
             return np.concatenate([*map(self.logpdf, np.array_split(points, 2))])
         (length, log_volume), size, df = self.distances(self.held(points)), points.shape[1], self.df
         kernel = -length / 2

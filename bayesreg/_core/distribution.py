@@ -11,15 +11,13 @@ from numpy.typing import ArrayLike
 
 from bayesreg._core.accuracy import Accuracy
 from bayesreg._core.arrays import Bools, Floats, Ints
+from bayesreg._core.blocks import CACHED, ROOMY, blocks
 from bayesreg._core.encoding import legible
 from bayesreg._core.errors import BayesregError, within_memory
 from bayesreg._core.facade import Facade, inner
 from bayesreg._core.mixture import MERGE_ABOVE, Mixture
 from bayesreg._core.options import LEVEL, SEED, check_count, check_level, check_seed
-from bayesreg._core.progress import progress
 
-_BLOCK = 2**20  # numbers held at once for each working array
-_CACHED = 2**15  # and when many passes are made over them, so that they stay in the cache
 _FEW_POINTS = 8
 
 
@@ -80,28 +78,21 @@ class Quantities:
     level: float = LEVEL
     orders: Floats | None = None
     discrete: bool = False
-    most: int = _BLOCK
+    most: int = ROOMY
     joint: Callable[[int, np.random.Generator], Floats] | None = None
 
     def blocks(self) -> Iterator[tuple[Ints, AnyMixture]]:
         """Yield the positions of some quantities, with their mixtures."""
-        return ((rows, self.mixture(rows)) for rows in self._runs(self.known, _BLOCK // self.width))
+        return ((rows, self.mixture(rows)) for rows in self._runs(self.known, self.width))
 
-    def _runs(self, rows: Ints, step: int) -> Iterator[Ints]:
-        step = min(self.most, max(1, step))
-        runs = [rows[start : start + step] for start in range(0, len(rows), step)]
-        if len(runs) <= 16:
-            yield from runs
-            return
-        with progress("Computing distributions", len(rows)) as advance:
-            for run in runs:
-                yield run
-                advance(len(run))
+    def _runs(self, rows: Ints, width: int, most: int = ROOMY) -> Iterator[Ints]:
+        most = min(most, self.most * width)
+        return (rows[some] for some in blocks(len(rows), width, most, "Computing distributions"))
 
     def quantiles(self, probabilities: Floats) -> Floats:
         """Return (len(probabilities), r) quantiles."""
         found, todo = np.full((len(probabilities), len(self.index)), np.nan), self.known
-        if isinstance(self.mixture, Thinnable) and len(todo) >= max(32, _CACHED // self.width):
+        if isinstance(self.mixture, Thinnable) and len(todo) >= max(32, CACHED // self.width):
             todo = self._refine(self.mixture, probabilities, found)
         for rows, mixture in replace(self, known=todo).blocks():
             found[:, rows] = mixture.pooled().quantiles(probabilities)
@@ -116,8 +107,8 @@ class Quantities:
         agree, error = (5e-3, 1e-4) if self.width > MERGE_ABOVE else (1e-7, 1e-12)
         todo, settled = self.known, np.zeros(len(self.index), bool)
         for index, (size, width) in enumerate(mixtures.sizes().items()):
-            for block in self._runs(todo, 8 * _CACHED // width):
-                for part, mixture in mixtures.make(block, size).split(_CACHED):
+            for block in self._runs(todo, width, 8 * CACHED):
+                for part, mixture in mixtures.make(block, size).split():
                     rows = block[part]
                     before = found[:, rows]
                     mixture = mixture.pooled() if len(probabilities) > _FEW_POINTS else mixture
@@ -241,9 +232,7 @@ class Distribution(Facade[Quantities]):
         for rows, mixture in self._inner.blocks():
             # A few points afford every component, which keeps densities right far into the tails.
             mixture = mixture.pooled() if len(points) > _FEW_POINTS else mixture
-            step = max(1, _BLOCK // mixture.loc.size)
-            for start in range(0, len(points), step):
-                part = slice(start, start + step)
+            for part in blocks(len(points), mixture.loc.size):
                 result[part, rows] = method(mixture, points[part, rows])
         return result.reshape(shape)
 
@@ -296,9 +285,7 @@ def side_by_side(each: Sequence[Distribution], index: pd.Index) -> Distribution:
 
     # So great a width makes the blocks one quantity each.
     known = np.arange(len(index))
-    return Distribution(
-        Quantities(index, first.accuracy, mixture, _BLOCK, known, None, first.level)
-    )
+    return Distribution(Quantities(index, first.accuracy, mixture, ROOMY, known, None, first.level))
 
 
 def in_blocks(
@@ -308,7 +295,7 @@ def in_blocks(
     first = inner(part(np.arange(1)))
 
     def moments() -> tuple[Floats, Floats]:
-        rows = np.array_split(np.arange(len(index)), -(-len(index) // most))
+        rows = (np.arange(len(index))[some] for some in blocks(len(index), 1, most))
         mean, variance = np.hstack([inner(part(some)).moments for some in rows])
         return mean, variance
 

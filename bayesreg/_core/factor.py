@@ -9,9 +9,9 @@ import numpy as np
 from scipy.linalg import lapack
 
 from bayesreg._core.arrays import Floats, Ints
+from bayesreg._core.blocks import CACHED, blocks
 
 # Blocks of rows stay in the cache, and are too small for BLAS to start threads, which slow them.
-_BLOCK_VALUES = 40_000
 # A column is aliased if changing the data by this much could make it exactly so: in their 13th
 # digit or, if they were stored as float32, by two units in their last place.
 ROUNDING = 1e-13
@@ -79,11 +79,10 @@ class Factor:
         scaled = weights is not None or frequencies is not None
         # Measuring from the first row leaves a constant column exactly zero.
         origin = np.append(x[0], y[0]).astype(float)
-        step = max(_BLOCK_VALUES // (k + 1), 2 * (k + 1))
+        step = max(CACHED // (k + 1), 2 * (k + 1))
         r = np.zeros((k + 1, k + 1), order="F") if n > step else None
         centre, weight = np.zeros(k + 1), 0.0
-        for start in range(0, n, step):
-            rows = slice(start, start + step)
+        for rows in blocks(n, 1, step):
             block = np.empty((len(w[rows]) + 1, k + 1), order="F")
             body, added = block[:-1], float(w[rows].sum())
             if not added:

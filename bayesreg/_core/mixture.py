@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bayesreg._core.arrays import Floats, Ints
+from bayesreg._core.blocks import CACHED, blocks
 from bayesreg._core.shapes import Shape
 
 MERGE_ABOVE = 4096
@@ -96,11 +97,9 @@ class Mixture:
                 x[rows] = self._rows(rows).one_quantile(p)
         return found
 
-    def split(self, most: int) -> Iterator[tuple[slice, Self]]:
-        """Yield runs of rows that have about ``most`` components in all."""
-        step = max(1, most // self.loc.shape[1])
-        for start in range(0, len(self.loc), step):
-            yield slice(start, start + step), self._rows(slice(start, start + step))
+    def split(self) -> Iterator[tuple[slice, Self]]:
+        """Yield runs of rows that fit in the processor's cache."""
+        return ((some, self._rows(some)) for some in blocks(*self.loc.shape, CACHED))
 
     def _rows(self, rows: Ints | slice) -> Self:
         if not isinstance(rows, slice) and len(rows) == len(self.loc):

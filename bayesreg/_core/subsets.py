@@ -7,10 +7,10 @@ import numpy as np
 from scipy.linalg import lapack
 
 from bayesreg._core.arrays import Bools, Floats, Ints
+from bayesreg._core.blocks import ROOMY, blocks
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.factor import LARGE, ROUNDING, Factor, large_triangle
 
-_BLOCK = 2**21  # numbers in a batch of factors
 _REMEMBERED = 2**25  # numbers in the roots of the large models that a factor remembers
 
 
@@ -49,15 +49,14 @@ def batches(factor: Factor, masks: Bools, intercept: bool) -> Iterator[tuple[Int
     kinds = 2 * masks.sum(axis=1) + (masks[:, 0] & intercept)
     for kind in np.unique(kinds):
         rows, (size, centred) = np.flatnonzero(kinds == kind), divmod(int(kind), 2)
-        step = max(1, _BLOCK // max(512, (size + 1) * (len(factor.r) + size)))
-        for start in range(0, len(rows), step):
-            part = rows[start : start + step]
+        for some in blocks(len(rows), max(512, (size + 1) * (len(factor.r) + size)), 2 * ROOMY):
+            part = rows[some]
             yield part, np.nonzero(masks[part])[1].reshape(len(part), size), bool(centred)
 
 
-def triangles(blocks: Floats) -> Floats:
+def triangles(matrices: Floats) -> Floats:
     """Return the square triangular factor of each matrix in a stack."""
-    r = np.linalg.qr(blocks, mode="r")
+    r = np.linalg.qr(matrices, mode="r")
     missing = r.shape[2] - r.shape[1]
     return np.pad(r, [(0, 0), (0, missing), (0, 0)]) if missing else r
 

@@ -200,7 +200,7 @@ def test_blocks_and_pruning_do_not_change_an_average(simulate, monkeypatch):
     monkeypatch.setattr(leave_one_out, "check_work", lambda models, *_: counts.append(models))
     found = exact(average)
     monkeypatch.setattr(from_factor, "reach", lambda design: np.inf)
-    monkeypatch.setattr(from_factor, "_BLOCK", 5000)
+    monkeypatch.setattr(from_factor, "CACHED", 2500)
     assert_allclose(found, exact(average), rtol=1e-11)
     assert counts[0] < counts[1] == 8
 

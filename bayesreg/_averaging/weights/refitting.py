@@ -9,6 +9,7 @@ from bayesreg._averaging.weights.rounding import rounding_cautions
 from bayesreg._averaging.weights.search_result import SearchResult
 from bayesreg._averaging.weights.sums import KEEP_ALL, TOP, tally
 from bayesreg._core.arrays import Bools, Floats
+from bayesreg._core.blocks import blocks
 from bayesreg._core.joint import pooled_moments
 from bayesreg._core.progress import progress
 from bayesreg._core.quadrature import normalise
@@ -27,8 +28,7 @@ def score_models(model_class: Model, space: Space, models: Bools) -> ModelScores
     # Least squares shares work between models, the more the larger the batch.
     step = KEEP_ALL if model_class.method.curve else _STEP
     with progress("Scoring models", len(models)) as advance:
-        for start in range(0, len(models), step):
-            part = slice(start, start + step)
+        for part in blocks(len(models), 1, step):
             found[:, part] = np.broadcast_arrays(*model_class.score(space.columns(models[part])))
             advance(len(models[part]))
     return ModelScores(*found)

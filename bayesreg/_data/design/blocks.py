@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from bayesreg._core.arrays import Floats
+from bayesreg._core.blocks import blocks
 from bayesreg._data.design.building import Design
 from bayesreg._data.design.rows import Rows
 from bayesreg._data.readers.source import Data
@@ -49,8 +50,7 @@ class Blocks:
         return max(1, CELLS // self.width)
 
     def __iter__(self) -> Iterator[Rows]:
-        for start in range(0, len(self.rows), self.step):
-            yield self.take(slice(start, start + self.step))
+        return map(self.take, blocks(len(self.rows), self.width, CELLS))
 
     def map(self, compute: Callable[[Rows], Floats]) -> Floats:
         """Return what a function gives for each row."""

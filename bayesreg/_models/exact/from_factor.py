@@ -7,6 +7,7 @@ import numpy as np
 
 from bayesreg._core.accuracy import CLOSED_FORM, Accuracy
 from bayesreg._core.arrays import Arrays, Bools, Floats, Ints
+from bayesreg._core.blocks import CACHED, blocks
 from bayesreg._core.components import Components
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.factor import Factor
@@ -33,8 +34,6 @@ from bayesreg._models.results import LeftOut, ModelScores
 from bayesreg._models.solvers.aliasing import check_rank, naming_aliases
 from bayesreg._models.solvers.reduced import Plain
 from bayesreg._models.solvers.stack import Stack
-
-_BLOCK = 2**16  # numbers in each working array
 
 
 @dataclass(frozen=True, eq=False)
@@ -158,12 +157,12 @@ class FromFactor(Method):
                         "the posterior does not exist. Use fewer terms or another prior."
                     )
                 size = max(whole.weights.shape[1], whole.columns.shape[1])
-                across = min(len(rows), max(1, _BLOCK // size))
-                down = max(1, _BLOCK // (size * across))
-                for models in np.split(np.arange(len(chosen)), range(down, len(chosen), down)):
+                for run in blocks(len(chosen), size * len(rows), 2 * CACHED):
+                    models = np.arange(len(chosen))[run]
                     part = whole.take(models)
                     log_weight = log_prior[chosen[models]] + part.log_evidence
-                    for some in np.split(np.arange(len(rows)), range(across, len(rows), across)):
+                    for own in blocks(len(rows), size, 2 * CACHED):
+                        some = np.arange(own.start, own.stop)
                         sums.add(some, log_weight, self._omit(part, rows, some, remainders))
                         advance(len(models) * len(some))
         return sums.result(way)
@@ -204,8 +203,8 @@ class FromFactor(Method):
         residual, scaled = np.zeros((2, len(matrix)))
         for whole, p in posterior.parts:
             assert isinstance(whole, Stack | Axes)
-            step = max(1, 16 * _BLOCK // (len(matrix) * whole.weights.shape[1]))
-            for models in np.split(np.arange(len(p)), range(step, len(p), step)):
+            for some in blocks(len(p), len(matrix) * whole.weights.shape[1]):
+                models = np.arange(len(p))[some]
                 part = whole.take(models)
                 (loc, scale2), weights = (
                     part.project(matrix[:, :-1]),

@@ -14,10 +14,10 @@ import numpy as np
 from scipy.special import softmax
 
 from bayesreg._core.arrays import Floats, Ints
+from bayesreg._core.blocks import blocks
 from bayesreg._core.quadrature import trapezoid
 
 _DEPTH = 40.0  # below exp(-40) of its peak, an integrand is lost in rounding
-_BLOCK = 2**21  # numbers in a working array
 _CELLS = 16  # between two nodes, for draws and for the table of σ
 
 
@@ -65,12 +65,11 @@ class Spectrum(NamedTuple):
         """Return a draw of σ in each of ``models``, given the (m, q) nodes that resolved it."""
         cells, found = _CELLS * (grid.shape[1] - 1), np.empty(len(models))
         distinct, which = np.unique(models, return_inverse=True)
-        for start in range(0, len(distinct), size := _BLOCK // cells + 1):
-            own = distinct[start : start + size]
-            draws = np.flatnonzero((which >= start) & (which < start + size))
+        for some in blocks(len(distinct), cells):
+            own, draws = distinct[some], np.flatnonzero((which >= some.start) & (which < some.stop))
             low, step = grid[own, :1], (grid[own, -1:] - grid[own, :1]) / cells
             mass = softmax(self.take(own).log_joint(low + step * (np.arange(cells) + 0.5)), axis=1)
-            row = which[draws] - start
+            row = which[draws] - some.start
             cell = np.searchsorted(mass.cumsum(), row + rng.random(len(row))) - row * cells
             place = cell.clip(0, cells - 1) + rng.random(len(row))
             found[draws] = np.exp(low[row, 0] + step[row, 0] * place)
@@ -101,9 +100,9 @@ class NoiseShape:
         low, high, step = ends[:, 0].min(), ends[:, 2].max(), np.min(ends[:, 1] - ends[:, 0])
         fine = _CELLS if len(ends) < 1000 else 3
         t = np.linspace(low, high, min(int(fine * (high - low) / step), 2**20) + 2)
-        density, size = np.zeros(len(t)), _BLOCK // len(t) + 1
+        density = np.zeros(len(t))
         for parts, _, p in pieces:
-            for some in (slice(start, start + size) for start in range(0, len(p), size)):
+            for some in blocks(len(p), len(t)):
                 points = np.broadcast_to(t, (len(p[some]), len(t)))
                 density += p[some] @ softmax(parts.take(some).log_joint(points), axis=1)
         return cls(t, density / density.sum() / (t[1] - t[0]), mean, variance)

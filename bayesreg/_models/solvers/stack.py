@@ -8,12 +8,11 @@ import numpy as np
 from scipy.special import gammaln
 
 from bayesreg._core.arrays import Bools, Floats, Ints
+from bayesreg._core.blocks import blocks
 from bayesreg._core.components import Components, spread_out
 from bayesreg._core.errors import BayesregError, warn
 from bayesreg._core.quadrature import gauss_rule
 from bayesreg._core.shapes import StudentT
-
-_BLOCK = 2**23  # numbers gathered at once
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,8 +35,10 @@ class DenseRoot:
         """Return L z for each row of ``z`` and its model."""
         if len(self.matrix) == 1:
             return z @ self.matrix[0].T
-        blocks = np.array_split(np.arange(len(z)), 1 + z.size * z.shape[1] // _BLOCK)
-        return np.vstack([np.matvec(self.matrix[models[some]], z[some]) for some in blocks])
+        found = np.empty_like(z)
+        for some in blocks(len(z), z.shape[1] ** 2):
+            found[some] = np.matvec(self.matrix[models[some]], z[some])
+        return found
 
 
 @dataclass(frozen=True, eq=False)

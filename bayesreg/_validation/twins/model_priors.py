@@ -7,9 +7,8 @@ from scipy import optimize, stats
 from scipy.special import softmax
 
 from bayesreg._core.arrays import Bools, Floats
+from bayesreg._core.blocks import blocks
 from bayesreg._data.design.building import Design
-
-_BLOCK = 2**21  # numbers in a batch of matrices
 
 
 def with_mean(mean: float, possible: Bools) -> Floats:
@@ -37,9 +36,9 @@ def log_determinants(design: Design) -> Callable[[Bools], Floats]:
     gram, owner = left[:, kept].T @ left[:, kept], encoder.owner[kept]
 
     def log_gram(members: Bools) -> Floats:
-        found, step = [np.empty(0)], _BLOCK // (gram.size + 1) + 1
-        for start in range(0, len(members), step):
-            inside = members[start : start + step, owner]
+        found = [np.empty(0)]
+        for some in blocks(len(members), gram.size):
+            inside = members[some, owner]
             padded = np.where(inside[:, None] & inside[:, :, None], gram, np.eye(len(gram)))
             found.append(np.linalg.slogdet(padded)[1])
         return np.concatenate(found)
