@@ -3,6 +3,8 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+import pandas as pd
+
 from bayesreg._averaging import narrative
 from bayesreg._averaging.averaged import Averaged, average_models
 from bayesreg._averaging.enumeration.checkpoints import predates_submodels
@@ -62,6 +64,7 @@ def average(
     ----------
     formula : str or list of str
         The largest model, or the candidates. A factor or a spline is one term, and enters whole.
+        A smooth ``s(x)`` is two: ``x``, and the bend that needs it.
     data : DataFrame, path or Source
         Rows with a missing value in a used column are dropped once, for all models alike.
     prior : priors.Prior or str
@@ -138,6 +141,14 @@ class Average(Regression[Averaged, Fit]):
     def model_prior(self) -> ModelPrior:
         """The prior over models."""
         return self._inner.model_prior
+
+    @property
+    def shapes(self) -> pd.DataFrame | None:
+        """By variable of a smooth: the probabilities ``absent``, ``straight`` and ``bent``.
+
+        ``bic_absent``, ``bic_straight`` and ``bic_bent`` hold BIC weights. None without a smooth.
+        """
+        return self._inner.shapes
 
     @property
     def title(self) -> str:

@@ -9,6 +9,7 @@ from scipy.special import expit, logit
 
 from bayesreg._averaging.posterior.leaders import rank_models
 from bayesreg._averaging.posterior.mixing import mix, sample_accuracy, worth_mixing
+from bayesreg._averaging.posterior.shapes import shapes
 from bayesreg._averaging.posterior.term_evidence import matched_log_bayes_factors, overshadowed
 from bayesreg._averaging.recoding import recoded_factors
 from bayesreg._averaging.search import Search
@@ -203,6 +204,11 @@ class Averaged(Analysis):
             columns |= {name: searched.diagnostics[name] for name in ("r_hat", "ess")}
         return pd.DataFrame(columns, pd.Index(self.space.terms, name="term"))
 
+    @property
+    def shapes(self) -> pd.DataFrame | None:
+        """For each variable of a smooth, the probabilities that it is absent, straight or bent."""
+        return shapes(self.design.encoder, self.space, self.searched.exact, self.searched.bic)
+
     @cached_property
     def matched_log_factors(self) -> Floats:
         """Each term's log Bayes factor among matched models."""
@@ -269,6 +275,7 @@ class Averaged(Analysis):
     def probability_of_any(self, terms: Bools, weighting: Weighting) -> float:
         """Return the probability that at least one of some terms is in the model."""
         tally = self._tally(weighting)
+        terms = np.pad(terms, (0, len(self.space.terms) - len(terms)))  # curves may be unmarked
         hits = self.space.members(tally.sample.models)[:, terms].any(axis=1)
         # The inclusion probabilities are better known than the sample, and bound the answer.
         each = expit(tally.log_odds[terms])
@@ -356,7 +363,7 @@ class Averaged(Analysis):
                 or (bool(rules.heredity) and new.parents != old.parents)
             )
         caution = (
-            "This average keeps the models of the earlier version of bayesreg that began it. They "
+            "This average keeps the models of bayesreg 0.1.0, which began it. They "
             "depend on the order of terms, the names of levels or a predictor's origin. Run it "
             "afresh."
         )

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from bayesreg._averaging.averaged import Averaged
+from bayesreg._averaging.posterior.shapes import SHAPES
 from bayesreg._core.accuracy import BIC_FOR_EVIDENCE, CLOSED_FORM, Accuracy
 from bayesreg._display.formats import bayes_factors, fixed, probabilities, standard_errors
 from bayesreg._display.records import plain
@@ -34,6 +35,8 @@ _HEADS = {
     "bic_mcse": "Monte Carlo error by BIC",
     "r_hat": "R-hat",
     "ess": "Effective sample size",
+    **{shape: shape.capitalize() for shape in SHAPES},
+    **{f"bic_{shape}": f"{shape.capitalize()}, by BIC" for shape in SHAPES},
     "p_zero": "Probability of zero",
     "p_positive": "Probability above zero",
 }
@@ -71,7 +74,27 @@ def formula_findings(average: Averaged) -> list[str]:
 def findings(average: Averaged) -> list[str]:
     """Say which terms matter, how sure the best model is, and how far off BIC is."""
     found = formula_findings(average) if average.rules.listed else _term_findings(average)
-    return found + _how_found(average)
+    return found[:1] + _shape_findings(average) + found[1:] + _how_found(average)
+
+
+def _shape_findings(average: Averaged) -> list[str]:
+    if (table := average.shapes) is None:
+        return []
+    ranked = (row.sort_values(ascending=False) for _, row in table[list(SHAPES)].iterrows())
+    each = (f"{row.name} is {row.index[0]} ({percent(row.iloc[0])})" for row in ranked)
+    return [f"Of absent, straight and bent, it is most probable that {listing(each, 12)}."]
+
+
+def _shape_table(average: Averaged) -> dict[str, Table]:
+    if (table := average.shapes) is None:
+        return {}
+    marks = {n: average.accuracy["sets"] if n in SHAPES else BIC_FOR_EVIDENCE for n in table}
+    caption = (
+        "The probabilities that each smoothed variable is out of the model, in it as a straight "
+        "line, or in it as a curve, beside what BIC weights make of them."
+    )
+    found = Table("Shapes", table, marks, caption)
+    return {"shapes": formatted(found, probabilities(*table), _HEADS, ["Variable"])}
 
 
 def _term_findings(average: Averaged) -> list[str]:
@@ -209,6 +232,7 @@ def tables(average: Averaged, scale: str = "") -> dict[str, Table]:
             _HEADS,
             ["Term"],
         ),
+        **_shape_table(average),
         "top_models": formatted(
             Table(
                 "Most probable models",
@@ -249,6 +273,7 @@ def record(average: Averaged) -> dict[str, Any]:
             "n_models": average.n_models,
             "n_saturated": average.n_saturated,
             "inclusion": average.inclusion.to_dict("index"),
+            **({} if average.shapes is None else {"shapes": average.shapes.to_dict("index")}),
             "top_models": average.top_models.to_dict("records"),
             "sizes": average.sizes.to_dict("index"),
             "signs": average.signs.to_dict("index"),

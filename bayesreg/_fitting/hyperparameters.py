@@ -1,4 +1,4 @@
-"""Group sds, correlations, ρ and group effects, as distributions, sentences, tables and JSON."""
+"""The terms' parameters and the group effects, as distributions, sentences, tables and JSON."""
 
 from typing import Any
 
@@ -7,12 +7,15 @@ import pandas as pd
 
 from bayesreg._core.distribution import Distribution, side_by_side
 from bayesreg._core.errors import BayesregError, suggestion
+from bayesreg._data.design.building import Design
 from bayesreg._data.design.dependence import Varying, is_control
+from bayesreg._data.tables.dates import from_years
 from bayesreg._display.formats import SUMMARY, in_words
 from bayesreg._display.styles import summary_heads
 from bayesreg._display.tables import Table, formatted
 from bayesreg._display.wording import listing
 from bayesreg._fitting.analysis import Analysis
+from bayesreg._models.terms.spread import noise_precision, spread_name
 
 _MOST_LISTED = 500  # group effects in JSON
 _SHOWN = 20  # and in a table
@@ -24,8 +27,14 @@ _KINDS = {
         "Each group term's share of the variance that the terms leave unexplained.",
     ),
     "sizes": (
-        "Sizes of penalised terms",
-        "The sd that a term's effects share, in the data's units.",
+        "Roughness of the curves",
+        "The sd of each smooth's prior, in the response's units. Near zero the curve is straight, "
+        "or flat if it is cyclic. It is large for a curve that bends much or often.",
+    ),
+    "spread": (
+        "Spread of the noise",
+        "The log of what multiplies the noise's sd: in each level of a factor, against the levels' "
+        "geometric mean, and for each sd of a number. σ is the geometric mean over the rows.",
     ),
     "rho": ("Serial correlation", "The correlation, ρ, of the noise at neighbouring times."),
 }
@@ -128,9 +137,40 @@ def findings(analysis: Analysis) -> list[str]:
         sentences.append(f"{what}{where} varies by {group} with an sd of {values}.{advice}")
         if name in found.get("icc", {}):
             sentences[-1] += f" Its intraclass correlation is {found['icc'][name]}."
+    sentences += _spread_findings(analysis)
     for values in found.get("rho", {}).values():
         sentences.append(f"The noise at neighbouring times has a correlation of {values}.")
     return sentences
+
+
+def _spread_findings(analysis: Analysis) -> list[str]:
+    """Say how far the noise's scale differs between the fitted rows."""
+    if (ratios := hyperparameters(analysis, "spread")) is None:
+        return []
+    design = analysis.design
+    typical = dict(zip(map(spread_name, ratios.index), ratios.mean[:, None], strict=True))
+    logs = np.log(design.rows.precision / noise_precision(design, typical, design.rows)[0]) / 2
+    low, high = analysis.posterior.parameter("sigma").quantile(0.5) * np.exp([min(logs), max(logs)])
+    assert design.encoder.dependence is not None
+    read = [
+        v.expression for each in design.encoder.dependence.scalings for v in each.inputs.values()
+    ]
+    names, kept = list(dict.fromkeys(n for e in read for n in e.variables)), design.kept().values
+
+    def where(row: np.intp) -> str:
+        return listing((f"{name} = {_shown(design, name, kept[name][row])}" for name in names), 3)
+
+    unit = " at a weight of 1" if design.encoder.weights else ""
+    return [
+        f"The noise's scale{unit} runs from about {low:.3g} where {where(logs.argmin())} to about "
+        f"{high:.3g} where {where(logs.argmax())}."
+    ]
+
+
+def _shown(design: Design, name: str, value: Any) -> str:
+    if design.encoder.schema.kinds[name] == "date":
+        return f"{from_years(np.array([value]))[0]:%Y-%m-%d}"
+    return f"{value:g}" if isinstance(value, float) else str(value)
 
 
 def tables(analysis: Analysis) -> dict[str, Table]:
@@ -144,7 +184,7 @@ def tables(analysis: Analysis) -> dict[str, Table]:
             frame = each.summary()
             marks = dict.fromkeys(frame, each.accuracy)
             marks |= dict.fromkeys(["mean", "sd"], analysis.accuracy["sets"])
-            note = origin_note(analysis) * (kind != "rho")
+            note = origin_note(analysis) * (kind in ("groups", "correlations", "icc"))
             table = Table(title, frame, marks, caption + note + level)
             found[kind] = formatted(table, SUMMARY, heads, ["Parameter"])
     effects = {name: group_effects(analysis, name) for name in _listed(analysis, _SHOWN)}

@@ -197,7 +197,7 @@ def test_averages_saved_earlier_keep_their_models_and_numbers(name, tmp_path):
         assert [list(terms) for terms in average.top_models["terms"]] == expected["terms"]
         np.testing.assert_allclose(average.top_models["log_evidence"], expected["log_evidence"])
         np.testing.assert_allclose(average.summary()["mean"], expected["mean"], atol=1e-12)
-        assert name == "logistic" or "earlier version" in average.cautions()[0]
+        assert name == "logistic" or "0.1.0" in average.cautions()[0]
 
 
 def test_a_checkpoint_from_before_powers_had_heredity_resumes(tmp_path):
@@ -205,7 +205,7 @@ def test_a_checkpoint_from_before_powers_had_heredity_resumes(tmp_path):
     data = br.load(FILES / "v1-submodels-powers.npz")._inner.design.frame
     path = shutil.copy(FILES / "v1-submodels-checkpoint.npz", tmp_path)
     for _ in range(2):
-        with pytest.warns(br.BayesregWarning, match="earlier version"):
+        with pytest.warns(br.BayesregWarning, match="0.1.0"):
             average = br.average("y ~ x + I(x**2) + z", data, checkpoint=path)
         np.testing.assert_allclose(average.inclusion[["prior", "posterior"]], expected, atol=1e-6)
 

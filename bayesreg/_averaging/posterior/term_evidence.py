@@ -29,13 +29,16 @@ def matched_log_bayes_factors(model_class: Model, space: Space) -> Floats:
     members, prior = space.members(models), space.log_weight(models)
     joint = prior + score_models(model_class, space, models).log_evidence
     # Listed formulas may also differ in what is no term, which must match too.
-    keys = np.hstack([members, space.columns(models)[:, len(encoder.names) :]])
+    others = space.columns(models)[:, len(encoder.names) :]
+    keys = members if isinstance(space, Subsets) else np.hstack([members, others])
     place, found = (
         {key.tobytes(): i for i, key in enumerate(keys)},
         np.full(len(space.terms), np.nan),
     )
     for term in range(len(found)):
         larger = [j for j, parents in enumerate(encoder.parents) if term in parents]
+        curves = enumerate(encoder.curves, len(encoder.terms))
+        larger += [j for j, c in curves if term in encoder.straight_part(c)]
         having = np.flatnonzero(members[:, term] & ~members[:, larger].any(axis=1))
         stripped = keys[having] & (np.arange(keys.shape[1]) != term)
         lacking = np.array([place.get(key.tobytes(), -1) for key in stripped], np.intp)
@@ -57,12 +60,12 @@ def overshadowed(model_class: Model, space: Space) -> list[Caution]:
 
     def fitted(model: Bools) -> tuple[int, Floats]:
         """Return a model's number of slopes, and its 1 − R²."""
-        columns = np.flatnonzero(space.columns(model[None])[0])
+        columns = np.flatnonzero(space.columns(model[None])[0, : len(space.owner)])
         return len(columns) - 1, solve_models(factor, columns[None], True).rss / factor.tss
 
     # By term, its log Bayes factor if the forced terms share its g, and if they are controls.
     hidden = {}
-    for term in np.flatnonzero(~space.forced)[:_MOST_TERMS]:
+    for term in np.flatnonzero(~space.forced & (space.widths > 0))[:_MOST_TERMS]:
         larger = space.forced | (np.arange(len(space.terms)) == term)
         if not space.allows(larger[None])[0]:
             continue

@@ -109,7 +109,7 @@ def build_space(
 
 def _subsets(design: Design, prior: ModelPrior, rules: Constraints, most: int) -> Subsets:
     encoder = design.encoder
-    count, names = len(encoder.terms), np.array(encoder.terms, object)
+    count, names = len(encoder.choices), np.array(encoder.choices, object)
     parents, either = _needs(encoder, rules)
     forced = np.zeros(count, bool)
     for term in map(encoder.term_index, rules.always):
@@ -133,14 +133,14 @@ def _subsets(design: Design, prior: ModelPrior, rules: Constraints, most: int) -
             f"{listing(names[forced])}."
         )
     fields = (
-        encoder.terms,
+        encoder.choices,
         encoder.owner,
         parents,
         forced,
         max_size,
         most - encoder.has_intercept,
-        *_weights(prior, encoder.terms, forced, leader),
-        encoder.columns_of if encoder.recodes else None,
+        *_weights(prior, encoder.choices, forced, leader),
+        encoder.columns_of if encoder.recodes or encoder.curves else None,
         tuple(either),
     )
     if leads.all():
@@ -162,9 +162,13 @@ def _needs(
 ) -> tuple[tuple[tuple[int, ...], ...], list[tuple[int, tuple[int, ...]]]]:
     """Return all the terms that each term needs, and the terms that need one of several."""
     parents = encoder.parents if rules.heredity else ((),) * len(encoder.terms)
-    if rules.heredity != "weak" and not rules.together:
+    if rules.heredity != "weak" and not rules.together and not encoder.curves:
         return parents, []
-    needs, either = [set(own) for own in parents], []
+    # A curve needs its straight part, whatever the heredity.
+    needs, either = (
+        [set(own) for own in [*parents, *map(encoder.straight_part, encoder.curves)]],
+        [],
+    )
     for term, own in enumerate(parents if rules.heredity == "weak" else ()):
         nearest = set(own).difference(*(parents[parent] for parent in own))
         needs[term] = nearest if len(nearest) == 1 else set()
@@ -241,9 +245,10 @@ def _listed(design: Design, prior: ModelPrior, most: int) -> Listed:
         raise BayesregError(
             f"Every formula has as many coefficients as the {design.summary.n} rows, or more."
         )
-    count = len(encoder.terms)
-    sizes, terms = _weights(prior, encoder.terms, np.zeros(count, bool), np.arange(count))
+    count = len(encoder.choices)
+    sizes, terms = _weights(prior, encoder.choices, np.zeros(count, bool), np.arange(count))
     models, held = encoder.listed[allowed], encoder.layout.members[allowed]
     if encoder.scope.submodels is None:
         held = models @ (encoder.owner[:, None] == np.arange(len(encoder.terms)))
-    return Listed(encoder.terms, encoder.owner, models, held, sizes, terms)
+    held = np.pad(held, [(0, 0), (0, len(encoder.curves))], constant_values=True)
+    return Listed(encoder.choices, encoder.owner, models, held, sizes, terms)

@@ -42,7 +42,7 @@ class Volumes:
                 space.held[:, encoder.owner[slopes]], space.models[:, np.flatnonzero(slopes)]
             )
         else:
-            fixed = space.recode is None
+            fixed = not encoder.recodes
         if not fixed:
             raise BayesregError(
                 "The prior dilution needs each term to have the same columns in every model. Put "

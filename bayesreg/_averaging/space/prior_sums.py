@@ -54,7 +54,8 @@ def _sum_plain(space: Subsets) -> PriorSums:
     if not can_list(space, unlimited.n_models):
         raise too_many_to_list(unlimited.n_models)
     models = space.every_model()
-    if not len(models) or space.columns(models[:1])[0, space.owner >= 0].sum() > space.max_columns:
+    slopes = np.flatnonzero(space.owner >= 0)
+    if not len(models) or space.columns(models[:1])[0, slopes].sum() > space.max_columns:
         raise BayesregError(NO_MODEL)
     return sum_listed(space, models, unlimited.n_models - len(models))
 

@@ -41,7 +41,8 @@ class Subsets:
         Both are finite logarithms.
     recode : callable or None
         Gives the models' coefficients where a term's depend on the other terms. With None, each
-        term always has those that it owns, which the kernel and the sampler rely on.
+        term always has those that it owns, which the kernel and the sampler rely on. A smooth is a
+        term that owns none, and is marked after the coefficients.
     either : tuple of (int, tuple of int)
         Terms, each with some others of which it needs at least one. No such term is forced.
     closed : tuple of int
@@ -98,7 +99,9 @@ class Subsets:
         return weights + self.dilution(models) if self.dilution else weights
 
     def _has_room(self, models: Bools) -> Bools:
-        return self.columns(models)[:, self.owner >= 0].sum(axis=1) <= self.max_columns
+        return (
+            self.columns(models)[:, np.flatnonzero(self.owner >= 0)].sum(axis=1) <= self.max_columns
+        )
 
     def allows(self, models: Bools) -> Bools:
         """Mark the models that meet the constraints."""

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import compress
 from typing import Any, Self
 
 import numpy as np
@@ -210,18 +211,28 @@ class Encoder:
             return self.scoped(submodels=Submodels(True, tuple(range(len(self.terms)))))
         terms = []
         for name in always:
-            curve = self.curve_named(name)
+            curve = self._curve_named(name)
             terms += self.straight_part(curve) if curve else [self.term_index(name)]
         if heredity and terms:
             parents = find_parents(self.layout.terms, self.schema.model.expressions, powers=True)
             terms += [parent for term in terms for parent in parents[term]]
         return self.scoped(submodels=Submodels(heredity, tuple(sorted(set(terms)))))
 
-    def curve_named(self, name: str) -> BasisTerm | None:
-        """Return the smooth that some text names, however it is spaced or quoted."""
-        curves = [p for p in self.schema.model.structure.parts if isinstance(p, BasisTerm)]
+    @cached_property
+    def curves(self) -> list[BasisTerm]:
+        """The smooths of one formula. Where terms are marked or counted, these follow `terms`."""
+        parts, own = self.schema.model.structure.parts, self.scope.parts
+        found = [part for part in parts if isinstance(part, BasisTerm) and len(self.formulas) == 1]
+        return [curve for curve in found if own is None or curve.code in own]
+
+    @property
+    def choices(self) -> tuple[str, ...]:
+        """The names of the `terms`, and then of the `curves`."""
+        return (*self.terms, *(curve.code for curve in self.curves))
+
+    def _curve_named(self, name: str) -> BasisTerm | None:
         typed = _loose(str(name).replace('"', "'"))
-        return next((curve for curve in curves if _loose(curve.code) == typed), None)
+        return next((curve for curve in self.curves if _loose(curve.code) == typed), None)
 
     def straight_part(self, curve: BasisTerm) -> list[int]:
         """Return the positions of the terms that a smooth needs."""
@@ -229,8 +240,9 @@ class Encoder:
         return [j for j, term in enumerate(self.layout.terms) if frozenset(term) in needed]
 
     def columns_of(self, models: Bools) -> Bools:
-        """Return the columns, (m, k), of m subsets of one formula's terms."""
-        return self.gaps.narrow(self._whole.columns_of(models))[:, self.kept]
+        """Return the columns, (m, k), of m subsets of one formula's terms, and any curves."""
+        terms, curves = np.split(models, [len(self.terms)], axis=1)
+        return np.hstack([self.gaps.narrow(self._whole.columns_of(terms))[:, self.kept], curves])
 
     @property
     def whole(self) -> Layout:
@@ -249,8 +261,15 @@ class Encoder:
         return self.scoped(selection=self._places[0][self.kept][columns], terms=None)
 
     def subset(self, terms: Bools) -> Self:
-        """Return the encoder of the model with some of one formula's terms."""
-        return self._model(self._whole.columns_of(terms[None])[0], terms)
+        """Return the encoder of the model with some `choices`. A curve brings what it needs."""
+        terms, curves = np.split(terms.copy(), [len(self.terms)])
+        for curve in compress(self.curves, curves):
+            terms[self.straight_part(curve)] = True
+        found = self._model(self._whole.columns_of(terms[None])[0], terms)
+        if self.dependence is None or not self.curves:
+            return found
+        dropped = {curve.code for curve in compress(self.curves, ~curves)}
+        return found.scoped(parts=tuple(c for c in self.dependence.codes_of(0) if c not in dropped))
 
     def candidate(self, position: int) -> Self:
         """Return the encoder of one of the formulas."""
@@ -393,16 +412,19 @@ class Encoder:
         """Return a term's position, however it is spaced, quoted or ordered."""
         if name in self.terms:
             return self.terms.index(name)
+        if curve := self._curve_named(name):
+            return self.choices.index(curve.code)
         keys = [_loose(term) for term in self.terms]
         if keys.count(_loose(str(name))) == 1:
             return keys.index(_loose(str(name)))
         try:
-            (found,) = expand([f"`~` ~ 0 + {name}"], [], self.functions, quiet=True).terms[0]
-            return [set(term) for term in self.layout.terms].index(set(found))
+            model = expand([f"`~` ~ 0 + {name}"], [], self.functions, quiet=True)
+            if not model.structure:  # or else s(x) would pass for x
+                (found,) = model.terms[0]
+                return [set(term) for term in self.layout.terms].index(set(found))
         except (BayesregError, ValueError):
-            raise BayesregError(
-                f"The formula has no term {name!r}. {suggestion(name, self.terms)}"
-            ) from None
+            pass
+        raise BayesregError(f"The formula has no term {name!r}. {suggestion(name, self.choices)}")
 
     def rows(self, columns: Columns, *, response: bool = True, packed: bool = False) -> Rows:
         """Encode complete rows. If ``packed``, ``x`` holds only what `unpack` needs."""
