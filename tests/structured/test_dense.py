@@ -195,27 +195,34 @@ def effects(key, codes, count, z, kind):
     return KINDS[kind](SimpleNamespace(grouping=grouping), codes, z, None)
 
 
-@settings(max_examples=14)
-@given(st.integers(0, 10**6), st.booleans(), st.sampled_from([5, 70]))
-def test_the_equations_at_any_hyperparameters(seed, in_time, levels):
-    """Many levels take the sparse path."""
-    rng, n = np.random.default_rng(seed), 40 if levels < 10 else 420
+@pytest.mark.parametrize("layout", ["crossed", "sparse", "nested"])
+@settings(max_examples=8)
+@given(st.integers(0, 10**6), st.booleans(), st.booleans())
+def test_the_equations_at_any_hyperparameters(layout, seed, in_time, balanced):
+    levels = {"crossed": 5, "sparse": 210, "nested": 120}[layout]
+    rng, n = np.random.default_rng(seed), {"crossed": 40, "sparse": 840, "nested": 180}[layout]
     lead, times = (
         np.arange(n) % (count := n // 3),
         np.arange(n) // (n // 3) * 2 + rng.integers(2, size=n),
     )
     other, block = rng.permutation(n) % levels, rng.permutation(n) % 3
     z = np.column_stack([np.ones(n), rng.normal(size=(n, 2))])
+    if layout == "nested":
+        other = rng.permutation(levels)[2 * lead + (np.arange(n) >= count)]
+    if balanced:
+        z = z[:4][np.arange(n) // count]
     terms = (
         effects("block", block, 3, 1.0 * (block > 0)[:, None], "flat"),
         effects("lead", lead, count, z[:, : (s := rng.integers(2, 4))], "correlated"),
         effects("other", other, levels, z[:, :2], rng.choice(["independent", "correlated"])),
     )
     w, columns = rng.uniform(0.5, 2, n), np.column_stack([np.ones(n), rng.normal(3, 1, (n, 3))])
+    w = np.ones(n) if balanced else w
     covariance = Covariance(
         terms, Autoregression("ar1()", Times(lead, times)) if in_time else None, w, np.ones(n)
     )
-    solver, theta = Blocked(covariance, columns), rng.normal(size=(1, covariance.size))
+    solver, theta = Blocked(covariance, columns, nest=True), rng.normal(size=(1, covariance.size))
+    assert (2 in solver.leading, solver.step == 1) == (layout == "nested", layout == "sparse")
     v = same(lead) * np.tanh(theta[0, -1]) ** abs(times[:, None] - times) if in_time else np.eye(n)
     v, roots = v / np.sqrt(np.outer(w, w)), covariance.roots(theta)
     noise, flat = v.copy(), same(block, [1, 2])

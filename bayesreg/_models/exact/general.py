@@ -217,7 +217,9 @@ class OverHyperparameters(Method):
             part, solver = whole.thinned(24), whole.integral.solver
             terms, log_weight = part.covariance.effects, log_prior[chosen] + part.log_evidence
             codes, z, x = [t.codes for t in terms], [t.z for t in terms], solver.columns[:, :-1]
-            every = Combinations(x, codes, z, 1 / rows.precision, part.covariance.times, True)
+            times, spread = part.covariance.times, part.covariance.spread
+            scaling = None if spread is None else spread.z
+            every = Combinations(x, codes, z, 1 / rows.precision, times, True, scaling)
             for some in np.array_split(np.arange(n), min(n, 1 + n * part.weights.size // _WORKING)):
                 loc, scale2 = part.expect(wanted := every.take(some))
                 own = noise_left(solver, part.theta, wanted).T.repeat(part.stack.u.shape[1], axis=1)
@@ -239,6 +241,7 @@ class OverHyperparameters(Method):
             return found
         covariance, dependence = posterior.covariance, self.design.encoder.dependence
         found += cautions.few_groups(covariance, posterior.order_of)
+        found += cautions.few_knots(covariance, posterior.theta, posterior.shares[0])
         if covariance.times is not None and dependence is not None:
             term, t = dependence.terms[-1], posterior.theta[:, -1]
             assert isinstance(term, Serial)

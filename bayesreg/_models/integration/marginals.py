@@ -15,7 +15,7 @@ from bayesreg._models.integration.grid import Grid, Rule
 _BINS = 4096
 _NEGLIGIBLE = 1e-10
 
-Link = Literal["log", "atanh", "logit"]
+Link = Literal["log", "atanh", "logit", "identity"]
 
 
 class Transform(NamedTuple):
@@ -30,6 +30,7 @@ LINKS = {
     "log": Transform(np.log, np.exp, lambda x: 1 / x),
     "atanh": Transform(np.arctanh, np.tanh, lambda x: 1 / (1 - x**2)),
     "logit": Transform(logit, expit, lambda x: 1 / (x * (1 - x))),
+    "identity": Transform(np.asarray, np.asarray, np.ones_like),
 }
 
 

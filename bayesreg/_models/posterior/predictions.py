@@ -22,6 +22,7 @@ from bayesreg._models.posterior.with_terms import WithTerms
 from bayesreg._models.solvers.effects import Combinations
 from bayesreg._models.terms.covariance import Covariance, placed, times_of
 from bayesreg._models.terms.effects import effects_name
+from bayesreg._models.terms.spread import scaling_of
 
 _LIGHT = Accuracy("approximate", "a coarser grid of hyperparameters; in posterior sds", 2e-2)
 
@@ -71,7 +72,8 @@ def linear_predictor(design: Design, posterior: Joint, rows: Rows, noise: bool) 
         terms = [each for each in found if isinstance(each.term, Varying)]
         codes, z = [each.codes for each in terms], [each.values for each in terms]
         times = times_of(found) if noise else None
-        return Combinations(posterior.centred(own.x), codes, z, noise / own.precision, times)
+        x, scaling = posterior.centred(own.x), scaling_of(found)
+        return Combinations(x, codes, z, noise / own.precision, times, scaling=scaling)
 
     return _distribution(posterior, rows.index, np.flatnonzero(known), offset, wanted)
 

@@ -1,9 +1,9 @@
 """Sums of squares and products of [X y] in the metric V⁻¹, with the controls projected out.
 
 They come from Henderson's mixed-model equations, in which a control is an effect with no prior
-precision. The factor with the most effects *leads*: its equations are block diagonal, and are
-eliminated level by level. The other effects are *crossed*, and take one dense Cholesky factor. The
-rows are read once; after that a value of θ costs nothing in n.
+precision. One factor *leads*, with any that are nested in it: its equations are block diagonal, and
+are eliminated level by level. The other effects are *crossed*, and take one dense Cholesky factor.
+The rows are read once; after that a value of θ costs nothing in n.
 """
 
 from collections.abc import Iterator
@@ -15,13 +15,18 @@ import numpy as np
 from scipy import linalg, sparse
 
 from bayesreg._core.arrays import Bools, Floats, Ints
+from bayesreg._core.blocks import CACHED, ROOMY, blocks
 from bayesreg._core.errors import BayesregError
+from bayesreg._models.solvers.arrangement import Arrangement
+from bayesreg._models.solvers.patterns import Patterns, whiten_rows
 from bayesreg._models.terms.covariance import Covariance
 from bayesreg._models.terms.series import powers
 
 MOST_CROSSED = 4_000
 _MOST_HELD = 400_000_000  # numbers in the sums of products
-_WORKING = 400_000  # numbers in a working array
+_WORKING = 8 * CACHED  # numbers
+_SPARSE_START, _SPARSE_PRODUCT = 1e6, 10  # nanoseconds
+_WORTH_KEEPING = 2e4  # nanoseconds for one value of θ
 _JITTER = 2e-15
 ALIASED = 1e-10  # a column that keeps less of its sum of squares than this is only rounding
 
@@ -71,19 +76,16 @@ class Blocked:
         [X y].
     coordinates : (p, K + 1) array
         Those columns in an orthonormal basis, whose first vector is the constant.
-    leading, crossed : list of int
-        Positions among the covariance's effects. The leading ones have J ``levels`` of s effects,
-        which is their ``width``, and the others have ``n_crossed`` effects in all.
+    leading, crossed, levels, width, n_crossed
+        As in its ``arrangement``, which has nested terms lead only with ``nest``.
     flat_leading, flat_crossed : (s, J) and (n_crossed,) bool arrays
         The controls' effects that count. Those that the others determine are held at zero.
-    cost : float
-        Roughly the nanoseconds that one value of θ takes.
     """
 
-    def __init__(self, covariance: Covariance, columns: Floats) -> None:
+    def __init__(self, covariance: Covariance, columns: Floats, nest: bool = False) -> None:
         self.covariance, self.columns = covariance, columns
         weight = covariance.precision * covariance.counts
-        self._choose_leader()
+        self._arrange(nest and covariance.spread is None)
         # An orthonormal basis keeps collinear columns from squaring their condition number.
         means = weight @ columns / weight.sum()
         constant = np.ptp(columns, axis=0) == 0
@@ -98,19 +100,11 @@ class Blocked:
         self._multiply(basis, np.sqrt(weight))
         self._find_redundant_controls()
 
-    def _choose_leader(self) -> None:
+    def _arrange(self, nest: bool) -> None:
         effects, series = self.covariance.effects, self.covariance.times
-        sizes: dict[str, int] = {}
-        for term in (each for each in effects if each.count > 1):
-            # Serial correlation between two levels would link their equations.
-            if series is None or (term.codes[series.steps[1]] == term.codes[series.steps[2]]).all():
-                sizes[term.key] = sizes.get(term.key, 0) + term.count * term.width
-        key = max(sizes, key=sizes.__getitem__, default=None)
-        self.leading = [j for j, term in enumerate(effects) if term.key == key]
-        self.crossed = [j for j, term in enumerate(effects) if term.key != key]
-        self.levels = effects[self.leading[0]].count if self.leading else 0
-        self.width = sum(effects[j].width for j in self.leading)
-        self.n_crossed = sum(effects[j].count * effects[j].width for j in self.crossed)
+        self.arrangement = own = Arrangement.best(self.covariance, self.columns.shape[1], nest)
+        self.leading, self.crossed, self.n_crossed = own.leading, own.crossed, own.n_crossed
+        self.levels, self.width = own.levels, own.width
         if self.n_crossed > MOST_CROSSED:
             others = ", ".join(dict.fromkeys(effects[j].key for j in self.crossed))
             raise BayesregError(
@@ -122,9 +116,11 @@ class Blocked:
     def _multiply(self, basis: Floats, scale: Floats) -> None:
         """Find the sums of products that `_mixing` combines: one, and three more for each gap."""
         effects, series = self.covariance.effects, self.covariance.times
-        blocks = [effects[j].indicators() * scale[:, None] for j in self.leading + self.crossed]
-        z = sparse.hstack([sparse.csr_array((len(basis), 0)), *blocks], format="csr")
-        lead, size = self.width * self.levels, self.n_crossed + basis.shape[1]
+        z = self.arrangement.indicators(effects, len(basis))
+        z.data = z.data * np.repeat(scale, np.diff(z.indptr))
+        if dense := [effects[j].z * scale[:, None] for j in self.crossed if effects[j].count == 1]:
+            basis = np.hstack([*dense, basis])
+        lead, size = self.width * self.levels, self.n_crossed + len(self.coordinates)
         self.gaps, self.gap_counts = np.zeros((2, 0))
         if series is not None:
             first, later, before = series.steps
@@ -146,41 +142,73 @@ class Blocked:
                 step = z[now] - level[0], basis[now] - level[1]
                 yield from [(*step, *step), (*step, *level), (*level, *level)]
 
-        self._sparse = self.n_crossed > 60 and lead * size > 20_000
-        own, cross, rest = [], [], []
-        parts = [slice(a * self.levels, (a + 1) * self.levels) for a in range(self.width)]
-        for za, qa, zb, qb in pairs():
+        own, cross, rest = np.zeros((1 + 3 * len(self.gaps), self.width, lead)), [], []
+        for piece, (za, qa, zb, qb) in zip(own, pairs(), strict=True):
             zz, zq, qq = (za.T @ zb).tocsr(), za.T @ qb, qa.T @ qb
             if za is not zb:
                 zz, zq, qq = zz + zz.T, zq + zb.T @ qa, qq + qq.T
-            own.append([[zz[a, b].diagonal() for b in parts] for a in parts])
-            if self._sparse:
-                cross.append(sparse.vstack([zz[lead:, :lead], zq[:lead].T], format="csr"))
-            else:
-                cross.append(np.vstack([zz[lead:, :lead].toarray(), zq[:lead].T]))
+            inside = zz[:lead, :lead].tocoo()
+            piece[inside.row // max(self.levels, 1), inside.col] = inside.data
+            cross.append((zz[lead:, :lead], zq[:lead].T))
             rest.append(np.block([[zz[lead:, lead:].toarray(), zq[lead:]], [zq[lead:].T, qq]]))
-        self._own = np.reshape(own, (len(rest), self.width, self.width, self.levels))
-        self._cross: Any = cross if self._sparse else np.array(cross)
+        self._own = own.reshape(len(own), self.width, self.width, self.levels)
         self._rest = np.array(rest)
-        products = 40 * cross[0].nnz if self._sparse else lead * size * (size / 4 + 4 * self.width)
-        self.cost = 1000 + len(rest) * (size**2 + lead * self.width) + products + size**3 / 60
-        self.step = 1 if self._sparse else max(1, _WORKING // (size * (size + lead)))
+        entries = np.bincount(cross[0][0].indices, minlength=lead) + basis.shape[1]
+        if_sparse = _SPARSE_START * self.width + _SPARSE_PRODUCT * float(entries @ entries)
+        if_dense = self.arrangement.absorbing(len(self.coordinates))
+        self._sparse, self._absorbing = if_sparse < if_dense, min(if_sparse, if_dense)
+        self._cross: Any = (
+            [sparse.vstack(each, format="csr") for each in cross]
+            if self._sparse
+            else np.array([np.vstack([a.toarray(), b]) for a, b in cross])
+        )
+        each = size * (size + lead) + self.width * lead
+        self.step = 1 if self._sparse else max(1, _WORKING // each)
+
+    @cached_property
+    def _patterns(self) -> Patterns | None:
+        """The fast path, where it applies and is faster."""
+        if self._sparse or not self.leading or self._varies or self._flat_slots.any():
+            return None
+        rest = self._rest[0] * (1 + _JITTER * np.eye(len(self._rest[0])))
+        found = Patterns.of(self._own[0], self._cross[0], rest)
+        return found if found and found.cost < self._absorbing else None
+
+    @property
+    def _varies(self) -> bool:
+        """Whether the sums of products depend on θ."""
+        return self.covariance.times is not None or self.covariance.spread is not None
+
+    @cached_property
+    def cost(self) -> float:
+        """Roughly the nanoseconds that `whiten` takes for one value of θ."""
+        absorbing = self._patterns.cost if self._patterns else self._absorbing + self._own.size
+        return self._rest.size + absorbing + self.arrangement.factoring(len(self.coordinates))
+
+    @property
+    def elimination_cost(self) -> float:
+        """And those that `eliminate` takes."""
+        return self.cost + (self._absorbing if self._patterns else 0)
+
+    @cached_property
+    def _flat_slots(self) -> Bools:
+        """Which of a leading level's s effects belong to controls."""
+        effects, slots = self.covariance.effects, self.arrangement.slots
+        sizes = [effects[j].width * slots[j] for j in slots]
+        return np.repeat([effects[j].is_flat for j in slots], sizes).astype(bool)
 
     def _find_redundant_controls(self) -> None:
         """Mark the flat effects that count. The others are held at zero."""
         effects, mixing = self.covariance.effects, self._mixing(np.zeros((1, self.covariance.size)))
-
-        def flat(terms: list[int]) -> Bools:
-            sizes = [effects[j].count * effects[j].width for j in terms]
-            return np.repeat([effects[j].is_flat for j in terms], sizes).astype(bool)
-
+        sizes = [effects[j].count * effects[j].width for j in self.crossed]
+        flat = np.repeat([effects[j].is_flat for j in self.crossed], sizes).astype(bool)
         own = np.einsum("c,caaj->aj", mixing[0], self._own)
-        self.flat_leading = flat(self.leading).reshape(own.shape)
-        blocks = np.tensordot(mixing[0], self._own, 1)
-        for i, counts in enumerate(self.flat_leading):
-            counts &= blocks[i, i] > ALIASED * own[i]
-            blocks -= blocks[:, i, None] * blocks[i] / np.where(counts, blocks[i, i], np.inf)
-        self.flat_crossed, self._kept = np.zeros(self.n_crossed, bool), ~flat(self.crossed)
+        self.flat_leading = np.repeat(self._flat_slots[:, None], self.levels, axis=1)
+        within = np.tensordot(mixing[0], self._own, 1)
+        for i in np.flatnonzero(self._flat_slots):
+            counts = self.flat_leading[i] = within[i, i] > ALIASED * own[i]
+            within -= within[:, i, None] * within[i] / np.where(counts, within[i, i], np.inf)
+        self.flat_crossed, self._kept = np.zeros(self.n_crossed, bool), ~flat
         if not len(places := np.flatnonzero(~self._kept)):
             return
         left = self._absorb(self._without_groups())[2][0]
@@ -213,7 +241,7 @@ class Blocked:
     def uncontrolled(self) -> "Blocked":
         """The equations without the controls, whose ``log_det`` is log |V|."""
         groups = tuple(term for term in self.covariance.effects if not term.is_flat)
-        return Blocked(replace(self.covariance, effects=groups), self.columns[:, -1:])
+        return type(self)(replace(self.covariance, effects=groups), self.columns[:, -1:], True)
 
     def _mixing(self, theta: Floats) -> Floats:
         """Return the (q, pieces) weights of the sums of products in the metric R⁻¹."""
@@ -223,52 +251,50 @@ class Blocked:
         each = np.stack([1 / fresh, gap / fresh, gap**2 / fresh], axis=2)
         return np.column_stack([np.ones(len(theta)), each.reshape(len(theta), -1)])
 
+    def _products(self, theta: Floats, root: Floats) -> tuple[Floats, Any, Floats]:
+        """Return the sums of products in the metric R⁻¹, given the leading effects' Λ.
+
+        They are those of the leading effects with themselves, between Λᵀ and Λ, (s, s, q, J); of
+        the other columns with them, (q or 1, F, s J) or sparse; and of the others, (q, F, F).
+        """
+        mixing, (q, s, _), cross = self._mixing(theta), root.shape, self._cross
+        rest, mixing = np.tensordot(mixing, self._rest, 1), mixing if self._varies else mixing[:1]
+        own = root.mT @ np.tensordot(mixing, self._own, 1).reshape(len(mixing), s, s * self.levels)
+        own = np.moveaxis(root.mT[:, None] @ own.reshape(q, s, s, self.levels), 0, 2).copy()
+        if self._sparse:
+            return own, sum(w * piece for w, piece in zip(mixing[0], cross, strict=True)), rest
+        return own, np.tensordot(mixing, cross, 1) if self._varies else cross, rest
+
     def leading_root(self, theta: Floats) -> Floats:
         """Return the (q, s, s) Λ of one leading level, over all the terms that share it."""
         root, start = np.zeros((len(theta), self.width, self.width)), 0
         for j, (term, part) in enumerate(self.covariance.spans()):
-            if j in self.leading:
-                own = slice(start, start := start + term.width)
-                root[:, own, own] = term.root(theta[:, part])
+            if slots := self.arrangement.slots.get(j):
+                own, end = term.root(theta[:, part]), start + slots * term.width
+                for first in range(start, start + slots):
+                    root[:, first:end:slots, first:end:slots] = own
+                start = end
         return root
 
     def _absorb(self, theta: Floats) -> tuple[Floats, Any, Floats, Floats]:
         """Eliminate the leading effects. Return E, the reach, what is left, and a log det."""
-        q, s, mixing, root = len(theta), self.width, self._mixing(theta), self.leading_root(theta)
+        q, s, root = len(theta), self.width, self.leading_root(theta)
         # Neighbours on a grid often differ only in the crossed terms.
-        key = root.tobytes() + mixing.tobytes() if self._sparse else None
+        key = root.tobytes() + (theta.tobytes() if self._varies else b"") if self._sparse else None
         if key is not None and self._last[0] == key:
             return self._last[1]
-        outer = np.einsum("qia,qkb,qc->abqcik", root, root, mixing)
-        a = outer.reshape(s, s, q, self._own[..., :1].size) @ self._own.reshape(
-            self._own[..., :1].size, self.levels
-        )
-        inverse = np.broadcast_to(root.T[..., None], a.shape).copy()
-        log_det = np.zeros(q)
+        a, cross, left = self._products(theta, root)
+        inverse, proper = np.broadcast_to(root.T[..., None], a.shape).copy(), ~self.flat_leading
         for i in range(s):
-            a[i, i] += ~self.flat_leading[i]
-        # Cholesky's method for all the levels at once, with the same row operations on Λᵀ.
-        for i in range(s):
-            pivot = np.maximum(a[i, i], 1.0 * ~self.flat_leading[i])
-            log_det += np.log(pivot).sum(axis=1)
-            for k in range(i + 1, s):
-                ratio = a[k, i] / pivot
-                a[k, i + 1 :] -= ratio * a[i, i + 1 :]
-                inverse[k] -= ratio * inverse[i]
-            inverse[i] /= np.sqrt(pivot)
-        terms = [self.covariance.effects[j] for j in self.leading]
-        flat = np.repeat([t.is_flat for t in terms], [t.width for t in terms]).astype(bool)
-        for i in np.flatnonzero(flat).tolist():
-            inverse[:, i] *= self.flat_leading[i]
-        left = np.tensordot(mixing, self._rest, 1)
+            a[i, i] += proper[i]
+        log_det = whiten_rows(a, inverse, 1.0 * proper).sum(axis=1)
+        inverse[:, self._flat_slots] *= self.flat_leading[self._flat_slots, None]
         np.einsum("qii->qi", left)[:] *= 1 + _JITTER
         if self._sparse:
-            cross = sum(w * piece for w, piece in zip(mixing[0], self._cross, strict=True))
-            blocks = [[sparse.diags_array(each[0]) for each in row] for row in inverse]
-            reach = cross @ sparse.block_array(blocks, format="csr").T
+            pieces = [[sparse.diags_array(each[0]) for each in row] for row in inverse]
+            reach = cross @ sparse.block_array(pieces, format="csr").T
             left[0] -= (reach @ reach.T).toarray()
         else:
-            cross = self._cross if len(self._cross) == 1 else np.tensordot(mixing, self._cross, 1)
             cross = cross.reshape(*cross.shape[:2], s, self.levels)
             reach = np.einsum("abqj,qfbj->qfaj", inverse, cross).reshape(q, cross.shape[1], -1)
             left -= reach @ reach.mT
@@ -279,39 +305,39 @@ class Blocked:
 
     def by_term(self, leading: Floats, crossed: Floats) -> list[Floats]:
         """Return each term's (draws, s, levels) effects, given all the leading and the crossed."""
-        terms, found = self.covariance.effects, {}
-        for positions, values in [(self.leading, leading), (self.crossed, crossed)]:
-            ends = np.cumsum([terms[j].width * terms[j].count for j in positions], dtype=int)
-            for j, part in zip(positions, np.split(values, ends, axis=1), strict=False):
-                found[j] = part.reshape(len(part), terms[j].width, terms[j].count)
-        return [found[j] for j in range(len(terms))]
+        places = sorted(self.arrangement.places.items())
+        return [(leading if j in self.leading else crossed)[:, own] for j, own in places]
 
     def rescale(self, values: Floats, theta: Floats, transposed: bool = False) -> Floats:
         """Multiply the crossed effects, first on the last axis of (q, r, ·) values, by Λ."""
-        values, roots, start = values.copy(), self.covariance.roots(theta), 0
+        values, spans = values.mT.copy(), list(self.covariance.spans())
         for j in self.crossed:
-            term, root = self.covariance.effects[j], roots[j].mT if transposed else roots[j]
-            own = values[..., start : (start := start + term.width * term.count)]
-            if not term.is_diagonal:
-                split = own.reshape(*own.shape[:2], term.width, term.count)
-                own[:] = np.einsum("qraj,qab->qrbj", split, root).reshape(own.shape)
+            (term, part), places = spans[j], self.arrangement.places[j]
+            root, own = term.root(theta[:, part]), values[:, places[0, 0] : places[-1, -1] + 1]
+            split = own.reshape(len(own), term.width, -1)
+            if term.is_diagonal:
+                split *= np.einsum("qaa->qa", root)[..., None]
             else:
-                own *= np.repeat(np.einsum("qaa->qa", root), term.count, axis=1)[:, None]
-        values[..., np.flatnonzero(~self._kept)] = 0
-        return values
+                split[:] = (root if transposed else root.mT) @ split
+        values[:, np.flatnonzero(~self._kept)] = 0
+        return values.mT
 
     def eliminate(self, theta: Floats) -> Elimination:
         """Factorise the equations at no more than ``step`` values of θ."""
         inverse, reach, left, log_det = self._absorb(theta)
-        crossed, covariance = np.arange(self.n_crossed), self.covariance
+        return Elimination(theta, inverse, reach, *self._factor(theta, left, log_det))
+
+    def _factor(self, theta: Floats, left: Floats, log_det: Floats) -> tuple[Floats, Floats]:
+        """Return the lower factors of what the leading effects leave, and the whole log det."""
+        crossed = np.arange(self.n_crossed)
         if self.n_crossed:
-            left = self.rescale(self.rescale(left, theta).mT, theta)
+            left = self.rescale(self.rescale(left.mT, theta).mT, theta)
             left[:, crossed, crossed] += ~self.flat_crossed
         lower = cholesky(left)
         log_det = log_det + 2 * np.log(lower[:, crossed, crossed]).sum(axis=1) - self._log_weight
-        if covariance.times is not None:
+        if self.covariance.times is not None:
             log_det += np.log(powers(theta[:, -1], self.gaps)[2]) @ self.gap_counts
-        return Elimination(theta, inverse, reach, lower, log_det)
+        return lower, log_det
 
     @cached_property
     def _log_weight(self) -> float:
@@ -322,20 +348,32 @@ class Blocked:
         first = [own for j, (_, own) in enumerate(self.covariance.spans()) if j in self.leading]
         keys = [t for own in first for t in theta[:, own].T]
         order = np.lexsort(keys) if self._sparse else np.arange(len(theta))
-        for start in range(0, len(theta), self.step):
-            yield (some := order[start : start + self.step]), self.eliminate(theta[some])
+        for some in blocks(len(theta), 1, self.step):
+            yield order[some], self.eliminate(theta[order[some]])
+
+    def _factors(self, theta: Floats) -> Iterator[tuple[Ints | slice, Floats, Floats]]:
+        """Yield the same positions, with only ``lower`` and ``log_det``."""
+        if (patterns := self._patterns) is None:
+            yield from ((some, e.lower, e.log_det) for some, e in self.eliminations(theta))
+            return
+        each = patterns.within.size + patterns.roots.size + self.width**2
+        for some in blocks(len(theta), each, _WORKING // 2):
+            left, log_det = patterns.absorb(self.leading_root(theta[some]))
+            yield some, *self._factor(theta[some], left, log_det)
 
     def whiten(self, theta: Floats) -> tuple[Floats, Floats]:
         """Return the (q, p, K + 1) factors of [X y] at (q, d) values of θ, and log |V| |WᵀV⁻¹W|."""
         size, d = len(self.coordinates), self.n_crossed
         lower, log_det = np.empty((len(theta), size, size)), np.empty(len(theta))
-        todo, costly = np.ones(len(theta), bool), self.cost > 2e5
+        todo, costly = np.ones(len(theta), bool), self.cost > _WORTH_KEEPING
         for i in range(len(theta) if costly else 0):
             if (known := self._known.get(theta[i].tobytes())) is not None:
                 (lower[i], log_det[i]), todo[i] = known, False
         new = np.flatnonzero(todo)
-        for some, found in self.eliminations(theta[new]):
-            lower[new[some]], log_det[new[some]] = found.lower[:, d:, d:], found.log_det
+        for some, factor, own in self._factors(theta[new]):
+            lower[new[some]], log_det[new[some]] = factor[:, d:, d:], own
+        if len(self._known) * (size**2 + 50) > 8 * ROOMY:
+            self._known.clear()
         if costly:
             self._known.update({theta[i].tobytes(): (lower[i], log_det[i]) for i in new})
         return lower.mT @ self.coordinates, log_det

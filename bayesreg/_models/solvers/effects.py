@@ -8,6 +8,7 @@ import numpy as np
 from scipy import linalg
 
 from bayesreg._core.arrays import Floats, Ints
+from bayesreg._core.blocks import blocks
 from bayesreg._models.solvers.blocked import Blocked, Elimination
 from bayesreg._models.terms.series import Times, bridge
 
@@ -27,6 +28,8 @@ class Combinations:
         Where the noise stands in time, if that is to count.
     fitted : bool
         Whether these are fitted rows, whose noise is predicted from the rows on either side.
+    scaling : (r, d) array or None
+        The z of ``spread``, by which the noise is rescaled.
     """
 
     x: Floats
@@ -35,12 +38,21 @@ class Combinations:
     noise: Floats
     times: Times | None = None
     fitted: bool = False
+    scaling: Floats | None = None
+
+    def variances(self, solver: Blocked, theta: Floats) -> Floats:
+        """Return the (q, r) variances of the noise over σ²."""
+        if self.scaling is None:
+            return np.tile(self.noise, (len(theta), 1))
+        return self.noise * np.exp(2 * solver.covariance.log_scales(theta, self.scaling))
 
     def take(self, rows: Ints) -> Self:
         """Return some of the quantities."""
         times = self.times and Times(self.times.codes[rows], self.times.times[rows])
         codes, z = [each[rows] for each in self.codes], [each[rows] for each in self.z]
-        return replace(self, x=self.x[rows], codes=codes, z=z, noise=self.noise[rows], times=times)
+        x, noise = self.x[rows], self.noise[rows]
+        scaling = None if self.scaling is None else self.scaling[rows]
+        return replace(self, x=x, codes=codes, z=z, noise=noise, times=times, scaling=scaling)
 
 
 class Expected(NamedTuple):
@@ -71,15 +83,16 @@ def _reach(found: Elimination, columns: Ints) -> Floats:
 
 def noise_left(solver: Blocked, theta: Floats, wanted: Combinations) -> Floats:
     """Return the (q, r) variances of the noise over σ², given that of the neighbours in time."""
-    series = solver.covariance.times
+    series, noise = solver.covariance.times, wanted.variances(solver, theta)
     if series is None or wanted.times is None:
-        return np.tile(wanted.noise, (len(theta), 1))
-    return wanted.noise * bridge(theta[:, -1], series.neighbours(wanted.times, wanted.fitted)[1])[1]
+        return noise
+    return noise * bridge(theta[:, -1], series.neighbours(wanted.times, wanted.fitted)[1])[1]
 
 
 def _expect(solver: Blocked, found: Elimination, wanted: Combinations) -> Expected:
     covariance, d, q, r = solver.covariance, solver.n_crossed, len(found.theta), len(wanted.x)
-    pull, variance = np.zeros((q, r, solver.columns.shape[1])), np.tile(wanted.noise, (q, 1))
+    noise = wanted.variances(solver, found.theta)
+    pull, variance = np.zeros((q, r, solver.columns.shape[1])), noise.copy()
     parts = [(np.ones((q, r)), wanted.codes, wanted.z)]
     if covariance.times is not None and wanted.times is not None:
         neighbours, gaps = covariance.times.neighbours(wanted.times, wanted.fitted)
@@ -87,7 +100,9 @@ def _expect(solver: Blocked, found: Elimination, wanted: Combinations) -> Expect
         variance *= left
         for rows, weight in zip(neighbours, weights, strict=True):
             # A neighbour's noise is its response, less its fit, less its effects.
-            weight = weight * np.sqrt(wanted.noise * covariance.precision[rows])
+            weight = weight * np.sqrt(noise * covariance.precision[rows])
+            if covariance.spread is not None:
+                weight /= np.exp(covariance.log_scales(found.theta, covariance.spread.z[rows]))
             pull += weight[:, :, None] * solver.columns[rows]
             terms = covariance.effects
             parts.append((-weight, [t.codes[rows] for t in terms], [t.z[rows] for t in terms]))
@@ -95,15 +110,11 @@ def _expect(solver: Blocked, found: Elimination, wanted: Combinations) -> Expect
         variance[:, codes < 0] += np.sum((z[codes < 0] @ root) ** 2, axis=2)
     rest, leading = np.zeros((q, r, found.lower.shape[1])), []
     for weight, codes_of, z_of in parts:
-        start = 0
         for j in solver.crossed:
-            for z in z_of[j].T:
-                known = np.flatnonzero(codes_of[j] >= 0)
-                rest[:, known, start + codes_of[j][known]] += (weight * z)[:, known]
-                start += covariance.effects[j].count
-        if solver.leading:
-            level = codes_of[solver.leading[0]]
-            z = np.hstack([z_of[j] for j in solver.leading]) * (level >= 0)[:, None]
+            known = np.flatnonzero(codes_of[j] >= 0)
+            places = solver.arrangement.places[j][:, codes_of[j][known]]
+            rest[:, known, places] += weight[:, None, known] * z_of[j][known].T
+        for level, z in solver.arrangement.loadings(codes_of, z_of):
             white = weight * np.einsum("abqr,rb->aqr", found.inverse[..., np.maximum(level, 0)], z)
             for a, each in enumerate(white):
                 rest -= each[:, :, None] * _reach(found, a * solver.levels + np.maximum(level, 0))
@@ -123,9 +134,8 @@ def expect(solver: Blocked, theta: Floats, wanted: Combinations) -> Expected:
     shape = len(theta), len(wanted.x)
     pull, variance = np.empty((*shape, solver.columns.shape[1])), np.empty(shape)
     for some, found in solver.eliminations(theta):
-        step = max(1, 4_000_000 // (len(some) * found.lower.shape[1]))
-        for start in range(0, shape[1], step):
-            rows = np.arange(start, min(start + step, shape[1]))
+        for own in blocks(shape[1], len(some) * (found.lower.shape[1] + solver.width**2)):
+            rows = np.arange(own.start, own.stop)
             part = np.ix_(some, rows)
             pull[part], variance[part] = _expect(solver, found, wanted.take(rows))
     return Expected(pull, variance)
