@@ -32,6 +32,8 @@ def table(rng, groups, size):
         "binomial": 1 * (rng.random(n) < expit(x / 2)),
         "poisson": rng.poisson(mean),
         "gamma": rng.gamma(3, mean / 3),
+        "binomial groups": 1 * (rng.random(n) < expit(x / 2 + 1.5 * u[g])),
+        "poisson groups": rng.poisson(mean * np.exp(u[g])),
     }
 
 
@@ -42,6 +44,9 @@ MODELS = {
     "controls": ("", {"controls": "g"}),
     "ar1": (" + ar1(t, g)", {}),
     **{family: ("", {"family": family}) for family in ("binomial", "poisson", "gamma")},
+    **{
+        f"{family} groups": (" + (1 | g)", {"family": family}) for family in ("binomial", "poisson")
+    },
 }
 SHAPES = (30, 2), (12, 6), (20, 10)
 

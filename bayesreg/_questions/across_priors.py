@@ -20,7 +20,7 @@ from bayesreg._display.styles import summary_heads
 from bayesreg._display.tables import Table, formatted
 from bayesreg._display.wording import listing
 from bayesreg._fitting.analysis import Analysis
-from bayesreg._questions.answers import Answer, Sampling
+from bayesreg._questions.answers import Answer, Sampling, spread
 from bayesreg._questions.estimates import Estimates
 from bayesreg._questions.expressions import Vocabulary
 from bayesreg._questions.questions import Question
@@ -85,13 +85,16 @@ class AcrossPriors:
 
     @property
     def unsettled(self) -> list[str]:
-        """The quantities whose interval excludes zero under some priors and not others."""
-        sides = 1 * (self._column("lower") > 0) - 1 * (self._column("upper") < 0)
+        """The quantities whose interval excludes no effect under some priors and not others."""
+        null = self.own.question.null
+        sides = 1 * (self._column("lower") > null) - 1 * (self._column("upper") < null)
         return list(sides.index[sides.nunique(axis=1) > 1])
 
     def findings(self) -> list[str]:
         """Say which quantity moves most."""
-        means, sd = self._column("mean"), self._column("sd").iloc[:, 0]
+        own = next(iter(self.summaries.values()))
+        centre = own.columns[0]  # the mean, or the median
+        means, sd = self._column(centre), spread(own)
         spans = ((means.max(axis=1) - means.min(axis=1)) / sd[sd > 0]).dropna()
         if spans.empty:
             return []
@@ -101,16 +104,16 @@ class AcrossPriors:
             number(end, decimals) for end in (means.loc[name].min(), means.loc[name].max())
         )
         return [
-            f"Across {len(self.summaries)} priors the posterior mean of {name} runs from {low} to "
-            f"{high}, which is {spans[name]:.2g} of its sd."
+            f"Across {len(self.summaries)} priors the posterior {centre} of {name} runs from {low} "
+            f"to {high}, which is {spans[name]:.2g} of its sd."
             + (" No other quantity moves as far." if len(spans) > 1 else "")
         ]
 
     def cautions(self) -> list[Caution]:
         """Name the conclusions that the prior decides."""
-        names = listing(self.unsettled)
+        names, null = listing(self.unsettled), "1" if self.own.question.null else "zero"
         unsettled = (
-            f"Whether the interval excludes zero depends on the prior for {names}. Report the "
+            f"Whether the interval excludes {null} depends on the prior for {names}. Report the "
             "range of the intervals rather than one of them."
         )
         return [*self.own.question.cautions, *coded(prior_matters=names and unsettled)]

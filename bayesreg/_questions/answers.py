@@ -1,6 +1,6 @@
 """The posterior of a question's quantities: exact if they are linear, and otherwise sampled."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -23,7 +23,6 @@ FEWEST_DRAWS, MOST_DRAWS = 1_000, 10**7
 _USUAL_DRAWS = 20_000
 _WORK = 2 * 10**8  # rows times draws, unless the user sets the draws
 _BATCHES = 20
-Draws = Mapping[str, Floats]
 
 
 def analysed(result: object, function: str) -> Analysis:
@@ -82,9 +81,9 @@ class Answer:
 
     @cached_property
     def exact(self) -> Distribution | None:
-        """The distribution, if the quantities are linear in the coefficients."""
+        """The distribution of the linear maps, if the quantities are those or functions of them."""
         targets = self.question.targets
-        if targets.curved or self.question.compute:
+        if (targets.curved and not targets.outer) or self.question.compute:
             return None
         weights, constants = targets.linear(self.analysis.design.encoder)
         return self.analysis.posterior.linear(weights, self.question.index, constants)
@@ -92,28 +91,46 @@ class Answer:
     @cached_property
     def sample(self) -> Floats:
         """Joint draws of the quantities, (s, r)."""
-        targets, posterior = self.question.targets, self.analysis.posterior
-        encoder, count = self.analysis.design.encoder, self.sampling.count(targets.cost)
+        analysis, targets, compute = self.analysis, self.question.targets, self.question.compute
+        posterior, count = analysis.posterior, self.sampling.count(targets.cost)
         if count * len(targets.names) > 2 * 10**8:
             raise BayesregError("That is too many draws of so many quantities. Ask for fewer.")
-        width = len(posterior.names) + len(targets.names)
-        if compute := self.question.compute:
-            width += sum(map(len, self.analysis.model_class.effects.values()))
-            blocks = self.sampling.blocks(count, width)
-            return np.vstack([compute(self.analysis, posterior.draw(*each)) for each in blocks])
-        draws = (posterior.draw_components(*each) for each in self.sampling.blocks(count, width))
-        return np.vstack([targets.at(each["coefficients"], encoder) for each in draws])
+        draw, width = posterior.draw_components, len(posterior.names) + len(targets.names)
+        if compute or targets.whole:
+            draw, width = (
+                posterior.draw,
+                width + sum(map(len, analysis.model_class.effects.values())),
+            )
+        blocks = (draw(*each) for each in self.sampling.blocks(count, width))
+        if compute:
+            return np.vstack([compute(analysis, draws) for draws in blocks])
+        return np.vstack([targets.at(draws, analysis.design.encoder) for draws in blocks])
 
     def summary(self, level: float | None = None) -> pd.DataFrame:
-        """Return each quantity's mean, sd and interval."""
+        """Return each quantity's mean and sd, or else its median, and its interval."""
         if level is None:
             return self._usual.copy()
-        if self.exact is not None:
+        targets, analysis, level = self.question.targets, self.analysis, check_level(level)
+        if self.exact is not None and targets.outer:
+            with np.errstate(over="ignore"):
+                values = targets.outer(self.exact.quantile([0.5, 0.5 - level / 2, 0.5 + level / 2]))
+            values[1:] = np.sort(values[1:], axis=0)  # the function may fall
+        elif self.exact is not None:
             return self.exact.summary(level)
-        values, analysis = _summarise(self.sample, check_level(level)), self.analysis
-        orders = self.question.targets.moments_below(analysis.posterior, analysis.design.encoder)
+        else:
+            values = self._summarise(self.sample, level)
+        if targets.skewed:
+            return pd.DataFrame(values.T, self.question.index, ["median", "lower", "upper"])
+        orders = targets.moments_below(analysis.posterior, analysis.design.encoder)
         values[:2] = np.where(orders > [[1], [2]], values[:2], np.nan)
         return pd.DataFrame(values.T, self.question.index, ["mean", "sd", "lower", "upper"])
+
+    def _summarise(self, sample: Floats, level: float) -> Floats:
+        with np.errstate(over="ignore", invalid="ignore"):
+            quantiles = np.quantile(sample, [0.5, 0.5 - level / 2, 0.5 + level / 2], axis=0)
+            if self.question.targets.skewed:
+                return quantiles
+            return np.vstack([sample.mean(axis=0), sample.std(axis=0, ddof=1), quantiles[1:]])
 
     @cached_property
     def _usual(self) -> pd.DataFrame:
@@ -121,28 +138,26 @@ class Answer:
 
     @cached_property
     def accuracy(self) -> dict[str, Accuracy]:
-        """How the ``moments`` and the ``intervals`` were obtained."""
+        """How the ``moments``, or the medians in their place, and the ``intervals`` were found."""
         analysis = self.analysis
         if self.exact is not None:
-            return {
-                "moments": analysis.accuracy["moments"],
-                "intervals": inner(self.exact).accuracy,
-            }
-        each = [_summarise(part, analysis.level) for part in np.array_split(self.sample, _BATCHES)]
+            intervals = inner(self.exact).accuracy
+            moments = intervals if self.question.targets.skewed else analysis.accuracy["moments"]
+            return {"moments": moments, "intervals": intervals}
+        batches = np.array_split(self.sample, _BATCHES)
+        each = [self._summarise(batch, analysis.level) for batch in batches]
         with np.errstate(invalid="ignore", divide="ignore"):
-            # Where there is no sd, a quarter of the interval stands for it.
-            unit = self._usual["sd"].fillna((self._usual["upper"] - self._usual["lower"]) / 4)
-            errors = np.std(each, axis=0, ddof=1) / np.sqrt(_BATCHES) / unit.to_numpy()
+            errors = np.std(each, axis=0, ddof=1) / np.sqrt(_BATCHES) / spread(self._usual).values
         errors[~np.isfinite(errors) | self._usual.isna().to_numpy().T] = 0
         return {
             kind: drawn_from(
                 analysis.posterior.accuracy, len(self.sample), "in sds", float(own.max(initial=0))
             )
-            for kind, own in {"moments": errors[:2], "intervals": errors[2:]}.items()
+            for kind, own in {"moments": errors[:-2], "intervals": errors[-2:]}.items()
         }
 
 
-def _summarise(sample: Floats, level: float) -> Floats:
-    with np.errstate(over="ignore", invalid="ignore"):
-        ends = np.quantile(sample, [0.5 - level / 2, 0.5 + level / 2], axis=0)
-        return np.vstack([sample.mean(axis=0), sample.std(axis=0, ddof=1), ends])
+def spread(summary: pd.DataFrame) -> pd.Series:
+    """Return each quantity's sd. Where there is none, a quarter of the interval stands for it."""
+    quarter = (summary["upper"] - summary["lower"]) / 4
+    return summary["sd"].fillna(quarter) if "sd" in summary else quarter

@@ -6,27 +6,35 @@ from typing import Any
 
 import numpy as np
 
-from bayesreg._core.arrays import Bools, Floats
-from bayesreg._core.families import Family
+from bayesreg._core.arrays import Bools, Floats, Ints
 from bayesreg._core.joint import Joint
-from bayesreg._data.design.blocks import CELLS
 from bayesreg._display.cautions import Caution
 from bayesreg._display.wording import listing
+from bayesreg._models.posterior.simulation import Draws
+from bayesreg._questions import controls
 from bayesreg._questions.comparisons import compare_values
 from bayesreg._questions.grids import Grids, distinct, product, size, varying
 from bayesreg._questions.nesting import Nesting
+from bayesreg._questions.row_sums import row_sums
+from bayesreg._questions.scales import Scale
 from bayesreg._questions.targets import Rising, Targets, least, mean_orders, not_estimable
 from bayesreg._questions.variables import Points
+
+_LINK_COST = 4  # a row through a link takes about as long as four without
 
 
 @dataclass(frozen=True, eq=False)
 class Cell:
-    """The fitted rows that have a setting's values of ``groups``, with its other values put in."""
+    """The fitted rows that have a setting's values of ``groups``, with its other values put in.
+
+    With ``ratios``, an effect is the factor by which the average changes.
+    """
 
     grids: Grids
     nesting: Nesting
     setting: Mapping[str, float]
     groups: Sequence[str]
+    ratios: bool = False
     doubts: list[Callable[[str], Caution]] = field(default_factory=list)
 
     def _inside(self) -> Bools:
@@ -61,9 +69,9 @@ class Cell:
             self.doubts.append(_no_slope)
             matrix[:] = np.nan
         linear = Targets((name,), matrix)
-        if (family := variables.family) is None or np.isnan(matrix).any():
+        if (scale := variables.scale) is None or np.isnan(matrix).any():
             return linear
-        return self._curved(family, linear, settings, shares.toarray(), along=name)
+        return self._curved(scale, linear, settings, shares.toarray(), along=name)
 
     def contrasts(self, name: str) -> Targets:
         """Return each level's average difference from the baseline, or that of 1 from 0."""
@@ -74,16 +82,17 @@ class Cell:
         )
         if not labels:
             return Targets((), np.zeros((0, self.grids.width)))
-        names = tuple(f"{name}[{end} - {start}{place}]" for start, end, place in labels)
+        sign = "/" if self.ratios else "-"
+        names = tuple(f"{name}[{end} {sign} {start}{place}]" for start, end, place in labels)
         rows = self._averaged(settings, through=varying(settings))
         linear = Targets(names if values is None else (name,), product(weights, rows))
-        if (family := variables.family) is None or self.doubts:
+        if (scale := variables.scale) is None or self.doubts:
             return linear
-        return self._curved(family, linear, settings, weights)
+        return self._curved(scale, linear, settings, weights)
 
     def _curved(
         self,
-        family: Family,
+        scale: Scale,
         linear: Targets,
         settings: Points,
         weights: Floats,
@@ -95,61 +104,84 @@ class Cell:
         averaged over the rows. The (r, m) ``weights`` combine those averages.
         """
         grids, variables = self.grids, self.grids.variables
-        encoder = variables.design.encoder
+        design, encoder = variables.design, variables.design.encoder
         if not self._inside().any():
             self.doubts.append(_no_rows)
             return Targets(linear.names, np.nan * linear.matrix)
         points, counts = self._background([n for n in variables.names if n not in settings])
-        points, which = distinct(points, len(counts))
-        shares = np.bincount(which, counts) / counts.sum()
+        inside, control_cost = np.flatnonzero(self._inside()), controls.draw_cost(design)
+        if not control_cost:  # rows that are alike have one η
+            points, which = distinct(points, len(counts))
+            counts = np.bincount(which, counts)
+        shares = counts[:, None] / counts.sum()
         versions = [
             points | {name: np.full(len(shares), values[j]) for name, values in settings.items()}
             for j in range(size(settings))
         ]
 
-        def curved(draws: Floats) -> Floats:
-            whole = np.zeros((len(draws), grids.width))
-            whole[:, np.r_[encoder.kept, True]] = np.column_stack([draws, np.ones(len(draws))])
-            found, step = np.zeros((len(versions), len(draws))), max(1, CELLS // 4 // len(draws))
-            for total, version in zip(found, versions, strict=True):
+        # Every row must be estimable. If the map is the same in all, the effect rises with it.
+        first, known, moving = grids.rows(versions[0]), [], []
+        uniform = len(versions) == len(weights) + (along is None)  # nesting adds more versions
+        for version in versions:
+            x = first if version is versions[0] else grids.rows(version)
+            moves = x - first if along is None else grids.rows(version, along)
+            known.append(all(encoder.gaps.estimable(each[:, :-1]).all() for each in (x, moves)))
+            moving.append(moves.any(axis=0))
+            own = moves[:, moving[-1]]
+            uniform &= bool(np.allclose(own, own[0], rtol=1e-12, atol=0))
+        lost, moved_by = (weights != 0) @ ~np.array(known), (weights != 0) @ np.array(moving)
+        if lost.any():
+            named = listing(np.array(linear.names)[lost])
+            self.doubts.append(lambda names: not_estimable(names if lost.all() else named, encoder))
+
+        def curved(draws: Draws) -> Floats:
+            count = len(draws["coefficients"])
+            beta = np.zeros((count, grids.width))
+            beta[:, np.r_[encoder.kept, True]] = np.c_[draws["coefficients"], np.ones(count)]
+
+            def of_controls(rows: Ints) -> Floats:
+                return controls.part_of_eta(design, draws, inside[rows])
+
+            more = of_controls if control_cost else None
+            levels, slopes = np.zeros((2, len(versions), count))
+            for j, version in enumerate(versions):
                 x = grids.rows(version)
-                dx = x if along is None else grids.rows(version, along)
-                for part in (slice(start, start + step) for start in range(0, len(x), step)):
-                    eta = x[part] @ whole.T
-                    if along is None:
-                        total += shares[part] @ family.mean(eta)
-                    else:
-                        pull = (dx[part].T * shares[part]) @ np.exp(family.log_slope(eta))
-                        total += np.sum(pull * whole.T, axis=0)
-            return product(weights, found).T
+                if along is None or self.ratios:
+                    levels[j] = row_sums(scale.value, x, shares, beta, more)[0]
+                if along is not None:
+                    dx = shares * grids.rows(version, along)[:, moving[j]]
+                    pulls = row_sums(scale.slope, x, dx, beta, more)
+                    slopes[j] = np.vecdot(pulls.T, beta[:, moving[j]])
+            if not self.ratios:
+                found = product(weights, levels if along is None else slopes)
+            elif along is None:
+                found = (np.maximum(weights, 0) @ levels) / (np.maximum(-weights, 0) @ levels)
+            else:
+                found = np.exp((weights @ slopes) / (weights @ levels))
+            # In a model that lacks the variable, there is exactly no effect.
+            return np.where(moved_by @ (beta != 0).T, found, 1.0 if self.ratios else 0.0).T
 
         def orders(posterior: Joint) -> Floats:
             rows = (grids.rows(version)[:, :-1][:, encoder.kept] for version in versions)
-            found = least(
-                weights, np.array([mean_orders(posterior, family, x).min() for x in rows])
-            )
+            found = least(weights, np.array([mean_orders(posterior, scale, x).min() for x in rows]))
             if along is None:
                 return found
             # A slope is also as heavy-tailed as its coefficients.
             return np.minimum(found, linear.moments_below(posterior, encoder))
 
-        # Every row must be estimable. If the map is the same in all, the effect rises with it.
-        first, known = grids.rows(versions[0]), []
-        uniform = len(versions) == len(weights) + (along is None)  # nesting adds more versions
-        for version in versions:
-            x = grids.rows(version)
-            moves = x - first if along is None else grids.rows(version, along)
-            used = x if along is None else np.vstack([x, moves])
-            known.append(encoder.gaps.estimable(used[:, :-1]).all())
-            uniform &= bool(np.allclose(moves, moves[0], rtol=1e-12, atol=0))
-        lost = (weights != 0) @ ~np.array(known)
-        if lost.any():
-            own = listing(np.array(linear.names)[lost])
-            self.doubts.append(lambda names: not_estimable(names if lost.all() else own, encoder))
         key = (*self.setting.items(), tuple(self.groups), *varying(settings))
-        rising = (Rising(key, True) if uniform else None,) * len(lost)
-        matrix = np.where(lost[:, None], np.nan, linear.matrix)
-        return Targets(linear.names, matrix, curved, len(versions) * len(shares), rising, orders)
+        rising = Rising(key, True) if uniform and scale.rising and not self.ratios else None
+        return Targets(
+            linear.names,
+            np.where(lost[:, None], np.nan, linear.matrix),
+            curved,
+            _LINK_COST * len(versions) * len(shares) + control_cost,
+            (rising,) * len(lost),
+            orders,
+            whole=bool(control_cost),
+            skewed=self.ratios or scale.family is None,
+            outer=scale.factor if self.ratios and uniform and scale.is_exponential else None,
+        )
 
 
 def _no_slope(names: str) -> Caution:

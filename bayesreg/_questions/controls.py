@@ -1,15 +1,17 @@
 """What controls mean for a question. They act on the response, but have no coefficients."""
 
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
-from bayesreg._core.arrays import Floats
+from bayesreg._core.arrays import Floats, Ints
 from bayesreg._core.errors import BayesregError
 from bayesreg._data.design.building import Design
 from bayesreg._data.design.dependence import Varying
 from bayesreg._data.tables.variables import Variable
+from bayesreg._models.posterior.simulation import Draws, linear_predictor
 from bayesreg._models.terms.effects import effects_name
 from bayesreg._questions.grids import Background, product, size
 from bayesreg._questions.variables import Variables
@@ -102,9 +104,18 @@ class WithControls(Variables):
         return lambda draws: np.sum([draws[name] @ own for name, own in found.items()], axis=0)
 
 
-def levels_drawn(design: Design) -> int:
-    """Count the controls' levels, each of which has effects to draw."""
-    return sum(len(term.grouping) for term in _controls(design))
+def draw_cost(design: Design) -> int:
+    """Return the rows that take as long as one draw of the controls' effects; 0 if none is."""
+    if not _controls(design):
+        return 0
+    levels = sum(len(term.grouping) for term in _controls(design))
+    return 10 * (len(design.rows) if design.encoder.schema.family else levels)
+
+
+def part_of_eta(design: Design, draws: Draws, positions: Ints) -> Floats:
+    """Return what the controls add to η in some fitted rows, (rows, s)."""
+    own = without_groups(design, draws) | {"coefficients": np.zeros_like(draws["coefficients"])}
+    return linear_predictor(design, own, replace(design.rows.take(positions), offset=None)).T
 
 
 def without_groups(design: Design, draws: Mapping[str, Floats]) -> dict[str, Floats]:

@@ -1,33 +1,28 @@
 """Bayesian R²."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from bayesreg._core.arrays import Floats
-from bayesreg._core.families import Family
 from bayesreg._data.design.blocks import CELLS
 from bayesreg._data.design.building import Design
 from bayesreg._data.formula.structure import GroupTerm
 from bayesreg._fitting.analysis import Analysis
+from bayesreg._models.posterior.simulation import Draws, linear_predictor
 from bayesreg._questions.controls import without_groups
 from bayesreg._questions.questions import Question
 from bayesreg._questions.targets import Targets
 from bayesreg._questions.variables import Variables
 
-Draws = Mapping[str, Floats]
 _COSTLY = 50_000  # rows that take as long as one draw of hyperparameters and effects
+_LARGEST_LOG = 150.0  # of a mean, whose square must not overflow
 
 
 def ask_r_squared(design: Design) -> Question:
     """Return the question of R² and, with group terms, of its part that is not the groups'."""
-    encoder, family, dependence = (
-        design.encoder,
-        Variables(design).family,
-        design.encoder.dependence,
-    )
+    encoder, family = design.encoder, Variables(design).family
     names: tuple[str, ...] = ("R²",)
     caption = (
         "R² is the variance of the mean response over the fitted rows, as a share of that "
@@ -43,55 +38,51 @@ def ask_r_squared(design: Design) -> Question:
         caption += " The second row counts the group effects as noise."
 
     def compute(analysis: Analysis, draws: Draws) -> Floats:
-        if dependence:
-            fits, noises = [_with_effects(analysis, draws)], [draws["sigma"] ** 2]
-            if len(names) > 1:
-                fixed = without_groups(design, draws)
-                fits.append(_with_effects(analysis, fixed))
-                noises.append(noises[0] + _with_effects(analysis, draws, less=fixed))
-            return (np.array(fits) / np.add(fits, noises)).T
-        fit, noise = _with_link(design, family, draws) if family else _gaussian(design, draws)
-        return (fit / (fit + noise))[:, None]
+        if family is None and not encoder.dependence:  # the factor holds all that this needs
+            squares = np.sum((draws["coefficients"] @ design.factor.r[:, :-1].T) ** 2, axis=1)
+            fit = squares / max(design.factor.n - 1, 1)
+            return (fit / (fit + draws["sigma"] ** 2))[:, None]
+        (fit, *parts), noise = _variances(design, draws, apart=len(names) > 1)
+        shares = [fit / (fit + noise)]
+        if parts:
+            fixed, groups = parts
+            shares.append(fixed / (fixed + groups + noise))
+        return np.column_stack(shares)
 
-    cost = len(design.rows) if family else max(3 * len(design.rows), _COSTLY) if dependence else 0
+    cost = len(design.rows) if family else 0
+    if encoder.dependence:
+        cost = max((20 if family else 3) * len(design.rows), _COSTLY)
     targets = Targets(names, np.zeros((len(names), len(encoder.kept) + 1)), cost=cost)
     title, settings = f"Explained variance of {encoder.response}", pd.DataFrame({"share": names})
     return Question("r_squared", title, caption, targets, settings, compute=compute)
 
 
-def _with_effects(analysis: Analysis, draws: Draws, less: Draws | None = None) -> Floats:
-    """Return the variance of the fit with its groups and controls, less the fit of other draws."""
-    rows, mean = replace(analysis.design.rows, offset=None), analysis.model_class.mean_response
-    weights, count = rows.precision * rows.counts, len(draws["coefficients"])
-    step, (first, second), centre = max(1, CELLS // 4 // count), np.zeros((2, count)), None
+def _variances(design: Design, draws: Draws, apart: bool) -> tuple[Floats, Floats]:
+    """Return variances over the rows, by draw: of some parts of the fit, and of the noise.
+
+    The first part is the whole fit. With ``apart``, the fit of a typical group follows, and then
+    what the groups add to it. In a family all are for one observation, or one binomial trial.
+    """
+    variables, count = Variables(design), len(draws["coefficients"])
+    family, scale, rows = variables.family, variables.scale, design.rows
+    rows = rows if scale else replace(rows, offset=None)
+    weights, total = rows.precision * variables.counts, variables.counts.sum()
+    first, second = np.zeros((2, 3 if apart else 1, count))
+    noise, centre = np.zeros(count) if family else draws["sigma"] ** 2, None
+    versions = [draws, without_groups(design, draws)] if apart else [draws]
+    step = max(1, CELLS // 16 // count)
     for part in (slice(start, start + step) for start in range(0, len(rows), step)):
-        fit = mean(draws, rows.take(part)) - (0.0 if less is None else mean(less, rows.take(part)))
-        centre = fit[:, :1].copy() if centre is None else centre
-        first += (fit - centre) @ weights[part]
-        second += (fit - centre) ** 2 @ weights[part]
-    return np.maximum(second - first**2 / weights.sum(), 0) / max(rows.counts.sum() - 1, 1)
-
-
-def _gaussian(design: Design, draws: Draws) -> tuple[Floats, Floats]:
-    """Return the variances of the fit and of the noise. The factor holds all that they need."""
-    factor = design.factor
-    squares = np.sum((draws["coefficients"] @ factor.r[:, :-1].T) ** 2, axis=1)
-    return squares / max(factor.n - 1, 1), draws["sigma"] ** 2
-
-
-def _with_link(design: Design, family: Family, draws: Draws) -> tuple[Floats, Floats]:
-    """Return the same for one observation, or one binomial trial."""
-    rows, counts, coefficients = design.rows, Variables(design).counts, draws["coefficients"]
-    dispersion = np.abs(draws["dispersion"]) if family.dispersed else 0.0
-    offset = np.zeros(len(rows)) if rows.offset is None else rows.offset
-    shares, step = counts / counts.sum(), max(1, CELLS // 4 // len(coefficients))
-    first, second, noise = np.zeros((3, len(coefficients)))
-    # Squares are taken about a typical mean, so that they do not cancel.
-    centre = family.mean(coefficients @ (shares @ rows.x) + shares @ offset)
-    for part in (slice(start, start + step) for start in range(0, len(rows), step)):
-        eta = np.minimum(rows.x[part] @ coefficients.T + offset[part, None], 150)
-        gaps = family.mean(eta) - centre
-        first += shares[part] @ gaps
-        second += shares[part] @ gaps**2
-        noise += shares[part] @ family.variance(1.0, eta, dispersion)
-    return np.maximum(second - first**2, 0) * counts.sum() / max(counts.sum() - 1, 1), noise
+        fits = [linear_predictor(design, each, rows.take(part)) for each in versions]
+        if scale:
+            fits = [np.minimum(eta, _LARGEST_LOG) for eta in fits]
+        if family:
+            d = family.given([np.abs(draws[each.name])[:, None] for each in family.parameters])
+            noise += family.variance(1.0, fits[0], d) @ (variables.counts[part] / total)
+        fits = [scale.value(eta) for eta in fits] if scale else fits
+        values = np.array([*fits, fits[0] - fits[1]] if apart else fits)
+        # Squares are taken about one row's value, so that they do not cancel.
+        centre = values[..., :1].copy() if centre is None else centre
+        values -= centre
+        first += values @ weights[part]
+        second += values**2 @ weights[part]
+    return np.maximum(second - first**2 / weights.sum(), 0) / max(total - 1, 1), noise

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 from scipy.sparse import csr_array
 
 from bayesreg._core.arrays import Floats, Ints
@@ -49,6 +50,8 @@ def distinct(points: Points, count: int) -> tuple[dict[str, Floats], Ints]:
     """Return the different points among ``count``, and which of them each one is."""
     if not points:
         return {}, np.zeros(count, np.intp)
+    if any(len(pd.unique(values)) == count for values in points.values()):  # quicker than sorting
+        return dict(points), np.arange(count)
     table, which = np.unique(np.column_stack(list(points.values())), axis=0, return_inverse=True)
     return dict(zip(points, table.T, strict=True)), which
 

@@ -20,9 +20,9 @@ from bayesreg._display.results import Result
 from bayesreg._display.tables import Table, formatted
 from bayesreg._display.wording import listing, percent
 from bayesreg._fitting.inference import Inference
+from bayesreg._models.posterior.simulation import Draws
 from bayesreg._questions.answers import (
     Answer,
-    Draws,
     Sampling,
     analysed,
     described,
@@ -76,7 +76,8 @@ def hypothesis(
     for name in np.array(names)[~weights.any(axis=1)]:
         raise BayesregError(f"{name} does not depend on the model's coefficients.")
     of_means |= "marginal mean" in vocabulary.meanings.values()
-    if of_means and WithControls(analysis.design).displaced and margins.matrix[:, 0].any():
+    shifted = of_means and not margins.curved and WithControls(analysis.design).displaced
+    if shifted and margins.matrix[:, 0].any():
         raise BayesregError(
             "With a control that is more than a numeric column, a hypothesis can only compare "
             "means with each other. Move that control into the formula."
@@ -135,6 +136,10 @@ class Test:
     def _single(self) -> bool:
         return len(self.strict) == 1 and self.tested.curved is None
 
+    @property
+    def _levels(self) -> int:
+        return sum(map(len, self.margins.analysis.model_class.effects.values()))
+
     def _sampled(
         self, draw: Callable[[int, np.random.Generator], Draws], source: Accuracy, levels: int = 0
     ) -> Chance:
@@ -143,7 +148,7 @@ class Test:
         width, hits = len(encoder.names) + len(self.strict) + levels, 0
         count = sampling.count(self.tested.cost + width + 100 * levels, _USUAL_DRAWS)
         for size, rng in sampling.blocks(count, width):
-            values = self.tested.at(draw(size, rng)["coefficients"], encoder)
+            values = self.tested.at(draw(size, rng), encoder)
             hits += int(np.where(self.strict, values > 0, values >= 0).all(axis=1).sum())
         # With no hits, or no misses, the error is still not zero.
         share = (hits + 1) / (count + 2)
@@ -154,6 +159,8 @@ class Test:
     def posterior(self) -> Chance:
         """The probability after the data."""
         joint, (weights, constants) = self.margins.analysis.posterior, self._linear
+        if self.tested.whole:
+            return self._sampled(joint.draw, joint.accuracy, self._levels)
         if not self._single:
             return self._sampled(joint.draw_components, joint.accuracy)
         # The lower tail keeps the digits of a small probability.
@@ -182,8 +189,9 @@ class Test:
                     absent, constants[0] > 0 if self.strict[0] else constants[0] >= 0, each
                 )
                 return Chance(float(np.average(each, weights=np.exp(log_prior))), CLOSED_FORM)
-        levels = sum(map(len, analysis.model_class.effects.values()))
-        return self._sampled(lambda *how: analysis.draw_prior(*how).values, CLOSED_FORM, levels)
+        return self._sampled(
+            lambda *how: analysis.draw_prior(*how).values, CLOSED_FORM, self._levels
+        )
 
     def _improper(self, held: dict[str, str]) -> str | None:
         """Return why the hypothesis depends on a part of the prior that is no distribution."""
@@ -198,6 +206,11 @@ class Test:
             return (
                 f"The hypothesis depends on the intercept{through}, and under {name} the "
                 f"intercept's prior is flat. {remedy}"
+            )
+        if "controls" in held and self.tested.whole:
+            return (
+                "The hypothesis depends on the controls, whose prior is flat. Compare quantities "
+                "with each other or with zero, or move the controls into the formula."
             )
         if "sigma" in held and constants.any():
             return (

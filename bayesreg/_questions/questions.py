@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -14,10 +14,13 @@ from bayesreg._data.formula.structure import GroupTerm
 from bayesreg._display.cautions import Caution
 from bayesreg._display.wording import listing
 from bayesreg._fitting.analysis import Analysis
+from bayesreg._fitting.response_scale import ResponseScale
+from bayesreg._models.posterior.simulation import Draws
 from bayesreg._questions import controls
 from bayesreg._questions.cells import Cell
 from bayesreg._questions.grids import Grids, crossed, product, size
 from bayesreg._questions.nesting import Nesting
+from bayesreg._questions.scales import Scale
 from bayesreg._questions.targets import Rising, Targets, mean_orders
 from bayesreg._questions.variables import OFFSET, Points, Variables, as_text
 
@@ -34,6 +37,7 @@ class Question:
     names its columns that means are compared along. ``slopes`` gives each slope's variable, and
     ``indicators`` are the 0/1 variables whose effects are differences.
     ``compute`` gives the quantities if they need more of each draw than its coefficients.
+    ``of`` says what the quantities are of, and ``ratios`` asks for their ratios, if they have any.
     """
 
     kind: str
@@ -45,7 +49,14 @@ class Question:
     focus: tuple[str, ...] = ()
     slopes: Mapping[str, str] = field(default_factory=dict)
     indicators: tuple[str, ...] = ()
-    compute: Callable[[Analysis, Mapping[str, Floats]], Floats] | None = None
+    compute: Callable[[Analysis, Draws], Floats] | None = None
+    of: str = ""
+    ratios: Callable[[], "Question"] | None = None
+
+    @property
+    def null(self) -> float:
+        """The value that stands for no effect."""
+        return 1.0 if self.kind == "ratios" else 0.0
 
     @property
     def index(self) -> pd.Index:
@@ -65,6 +76,10 @@ class Question:
                 first = f"effect of {row[0]} (1 rather than 0)"
             if self.kind == "differences":
                 first = f"difference {_tag(self.settings.columns[0], row[0])}"
+            if self.kind == "ratios" and self.settings.columns[0] in ("effect", "effect_"):
+                first = f"ratio per unit of {row[0]}" if name in self.slopes else f"ratio {row[0]}"
+            elif self.kind == "ratios":
+                first = f"ratio {_tag(self.settings.columns[0], row[0])}"
             where = f" at {listing(pairs[1:])}" if len(pairs) > 1 else ""
             found.append(listing(pairs) if self.focus else first + where)
         return found
@@ -87,8 +102,12 @@ def _labels(variables: Variables, points: Points) -> pd.DataFrame:
 def response_name(variables: Variables) -> str:
     """Say what the mean response is."""
     encoder, family = variables.design.encoder, variables.family
+    if variables.scale and not variables.scale.family:
+        return ResponseScale.of(variables.design).variable
     if family is None or not family.bounded:
         return encoder.response
+    if encoder.outcome.expression.trials and not encoder.outcome.levels:
+        return "P(success)"
     levels = encoder.outcome.levels
     return f"P({encoder.response} = {levels[-1]})" if levels else f"P({encoder.response})"
 
@@ -96,8 +115,11 @@ def response_name(variables: Variables) -> str:
 def _typical(variables: Variables) -> str:
     """Say that group effects are left out, if there are any."""
     structure = variables.design.encoder.schema.model.structure
-    grouped = any(isinstance(part, GroupTerm) for part in structure.parts)
-    return "It holds for a typical group, whose own effects are zero." if grouped else ""
+    if not any(isinstance(part, GroupTerm) for part in structure.parts):
+        return ""
+    linked = variables.scale and variables.scale.family
+    contrast = ", and not for the average over all groups" if linked else ""
+    return f"It holds for a typical group, whose own effects are zero{contrast}."
 
 
 def _outside(variables: Variables, at: Mapping[str, Floats]) -> list[Caution]:
@@ -136,7 +158,7 @@ def _nested(nesting: Nesting, names: Iterable[str]) -> str:
 
 def ask_means(variables: Variables, of: Names, by: Names, at: Any) -> Question:
     """Return the mean response at each setting of some variables, as R's emmeans does."""
-    encoder, family, given = variables.design.encoder, variables.family, variables.chosen(at)
+    encoder, scale, given = variables.design.encoder, variables.scale, variables.chosen(at)
     focus, by = variables.named(of, "variable"), variables.named(by, "by")
     if not focus:
         raise BayesregError(f"Name the variable whose means you want: {listing(variables.names)}.")
@@ -177,51 +199,61 @@ def ask_means(variables: Variables, of: Names, by: Names, at: Any) -> Question:
         targets.matrix[:, -1], held = offset, [_held(encoder.offset, offset)]
         read = {*encoder.variables, *controls.controlled(variables.design)}
         rest = [name for name in rest if name in read]
-    if family is not None:
-        linear, rising = targets, (Rising("mean", False),) * len(settings)
-        targets = Targets(
-            linear.names,
-            linear.matrix,
-            lambda draws: family.mean(linear.at(draws, encoder)),
-            len(settings),
-            rising,
-            lambda posterior: mean_orders(posterior, family, linear.linear(encoder)[0]),
-        )
     several = [name for name in rest if len(usual(name)) > 1]
     held += [_held(n, *every.shown(n, usual(n))) for n in rest if n not in several]
-    compute = None
-    if shift := every.shift(balanced):
-        targets = replace(targets, cost=10 * controls.levels_drawn(variables.design))
+    linear, shift, compute = targets, every.shift(balanced), None
+    cost = controls.draw_cost(variables.design) if shift else 0
 
-        def compute(analysis: Analysis, draws: Mapping[str, Floats]) -> Floats:
-            return targets.at(draws["coefficients"], encoder) + shift(draws)[:, None]
+    def eta(draws: Draws) -> Floats:
+        return linear.at(draws, encoder) + (shift(draws)[:, None] if shift else 0.0)
 
-    scale = f" on the {family.link_name} scale" if family else ""
+    if scale:
+        targets = replace(
+            linear,
+            curved=lambda draws: scale.value(eta(draws)),
+            cost=cost + len(settings),
+            rising=(Rising("mean", False) if scale.rising else None,) * len(settings),
+            orders=lambda posterior: mean_orders(posterior, scale, linear.linear(encoder)[0]),
+            whole=bool(shift),
+            skewed=scale.family is None,
+            outer=None if scale.family or shift else scale.value,
+        )
+    elif shift:  # it cancels in differences, which stay exact
+        targets, compute = replace(linear, cost=cost), lambda _, draws: eta(draws)
+    average, response = "median" if targets.skewed else "mean", response_name(variables)
+    where = f" on the {scale.name} scale" if scale else ""
     caption = [
-        f"The mean of {response_name(variables)} at each value of {listing(focus)}.",
+        f"The {average} of {response} at each value of {listing(focus)}.",
         _nested(nesting, variables.names),
-        f"The levels of {listing(several)} count equally{scale}." if several else "",
+        f"The levels of {listing(several)} count equally{where}." if several else "",
         f"It is taken at {listing(held)}." if held else "",
         _typical(variables),
     ]
-    return Question(
+    means = Question(
         "means",
-        f"Marginal means of {response_name(variables)}",
+        f"Marginal {average}s of {response}",
         " ".join(filter(None, caption)),
         targets,
         settings,
         (*_outside(variables, given), *targets.unknown(encoder)),
         tuple(focus),
         compute=compute,
+        of=response,
     )
+    if scale and scale.has_ratios:
+        return replace(means, ratios=partial(ask_pairs, means, variables, scale))
+    return means
 
 
 def _held(name: str, value: object) -> str:
     return f"{name} = {value:.6g}" if isinstance(value, float) else f"{name} = {value}"
 
 
-def ask_differences(means: Question, variables: Variables) -> Question:
-    """Return each mean less each later one, within each setting of ``by``."""
+def ask_pairs(means: Question, variables: Variables, ratios: Scale | None = None) -> Question:
+    """Return each mean less each later one or, given their scale, the ``ratios`` of the two.
+
+    The pairs are within each setting of ``by``.
+    """
     settings, focus = means.settings, list(means.focus)
     by = [name for name in settings if name not in focus]
     groups = settings.groupby(by, sort=False).ngroup() if by else np.zeros(len(settings), int)
@@ -238,7 +270,9 @@ def ask_differences(means: Question, variables: Variables) -> Question:
     weights = np.zeros((total, len(settings)))
     weights[np.arange(total), one], weights[np.arange(total), other] = 1, -1
     levels = [":".join(map(as_text, row)) for row in settings[focus].astype(object).values]
-    pairs = [f"{levels[a]} - {levels[b]}" for a, b in zip(one, other, strict=True)]
+    pairs = [
+        f"{levels[a]} {'/' if ratios else '-'} {levels[b]}" for a, b in zip(one, other, strict=True)
+    ]
     labels = settings[by].iloc[one].reset_index(drop=True)
     labels.insert(0, ":".join(focus), pairs)
     targets = means.targets.combined(names_of(labels), weights, np.zeros(total))
@@ -246,18 +280,40 @@ def ask_differences(means: Question, variables: Variables) -> Question:
     if targets.curved:  # through a link, both means must be known
         known = np.isfinite(means.targets.linear(encoder)[1])
         targets.matrix[~(known[one] & known[other])] = np.nan
+    average = "median" if means.targets.skewed else "mean"
+    kind, title, verb = "differences", "Differences between", "less"
+    if ratios:
+        kind, title, verb = "ratios", "Ratios of", "over"
+
+        def divided(draws: Draws) -> Floats:
+            each = means.targets.at(draws, encoder)
+            return each[:, one] / each[:, other]
+
+        outer = ratios.factor if ratios.is_exponential else None
+        targets = replace(targets, curved=divided, skewed=True, outer=outer)
+    caption = [
+        f"Each {average} {verb} each later one.",
+        _typical(variables) if variables.scale else "",
+        "No interval is widened for the number of comparisons.",
+    ]
     return Question(
-        "differences",
-        f"Differences between the means of {response_name(variables)}",
-        "Each mean less each later one. No interval is widened for the number of comparisons.",
+        kind,
+        f"{title} the {average}s of {means.of}",
+        " ".join(filter(None, caption)),
         targets,
         labels,
         tuple(targets.unknown(encoder)),
+        of=means.of,
     )
 
 
-def ask_effects(variables: Variables, of: Names, by: Names, at: Any) -> Question:
-    """Return the slopes of numeric variables, and the differences of levels from the baseline."""
+def ask_effects(
+    variables: Variables, of: Names, by: Names, at: Any, ratios: bool = False
+) -> Question:
+    """Return the slopes of numeric variables, and the differences of levels from the baseline.
+
+    With ``ratios``, each is instead the factor by which the average changes.
+    """
     encoder, given, by = variables.design.encoder, variables.chosen(at), variables.named(by, "by")
     wanted = (
         _every_effect(variables, [*by, *given]) if of is None else variables.named(of, "variables")
@@ -270,9 +326,11 @@ def ask_effects(variables: Variables, of: Names, by: Names, at: Any) -> Question
     groups = [
         name for name in by if variables.is_discrete(name) and variables.has(name, grid[name])
     ]
-    labels = _labels(variables, grid)
+    labels, fixed = _labels(variables, grid), [name for name in grid if name not in groups]
+    if scale := variables.scale:
+        controls.refuse_controlled(variables.design, fixed)
     cells = [
-        Cell(grids, nesting, {name: values[place] for name, values in grid.items()}, groups)
+        Cell(grids, nesting, {name: values[place] for name, values in grid.items()}, groups, ratios)
         for place in range(size(grid))
     ]
     parts, rows, slopes, cautions = [], [], dict[str, str](), _outside(variables, given)
@@ -299,27 +357,33 @@ def ask_effects(variables: Variables, of: Names, by: Names, at: Any) -> Question
         )
     targets, response = Targets.joined(parts, encoder), response_name(variables)
     indicators = tuple(filter(variables.is_indicator, wanted))
-    caption = []
-    if slopes:
-        caption.append(f"A slope is the change in {response} per unit of its variable.")
+    what, caption = f"the median of {response}" if scale and not scale.family else response, []
+    noun, sign, verb = ("ratio", "/", "over") if ratios else ("effect", "-", "less")
+    if slopes and ratios:
+        caption.append(f"A numeric variable's ratio is the factor in {what} for one more unit.")
+    elif slopes:
+        caption.append(f"A slope is the change in {what} per unit of its variable.")
     if indicators:
-        caption.append(f"For {listing(indicators)}, the effect is {response} at 1 less that at 0.")
+        caption.append(f"For {listing(indicators)}, the {noun} is {what} at 1 {verb} that at 0.")
     if variables.levels.keys() & set(wanted):
-        caption.append(f"f[b - a] is {response} at the level b less that at a.")
+        caption.append(f"f[b {sign} a] is {what} at the level b {verb} that at a.")
     within = f" with that {listing(groups)}" if groups else ""
-    fixed = [name for name in grid if name not in groups]
     ending = f", with {listing(fixed)} set as shown" if fixed else ""
-    caption.append(f"Each is averaged over the fitted rows{within}{ending}.")
+    how = "is a ratio of averages" if ratios else "is averaged"
+    caption.append(f"Each {how} over the fitted rows{within}{ending}.")
     caption += [_nested(nesting, [*wanted, *grid]), _typical(variables)]
+    has_ratios = scale and scale.has_ratios and not ratios
     return Question(
-        "effects",
-        f"Effects on {response}",
+        f"{noun}s",
+        f"Effects on {what}, as ratios" if ratios else f"Effects on {what}",
         " ".join(filter(None, caption)),
         targets,
         pd.DataFrame(rows, columns=["effect_" if "effect" in grid else "effect", *grid]),
         (*dict.fromkeys(cautions), *targets.unknown(encoder)),
         slopes=slopes,
         indicators=indicators,
+        of=response,
+        ratios=partial(ask_effects, variables, of, by, at, True) if has_ratios else None,
     )
 
 

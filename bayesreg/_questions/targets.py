@@ -9,12 +9,13 @@ import pandas as pd
 
 from bayesreg._core.arrays import Floats
 from bayesreg._core.facade import inner
-from bayesreg._core.families import Family
 from bayesreg._core.joint import Joint
 from bayesreg._data.design.building import Encoder
 from bayesreg._display.cautions import Caution
 from bayesreg._display.wording import listing
+from bayesreg._models.posterior.simulation import Draws
 from bayesreg._questions.grids import product
+from bayesreg._questions.scales import Function, Scale
 
 
 class Rising(NamedTuple):
@@ -37,21 +38,30 @@ class Targets:
         The linear maps: a weight for each column of the whole layout, and a constant. With a link
         they are on its scale. A quantity that cannot be had is NaN.
     curved : callable or None
-        With a link, gives the (s, r) quantities from (s, K) coefficients.
+        With a link, gives the (s, r) quantities from s draws, which are by name.
     cost : int
         The rows that ``curved`` evaluates for each draw.
     rising : tuple
         With a link, a `Rising` or None for each quantity.
     orders : callable or None
         With a link, gives the order from which each quantity has no moments in a posterior.
+    whole : bool
+        Whether ``curved`` needs the terms' effects among the draws.
+    skewed : bool
+        Whether they are summarised by their medians, as ratios are.
+    outer : callable or None
+        A monotone function that gives each skewed quantity from its linear map, if one does.
     """
 
     names: tuple[str, ...]
     matrix: Floats
-    curved: Callable[[Floats], Floats] | None = None
+    curved: Callable[[Draws], Floats] | None = None
     cost: int = 0
     rising: tuple[Rising | None, ...] = ()
     orders: Callable[[Joint], Floats] | None = None
+    whole: bool = False
+    skewed: bool = False
+    outer: Function | None = None
 
     @classmethod
     def joined(cls, parts: Sequence[Self], encoder: Encoder) -> Self:
@@ -61,7 +71,7 @@ class Targets:
         if not any(part.curved for part in parts):
             return cls(names, matrix)
 
-        def curved(draws: Floats) -> Floats:
+        def curved(draws: Draws) -> Floats:
             return np.hstack([part.at(draws, encoder) for part in parts])
 
         rising = tuple(r for part in parts for r in part.rising or [_SAME] * len(part.names))
@@ -69,7 +79,10 @@ class Targets:
         def orders(posterior: Joint) -> Floats:
             return np.concatenate([part.moments_below(posterior, encoder) for part in parts])
 
-        return cls(names, matrix, curved, sum(part.cost for part in parts), rising, orders)
+        cost, whole = sum(part.cost for part in parts), any(part.whole for part in parts)
+        outer = parts[0].outer if all(part.outer == parts[0].outer for part in parts) else None
+        skewed = any(part.skewed for part in parts)
+        return cls(names, matrix, curved, cost, rising, orders, whole, skewed, outer)
 
     def moments_below(self, posterior: Joint, encoder: Encoder) -> Floats:
         """Return the order from which each quantity has no moments. Draws would never show it."""
@@ -84,12 +97,12 @@ class Targets:
         matrix = np.where(known[:, None], self.matrix, np.nan)
         return matrix[:, :-1][:, encoder.kept], matrix[:, -1]
 
-    def at(self, draws: Floats, encoder: Encoder) -> Floats:
-        """Return the (s, r) quantities, given (s, K) coefficients."""
+    def at(self, draws: Draws, encoder: Encoder) -> Floats:
+        """Return the (s, r) quantities, given s draws."""
         weights, constants = self.linear(encoder)
         if self.curved is None:
-            return draws @ weights.T + constants
-        with np.errstate(over="ignore", invalid="ignore"):
+            return draws["coefficients"] @ weights.T + constants
+        with np.errstate(all="ignore"):
             return self.curved(draws) + 0 * constants
 
     def combined(self, names: Sequence[str], weights: Floats, constants: Floats) -> Self:
@@ -109,6 +122,7 @@ class Targets:
             curved=lambda draws: _mixed(weights, curved(draws).T).T + constants,
             rising=tuple(None if c else r for r, c in zip(rising, constants, strict=True)),
             orders=orders and (lambda posterior: least(weights, orders(posterior))),
+            outer=None,
         )
 
     def keeps_sign(self, weights: Floats, constant: float) -> bool:
@@ -145,9 +159,10 @@ def least(weights: Floats, orders: Floats) -> Floats:
     return np.where(weights != 0, orders, np.inf).min(axis=1)
 
 
-def mean_orders(posterior: Joint, family: Family, x: Floats) -> Floats:
+def mean_orders(posterior: Joint, scale: Scale, x: Floats) -> Floats:
     """Return 0 for the rows whose mean response has no moments, and infinity for the others."""
-    each = [] if family.bounded else [p.rises(posterior.centred(x)) for p, _ in posterior.parts]
+    bounded = scale.family and scale.family.bounded
+    each = [] if bounded else [p.rises(posterior.centred(x)) for p, _ in posterior.parts]
     return np.where(np.any([np.zeros(len(x), bool), *each], axis=0), 0.0, np.inf)
 
 

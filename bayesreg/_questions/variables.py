@@ -12,13 +12,16 @@ import pandas as pd
 
 from bayesreg._core.arrays import Floats, Ints
 from bayesreg._core.errors import BayesregError, BayesregWarning, suggestion
-from bayesreg._core.families import Binomial, Family
+from bayesreg._core.families import Family
 from bayesreg._core.options import as_names
 from bayesreg._data.design.building import Design
 from bayesreg._data.formula.contrasts import Level, as_levels, is_level, locate
 from bayesreg._data.formula.expressions import Expression
 from bayesreg._data.tables.columns import Columns, as_factor
 from bayesreg._data.tables.variables import Variable
+from bayesreg._fitting.response_scale import ResponseScale
+from bayesreg._models.diagnostics.advice import family_of
+from bayesreg._questions.scales import Scale
 
 # Some rows, by variable. A factor holds the positions of its levels.
 Points = Mapping[str, Floats]
@@ -34,9 +37,13 @@ _STENCIL = np.array([107 / 6, -39 / 2, 61 / 6, -25 / 12])
 
 @dataclass(frozen=True, eq=False)
 class Variables:
-    """The columns of the data that the mean response depends on."""
+    """The columns of the data that the mean response depends on.
+
+    With ``original_scale``, questions about a response such as log(y) are about y.
+    """
 
     design: Design
+    original_scale: bool = False
 
     @cached_property
     def inputs(self) -> dict[str, Variable]:
@@ -55,9 +62,17 @@ class Variables:
 
     @property
     def family(self) -> Family | None:
-        """What gives the mean response from the linear predictor, unless they are the same."""
-        encoder = self.design.encoder
-        return encoder.schema.family if encoder.classes is None else Binomial()
+        """The likelihood, unless it is the Gaussian."""
+        return family_of(self.design)
+
+    @cached_property
+    def scale(self) -> Scale | None:
+        """What gives a question's quantity from the linear predictor, unless they are the same."""
+        if self.family and self.family.link_name != "identity":
+            return Scale.of_link(self.family)
+        if self.original_scale and (transform := ResponseScale.of(self.design)).steps:
+            return Scale.undoing(transform, self.design.encoder.response)
+        return None
 
     def read_by(self, codes: Collection[str]) -> tuple[str, ...]:
         """Return the variables that some expressions read."""

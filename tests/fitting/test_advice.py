@@ -87,12 +87,10 @@ def followed(text, formula, table, options):
     response, terms = formula.split(" ~ ")
     if key := re.search(r"Sort the rows by (\w+)", text):
         table = table.sort_values(key[1])
-    if made := re.search(r"Make the column (.+), and add", text):
+    if made := re.search(r"[Mm]ake the column (.+), and add", text):
         exec(made[1], {"data": (table := table.copy())})
-    for term, prior in re.findall(
-        r"[Aa]dd (`.+`|\S*\([^)]*\)) to the formula(, with the prior g)?", text
-    ):
-        yield f"{formula} + {term}", table, options | ({"prior": "g"} if prior else {})
+    for term in re.findall(r"[Aa]dd (`.+`|\S*\([^)]*\)) to the formula", text):
+        yield f"{formula} + {term}", table, options
     for new, old in re.findall(r"[Ww]rite (.+?) in place of (.+?\))\.", text):
         yield formula.replace(old, new), table, options
     for controls, old in re.findall(r"controls=(.+?) in place of (.+?\))\.", text):
@@ -130,23 +128,28 @@ def tables(data):
     series["count"] = rng.poisson(np.exp(2 + walk - walk.mean()))
     series["inflated"] = rng.poisson(6, 250) * (u > -0.5)
     series["event"] = 1 * (u > 0)
-    found = {name: pd.read_csv(CASES / f"{name}.csv") for name in ("cbpp", "lung")}
-    found |= {name: br.dataset(name) for name in ("insurance", "puzzles")}
+    found = {"lung": pd.read_csv(CASES / "lung.csv")}
+    found |= {name: br.dataset(name) for name in ("cbpp", "epil", "insurance", "puzzles")}
     unnamed = {"rows": series.drop(columns="year"), "no herd": found["cbpp"].drop(columns="herd")}
     seconds = pd.to_timedelta(rng.exponential(1e5, 250).cumsum(), "s")
     stamps = unnamed["rows"].assign(t=pd.Timestamp("2020") + seconds)
     found["stamps"] = stamps.sample(frac=1, random_state=0)
     found["fives"] = unnamed["rows"].assign(t=5 * np.arange(250))
+    panel["rates"] = rng.poisson(np.exp(2 + u[g] / 2 + v[g] * x / 2))
     found["walks"] = unnamed["rows"].assign(id=np.arange(250) // 50)
     return found | unnamed | {"data": data, "panel": panel, "series": series}
 
 
 HERDS, LAG = "cbind(incidence, size - incidence) ~ period", "lag(dynamic, 1, year, g)"
+SEIZURES = "seizures ~ trt + base + period + (1 | subject)"
 # The caution's code, the table, the formula, the options, some of its words, and how many fits.
 ADVICE = [
     ("clustered-residuals", "panel", "y ~ x", {}, "(1 | g)", 1),
-    ("clustered-residuals", "panel", "count ~ x", {"family": "poisson"}, "C(g)", 1),
-    ("clustered-residuals", "panel", "count ~ size", {"family": "poisson"}, "mixed model", 0),
+    ("clustered-residuals", "panel", "count ~ x", {"family": "poisson"}, "(1 | g)", 1),
+    ("clustered-residuals", "panel", "count ~ size", {"family": "poisson"}, "(1 | g)", 1),
+    ("leftover-dependence", "panel", "count ~ x + (1 | year)", {"family": "poisson"}, "(1 | g)", 1),
+    ("varying-slopes", "panel", "rates ~ x + (1 | g)", {"family": "poisson"}, "(x | g)", 1),
+    ("overdispersion", "epil", SEIZURES, {"family": "poisson"}, "negative-binomial", 1),
     ("serial-correlation", "series", "y ~ x", {}, "ar1(year)", 1),
     ("serial-correlation", "rows", "y ~ x", {}, "ar1()", 1),
     ("serial-correlation", "series", "count ~ x", {"family": "poisson"}, "lag(count, 1, year)", 1),
@@ -195,10 +198,27 @@ def test_advice_runs_as_printed_and_ends_the_caution(
     assert words in found
     again = list(followed(found, formula, tables[name], options))
     assert len(again) == count
+    if remedy := found.remedy:  # what a report fits is what the words advise
+        assert all(each in found for each in (*remedy.terms, remedy.replaced, remedy.family))
     for other, table, own in again:
         after = codes(br.fit(other, table, **own))
         # An earlier count only approximates a drifting rate.
         assert code not in after or "lag(count" in other
+
+
+def test_a_classifier_is_examined_as_a_binomial_fit_is(tables):
+    panel = tables["panel"].assign(
+        high=np.where(tables["panel"].y - tables["panel"].x > 0, "yes", "no"),
+        far=np.where(abs(tables["panel"].x - 0.5) + tables["panel"].y / 10 > 1, "yes", "no"),
+    )
+    found = caution(br.classify("high ~ x", panel), "clustered-residuals")
+    assert found.endswith("Add (1 | g) to the formula, and use fit with the family binomial.")
+    assert found.code not in codes(br.fit("high ~ x + (1 | g)", panel, family="binomial"))
+    assert "curved-residuals" in codes(br.classify("far ~ x", panel))
+    series = tables["series"].assign(high=np.where(tables["series"]["count"] > 7, "yes", "no"))
+    found = caution(br.classify("high ~ x", series), "serial-correlation")
+    ((formula, _, _),) = followed(found, "high ~ x", series, {})
+    assert br.classify(formula, series).ratios()["lower"].iloc[-1] > 1
 
 
 def test_the_advice_recovers_the_truth(tables):

@@ -231,12 +231,12 @@ def test_cautions_name_each_planted_fault_and_no_other(simulate, tmp_path):
     faults = {
         "curve": data.assign(y=3 * x + x**2 + noise),
         "spread changes": data.assign(y=5 * x + np.exp(x / 2) * noise),
-        "Influential rows: 7": data.assign(x0=data.x0.mask(data.index == 7, 60)),
-        "Outlying rows: 7": data.assign(y=data.y + 2 * (data.index == 7)),
+        "Influence: row 7": data.assign(x0=data.x0.mask(data.index == 7, 60)),
+        "Outliers: row 7": data.assign(y=data.y + 2 * (data.index == 7)),
     }
     assert br.fit("y ~ x0", data).cautions() == []
-    faults["Outlying rows: 7"].to_csv(tmp_path / "data.csv", index=False)
-    faults["Outlying rows: 8"] = tmp_path / "data.csv"  # a file's rows count from 1
+    faults["Outliers: row 7"].to_csv(tmp_path / "data.csv", index=False)
+    faults["Outliers: row 8"] = tmp_path / "data.csv"  # a file's rows count from 1
     for sign, table in faults.items():
         assert sign in " ".join(br.fit("y ~ x0", table).cautions())
     assert (

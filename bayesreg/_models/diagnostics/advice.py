@@ -4,54 +4,61 @@ import numpy as np
 import pandas as pd
 
 from bayesreg._core.arrays import Floats, Ints
+from bayesreg._core.families import FAMILIES, Family
 from bayesreg._data.design.building import Design
-from bayesreg._data.design.rows import Rows
 from bayesreg._data.formula.expressions import quote
 from bayesreg._display.wording import listing
 
-FAMILIES_TAKE_GROUPS = False  # and ar1 and controls
 LEAST_GROUPS = 5  # a factor with fewer levels is an ordinary predictor
-_RARE = 0.2  # a risk below which a ratio of rates is near the ratio of odds
 _WIDE = 3  # a log is nearly straight over values that differ by less than this factor
+
+
+def family_of(design: Design) -> Family | None:
+    """Return the likelihood of a regression or a logistic classifier, unless it is the Gaussian."""
+    return FAMILIES["binomial"] if design.encoder.classes else design.encoder.schema.family
 
 
 def row_list(design: Design, labels: pd.Index) -> str:
     """Name some rows, and say how they are numbered."""
-    how = "data rows, counted from 1" if design.summary.source else "by the table's index"
-    return f"{listing(design.row_labels(labels).unique())} ({how})"
+    how = "counting the data's rows from 1" if design.summary.source else "by the table's index"
+    rows = design.row_labels(labels).unique()
+    return f"{'row' if len(rows) == 1 else 'rows'} {listing(rows)} ({how})"
 
 
-def refit(design: Design, response: str, family: str = "binomial", *more: str) -> str:
-    """Suggest the design's terms, and perhaps more, for another response."""
-    terms = " + ".join([*map(":".join, design.encoder.layout.terms), *more]) or "1"
-    text = f"fit {response} ~ {terms} with the family {family}"
+def refit(
+    design: Design,
+    response: str,
+) -> str:
+    """Suggest a binomial model of another response, with the design's terms."""
+    parts = [part.code for part in design.encoder.schema.model.structure.parts]
+    terms = " + ".join([*map(":".join, design.encoder.layout.terms), *parts]) or "1"
+    text = f"fit {response} ~ {terms} with the family binomial"
     return f"{text}, without the present offset" if design.encoder.offset else text
 
 
-def for_overdispersion(design: Design, rows: Rows) -> str:
-    """Suggest a model that has a variance of its own. Rare successes are nearly counts."""
-    outcome, remedy = design.encoder.outcome.expression, "use the family negative-binomial"
-    if outcome.trials is not None and rows.trials is not None:
-        rare = np.sum(np.asarray(rows.y)) < _RARE * rows.trials.sum() and rows.trials.all()
-        remedy = "fit a beta-binomial model, as in Bambi"
-        if rare and outcome.root.kind == "column":
-            offset = f"offset(log({outcome.trials.code}))"
-            remedy = refit(design, quote(outcome.root.value), "negative-binomial", offset)
-    return f"To allow for more variance, {remedy}."
+def for_overdispersion(family: Family) -> str:
+    """Suggest a model that has a variance of its own."""
+    if not family.bounded:
+        return "To allow for more variance, use the family negative-binomial."
+    return (
+        "To allow for more variance, give each row an effect: make the column "
+        "data['each_row'] = range(len(data)), and add (1 | each_row) to the formula."
+    )
 
 
-def for_groups(design: Design, rows: Rows, name: str, codes: Ints) -> str:
+def intercepts(name: str) -> str:
+    """Return the term that gives each level of a column its own effect."""
+    return f"(1 | {quote(name)})"
+
+
+def for_groups(design: Design, name: str) -> str:
     """Suggest how to allow for a column that groups the rows."""
-    family = design.encoder.schema.family
-    if family is None or FAMILIES_TAKE_GROUPS:
-        return f"Add (1 | {quote(name)}) to the formula."
-    text = f"The {family.title} family takes no group terms."
-    if not varies_within(rows.x[:, 1:], codes) or len(rows) < 3 * len(np.unique(codes)):
-        return f"{text} Fit a mixed model, as in Bambi."
-    pulls = pd.Series(family.pull(np.asarray(rows.y), 1 if rows.trials is None else rows.trials))
-    separated = pulls.groupby(codes).mean().abs().max() == 1
-    prior = ", with the prior g" if separated else ""
-    return f"{text} Add C({quote(name)}) to the formula{prior}, or fit a mixed model, as in Bambi."
+    advice = f"Add {intercepts(name)} to the formula"
+    return (
+        f"{advice}, and use fit with the family binomial."
+        if design.encoder.classes
+        else f"{advice}."
+    )
 
 
 def varies_within(x: Floats, codes: Ints) -> bool:
@@ -70,7 +77,7 @@ def serial_term(design: Design, time: str | None, series: str | None) -> str:
     encoder, keys = design.encoder, [time] if time else []
     if series:
         keys.append(quote(series) if time else f"series={quote(series)}")
-    if encoder.schema.family is None or FAMILIES_TAKE_GROUPS:
+    if family_of(design) is None:
         return f"ar1({', '.join(keys)})"
     return f"lag({quote(encoder.response_variables[0])}, 1, {', '.join(keys) or 'series=[]'})"
 
@@ -78,7 +85,7 @@ def serial_term(design: Design, time: str | None, series: str | None) -> str:
 def for_spread(design: Design, y: Floats | None, grows: bool) -> str:
     """Suggest how to even the spread. A log or a root can only undo one that ``grows`` with y."""
     encoder = design.encoder
-    if encoder.schema.family is not None:
+    if family_of(design):
         return "Look for a missing term."
     remedy = "look for a missing term"
     if not encoder.outcome.expression.is_column:
@@ -97,7 +104,7 @@ def for_curvature(design: Design) -> str:
     if len(encoder.variables) > 1:
         terms.append("an interaction")
     remedies = [f"add {listing(terms, last='or')}" if terms else "look for a missing term"]
-    return _sentence(remedies if encoder.schema.family else [*remedies, rescale(design)])
+    return _sentence(remedies if family_of(design) else [*remedies, rescale(design)])
 
 
 def for_sparsity(design: Design, *others: str) -> str:
@@ -116,7 +123,7 @@ def repeated_measures(design: Design) -> str:
     name = max(groups, key=sizes.__getitem__)
     return (
         f" If {name} names subjects or groups that are measured repeatedly, take it out of the "
-        f"terms and add (1 | {quote(name)}) instead."
+        f"terms and add {intercepts(name)} instead."
     )
 
 

@@ -4,13 +4,14 @@ import numpy as np
 from scipy import special
 
 from bayesreg._core.families import Family
-from bayesreg._display.cautions import Caution, coded
+from bayesreg._display.cautions import Caution, Remedy, coded
 from bayesreg._models.diagnostics import advice
 from bayesreg._models.diagnostics.dependence import likeliest_groups
 from bayesreg._models.diagnostics.patterns import UNUSUAL
 from bayesreg._models.diagnostics.residuals import Residuals
 
 _RARE = 2e-3  # the level of the test of dispersion, whose χ² is only approximate
+_WIDER = Remedy(family="negative-binomial")
 _USUAL_RATIOS = 0.6, 1.2  # of variances, which would hardly change an interval
 
 
@@ -36,7 +37,8 @@ def dispersion(fit: Residuals, family: Family, grouped: bool) -> list[Caution]:
     """Use Pearson's statistic with Farrington's term, which makes it valid for small counts."""
     trials, eta, d = fit.given
     useful = trials > 1 if family.bounded else trials > 0  # one trial cannot be overdispersed
-    if family.dispersed or (df := float(useful.sum() - fit.n + fit.span.df)) < 3:
+    fitted = 0 if fit.estimate.effects else fit.n - fit.span.df  # a draw uses up no freedom
+    if family.dispersed or (df := float(useful.sum() - fitted)) < 3:
         return []
     trials, eta, mean = trials[useful], eta[useful], family.mean(eta[useful])
     residual = fit.y[useful] - trials * mean
@@ -53,15 +55,19 @@ def dispersion(fit: Residuals, family: Family, grouped: bool) -> list[Caution]:
     if ratio < _USUAL_RATIOS[1] or special.chdtrc(df, df * ratio) > _RARE:
         return []
     cause = "A term may be missing, or the events within a row may not be independent."
+    remedy = None if family.bounded else _WIDER
     if grouped:
         cause = "The cause may be the dependence among the rows, so allow for that first."
+        remedy = None
     elif clue := likeliest_groups(fit):
-        remedy = advice.for_groups(fit.design, fit.rows, clue.name, clue.groups)
-        cause = f"The likely cause is that the rows differ by {clue.name}. {remedy}"
-    return coded(
-        overdispersion=f"Overdispersion: {found}, so intervals are too narrow and the evidence "
-        f"for terms is overstated. {cause} {advice.for_overdispersion(fit.design, fit.rows)}"
+        cause = f"The likely cause is that the rows differ by {clue.name}. "
+        cause += advice.for_groups(fit.design, clue.name)
+        remedy = Remedy((advice.intercepts(clue.name),))
+    text = (
+        f"Overdispersion: {found}, so intervals are too narrow and the evidence for terms is "
+        f"overstated. {cause} {advice.for_overdispersion(family)}"
     )
+    return [Caution(text, "overdispersion", remedy)]
 
 
 def zeros(fit: Residuals, family: Family) -> list[Caution]:
@@ -76,9 +82,10 @@ def zeros(fit: Residuals, family: Family) -> list[Caution]:
     if not family.bounded:
         occurs = f"I({fit.design.encoder.outcome.expression.code} > 0)"
         remedy = f"To model the zeros apart, {advice.refit(fit.design, occurs)}."
-    if not (family.bounded or family.dispersed):
+    if rigid := not (family.bounded or family.dispersed):
         remedy = f"To allow for more of them, use the family negative-binomial. {remedy}"
-    return coded(
-        excess_zeros=f"Excess zeros: {seen:,} responses are zero, where the model expects about "
+    text = (
+        f"Excess zeros: {seen:,} responses are zero, where the model expects about "
         f"{expected:,.0f}. {remedy}"
     )
+    return [Caution(text, "excess-zeros", _WIDER if rigid else None)]

@@ -10,9 +10,9 @@ import pandas as pd
 from bayesreg._core.arrays import Floats, Ints
 from bayesreg._data.formula.structure import GroupTerm
 from bayesreg._data.tables.excerpt import MOST_USED
-from bayesreg._display.cautions import Caution
+from bayesreg._display.cautions import Caution, Remedy, prefixed
 from bayesreg._display.wording import counted
-from bayesreg._models.diagnostics.advice import for_groups, serial_term
+from bayesreg._models.diagnostics.advice import for_groups, intercepts, serial_term
 from bayesreg._models.diagnostics.clues import Clue, clue_in
 from bayesreg._models.diagnostics.residuals import Residuals
 from bayesreg._models.diagnostics.span import (
@@ -44,16 +44,20 @@ def dependent_rows(fit: Residuals) -> list[Caution]:
     """Look for groups and series in the residuals, and name the terms to add."""
     search = _Search(fit)
     factors = search.clustering()
-    found = [(_about_groups(fit, factor), CLUSTERED) for factor in factors if factor.many]
-    found += [(_about_series(fit, *each), SERIAL) for each in search.serial(factors)]
+    found = [_about_groups(fit, factor) for factor in factors if factor.many]
+    found += [_about_series(fit, *each) for each in search.serial(factors)]
     if fit.placed:
-        return [Caution(f"Beyond what the model allows for, {text}", LEFTOVER) for text, _ in found]
-    return [Caution(f"Dependent rows: {text}", code) for text, code in found]
+        return [
+            Caution(f"Beyond what the model allows for, {c}", LEFTOVER, c.remedy) for c in found
+        ]
+    return [prefixed("Dependent rows: ", caution) for caution in found]
 
 
 def likeliest_groups(fit: Residuals) -> Clue | None:
     """Return the factor that would best explain a variance that is known to be too large."""
-    factors = (c for c in _Search(fit).factors if c.many and c.groups.max() < MOST_USED)
+    search = _Search(fit)
+    others = (clue for clue in search.factors if clue not in search.modelled)
+    factors = (clue for clue in others if clue.many and clue.groups.max() < MOST_USED)
     tests = {clue: fit.needs(by_level(clue.groups).toarray()) for clue in factors}
     best = min(tests, key=tests.__getitem__, default=None)
     return best if best and tests[best].log_p < np.log(0.05 / len(tests)) else None
@@ -225,15 +229,17 @@ def _one_way(steps: Floats) -> bool:
     return bool(min(np.sum(steps < 0), np.sum(steps > 0)) <= 0.1 * np.count_nonzero(steps))
 
 
-def _about_groups(fit: Residuals, factor: Clue) -> str:
+def _about_groups(fit: Residuals, factor: Clue) -> Caution:
     verb = "still differ" if fit.placed else "cluster"
-    return (
+    return Caution(
         f"the residuals {verb} by {factor.name}, so intervals and evidence can be far off. "
-        + for_groups(fit.design, fit.rows, factor.name, factor.groups)
+        + for_groups(fit.design, factor.name),
+        CLUSTERED,
+        Remedy((intercepts(factor.name),)),
     )
 
 
-def _about_series(fit: Residuals, order: Order, positive: bool) -> str:
+def _about_series(fit: Residuals, order: Order, positive: bool) -> Caution:
     _, time, series, lag = order
     name = series.name if series else None
     where, term = "from one row to the next", serial_term(fit.design, None, name)
@@ -244,10 +250,13 @@ def _about_series(fit: Residuals, order: Order, positive: bool) -> str:
     elif time is not None and time.whole:
         where = f"along {time.name}" + (f" within each {name}" if name else "")
         verb = "Add" if time.calendar else f"If {time.name} is a time, add"
-        remedy = f"{verb} {serial_term(fit.design, time.code, name)} to the formula."
+        term = serial_term(fit.design, time.code, name)
+        remedy = f"{verb} {term} to the formula."
     elif time is not None and time.dated:
         where = f"along {time.name}"
         remedy = f"Sort the rows by {time.name}, and add {term} to the formula."
     how = "correlated" if positive else "negatively correlated"
     effect = "far too confident" if positive else "far off"
-    return f"the residuals are {how} {where}, so intervals and evidence can be {effect}. {remedy}"
+    text = f"the residuals are {how} {where}, so intervals and evidence can be {effect}. {remedy}"
+    as_they_are = not lag and (time is None or time.whole or not time.dated)  # with no sorting
+    return Caution(text, SERIAL, Remedy((term,)) if as_they_are else None)

@@ -28,7 +28,7 @@ def before_residuals(design: Design) -> list[Caution]:
 def testable(design: Design) -> bool:
     """Return whether there are residuals to test. Suspect values would distort every test."""
     size = len(design.encoder.names)
-    if design.encoder.classes or size > min(_MOST_COLUMNS, design.summary.n - 3):
+    if size > min(_MOST_COLUMNS, design.summary.n - 3):
         return False
     return design.can_sample and not suspected_codes(design)
 
@@ -46,7 +46,7 @@ def examine(design: Design, estimate: Estimate | None) -> Found:
         fit = _sample(design, estimate)
     if not _has_noise(fit):
         return found
-    family = encoder.schema.family
+    family = fit.family
     if family and (events := counts.single_events(fit, family)):  # no other residuals are Gaussian
         return {"Events": events} | patterns.influence(fit) | patterns.shape(fit)
     if not saved and near is not None and near.span.df >= _SPARE_ROWS and _has_noise(near):

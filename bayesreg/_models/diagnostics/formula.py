@@ -50,7 +50,7 @@ def dynamic_panel(design: Design) -> list[Caution]:
         return []
     clock = next(iter(lagged.values()))
     remedy = f"Leave out every term with {listing(lagged, last='or')}."
-    if not (encoder.schema.family or any(isinstance(term, Serial) for term in terms)):
+    if not (advice.family_of(design) or any(isinstance(term, Serial) for term in terms)):
         remedy += f" To put the persistence in the noise instead, write {clock.code}."
     return coded(
         lagged_response="Lagged response: an earlier response holds the effect of its own "
@@ -85,6 +85,7 @@ def other_family(design: Design) -> list[Caution]:
         text = "The response looks like counts, for which Gaussian noise is a poor model."
     else:
         return []
-    if encoder.dependence and not advice.FAMILIES_TAKE_GROUPS:
-        remedy = "The other families take no group terms, ar1 or controls, so fit it in Bambi."
+    for term in encoder.dependence.terms if encoder.dependence else ():
+        if isinstance(term, Serial):
+            remedy += f" Those have no Gaussian noise, so leave out {term.code}."
     return coded(family=f"{text} {remedy}")

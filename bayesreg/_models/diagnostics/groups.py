@@ -10,7 +10,7 @@ import numpy as np
 from bayesreg._core.arrays import Floats, Ints
 from bayesreg._data.formula.expressions import quote
 from bayesreg._data.formula.structure import GroupTerm, Term
-from bayesreg._display.cautions import Caution, coded
+from bayesreg._display.cautions import Caution, Remedy, coded
 from bayesreg._models.diagnostics.advice import LEAST_GROUPS, group_means, varies_within
 from bayesreg._models.diagnostics.dependence import CHANCE, LEAST_RATIO
 from bayesreg._models.diagnostics.formula import lagged_responses
@@ -67,13 +67,17 @@ def varying_slopes(fit: Residuals) -> list[Caution]:
         log_p, ratio = more_columns(np.clip(fit.working, -limit, limit), *spans, fit.noise)
         if log_p < np.log(CHANCE / len(pairs)) and ratio > LEAST_RATIO:
             found.setdefault(group, []).append(term)
+    wider = {
+        group: replace(group, terms=(*group.terms, *terms), correlated=True).code
+        for group, terms in found.items()
+    }
     return [
         Caution(
             f"Varying slopes: the effect of {' and of '.join(map(':'.join, terms))} differs by "
-            f"{group.name}, so its interval is too narrow. Write "
-            f"{replace(group, terms=(*group.terms, *terms), correlated=True).code} in place of "
+            f"{group.name}, so its interval is too narrow. Write {wider[group]} in place of "
             f"{group.code}.",
             "varying-slopes",
+            Remedy((wider[group],), replaced=group.code),
         )
         for group, terms in found.items()
     ]

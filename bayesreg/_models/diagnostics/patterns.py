@@ -26,7 +26,7 @@ def influence(fit: Residuals) -> Found:
     distances = (fit.working[: fit.n] / fit.room) ** 2 * leverage / (size * variance)
     labels = fit.rows.index[(distances > 1) | (leverage > 1e8 * fit.room)]
     text = (
-        f"Influential rows: {advice.row_list(fit.design, labels)}. Each moves the fit by more than "
+        f"Influence: {advice.row_list(fit.design, labels)}. Each moves the fit by more than "
         "its uncertainty (Cook's distance above 1) or alone fixes a coefficient. Check them, and "
         "refit without them to see what depends on them."
     )
@@ -44,7 +44,7 @@ def outliers(fit: Residuals) -> Found:
         code, remedy = "outlying-rows", advice.rescale(fit.design)
         why = f"Their residuals are too large for Gaussian noise. Check them, or {remedy}."
     labels = fit.rows.index[tails < UNUSUAL / fit.n]
-    text = f"Outlying rows: {advice.row_list(fit.design, labels)}. {why}"
+    text = f"Outliers: {advice.row_list(fit.design, labels)}. {why}"
     return {"Outliers": [Caution(text, code)] if len(labels) else []}
 
 
@@ -84,8 +84,7 @@ def spread(fit: Residuals) -> Found:
     fitted, names = _centred(fit.fitted)[free], [n for n in encoder.variables if n in fit.columns]
     if free.sum() < 2 * LEAST_DF or not (names or fitted.any()):
         return {}
-    sizes = np.abs(fit.normal[: fit.n])
-    sizes = (sizes if encoder.schema.family else sizes / np.sqrt(fit.room))[free]
+    sizes = np.abs(fit.scores if fit.family else fit.working[: fit.n] / np.sqrt(fit.room))[free]
     # Residuals that share a coefficient are alike in size, by at most this factor in variance.
     noise, mean = (sizes.var() / fit.room[free].mean(), np.inf), Span.of(np.ones((len(sizes), 1)))
     grows, where = bool(fitted[:, 0] @ (sizes - sizes.mean()) > 0), ""

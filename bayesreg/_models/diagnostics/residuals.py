@@ -24,7 +24,9 @@ from bayesreg._core.options import SEED
 from bayesreg._data.design.building import Design
 from bayesreg._data.design.dependence import Placed, Serial, is_control
 from bayesreg._data.design.rows import Rows
+from bayesreg._models.diagnostics.advice import family_of
 from bayesreg._models.diagnostics.span import Span, TooWideError, Verdict, by_level, more_columns
+from bayesreg._models.posterior.simulation import linear_predictor
 
 
 class Estimate(NamedTuple):
@@ -33,22 +35,47 @@ class Estimate(NamedTuple):
     roots: Sequence[Floats] = ()  # Λ, (s, s), for each control and group term
     rho: float = 0.0
     linear: Callable[[Floats], Floats] | None = None  # in a family, X β given (n, k) columns
-    dispersion: float = 0.0
+    dispersion: Any = 0.0  # a family's own parameters, as its methods take them
+    effects: Callable[[Rows], Floats] | None = None  # in a family with terms, Z u for some rows
 
 
-def estimate_of(model: Any, posterior: Joint) -> Estimate | None:
+def estimate_of(model: Any, posterior: Joint) -> Estimate:
     """Return a family's maximum likelihood, or the posterior medians of the λ's and ρ."""
     encoder, first = model.design.encoder, cast(Any, posterior.first)
     if encoder.dependence is None and model.parts.is_gaussian:
         return Estimate()
     if hasattr(first, "samples"):
-        return None
+        return _one_draw(model.design, first)
     if not model.parts.is_gaussian:
         top = model.method.fitter.maximum
         return Estimate(linear=lambda x: x @ top.coefficients, dispersion=top.dispersion)
     theta = np.quantile(first.theta, [0.5], 0, weights=first.shares[0], method="inverted_cdf")
     roots = [root[0] for root in first.covariance.roots(theta)]
     return Estimate(roots, np.tanh(theta[0, -1]) if first.covariance.serial else 0.0)
+
+
+def _one_draw(design: Design, posterior: Any) -> Estimate:
+    """Return one posterior draw of a family's model with terms.
+
+    If the model is right, residuals at a draw are distributed as they are at the truth
+    (Waagepetersen, 2006). At the modes of small groups' effects they are far from that.
+    """
+    rng, weights, (sample,) = (
+        np.random.default_rng([SEED, 2]),
+        posterior.weights[0],
+        posterior.samples,
+    )
+    point = sample.take(rng.choice(len(weights), 1, p=weights / weights.sum()))
+    drawn, family = point.draw(rng), point.model.data.family
+    beta, theta = drawn["coefficients"][0].copy(), point.model.split(point.points)[2]
+    beta[0] -= beta @ posterior.origin
+    drawn["coefficients"] = np.zeros((1, len(beta)))
+    return Estimate(
+        [root[0] for root in posterior.covariance.roots(theta)],
+        linear=lambda x: x @ beta,
+        dispersion=family.given([drawn[each.name][0] for each in family.parameters]),
+        effects=lambda rows: linear_predictor(design, drawn, replace(rows, offset=None))[0],
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,7 +110,7 @@ class Residuals:
     @property
     def family(self) -> Family | None:
         """Their family, unless it is the Gaussian."""
-        return self.design.encoder.schema.family
+        return family_of(self.design)
 
     @cached_property
     def placed(self) -> list[Placed]:
@@ -98,10 +125,15 @@ class Residuals:
         return next(((codes, times[:, 0].astype(np.intp)) for _, codes, times in own), None)
 
     @cached_property
-    def given(self) -> tuple[Floats, Floats, float]:
+    def _drawn_effects(self) -> Floats:
+        """Z u, (n,), in a family with terms; otherwise zero."""
+        return self.estimate.effects(self.rows) if self.estimate.effects else np.zeros(self.n)
+
+    @cached_property
+    def given(self) -> tuple[Floats, Floats, Any]:
         """What a family's methods take: the rows' trials and η, and the dispersion."""
         rows = self.rows
-        eta = self.linear + (0 if rows.offset is None else rows.offset)
+        eta = self.linear + self._drawn_effects + (0 if rows.offset is None else rows.offset)
         trials = np.ones(self.n) if rows.trials is None else rows.trials
         return trials, eta, self.estimate.dispersion
 
@@ -187,7 +219,7 @@ class Residuals:
     def response(self) -> Floats:
         """The left side, (n + q,)."""
         root, weighted = self._weighted
-        return self.whitened(weighted / root)
+        return self.whitened(weighted / root + self._drawn_effects)
 
     @cached_property
     def working(self) -> Floats:
@@ -203,15 +235,20 @@ class Residuals:
         return np.where(y > 0, below, 0), family.cdf(y, *self.given)
 
     @cached_property
-    def normal(self) -> Floats:
-        """Residuals that are Gaussian too: in a family, randomised quantile residuals."""
-        if self.family is None:
-            return self.working
+    def scores(self) -> Floats:
+        """A family's randomised quantile residuals, (n,), which are standard normal."""
         lower, upper = self.limits
         # Data that were simulated from the usual seed must not meet their own uniforms again.
         uniforms = np.random.default_rng([SEED, self.n, 1]).random(self.n)
         ranks = np.clip(lower + uniforms * (upper - lower), 1e-12, 1 - 1e-12)
-        return self.padded(special.ndtri(ranks))
+        return special.ndtri(ranks)
+
+    @cached_property
+    def normal(self) -> Floats:
+        """A left side whose noise is Gaussian too."""
+        if self.family is None:
+            return self.working
+        return self.padded(self.scores) + self.whitened(self._drawn_effects)
 
     @cached_property
     def room(self) -> Floats:

@@ -11,6 +11,7 @@ from bayesreg._core.errors import BayesregError
 from bayesreg._data.design.rows import Rows
 from bayesreg._fitting.analysis import Analysis
 from bayesreg._fitting.prior_predictive import holding
+from bayesreg._models.posterior.simulation import linear_predictor
 
 
 def add_groups(
@@ -29,9 +30,8 @@ def add_groups(
         fitted["sigma"] = like(each, drawn["sigma"] * np.sqrt(np.mean(1 / rows.precision)))
     elif (family := analysis.design.encoder.schema.family) is not None:
         trials = 1.0 if rows.trials is None else rows.trials
-        eta = drawn["coefficients"] @ rows.x.T + (0.0 if rows.offset is None else rows.offset)
-        dispersion = drawn["dispersion"][:, None] if family.dispersed else 0.0
-        noise = family.variance(trials, eta, dispersion).mean(axis=1)
+        d = family.given([drawn[each.name][:, None] for each in family.parameters])
+        noise = family.variance(trials, linear_predictor(analysis.design, drawn, rows), d).mean(1)
         fitted["sigma"] = like(each, np.sqrt(noise))
     tree["fitted"] = xr.Dataset(fitted)
     if (density := _log_prior(analysis, drawn, rows)) is not None:

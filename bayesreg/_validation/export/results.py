@@ -17,6 +17,7 @@ from bayesreg._core.options import SEED, check_count, check_seed
 from bayesreg._data.design.rows import Rows
 from bayesreg._fitting.analysis import Analysis
 from bayesreg._fitting.inference import Inference
+from bayesreg._models.terms.effects import effects_name
 from bayesreg._validation.checks import generative
 from bayesreg._validation.claims.validate import MOST_CHAINS
 from bayesreg._validation.export.prior_groups import add_groups
@@ -192,7 +193,14 @@ def as_datatree(
         replicate, drawn = analysis.model_class.replicate, with_known(analysis, drawn)
         known = {"sigma"} - analysis.posterior.first.parameters().keys()
         shown = {name: values for name, values in drawn.items() if name not in known}
-        groups = {"posterior": group(shown, {"coefficient": list(analysis.posterior.names)})}
+        levels = {
+            f"{effects_name(name)}_dim_0": row_labels(index)
+            for name, index in analysis.model_class.effects.items()
+            if effects_name(name) in shown
+        }
+        groups = {
+            "posterior": group(shown, {"coefficient": list(analysis.posterior.names)} | levels)
+        }
     else:
         replicate = partial(generative.replicate, predictor)
         groups = {"posterior": group(drawn, generative.coords(predictor))}
