@@ -41,8 +41,9 @@ def leave_one_out(result: Result) -> "LeaveOneOut":
 
     Parameters
     ----------
-    result : Fit, Average or LeastSquares
-        An average may have up to 131,072 models.
+    result : Fit, Average, LeastSquares or Classifier
+        An average may have up to 131,072 models. A classifier must be ``logistic`` or
+        ``logistic-average``; its classes count as 0 and 1, so `LeaveOneOut.mse` is the Brier score.
 
     Returns
     -------
@@ -81,6 +82,8 @@ class Influence:
         error = self.left_out.error
         if loss.name == "deviance":
             values = -2 * self.log_density
+        elif loss.name == "zero-one":
+            values = np.where(np.isnan(error), np.nan, np.abs(error) > 0.5)
         else:
             values = np.abs(error) if loss.name == "absolute" else error**2
         return loss.over(values, self.design.rows)
@@ -210,7 +213,7 @@ class LeaveOneOut(Result, Facade[Influence]):
     def findings(self) -> list[str]:
         """Return the main conclusions in plain sentences, the most important first."""
         found, response = [], self._inner.design.encoder.response
-        if np.isfinite(self.mse):
+        if np.isfinite(self.mse) and not self._inner.predictor.classifies:
             found.append(
                 f"Predicted from the other rows, {response} is off by about "
                 f"{np.sqrt(self.mse):.3g} (root mean square)."

@@ -1,7 +1,7 @@
 """Scoring candidates by every criterion, on the same rows, folds and resamples."""
 
 import warnings
-from collections.abc import Hashable, Iterable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -24,6 +24,7 @@ from bayesreg._assessment.losses import (
     response_of,
 )
 from bayesreg._assessment.resampling import BOOTSTRAP, bootstrap
+from bayesreg._classification.settings import INTEGRATED
 from bayesreg._core.accuracy import CLOSED_FORM, Accuracy
 from bayesreg._core.arrays import Floats
 from bayesreg._core.errors import BayesregError, BayesregWarning
@@ -182,11 +183,7 @@ def score_all(
     if folding.in_time and any(map(clocks_of, designs)):
         notes += [_horizon(lineup)] if folds else []
     elif any(design.encoder.dependence or clocks_of(design) for design in designs):
-        notes.append(
-            "Leave-one-out and shuffled folds predict a row from the rest of its group and from "
-            "its neighbours in time. For a new group use folds='grouped', and for the future "
-            "folds='time'; then go by the cross-validation error."
-        )
+        notes.append(_what_is_predicted(designs, folding))
     elif dependent:
         cautions.append(
             Caution(
@@ -201,6 +198,7 @@ def score_all(
         squares = (s.result.design for s in scores.values() if np.isfinite(s.classical.rss))
         noise = classical.noise_of_largest(squares)
     densities = classifies or len(scores) > 1  # stacking may need them
+    reweighted = all(r.method in INTEGRATED for r in lineup.by_name.values())
     for name, score in scores.items():
         if np.isfinite(score.classical.rss):
             _by_squares(score, loss, noise, options.sigma)
@@ -209,7 +207,7 @@ def score_all(
         log, way, *_ = score.result.evidence or (np.nan, CLOSED_FORM)
         score.enter({"log_evidence": log}, way)
         score.cautions += [*lineup.warnings[name], *score.result.scoring_cautions]
-        if not classifies:
+        if not classifies or reweighted:
             score.values |= dict.fromkeys(["elpd_loo", "elpd_loo_se", "p_loo"], np.nan)
             if leaves_out:
                 _leave_one_out(score, loss)
@@ -280,6 +278,25 @@ def _is_narrow(result: Predictor) -> bool:
         return True
     rows = result.design.rows
     return bool(result.forecast(rows).log_density(response_of(rows)).max() > _UNIT_PEAK)
+
+
+def _what_is_predicted(designs: Sequence[Design], folding: Folding) -> str:
+    """Say which errors are for a known group and a known stretch of time, and which are not."""
+    if any(map(clocks_of, designs)):
+        return (
+            "Leave-one-out and shuffled folds predict a row from the rest of its group and from "
+            "its neighbours in time. For a new group use folds='grouped', and for the future "
+            "folds='time'; then go by the cross-validation error."
+        )
+    if folding.groups is not None:
+        return (
+            "Leave-one-out predicts a row from the rest of its group. The folds leave out whole "
+            "groups, so for a new group go by the cross-validation error."
+        )
+    return (
+        "Leave-one-out and shuffled folds predict a row from the rest of its group. For a new "
+        "group use folds='grouped', and go by the cross-validation error."
+    )
 
 
 def _horizon(lineup: Lineup) -> str:

@@ -87,8 +87,8 @@ class Classifier(Inference[Trained, "Classifier"]):
     def log_evidence(self) -> float | None:
         """The log marginal likelihood; None under maximum likelihood.
 
-        For a logistic model it is Laplace's approximation, and is of the classes given the
-        predictors. For ``qda-bayes`` it is exact, and is of both together.
+        For a logistic model it is of the classes given the predictors, with the error that
+        `accuracy` states. For ``qda-bayes`` it is exact, and is of both together.
         """
         return self._inner.log_evidence
 

@@ -54,8 +54,8 @@ def classify(
     data : DataFrame, path or Source
         Rows with a missing value in a used column are dropped and counted.
     method : str
-        For two classes: ``logistic`` (Laplace's approximation, with probabilities that integrate
-        over the coefficients), ``logistic-map`` (its mode plugged in), ``logistic-ml`` (maximum
+        For two classes: ``logistic`` (a binomial fit, with probabilities that integrate over
+        the coefficients), ``logistic-map`` (its mode plugged in), ``logistic-ml`` (maximum
         likelihood) or ``logistic-average`` (``logistic`` averaged over subsets of the terms).
         For two or more: ``lda`` or ``qda`` (Gaussian classes with a shared covariance or their
         own, by maximum likelihood) or ``qda-bayes`` (conjugate, with an exact predictive).

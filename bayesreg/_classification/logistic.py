@@ -10,8 +10,9 @@ from scipy.special import logsumexp
 
 from bayesreg._averaging import narrative
 from bayesreg._averaging.averaged import Averaged, average_models
+from bayesreg._averaging.recoding import refuse_recoded_prior
 from bayesreg._classification.logit_normal import log_class_probabilities
-from bayesreg._classification.settings import Settings
+from bayesreg._classification.settings import INTEGRATED, Settings
 from bayesreg._classification.trained import PLUGGED_IN, Trained, class_sizes
 from bayesreg._core.accuracy import Accuracy
 from bayesreg._core.arrays import Floats
@@ -29,6 +30,7 @@ from bayesreg._models.coefficients.independent import ClassifierCoefficients
 from bayesreg._models.laplace.at_mode import AtMode
 from bayesreg._models.model import Model
 from bayesreg._models.posterior.cloud import Cloud
+from bayesreg._models.results import LeftOut
 from bayesreg._models.solvers.aliasing import dependence, factor_of
 
 _POINTS = 512  # that stand for a sampled posterior in predictions
@@ -46,6 +48,8 @@ class Logistic(Trained):
     def of(cls, design: Design, settings: Settings) -> Self:
         """Fit one model, or average over them."""
         model = Model.of(design, settings.logistic_prior, at_mode=settings.method == "logistic-map")
+        if settings.model_prior is not None:
+            refuse_recoded_prior(model)
         return cls._fitted(model, settings)
 
     def refit(self, design: Design) -> Self:
@@ -83,15 +87,16 @@ class Logistic(Trained):
     @classmethod
     def _around(cls, fitted: Analysis, settings: Settings, sizes: Floats) -> Self:
         models, scores = fitted.model_class, fitted.scores
-        has_rows = models.design.has_rows
-        separated = has_rows and models.method.fitter.maximum.separation  # type: ignore[attr-defined]
+        top = models.method.fitter.maximum if models.design.has_rows else None  # type: ignore[attr-defined]
         return cls(
             settings=settings,
             class_sizes=sizes,
-            max_log_likelihood=np.nan if separated else float(scores.log_likelihood[0]),
-            warnings=(*_constant_columns(models), *fitted.warnings) if has_rows else (),
+            max_log_likelihood=np.nan
+            if top and top.separation
+            else float(scores.log_likelihood[0]),
+            warnings=(*_constant_columns(models), *fitted.warnings) if top else (),
             fitted=fitted,
-            n_free=float(scores.parameters[0]),
+            n_free=float(top.rank if top else scores.parameters[0]),
         )
 
     def with_model(self, model: Analysis) -> Self:
@@ -132,7 +137,7 @@ class Logistic(Trained):
 
     @property
     def _integrates(self) -> bool:
-        return self.method in ("logistic", "logistic-average")
+        return self.method in INTEGRATED
 
     @property
     def accuracy(self) -> Accuracy:
@@ -164,9 +169,13 @@ class Logistic(Trained):
             found[part] = logsumexp(each, axis=1, b=posterior.weights[:, None])
         return np.minimum(found, 0)
 
+    def leave_one_out(self) -> LeftOut:
+        """Predict each row's class, as 0 or 1, from the others."""
+        return self.fitted.leave_one_out()
+
     def cautions(self) -> list[Caution]:
         """Return the reasons for care, with those that the residuals give."""
-        return list(dict.fromkeys([*super().cautions(), *self.fitted.cautions]))
+        return list(dict.fromkeys([*self.warnings, *self.fitted.cautions]))
 
     def summary(self, level: float | None) -> pd.DataFrame:
         """Return each coefficient's estimate and interval."""

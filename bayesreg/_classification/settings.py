@@ -35,6 +35,7 @@ METHODS = {
     "qda": _Method("Quadratic discriminant analysis"),
     "qda-bayes": _Method("Bayesian quadratic discriminant analysis", NormalInverseWishart),
 }
+INTEGRATED = ("logistic", "logistic-average")  # the methods that correct Laplace's approximation
 
 
 @dataclass(frozen=True, eq=False)

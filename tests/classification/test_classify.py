@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import bayesreg as br
-from bayesreg._classification.settings import METHODS
+from bayesreg._classification.settings import INTEGRATED, METHODS
 from bayesreg._data.design.building import Design
 from bayesreg._storage.classifiers import classifier_from_state, classifier_state
 
@@ -35,7 +35,9 @@ def test_reference_values_from_r(reference_dir, data_dir, name, method):
 def test_labels_of_any_kind_from_a_frame_or_a_file(pima, labels, tmp_path):
     data = pima.assign(type=pima["type"].map(dict(zip(["No", "Yes"], labels, strict=True))))
     data.to_csv(tmp_path / "data.csv", index=False)
-    expected = br.classify(FORMULA, pima).decide(loss={"Yes": {"No": 5}, "No": {"Yes": 1}})
+    plain = pima if labels[0] < labels[1] else pima.replace({"type": {"No": "no"}})  # now second
+    (other,) = set(plain["type"]) - {"Yes"}
+    expected = br.classify(FORMULA, plain).decide(loss={"Yes": {other: 5}, other: {"Yes": 1}})
     no, yes = map(str, labels)
     for source in [data, tmp_path / "data.csv"]:
         made = br.classify(FORMULA, source).decide(source, loss={yes: {no: 5}, no: {yes: 1}})
@@ -67,7 +69,8 @@ def test_frequencies_equal_repeated_rows_and_two_batches_equal_one(pima, pima_te
 def test_units_and_origin_change_no_probability(pima, method, power, shift):
     moved = pima.assign(glu=(pima["glu"] + shift) * 10.0**power)
     one, other = (br.classify(FORMULA, data, method=method).predict() for data in (pima, moved))
-    np.testing.assert_allclose(one, other, atol=1e-8)
+    # Rounding can change which of a sampled posterior's points stand for the rest.
+    np.testing.assert_allclose(one, other, atol=1e-6 if method in INTEGRATED else 1e-8)
 
 
 def reloaded(fit, meta=None, arrays=None):
@@ -101,7 +104,7 @@ def test_a_damaged_state_is_refused(pima, method):
     for name, values in arrays.items():
         with pytest.raises(br.BayesregError, match="damaged"):
             reloaded(fit, arrays={name: np.asarray(values)[None, None].repeat(2, 0)})
-        if name != "max_log_likelihood":
+        if not name.endswith(("likelihood", "likelihoods")):  # separated classes have no maximum
             with pytest.raises(br.BayesregError, match="damaged"):
                 reloaded(fit, arrays={name: values * np.nan})
     for name in meta.keys() - {"listed"}:
@@ -206,18 +209,24 @@ def test_a_missing_formula_is_not_blamed_on_averaging(pima):
 
 
 @pytest.mark.parametrize("method", ["logistic", "lda"])
-def test_a_code_for_a_missing_value_is_pointed_out(method):
+def test_a_code_for_a_missing_value_is_refused_and_dropped_rows_are_a_caution(method):
     rng = np.random.default_rng(0)
     table = pd.DataFrame({"x": rng.uniform(0, 5, 60), "y": rng.integers(2, size=60)})
     assert br.classify("y ~ x", table, method=method).cautions() == []
-    table.loc[[3, 7], "x"] = -999
-    caution = br.classify("y ~ x", table, method=method).cautions()[-1]
-    assert caution.code == "suspected-code"
-    assert "'x' holds -999 in 2 rows" in caution
+    table.loc[:14, "x"] = -999
+    with pytest.raises(br.BayesregError, match="'x' holds -999 in 15 rows"):
+        br.classify("y ~ x", table, method=method)
+    fit = br.classify("y ~ x", br.Source(table, missing=["-999"]), method=method)
+    assert (fit.n, fit.cautions()[0].code) == (45, "dropped-rows")
 
 
-def test_labelled_codes_in_a_column_of_numbers_are_pointed_out(tmp_path):
-    table = pd.DataFrame({"x": [*range(1, 20), 98.0], "y": [0.0, 1.0] * 10})
-    pyreadstat.write_sav(table, tmp_path / "a.sav", variable_value_labels={"x": {98: "Refused"}})
-    cautions = br.classify("y ~ x", tmp_path / "a.sav").cautions()
-    assert any("98 (Refused)" in caution for caution in cautions)
+def test_labelled_codes_in_a_column_of_numbers_are_refused_if_far_and_else_pointed_out(tmp_path):
+    def classified(code):
+        table = pd.DataFrame({"x": [*range(1, 20), code], "y": [0.0, 1.0] * 10})
+        labels = {"x": {code: "Refused"}}
+        pyreadstat.write_sav(table, tmp_path / "a.sav", variable_value_labels=labels)
+        return br.classify("y ~ x", tmp_path / "a.sav")
+
+    with pytest.raises(br.BayesregError, match=r"98 \(Refused\)"):
+        classified(98.0)
+    assert any("20 (Refused)" in caution for caution in classified(20.0).cautions())

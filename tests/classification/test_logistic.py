@@ -7,11 +7,16 @@ import pytest
 import statsmodels.api as sm
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy import integrate, optimize, stats
-from scipy.special import expit, log_expit, softmax
+from scipy import optimize, stats
+from scipy.special import expit, log_expit, logsumexp, softmax
 
 import bayesreg as br
 from bayesreg._classification.logit_normal import log_class_probabilities
+
+
+def allowed(result, kind):
+    """Return how far two sampled answers may differ, by the error that one of them states."""
+    return 3 * np.sqrt(2) * result.accuracy[kind].error
 
 
 @pytest.mark.parametrize("sd", [1e-6, 0.7, 0.71, 1.4, 2.8, 2.81, 9, 200])
@@ -50,9 +55,15 @@ def test_maximum_likelihood_matches_statsmodels_with_an_offset_and_frequencies(p
     assert (fit._inner.n_parameters, fit.log_evidence) == (3, None)
 
 
-def test_laplace_matches_a_plain_optimiser_and_integrator(pima):
-    x, y = pima[["glu", "ped"]], np.where(pima["type"] == "Yes", 1, -1)
-    z = np.column_stack([np.ones(200), (x - x.mean()) / x.std()])
+@pytest.fixture(scope="module")
+def standardised(pima):
+    """The columns of type ~ glu + ped as the prior has them, and the classes as ±1."""
+    x = pima[["glu", "ped"]]
+    return np.c_[np.ones(200), (x - x.mean()) / x.std()], np.where(pima["type"] == "Yes", 1, -1)
+
+
+def test_the_mode_matches_a_plain_optimiser(pima, standardised):
+    (z, y), sds = standardised, pima[["glu", "ped"]].std()
 
     def minus_log_joint(theta):
         return -log_expit(y * (z @ theta)).sum() - stats.norm.logpdf(theta, 0, 2.5).sum()
@@ -60,25 +71,48 @@ def test_laplace_matches_a_plain_optimiser_and_integrator(pima):
     found = optimize.minimize(minus_log_joint, np.zeros(3), jac="3-point", tol=1e-9)
     p = expit(z @ found.x)
     cov = np.linalg.inv((z.T * p * (1 - p)) @ z + np.eye(3) / 2.5**2)
-    fit, mode = (
-        br.classify("type ~ glu + ped", pima, method=m) for m in ["logistic", "logistic-map"]
-    )
-    np.testing.assert_allclose(fit.coefficients.iloc[1:] * x.std(), found.x[1:], rtol=1e-6)
-    np.testing.assert_allclose(
-        fit.summary()["sd"].iloc[1:] * x.std(), np.diag(cov)[1:] ** 0.5, 1e-6
-    )
+    fit = br.classify("type ~ glu + ped", pima, method="logistic-map")
+    np.testing.assert_allclose(fit.coefficients.iloc[1:] * sds, found.x[1:], rtol=1e-6)
+    np.testing.assert_allclose(fit.summary()["sd"].iloc[1:] * sds, np.diag(cov)[1:] ** 0.5, 1e-6)
     assert fit.log_evidence == pytest.approx(np.linalg.slogdet(2 * np.pi * cov)[1] / 2 - found.fun)
-    np.testing.assert_allclose(mode.predict()["Yes"], p, rtol=1e-6)
-    odds = stats.norm(z[0] @ found.x, np.sqrt(z[0] @ cov @ z[0]))
-    integrated = integrate.quad(lambda t: expit(t) * odds.pdf(t), -10, 5)[0]
-    assert fit.predict()["Yes"][0] == pytest.approx(integrated, rel=1e-6)
+    np.testing.assert_allclose(fit.predict()["Yes"], p, rtol=1e-6)
+
+
+def test_the_posterior_and_leave_one_out_match_a_grid_within_the_stated_errors(pima, standardised):
+    (z, y), sds = standardised, pima[["glu", "ped"]].std()
+    axis = np.linspace(-1.4, 1.4, 29)  # seven sds each way, in steps of half an sd
+    theta = np.array(list(itertools.product(axis, repeat=3))) + np.array([-0.9, 1.25, 0.5])
+    each = log_expit(y * (theta @ z.T))
+    log_joint = each.sum(axis=1) + stats.norm.logpdf(theta, 0, 2.5).sum(axis=1)
+    weights = softmax(log_joint)
+    mean = weights @ theta
+    sd = np.sqrt(weights @ (theta - mean) ** 2)
+
+    fit = br.classify("type ~ glu + ped", pima)
+    errors = {kind: 3 * way.error for kind, way in fit.accuracy.items()}
+    assert max(errors["moments"], errors["log_evidence"]) < 0.05
+    found = fit.summary().iloc[1:].mul(sds, axis=0)
+    assert np.abs((found["mean"] - mean[1:]) / sd[1:]).max() < errors["moments"]
+    assert np.abs(found["sd"] / sd[1:] - 1).max() < errors["moments"]
+    evidence = logsumexp(log_joint) + 3 * np.log(0.1)
+    assert fit.log_evidence == pytest.approx(evidence, abs=errors["log_evidence"])
+    np.testing.assert_allclose(fit.predict()["Yes"], weights @ expit(theta @ z.T), atol=1e-3)
+    np.testing.assert_allclose(np.log(fit.ratios()["ratio"]) * sds, mean[1:], atol=0.1 * sd.max())
+
+    left_out, loo = 1 / (weights @ np.exp(-each)), br.leave_one_out(fit)
+    assert loo.elpd == pytest.approx(np.log(left_out).sum(), abs=3 * loo.accuracy.error)
+    assert loo.mse == pytest.approx(np.mean((1 - left_out) ** 2), abs=2e-4)
+    criteria = br.assess(fit, folds=None, bootstrap=None).criteria
+    assert criteria["elpd_loo"] == loo.elpd
+    assert criteria["loo_error"] == pytest.approx(np.mean(left_out < 0.5))
 
 
 def test_the_prior_is_the_users_to_change(pima):
     def slopes(prior, **options):
         return br.classify("type ~ glu + ped", pima, prior=prior, **options).coefficients
 
-    np.testing.assert_allclose(slopes("normal(sd=1e5)"), slopes(None, method="logistic-ml"), 1e-8)
+    vague = slopes("normal(sd=1e5)", method="logistic-map")
+    np.testing.assert_allclose(vague, slopes(None, method="logistic-ml"), 1e-8)
     pinned = slopes("normal(sd={'ped': 1e-7}, mean={'ped': 3}, standardise=False)")
     assert pinned["ped"] == pytest.approx(3)
     centred = slopes("normal(intercept_sd=1e-7)") @ [1, pima["glu"].mean(), pima["ped"].mean()]
@@ -158,7 +192,8 @@ def test_aliased_terms_are_named_and_only_the_prior_fits_them(pima):
     assert br.classify("type ~ glu + bmi + both", data)._inner.n_parameters == 3
     with pytest.warns(br.BayesregWarning, match="Constant in these rows: same"):
         fit = br.classify("type ~ glu + same", data)
-    np.testing.assert_allclose(fit.predict(), br.classify("type ~ glu", data).predict())
+    alone = br.classify("type ~ glu", data)
+    np.testing.assert_allclose(fit.predict(), alone.predict(), atol=allowed(fit, "moments") / 10)
 
 
 def test_an_average_equals_its_models_fitted_one_by_one(pima, pima_test):
@@ -174,21 +209,28 @@ def test_an_average_equals_its_models_fitted_one_by_one(pima, pima_test):
     )
     weights = softmax(log_prior + evidence)
 
-    assert average.log_evidence == pytest.approx(np.log(np.exp(log_prior + evidence).sum()))
+    total = logsumexp(log_prior + evidence)
+    assert average.log_evidence == pytest.approx(total, abs=allowed(average, "log_evidence"))
     expected = [np.full(4, 0.5), weights @ models, softmax(log_prior - bic / 2) @ models]
-    np.testing.assert_allclose(average.inclusion.T, expected, rtol=1e-8)
+    np.testing.assert_allclose(average.inclusion.T[::2], expected[::2], rtol=1e-6)
+    chances = allowed(average, "probabilities")
+    assert chances < 0.01
+    np.testing.assert_allclose(average.inclusion["posterior"], expected[1], atol=chances)
     order = np.argsort(-weights)
-    np.testing.assert_allclose(average.top_models["bic"], bic[order], rtol=1e-10)
+    np.testing.assert_allclose(np.sort(average.top_models["bic"]), np.sort(bic), rtol=1e-8)
     assert average.top_models["terms"][0] == tuple(np.array(terms)[models[order[0]]])
     new = pima_test.query("age < 60")
     mixed = sum(w * fit.predict(new) for w, fit in zip(weights, fits, strict=True))
-    np.testing.assert_allclose(average.predict(new), mixed, atol=1e-6)
+    np.testing.assert_allclose(average.predict(new), mixed, atol=allowed(average, "moments") / 10)
     ped = weights @ [fit.coefficients.get("ped", 0) for fit in fits]
-    assert average.coefficients["ped"] == pytest.approx(ped, abs=1e-5)
+    room = allowed(average, "moments") * average.summary().at["ped", "sd"]
+    assert average.coefficients["ped"] == pytest.approx(ped, abs=room)
 
     listed = br.classify(formulas[1:3], pima, method="logistic-average", model_prior="uniform")
     np.testing.assert_allclose(
-        listed.top_models["probability"], np.sort(softmax(evidence[1:3]))[::-1]
+        listed.top_models["probability"],
+        np.sort(softmax(evidence[1:3]))[::-1],
+        atol=allowed(listed, "probabilities"),
     )
 
 
@@ -200,6 +242,10 @@ def test_an_average_keeps_to_its_constraints(pima):
     assert (len(models()), len(models(heredity=False))) == (10, 16)
     expected = [{"age"}, {"age", "glu"}, {"age", "bmi"}]
     assert models(always="age", max_size=2) == set(map(frozenset, expected))
+    factors = pima.assign(a=pima["age"].gt(30).map(str), b=pima["bmi"].gt(30).map(str))
+    factors = factors.replace({"True": "high", "False": "low"})
+    with pytest.raises(br.BayesregError, match=r"Write C\(a, Sum\) and C\(b, Sum\)"):
+        br.classify("type ~ a * b", factors, method="logistic-average", heredity=False)
     with pytest.raises(br.BayesregError, match="limited to 65,536"):
         br.classify("type ~ (.)**2", pima, method="logistic-average", search="enumerate")
 
@@ -214,9 +260,12 @@ def test_an_average_answers_as_a_regression_does(pima, pima_test, tmp_path):
             alone = br.classify(f"type ~ {' + '.join(terms)}", pima)
             assert (model.method, model.log_evidence) == (
                 "logistic",
-                pytest.approx(alone.log_evidence),
+                pytest.approx(alone.log_evidence, abs=allowed(model, "log_evidence")),
             )
-            np.testing.assert_allclose(model.predict(pima_test), alone.predict(pima_test))
+            room = allowed(model, "moments") / 10  # a probability's sd is at most about 0.1
+            np.testing.assert_allclose(
+                model.predict(pima_test), alone.predict(pima_test), atol=room
+            )
             assert "Bayesian logistic regression" in repr(model)
     assert average.contrast("2 * bmi").sd == pytest.approx(2 * average.summary().at["bmi", "sd"])
     wider = br.classify(average.formula, pima, method="logistic-average", prior="normal(sd=9)")
