@@ -33,9 +33,27 @@ _DEMO = {
     "title": "Crime rates in 47 US states",
     "introduction": (
         "Which of 15 measures predict a state's crime rate in 1960? The data are Ehrlich's (1973), "
-        "corrected by Vandaele (1978). Every column except the indicator So is logged."
+        "corrected by Vandaele (1978). The measures are logged, so a slope is an elasticity."
     ),
     "output": "uscrime.html",
+}
+_DEMO_LABELS = {
+    "y": "log crime rate",
+    "M": "log share of young men",
+    "So": "southern state",
+    "Ed": "log schooling",
+    "Po1": "log police spending in 1960",
+    "Po2": "log police spending in 1959",
+    "LF": "log labour force share",
+    "M_F": "log men per woman",
+    "Pop": "log population",
+    "NW": "log non-white share",
+    "U1": "log youth unemployment",
+    "U2": "log adult unemployment",
+    "GDP": "log wealth per head",
+    "Ineq": "log income inequality",
+    "Prob": "log risk of prison",
+    "Time": "log time in prison",
 }
 
 
@@ -48,7 +66,8 @@ def execute(command: str, options: Options, typed: str) -> str | None:
         command, study = read_study(options["study"])
         options = study | options
     elif command == "demo":
-        command, options = "average", _DEMO | {"data": br.dataset("uscrime")} | options
+        data = br.Source(br.dataset("uscrime"), labels=_DEMO_LABELS)
+        command, options = "average", _DEMO | {"data": data} | options
     elif command == "report":
         command, options = "average", {"output": "report.html"} | options
     _check_options(options)
@@ -119,9 +138,13 @@ def _check_options(options: Options) -> None:
 def _data(options: Options, clustered: bool = False) -> Any:
     if not isinstance(options["data"], str):
         return options["data"]
-    return br.Source(
-        options["data"], **_pick(options, [*names.READING, *["scheduler"] * clustered])
-    )
+    reading = _pick(options, [*names.READING, *["scheduler"] * clustered])
+    if "labels" in reading:
+        pairs = [pair.partition("=") for pair in reading["labels"]]
+        for name in (name for name, sign, _ in pairs if not sign):
+            raise BayesregError(f'Write --labels as in "wt=Weight (kg)"; got {name!r}.')
+        reading["labels"] = {name.strip(): text for name, _, text in pairs}
+    return br.Source(options["data"], **reading)
 
 
 def _second_file(options: Options, key: str) -> Any:

@@ -103,6 +103,9 @@ OPTIONS = {
     "not_missing": Option(list, "TEXT", "a real value that looks like a code; repeat for more"),
     "totals": Option(str, "WHAT", "drop or keep a row that may sum up the others"),
     "date_order": Option(str, "ORDER", "dmy, mdy or ymd, for dates such as 01/02/2024"),
+    "labels": Option(
+        list, "COLUMN=TEXT", 'a readable name, as in "wt=Weight (kg)"; repeat for more'
+    ),
     "sheet": Option(str, "NAME", "the sheet of a workbook, or the data frame of an .RData file"),
     "header_row": Option(int, "N", "the line that holds the column names, counting from 1"),
     "first_row": Option(int, "N", "the line on which the data start, counting from 1"),
@@ -119,7 +122,8 @@ OWN_HELP = {
 }
 
 _DIALECT = ("sep", "decimal", "thousands", "encoding", "missing", "not_missing", "date_order")
-READING = (*_DIALECT, "sheet", "header_row", "first_row", "last_row", "totals", "chunk_rows")
+_LAYOUT = ("sheet", "header_row", "first_row", "last_row")
+READING = (*_DIALECT, *_LAYOUT, "labels", "totals", "chunk_rows")
 COLUMNS = ("weights", "frequencies", "offset")
 FITTING = ("family", "prior", "level", *COLUMNS)
 STRUCTURE = ("controls", "group_prior")
@@ -212,7 +216,7 @@ COMMANDS = {
     "predict": Command(
         "predict from a saved result",
         ("saved", "new"),
-        ("json", "level", "mean", "original_scale", *DECIDING, *READING[:-2]),
+        ("json", "level", "mean", "original_scale", *DECIDING, *_DIALECT, *_LAYOUT),
     ),
 }
 ARGUMENTS = {

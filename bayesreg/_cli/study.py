@@ -82,6 +82,8 @@ def _typed(path: str, key: str, value: Any, kind: type) -> Any:
         kind = str
     if key == "together":
         value = [" + ".join(map(str, g)) if isinstance(g, list) else g for g in value]
+    if key == "labels" and value and isinstance(table := value[0], dict):
+        value = [f"{name}={text}" for name, text in table.items()]
     if key == "missing":
         value = [str(code) if type(code) in (int, float) else code for code in value]
     texts = value if isinstance(value, list) else [value] * isinstance(value, str)
