@@ -309,7 +309,7 @@ def _rescaled(ratios: Any, mean: Any, scale: Any, response: Any) -> Any:
 class Autoregression(Term):
     """Within a series, the noise at times t and s has the correlation ρ^|t − s|."""
 
-    changes_noise, start = True, np.zeros(1)
+    changes_noise, start = True, np.ones(1)  # at ρ = 0, long gaps would leave no slope
 
     def _nearest(self, rows: Rows, side: int) -> tuple[Ints, Floats]:
         """Return the fitted row just before (−1) or after (1) each, and how far: 0 if none."""
