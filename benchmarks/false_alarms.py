@@ -17,6 +17,7 @@ from scipy.signal import lfilter
 
 import bayesreg as br
 
+DRAWS = 5000
 PRIORS = [
     "zellner-siow", "g", "hyper-g", "hyper-g-n", "robust", "empirical-bayes",
     "nig(a=3, b=2, scale=2)", "normal(sigma=1, sd=2)",
@@ -121,11 +122,12 @@ def main(count, first=0):
         kind = list(KINDS)[ORDER[seed % len(ORDER)]]
         result = KINDS[kind](np.random.default_rng(seed), PRIORS[seed % len(PRIORS)])
         start = time.process_time()
-        found = br.check(result, seed=seed)
+        found = br.check(result, draws=DRAWS, seed=seed)
         seconds, verdict = time.process_time() - start, found.verdict
         sharpness = found.detectable.get("inclusion probability", np.nan)
         rows.append((kind, verdict == "disagree", verdict == "inconclusive", sharpness, seconds))
         verdicts[verdict] += 1
+        verdicts["second look"] += found.trace["posterior"].sizes["draw"] > DRAWS
         nearness = found.comparisons["z"].abs().max() / found.threshold
         print(f"{seed}: {kind}, {result.prior}: {verdict}, |z| at {nearness:.0%} of the threshold")
         if verdict != "agree":
@@ -143,6 +145,7 @@ def main(count, first=0):
         )
         .to_string()
     )
+    print(f"Tried again after a narrow failure: {verdicts['second look']}")
     low, high = stats.binomtest(verdicts["disagree"], count).proportion_ci()
     print(f"False alarms: {verdicts['disagree']} of {count} (95% interval {low:.1%} to {high:.1%})")
 

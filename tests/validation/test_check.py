@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 import pytest
-from pytensor.compile.maker import FunctionMaker
+from pytensor.link.numba.linker import NumbaLinker
 
 import bayesreg as br
 from bayesreg._core.facade import inner
@@ -234,7 +234,7 @@ def test_a_second_check_compiles_nothing_even_on_a_table_of_another_shape(
         raise AssertionError("something was compiled")
 
     other = br.average("y ~ .", simulate(300, 5), prior="hyper-g-n(a=4)")
-    monkeypatch.setattr(FunctionMaker, "create", refuse)
+    monkeypatch.setattr(NumbaLinker, "jit_compile", refuse)
     monkeypatch.setattr(numba, "cfunc", refuse)
     assert br.check(other, **SAMPLING).verdict == "agree"
 
