@@ -133,7 +133,7 @@ def wider(fit, stack):
 
 
 def without_prior_mean(fit, stack):
-    models = replace(fit.model_class, prior=replace(fit.prior, mean=0.0))
+    models = fit.model_class.of(fit.design, replace(fit.prior, mean=0.0))
     return fit.of(models).posterior.first
 
 

@@ -223,7 +223,7 @@ class Anova(Coefficients):
         plain = np.array([all(levels[p[0]] for p in encoder.layout.recipes[j]) for j in own], bool)
         factors, numeric = np.eye(len(own))[:, plain], np.eye(len(own))[:, ~plain]
 
-        def centred(columns: Floats) -> Floats:
+        def centred(columns: np.ndarray) -> Floats:
             return columns - np.average(columns, axis=0, weights=ones**2)
 
         def contrasts(code: str) -> Floats:
