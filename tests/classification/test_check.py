@@ -11,6 +11,7 @@ from bayesreg._core.facade import inner
 from bayesreg._validation.check import _within_reach
 from bayesreg._validation.checks.decisions import rows_to_classify
 from bayesreg._validation.pymc.sampler import sampler_for
+from bayesreg._validation.twins import twin_for
 
 LOSS = {"Yes": {"No": 5}, "No": {"Yes": 1}}
 
@@ -19,8 +20,21 @@ def largest_gaps(check):
     return check.tables()["summary"].frame["largest_gap"]
 
 
+def at_its_mode(fit):
+    """Return a classifier as release 0.2.0 saved it, with no correction to Laplace's method."""
+    own = inner(fit).analysis
+    models = own.model_class.of(own.design, own.prior, at_mode=True)
+    return br.Classifier(replace(inner(fit), fitted=own.of(models)))
+
+
+def test_a_classifier_of_25_women_agrees(pima, pima_test):
+    assert (
+        br.check(br.classify("type ~ glu + bmi", pima.head(25)), new=pima_test).verdict == "agree"
+    )
+
+
 def test_laplace_is_good_enough_for_200_women_but_is_not_exact(pima):
-    fit = br.classify("type ~ .", pima)
+    fit = at_its_mode(br.classify("type ~ .", pima))
     check = br.check(fit, draws=2000)
     assert check.verdict == "approximate"
     assert check.comparisons["z"].abs().max() > 3 * check.threshold
@@ -31,7 +45,7 @@ def test_laplace_is_good_enough_for_200_women_but_is_not_exact(pima):
 
 @pytest.mark.filterwarnings("ignore:There is perfect separation")
 def test_it_is_not_good_enough_for_25_and_that_changes_decisions(pima, pima_test):
-    fit = br.classify("type ~ .", pima.head(25))
+    fit = at_its_mode(br.classify("type ~ .", pima.head(25)))
     check = br.check(fit, draws=1000, new=pima_test, loss=LOSS)
     assert check.verdict == "disagree"
     x = np.column_stack([np.ones(332), pima_test.drop(columns="type")])
@@ -48,21 +62,25 @@ def test_an_average_is_checked_by_importance_sampling_which_finds_the_true_evide
         "type ~ glu + bp", data, method="logistic-average", frequencies="f", offset="o"
     )
     check = br.check(fit, draws=1500)
-    assert check.verdict == "approximate"
+    assert check.verdict == "agree"
     assert {"including bp", "averaged coefficients[glu]"} <= set(check.comparisons["quantity"])
-    assert check.detectable["inclusion probability"] < 1e-4 > check.detectable["BIC weight"]
+    stated = fit.accuracy["log_evidence"].error  # which is all that blunts the comparison
+    assert check.detectable["inclusion probability"] < 10 * stated < 1e-3
+    by_bic = check.comparisons.query("statistic == 'BIC weight'")
+    assert by_bic["detectable"][~by_bic["quantity"].str.contains("total variation")].max() < 1e-4
     evidences = check.comparisons.query("statistic == 'log evidence'")
-    np.testing.assert_allclose(evidences["claimed"][1:5], fit.top_models["log_evidence"])
+    np.testing.assert_allclose(evidences["claimed"][1:3], fit.top_models["log_evidence"][:2])
 
-    signs, row = np.where(data["type"] == "Yes", 1, -1), evidences.iloc[4]
-    assert row["quantity"] == "the model with no terms"
+    # The model with no terms has one coefficient, so quadrature gives its evidence.
+    signs, twin = np.where(data["type"] == "Yes", 1, -1), twin_for(inner(fit).analysis.model_class)
+    logs = twin.propose(np.eye(1, 3, dtype=bool), np.zeros(2000, int), np.random.default_rng(0))[1]
 
     def joint(a):
         log_likelihood = data["f"] @ log_expit(signs * (a + data["o"]))
-        return np.exp(log_likelihood - row["claimed"]) * stats.norm.pdf(a, 0, 2.5)
+        return np.exp(log_likelihood - logs.max()) * stats.norm.pdf(a, 0, 2.5)
 
-    exact = row["claimed"] + np.log(integrate.quad(joint, -3, 2)[0])
-    assert abs(row["estimate"] - exact) < 4 * row["mcse"] < 0.05
+    ratios = np.exp(logs - logs.max()) / integrate.quad(joint, -3, 2)[0]
+    assert abs(ratios.mean() - 1) < 4 * stats.sem(ratios) < 0.05
 
 
 def test_the_twin_of_an_average_has_its_model_prior_and_likelihood(pima):

@@ -22,11 +22,6 @@ from bayesreg._validation.twins.base import Twin
 CASES = Path(__file__).parents[1] / "cases"
 
 
-@pytest.fixture(autouse=True)
-def terms_in_every_family(monkeypatch):
-    monkeypatch.setattr("bayesreg._data.tables.schema.check_structure", lambda *given: None)
-
-
 @pytest.fixture(scope="module")
 def data():
     rng, n = np.random.default_rng(0), 24
@@ -35,8 +30,9 @@ def data():
 
 
 def twin_of(formula, data, prior, family=None, controls=None):
-    design = build_design(formula, data, family=family, structure=structure_options(controls))
-    return Twin(design, as_prior(prior), br.priors.HalfCauchy())
+    options = structure_options(prior := as_prior(prior), controls)
+    design = build_design(formula, data, family=family, structure=options)
+    return Twin(design, prior, br.priors.HalfCauchy())
 
 
 def graphs_of(twin):
