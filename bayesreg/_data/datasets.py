@@ -29,9 +29,7 @@ def dataset(name: str) -> pd.DataFrame:
     Parameters
     ----------
     name : str
-        One of ``attitude``, ``birthwt``, ``co2``, ``eight_schools``, ``fls_growth``,
-        ``insurance``, ``lakehuron``, ``penicillin``, ``pima_test``, ``pima_train``, ``puzzles``,
-        ``quine``, ``sleep``, ``sleepstudy``, ``toothgrowth``, ``uscrime`` and ``warpbreaks``.
+        Such as ``uscrime``, ``sleepstudy`` or ``cbpp``. An unknown name gets the whole list.
 
     Returns
     -------

@@ -7,10 +7,9 @@ import bayesreg as br
 from bayesreg._cli.main import main
 
 
-def test_every_sample_is_named_in_the_docstring_and_credited(data_dir):
+def test_every_sample_loads_and_is_credited(data_dir):
     credits = (data_dir / "README.md").read_text()
     for file in data_dir.glob("*.csv"):
-        assert f"``{file.stem}``" in br.dataset.__doc__
         assert file.stem in credits
         pd.testing.assert_frame_equal(br.dataset(file.stem), pd.read_csv(file))
 

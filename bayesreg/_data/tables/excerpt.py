@@ -38,7 +38,7 @@ class Excerpt:
     @classmethod
     def of(cls, schema: Schema, table: RawTable, used: Columns | None = None) -> Self | None:
         """Take an excerpt of a table, whose complete rows may be at hand as ``used``."""
-        if schema.labels or schema.roles.frequencies or len(schema.kinds) > MOST_USED:
+        if schema.roles.frequencies or len(schema.kinds) > MOST_USED:
             return None
         used = schema.training_rows(table)[0] if used is None else used
         frame, rows = table.spelled(schema.kinds).frame, runs(len(used))
