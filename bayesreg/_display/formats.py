@@ -88,7 +88,20 @@ def evenly(estimate: float, lower: float, upper: float, ratio: bool = False) -> 
     if lower == upper == float(ratio):  # a predictor that is almost surely out
         spread = 0.01 if ratio else abs(estimate)
     decimals = 1 - _order(spread) if 0 < spread < math.inf else None
+    none = float(ratio)
+    if decimals is not None and any(end != none == round(end, decimals) for end in (lower, upper)):
+        decimals += 1  # an end that rounds to no effect would hide which side it is on
     return [number(value, decimals) for value in values]
+
+
+def _by_row(place: int, values: Floats, frame: pd.DataFrame) -> list[str]:
+    return [evenly(*row)[place] for row in frame[list(BY_ROW)].to_numpy()]
+
+
+# Rounds each row of a table as `evenly` does.
+BY_ROW: Formats = {
+    name: partial(_by_row, place) for place, name in enumerate(["estimate", "lower", "upper"])
+}
 
 
 def in_words(distribution: Distribution, level: float) -> list[str]:

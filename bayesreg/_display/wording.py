@@ -1,7 +1,11 @@
 """Small pieces of English, and text that is safe to show."""
 
+import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+
+# A name in a formula, unless it is that of a function or an argument; or a text or a level.
+_NAME = re.compile(r"""'[^']*'|"[^"]*"|\[[^]]*]|`([^`]*)`|([\w.]++)(?!\(|=[^=])""")
 
 
 def listing(items: Iterable[object], most: int = 8, last: str = "and") -> str:
@@ -30,6 +34,13 @@ def percent(probability: float) -> str:
     # Near one half, a whole number would hide which side it is on.
     fine = 0 < probability < 0.0995 or 0 < abs(probability - 0.5) < 0.01
     return f"{probability:.{int(fine)}%}"
+
+
+def relabelled(labels: Mapping[str, str], code: str) -> str:
+    """Return a column, a term or a coefficient with the columns' labels in place of their names."""
+    if code in labels:
+        return labels[code]
+    return _NAME.sub(lambda found: labels.get(found[1] or found[2], found[0]), code)
 
 
 def printable(text: object) -> str:

@@ -1,6 +1,7 @@
 """Whether a model fits its data, aspect by aspect. The check against PyMC says nothing of this."""
 
 import warnings
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import chain
 from typing import Literal
@@ -142,13 +143,16 @@ def adequacy(result: Regression, seed: int) -> Adequacy:
         aspects["Calibration"] = Aspect("not examined")
     elif not binary:
         aspects["Calibration"] = _calibration(result, seed)
-    for code in filter(None, map(code_of, [*result.cautions(), *own])):
-        if code in _FLAGS:
-            name, words = _FLAGS[code]
-            aspects[name] = Aspect("flagged", words)
+    aspects |= flagged_by([*result.cautions(), *own])
     if analysis.design.can_sample and result.n < FEWEST_ROWS:
         remark = f"With only {result.n} rows, a test could miss even a large fault."
     return Adequacy(aspects, remark, own, binary)
+
+
+def flagged_by(cautions: Iterable[str]) -> dict[str, Aspect]:
+    """Return the aspects that some cautions speak against."""
+    flags = (_FLAGS[code] for code in map(code_of, cautions) if code in _FLAGS)
+    return {name: Aspect("flagged", words) for name, words in flags}
 
 
 def is_binary(result: Regression) -> bool:

@@ -9,6 +9,7 @@ from importlib.metadata import version
 from itertools import chain
 
 from bayesreg import __version__
+from bayesreg._averaging.robustness.sensitivity import Sensitivity
 from bayesreg._classification.classifier import Classifier
 from bayesreg._core.facade import inner
 from bayesreg._data.readers.source import Data
@@ -17,9 +18,10 @@ from bayesreg._display.tables import Table
 from bayesreg._fitting.regression import Regression
 from bayesreg._reporting import sections
 from bayesreg._reporting.outcome import Entry, opening
-from bayesreg._reporting.parts import Chart, Section, chapter, diagnosed, report_seed
+from bayesreg._reporting.parts import Chart, Section, chapter, described, report_seed
 from bayesreg._reporting.references import Citations
 from bayesreg._reporting.sections.predictions import predictions
+from bayesreg.plots._style import NARROW
 
 MOST_ROWS = 200  # of a table on the page; an export has them all
 _ONE_PARAGRAPH = 900  # characters of methods
@@ -35,6 +37,7 @@ class Part:
 
     entry: Entry
     lead: str  # for the summary of several parts
+    figure: Section  # what the reader came for, which stands under the findings
     sections: list[Section]
     methods: list[str]  # its paragraphs
     references: list[str]
@@ -46,7 +49,7 @@ def predicted(result: Result, new: Data | None, whole: bool) -> list[Section]:
     """Return the section of predictions, if there is to be one."""
     most = None if whole else MOST_ROWS
     if new is not None and isinstance(result, Regression):
-        return [predictions(result, new, most)]
+        return predictions(result, new, most)
     if new is not None and isinstance(result, Classifier):
         return [Section("Predictions", [inner(result.decide(new)).table()])]
     return []
@@ -54,38 +57,45 @@ def predicted(result: Result, new: Data | None, whole: bool) -> list[Section]:
 
 def lay_out(entries: Sequence[Entry], extras: Sequence[list[Section]], seed: int) -> list[Part]:
     """Draw every entry, with its extra sections after the result's own."""
-    token, shown = report_seed.set(seed), diagnosed.set(set())
+    token, shown = report_seed.set(seed), described.set(set())
     try:
-        return [_part(entry, extra) for entry, extra in zip(entries, extras, strict=True)]
+        pairs = enumerate(zip(entries, extras, strict=True))
+        return [_part(entry, extra, place == 0) for place, (entry, extra) in pairs]
     finally:
         report_seed.reset(token)
-        diagnosed.reset(shown)
+        described.reset(shown)
 
 
-def _part(entry: Entry, extra: list[Section]) -> Part:
+def _part(entry: Entry, extra: list[Section], is_first: bool) -> Part:
     results = list(entry.results.values())
     chapters = [chapter(result) for result in results]
-    found, check = [*chapters[0].sections, *extra], entry.companions.get("check")
-    for result, own in zip(results[1:], chapters[1:], strict=True):
-        for place, section in enumerate(own.sections):
-            lead = [" ".join(result.findings()[opening(result) :])] * (place == 0)
-            technical = section.technical or result is check
-            found.append(Section(section.title, [*lead, *section.blocks], technical))
+    own, said = list(chapters[0].sections), chapters[0].findings
+    lead = next((each for each in [*extra, *own] if each.leads and any(each.blocks)), None)
+    found = sorted([*own[:2], *extra, *own[2:]], key=lambda section: section is not lead)
+    if any(section.findings for section in found):
+        *main, last = said or results[0].findings()
+        more = [sentence for each in found if each is not lead for sentence in each.findings]
+        said = [*(lead.findings if lead else ()), *main, *more, last]
+    for result, its in zip(results[1:], chapters[1:], strict=True):
+        found += _companion(result, its.sections, result is entry.companions.get("check"))
     filled = [replace(section, blocks=list(filter(None, section.blocks))) for section in found]
+    figure = Section("", [])
+    if lead:
+        charts = [block for block in next(lines(filled[0])) if isinstance(block, Chart)]
+        figure = replace(figure, blocks=charts)
+        filled[0] = replace(filled[0], blocks=filled[0].blocks[len(charts) :])
     cite = Citations()
     first, *others = ([c.methods] if isinstance(c.methods, str) else c.methods for c in chapters)
     checks = [entry.fit.methods(cite) if entry.fit else "", *chain(*others)]
-    checks.append(f"The analysis was run with bayesreg {__version__}." * any([*first, *checks]))
+    if is_first and any([*first, *checks]):
+        checks.append(f"The analysis was run with bayesreg {__version__}.")
     methods = list(filter(None, [*first, " ".join(filter(None, checks))]))
-    if sum(map(len, methods)) < _ONE_PARAGRAPH:
-        methods = [" ".join(methods)] * bool(methods)
-    said = chapters[0].findings
-    if more := [sentence for section in extra for sentence in section.findings]:
-        *main, last = said or results[0].findings()  # the last is about the data
-        said = [*main, *more, last]
+    if methods and sum(map(len, methods)) < _ONE_PARAGRAPH:
+        methods = [" ".join(methods)]
     return Part(
         replace(entry, opening=said),
-        next(iter(chapters[0].findings or results[0].findings()), ""),
+        next(iter(said or results[0].findings()), ""),
+        figure,
         [section for section in filled if section.blocks and not section.technical],
         methods,
         sorted(cite.references.union(*(own.references for own in chapters))),
@@ -94,10 +104,33 @@ def _part(entry: Entry, extra: list[Section]) -> Part:
     )
 
 
+def _companion(result: Result, sections: Sequence[Section], is_check: bool) -> Iterator[Section]:
+    """Yield a companion's sections. If other priors change nothing, one finding has said so."""
+    technical = is_check or (isinstance(result, Sensitivity) and not result.cautions())
+    rest = " ".join(result.findings()[opening(result) :])
+    for section in sections:
+        yield Section(section.title, [rest, *section.blocks], technical or section.technical)
+        rest = ""
+
+
+def is_narrow(block: object) -> bool:
+    """Return whether a block is a figure of half the page's width."""
+    return isinstance(block, Chart) and block.figure.get_figwidth() <= NARROW
+
+
+def lines(section: Section) -> Iterator[list[object]]:
+    """Group a section's blocks into lines of the page. Two narrow figures share one."""
+    blocks = list(section.blocks)
+    while blocks:
+        count = 2 if all(map(is_narrow, blocks[:2])) else 1
+        yield list(blocks[:count])
+        del blocks[:count]
+
+
 def numbered(parts: Sequence[Part]) -> Iterator[tuple[str, int, Table | Chart]]:
     """Yield the tables and the figures, each with its kind and its number."""
     counts = {"Table": 0, "Figure": 0}
-    shown = (section for part in parts for section in [*part.sections, *part.appendix])
+    shown = (section for part in parts for section in [part.figure, *part.sections, *part.appendix])
     for block in (block for section in shown for block in section.blocks):
         if isinstance(block, Table | Chart):
             kind = "Table" if isinstance(block, Table) else "Figure"

@@ -5,6 +5,7 @@ from pathlib import Path
 from bayesreg._averaging.average import Average
 from bayesreg._core.facade import inner
 from bayesreg._data.design.summary import DataSummary
+from bayesreg._display.wording import counted
 from bayesreg._fitting.regression import Regression
 
 
@@ -16,7 +17,7 @@ def data_facts(summary: DataSummary) -> dict[str, str]:
     """Say which data were used, without the folder that held them."""
     name = Path(summary.source).name if summary.source else "A table in memory"
     return {
-        "Data": f"{name}. {summary.sentences()[0]}",
+        "Data": f"{name}, {counted(summary.n_rows, 'row')} used",
         "Data fingerprint (SHA-256)": Verbatim(summary.fingerprint),
     }
 
@@ -38,8 +39,12 @@ def model_facts(result: Regression) -> dict[str, str]:
             + (f" ± {error:.1g}" if error else "")
             + ", maximised over g" * inner(result).model_class.coefficients.evidence_is_maximum
         )
-    factors = {"Factors": summary.sentences()[1]} if summary.factors else {}
-    return facts | data_facts(summary) | factors | {"Call": Verbatim(call)}
+    facts |= data_facts(summary)
+    if summary.factors:
+        facts["Factors"] = summary.sentences()[1]
+    if labels := inner(result).design.encoder.schema.reading.column_labels:
+        facts["Columns"] = "; ".join(f"{name}: {label}" for name, label in labels.items())
+    return facts | {"Call": Verbatim(call)}
 
 
 def _averaging_options(result: Average) -> dict[str, object]:

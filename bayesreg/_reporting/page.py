@@ -2,7 +2,7 @@
 
 import base64
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -11,14 +11,15 @@ from markupsafe import Markup
 from bayesreg._display.html import marks_html
 from bayesreg._display.tables import Table, table_html
 from bayesreg._display.wording import printable
-from bayesreg._reporting.document import MOST_ROWS, Part, numbered
+from bayesreg._reporting.document import MOST_ROWS, Part, is_narrow, lines, numbered
 from bayesreg._reporting.facts import Verbatim
 from bayesreg._reporting.images import as_svg, compact
 from bayesreg._reporting.outcome import Report
-from bayesreg._reporting.parts import Chart, Section
-from bayesreg.plots._style import NARROW
+from bayesreg._reporting.parts import Chart
 
 _PIXELS = 100  # to the inch
+_SENTENCE_END = re.compile(r"(?<=\.) (?=[A-Z“])")
+_FEWEST_WORDS = 4  # fewer may be the end of a name such as "St. Louis"
 
 
 def render(
@@ -30,6 +31,12 @@ def render(
 ) -> str:
     """Return the page."""
     titles = {id(block): f"{kind} {n}. {block.title}" for kind, n, block in numbered(parts)}
+    said = set[str]()
+
+    def table(block: Table) -> Markup:
+        shown = replace(block, title=titles[id(block)], caption=_once(said, block.caption))
+        return Markup(table_html(shown, MOST_ROWS))
+
     environment = Environment(
         loader=PackageLoader("bayesreg._reporting"),
         autoescape=True,
@@ -39,13 +46,14 @@ def render(
         finalize=lambda value: value if isinstance(value, Markup) else printable(value),
     )
     environment.filters |= {
-        "lines": _lines,
+        "lines": lines,
         "numbered": lambda block: titles[id(block)],
-        "table": lambda t: Markup(table_html(replace(t, title=titles[id(t)]), MOST_ROWS)),
+        "table": table,
+        "once": lambda text: _once(said, text),
         "marks": lambda accuracy: Markup(marks_html(accuracy)),
         "image": _image,
     }
-    environment.tests |= {"table": lambda block: isinstance(block, Table), "narrow": _narrow}
+    environment.tests |= {"table": lambda block: isinstance(block, Table), "narrow": is_narrow}
     environment.tests["verbatim"] = lambda value: isinstance(value, Verbatim)
     paragraphs = [" ".join(text.split()) for text in re.split(r"\n\s*\n", introduction)]
     return environment.get_template("report.html").render(
@@ -57,17 +65,11 @@ def render(
     )
 
 
-def _narrow(block: object) -> bool:
-    return isinstance(block, Chart) and block.figure.get_figwidth() <= NARROW
-
-
-def _lines(section: Section) -> Iterator[list[object]]:
-    """Group a section's blocks into lines of the page. Two narrow figures share one."""
-    blocks = list(section.blocks)
-    while blocks:
-        count = 2 if all(map(_narrow, blocks[:2])) else 1
-        yield list(blocks[:count])
-        del blocks[:count]
+def _once(said: set[str], text: str) -> str:
+    """Return the sentences of a caption or a paragraph that have not been said, and note them."""
+    fresh = [sentence for sentence in _SENTENCE_END.split(text) if sentence not in said]
+    said.update(sentence for sentence in fresh if sentence.count(" ") >= _FEWEST_WORDS - 1)
+    return " ".join(fresh)
 
 
 def _image(chart: Chart) -> Markup:

@@ -15,8 +15,8 @@ from bayesreg._display.tables import Table
 
 # The seed of the report being written, for figures that draw or subsample.
 report_seed = ContextVar("report_seed", default=SEED)
-# The draws whose diagnostics that report has shown, since several claims may share them.
-diagnosed = ContextVar[set[int]]("diagnosed")
+# Keys of the draws, models and methods that it has described, since results may share them.
+described = ContextVar[set[int]]("described")
 
 BY_BIC = Accuracy("approximate", "the same models, weighted by BIC")
 
@@ -48,14 +48,15 @@ def attempt(
 class Section:
     """Tables, charts and paragraphs under one heading. A block that is None is left out.
 
-    A ``technical`` section goes to the appendix. The ``findings`` of a section of predictions join
-    those that open the report.
+    A ``technical`` section goes to the appendix. Its ``findings`` join those that open the report.
+    Of the sections that have ``leads``, the first gives the first findings and the first figure.
     """
 
     title: str
     blocks: Sequence[Table | Chart | str | None]
     technical: bool = False
     findings: Sequence[str] = ()
+    leads: bool = False
 
 
 @dataclass(frozen=True)
@@ -72,7 +73,7 @@ class Chapter:
     references : collection of str
         The works that ``methods`` cites.
     findings : list of str, optional
-        The sentences that open the report, in place of the result's own.
+        The sentences that open the report, in place of the result's own. The last is on the data.
     """
 
     sections: Sequence[Section]

@@ -36,6 +36,10 @@ REFERENCES = {
         "George, E. I. (2010). Dilution priors: compensating for model space redundancy. In "
         "Borrowing Strength: Theory Powering Applications, IMS Collections, 6, 158–165."
     ),
+    "Higgins and Thompson, 2002": (
+        "Higgins, J. P. T. and Thompson, S. G. (2002). Quantifying heterogeneity in a "
+        "meta-analysis. Statistics in Medicine, 21, 1539–1558."
+    ),
     "Hoeting et al., 1999": (
         "Hoeting, J. A., Madigan, D., Raftery, A. E. and Volinsky, C. T. (1999). Bayesian model "
         "averaging: a tutorial. Statistical Science, 14, 382–417."

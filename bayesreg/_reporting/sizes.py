@@ -7,7 +7,7 @@ With a link the change is averaged on the link's scale, so that its exponential 
 
 import itertools
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -26,6 +26,7 @@ from bayesreg._questions.grids import Grids, Points, product, varying
 from bayesreg._questions.nesting import Nesting
 from bayesreg._questions.targets import Targets
 from bayesreg._questions.variables import Variables, as_text
+from bayesreg.plots._regression import linked
 
 _MOST_PREDICTORS, _MOST_LEVELS, _MOST_ROWS = 25, 12, 10_000
 _MOST_PAIRS, _MOST_DIFFERENCES, _FEW_LEVELS = 6, 40, 4  # of interactions
@@ -79,6 +80,11 @@ class Sizes:
     notes: list[str]
     has_rows: bool
     interactions: list[Interaction]
+
+    def without(self, names: Sequence[str]) -> "Sizes":
+        """Leave out the comparisons of some predictors."""
+        frame = self.frame[~self.frame["predictor"].isin(names)].reset_index(drop=True)
+        return replace(self, frame=frame)
 
 
 def sizes_of(analysis: Analysis, seed: int) -> Sizes:
@@ -308,7 +314,7 @@ def _summary(analysis: Analysis, matrix: Floats) -> pd.DataFrame:
         found = posterior.linear(weights[rest], frame.index[rest], constants[rest])
         frame[rest] = found.summary()[frame.columns].to_numpy()
     # One model's ratio is its median, as in `ratios`. So is an estimate that has no mean.
-    ratio = encoder.schema.family is not None and analysis.n_models == 1
+    ratio = linked(analysis) is not None and analysis.n_models == 1
     if (median := known & (ratio | frame["mean"].isna().to_numpy())).any():
         found = posterior.linear(weights[median], frame.index[median], constants[median])
         frame.loc[median, "mean"] = found.quantile(0.5)

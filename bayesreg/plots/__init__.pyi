@@ -19,6 +19,8 @@ from ._averaging import sensitivity as sensitivity
 from ._classification import rejection as rejection
 from ._classification import reliability as reliability
 from ._classification_regions import decision_regions as decision_regions
+from ._forecast import forecast as forecast
+from ._forest import forest as forest
 from ._jointness import jointness as jointness
 from ._priors import prior_predictive as prior_predictive
 from ._questions import estimates as estimates

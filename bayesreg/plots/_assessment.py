@@ -82,6 +82,7 @@ def differences(result: Comparison, criterion: str | None = None) -> Figure:
     figure, ax = rows(table.index)
     ax.axvline(0, color=GREY, linewidth=0.8)
     y = np.arange(len(table))
+    ax.locator_params(axis="x", nbins=4)  # long names leave the axis short
     ax.errorbar(table["difference"], y, xerr=2 * table["se"], fmt="o", color=BLUE)
     what = f" ({LOSSES[inner(result).loss.name]})" * CRITERIA[criterion].is_loss
     ax.set_xlabel(f"{CRITERIA[criterion].head} less the best{what}".replace(" (", "\n("))

@@ -24,6 +24,7 @@ from bayesreg.plots._style import (
     PALE,
     SKY,
     canvas,
+    namer,
     note,
     note_part,
     plot_of,
@@ -66,7 +67,7 @@ def inclusion(result: Average | Classifier) -> Figure:
     average = _averaged(result)
     whole = result.inclusion
     table = whole.loc[_ranked(whole["posterior"])]
-    figure, ax = rows(table.index)
+    figure, ax = rows(table.index.map(namer(average.design)))
     y = np.arange(len(table))
     ax.barh(y, table["posterior"], 0.62, xerr=table.get("mcse"), color=SKY, label="Posterior")
     if average.has_bic:
@@ -146,7 +147,7 @@ def model_map(result: Average | Classifier) -> Figure:
     if (used := ~np.isnan(signs).all(axis=0)).any():
         terms, signs = terms[used], signs[:, used]
     edges = np.r_[0, np.cumsum(widths)]
-    figure, ax = rows(terms)
+    figure, ax = rows(terms.map(namer(average.design)))
     kinds = [(1, BLUE, "Positive"), (-1, ORANGE, "Negative"), (0, GREY, "Mixed or 0")]
     for sign, colour, name in kinds:
         for row in np.flatnonzero((signs == sign).any(axis=0)):
@@ -176,11 +177,14 @@ def model_sizes(result: Average | Classifier) -> Figure:
     if len(table) > MOST_ROWS:
         table = table.loc[: max(table.index[table["posterior"] > 1e-6].max() + 5, 10)]
     figure, ax = canvas(3.3)
-    ax.bar(table.index, table["posterior"], yerr=table.get("mcse"), color=SKY, label="Posterior")
+    ax.bar(
+        table.index, table["posterior"], 0.7, yerr=table.get("mcse"), color=SKY, label="Posterior"
+    )
     if average.has_bic:
         ax.plot(table["bic_weight"], "D", color=ORANGE, mec=INK, mew=0.5, label="BIC weight")
     ax.plot(table["prior"], ".--", color=INK, linewidth=1, label="Prior")
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    ax.set_xlim(table.index[0] - 1, table.index[-1] + 1)
     ax.set(xlabel="Number of terms", ylabel="Probability")
     if len(table) < len(result.sizes):
         note(figure, "Larger sizes, each with a posterior under 1e-6, are left out")
@@ -200,7 +204,7 @@ def sensitivity(result: Sensitivity) -> Figure:
     if inner(result).of_one_model:
         return estimates(result)
     table = result.inclusion.loc[_ranked(result.inclusion.iloc[:, 0])]
-    figure, ax = rows(table.index)
+    figure, ax = rows(table.index.map(namer(inner(result).design)))
     figure.set_figheight(figure.get_figheight() + 0.5)  # the legend takes two lines
     y = np.arange(len(table))
     band = inner(result).probabilities.loc[table.index]

@@ -24,6 +24,7 @@ from bayesreg.plots._style import (
     MOST_POINTS,
     canvas,
     label,
+    namer,
     note,
     plot_of,
 )
@@ -99,7 +100,8 @@ def decision_regions(
     if rule.rejects:
         shade(doubt, GREY, 0.4)
         ax.fill_between([], [], color=GREY, alpha=0.4, linewidth=0, label="Rejected")
-    ax.set(xlabel=label(across), ylabel=label(up))
+    named = namer(inner(result).design) if isinstance(result, Classifier) else str
+    ax.set(xlabel=label(named(across)), ylabel=label(named(up)))
     if len(grid.columns) > 2:
         notes.append("The other features are held at typical values")
     if notes:
@@ -127,9 +129,11 @@ def _choose(result: Any, frame: pd.DataFrame, codes: Ints, features: Any) -> tup
         encoder = inner(result).design.encoder
         factors = [v.expression.variables for v in encoder.inputs.values() if v.levels]
         names = [name for name in encoder.variables if (name,) not in factors]
-    names = [n for n in names if frame[n].dtype.kind == "f" and frame[n].nunique() > 1]
+    names = [n for n in names if frame[n].dtype.kind == "f" and frame[n].nunique() > 2]
     if len(names) < 2:
-        raise BayesregError("Decision regions need a model with two numeric features that vary.")
+        raise BayesregError(
+            "Decision regions need a model with two numeric features, other than 0/1 columns."
+        )
     if features is None:
         between = frame[names].groupby(codes).transform("mean").var() / frame[names].var()
         features = [name for name in names if name in between.nlargest(2).index]

@@ -36,8 +36,11 @@ from bayesreg.plots._style import (
     canvas,
     dots,
     expect,
+    intervals,
     label,
     legend,
+    mark_unknown,
+    namer,
     note,
     panels,
     plot,
@@ -45,7 +48,7 @@ from bayesreg.plots._style import (
     sampled_note,
 )
 
-_GRID = 41
+_GRID = 101
 _MOST_MARGINS, _MOST_PANELS = 7, 9
 
 
@@ -53,7 +56,7 @@ def is_standardised(result: Estimates) -> bool:
     """Return whether the effects have different units, and the rows to put them on one scale."""
     question, slopes = inner(result).question, inner(result).question.slopes
     mixed = len(set(slopes.values())) + (len(slopes) < len(question.settings)) > 1
-    return mixed and inner(result).analysis.design.has_rows
+    return mixed and not question.null and inner(result).analysis.design.has_rows
 
 
 def across_priors(followed: AcrossPriors) -> Figure:
@@ -65,7 +68,7 @@ def across_priors(followed: AcrossPriors) -> Figure:
         table, y = followed.frame.loc[name], np.arange(len(priors))
         colours = [BLUE, *[GREY] * (len(priors) - 1)]
         ax.hlines(y, table["lower"], table["upper"], color=colours)
-        ax.scatter(table["mean"], y, color=colours, s=18, zorder=3)
+        ax.scatter(table.iloc[:, 0], y, color=colours, s=18, zorder=3)
         if table["lower"].min() <= 0 <= table["upper"].max():
             ax.axvline(0, color=GREY, linewidth=0.8, linestyle=":")
         ax.set_yticks(y, priors)
@@ -93,7 +96,8 @@ def estimates(result: Estimates | Sensitivity, *, standardised: bool = True) -> 
             raise BayesregError('This sensitivity followed nothing. Name a quantity, as in of="x".')
         return across_priors(followed)
     question, variables = inner(result).question, Variables(inner(result).analysis.design)
-    table, response = result.summary().set_axis(result.names), label(response_name(variables), 24)
+    table, named = _centred(inner(result)).set_axis(result.names), namer(variables.design)
+    response, ratio = label(named(question.of or response_name(variables)), 30), bool(question.null)
     crossed = question.focus and len(question.settings.columns) == 2
     if crossed and question.settings.iloc[:, 1].nunique() <= len(COLOURS):
         return _along(inner(result), variables, joined=False)[0]
@@ -102,27 +106,21 @@ def estimates(result: Estimates | Sensitivity, *, standardised: bool = True) -> 
         "effects": f"Change in {response}"
         + (" per unit" if len(question.slopes) == len(result.names) else ""),
         "differences": f"Difference in {response}",
-        "means": f"Mean of {response}",
+        "means": f"{'Median' if question.targets.skewed else 'Mean'} of {response}",
+        "ratios": f"Ratio of {response}",
     }.get(question.kind, "")
     if standardised and is_standardised(result):
         for name in table.index.intersection(list(question.slopes)):
             values = variables.observed(question.slopes[name])
             table.loc[name] *= np.sqrt(np.cov(values, fweights=variables.counts.astype(int)))
         unit = f"Change in {response} (slopes per sd)"
-    figure, ax = rows(table.index)
-    y = np.arange(len(table))
-    ax.hlines(y, table["lower"], table["upper"], color=BLUE)
+    figure, ax = rows(table.index.map(named))
     if question.kind in ("means", "r_squared"):
-        ax.plot(table["mean"], y, "o", color=BLUE)
+        ax.hlines(range(len(table)), table["lower"], table["upper"], color=BLUE)
+        ax.plot(table["mean"], range(len(table)), "o", color=BLUE)
+        mark_unknown(ax, table["lower"].to_numpy())
     else:
-        ax.axvline(0, color=GREY, linewidth=0.8)
-        clear = ((table["lower"] > 0) | (table["upper"] < 0)).to_numpy()
-        for chosen, face, name in [(clear, BLUE, "excludes"), (~clear, "white", "includes")]:
-            if (chosen := chosen & table["lower"].notna().to_numpy()).any():
-                name = f"Interval {name} zero"
-                ax.plot(table["mean"][chosen], y[chosen], "o", color=BLUE, mfc=face, label=name)
-    for place in y[table["lower"].isna()]:
-        ax.text(0.02, place, "not estimable", transform=ax.get_yaxis_transform(), va="center")
+        intervals(ax, table.to_numpy(), ratio)
     if question.kind == "r_squared":
         ax.set_xlim(0, 1)
     ax.set_xlabel(unit)
@@ -132,10 +130,15 @@ def estimates(result: Estimates | Sensitivity, *, standardised: bool = True) -> 
     return figure
 
 
+def _centred(answer: Answer) -> pd.DataFrame:
+    """Return an answer's interval, after its ``mean`` or the median that stands in for that."""
+    return answer.summary().rename(columns={"median": "mean"})[["mean", "lower", "upper"]]
+
+
 def _along(answer: Answer, variables: Variables, joined: bool) -> tuple[Figure, Axes]:
     """Draw means against their first variable, by their second. ``joined`` makes them bands."""
-    settings, table = answer.question.settings, answer.summary().reset_index(drop=True)
-    name, *by = settings.columns
+    settings, table = answer.question.settings, _centred(answer).reset_index(drop=True)
+    (name, *by), named = settings.columns, namer(variables.design)
     groups = table.groupby(settings[by[0]], sort=False) if by else [(None, table)]
     if len(groups) > len(COLOURS):
         raise BayesregError(
@@ -146,7 +149,7 @@ def _along(answer: Answer, variables: Variables, joined: bool) -> tuple[Figure, 
     for place, (value, own) in enumerate(groups):
         shown = f"{value:.4g}" if isinstance(value, float) else value
         style: dict[str, Any] = {"color": COLOURS[place]}
-        title = label(f"{by[0]} = {shown}", 24) if by else None
+        title = label(f"{named(by[0])} = {shown}", 32) if by else None
         if joined:
             x = settings[name][own.index].astype(float)
             ax.fill_between(x, own["lower"], own["upper"], alpha=0.2, linewidth=0, **style)
@@ -162,7 +165,7 @@ def _along(answer: Answer, variables: Variables, joined: bool) -> tuple[Figure, 
         texts = [label(f"{v:.4g}" if isinstance(v, float) else v, 14) for v in ticks[::step]]
         ax.set_xticks(range(0, len(ticks), step), texts, rotation=90 * (sum(map(len, texts)) > 36))
         ax.set_xlim(-0.5, len(ticks) - 0.5)
-    ax.set(xlabel=label(name), ylabel=label(response_name(variables)))
+    ax.set(xlabel=label(named(name)), ylabel=label(named(answer.question.of)))
     legend(figure)
     if table["lower"].isna().any():
         note(figure, "What is missing is not estimable")

@@ -6,17 +6,19 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 from scipy.special import ndtri
 
 from bayesreg._core.arrays import Floats, Ints
 from bayesreg._core.distribution import Distribution, only
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.facade import inner
+from bayesreg._core.families import Family
 from bayesreg._core.options import SEED, check_seed
+from bayesreg._data.design.building import Design
 from bayesreg._data.design.coefficients import reader_labels
 from bayesreg._data.design.rows import Rows
 from bayesreg._display.wording import percent
+from bayesreg._fitting.analysis import Analysis
 from bayesreg._fitting.regression import Regression
 from bayesreg.plots._style import (
     BLUE,
@@ -30,8 +32,10 @@ from bayesreg.plots._style import (
     canvas,
     dots,
     expect,
+    intervals,
     label,
     legend,
+    namer,
     note,
     panels,
     plot,
@@ -60,7 +64,8 @@ def _note_left_out(figure: Figure, shown: int, total: int) -> None:
 
 def _coefficient_rows(result: Regression, names: pd.Index) -> tuple[Figure, Axes]:
     words, _ = reader_labels(inner(result).design, inner(result).kind != "average")
-    return rows([words.get(name, name) for name in names])
+    named = namer(inner(result).design)
+    return rows([named(name) + words.get(name, name).removeprefix(name) for name in names])
 
 
 def _centres(distribution: Distribution) -> Floats:
@@ -87,61 +92,37 @@ def coefficients(result: Regression, *, standardised: bool = True) -> Figure:
     if not len(slopes):
         raise BayesregError("The model has no slopes to plot.")
     shown = np.sort(_leading(result, slopes, MOST_ROWS))
-    if family := design.encoder.schema.family:
-        figure = _ratios(result, shown, family.ratio)
-        _note_left_out(figure, len(shown), len(slopes))
-        return figure
-    table = result.summary().iloc[shown]
-    if standardised:
-        spread = np.linalg.norm(design.factor.r[:, shown], axis=0) / np.sqrt(design.factor.weight)
-        table = table.mul(spread, axis=0)
+    if family := linked(inner(result)):
+        table = result.ratios().loc[
+            np.array(design.encoder.names)[shown], ["ratio", "lower", "upper"]
+        ]
+        title = family.ratio.capitalize() + (", if the term is in" if result.n_models > 1 else "")
+    else:
+        table = result.summary().iloc[shown].drop(columns="sd")
+        response = label(namer(design)(design.encoder.response), 30)
+        title = f"Change in {response} per {'sd' if standardised else 'unit'}"
+        if standardised:
+            table = table.mul(_spreads(design)[shown], axis=0)
     figure, ax = _coefficient_rows(result, table.index)
-    y = np.arange(len(table))
-    clear = ((table["lower"] > 0) | (table["upper"] < 0)).to_numpy()
-    ax.axvline(0, color=GREY, linewidth=0.8)
-    ax.hlines(y, table["lower"], table["upper"], color=BLUE)
-    for chosen, face, name in [(clear, BLUE, "excludes zero"), (~clear, "white", "includes zero")]:
-        if chosen.any():
-            name = f"Interval {name}"
-            ax.plot(table["mean"][chosen], y[chosen], "o", color=BLUE, mfc=face, label=name)
-    unit = "sd" if standardised else "unit"
-    ax.set_xlabel(f"Change in {label(design.encoder.response, 20)} per {unit}")
+    likely = inner(result).included()[shown] > 0.5 if family and result.n_models > 1 else None
+    intervals(ax, table.to_numpy(), bool(family), likely)
+    ax.set_xlabel(title)
     legend(figure)
     _note_left_out(figure, len(shown), len(slopes))
     return figure
 
 
-def _ratios(result: Regression, shown: Ints, ratio: str) -> Figure:
-    table = result.ratios().iloc[shown - 1]
-    included = inner(result).included()[shown]
-    figure, ax = _coefficient_rows(result, table.index)
-    y, values = np.arange(len(table)), table[["ratio", "lower", "upper"]].clip(1e-300, 1e300)
-    # Separation can leave an interval all but endless, which would hide the others.
-    low, high = max(min(values["lower"].min(), 1), 1e-4), min(max(values["upper"].max(), 1), 1e4)
-    room = (high / low) ** 0.05
-    ax.set(xscale="log", xlim=(low / room, high * room))
-    ax.axvline(1, color=GREY, linewidth=0.8)
-    ax.hlines(y, values["lower"], values["upper"], color=BLUE)
-    for end, edge, mark in [("lower", low / room, "<"), ("upper", high * room, ">")]:
-        cut = ~values[end].between(low / room, high * room).to_numpy()
-        ax.plot(np.full(cut.sum(), edge), y[cut], mark, color=BLUE, clip_on=False)
-    solid = ((table["lower"] > 1) | (table["upper"] < 1)).to_numpy()
-    names = "Interval excludes 1", "Interval includes 1"
-    if result.n_models > 1:
-        solid, names = included > 0.5, ("More likely in than out", "More likely out than in")
-    for chosen, face, name in zip((solid, ~solid), (BLUE, "white"), names, strict=True):
-        if chosen.any():
-            ax.plot(values["ratio"][chosen], y[chosen], "s", color=BLUE, mfc=face, label=name)
-    wide = high / low > 8
-    steps = (1,) if high / low > 2000 else (1, 2, 5)
-    ax.xaxis.set_major_locator(
-        LogLocator(subs=steps) if wide else MaxNLocator(6, steps=[1, 2, 5, 10])
-    )
-    ax.xaxis.set_major_formatter("{x:g}")
-    ax.xaxis.set_minor_locator(NullLocator())
-    ax.set_xlabel(ratio.capitalize() + ", if the term is in" * (result.n_models > 1))
-    legend(figure)
-    return figure
+def _spreads(design: Design) -> Floats:
+    """Return each column's sd. A Gaussian model's factor has it, even without the rows."""
+    if design.encoder.schema.family:
+        return np.sqrt(np.cov(design.rows.x.T, aweights=design.rows.counts, ddof=0).diagonal())
+    return np.linalg.norm(design.factor.r[:, :-1], axis=0) / np.sqrt(design.factor.weight)
+
+
+def linked(analysis: Analysis) -> Family | None:
+    """Return the likelihood, if its effects are ratios."""
+    model = analysis.model_class
+    return model.likelihood if model.likelihood.ratio and not model.parts.is_gaussian else None
 
 
 @plot
@@ -167,8 +148,9 @@ def densities(result: Regression) -> Figure:
     grid = np.linspace(low, high, _GRID)
     density = np.nan_to_num(np.exp(given.logpdf(grid)))
     figure, axes = panels(len(shown), height=1.35)
+    named = namer(inner(result).design)
     for ax, j in zip(axes, shown, strict=True):
-        ax.set_title(label(names[j], 22))
+        ax.set_title(label(named(names[j]), 26))
         if density[:, j].any():
             height = density[:, j] / density[:, j].max() * included[j]
             outline = np.r_[grid[0, j], grid[:, j], grid[-1, j]], np.r_[0, height, 0]
@@ -220,7 +202,8 @@ def predictive(result: Regression, *, seed: int = SEED) -> Figure:
     figure, ax = canvas(3.4)
     draw = _against_predictor if lone_predictor(result) else _against_prediction
     draw(figure, ax, result, check_seed(seed))
-    ax.set_ylabel(label(inner(result).design.encoder.response))
+    design = inner(result).design
+    ax.set_ylabel(label(namer(design)(design.encoder.response)))
     legend(figure, 2)
     return figure
 
@@ -278,7 +261,7 @@ def _against_predictor(figure: Figure, ax: Axes, result: Regression, seed: int) 
         ax.fill_between(grid, *mean.interval(), color=BLUE, alpha=0.3, linewidth=0, label=names[1])
         ax.plot(grid, _centres(mean), color=BLUE)
     dots(ax, np.asarray(x), sample.y, label="Observed")
-    ax.set_xlabel(label(name))
+    ax.set_xlabel(label(namer(design)(str(name))))
     sampled_note(figure, len(sample), result.n)
 
 

@@ -8,7 +8,7 @@ from bayesreg._core.facade import inner
 from bayesreg._core.options import SEED, check_seed
 from bayesreg._fitting.hyperparameters import find_effects
 from bayesreg._fitting.regression import Regression
-from bayesreg.plots._style import BLUE, GREY, SKY, expect, label, note, panels, plot, rows
+from bayesreg.plots._style import BLUE, GREY, SKY, expect, label, namer, note, panels, plot, rows
 
 _SOURCE = "fit or average"
 _MOST_GROUPS = 30
@@ -41,7 +41,8 @@ def group_effects(result: Regression, name: str | None = None, *, seed: int = SE
     ax.axvline(0, color=GREY, linewidth=0.8)
     ax.hlines(y, lower[order], upper[order], color=BLUE)
     ax.plot(median[order], y, "o", color=BLUE)
-    ax.set_xlabel(f"Effect on {label(analysis.design.encoder.response, 20)}: {label(name, 30)}")
+    named = namer(analysis.design)
+    ax.set_xlabel(f"Distance from the typical group: {label(named(name), 22)}")
     if len(chosen) < count:
         note(figure, f"A random {len(chosen)} of {count:,} groups")
     return figure

@@ -10,14 +10,16 @@ from typing import Any
 
 import matplotlib as mpl
 import matplotlib.style
+import numpy as np
 from cycler import cycler
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 
-from bayesreg._core.arrays import Floats
+from bayesreg._core.arrays import Bools, Floats
 from bayesreg._core.errors import BayesregError
-from bayesreg._display.wording import printable
+from bayesreg._data.design.building import Design
+from bayesreg._display.wording import printable, relabelled
 
 # Okabe and Ito's colours, which stay distinct under every common colour blindness.
 BLUE, ORANGE, GREEN, RED, PURPLE, SKY = COLOURS = (
@@ -132,6 +134,11 @@ def label(text: object, most: int = 40) -> str:
     return "\u200b" * shown.startswith("_") + shown.replace("$", r"\$")
 
 
+def namer(design: Design) -> Callable[[str], str]:
+    """Return what puts the columns' labels, if they have any, in place of their names."""
+    return functools.partial(relabelled, design.encoder.schema.reading.column_labels)
+
+
 def blank(width: float, height: float) -> Figure:
     """Return an empty figure."""
     return _Figure(figsize=(width, height), layout="constrained")
@@ -175,6 +182,47 @@ def rows(names: Collection[object], *, wide: bool = False) -> tuple[Figure, Axes
     ax.spines["left"].set_visible(False)
     ax.grid(axis="y")
     return figure, ax
+
+
+def intervals(ax: Axes, values: Floats, ratio: bool = False, likely: Bools | None = None) -> None:
+    """Draw the (n, 3) estimates and intervals of some effects, one on each of the `rows`.
+
+    A point is solid if its interval excludes no effect or, in an average, if it is ``likely``.
+    """
+    (estimate, lower, upper), y, none = values.T, np.arange(len(values)), float(ratio)
+    solid, names = (lower > none) | (upper < none), ("excludes", "includes")
+    labels = [f"Interval {name} {none:g}" for name in names]
+    if likely is not None:
+        solid, labels = likely, ["More likely in", "More likely out"]
+    if ratio:
+        estimate, lower, upper = values.T.clip(1e-300, 1e300)
+        _ratio_axis(ax, lower, upper)
+    ax.axvline(none, color=GREY, linewidth=0.8)
+    ax.hlines(y, lower, upper, color=BLUE)
+    for side, face, name in zip((solid, ~solid), (BLUE, "white"), labels, strict=True):
+        if (chosen := side & ~np.isnan(lower)).any():
+            ax.plot(estimate[chosen], y[chosen], "o", color=BLUE, mfc=face, label=name)
+    mark_unknown(ax, lower)
+
+
+def mark_unknown(ax: Axes, values: Floats) -> None:
+    """Say which rows have nothing to draw."""
+    for place in np.flatnonzero(np.isnan(values)).tolist():
+        ax.text(0.02, place, "not estimable", transform=ax.get_yaxis_transform(), va="center")
+
+
+def _ratio_axis(ax: Axes, lower: Floats, upper: Floats) -> None:
+    """Make a log axis. Separation can leave an interval all but endless, so that gets an arrow."""
+    low, high = max(np.nanmin(lower, initial=1), 1e-4), min(np.nanmax(upper, initial=1), 1e4)
+    span = max(high / low, 1.001)
+    low, high = low / span**0.05, high * span**0.05
+    ax.set(xscale="log", xlim=(low, high))
+    for cut, edge, mark in (lower < low, low, "<"), (upper > high, high, ">"):
+        ax.plot(np.full(cut.sum(), edge), np.flatnonzero(cut), mark, color=BLUE, clip_on=False)
+    steps = (1,) if span > 100 else (1, 3) if span > 30 else (1, 2, 5)
+    ax.xaxis.set_major_locator(LogLocator(subs=steps, numticks=6) if span > 5 else MaxNLocator(4))
+    ax.xaxis.set_minor_locator(NullLocator())
+    ax.xaxis.set_major_formatter("{x:g}")
 
 
 def legend(figure: Figure, columns: int | None = None) -> None:

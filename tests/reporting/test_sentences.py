@@ -8,7 +8,7 @@ import pytest
 
 import bayesreg as br
 from bayesreg._core.facade import inner
-from bayesreg._reporting.sections import coefficients, findings
+from bayesreg._reporting.sections import coefficients, curves, findings
 from bayesreg._reporting.sections.predictions import predictions
 from bayesreg._reporting.sizes import sizes_of
 
@@ -57,7 +57,7 @@ def test_a_curve_is_as_probable_as_its_term(data):
     average = br.average("y ~ x + z + I(x**2) + I(z**2)", data)
     (chance,) = numbers(r"may be curved \(probability (\S+)%", said(average, "When x"))
     assert chance == pytest.approx(100 * average.inclusion.posterior["I(x ** 2)"], abs=0.5)
-    charts = findings._curves(average, sizes_of(inner(average), 0))
+    charts = curves.curves(average, sizes_of(inner(average), 0))[0].blocks
     assert [chart.title for chart in charts] == ["The response along z"]
 
 
@@ -95,8 +95,8 @@ def test_a_forecast_has_its_times_its_units_and_a_figure(data):
     days = pd.date_range("2000-01-01", periods=120, freq="MS")
     data = data.assign(y=np.exp(5 + data.e.rolling(3, 1).mean()), day=days, mean=data.x)
     fit, new = br.fit("log(y) ~ mean + ar1(day)", data[:114]), data[114:]
-    section = predictions(fit, new, None)
-    chart, undone, logs = section.blocks
+    section, appendix = predictions(fit, new, None)
+    chart, undone, logs = *section.blocks, *appendix.blocks
     expected = fit.predict(new, original_scale=True).summary()[["median", "lower", "upper"]]
     assert list(undone.frame)[:2] == list(logs.frame)[:2] == ["day", "mean (input)"]
     assert "log(y)" in logs.title
@@ -105,9 +105,7 @@ def test_a_forecast_has_its_times_its_units_and_a_figure(data):
     np.testing.assert_allclose(np.r_[seen.get_ydata()], data.y[:114])
     np.testing.assert_allclose(np.r_[ahead.get_ydata()], expected["median"], rtol=1e-6)
     assert list(ahead.get_xdata()) == list(days[114:])
-    (first,) = numbers(
-        r"of y is predicted to be about (\S+) .* \(day = 2009-07-01", section.findings[0]
-    )
+    (first,) = numbers(r"forecast of y is (\S+) .* for day = 2009-07-01", section.findings[0])
     assert first == pytest.approx(expected["median"].iloc[0], rel=0.01)
 
 

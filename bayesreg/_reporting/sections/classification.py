@@ -10,8 +10,12 @@ from bayesreg._classification.settings import METHODS
 from bayesreg._core.accuracy import CLOSED_FORM
 from bayesreg._core.facade import inner
 from bayesreg._display.wording import counted
+from bayesreg._fitting.fit import Fit
 from bayesreg._reporting.facts import data_facts
 from bayesreg._reporting.parts import Chapter, Chart, Section, attempt, chapter, report_seed
+from bayesreg._reporting.sections.coefficients import among_effects
+from bayesreg._reporting.sections.regression import effects
+from bayesreg._reporting.sizes import sizes_of
 
 _REGIONS = "Each shade is where that class is the most probable."
 
@@ -20,7 +24,17 @@ _REGIONS = "Each shade is where that class is the most probable."
 def _classifier(result: Classifier) -> Chapter:
     trained, tables = inner(result), result.tables()
     design, settings, confusion = trained.design, trained.settings, tables.pop("confusion", None)
-    charts: list[Chart | str] = []
+    opening, sections, charts = None, list[Section](), list[Chart | str]()
+    if (analysis := trained.analysis) and settings.prior:
+        # Fit is only a face: it shows an average's workings as well.
+        said, sections = effects(Fit(analysis), sizes := sizes_of(analysis, report_seed.get()))
+        if "ratios" in tables and among_effects(tables["ratios"], sizes):
+            del tables["ratios"]
+        told = [] if analysis.n_models > 1 else trained.conclusions()  # only the signs
+        opening = [
+            *said,
+            *(each for each in result.findings() if each not in [*told, trained.describe()]),
+        ]
     if "inclusion" in tables:
         charts.append(
             attempt(
@@ -41,7 +55,8 @@ def _classifier(result: Classifier) -> Chapter:
             "slice, so a point in the other shade need not be an error.",
         )
         seen = " These are the fitted rows, so new rows will do somewhat worse."
-        fitted = [regions, *_scored(result.decide(), seen)]
+        fitted = [regions] if isinstance(regions, Chart) else []
+        fitted += [*_scored(result.decide(), seen)]
     facts = {"Method": result.method} | ({"Prior": str(settings.prior)} if settings.prior else {})
     if settings.model_prior:
         facts["Prior over models"] = str(settings.model_prior)
@@ -49,11 +64,11 @@ def _classifier(result: Classifier) -> Chapter:
         f"We fitted {result.formula} to {counted(result.n, 'observation')} in "
         f"{len(result.classes)} classes ({METHODS[result.method].title}). {trained.describe()}"
     )
-    sections = [
+    sections += [
         Section("The model", [*charts, *tables.values()]),
         Section("Fit to the data", [*fitted, confusion]),
     ]
-    return Chapter(sections, methods, facts | data_facts(design.summary))
+    return Chapter(sections, methods, facts | data_facts(design.summary), findings=opening)
 
 
 @chapter.register

@@ -12,13 +12,14 @@ from bayesreg._display.tables import Table, formatted
 from bayesreg._fitting.regression import Regression
 from bayesreg._reporting.parts import BY_BIC, Chart, Section
 from bayesreg._reporting.sizes import Sizes
+from bayesreg.priors import Normal
 
 
 def coefficients(result: Regression, tables: dict[str, Table], sizes: Sizes) -> Section:
     """Tabulate and draw them. A density would make too much of one that is not estimable."""
     several, ratios = result.n_models > 1, tables.get("ratios")
     labels, note = reader_labels(inner(result).design, not several)
-    if ratios and not several and _among_effects(ratios, sizes):
+    if ratios and not several and among_effects(ratios, sizes):
         ratios = None
     if ratios:  # the effects have ratios too, which differ from these
         given = ", if its term is in the model" * several
@@ -27,11 +28,14 @@ def coefficients(result: Regression, tables: dict[str, Table], sizes: Sizes) -> 
         ratios = replace(ratios, title=title, caption=ratios.caption.removesuffix(note))
     own = _beside_bic(result, tables["coefficients"])
     lost = any(label.endswith("(not estimable)") for label in labels.values())
-    noise = [tables.get("sigma"), tables.get("dispersion")]
-    return Section("Coefficients", [own, ratios, *noise, None if lost else _densities(result)])
+    noise = [] if isinstance(result.prior, Normal) else [tables.get("sigma")]  # which is known
+    blocks = [own, ratios, *noise, tables.get("dispersion"), None if lost else _densities(result)]
+    # The coefficients of a spline mean nothing one by one.
+    inputs = inner(result).design.encoder.inputs.values()
+    return Section("Coefficients", blocks, technical=any(each.fields for each in inputs))
 
 
-def _among_effects(ratios: Table, sizes: Sizes) -> bool:
+def among_effects(ratios: Table, sizes: Sizes) -> bool:
     """Return whether the table of effects already has every one of some ratios."""
     if len(ratios.frame) > len(sizes.frame):
         return False

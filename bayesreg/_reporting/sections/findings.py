@@ -9,9 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
-from bayesreg import plots
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.facade import inner
 from bayesreg._display.formats import evenly, probabilities
@@ -22,11 +20,12 @@ from bayesreg._fitting import hyperparameters
 from bayesreg._fitting.ratios import family_findings
 from bayesreg._fitting.regression import Regression
 from bayesreg._questions.estimates import r_squared
-from bayesreg._reporting.parts import Chart, Section, attempt, report_seed
+from bayesreg._reporting.parts import Chart, Section, report_seed
 from bayesreg._reporting.sizes import ANY_VALUE, Interaction, Predictor, Sizes
 from bayesreg.plots import _style as style
+from bayesreg.plots._regression import linked
 
-_MOST_FORCED, _MOST_SAID, _MOST_TANGLED, _MOST_CURVES = 6, 3, 2, 4
+_MOST_FORCED, _MOST_SAID, _MOST_TANGLED = 6, 3, 2
 _SURE = 0.995  # a probability that would be shown as over 99%
 _LOGS = {"log": 1.0, "log2": math.log(2), "log10": math.log(10)}
 _DRAWS = 1000  # for R², which is given to two digits
@@ -38,22 +37,27 @@ def rounded(row: Any, step: float = 1.0, ratio: bool = False) -> list[str]:
     return evenly(row.estimate / step, row.lower / step, row.upper / step, ratio)
 
 
-def _modelled(result: Regression) -> str:
+def modelled(result: Regression) -> str:
     """Name what an effect changes."""
-    encoder = inner(result).design.encoder
-    family = encoder.schema.family
+    encoder, family = inner(result).design.encoder, linked(inner(result))
+    response = _named(result, encoder.response)
     if family is None:
-        return encoder.response
+        return response
     if not family.bounded:
-        return f"the {'rate' if encoder.offset else 'mean'} of {encoder.response}"
+        return f"the {'rate' if encoder.offset else 'mean'} of {response}"
     if encoder.outcome.expression.trials:
         return "the odds of a success"
-    return f"the odds of {encoder.response} = {(encoder.outcome.levels or (1,))[-1]}"
+    return f"the odds of {response} = {(encoder.outcome.levels or (1,))[-1]}"
 
 
-def _on_scale(result: Regression, frame: pd.DataFrame) -> pd.DataFrame:
+def _named(result: Regression, *codes: str, most: int = 8) -> str:
+    """List some columns or terms by their labels."""
+    return listing(map(style.namer(inner(result).design), codes), most)
+
+
+def on_scale(result: Regression, frame: pd.DataFrame) -> pd.DataFrame:
     """Return changes as they are or, with a link, as ratios."""
-    if result.family == "gaussian":
+    if not linked(inner(result)):
         return frame
     with np.errstate(over="ignore"):
         return frame.assign(**{c: np.exp(frame[c]) for c in ("estimate", "lower", "upper")})
@@ -62,10 +66,11 @@ def _on_scale(result: Regression, frame: pd.DataFrame) -> pd.DataFrame:
 def effect_sentences(result: Regression, sizes: Sizes) -> list[str]:
     """Give the forced-in effects and the largest of the others, and name those that are unclear."""
     if sizes.frame.empty:
-        return sizes.notes
+        return list(sizes.notes)
     frame, several = sizes.frame.dropna(subset="lower"), result.n_models > 1
-    lost = listing(
-        name for name in sizes.frame["predictor"].unique() if name not in set(frame["predictor"])
+    lost = _named(
+        result,
+        *sizes.frame["predictor"][~sizes.frame["predictor"].isin(frame["predictor"])].unique(),
     )
     unknown = [
         f"No overall effect can be estimated for {lost}, since it would depend on combinations "
@@ -88,9 +93,11 @@ def effect_sentences(result: Regression, sizes: Sizes) -> list[str]:
     said = pd.concat(
         [ranked[forced].head(_MOST_FORCED), others.head(_MOST_SAID), tangled.head(_MOST_TANGLED)]
     )
-    found = [_sentence(result, sizes, row) for row in _on_scale(result, said).itertuples()]
+    found = [_sentence(result, sizes, row) for row in on_scale(result, said).itertuples()]
     rest = ranked[~ranked["predictor"].isin(said["predictor"])]
-    clear, unclear = (listing(rest["predictor"][rest["clear"] == side]) for side in (True, False))
+    clear, unclear = (
+        _named(result, *rest["predictor"][rest["clear"] == side]) for side in (True, False)
+    )
     ending = [
         f"There are also clear effects of {clear}." * bool(clear and not several),
         f"The direction of the effect is uncertain for {unclear}." * bool(unclear and not several),
@@ -99,17 +106,18 @@ def effect_sentences(result: Regression, sizes: Sizes) -> list[str]:
     return [*found, *filter(None, [" ".join(filter(None, ending))]), *unknown]
 
 
-def _change(row: Any) -> str:
+def _change(result: Regression, row: Any) -> str:
+    name = _named(result, row.predictor)
     if not np.isfinite(row.step) or (row.start, row.end) == ("0", "1"):
-        return f"{row.predictor} is {row.end} rather than {row.start}"
+        return f"{name} is {row.end} rather than {row.start}"
     if row.start == ANY_VALUE:
-        return f"{row.predictor} rises by 1"
-    return f"{row.predictor} goes from {row.start} to {row.end}"
+        return f"{name} rises by 1"
+    return f"{name} goes from {row.start} to {row.end}"
 
 
 def _sentence(result: Regression, sizes: Sizes, row: Any) -> str:
-    predictor, family = sizes.predictors[row.predictor], inner(result).design.encoder.schema.family
-    when, numeric = f"When {_change(row)}", np.isfinite(row.step)
+    predictor, family = sizes.predictors[row.predictor], linked(inner(result))
+    when, numeric = f"When {_change(result, row)}", np.isfinite(row.step)
     falls = not family and row.lower < 0 >= row.upper
     verb = "is lower by" if falls else "is higher by" if row.lower >= 0 else "changes by"
     if family:
@@ -119,10 +127,10 @@ def _sentence(result: Regression, sizes: Sizes, row: Any) -> str:
         estimate, lower, upper = rounded(row, -step if falls else step, bool(family))
         return f"{estimate} ({level}{' to '.join([upper, lower] if falls else [lower, upper])})"
 
-    found = f"{when}, {_modelled(result)} {verb} {amount(1, f'{100 * result.level:g}% interval ')}"
+    found = f"{when}, {modelled(result)} {verb} {amount(1, f'{100 * result.level:g}% interval ')}"
     if numeric and not (predictor.curved or family or row.step == 1):
         found += f", which is {amount(row.step)} per unit"
-    found += f".{_in_percent(result, row)}{_asides(predictor)}"
+    found += f".{_in_percent(result, row)}{_asides(result, predictor)}"
     if result.n_models > 1 and float(bool(family)) in (row.lower, row.upper):
         found += f" The probability of no effect is {percent(1 - predictor.inclusion)}."
     return found
@@ -132,7 +140,7 @@ def _in_percent(result: Regression, row: Any) -> str:
     """Put a change in log(y) as a percentage of the median of y."""
     root = inner(result).design.encoder.outcome.expression.root
     logged = root.kind == "numpy" and root.value in _LOGS and root.arguments[0].kind == "column"
-    if not logged or result.family != "gaussian":
+    if not logged or linked(inner(result)):
         return ""
     with np.errstate(over="ignore"):
         ends = 100 * np.expm1(_LOGS[root.value] * np.array([row.estimate, row.lower, row.upper]))
@@ -140,19 +148,18 @@ def _in_percent(result: Regression, row: Any) -> str:
     if row.lower < 0 >= row.upper:
         verb, ends = "is lower by", -ends[[0, 2, 1]]
     amounts = rounded(SimpleNamespace(estimate=ends[0], lower=ends[1], upper=ends[2]))
-    return f" So the median of {root.arguments[0].value} {verb} " + "{}% ({}% to {}%).".format(
-        *amounts
-    )
+    name = _named(result, root.arguments[0].value)
+    return f" So the median of {name} {verb} " + "{}% ({}% to {}%).".format(*amounts)
 
 
-def _asides(predictor: Predictor) -> str:
+def _asides(result: Regression, predictor: Predictor) -> str:
     """Say what one number hides, and how probable that is."""
     asides = []
     if predictor.curved and (predictor.always_curved or predictor.curve >= _SURE):
         asides.append("is curved, so it differs over other ranges")
     elif predictor.curved:
         asides.append(f"may be curved (probability {percent(predictor.curve)})")
-    chances = predictor.partners.items()
+    chances = [(_named(result, name), p) for name, p in predictor.partners.items()]
     if sure := [name for name, chance in chances if chance >= _SURE]:
         asides.append(f"is an average over {listing(sure, 3)}")
     if unsure := [f"{name} (probability {percent(p)})" for name, p in chances if p < _SURE]:
@@ -162,21 +169,22 @@ def _asides(predictor: Predictor) -> str:
 
 def _interaction(result: Regression, sizes: Sizes, pair: Interaction) -> str:
     """Give an effect at some values of its partner, and the difference between two of them."""
-    predictor, ratio = sizes.predictors[pair.name], result.family != "gaussian"
+    predictor, family = sizes.predictors[pair.name], linked(inner(result))
+    name, partner, ratio = _named(result, pair.name), _named(result, pair.partner), bool(family)
     frame, chance = pair.frame, predictor.partners[pair.partner]
     first = next(frame.itertuples())
-    change = _change(first)
+    change = _change(result, first)
     if np.isfinite(first.step) and first.step != 1 and not predictor.curved:
-        change = f"{pair.name} rises by 1"
+        change = f"{name} rises by 1"
         frame = frame[["estimate", "lower", "upper"]] / first.step
-    *each, gap = (rounded(row, ratio=ratio) for row in _on_scale(result, frame).itertuples())
+    *each, gap = (rounded(row, ratio=ratio) for row in on_scale(result, frame).itertuples())
     sides = (
-        f"by {estimate} ({lower} to {upper}) if {pair.partner} is {value}"
+        f"by {estimate} ({lower} to {upper}) if {partner} is {value}"
         for (estimate, lower, upper), value in zip(each, frame.index, strict=False)
     )
-    family, depends = inner(result).design.encoder.schema.family, f"depends on {pair.partner}"
+    depends = f"depends on {partner}"
     if chance < _SURE:
-        depends = f"may depend on {pair.partner} (probability {percent(chance)})"
+        depends = f"may depend on {partner} (probability {percent(chance)})"
     verb = f"{'are' if family.bounded else 'is'} multiplied" if family else "changes"
     contrast = "ratio, {} over {}" if ratio else "difference, {} minus {}"
     if pair.partner in set(sizes.frame["predictor"][sizes.frame["step"].notna()]):
@@ -184,7 +192,7 @@ def _interaction(result: Regression, sizes: Sizes, pair: Interaction) -> str:
     elif all(value.lstrip("-").replace(".", "").isdigit() for value in pair.compared):
         contrast = contrast.replace("{}", "level {}")
     return (
-        f"The effect of {pair.name} {depends}. When {change}, {_modelled(result)} {verb} "
+        f"The effect of {name} {depends}. When {change}, {modelled(result)} {verb} "
         f"{listing(sides)}. The {contrast.format(*pair.compared)}, is "
         f"{gap[0]} ({100 * result.level:g}% interval {gap[1]} to {gap[2]})."
     )
@@ -203,7 +211,9 @@ def explained(result: Regression) -> list[str]:
         return []
     if table.isna().any(axis=None):
         return []
-    response = "single trials" if encoder.outcome.expression.trials else encoder.response
+    response = (
+        "single trials" if encoder.outcome.expression.trials else _named(result, encoder.response)
+    )
     whole, *fixed = (_shares(row) for _, row in table.iterrows())
     subject = "The average over models" if result.n_models > 1 else "The model"
     return [
@@ -222,21 +232,22 @@ def _shares(row: pd.Series) -> list[str]:
     return [f"{row[name]:.{decimals}%}" for name in ("mean", "lower", "upper")]
 
 
-def context(result: Regression) -> list[str]:
+def context(result: Regression, groups: bool = True) -> list[str]:
     """Say how groups and series vary, what the family is, and what was done to the data."""
     analysis = inner(result)
     summary = analysis.design.summary
     used = " ".join([summary.sentences()[0], *summary.notes])
-    return [*hyperparameters.findings(analysis), *family_findings(analysis)[-1:], used]
+    varying = hyperparameters.findings(analysis) if groups else []
+    return [*varying, *family_findings(analysis)[-1:], used]
 
 
 def effects(result: Regression, sizes: Sizes) -> Section:
-    """Draw and tabulate every comparison, and then the effects that one number cannot describe."""
+    """Draw and tabulate every comparison."""
     if sizes.frame.empty or sizes.frame["lower"].isna().all():
-        return Section("Effects", [*sizes.notes, *_curves(result, sizes)])
-    analysis, frame = inner(result), _on_scale(result, sizes.frame)
-    family, several = analysis.design.encoder.schema.family, result.n_models > 1
-    level, subject = f"{100 * result.level:g}%", _modelled(result)
+        return Section("Effects", sizes.notes)
+    analysis, frame = inner(result), on_scale(result, sizes.frame)
+    family, several = linked(analysis), result.n_models > 1
+    level, subject = f"{100 * result.level:g}%", modelled(result)
     title = f"{family.ratio.capitalize()}s" if family else f"Effects on {subject}"
     title += ", averaged over the models" * several
     what = f"The factor that multiplies {subject}" if family else f"The change in {subject}"
@@ -262,13 +273,12 @@ def effects(result: Regression, sizes: Sizes) -> Section:
     if sizes.has_rows or frame["predictor"].nunique() == 1:
         figure = _forest(result, sizes, frame, family.ratio.capitalize() if family else None)
         chart = Chart(title, figure, accuracy, " ".join(how))
-    caption = "The numbers in the figure." if chart else " ".join(how)
-    table = _table(result, sizes, frame, title, caption + absent)
-    return Section("Effects", [chart, table, *sizes.notes, *_curves(result, sizes)])
+    table = _table(result, sizes, frame, title, " ".join(how) + absent)
+    return Section("Effects", [chart, table, *sizes.notes], leads=chart is not None)
 
 
 def _table(result: Regression, sizes: Sizes, frame: pd.DataFrame, title: str, note: str) -> Table:
-    family = inner(result).design.encoder.schema.family
+    family = linked(inner(result))
     ends = ["estimate", "lower", "upper"]
     shown = frame.assign(comparison=frame["start"] + " → " + frame["end"])
     shown = shown.set_index("predictor")[["comparison", *ends]]
@@ -283,7 +293,7 @@ def _table(result: Regression, sizes: Sizes, frame: pd.DataFrame, title: str, no
     each = zip(*(rounded(row, ratio=bool(family)) for row in frame.itertuples()), strict=True)
     formats = {name: partial(_given, cells) for name, cells in zip(ends, each, strict=True)}
     if (frame["step"].dropna() != 1).any():
-        slopes = _on_scale(result, sizes.frame[ends].div(frame["step"], axis=0))
+        slopes = on_scale(result, sizes.frame[ends].div(frame["step"], axis=0))
         shown["per_unit"], accuracy["per_unit"] = (
             slopes["estimate"].to_numpy(),
             accuracy["estimate"],
@@ -298,8 +308,8 @@ def _table(result: Regression, sizes: Sizes, frame: pd.DataFrame, title: str, no
         shown["inclusion"] = [sizes.predictors[name].inclusion for name in shown.index]
         accuracy["inclusion"] = result.accuracy["sets"]
         note += " “In the model” is the posterior probability that some term uses the predictor."
-    table = Table(title, shown, accuracy, note)
-    return formatted(table, formats | probabilities("inclusion"), heads, ["Predictor"])
+    table, rows = Table(title, shown, accuracy, note), {n: _named(result, n) for n in shown.index}
+    return formatted(table, formats | probabilities("inclusion"), heads, ["Predictor"], rows)
 
 
 def _given(cells: Sequence[str], values: np.ndarray, frame: pd.DataFrame) -> list[str]:
@@ -309,69 +319,14 @@ def _given(cells: Sequence[str], values: np.ndarray, frame: pd.DataFrame) -> lis
 @style.plot
 def _forest(result: Regression, sizes: Sizes, frame: pd.DataFrame, ratio: str | None) -> Figure:
     labels = [
-        "{}: {} → {}".format(*(style.label(text, 20) for text in row))
-        for row in frame[["predictor", "start", "end"]].to_numpy()
+        f"{style.label(_named(result, name))}: {style.label(start, 20)} → {style.label(end, 20)}"
+        for name, start, end in frame[["predictor", "start", "end"]].to_numpy()
     ]
     figure, ax = style.rows([""] * len(frame), wide=max(map(len, labels)) > 24)
-    ax.set_yticks(y := np.arange(len(frame)), labels)
-    values, none = frame[["estimate", "lower", "upper"]], float(bool(ratio))
-    if ratio:
-        values = values.clip(1e-4, 1e4)  # separation can leave an interval all but endless
-        ax.set_xscale("log")
-        span = max(values["upper"].max(), 1) / min(values["lower"].min(), 1)
-        steps = (1,) if span > 100 else (1, 3) if span > 30 else (1, 2, 5)
-        ax.xaxis.set_major_locator(
-            LogLocator(subs=steps, numticks=6) if span > 5 else MaxNLocator(4)
-        )
-        ax.xaxis.set_minor_locator(NullLocator())
-        ax.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
-    ax.axvline(none, color=style.GREY, linewidth=0.8)
-    ax.hlines(y, values["lower"], values["upper"], color=style.BLUE)
-    solid = ((frame["lower"] > none) | (frame["upper"] < none)).to_numpy()
-    names = f"Interval excludes {none:g}", f"Interval includes {none:g}"
-    if result.n_models > 1:
-        solid = np.array([sizes.predictors[name].inclusion > 0.5 for name in frame["predictor"]])
-        names = "More likely in", "More likely out"
-    for chosen, face, name in zip((solid, ~solid), (style.BLUE, "white"), names, strict=True):
-        if chosen.any():
-            ax.plot(
-                values["estimate"][chosen], y[chosen], "o", color=style.BLUE, mfc=face, label=name
-            )
-    for place in y[frame["lower"].isna()]:
-        ax.text(0.02, place, "not estimable", transform=ax.get_yaxis_transform(), va="center")
-    ax.set_xlabel(ratio or f"Change in {style.label(_modelled(result), 20)}")
+    ax.set_yticks(range(len(frame)), labels)
+    likely = np.array([sizes.predictors[name].inclusion > 0.5 for name in frame["predictor"]])
+    values = frame[["estimate", "lower", "upper"]].to_numpy()
+    style.intervals(ax, values, bool(ratio), likely if result.n_models > 1 else None)
+    ax.set_xlabel(ratio or f"Change in {style.label(modelled(result), 30)}")
     style.legend(figure)
     return figure
-
-
-def _curves(result: Regression, sizes: Sizes) -> list[Chart | str]:
-    """Draw the response along each predictor that probably has a curve or an interaction."""
-    found, drawn = list[Chart | str](), list[set[str | None]]()
-    numeric = set(sizes.frame["predictor"][sizes.frame["step"].notna()])
-    given = [sizes.predictors[name] for name in sizes.frame["predictor"].unique()]
-
-    def rank(each: Predictor) -> tuple[bool, float, float]:
-        chance = max([each.curve, *each.partners.values()])
-        return each.name not in numeric, -round(chance, 9), -round(each.curve, 9)
-
-    for each in sorted(given, key=rank):
-        by = next((name for name, chance in each.partners.items() if chance > 0.5), None)
-        if {each.name, by} in drawn:
-            by = None
-        if not by and each.curve <= 0.5:
-            continue
-        if len(found) < _MOST_CURVES and inner(result).design.has_rows:
-            drawn.append({each.name, by})
-            found.append(response_chart(result, each.name, by))
-    return [chart for chart in found if isinstance(chart, Chart)]
-
-
-def response_chart(result: Regression, name: str, by: str | None) -> Chart | str:
-    """Draw the mean response along one predictor, for some values of another."""
-    return attempt(
-        f"The response along {name}",
-        partial(plots.response, result, name, by=by, seed=report_seed.get()),
-        result.posterior.accuracy,
-        f"The mean response, with its {100 * result.level:g}% interval. Any other numeric "
-        "predictor is at its mean, and the levels of any other factor count equally.",
-    )

@@ -9,6 +9,7 @@ from bayesreg._fitting.regression import Regression
 from bayesreg._reporting.references import Citations
 from bayesreg._reporting.sections import structure
 from bayesreg._reporting.sizes import Sizes
+from bayesreg.plots._regression import linked
 from bayesreg.priors import (
     BetaBinomial,
     EmpiricalBayes,
@@ -54,7 +55,7 @@ def of_average(result: Average, cite: Citations) -> list[str]:
         limits.append(f"a model had at most {counted(rules.max_size, 'term')}")
     limits += [f"the terms {listing(group, 20)} entered together" for group in rules.together]
     if rules.listed:
-        source = f"({result.formula})"
+        source = f"({listing(inner(result).design.encoder.formulas, 4)})"
     else:
         limits += _heredity(result)
     if result.n_saturated:
@@ -82,7 +83,7 @@ def of_average(result: Average, cite: Citations) -> list[str]:
         search,
         _computation(result),
     ]
-    if inner(result).space.terms:
+    if inner(result).space.terms and not rules.listed:
         sentences.append(
             "The median probability model has the terms whose posterior inclusion probability "
             f"exceeds one half {cite('Barbieri and Berger, 2004')}."
@@ -121,7 +122,7 @@ def prior_of(analysis: Analysis, cite: Citations) -> str:
 
 def of_summaries(result: Regression, sizes: Sizes, share: bool, cite: Citations) -> list[str]:
     """Say what the reported numbers are. ``share`` says whether there is an R² among them."""
-    family, steps = inner(result).design.encoder.schema.family, sizes.frame["step"]
+    family, steps = linked(inner(result)), sizes.frame["step"]
     scale = f", averaged over the observations on the {family.link_name} scale" if family else ""
     how = "from about its lower to its upper quartile" if sizes.has_rows else "by one unit"
     moves = [f"a numeric predictor moves {how}"] * bool(steps.notna().any())

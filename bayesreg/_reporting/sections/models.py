@@ -8,20 +8,24 @@ import pandas as pd
 
 from bayesreg import plots
 from bayesreg._averaging.average import Average
+from bayesreg._averaging.narrative import formula_findings
 from bayesreg._core.accuracy import CLOSED_FORM, Accuracy
 from bayesreg._core.facade import inner
 from bayesreg._data.design.coefficients import entangled
 from bayesreg._display.formats import bayes_factor, cells_of, probabilities
-from bayesreg._display.tables import Table
+from bayesreg._display.tables import Table, formatted
 from bayesreg._display.wording import counted, listing, percent
 from bayesreg._reporting.parts import BY_BIC, Chart, Section, attempt
+from bayesreg.plots._style import namer
 
 _SHOWN = 6  # models in the grid
 
 
 def sentences(result: Average) -> list[str]:
     """Say which terms matter, which models lead, and what BIC would have said."""
-    table = result.inclusion
+    if inner(result).rules.listed:
+        return formula_findings(inner(result))
+    table = result.inclusion.rename(namer(inner(result).design))
     free = table[table["prior"] < 1]["posterior"].sort_values(ascending=False)
     if free.empty:
         return []
@@ -37,7 +41,7 @@ def sentences(result: Average) -> list[str]:
     if len(free) < len(table):
         forced = listing(table.index[table["prior"] >= 1])
         terms = f"Every model has {forced}. Of the rest, {terms[0].lower()}{terms[1:]}"
-    if likely and "formula" not in result.top_models:
+    if likely:
         several = (table["posterior"] > 0.5).sum() > 1
         terms += f" {'Together they form' if several else 'It forms'} the median model."
     best = percent(result.top_models["probability"].iloc[0])
@@ -53,17 +57,16 @@ def _posterior(result: Average) -> str:
 
 def _against_bic(result: Average) -> str:
     table, kind = result.inclusion, _posterior(result)
-    gap = (table["bic_weight"] - table["posterior"]).abs()
+    named = namer(inner(result).design)
 
     def pair(term: str) -> str:
         exact, bic = table.loc[term, ["posterior", "bic_weight"]]
-        return f"{term} ({kind} {percent(exact)}, BIC {percent(bic)})"
+        return f"{named(term)} ({kind} {percent(exact)}, BIC {percent(bic)})"
 
     if result.disagreements:
         differing = listing(map(pair, result.disagreements), 4)
         return f"Weighting the models by BIC would reverse the conclusion for {differing}."
-    same = "Weighting the models by BIC would give the same conclusion for every term."
-    return same + f" It is furthest off for {pair(gap.idxmax())}." * bool(gap.max() >= 0.01)
+    return "Weighting the models by BIC would give the same conclusion for every term."
 
 
 def sections(result: Average, tables: Mapping[str, Table]) -> list[Section]:
@@ -85,12 +88,18 @@ def sections(result: Average, tables: Mapping[str, Table]) -> list[Section]:
             + " Each diamond is what BIC weights give instead." * has_bic
             + " A whisker is one Monte Carlo standard error." * (result.search == "mcmc"),
         ),
-        replace(inclusion, frame=inclusion.frame.sort_values("posterior", ascending=False)),
+        formatted(
+            replace(inclusion, frame=inclusion.frame.sort_values("posterior", ascending=False)),
+            rows={term: f"{text} [{term}]" for term, text in _labels(result).items()},
+        ),
     ]
-    listed = "formula" in result.top_models
+    bic = [_bic(result, weights)] if has_bic else []
+    if inner(result).rules.listed:
+        formulas = Section("Which formula", [tables["top_models"]])
+        return [formulas, Section("Terms of the formulas", terms, technical=True), *bic]
     leading: list[Chart | Table | str] = [
         _named(result),
-        tables["top_models"] if listed else _grid(result),
+        _grid(result),
         Chart(
             "Map of the leading models",
             plots.model_map(result),
@@ -111,9 +120,9 @@ def sections(result: Average, tables: Mapping[str, Table]) -> list[Section]:
     ]
     return [
         Section("Which terms matter", terms),
-        *([_bic(result, weights)] if has_bic else []),
+        *bic,
         Section("Leading models", leading),
-        Section("Models by rank", [None if listed else tables["top_models"]], technical=True),
+        Section("Models by rank", [tables["top_models"]], technical=True),
     ]
 
 
@@ -122,7 +131,6 @@ def _bic(result: Average, weights: Mapping[str, Accuracy]) -> Section:
     words = [
         "BIC weights are a common approximation to the probabilities of models. Every number in "
         f"this report uses the {kind} probabilities, unless it is labelled BIC.",
-        _against_bic(result),
     ]
     if np.isfinite(distance := result.total_variation):
         about = "about " * (result.accuracy["total_variation"].kind != "exact")
@@ -138,7 +146,13 @@ def _bic(result: Average, weights: Mapping[str, Accuracy]) -> Section:
         "weight on the vertical one, both on log scales. BIC gives too much weight to the models "
         "above the line, and too little to those below it.",
     )
-    return Section(f"BIC against the {kind} probabilities", [" ".join(words), chart])
+    title = f"BIC against the {kind} probabilities"
+    return Section(title, [" ".join(words), chart], technical=not result.disagreements)
+
+
+def _labels(result: Average) -> dict[str, str]:
+    named = namer(inner(result).design)
+    return {term: named(term) for term in result.inclusion.index if named(term) != term}
 
 
 def _median(result: Average) -> tuple[tuple[str, ...], int | None]:
@@ -153,15 +167,13 @@ def _named(result: Average) -> str:
     top, (median, place) = result.top_models, _median(result)
     best = top.iloc[0]
     found = (
-        f"The most probable model is {best.get('formula') or _formula(result, best['terms'])}, "
+        f"The most probable model is {_formula(result, best['terms'])}, "
         f"with probability {percent(best['probability'])}."
     )
-    if "formula" in top and place is None:  # such a blend of the candidates is not one of them
-        return found
     found += " The median model has the terms that are more likely in than out."
     if place == 0:
         return f"{found} Here it is the same model."
-    found += f" It is {top.iloc[place or 0].get('formula') or _formula(result, median)}"
+    found += f" It is {_formula(result, median)}"
     if place is None:
         return f"{found}, which is not among the {counted(len(top), 'leading model')}."
     share = percent(top["probability"].iloc[place])
@@ -171,7 +183,6 @@ def _named(result: Average) -> str:
 def _formula(result: Average, terms: tuple[str, ...]) -> str:
     encoder = inner(result).design.encoder
     shared = encoder.dependence.codes_of(0) if encoder.dependence else ()
-    shared = shared if len(encoder.formulas) == 1 else ()
     offsets = [f"offset({offset.code})" for offset in encoder.schema.model.offsets]
     own = [*["0"] * (not encoder.has_intercept), *terms] or ["1"]
     return f"{encoder.response} ~ {' + '.join([*own, *offsets, *shared])}"
@@ -209,4 +220,5 @@ def _grid(result: Average) -> Table:
         "factor compares a model with the first: above 1, the data favour it, and only its prior "
         "probability puts it behind."
     ) + f" They all lack the other {counted(absent, 'term')}." * bool(absent)
-    return Table("The leading models, term by term", frame, accuracy, caption)
+    table = Table("The leading models, term by term", frame, accuracy, caption)
+    return formatted(table, rows=_labels(result))

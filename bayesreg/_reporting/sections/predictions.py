@@ -1,13 +1,12 @@
 """Predictions for new rows."""
 
-from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
+from bayesreg import plots
 from bayesreg._core.distribution import Distribution, only
-from bayesreg._core.errors import BayesregError
 from bayesreg._core.facade import inner
 from bayesreg._data.design.blocks import Blocks
 from bayesreg._data.design.encoder import Encoder
@@ -19,16 +18,16 @@ from bayesreg._display.tables import Table, formatted
 from bayesreg._display.wording import counted, listing, percent
 from bayesreg._fitting.estimates import estimates_table
 from bayesreg._fitting.regression import Regression
-from bayesreg._fitting.response_scale import ResponseScale
 from bayesreg._reporting.adequacy import is_binary
-from bayesreg._reporting.parts import BY_BIC, Section
+from bayesreg._reporting.parts import BY_BIC, Chart, Section, attempt
 from bayesreg._reporting.sections.findings import rounded
-from bayesreg._reporting.sections.forecast import forecast_chart
+from bayesreg.plots._forecast import has_series, scale_of
+from bayesreg.plots._style import namer
 
 _MOST_INPUTS, _MOST_SAID = 4, 3
 
 
-def predictions(result: Regression, new: Data, most: int | None) -> Section:
+def predictions(result: Regression, new: Data, most: int | None) -> list[Section]:
     """Tabulate the predictions for new rows, or for the first ``most`` of them."""
     analysis, encoder = inner(result), inner(result).design.encoder
     blocks = Blocks.of(analysis.design, new)
@@ -63,30 +62,38 @@ def predictions(result: Regression, new: Data, most: int | None) -> Section:
     if (family := encoder.schema.family) and family.discrete:
         table = formatted(table, fixed(0, "lower", "upper", "bic_lower", "bic_upper"))
     tables, band = [table], frame[["mean", "lower", "upper"]]
-    if scale := _scale(result):
+    if scale := scale_of(result):
         # Quantiles pass through the transform. A mean does not, and often does not exist.
-        name, median = scale.variable, only(exact, shown).quantile(0.5)[shown]
+        name, median = (
+            namer(analysis.design)(scale.variable),
+            only(exact, shown).quantile(0.5)[shown],
+        )
         ends = np.sort(scale.inverse(frame[["lower", "upper"]].to_numpy()), axis=1)
         band = pd.DataFrame(np.c_[scale.inverse(median), ends], index, ["median", "lower", "upper"])
         tables.insert(0, _undone(result, name, band, caption.format(name) + note))
     band = band.set_axis(["estimate", "lower", "upper"], axis=1)
-    chart = forecast_chart(result, blocks.rows.take(shown), band, name, scale)
+    chart = has_series(result) and attempt(
+        f"Forecast of {name}",
+        lambda: plots.forecast(result, new),
+        result.posterior.accuracy,
+        f"The observed series, and the predicted {'median' if scale else 'mean'} with the "
+        f"{100 * result.level:g}% interval for a new observation at each time. The inputs of the "
+        "new rows are taken as known.",
+    )
+    charts = [chart] if isinstance(chart, Chart) else []
+    first, *modelled = (_beside(table, inputs) for table in tables)
     found = _findings(result, name, band, given)
-    return Section("Predictions", [chart, *(_beside(t, inputs) for t in tables)], findings=found)
+    return [
+        Section("Predictions", [*charts, first], findings=found, leads=bool(charts)),
+        Section("Predictions on the model's scale", modelled, technical=True),
+    ]
 
 
 def _predicted(result: Regression) -> str:
     encoder = inner(result).design.encoder
-    return "the number of successes" if encoder.outcome.expression.trials else encoder.response
-
-
-def _scale(result: Regression) -> ResponseScale | None:
-    """Return how to undo a response such as log(y), if it has to be and can be undone."""
-    design = inner(result).design
-    if result.family == "gaussian" and design.encoder.outcome.expression.root.kind != "column":
-        with suppress(BayesregError):
-            return ResponseScale.of(design)
-    return None
+    if encoder.outcome.expression.trials:
+        return "the number of successes"
+    return namer(inner(result).design)(encoder.response)
 
 
 def _inputs(encoder: Encoder, new: Data) -> pd.DataFrame:
@@ -136,7 +143,7 @@ def _by_width(values: np.ndarray, frame: pd.DataFrame) -> list[str]:
 def _findings(result: Regression, name: str, band: pd.DataFrame, inputs: pd.DataFrame) -> list[str]:
     """Give the first and the last prediction."""
     encoder, known = inner(result).design.encoder, np.flatnonzero(band.notna().all(axis=1))
-    family, said = encoder.schema.family, []
+    family, named, said = encoder.schema.family, namer(inner(result).design), []
     for place in np.unique(np.r_[known[:1], known[-1:]]):
         row, label = band.iloc[place], text_of(band.index[place])
         estimate, lower, upper = rounded(row)
@@ -144,11 +151,14 @@ def _findings(result: Regression, name: str, band: pd.DataFrame, inputs: pd.Data
             lower, upper = f"{row.lower:,.0f}", f"{row.upper:,.0f}"
         amount = f"{estimate} ({100 * result.level:g}% interval {lower} to {upper})"
         values = inputs.iloc[[place], :_MOST_SAID].astype(object).iloc[0]
-        at = [f"{column} = {_as_given(value)}" for column, value in values.items()]
-        at += ["…"] * (inputs.shape[1] > _MOST_SAID)
-        where = f"row {label}" + f" ({', '.join(at)})" * bool(at)
+        at = [f"{named(str(column))} = {_as_given(value)}" for column, value in values.items()]
+        where = listing(at) or f"row {label}"
+        if inputs.shape[1] > _MOST_SAID:
+            where = f"row {label} ({', '.join(at)}, …)"
         said.append(f"{percent(row.estimate) if is_binary(result) else amount} for {where}")
     what = f"A new observation of {name} is predicted to be about"
+    if has_series(result):
+        what = f"The forecast of {name} is"
     if is_binary(result):
         what = f"The predicted probability that {name} = {(encoder.outcome.levels or (1,))[-1]} is"
     others = " The other new rows are under Predictions." * (len(known) > 2)

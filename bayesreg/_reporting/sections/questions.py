@@ -7,14 +7,14 @@ from bayesreg._core.facade import inner
 from bayesreg._display.tables import Table
 from bayesreg._fitting.analysis import Analysis
 from bayesreg._fitting.fit import Fit
-from bayesreg._questions.answers import described
+from bayesreg._questions.answers import described as in_a_sentence
 from bayesreg._questions.estimates import Estimates
 from bayesreg._questions.hypothesis import Hypothesis
 from bayesreg._questions.variables import Variables
 from bayesreg._reporting.facts import data_facts
-from bayesreg._reporting.parts import Chapter, Chart, Section, attempt, chapter
+from bayesreg._reporting.parts import Chapter, Chart, Section, attempt, chapter, described
 from bayesreg._reporting.references import Citations
-from bayesreg._reporting.sections.findings import response_chart
+from bayesreg._reporting.sections.curves import response_chart
 from bayesreg._reporting.sections.methods import prior_of
 from bayesreg.plots._questions import is_standardised
 
@@ -30,6 +30,7 @@ _METHODS = {
         "variables at their means, and their pairwise differences."
     ),
     "differences": "We report pairwise differences of marginal means.",
+    "ratios": "We report ratios of average responses.",
     "r_squared": "We report the Bayesian R² of Gelman et al. (2019).",
 }
 
@@ -37,14 +38,24 @@ _METHODS = {
 def _about(analysis: Analysis, sections: list[Section], methods: str, *works: str) -> Chapter:
     cite = Citations()
     cite.note(*works)
-    model = f"We used {described(analysis)}, with {prior_of(analysis, cite)}"
+    seen = described.get(set())
+    if hash(methods) in seen:  # an earlier answer was of the same kind
+        methods = ""
+    seen.add(hash(methods))
+    if id(analysis) in seen:
+        return Chapter(sections, methods, {"Model": analysis.formula}, cite.references)
+    seen.add(id(analysis))
+    model = f"We used {in_a_sentence(analysis)}, with {prior_of(analysis, cite)}"
     facts = {"Prior": str(analysis.prior), **data_facts(analysis.design.summary)}
     return Chapter(sections, f"{model} {methods}", facts, cite.references)
 
 
 def _forest(result: Estimates) -> Chart | str:
     answer = inner(result)
-    caption = f"Each point is a posterior mean, with its {100 * answer.analysis.level:g}% interval."
+    centre = "median" if answer.question.targets.skewed else "mean"
+    caption = (
+        f"Each point is a posterior {centre}, with its {100 * answer.analysis.level:g}% interval."
+    )
     if is_standardised(result):
         caption += (
             " Slopes are multiplied by their variable's sd, so that sizes can be compared. The "

@@ -2,40 +2,54 @@
 
 from bayesreg._averaging.average import Average
 from bayesreg._core.facade import inner
+from bayesreg._fitting.meta_analysis import is_meta_analysis
 from bayesreg._fitting.regression import Regression
 from bayesreg._reporting.facts import model_facts
-from bayesreg._reporting.parts import Chapter, chapter, report_seed
+from bayesreg._reporting.parts import Chapter, Section, chapter, described, report_seed
 from bayesreg._reporting.references import Citations
-from bayesreg._reporting.sections import findings, methods, models, structure
+from bayesreg._reporting.sections import findings, meta_analysis, methods, models, structure
 from bayesreg._reporting.sections.coefficients import coefficients
+from bayesreg._reporting.sections.curves import curves
 from bayesreg._reporting.sections.fit_to_data import fit_to_data
-from bayesreg._reporting.sizes import sizes_of
+from bayesreg._reporting.sections.remedies import remedies
+from bayesreg._reporting.sizes import Sizes, sizes_of
 
 
 @chapter.register
 def _regression(result: Regression) -> Chapter:
-    tables, sizes, cite = result.tables(), sizes_of(inner(result), report_seed.get()), Citations()
-    share = findings.explained(result)
-    opening = [*findings.effect_sentences(result, sizes), *share]
-    sections = [findings.effects(result, sizes)]
+    analysis, tables, cite = inner(result), result.tables(), Citations()
+    described.get(set()).add(id(analysis))
+    sizes, is_meta = sizes_of(analysis, report_seed.get()), is_meta_analysis(analysis)
+    opening, sections = effects(result, sizes)
+    share = [] if is_meta else findings.explained(result)
+    opening += share
+    sections.insert(0, remedies(result, sizes))
     if isinstance(result, Average):
         opening += models.sentences(result)
         sections += models.sections(result, tables)
-        described = methods.of_average(result, cite)
+        model = methods.of_average(result, cite)
     else:
-        described = methods.of_fit(result, cite)
+        model = methods.of_fit(result, cite)
+    if is_meta:
+        sections.insert(0, meta_analysis.studies(result))
+        model.insert(1, meta_analysis.methods(result, cite))
+    else:
+        sections += structure.dependence(result, tables)
     summaries = methods.of_summaries(result, sizes, bool(share), cite)
-    sections += [
-        *structure.dependence(result, tables),
-        fit_to_data(result),
-        coefficients(result, tables, sizes),
-    ]
+    sections += [fit_to_data(result), coefficients(result, tables, sizes)]
+    has_news = opening or analysis.model_class.hyperparameters or any(s.findings for s in sections)
     return Chapter(
         sections,
-        [" ".join(filter(None, sentences)) for sentences in (described, summaries)],
+        [" ".join(filter(None, sentences)) for sentences in (model, summaries)],
         model_facts(result),
         cite.references,
-        [*opening, *findings.context(result)]
-        if opening or inner(result).model_class.hyperparameters
-        else None,
+        [*opening, *findings.context(result, groups=not is_meta)] if has_news else None,
     )
+
+
+def effects(result: Regression, sizes: Sizes) -> tuple[list[str], list[Section]]:
+    """Return the sentences and sections on the effects. A curve that turns has no one effect."""
+    shapes, turning = curves(result, sizes)
+    rest = sizes.without(turning)
+    sections = [findings.effects(result, rest), shapes]
+    return findings.effect_sentences(result, rest), sections[::-1] if shapes.leads else sections

@@ -9,6 +9,7 @@ from bayesreg._core.facade import inner
 from bayesreg._display.tables import Table, formatted
 from bayesreg._display.wording import listing
 from bayesreg._reporting.parts import Chapter, Chart, Section, attempt, chapter
+from bayesreg.plots._style import namer
 
 # A choice's short form, as a pattern, with its words for a column's head and for a sentence.
 _WORDS = [
@@ -60,7 +61,8 @@ def _sensitivity(result: Sensitivity) -> Chapter:
             [Section(title, moves)], f"To assess sensitivity we refitted the model under {others}."
         )
     heads, table = _worded(choices, head=True), tables["inclusion"]
-    table = formatted(table, heads=heads)
+    named = namer(inner(result).design)
+    table = formatted(table, heads=heads, rows={term: named(term) for term in table.frame.index})
     table = replace(
         table, frame=table.frame.sort_values(choices[0], ascending=False, kind="stable")
     )

@@ -4,7 +4,7 @@ from bayesreg import plots
 from bayesreg._core.accuracy import Accuracy
 from bayesreg._core.facade import inner
 from bayesreg._display.wording import counted
-from bayesreg._reporting.parts import Chapter, Chart, Section, attempt, chapter, diagnosed
+from bayesreg._reporting.parts import Chapter, Chart, Section, attempt, chapter, described
 from bayesreg._reporting.references import Citations
 from bayesreg._validation.calibration.result import Calibration
 from bayesreg._validation.claims.result import FALSE_ALARM_RATE, Validation
@@ -109,7 +109,7 @@ def _calibration(result: Calibration) -> Chapter:
 def _is_repeat(result: Validation) -> bool:
     """Note the result's draws, and return whether the report has already diagnosed them."""
     assert result.trace is not None
-    shown, first = diagnosed.get(set()), next(iter(result.trace["posterior"].data_vars.values()))
+    shown, first = described.get(set()), next(iter(result.trace["posterior"].data_vars.values()))
     key = hash(first.to_numpy().tobytes())
     repeat = key in shown
     shown.add(key)

@@ -1,5 +1,6 @@
 """The figure of a series with its forecast."""
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -10,53 +11,74 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from bayesreg._core.arrays import Floats
+from bayesreg._core.errors import BayesregError
 from bayesreg._core.facade import inner
 from bayesreg._data.design.dependence import Serial
-from bayesreg._data.design.rows import Rows
+from bayesreg._data.readers.source import Data
 from bayesreg._data.tables.calendars import Calendar
 from bayesreg._fitting.regression import Regression
 from bayesreg._fitting.response_scale import ResponseScale
-from bayesreg._reporting.parts import Chart
 from bayesreg.plots import _style as style
 
 _MOST_SERIES, _MOST_TIMES = 4, 300
 
 
-def forecast_chart(
-    result: Regression, new: Rows, band: pd.DataFrame, name: str, scale: ResponseScale | None
-) -> Chart | None:
-    """Draw the fitted series that new rows belong to, with the rows' ``band``, if there are any."""
-    design = inner(result).design
-    if (dependence := design.encoder.dependence) is None or not design.has_rows:
-        return None
-    *_, (term, series, times) = dependence.split(new.places)
-    if not isinstance(term, Serial):
-        return None
-    ahead = band.assign(series=series, time=times[:, 0])[series >= 0].dropna()
-    if ahead.empty:
-        return None
-    *_, (_, series, times) = dependence.split(design.rows.places)
-    y = np.asarray(design.rows.y)
-    past = pd.DataFrame({"series": series, "time": times[:, 0]})
-    past["y"] = scale.inverse(y) if scale else y
-    return Chart(
-        f"Forecast of {name}",
-        _draw(result, term, past, ahead.reset_index(drop=True), name),
-        result.posterior.accuracy,
-        f"The observed series, and the predicted {'median' if scale else 'mean'} with the "
-        f"{100 * result.level:g}% interval for a new observation at each time. The inputs of the "
-        "new rows are taken as known.",
+@style.plot_of(Regression, "fit or average")
+def forecast(result: Regression, new: Data) -> Figure:
+    """Plot a series and its forecast. A response such as ``log(y)`` is drawn as y.
+
+    Parameters
+    ----------
+    result : Fit or Average
+        With ``ar1``.
+    new : DataFrame, path or Source
+        The times to forecast, with the other predictors.
+    """
+    analysis = inner(result)
+    design, rows = analysis.design, analysis.design.encode(new)
+    if not has_series(result):
+        raise BayesregError("A forecast needs a series, such as ar1(time), and its rows.")
+    dependence = design.encoder.dependence
+    assert dependence is not None
+    *_, (term, series, times) = dependence.split(rows.places)
+    assert isinstance(term, Serial)
+    ahead = pd.DataFrame({"series": series, "time": times[:, 0]})[(series >= 0) & rows.complete]
+    if (ahead := ahead.head(_MOST_SERIES * _MOST_TIMES)).empty:
+        raise BayesregError("No new row belongs to a series that was fitted.")
+    found = analysis.model_class.predict(
+        analysis.posterior, rows.take(ahead.index.to_numpy()), True
     )
+    *_, (_, series, times) = dependence.split(design.rows.places)
+    past = pd.DataFrame({"series": series, "time": times[:, 0], "y": design.rows.y})
+    name, centre, ends = design.encoder.response, found.mean, np.transpose(found.interval())
+    if scale := scale_of(result):
+        name, past["y"] = scale.variable, scale.inverse(past["y"].to_numpy())
+        centre, ends = scale.inverse(found.quantile(0.5)), np.sort(scale.inverse(ends), axis=1)
+    ahead = ahead.assign(estimate=centre, lower=ends[:, 0], upper=ends[:, 1])
+    return _draw(result, term, past, ahead, style.namer(design)(name))
 
 
-@style.plot
+def has_series(result: Regression) -> bool:
+    """Return whether there is a series to draw."""
+    return inner(result).design.has_rows and "rho" in inner(result).model_class.hyperparameters
+
+
+def scale_of(result: Regression) -> ResponseScale | None:
+    """Return how to undo a response such as log(y), if it has to be and can be undone."""
+    design = inner(result).design
+    if result.family == "gaussian" and design.encoder.outcome.expression.root.kind != "column":
+        with suppress(BayesregError):
+            return ResponseScale.of(design)
+    return None
+
+
 def _draw(
     result: Regression, term: Serial, past: pd.DataFrame, ahead: pd.DataFrame, name: str
 ) -> Figure:
     calendar = inner(result).design.encoder.schema.timeline.calendars.get(term.clock)
     codes = ahead["series"].unique()
     count, cut = min(len(codes), _MOST_SERIES), False
-    figure = style.blank(style.WIDE, 1.5 + 1.5 * count)
+    figure = style.blank(style.WIDE, 1.9 + 1.4 * count)
     axes = figure.subplots(count, sharex=True, squeeze=False)[:, 0]
     for ax, code in zip(axes, codes, strict=False):
         seen, own = (f[f["series"] == code].sort_values("time") for f in (past, ahead))
@@ -66,15 +88,15 @@ def _draw(
         x = _times(seen["time"].to_numpy(), calendar)
         ax.plot(x, seen["y"], ".-", color=style.INK, linewidth=0.8, markersize=3, label="Observed")
         _band(ax, _times(own["time"].to_numpy(), calendar), own, f"{100 * result.level:g}%")
-        ax.set_ylabel(style.label(name, 22))
+        ax.set_ylabel(style.label(name, 22 if count > 1 else 36))
         if term.grouping.factors:
             ax.set_title(style.label(f"{term.grouping.name} = {term.grouping.index[code]}"))
     dated = x.dtype.kind == "M"
     ax.xaxis.set_major_locator(AutoDateLocator() if dated else MaxNLocator(integer=True))
     if dated:
         ax.xaxis.set_major_formatter(ConciseDateFormatter(ax.xaxis.get_major_locator()))
-    ax.set_xlabel(style.label(term.clock.time.label) if term.clock.time else "Place in the series")
-    style.legend(figure)
+    time = term.clock.time and style.namer(inner(result).design)(term.clock.time.label)
+    ax.set_xlabel(style.label(time or "Place in the series"))
     notes = [f"The first {count} of {len(codes):,} series."] * (count < len(codes))
     if notes := notes + [f"Only the nearest {_MOST_TIMES} observations."] * cut:
         style.note(figure, " ".join(notes))

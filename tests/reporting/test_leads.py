@@ -1,0 +1,157 @@
+"""What each kind of report leads with, the model that mends a misfit, and columns' labels."""
+
+import html
+import re
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyreadstat
+import pytest
+from scipy import stats
+
+import bayesreg as br
+from bayesreg._core.facade import inner
+from bayesreg._display.formats import evenly
+from bayesreg._display.wording import relabelled
+from bayesreg._fitting.meta_analysis import MetaAnalysis
+from bayesreg._reporting import page
+
+pytestmark = pytest.mark.filterwarnings("ignore::bayesreg.BayesregWarning")
+CASES = Path(__file__).parents[1] / "cases"
+
+
+@pytest.fixture
+def read(tmp_path, monkeypatch):
+    """Write a report without its pictures, which take most of the time, and return its text."""
+    monkeypatch.setattr(page, "_image", lambda chart: "")
+
+    def text_of(result, **options):
+        path = br.report(result, tmp_path / "r.html", check=False, **options).path
+        body = path.read_text(encoding="utf-8").partition("<body>")[2]
+        return " ".join(html.unescape(re.sub("<[^>]*>", " ", body)).split())
+
+    return text_of
+
+
+def numbers(pattern, text):
+    return [float(n.replace(",", "")) for n in re.search(pattern, text).groups()]
+
+
+def leads(text, title):
+    return text.index(f"Figure 1. {title}") < text.index("Does the model fit?")
+
+
+def test_a_meta_analysis_has_its_forest_plot_and_its_heterogeneity(read):
+    data = br.dataset("eight_schools")[::-1]
+    options = {"weights": "1 / se**2", "prior": "normal(sigma=1, sd=20)"}
+    fit = br.fit("effect ~ 1 + (1 | school)", data, group_prior="half-cauchy(scale=5)", **options)
+    # The posterior of the mean and τ, on a grid.
+    mu, tau = np.meshgrid(np.linspace(-25, 40, 400), np.arange(0.025, 80, 0.05))
+    scales = np.hypot(data.se.to_numpy(), tau[..., None])
+    p = stats.norm.pdf(data.effect, mu[..., None], scales).prod(axis=-1)
+    p *= stats.norm.pdf(mu, 0, 20) * stats.cauchy.pdf(tau, 0, 5)
+    p /= p.sum()
+    median = np.interp(0.5, p.sum(axis=1).cumsum(), tau[:, 0] + 0.025)
+    meta, w = MetaAnalysis.of(inner(fit)), data.se**-2.0
+    (_, *pooled), (_, *new) = meta.pooled.to_numpy()
+    assert [p[mu < end].sum() for end in pooled] == pytest.approx([0.025, 0.975], abs=2e-3)
+    below = [np.sum(p * stats.norm.cdf(end, mu, tau)) for end in new]
+    assert below == pytest.approx([0.025, 0.975], abs=1e-3)
+    share = median**2 / (median**2 + 7 * w.sum() / (w.sum() ** 2 - w @ w))
+    assert list(meta.heterogeneity["estimate"]) == pytest.approx([median, share], rel=0.01)
+
+    ax = br.plots.forest(fit).axes[0]
+    assert [tick.get_text() for tick in ax.get_yticklabels()][:8] == list(data.school)
+    ends = np.array(ax.collections[0].get_segments())[:, :, 0]
+    np.testing.assert_allclose(ends.T, stats.norm.interval(0.95, data.effect, data.se))
+    text = read(fit)
+    assert leads(text, "Forest plot")
+    assert numbers(r"τ, of (\S+) ", text) == pytest.approx([median], abs=0.06)
+    common = MetaAnalysis.of(inner(br.fit("effect ~ 1", data, **options))).pooled
+    assert list(common["estimate"]) == pytest.approx([w @ data.effect / (w.sum() + 20**-2)])
+    with pytest.raises(br.BayesregError, match="a row for each study"):
+        br.plots.forest(br.fit("effect ~ se", data))
+
+
+def test_a_trial_has_its_ratios_and_its_prior_in_numbers(read):
+    prior = "normal(mean={'smoke': 0.3}, sd={'smoke': 0.2}, standardise=False)"
+    trial = br.classify("low ~ smoke + ht", br.dataset("birthwt"), prior=prior)
+    text = read(trial)
+    assert leads(text, "Odds ratios")
+    said = numbers(r"smoke is 1 rather than 0, .*? by (\S+) \(95% interval (\S+) to (\S+)\)", text)
+    assert said == pytest.approx(list(trial.ratios().loc["smoke"]), abs=0.006)
+    assert re.search("mean 0.3 for smoke .* sd 0.2 for smoke .* log odds per unit", text)
+    assert "Decision regions" not in text
+
+
+def test_listed_splines_lead_with_the_curve_and_its_shape(read):
+    average = br.average([f"accel ~ cr(times, df={k})" for k in range(4, 21)], CASES / "mcycle.csv")
+    text = read(average, sensitivity=False)
+    assert text.startswith("Model average of 17 formulas for accel Findings As times goes")
+    assert leads(text, "The response along times")
+    start, fall, low, rise, high = numbers(
+        r"little until (\S+), then falls by (\S+) .*? until (\S+), then rises by (\S+) .*? "
+        r"until (\S+),",
+        text,
+    )
+    grid = np.arange(3.0, 57)
+    curve = pd.Series(average.predict_mean({"times": grid}).mean, grid)
+    assert (low, high) == (curve.idxmin(), curve.idxmax())
+    assert [fall, rise] == pytest.approx(curve[[start, high]] - curve[low], abs=0.06)
+    assert "The most probable of 17 formulas is accel ~ cr(times, df=9)" in text
+    assert not re.search("is higher by|No term is more likely|Model size", text)
+
+
+def test_a_forecast_leads_and_months_keep_their_order(read):
+    days = pd.date_range("2000-01-01", periods=54, freq="MS")
+    data = pd.DataFrame({"day": days, "month": days.strftime("%b"), "week": days.day_name()})
+    data["y"] = days.month + np.random.default_rng(0).normal(size=54)
+    text = read(br.fit("y ~ month + ar1(day)", data[:48]), new=data[48:])
+    assert "Findings The forecast of y is" in text
+    assert leads(text, "Forecast of y")
+    assert re.findall(r"Jan → (\w+)", text) == list(data.month[1:12])
+    assert list(br.fit("y ~ week", data).coefficients.index[1:3]) == [
+        "week[T.Tuesday]",
+        "week[T.Wednesday]",
+    ]
+
+
+def test_findings_have_even_digits_and_their_tables_summary():
+    assert evenly(-0.7082, -1.09, -0.3462) == ["-0.71", "-1.09", "-0.35"]
+    assert evenly(3.2, 0.982, 11.0, ratio=True)[1] == "0.98"
+    fit = br.fit("Reaction ~ Days + (1 | Subject)", br.dataset("sleepstudy").head(60))
+    pattern = r"by Subject with an sd of (\S+) \(posterior mean; 95% interval (\S+) to (\S+)\)"
+    row = fit.tables()["groups"].frame.iloc[0][["mean", "lower", "upper"]]
+    assert list(re.search(pattern, " ".join(fit.findings())).groups()) == evenly(*row)
+
+
+def test_labels_come_from_the_user_or_the_file_and_are_saved(read, attitude, tmp_path):
+    labels = {"rating": "Overall rating (%)", "complaints": "Complaints <handled>", "raises": "Pay"}
+    pyreadstat.write_dta(attitude, file := tmp_path / "a.dta", column_labels=labels)
+    source = br.Source(file, labels={"learning": "Chance to learn"})
+    br.save(br.average("rating ~ complaints + log(learning)", source), tmp_path / "a.npz")
+    average = br.load(tmp_path / "a.npz")
+    text = read(average)
+    assert re.search(r"When Complaints <handled> goes .*?, Overall rating \(%\) is higher", text)
+    assert "Pay" not in text
+    ticks = br.plots.inclusion(average).axes[0].get_yticklabels()
+    assert [tick.get_text() for tick in ticks] == ["Complaints <handled>", "log(Chance to learn)"]
+    for wrong, message in ({"ratings": "R"}, "Did you mean 'rating'"), ({"rating": 1}, "text"):
+        with pytest.raises(br.BayesregError, match=message):
+            br.fit("rating ~ 1", br.Source(attitude, labels=wrong))
+    names = {"a": "A", "log": "L", "df": "D", "b c": "B"}
+    assert relabelled(names, "log(a):cr(`b c`, df=3):a[T.a]") == "log(A):cr(B, df=3):A[T.a]"
+
+
+def test_a_sentence_appears_once(read, warpbreaks):
+    average = br.average("breaks ~ wool + tension", warpbreaks, always="wool")
+    results = {"Model": average, "A": br.means(average, "wool"), "B": br.means(average, "tension")}
+    # The summary is an index to the rest.
+    text = read(results).partition("Model average of")[2]
+    counts = Counter(re.findall(r"(?<=\D\. )[A-Z][^.:]{25,}\.(?= [A-Z])", text))
+    assert len(counts) > 40
+    assert [sentence for sentence, count in counts.items() if count > 1] == []
+    assert text.count("Zellner and Siow, 1980") == 1
+    assert text.index("Appendix") < text.index("BIC against the exact probabilities")
