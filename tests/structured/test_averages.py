@@ -9,7 +9,7 @@ import bayesreg as br
 from bayesreg._averaging import search
 from bayesreg._core.facade import inner
 from bayesreg._display.cautions import code_of
-from bayesreg._models.exact import mixed
+from bayesreg._models.exact import general, mixed
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayesreg.BayesregWarning")
 
@@ -166,14 +166,12 @@ def test_draws_have_the_exact_moments(panel):
             np.testing.assert_allclose(below, p, atol=4 * np.sqrt(p * (1 - p) / 6000))
 
 
-@pytest.mark.parametrize(
-    ("terms", "patience"), [("(z | firm) + (1 | kind)", np.inf), ("(x || firm)", 0)]
-)
-def test_predictions_from_fewer_points_are_as_good_as_they_say(panel, monkeypatch, terms, patience):
-    monkeypatch.setattr(mixed, "_PATIENCE", patience)
+@pytest.mark.parametrize("terms", ["(z | firm) + (1 | kind)", "(x || firm)"])
+def test_predictions_from_fewer_points_are_as_good_as_they_say(panel, monkeypatch, terms):
     light = (fit := br.fit(f"y ~ x + {terms}", panel)).predict(panel[:3])
     monkeypatch.setattr(mixed.Mixed, "light", property(lambda self: self))
-    exact = fit.predict(panel[:3]).summary()
+    monkeypatch.setattr(general, "_MOST_POINTS", 2**17)
+    exact = br.fit(fit.formula, panel).predict(panel[:3]).summary()
     gaps = (light.summary() - exact).div(exact["sd"], axis=0).abs()
     assert 0 < gaps.max().max() < light.accuracy.error
 

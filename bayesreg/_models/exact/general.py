@@ -3,57 +3,72 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Self
 
 import numpy as np
-from scipy.special import logsumexp
 
 from bayesreg._core.accuracy import MERGED, Accuracy
-from bayesreg._core.arrays import Bools, Floats, Ints
+from bayesreg._core.arrays import Arrays, Bools, Floats, Ints
+from bayesreg._core.blocks import ROOMY, blocks
 from bayesreg._core.components import Components
 from bayesreg._core.errors import BayesregError, NoPosteriorError
 from bayesreg._core.factor import Factor
-from bayesreg._core.shapes import StudentT
+from bayesreg._core.progress import duration, progress
 from bayesreg._core.subsets import solve_models
 from bayesreg._data.design.dependence import Serial
 from bayesreg._display.cautions import Caution
-from bayesreg._models.coefficients.anova import AnovaCoefficients
+from bayesreg._display.wording import counted
 from bayesreg._models.coefficients.curves import Curve, IntegratedG, null_log_evidence
 from bayesreg._models.coefficients.g import GCoefficients
 from bayesreg._models.diagnostics.advice import repeated_measures
 from bayesreg._models.exact.conflict import near_aliases
 from bayesreg._models.exact.integral import Integral, Integrated
-from bayesreg._models.exact.mixed import Mixed
+from bayesreg._models.exact.left_out import leave_out
+from bayesreg._models.exact.mixed import COARSE, FINE, IN_BULK, Mixed
 from bayesreg._models.integration.grid import Grid
 from bayesreg._models.method import KINDS_OF_NUMBER, Method, pass_seconds
-from bayesreg._models.posterior.leave_one_out import RowMeans, omit
 from bayesreg._models.results import LeftOut, ModelScores, Slices
 from bayesreg._models.solvers.aliasing import check_controls, check_rank, naming_aliases
-from bayesreg._models.solvers.effects import Combinations, noise_left
 from bayesreg._models.terms import cautions
 
-_MOST_LEFT_OUT = 2e4  # rows, times the seconds that one fit takes
-_BATCH = 4_000_000  # numbers in the covariance roots of models that are conditioned together
-_WORKING = 1_000_000  # numbers in a working array
-_WORTH_SAYING = 1e-2  # an error in the log evidence
+_MANY_TERMS = 6  # from which an average is a large one
+_MOST_SECONDS, _MOST_LEAVING_OUT = 3600, 300
+_MOST_POINTS = 8192  # of a posterior, which is otherwise held on a few that stand in
+_WORTH_SAYING = 1.5e-2  # an error in the log evidence
 
 
 @dataclass(frozen=True, eq=False)
 class OverHyperparameters(Method):
     """Given a few hyperparameters θ, each model is a linear one."""
 
+    in_bulk: bool = False  # whether the models are those of a large average
     _integrals: dict[bytes, Integral] = field(default_factory=dict)
     _scores: dict[bytes, list[float]] = field(default_factory=dict)
     # For each integral so far: its error, its number of hyperparameters, and whether it is sampled.
     _errors: set[tuple[float, int, bool]] = field(default_factory=set)
 
-    negligible = 1e-9
+    @property
+    def negligible(self) -> float:  # type: ignore[override]
+        """The probability of the models that a posterior may leave out."""
+        return 1e-5 if self.in_bulk and self._dimension > 2 else 1e-9
+
+    def with_effort(self, effort: Arrays) -> Self:
+        """Return the method as an average uses it."""
+        encoder = self.design.encoder
+        large = len(encoder.terms) >= _MANY_TERMS and len(encoder.listed) == 1
+        return self._bulk if large and not self.in_bulk else self
+
+    @cached_property
+    def _bulk(self) -> Self:
+        return type(self)(self.parts, in_bulk=True)
 
     def _integral(self, optional: Bools) -> Integral:
         """Return the integral of the models that have some of the optional terms."""
         if (key := optional.tobytes()) not in self._integrals:
             if self.parts.coefficients.evidence_scale == "g":
                 null_log_evidence(self.design.factor)  # refuses a constant response
-            self._integrals[key] = Integral(self.parts.solver(optional), self.parts.coefficients)
+            solver = self.parts.solver(optional)
+            self._integrals[key] = Integral(solver, self.parts.coefficients, self.in_bulk)
         return self._integrals[key]
 
     @property
@@ -61,22 +76,42 @@ class OverHyperparameters(Method):
         """That of the first formula."""
         return self._integral(self.parts.formulas[0])
 
+    @property
+    def _largest(self) -> Ints:
+        """The first formula's columns."""
+        return np.flatnonzero(self.design.encoder.candidates[0])
+
+    @property
+    def _dimension(self) -> int:
+        return self._main.dimension(self._largest)
+
     def _integrated(self, models: Bools) -> Iterator[tuple[Ints, Integral, Integrated]]:
         """Yield positions among models, with their equations and their integrals."""
-        size = len(self.design.encoder.names)
+        size, groups = len(self.design.encoder.names), []
         for alike, optional in self.parts.by_terms(models):
             integral, sizes = self._integral(optional), models[alike, :size].sum(axis=1)
             for k in np.unique(sizes)[::-1]:
                 rows = alike[sizes == k]
                 columns = np.nonzero(models[rows, :size])[1].reshape(len(rows), k)
+                groups.append((integral, rows, columns))
                 for own in () if self._identified else columns:
                     self._check(integral, own)
+        new = sum(not integral.knows(own) for integral, _, columns in groups for own in columns)
+        if (seconds := self.seconds(new) if new else 0) > _MOST_SECONDS:
+            raise BayesregError(
+                f"Integrating over {self._dimension} hyperparameters in {counted(new, 'model')} "
+                f"would take about {duration(seconds)}. Use fewer terms or crossed effects, or "
+                "(x || g) for (x | g). In an average, set max_size or always."
+            )
+        with progress("Integrating over the hyperparameters", len(models), seconds) as advance:
+            for integral, rows, columns in groups:
                 for some, found in integral.integrate(columns):
                     rule = found.nodes.rule
                     self._errors.add(
                         (found.errors.max(), len(rule.axes), not isinstance(rule, Grid))
                     )
                     yield rows[some], integral, found
+                    advance(len(some))
 
     def _check(self, integral: Integral, columns: Ints) -> None:
         """Refuse a model whose coefficients the data and the prior leave undetermined."""
@@ -111,15 +146,16 @@ class OverHyperparameters(Method):
         """Refuse columns that the data cannot tell apart."""
         if self.parts.coefficients.needs_full_rank:
             check_rank(self.design)
-        self._check(self._main, np.flatnonzero(self.design.encoder.candidates[0]))
+        self._check(self._main, self._largest)
 
     def condition(self, columns: Bools) -> Iterator[tuple[Ints, Mixed]]:
         """Yield positions among the models, with their posteriors."""
         for rows, integral, found in self._integrated(columns):
-            each = found.log_f.shape[1] * found.columns.shape[1] * (columns.shape[1] + 1)
-            pieces = min(len(rows), 1 + len(rows) * each // _BATCH)
-            for some in np.array_split(np.arange(len(rows)), pieces):
-                yield rows[some], Mixed.of(integral, found.take(some))
+            (_, q), k = found.log_f.shape, found.columns.shape[1]
+            most = IN_BULK if self.in_bulk else FINE
+            whole = not self.in_bulk and q <= _MOST_POINTS and q * k**2 <= 4 * ROOMY
+            for some in blocks(len(rows), (q if whole else most) * k * columns.shape[1], 4 * ROOMY):
+                yield rows[some], Mixed.of(integral, found.take(some), None if whole else most)
 
     def score(self, columns: Bools) -> ModelScores:
         """Score m models. The likelihood is maximised over the hyperparameters too."""
@@ -156,19 +192,17 @@ class OverHyperparameters(Method):
 
     @property
     def most_refitted(self) -> int:
-        """About a minute's worth."""
-        return 2**14
+        """A minute's worth or, if each needs a rule of its own, at most an hour's."""
+        return max(1, min(2**14, int(_MOST_SECONDS / (self.seconds(2) - self.seconds(1)) / 2)))
 
     def seconds(self, models: int) -> float:
         """Return roughly the time to fit some models."""
-        integral, coefficients = self._main, self.parts.coefficients
-        own = int(coefficients.varies_sigma)
-        if isinstance(coefficients, AnovaCoefficients):
-            own = len(self.design.encoder.terms)
-        nodes = min(40 ** (integral.size + own), 20_000)
-        rules = models if own or integral.size > 3 else 1
-        each = 0.02 + 2e-9 * min(nodes * integral.solver.cost, 1e10)
-        return 10 * pass_seconds(self.design) + rules * each + models * nodes * 2e-5
+        integral = self._main
+        points, cost = integral.points(self._dimension), 1e-9 * integral.cost
+        # Finding a rule takes about as many points again as it has.
+        rule, each = 0.02 + 2 * points * cost, 1e-3 + points * (cost - 1e-9 * integral.solving)
+        rules = models**0.4 if integral.shares_rules(self._largest) else models
+        return 10 * pass_seconds(self.design) + rules * rule + models * each
 
     def _curve(self) -> Curve | None:
         """Return every slice's curve, under the g family and if all the columns can be fitted."""
@@ -182,8 +216,8 @@ class OverHyperparameters(Method):
         integral, size = self._main, len(self.design.encoder.names)
         if (curve := self._curve()) is None or integral.size > 2:
             return None
-        nodes, used = integral.covering(np.arange(size))
-        if not isinstance(rule := nodes.rule, Grid):
+        rule, used = integral.covering(np.arange(size))
+        if not isinstance(rule, Grid):
             return None
 
         def error(log_evidence: Floats) -> float:
@@ -191,7 +225,8 @@ class OverHyperparameters(Method):
             log_f[0, used] = log_evidence
             return float(rule.faults(log_f, tilted=False).sum())
 
-        factors, volume = [nodes.data.factor(i) for i in used], rule.log_volume[used]
+        data, volume = integral.reduce(rule.points[used]), rule.log_volume[used]
+        factors = [data.factor(i) for i in range(len(used))]
         scale = volume - integral.log_det(rule.points[used]) / 2
         return Slices(curve, factors, volume, scale, error)
 
@@ -199,40 +234,39 @@ class OverHyperparameters(Method):
         """Return the slice at the most probable hyperparameters of the largest model."""
         if (curve := self._curve()) is None:
             return None
-        ((_, _, found),) = self._integrated(self.design.encoder.listed[:1])
-        return found.nodes.data.factor(int(found.log_f.argmax())), curve
+        ((_, integral, found),) = self._integrated(self.design.encoder.listed[:1])
+        return integral.reduce(found.nodes.rule.points[found.log_f.argmax(axis=1)]).factor(0), curve
 
     def leave_one_out(self, columns: Bools, log_prior: Floats) -> LeftOut:
-        """Predict each row from the others, its own group and its neighbours in time included."""
-        rows, n = self.design.rows, self.design.summary.n_rows
-        if (
-            self.seconds(len(columns)) * n * (1 + self._main.solver.n_crossed / 100)
-            > _MOST_LEFT_OUT
-        ):
+        """Predict each row from the others, its own group and its neighbours in time included.
+
+        A few points stand in for a rule's, except in the rows on which two such sets disagree.
+        """
+        n, solver = self.design.summary.n_rows, self._main.solver
+        fine, coarse = (COARSE, COARSE // 2) if self.in_bulk else (FINE, FINE // 3)
+        each = 500 + solver.n_crossed**2 / 4  # nanoseconds for one row at one point
+        if (seconds := 1e-9 * len(columns) * n * (fine + coarse) * each) > _MOST_LEAVING_OUT:
             raise BayesregError(
-                "With so many rows, models and group effects it would be slow. Use folds."
+                "With so many rows, models and group effects it would take about "
+                f"{duration(seconds)}. Use folds."
             )
-        sums, within = RowMeans(n), np.full(n, -np.inf)
-        for chosen, whole in self.condition(columns):
-            part, solver = whole.thinned(24), whole.integral.solver
-            terms, log_weight = part.covariance.effects, log_prior[chosen] + part.log_evidence
-            codes, z, x = [t.codes for t in terms], [t.z for t in terms], solver.columns[:, :-1]
-            times, spread = part.covariance.times, part.covariance.spread
-            scaling = None if spread is None else spread.z
-            every = Combinations(x, codes, z, 1 / rows.precision, times, True, scaling)
-            for some in np.array_split(np.arange(n), min(n, 1 + n * part.weights.size // _WORKING)):
-                loc, scale2 = part.expect(wanted := every.take(some))
-                own = noise_left(solver, part.theta, wanted).T.repeat(part.stack.u.shape[1], axis=1)
-                gap, own = rows.target[some, None, None] - loc, own[:, None]
-                sums.add(some, log_weight, omit(part, gap, scale2 - own * part.noise, own))
-                each = StudentT(part.df).logpdf(gap / np.sqrt(scale2)) - np.log(scale2) / 2
-                density = logsumexp(each + log_weight[:, None], axis=(1, 2), b=part.weights)
-                within[some] = np.logaddexp(within[some], density)
-        way = self.accuracies["log_evidence"]
-        if way.kind != "sampled":
-            method = "the full posterior's nodes, reweighted; in log density"
-            way = Accuracy("approximate", method, 1e-3)
-        return sums.result(way)._replace(fitted_density=within - sums.log_mass)
+        integrals, every = list(self._integrated(columns)), np.arange(n)
+        sampled = self.accuracies["log_evidence"].kind == "sampled"
+        error = 1e-2 if sampled else 1e-3
+
+        def on(rows: Ints, most: int | None) -> Floats:
+            return leave_out(self.design.rows, rows, integrals, log_prior, most)
+
+        if max(len(found.nodes.rule.axes) for *_, found in integrals) < 2:
+            values = on(every, None)
+        else:
+            values = on(every, fine)
+            unsettled = np.flatnonzero(~(np.abs(values - on(every, coarse))[3] < error))
+            if len(unsettled):
+                values[:, unsettled] = on(unsettled, None)
+        method = "the full posterior's nodes, reweighted; in log density"
+        way = Accuracy("sampled" if sampled else "approximate", method, error)
+        return LeftOut(*values[:4], way)._replace(fitted_density=values[4])
 
     def cautions(self, posterior: Components | None) -> list[Caution]:
         """Say what the data leave to the priors, and whether the integral fell short."""

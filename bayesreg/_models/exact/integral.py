@@ -1,18 +1,23 @@
 """The integral over the hyperparameters, for one structure and any subsets of the columns."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import compress
+from typing import NamedTuple
 
 import numpy as np
-from scipy.special import logsumexp
+from scipy.special import logsumexp, softmax
 
 from bayesreg._core.arrays import Floats, Ints
+from bayesreg._core.blocks import ROOMY, blocks
 from bayesreg._core.errors import BayesregError, NoPosteriorError
 from bayesreg._models.coefficients.base import Coefficients
 from bayesreg._models.integration.climbing import (
     Axis,
     Peaks,
+    approach,
     bounds,
     climb,
     corners,
@@ -21,7 +26,7 @@ from bayesreg._models.integration.climbing import (
     separate,
 )
 from bayesreg._models.integration.grid import Grid, Integrands, Rule, fit_grid, single_point
-from bayesreg._models.integration.scatter import fit_scatter
+from bayesreg._models.integration.scatter import Scatter, fit_scatter
 from bayesreg._models.solvers.blocked import Blocked
 from bayesreg._models.solvers.reduced import Reduced, log_diagonal
 from bayesreg._models.terms.covariance import Covariance
@@ -31,25 +36,35 @@ from bayesreg._models.terms.covariance import Covariance
 _TOLERANCE = {1: 1e-10, 2: 1e-8, 3: 3e-5}
 _APART = {1: 60, 2: 10, 3: 3}
 _LOOSEST = 1e-4
-# The standard error that sampling aims at, up to six hyperparameters and beyond.
-_SAMPLED, _SAMPLED_MANY = 2.5e-4, 5e-3
+# The standard error that sampling aims at: up to six hyperparameters, the same in a large average,
+# and beyond six.
+_SAMPLED, _SAMPLED_IN_BULK, _SAMPLED_MANY = 2.5e-4, 2e-3, 7e-3
 _WORST = 0.05
 _CHEAP = 1e6  # nanoseconds for one value of θ, up to which the climb has several starts
-_PATIENCE = 4e9  # nanoseconds for one rule, past which a looser one will do
-_WORKING = 2_000_000
+_PATIENCE = 1e9  # nanoseconds for one rule, past which a looser one will do
 _PILOTS = 5
+_GLANCE = 128  # points, which show whether a sample suits a model
+_MOST_SHARED = 24  # rules
 
 
 @dataclass(frozen=True, eq=False)
 class Nodes:
-    """A rule, with the problems at its points.
-
-    ``tails`` holds two far points, (2, d), for each λ whose tail may leave a moment undefined.
-    """
+    """A rule, with two far points, (2, d), for each λ whose tail may leave a moment undefined."""
 
     rule: Rule
-    data: Reduced
     tails: Sequence[Floats] = ()
+
+
+class _Shared(NamedTuple):
+    """A rule that other models may use, with the problems at its points if they are small.
+
+    A model needs an error of at most ``allowed``, and in a sample weights that are so ``even``.
+    """
+
+    nodes: Nodes
+    data: Reduced | None
+    allowed: float
+    even: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,7 +82,15 @@ class Integrated:
         """The (m,) log integrals."""
         return logsumexp(self.log_f + self.nodes.rule.log_volume, axis=1)
 
-    def take(self, rows: Ints) -> "Integrated":
+    def significant(self) -> tuple[Ints, Floats]:
+        """Return the positions of the points that matter, and the models' shares of them."""
+        importance = self.nodes.rule.importance(self.log_f)
+        order = np.argsort(importance)
+        slight = np.cumsum(importance[order]) < np.clip(self.errors.max() / 10, 1e-11, 1e-6)
+        kept = np.sort(order[~slight])
+        return kept, softmax((self.log_f + self.nodes.rule.log_volume)[:, kept], axis=1)
+
+    def take(self, rows: Ints | slice) -> "Integrated":
         """Return some of the models."""
         arrays = {
             name: getattr(self, name)[rows] for name in ("columns", "log_f", "noise", "errors")
@@ -77,12 +100,16 @@ class Integrated:
 
 @dataclass(frozen=True, eq=False)
 class Integral:
-    """Models share a grid, and so its factors, wherever it is accurate for them."""
+    """Models share a rule, and so its factors, wherever it is accurate for them.
+
+    ``in_bulk`` says that they are those of a large average, for which looser rules will do.
+    """
 
     solver: Blocked
     coefficients: Coefficients
-    _shared: list[tuple[Nodes, float]] = field(default_factory=list)
-    _own: dict[bytes, Nodes] = field(default_factory=dict)
+    in_bulk: bool = False
+    _shared: list[_Shared] = field(default_factory=list)
+    _done: dict[bytes, tuple[Integrated, int]] = field(default_factory=dict)
 
     @property
     def covariance(self) -> Covariance:
@@ -101,83 +128,164 @@ class Integral:
 
     def reduce(self, points: Floats) -> Reduced:
         """Return the problems at points. Their ``log_det`` is less twice the log prior of θ."""
-        theta, which = points[:, : self.size], np.arange(len(points))
+        theta = points[:, : self.size]
         if self.size == 0:
-            theta, which = theta[:1], 0 * which
-        elif self.size < points.shape[1]:
-            theta, which = np.unique(theta, axis=0, return_inverse=True)
-        matrix, log_det = self.solver.whiten(theta)
+            matrix, log_det = (
+                np.broadcast_to(each, (len(points), *each.shape[1:])) for each in self._fixed
+            )
+        elif self.size < points.shape[1] <= max(_TOLERANCE):  # a grid repeats them
+            distinct, which = np.unique(theta, axis=0, return_inverse=True)
+            matrix, log_det = (each[which] for each in self.solver.whiten(distinct))
+        else:
+            matrix, log_det = self.solver.whiten(theta)
         log_det = log_det - 2 * self.covariance.log_prior(theta)
-        return Reduced(matrix[which], log_det[which], self.rows, self.coefficients.origin)
+        return Reduced(matrix, log_det, self.rows, self.coefficients.origin)
+
+    @cached_property
+    def _fixed(self) -> tuple[Floats, Floats]:
+        return self.solver.whiten(np.zeros((1, 0)))
 
     def evaluate(
-        self, points: Floats, columns: Ints, data: Reduced | None = None
+        self, points: Floats, columns: Sequence[Ints] | Ints, data: Reduced | None = None
     ) -> tuple[Floats, Floats]:
-        """Return the (m, q) log integrands of models of one size, and the squared scales of σ."""
-        data = self.reduce(points) if data is None else data
-        found, each = np.empty((2, len(columns), len(points))), data.matrix[0].size
-        across, down = max(1, _WORKING // each), max(1, _WORKING // (each * len(points)))
-        for i in range(0, len(columns), down):
-            for j in range(0, len(points), across):
-                some, at = slice(i, i + down), slice(j, j + across)
-                own = self.coefficients.evidence(
-                    data.take(at), points[at, self.size :], columns[some]
-                )
-                found[:, some, at] = np.reshape(own, found[:, some, at].shape)
+        """Return the (m, q) log integrands of some models, and the squared scales of σ.
+
+        They are of one size if ``columns`` is an array.
+        """
+        found, each = np.empty((2, len(columns), len(points))), self.solver.coordinates.size
+        for at in blocks(len(points), each):
+            own = self.reduce(points[at]) if data is None else data.take(at)
+            most = ROOMY // 4 if isinstance(columns, np.ndarray) else 1
+            for some in blocks(len(columns), each * len(own), most):
+                models = np.asarray(columns[some])
+                values = self.coefficients.evidence(own, points[at, self.size :], models)
+                found[:, some, at] = np.reshape(values, (2, len(models), -1))
         return found[0], found[1]
+
+    def dimension(self, columns: Ints) -> int:
+        """Return the number of a model's hyperparameters, with the prior's own."""
+        return self.size + len(self.coefficients.axes(columns))
+
+    def shares_rules(self, columns: Ints) -> bool:
+        """Return whether models like one may use each other's rules."""
+        d = self.dimension(columns)
+        alike = d == self.size or self.coefficients.varies_sigma
+        return alike and (self.in_bulk or d in _TOLERANCE or not d)
+
+    def knows(self, columns: Ints) -> bool:
+        """Return whether a model's integral is at hand."""
+        return columns.tobytes() in self._done
 
     def integrate(self, columns: Ints) -> Iterator[tuple[Ints, Integrated]]:
         """Yield positions among (m, k) models, with their integrals."""
-        todo = np.arange(len(columns))
-        if any(self.coefficients.axes(own) for own in columns) or self.size > max(_TOLERANCE):
-            for row in todo[:, None]:
-                if (key := columns[row].tobytes()) not in self._own:
-                    if len(self._own) > 64:
-                        self._own.clear()
-                    self._own[key] = self._nodes(columns[row])
-                yield row, self._on(self._own[key], columns[row])
-            return
-        tried = 0
-        while len(todo):
-            if fresh := tried == len(self._shared):
-                pilots = todo[np.unique(np.linspace(0, len(todo) - 1, _PILOTS).astype(int))]
-                nodes = self._nodes(columns[pilots])
-                error = self._on(nodes, columns[pilots[:1]]).errors[0]
-                self._shared.append((nodes, max(min(100 * self._tolerance(), _LOOSEST), 2 * error)))
-            (nodes, allowed), tried, left = self._shared[tried], tried + 1, []
-            step = max(1, _WORKING // len(nodes.rule.points))
-            for start in range(0, len(todo), step):
-                found = self._on(nodes, columns[some := todo[start : start + step]])
-                good = found.errors <= allowed
-                good[0] |= fresh and start == 0
-                if good.any():
-                    yield some[good], found.take(np.flatnonzero(good))
-                left.append(some[~good])
-            todo = np.concatenate(left)
-        # The latest grids are the likeliest to suit the next models.
-        del self._shared[:-6]
+        known, todo = defaultdict(list), []
+        for position, own in enumerate(columns):
+            if entry := self._done.get(own.tobytes()):
+                known[entry[0]].append((position, entry[1]))
+            else:
+                todo.append(position)
+        for found, pairs in known.items():
+            positions, rows = np.transpose(pairs)
+            yield positions, found.take(rows)
+        for some, found in self._integrate(columns[todo]):
+            if len(self._done) * found.log_f.shape[1] > 8 * ROOMY:
+                self._done.clear()
+            self._done.update({own.tobytes(): (found, j) for j, own in enumerate(found.columns)})
+            yield np.take(todo, some), found
 
-    def covering(self, columns: Ints) -> tuple[Nodes, Ints]:
+    def _integrate(self, columns: Ints) -> Iterator[tuple[Ints, Integrated]]:
+        todo, tried = np.arange(len(columns)), 0
+        if not all(map(self.shares_rules, columns)):
+            for row in todo[:, None]:
+                yield row, self._on(self._nodes(columns[row]), columns[row])
+            return
+        while len(todo):
+            if tried == len(self._shared):
+                pilots = todo[np.unique(np.linspace(0, len(todo) - 1, _PILOTS).astype(int))]
+                yield todo[:1], self._share(columns[pilots])
+                todo = todo[1:]
+            shared, tried, left = self._shared[tried], tried + 1, np.ones(len(todo), bool)
+            for run in blocks(len(todo), len(shared.nodes.rule.points)):
+                some = run.start + self._promising(shared, columns[todo[run]])
+                if not len(some):
+                    continue
+                found = self._on(shared.nodes, columns[todo[some]], shared.data)
+                if len(good := np.flatnonzero(found.errors <= shared.allowed)):
+                    yield todo[some[good]], found.take(good)
+                left[some[good]] = False
+            todo = todo[left]
+        # The latest rules are the likeliest to suit the next models.
+        del self._shared[:-_MOST_SHARED]
+
+    def _share(self, pilots: Ints) -> Integrated:
+        """Make a rule that others may use, and return the first model's integral on it."""
+        rule = (nodes := self._nodes(pilots)).rule
+        small = len(rule.points) * self.solver.coordinates.size < 2 * ROOMY
+        found = self._on(nodes, pilots[:1], data := self.reduce(rule.points) if small else None)
+        allowed, even = min(100 * self._tolerance(len(rule.axes)), _LOOSEST), 0.0
+        if isinstance(rule, Scatter):
+            allowed, even = 2 * self._aim(len(rule.axes)), rule.evenness(found.log_f)[0] / 2
+        self._shared.append(_Shared(nodes, data, max(allowed, 2 * found.errors[0]), even))
+        return found
+
+    def _promising(self, shared: _Shared, columns: Ints) -> Ints:
+        """Return the positions of the models that a rule may suit."""
+        if not isinstance(rule := shared.nodes.rule, Scatter):
+            return np.arange(len(columns))
+        log_f = self.evaluate(rule.points[:_GLANCE], columns, shared.data)[0]
+        return np.flatnonzero(rule.evenness(log_f) > shared.even)
+
+    def covering(self, columns: Ints) -> tuple[Rule, Ints]:
         """Return a rule for a model and its subsets, and the points that may matter to them."""
-        nodes = self._nodes(pilots := [columns, columns[:1]], _LOOSEST / 100)
-        ends = np.vstack([self._on(nodes, own[None]).log_f for own in pilots])
+        rule = self._nodes(pilots := [columns, columns[:1]], _LOOSEST / 100).rule
+        ends = self.evaluate(rule.points, pilots)[0]
         # The subsets lie between the largest model and the smallest.
         between = np.vstack([ends, ends.mean(axis=0)])
-        return nodes, np.flatnonzero(nodes.rule.importance(between) > 1e-10)
+        return rule, np.flatnonzero(rule.importance(between) > 1e-10)
 
-    def _on(self, nodes: Nodes, columns: Ints) -> Integrated:
-        log_f, noise = self.evaluate(nodes.rule.points, columns, nodes.data)
+    def _on(self, nodes: Nodes, columns: Ints, data: Reduced | None = None) -> Integrated:
+        log_f, noise = self.evaluate(nodes.rule.points, columns, data)
         return Integrated(columns, nodes, log_f, noise, nodes.rule.errors(log_f))
 
-    def _tolerance(self, d: int | None = None) -> float:
-        d = self.size if d is None else d
-        return _LOOSEST if 40**d * self.solver.cost > _PATIENCE else _TOLERANCE.get(d, _LOOSEST)
+    @property
+    def solving(self) -> float:
+        """Roughly the nanoseconds that the equations take at one point."""
+        return self.solver.cost if self.size else 0.0
+
+    @cached_property
+    def cost(self) -> float:
+        """And those that they take with one model's evidence."""
+        p, k = self.solver.coordinates.shape
+        return self.solving + 500 + 12 * p * k + p * k**2 / 4
+
+    def _is_slow(self, d: int) -> bool:
+        """Return whether a fine grid would try the user's patience."""
+        return 40**d * self.cost > _PATIENCE
+
+    def _tolerance(self, d: int) -> float:
+        if self._is_slow(d):
+            return _LOOSEST
+        return _LOOSEST / 100 if self.in_bulk and d == 2 else _TOLERANCE.get(d, _LOOSEST)
+
+    def _has_grid(self, d: int) -> bool:
+        return d < 3 or (d == 3 and not self.in_bulk and not self._is_slow(d))
+
+    def _aim(self, d: int) -> float:
+        return _SAMPLED_MANY if d > 6 else _SAMPLED_IN_BULK if self.in_bulk else _SAMPLED
+
+    def points(self, d: int) -> int:
+        """Return roughly how many points a rule for d hyperparameters has."""
+        if self._has_grid(d):
+            return (20 if self._is_slow(d) else 30) ** d
+        usual = 1024 * 2 ** (d // 4)
+        return usual if self.in_bulk or d > 6 else int(np.clip(_PATIENCE / self.cost, usual, 2**16))
 
     def _nodes(self, pilots: Sequence[Ints] | Ints, tolerance: float = 0.0) -> Nodes:
         """Return a rule for the first of some models, and for the others that are like it."""
         axes = [*self.covariance.axes, *self.coefficients.axes(pilots[0])]
         if not (d := len(axes)):
-            return Nodes(single_point(), self.reduce(np.zeros((1, 0))))
+            return Nodes(single_point())
+        pilots = list(pilots if self._has_grid(d) else pilots[:1])
 
         def each(rows: Ints, points: Floats) -> Floats:
             pairs = zip(rows, points, strict=True)
@@ -186,29 +294,27 @@ class Integral:
         def first(points: Floats) -> Floats:
             return self.evaluate(points, pilots[0][None])[0][0]
 
+        def f(points: Floats) -> Floats:
+            return self.evaluate(points, pilots)[0]
+
         peaks = climb(each, scan(each, len(pilots), axes), axes, 0.01)
         own = self._all_peaks(first, axes, peaks.take([0]))
         gaps = peaks.points[1:] - own.points[0]
         near = np.sum(gaps @ own.curvature[0] * gaps, axis=1) <= _APART.get(d, 0) ** 2
         pilots = [pilots[0], *compress(pilots[1:], near)]
         peaks = _joined(own, peaks.take(1 + np.flatnonzero(near)))
-
-        def f(points: Floats) -> Floats:
-            data = self.reduce(points)
-            return np.vstack([self.evaluate(points, model[None], data)[0] for model in pilots])
-
         axes, tails = self._tails(f, axes, own.points[0], max(map(len, pilots)))
-        most = int(np.clip(10 * _PATIENCE / self.solver.cost, 4096, 2**17))
+        most = int(np.clip(40 * _PATIENCE / self.cost, 4096, 2**17))
         found: tuple[Rule, Floats] | None = None
-        if d in _TOLERANCE:
+        if self._has_grid(d):
             tolerance = max(self._tolerance(d), tolerance)
             found = fit_grid(f, axes, peaks.points, peaks.curvature, tolerance, most)
         if found is None and len(pilots) > 1:
             return self._nodes(pilots[:1], tolerance)
-        aim = _SAMPLED if d <= 6 else _SAMPLED_MANY
-        rule, values = found or fit_scatter(first, axes, own, aim, most)
+        affordable = _PATIENCE / self.cost
+        rule, values = found or fit_scatter(first, axes, own, self._aim(d), most, affordable)
         self._check(rule, values[:1])
-        return Nodes(rule, self.reduce(rule.points), tails)
+        return Nodes(rule, tails)
 
     def _all_peaks(self, f: Callable[[Floats], Floats], axes: list[Axis], known: Peaks) -> Peaks:
         """Return the peaks of one log integrand, the highest first, given one of them."""
@@ -220,8 +326,11 @@ class Integral:
             starts[-1][self.size - 1] *= -1
         if not starts:
             return known
-        others = climb(one_function(f), np.clip(starts, *bounds(axes)), axes, 0.01)
-        return separate(f, _joined(known, others))
+        others = approach(one_function(f), np.clip(starts, *bounds(axes)), axes)
+        found = separate(f, _joined(known, others))
+        if np.array_equal(found.points, known.points):
+            return known
+        return separate(f, climb(one_function(f), found.points, axes, 0.01))
 
     def _tails(
         self, f: Integrands, axes: list[Axis], peak: Floats, columns: int
@@ -243,7 +352,8 @@ class Integral:
             if power <= 0:
                 raise _exact_fit()
             axes[j] = axes[j]._replace(tilt=min(2, power - 1))
-            tails += [far] * bool(power <= 2)
+            if power <= 2:
+                tails.append(far)
         return axes, tails
 
     def _check(self, rule: Rule, values: Floats) -> None:
@@ -267,9 +377,8 @@ class Integral:
         chosen = np.column_stack([found.columns, np.full(len(found.columns), -1)])
 
         def profile(rows: Ints, theta: Floats) -> Floats:
-            values, step = np.empty(theta.shape[:2]), max(1, 4000 // theta.shape[1])
-            for start in range(0, len(rows), step):
-                some = slice(start, start + step)
+            values = np.empty(theta.shape[:2])
+            for some in blocks(len(rows), theta.shape[1] * solver.coordinates.size):
                 at = theta[some].reshape(values[some].size, self.size)
                 factor, log_det = solver.whiten(at)
                 if solver.n_controls:
@@ -284,9 +393,9 @@ class Integral:
         start = found.nodes.rule.points[found.log_f.argmax(axis=1), : self.size]
         if not self.size:
             return profile(np.arange(len(start)), start[:, None])[:, 0]
-        return climb(
-            profile, np.clip(start, *bounds(covariance.axes)), covariance.axes, 1e-8
-        ).heights
+        enough = 1e-4 if isinstance(found.nodes.rule, Scatter) else 1e-8
+        start = np.clip(start, *bounds(covariance.axes))
+        return climb(profile, start, covariance.axes, enough).heights
 
 
 def _joined(first: Peaks, second: Peaks) -> Peaks:

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import combinations_with_replacement
 from typing import Self
 
 import numpy as np
@@ -18,17 +17,16 @@ from bayesreg._models.coefficients.g import TABULATED
 from bayesreg._models.exact.integral import Integral, Integrated
 from bayesreg._models.integration.grid import Grid
 from bayesreg._models.integration.marginals import LINKS, Segments, Tabulated, segments
+from bayesreg._models.integration.matching import matched
 from bayesreg._models.posterior.with_terms import WithTerms, or_zero
 from bayesreg._models.solvers.effects import Combinations, draw_effects, expect
-from bayesreg._models.solvers.reduced import Reduced
 from bayesreg._models.solvers.stack import Stack
 from bayesreg._models.terms.base import Quantity
 from bayesreg._models.terms.covariance import Covariance
 
-_ROOTS = 8_000_000  # numbers in the covariance roots of one batch
-_MANY = 6000  # points
-_FIRST = 2048  # of a scatter, which stand in for many
-_PATIENCE = 1e9  # nanoseconds for the equations at every node, past which fewer nodes stand in
+FINE, IN_BULK, COARSE = 130, 60, 20  # points that stand in for a rule's
+_PATIENCE = 1e8  # nanoseconds for the equations at every point, past which a few stand in
+_FEW = 1100  # models times points, up to which g has many values
 _STEPS = 5  # of Metropolis's method, for each draw of θ
 
 
@@ -37,7 +35,8 @@ class Mixed(WithTerms):
     """m models at the (q, d) ``points``, which have the (m, q) probabilities ``shares``.
 
     ``stack`` has an entry for each model and point. ``tails`` pairs the (m,) power at which some
-    λ's tail falls with the posteriors far out in it.
+    λ's tail falls with the posteriors far out in it. Unless it ``is_whole``, its few points
+    stand in for those of the rule.
     """
 
     integral: Integral
@@ -46,30 +45,34 @@ class Mixed(WithTerms):
     shares: Floats
     stack: Stack
     tails: Sequence[tuple[Floats, "Mixed"]] = ()
+    is_whole: bool = True
 
     @classmethod
-    def of(cls, integral: Integral, found: Integrated) -> "Mixed":
-        """Condition on the points of a rule that matter."""
-        rule, (m, k) = found.nodes.rule, found.columns.shape
-        importance = rule.importance(found.log_f)
-        order = np.argsort(importance)
-        slight = np.cumsum(importance[order]) < np.clip(found.errors.max() / 10, 1e-11, 1e-6)
-        kept = np.sort(order[~slight])
-        if not isinstance(rule, Grid):
-            kept = kept[kept < max(2 ** int(np.log2(_ROOTS / max(k, 1) ** 2)), 4096)]
-        shares = softmax((found.log_f + rule.log_volume)[:, kept], axis=1)
-        nodes = EVERY_NODE if not rule.axes else 16 if m * len(kept) <= 1100 else TABULATED
-
-        def at(points: Floats, data: Reduced, shares: Floats) -> Mixed:
-            extra = points[:, integral.size :]
-            stack = integral.coefficients.condition(data, extra, found.columns, nodes)
-            return cls(integral, found, points, shares, stack)
-
+    def of(cls, integral: Integral, found: Integrated, most: int | None = None) -> "Mixed":
+        """Condition on the points of a rule that matter, or on about ``most`` that stand in."""
+        rule, m = found.nodes.rule, len(found.columns)
+        kept, shares = found.significant()
+        most = most if len(rule.axes) > 1 else None
+        if most is not None:
+            few, shares = _few(integral, rule.points[kept], shares, most)
+            kept = kept[few]
+        nodes = 16 if m * len(kept) <= _FEW and not integral.in_bulk else TABULATED
         tails = []
         for far in found.nodes.tails:
             power = np.round(-np.diff(integral.evaluate(far, found.columns)[0]))[:, 0]
-            tails.append((power, at(far, integral.reduce(far), np.full((m, 2), 0.5))))
-        return replace(at(rule.points[kept], found.nodes.data.take(kept), shares), tails=tails)
+            tails.append((power, cls.on(integral, found, far, np.ones((m, 2)), nodes)))
+        own = cls.on(integral, found, rule.points[kept], shares, nodes)
+        return replace(own, tails=tails, is_whole=most is None)
+
+    @classmethod
+    def on(
+        cls, integral: Integral, found: Integrated, points: Floats, shares: Floats, nodes: int
+    ) -> "Mixed":
+        """Condition on some points, weighted as ``shares`` are, with so many values of g."""
+        data, extra = integral.reduce(points), points[:, integral.size :]
+        nodes = nodes if points.shape[1] else EVERY_NODE
+        stack = integral.coefficients.condition(data, extra, found.columns, nodes)
+        return cls(integral, found, points, shares / shares.sum(axis=1, keepdims=True), stack)
 
     @property
     def covariance(self) -> Covariance:
@@ -151,7 +154,7 @@ class Mixed(WithTerms):
 
     def _draw_points(self, found: Integrated, count: int, rng: np.random.Generator) -> Floats:
         """Draw θ. Points spread over a grid's cells are the proposals of Metropolis steps."""
-        rule, slow = found.nodes.rule, count * self.integral.solver.cost > _PATIENCE
+        rule, slow = found.nodes.rule, count * self.integral.cost > 10 * _PATIENCE
         weights = softmax(found.log_f[0] + rule.log_volume)
         if slow or not (isinstance(rule, Grid) and rule.axes):
             return rule.points[rng.choice(len(weights), count, p=weights)]
@@ -194,47 +197,18 @@ class Mixed(WithTerms):
         stack = self.stack.thinned(max(2, size // 3 if len(self.points) > 1 else size))
         return self if stack is self.stack else replace(self, stack=stack)
 
-    def at(self, kept: Ints, shares: Floats) -> Self:
-        """Return the posteriors on some of the points, with weights in proportion to ``shares``."""
-        entries = (len(self.points) * np.arange(len(shares))[:, None] + kept).ravel()
-        shares = shares / shares.sum(axis=1, keepdims=True)
-        return replace(
-            self, points=self.points[kept], shares=shares, stack=self.stack.take(entries)
-        )
-
     @cached_property
     def light(self) -> Self:
         """Nearly the same posteriors on fewer points, if the equations at them all are slow."""
-        (m, q), cost = self.shares.shape, self.integral.solver.cost
-        if q > _MANY and not isinstance(self.integrated.nodes.rule, Grid):
-            first = np.arange(_FIRST)
-            return self.at(first, self.shares[:, first]).thinned(2).light
-        if q > _MANY:
-            # A systematic sample, in which the likeliest points are certain.
-            scales = self.theta[:, self.covariance.scales]
-            wide = self.shares * np.exp(2 * scales).sum(axis=1, initial=1)
-            size = np.mean(self.shares + wide / wide.sum(axis=1, keepdims=True), axis=0)
-            chance = np.minimum(size * _MANY / 4, 1)
-            kept = np.flatnonzero(np.diff(np.floor(np.cumsum(chance) + 0.5), prepend=0))
-            return self.at(kept, self.shares[:, kept] / chance[kept]).thinned(2).light
-        return self._matched() if m == 1 and q * cost > _PATIENCE else self
-
-    def _matched(self) -> Self:
-        """Return one model's posterior on a few points that have its first moments of θ."""
-        from scipy.optimize import nnls
-
-        (q, d), shares = self.points.shape, self.shares[0]
-        gaps = self.points - shares @ self.points
-        z = gaps / np.sqrt(shares @ gaps**2)
-        degree = {1: 9, 2: 5, 3: 4}.get(d, 2)
-        powers = [p for n in range(degree + 1) for p in combinations_with_replacement(range(d), n)]
-        features = np.array([*(z[:, p].prod(axis=1) for p in powers), *np.exp(2 * gaps).T])
-        # Scaling by the shares makes the fit prefer the likely points.
-        scaled = features * np.sqrt(shares)
-        scaled = np.linalg.qr(scaled.T)[0].T
-        fitted = nnls(scaled, scaled @ np.sqrt(shares), maxiter=100 * q)[0] * np.sqrt(shares)
-        kept = np.flatnonzero(fitted > 0)
-        return self.at(kept, fitted[None, kept])
+        (q, d), integral = self.points.shape, self.integral
+        if d < 2 and q * integral.solver.elimination_cost < _PATIENCE and not integral.in_bulk:
+            return self
+        kept, shares = _few(
+            integral, self.points, self.shares, COARSE if integral.in_bulk else FINE
+        )
+        stack = self.stack.take((q * np.arange(len(shares))[:, None] + kept).ravel())
+        stack = stack.thinned(2 if integral.in_bulk else TABULATED)
+        return replace(self, points=self.points[kept], shares=shares, stack=stack)
 
     @property
     def lacks_moments(self) -> bool:
@@ -274,19 +248,19 @@ class Mixed(WithTerms):
 
     @cached_property
     def _parameters(self) -> Mapping[str, Parameter]:
-        found, zero = dict(super().parameters()), np.zeros_like(self.noise)
+        found = dict(super().parameters())
         points = np.repeat(self.points, self.stack.u.shape[1], axis=0)
         sigma = ["sigma"] if self.integral.coefficients.varies_sigma else []
         for name in [*sigma, *self.covariance.quantities]:
-            quantity, linked = self.linked(name, points, self.noise)
-            values = LINKS[quantity.link].inverse(linked)
-            stretched = quantity.link == "log" and self.df < np.inf
-            found[name] = (
-                (InverseChi(self.df), zero, values)
-                if stretched
-                else (StudentT(np.inf), values, zero)
-            )
+            found[name] = self.distribution_of(*self.linked(name, points, self.noise))
         return found
+
+    def distribution_of(self, quantity: Quantity, linked: Floats) -> Parameter:
+        """Return a parameter in each component, given what `linked` returns."""
+        values, zero = LINKS[quantity.link].inverse(linked), np.zeros_like(linked)
+        if quantity.link == "log" and self.df < np.inf:
+            return InverseChi(self.df), zero, values
+        return StudentT(np.inf), values, zero
 
     def smoothed(self, name: str, parts: Sequence[tuple[Components, Floats]]) -> Mixture | None:
         """Interpolate between the points. A model that lacks the parameter has it at zero."""
@@ -298,24 +272,27 @@ class Mixed(WithTerms):
         mass, spans, moments, order, blur = sum(p.sum() for _, p in having), [], [], np.inf, 0.0
         for part, p in having:
             p = p / mass if mass else np.full(len(p), 1 / len(p) / len(having))
-            shape, loc, scale = part.parameters()[name]
-            moments.append([(p[:, None] * part.weights).ravel(), loc.ravel(), scale.ravel()])
-            order = min(order, part.order_of(name))
-            found = part.integrated
-            quantity, linked = part.linked(name, found.nodes.rule.points, found.noise)
+            order, found = min(order, part.order_of(name)), part.integrated
+            rule, (shape, loc, scale) = found.nodes.rule, part.parameters()[name]
+            quantity, linked = part.linked(name, rule.points, found.noise)
+            weights, shares = part.weights, softmax(found.log_f + rule.log_volume, axis=1)
+            if not part.is_whole:
+                weights, (_, loc, scale) = shares, part.distribution_of(quantity, linked)
+            moments.append([p, *Mixture(shape, weights, loc, scale).moments()])
             if not part.points.shape[1]:
                 spans.append(Segments(linked[:, 0], linked[:, 0], p))
             else:
-                spans.append(segments(found.nodes.rule, found.log_f, linked, p, quantity.axis))
+                spans.append(segments(rule, found.log_f, linked, p, quantity.axis))
             blur += float(p @ part.blur)
-        weights, loc, scale = (np.concatenate(each)[None] for each in zip(*moments, strict=True))
-        mean, variance = Mixture(shape, weights, loc, scale).moments()
-        mean[order <= 1], variance[order <= 2] = np.nan, np.nan
+        p, means, variances = np.hstack(moments)
+        mean = p @ means
+        variance = p @ (variances + (means - mean) ** 2)
+        mean, variance = mean if order > 1 else np.nan, variance if order > 2 else np.nan
         # The little that g moves σ is taken into the stretch, and its mean put right.
         df = 1 / (1 / self.df + 2 * blur) if isinstance(shape, InverseChi) else np.inf
         if df < np.inf:
             spans = [Segments(a - 2 * blur, b - 2 * blur, w) for a, b, w in spans]
-        table = Tabulated.of(quantity.link, spans, df, mean[0], variance[0])
+        table = Tabulated.of(quantity.link, spans, df, mean, variance)
         return or_zero(table, 1.0 if len(having) == len(parts) else mass)
 
     @cached_property
@@ -324,3 +301,11 @@ class Mixed(WithTerms):
         log = np.log(self.stack.noise) / 2
         variance = self.stack.expect((log - self.stack.expect(log)[:, None]) ** 2)
         return np.sum(self.shares * variance.reshape(self.shares.shape), axis=1)
+
+
+def _few(integral: Integral, points: Floats, shares: Floats, most: int) -> tuple[Ints, Floats]:
+    """Return the positions of a few points that stand in for all, and m models' shares of them."""
+    mean = shares.mean(axis=0)
+    kept, weights = matched(points, mean, integral.covariance.scales, most)
+    shares = shares[:, kept] * (weights / np.maximum(mean[kept], 1e-300))
+    return kept, shares / shares.sum(axis=1, keepdims=True)

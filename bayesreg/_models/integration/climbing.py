@@ -12,6 +12,7 @@ from bayesreg._core.arrays import Floats, Ints
 Functions = Callable[[Ints, Floats], Floats]
 
 _LONGEST = 2.0  # step, in units of the axes
+_FEW = 4  # unknowns, up to which the mixed derivatives are cheap
 _DEPTH = 25.0  # a peak this far below the highest holds nothing
 
 
@@ -60,8 +61,21 @@ def climb(
     f: Functions, start: Floats, axes: Sequence[Axis], enough: float, nudge: float = 2e-3
 ) -> Peaks:
     """Take Newton steps until they gain less than ``enough``, with differences over ``nudge``."""
+    if len(axes) > _FEW:
+        start = approach(f, start, axes).points
+    return _newton(f, start, axes, enough, nudge, True)
+
+
+def approach(f: Functions, start: Floats, axes: Sequence[Axis]) -> Peaks:
+    """Climb to near the peaks. With many unknowns, the mixed derivatives are taken to be zero."""
+    return _newton(f, start, axes, 0.05, 2e-3, len(axes) <= _FEW)
+
+
+def _newton(
+    f: Functions, start: Floats, axes: Sequence[Axis], enough: float, nudge: float, mixed: bool
+) -> Peaks:
     (m, d), (low, high) = start.shape, bounds(axes)
-    pairs, unit = list(combinations(range(d), 2)), np.eye(d)
+    pairs, unit = list(combinations(range(d), 2)) if mixed else [], np.eye(d)
     stencil = nudge * np.vstack([unit, -unit, *(unit[a] + unit[b] for a, b in pairs)])
     points, active, curvature = start.copy(), np.arange(m), np.empty((m, d, d))
     values = f(active, points[:, None])[:, 0]

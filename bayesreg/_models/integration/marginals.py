@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
+from scipy import sparse
 from scipy.special import expit, logit, softmax
 
 from bayesreg._core.arrays import Floats
@@ -14,6 +15,7 @@ from bayesreg._models.integration.grid import Grid, Rule
 
 _BINS = 4096
 _NEGLIGIBLE = 1e-10
+_ALIKE = 0.03  # sds between models that are merged, which narrows the result by 4e-5 sd
 
 Link = Literal["log", "atanh", "logit", "identity"]
 
@@ -50,6 +52,17 @@ def scattered(weights: Floats, values: Floats) -> Segments:
     return Segments(inner - 0.1 * sd, inner + 0.1 * sd, weights.ravel())
 
 
+def _pooled(weights: Floats, values: Floats) -> tuple[Floats, Floats]:
+    """Merge the models, in rows, whose values are alike at the same points."""
+    typical = weights.sum(axis=0) / max(weights.sum(), 1e-300)
+    means = values @ typical
+    sd = np.sqrt(np.min((values - means[:, None]) ** 2 @ typical))
+    cells = np.unique(np.round(means / (_ALIKE * sd + 1e-12)), return_inverse=True)[1]
+    summing = sparse.csr_array((np.ones(len(cells)), (cells, np.arange(len(cells)))))
+    weights = weights + 1e-300
+    return (pooled := summing @ weights), summing @ (weights * values) / pooled
+
+
 def segments(rule: Rule, log_f: Floats, values: Floats, mass: Floats, axis: int | None) -> Segments:
     """Spread m models' ``mass`` over their (m, q) ``values``, interpolating along a grid's axis.
 
@@ -58,6 +71,8 @@ def segments(rule: Rule, log_f: Floats, values: Floats, mass: Floats, axis: int 
     from scipy.interpolate import CubicSpline
 
     weights = softmax(log_f + rule.log_volume, axis=1) * mass[:, None]
+    if len(mass) > 1:
+        weights, values = _pooled(weights, values)
     if not isinstance(rule, Grid):
         return scattered(weights, values)
     weights, values = (each.reshape(-1, *rule.shape) for each in (weights, values))

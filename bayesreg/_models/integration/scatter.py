@@ -13,13 +13,19 @@ from bayesreg._models.integration.grid import Rule
 from bayesreg._models.integration.importance import REPLICATES, Proposal
 from bayesreg._models.integration.scores import Sliced
 
-_PILOT = 2**11  # points from which the proposal learns
+_PILOT = 100  # points for each unknown, from which the proposal learns
+ACCEPTABLE = 1e-2  # an error at which sampling may stop, if more would be slow
 _FEWEST_EFFECTIVE = 300
 
 
 @dataclass(frozen=True, eq=False)
 class Scatter(Rule):
     """The replicates' points, interleaved, so that any first part is a rule too."""
+
+    def evenness(self, log_f: Floats) -> Floats:
+        """Return the effective share of the first points, given m log integrands there."""
+        weights = softmax(log_f + self.log_volume[: log_f.shape[1]], axis=1)
+        return 1 / np.sum(weights**2, axis=1) / log_f.shape[1]
 
     def errors(self, log_f: Floats) -> Floats:
         """Return the relative standard errors of m integrals."""
@@ -29,11 +35,17 @@ class Scatter(Rule):
 
 
 def fit_scatter(
-    f: Callable[[Floats], Floats], axes: Sequence[Axis], peaks: Peaks, tolerance: float, most: int
+    f: Callable[[Floats], Floats],
+    axes: Sequence[Axis],
+    peaks: Peaks,
+    tolerance: float,
+    most: int,
+    affordable: float = np.inf,
 ) -> tuple[Scatter, Floats]:
     """Return a rule for one log integrand, and its (1, q) values there.
 
-    Each of the ``peaks`` has a stratum: the points that its own normal explains best.
+    Each of the ``peaks`` has a stratum: the points that its own normal explains best. Beyond an
+    ``affordable`` number of points, an `ACCEPTABLE` error will do in place of the ``tolerance``.
     """
     maps = [Sliced.of(f, axes, peak, own) for peak, _, own in zip(*peaks, strict=True)]
 
@@ -48,17 +60,20 @@ def fit_scatter(
         return np.column_stack([points, values]), log
 
     shares = softmax(peaks.heights + [np.linalg.slogdet(own.root)[1] for own in maps])
-    proposal, _ = Proposal.standard(target, len(axes), shares).adapted(_PILOT)
-    count = 2 * _PILOT
+    pilot = 2 ** int(np.clip(np.ceil(np.log2(_PILOT * len(axes))), 9, 11))
+    proposal, _ = Proposal.standard(target, len(axes), shares).adapted(pilot)
+    count = 2 * pilot
     while True:
         drawn = proposal.draw(count, seed=100)
         order = np.arange(count).reshape(REPLICATES, 2, -1).T.ravel()
         points, values = drawn.points[order, :-1], drawn.points[None, order, -1]
         rule = Scatter(axes, points, drawn.log_weights[order] - values[0] - np.log(count))
-        if 2 * count > most or (error := rule.errors(values)[0]) < tolerance:
+        error = rule.errors(values)[0]
+        limit = min(most, affordable) if error < ACCEPTABLE else most
+        if 2 * count > limit or (error < tolerance and drawn.effective > _FEWEST_EFFECTIVE):
             break
         proposal = proposal.refitted(drawn)
-        count *= 4 if error > 2 * tolerance and 4 * count <= most else 2
+        count *= 4 if error > 2 * tolerance and 4 * count <= min(most, affordable) else 2
     if not drawn.effective > _FEWEST_EFFECTIVE:
         raise BayesregError(
             f"The integral over {len(axes)} hyperparameters is not reliable: {count:,} points "
