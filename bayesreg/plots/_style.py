@@ -220,7 +220,8 @@ def _ratio_axis(ax: Axes, lower: Floats, upper: Floats) -> None:
     for cut, edge, mark in (lower < low, low, "<"), (upper > high, high, ">"):
         ax.plot(np.full(cut.sum(), edge), np.flatnonzero(cut), mark, color=BLUE, clip_on=False)
     steps = (1,) if span > 100 else (1, 3) if span > 30 else (1, 2, 5)
-    ax.xaxis.set_major_locator(LogLocator(subs=steps, numticks=6) if span > 5 else MaxNLocator(4))
+    even = MaxNLocator(6, steps=[1, 2, 5, 10])
+    ax.xaxis.set_major_locator(LogLocator(subs=steps, numticks=6) if span > 5 else even)
     ax.xaxis.set_minor_locator(NullLocator())
     ax.xaxis.set_major_formatter("{x:g}")
 

@@ -3,6 +3,7 @@
 import html
 import re
 from collections import Counter
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +18,8 @@ from bayesreg._display.formats import evenly
 from bayesreg._display.wording import relabelled
 from bayesreg._fitting.meta_analysis import MetaAnalysis
 from bayesreg._reporting import page
+from bayesreg._reporting.sections import remedies
+from bayesreg._reporting.sizes import sizes_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayesreg.BayesregWarning")
 CASES = Path(__file__).parents[1] / "cases"
@@ -155,3 +158,35 @@ def test_a_sentence_appears_once(read, warpbreaks):
     assert [sentence for sentence, count in counts.items() if count > 1] == []
     assert text.count("Zellner and Siow, 1980") == 1
     assert text.index("Appendix") < text.index("BIC against the exact probabilities")
+
+
+def mended(result):
+    return remedies.remedies(result, sizes_of(inner(result), 0))
+
+
+def test_the_advised_model_is_fitted_and_compared_within_a_budget(monkeypatch):
+    rng = np.random.default_rng(3)
+    data = pd.DataFrame({"site": np.repeat(list("abcdefghij"), 12), "x": rng.normal(size=120)})
+    data["arm"] = np.repeat([0, 1] * 5, 12)
+    noise = np.repeat([3, 0, -3, 4, 0, -2, -2, 3, 0, 2], 12) + rng.normal(size=120)
+    data = data.assign(y=2 * data.x + noise).sample(frac=1, random_state=0)
+    fit = br.fit("y ~ x + arm", data)
+    section = mended(fit)
+    table = section.blocks[1].frame
+    assert table["verdict"].to_dict() == {"x": "Holds", "arm": "No longer clear"}
+    by_hand = br.fit("y ~ x + arm + (1 | site)", data).summary().loc["arm"]
+    said = numbers(r"(\S+) \((\S+) to (\S+)\)", table.loc["arm", "other"])
+    assert said == pytest.approx(list(by_hand[["mean", "lower", "upper"]]), abs=0.051)
+    assert section.findings[0].endswith("leaves in doubt the effect of arm.")
+    assert not mended(br.fit("y ~ x + arm + (1 | site)", data)).blocks
+    monkeypatch.setattr(remedies, "MOST_SECONDS", 0)
+    assert "(1 | site) was not tried. It would take too long" in mended(fit).blocks[0]
+
+
+def test_long_names_leave_room_for_the_ticks_of_differences(attitude):
+    formulas = ["rating ~ complaints + privileges + learning + raises + critical", "rating ~ 1"]
+    compared = br.compare(formulas, attitude.assign(rating=40 * attitude.rating), bootstrap=0)
+    figure = br.plots.differences(compared, "cv_error")
+    figure.draw_without_rendering()
+    boxes = [tick.get_window_extent() for tick in figure.axes[0].get_xticklabels()]
+    assert [one.x1 < other.x0 for one, other in pairwise(boxes)].count(False) == 0 < len(boxes)

@@ -53,7 +53,7 @@ def _drawn(sizes: Sizes) -> list[tuple[Predictor, str | None]]:
         by = next((name for name, chance in each.partners.items() if chance > 0.5), None)
         if frozenset([each.name, by]) in found:
             by = None
-        if by or each.curve > 0.5:
+        if by or each.curve > 0.5 or set(sizes.predictors) == {each.name} <= numeric:
             found[frozenset([each.name, by])] = each, by
     return list(found.values())[:_MOST_CURVES]
 

@@ -205,6 +205,8 @@ def explained(result: Regression) -> list[str]:
     by_row = encoder.dependence or encoder.schema.family
     if not encoder.terms or (by_row and design.summary.n_rows * len(encoder.names) > _MOST_CELLS):
         return []
+    if any(caution.code == "overdispersion" for caution in result.cautions()):
+        return []  # R² counts only the variance that the family allows
     try:
         table = r_squared(result, draws=_DRAWS, seed=report_seed.get()).summary()
     except BayesregError:

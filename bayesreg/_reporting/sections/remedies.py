@@ -30,7 +30,14 @@ from bayesreg.plots._style import namer
 _TITLE = "Do the effects survive a better model?"
 # By a formula in the model's size and never by the clock, so a report is the same everywhere.
 MOST_SECONDS = 10
-_HOLDS, _UNCLEAR = "Holds", "Still unclear"
+_CHANGES = {
+    "Reversed": "reverses the effect of {}",
+    "No longer clear": "leaves in doubt the effect of {}",
+    "Rises and falls": "shows that the response both rises and falls with {}",
+    "Now clear": "shows a clear effect of {}",
+    "Holds, but smaller": "gives a smaller effect of {}",
+    "Holds, but larger": "gives a larger effect of {}",
+}
 
 
 def remedies(result: Regression, sizes: Sizes) -> Section:
@@ -120,8 +127,12 @@ def _compared(
     accuracy = {"own": own.posterior.accuracy, "other": other.posterior.accuracy}
     table = Table("Effects before and after mending the model", frame, accuracy, caption)
     table = formatted(table, heads=heads, stub=["Predictor"], rows={n: named(n) for n in names})
-    changed = [named(n) for n in names[~np.isin(verdicts, [_HOLDS, _UNCLEAR])].unique()]
-    outcome = f"changes the effect of {listing(changed)}" if changed else "changes no conclusion"
+    changed = [
+        words.format(listing(map(named, names[verdicts == verdict].unique())))
+        for verdict, words in _CHANGES.items()
+        if verdict in verdicts
+    ]
+    outcome = listing(changed) or "changes no conclusion"
     finding = f"Refitting with {_changes(tried)}, as the warnings advise, {outcome}."
     blocks = [_about(result, other), table, *(shapes.blocks[:1] if turning else ())]
     return Section(_TITLE, blocks, findings=[finding])
@@ -132,11 +143,11 @@ def _verdicts(before: pd.DataFrame, after: pd.DataFrame) -> np.ndarray:
     near = after["estimate"].between(before["lower"], before["upper"])
     near &= before["estimate"].between(after["lower"], after["upper"])
     cases = {
-        _UNCLEAR: (old == 0) & (new == 0),
+        "Still unclear": (old == 0) & (new == 0),
         "Now clear": old == 0,
         "No longer clear": new == 0,
         "Reversed": old != new,
-        _HOLDS: near,
+        "Holds": near,
         "Holds, but larger": after["estimate"].abs() > before["estimate"].abs(),
     }
     return np.select(list(cases.values()), list(cases), "Holds, but smaller")
@@ -145,7 +156,7 @@ def _verdicts(before: pd.DataFrame, after: pd.DataFrame) -> np.ndarray:
 def _about(result: Regression, other: Analysis) -> str:
     """Say what was fitted, how the data like it, and what is still wrong."""
     own = inner(result).best
-    words = [f"The mended model is {other.formula}, with the family {Fit(other).family}."]
+    words = [f"The mended model is the {other.model_class.title} {other.formula}."]
     if result.n_models > 1:
         words.append(f"It is compared with the most probable model, {own.formula}.")
     if not why_no_bayes_factor(other, own):
