@@ -152,14 +152,14 @@ class Analysis(Predictor):
     @property
     def inclusion(self) -> pd.DataFrame:
         """Every term is certainly in."""
-        terms = pd.Index(self.design.encoder.terms, name="term")
+        terms = pd.Index(self.design.encoder.choices, name="term")
         certain = pd.DataFrame(1.0, terms, ["prior", "posterior", "bic_weight"])
         return certain.assign(log_bayes_factor=np.nan)
 
     @property
     def sizes(self) -> pd.DataFrame:
         """The one size is certain."""
-        size = pd.Index([len(self.design.encoder.terms)], name="size")
+        size = pd.Index([len(self.design.encoder.choices)], name="size")
         return pd.DataFrame(1.0, size, ["prior", "posterior", "bic_weight"])
 
     @property
@@ -167,7 +167,7 @@ class Analysis(Predictor):
         """The one model."""
         certain = dict.fromkeys(["probability", "bic_weight", "prior", "bayes_factor"], 1.0)
         evidence, bic = self.scores.log_evidence, self.scores.bic(self.model_class.observations)
-        terms = [self.design.encoder.terms]
+        terms = [self.design.encoder.choices]
         return pd.DataFrame({"terms": terms, **certain, "log_evidence": evidence, "bic": bic})
 
     @property
@@ -184,7 +184,7 @@ class Analysis(Predictor):
         """Mark the terms that a user names."""
         encoder = self.design.encoder
         chosen = [encoder.term_index(name) for name in as_names(terms, "terms")]
-        return np.isin(np.arange(len(encoder.terms)), chosen)
+        return np.isin(np.arange(len(encoder.choices)), chosen)
 
     def submodel(self, terms: Bools) -> "Analysis":
         """Return the model with some of the terms, with new columns if they lean on the others."""
