@@ -85,8 +85,8 @@ class Answer:
         targets = self.question.targets
         if (targets.curved and not targets.outer) or self.question.compute:
             return None
-        weights, constants = targets.linear(self.analysis.design.encoder)
-        return self.analysis.posterior.linear(weights, self.question.index, constants)
+        analysis = self.analysis
+        return targets.distribution(analysis.design, analysis.posterior, self.question.index)
 
     @cached_property
     def sample(self) -> Floats:
@@ -96,7 +96,7 @@ class Answer:
         if count * len(targets.names) > 2 * 10**8:
             raise BayesregError("That is too many draws of so many quantities. Ask for fewer.")
         draw, width = posterior.draw_components, len(posterior.names) + len(targets.names)
-        if compute or targets.whole:
+        if compute or targets.needs_effects(analysis.design.encoder):
             draw, width = (
                 posterior.draw,
                 width + sum(map(len, analysis.model_class.effects.values())),

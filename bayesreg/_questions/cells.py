@@ -11,7 +11,7 @@ from bayesreg._core.joint import Joint
 from bayesreg._display.cautions import Caution
 from bayesreg._display.wording import listing
 from bayesreg._models.posterior.simulation import Draws
-from bayesreg._questions import controls
+from bayesreg._questions import controls, curves
 from bayesreg._questions.comparisons import compare_values
 from bayesreg._questions.grids import Grids, distinct, product, size, varying
 from bayesreg._questions.nesting import Nesting
@@ -120,12 +120,13 @@ class Cell:
         ]
 
         # Every row must be estimable. If the map is the same in all, the effect rises with it.
+        layout = slice(len(encoder.kept))
         first, known, moving = grids.rows(versions[0]), [], []
         uniform = len(versions) == len(weights) + (along is None)  # nesting adds more versions
         for version in versions:
             x = first if version is versions[0] else grids.rows(version)
             moves = x - first if along is None else grids.rows(version, along)
-            known.append(all(encoder.gaps.estimable(each[:, :-1]).all() for each in (x, moves)))
+            known.append(all(encoder.gaps.estimable(each[:, layout]).all() for each in (x, moves)))
             moving.append(moves.any(axis=0))
             own = moves[:, moving[-1]]
             uniform &= bool(np.allclose(own, own[0], rtol=1e-12, atol=0))
@@ -136,8 +137,10 @@ class Cell:
 
         def curved(draws: Draws) -> Floats:
             count = len(draws["coefficients"])
-            beta = np.zeros((count, grids.width))
-            beta[:, np.r_[encoder.kept, True]] = np.c_[draws["coefficients"], np.ones(count)]
+            beta = np.c_[
+                np.zeros((count, layout.stop)), curves.drawn(encoder, draws), np.ones(count)
+            ]
+            beta[:, np.flatnonzero(encoder.kept)] = draws["coefficients"]
 
             def of_controls(rows: Ints) -> Floats:
                 return controls.part_of_eta(design, draws, inside[rows])
@@ -162,7 +165,7 @@ class Cell:
             return np.where(moved_by @ (beta != 0).T, found, 1.0 if self.ratios else 0.0).T
 
         def orders(posterior: Joint) -> Floats:
-            rows = (grids.rows(version)[:, :-1][:, encoder.kept] for version in versions)
+            rows = (grids.rows(version)[:, layout][:, encoder.kept] for version in versions)
             found = least(weights, np.array([mean_orders(posterior, scale, x).min() for x in rows]))
             if along is None:
                 return found

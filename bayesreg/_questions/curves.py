@@ -1,4 +1,4 @@
-"""What smooths add to a question. In a row, their columns stand between the layout's and the offset."""
+"""What smooths add to a question. In a row, their columns come just before the offset."""
 
 from collections.abc import Mapping
 from typing import Any

@@ -11,6 +11,8 @@ from bayesreg._data.design.building import Design
 from bayesreg._data.formula.structure import GroupTerm
 from bayesreg._fitting.analysis import Analysis
 from bayesreg._models.posterior.simulation import Draws, linear_predictor
+from bayesreg._models.terms.spread import noise_precision
+from bayesreg._questions import curves
 from bayesreg._questions.controls import without_groups
 from bayesreg._questions.questions import Question
 from bayesreg._questions.targets import Targets
@@ -68,8 +70,9 @@ def _variances(design: Design, draws: Draws, apart: bool) -> tuple[Floats, Float
     rows = rows if scale else replace(rows, offset=None)
     weights, total = rows.precision * variables.counts, variables.counts.sum()
     first, second = np.zeros((2, 3 if apart else 1, count))
-    noise, centre = np.zeros(count) if family else draws["sigma"] ** 2, None
-    versions = [draws, without_groups(design, draws)] if apart else [draws]
+    noise, centre = np.zeros(count), None
+    bends = {name: draws[name] for name in curves.names(design.encoder) if name in draws}
+    versions = [draws, without_groups(design, draws) | bends] if apart else [draws]
     step = max(1, CELLS // 16 // count)
     for part in (slice(start, start + step) for start in range(0, len(rows), step)):
         fits = [linear_predictor(design, each, rows.take(part)) for each in versions]
@@ -78,6 +81,10 @@ def _variances(design: Design, draws: Draws, apart: bool) -> tuple[Floats, Float
         if family:
             d = family.given([np.abs(draws[each.name])[:, None] for each in family.parameters])
             noise += family.variance(1.0, fits[0], d) @ (variables.counts[part] / total)
+        else:
+            own = rows.take(part)
+            ratios = own.precision / noise_precision(design, draws, own)
+            noise += draws["sigma"] ** 2 * (ratios @ variables.counts[part] / total)
         fits = [scale.value(eta) for eta in fits] if scale else fits
         values = np.array([*fits, fits[0] - fits[1]] if apart else fits)
         # Squares are taken about one row's value, so that they do not cancel.

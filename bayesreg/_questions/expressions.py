@@ -14,6 +14,7 @@ from bayesreg._data.formula.contrasts import locate
 from bayesreg._display.cautions import Caution
 from bayesreg._display.wording import listing
 from bayesreg._fitting.contrasts import parts_of, position_of, read_contrasts, words
+from bayesreg._questions.grids import Grids
 from bayesreg._questions.questions import Question, ask_effects, ask_means
 from bayesreg._questions.targets import Targets
 from bayesreg._questions.variables import Variables
@@ -88,7 +89,7 @@ class Vocabulary:
                 )
             )
         self.meanings[word] = "coefficient"
-        return Targets((word,), np.eye(1, len(whole.names) + 1, j))
+        return Targets((word,), np.eye(1, Grids(self.variables).width, j))
 
     def _asked(self, name: str) -> tuple[Question | None, int]:
         """Return the question that has an effect or a mean, and its place in that."""

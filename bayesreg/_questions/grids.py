@@ -1,7 +1,7 @@
 """The design's columns, or their slopes, averaged over grids of rows.
 
-A row here has every column of the layout, those that empty cells made redundant too, and then the
-offset.
+A row here has every column of the layout, those that empty cells made redundant too, then those of
+the smooths, and last the offset.
 """
 
 import itertools
@@ -71,7 +71,8 @@ class Grids:
     @property
     def width(self) -> int:
         """The length of a row."""
-        return len(self.variables.design.encoder.whole.names) + 1
+        bends = sum(len(curve.names) for curve in self.variables.curves.values())
+        return len(self.variables.design.encoder.whole.names) + bends + 1
 
     @cached_property
     def _products(self) -> dict[tuple[str, ...], list[int]]:
@@ -79,6 +80,9 @@ class Grids:
         found = defaultdict(list)
         for j, recipe in enumerate(self.variables.design.encoder.whole.recipes):
             found[tuple(part[0] for part in recipe)].append(j)
+        start = len(self.variables.design.encoder.whole.names)
+        for code, curve in self.variables.curves.items():
+            found[(code,)] = list(range(start, start := start + len(curve.names)))
         return dict(found) | (
             {(OFFSET,): [self.width - 1]} if OFFSET in self.variables.inputs else {}
         )
@@ -89,6 +93,10 @@ class Grids:
             if slope is None:
                 yield list(codes), None, columns
             for code in codes:
+                if code in self.variables.curves:
+                    if slope in self.variables.read_by([code]):
+                        yield [code], code, columns
+                    continue
                 variable = self.variables.inputs[code]
                 if slope in variable.expression.variables and variable.levels is None:
                     plain = variable.expression.root.kind == "column"  # its slope is 1
@@ -99,6 +107,8 @@ class Grids:
     ) -> Floats:
         """Return the share of some expressions in some columns."""
         variables, layout, n = self.variables, self.variables.design.encoder.whole, size(points)
+        if len(layout.names) <= js[0] < self.width - 1:
+            return variables.bends(codes[0], points, slope) if codes else np.ones((n, len(js)))
         values = {
             c: variables.slopes(c, slope, points)
             if slope and c == moved

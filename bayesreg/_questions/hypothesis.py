@@ -21,6 +21,7 @@ from bayesreg._display.tables import Table, formatted
 from bayesreg._display.wording import listing, percent
 from bayesreg._fitting.inference import Inference
 from bayesreg._models.posterior.simulation import Draws
+from bayesreg._questions import curves
 from bayesreg._questions.answers import (
     Answer,
     Sampling,
@@ -138,7 +139,9 @@ class Test:
 
     @property
     def _levels(self) -> int:
-        return sum(map(len, self.margins.analysis.model_class.effects.values()))
+        analysis = self.margins.analysis
+        bends = curves.names(analysis.design.encoder)
+        return len(bends) + sum(map(len, analysis.model_class.effects.values()))
 
     def _sampled(
         self, draw: Callable[[int, np.random.Generator], Draws], source: Accuracy, levels: int = 0
@@ -158,13 +161,13 @@ class Test:
     @cached_property
     def posterior(self) -> Chance:
         """The probability after the data."""
-        joint, (weights, constants) = self.margins.analysis.posterior, self._linear
-        if self.tested.whole:
+        joint, design = self.margins.analysis.posterior, self.margins.analysis.design
+        if not self._single and self.tested.needs_effects(design.encoder):
             return self._sampled(joint.draw, joint.accuracy, self._levels)
         if not self._single:
             return self._sampled(joint.draw_components, joint.accuracy)
         # The lower tail keeps the digits of a small probability.
-        mirrored = joint.linear(-weights, pd.RangeIndex(1), -constants)
+        mirrored = Targets(("",), -self.tested.matrix).distribution(design, joint, pd.RangeIndex(1))
         return Chance(
             float(mirrored.cdf(-np.finfo(float).tiny * self.strict[0])[0]), joint.accuracy
         )
@@ -179,7 +182,8 @@ class Test:
             return str(error)
         if reason := self._improper(held):
             return reason
-        if self._single and analysis.n_models <= _MOST_LISTED:
+        plain = not self.tested.bends(analysis.design.encoder).any()
+        if self._single and plain and analysis.n_models <= _MOST_LISTED:
             columns, log_prior = analysis.every_model()
             columns = columns[:, : weights.shape[1]]
             each = analysis.model_class.coefficients.above(columns, weights[0], constants[0])

@@ -129,9 +129,11 @@ def _outside(variables: Variables, at: Mapping[str, Floats]) -> list[Caution]:
         seen = variables.observed(name)
         beyond = at[name].min() < seen.min() or at[name].max() > seen.max()
         if beyond and name in variables.design.encoder.variables:
+            ends = variables.shown(name, np.array([seen.min(), seen.max()]))
+            low, high = (end if isinstance(end, str) else f"{end:g}" for end in ends)
             found.append(
                 Caution(
-                    f"The fitted rows have {name} from {seen.min():g} to {seen.max():g}. Beyond "
+                    f"The fitted rows have {name} from {low} to {high}. Beyond "
                     "that, the answer rests on the form of the model alone.",
                     "extrapolation",
                 )
@@ -363,6 +365,8 @@ def ask_effects(
         caption.append(f"A numeric variable's ratio is the factor in {what} for one more unit.")
     elif slopes:
         caption.append(f"A slope is the change in {what} per unit of its variable.")
+    if dated := [n for n in slopes.values() if encoder.schema.kinds.get(n) == "date"]:
+        caption.append(f"The unit of {listing(dict.fromkeys(dated))} is a year.")
     if indicators:
         caption.append(f"For {listing(indicators)}, the {noun} is {what} at 1 {verb} that at 0.")
     if variables.levels.keys() & set(wanted):

@@ -8,12 +8,15 @@ import numpy as np
 import pandas as pd
 
 from bayesreg._core.arrays import Floats
+from bayesreg._core.distribution import Distribution
 from bayesreg._core.facade import inner
 from bayesreg._core.joint import Joint
-from bayesreg._data.design.building import Encoder
+from bayesreg._data.design.building import Design, Encoder
 from bayesreg._display.cautions import Caution
 from bayesreg._display.wording import listing
+from bayesreg._models.posterior.predictions import with_curves
 from bayesreg._models.posterior.simulation import Draws
+from bayesreg._questions import curves
 from bayesreg._questions.grids import product
 from bayesreg._questions.scales import Function, Scale
 
@@ -35,8 +38,8 @@ class Targets:
     Attributes
     ----------
     matrix : (r, columns + 1) array
-        The linear maps: a weight for each column of the whole layout, and a constant. With a link
-        they are on its scale. A quantity that cannot be had is NaN.
+        The linear maps: a weight for each column of the whole layout and of the smooths, and a
+        constant. With a link they are on its scale. A quantity that cannot be had is NaN.
     curved : callable or None
         With a link, gives the (s, r) quantities from s draws, which are by name.
     cost : int
@@ -93,15 +96,36 @@ class Targets:
 
     def linear(self, encoder: Encoder) -> tuple[Floats, Floats]:
         """Return the (r, K) weights and the r constants. What is not estimable is NaN."""
-        known = encoder.gaps.estimable(self.matrix[:, :-1]) & np.isfinite(self.matrix).all(axis=1)
+        layout = slice(len(encoder.kept))
+        known = encoder.gaps.estimable(self.matrix[:, layout]) & np.isfinite(self.matrix).all(
+            axis=1
+        )
         matrix = np.where(known[:, None], self.matrix, np.nan)
-        return matrix[:, :-1][:, encoder.kept], matrix[:, -1]
+        return matrix[:, layout][:, encoder.kept], matrix[:, -1]
+
+    def bends(self, encoder: Encoder) -> Floats:
+        """Return the weights on the smooths' effects, which add to `linear`."""
+        return np.nan_to_num(self.matrix[:, len(encoder.kept) : -1])
+
+    def needs_effects(self, encoder: Encoder) -> bool:
+        """Return whether `at` needs the terms' effects among the draws."""
+        bends = self.bends(encoder)
+        return self.whole or bool(bends.size if self.curved else bends.any())
+
+    def distribution(self, design: Design, posterior: Joint, index: pd.Index) -> Distribution:
+        """Return that of the linear maps."""
+        (weights, constants), bends = self.linear(design.encoder), self.bends(design.encoder)
+        if bends.any():
+            return with_curves(design, posterior, weights, bends, constants, index)
+        return posterior.linear(weights, index, constants)
 
     def at(self, draws: Draws, encoder: Encoder) -> Floats:
         """Return the (s, r) quantities, given s draws."""
         weights, constants = self.linear(encoder)
         if self.curved is None:
-            return draws["coefficients"] @ weights.T + constants
+            bends = self.bends(encoder)
+            added = curves.drawn(encoder, draws) @ bends.T if bends.any() else 0.0
+            return draws["coefficients"] @ weights.T + constants + added
         with np.errstate(all="ignore"):
             return self.curved(draws) + 0 * constants
 
@@ -137,7 +161,7 @@ class Targets:
 
     def unknown(self, encoder: Encoder) -> list[Caution]:
         """Say which quantities depend on an empty cell."""
-        lost = ~encoder.gaps.estimable(np.nan_to_num(self.matrix[:, :-1]))
+        lost = ~encoder.gaps.estimable(np.nan_to_num(self.matrix[:, : len(encoder.kept)]))
         names = listing(np.array(self.names)[lost])
         return [not_estimable(names, encoder)] if names else []
 

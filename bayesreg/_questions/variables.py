@@ -15,12 +15,16 @@ from bayesreg._core.errors import BayesregError, BayesregWarning, suggestion
 from bayesreg._core.families import Family
 from bayesreg._core.options import as_names
 from bayesreg._data.design.building import Design
+from bayesreg._data.design.dependence import Expanded
 from bayesreg._data.formula.contrasts import Level, as_levels, is_level, locate
 from bayesreg._data.formula.expressions import Expression
+from bayesreg._data.readers.table import RawTable
 from bayesreg._data.tables.columns import Columns, as_factor
+from bayesreg._data.tables.dates import from_years, years_of
 from bayesreg._data.tables.variables import Variable
 from bayesreg._fitting.response_scale import ResponseScale
 from bayesreg._models.diagnostics.advice import family_of
+from bayesreg._questions import curves
 from bayesreg._questions.scales import Scale
 
 # Some rows, by variable. A factor holds the positions of its levels.
@@ -50,10 +54,16 @@ class Variables:
         """The expressions of the terms and of the offset, by code."""
         encoder = self.design.encoder
         found = {code: encoder.inputs[code] for term in encoder.whole.terms for code in term}
+        found |= {code: v for curve in self.curves.values() for code, v in curve.inputs.items()}
         if (name := encoder.offset) is not None:
             computed = encoder.schema.computed.expressions
             found[OFFSET] = Variable(computed.get(name) or Expression.column(name))
         return found
+
+    @cached_property
+    def curves(self) -> dict[str, Expanded]:
+        """The smooths, by code."""
+        return {curve.code: curve for curve in curves.of(self.design.encoder)}
 
     @cached_property
     def names(self) -> tuple[str, ...]:
@@ -75,7 +85,8 @@ class Variables:
         return None
 
     def read_by(self, codes: Collection[str]) -> tuple[str, ...]:
-        """Return the variables that some expressions read."""
+        """Return the variables that some expressions or smooths read."""
+        codes = [own for c in codes for own in (self.curves[c].inputs if c in self.curves else [c])]
         return tuple(dict.fromkeys(n for c in codes for n in self.inputs[c].expression.variables))
 
     def named(self, names: str | Sequence[str] | None, argument: str) -> list[str]:
@@ -193,6 +204,8 @@ class Variables:
         found = {}
         for key, given in (at or {}).items():
             (name,) = self.named([key], "at")
+            if self._kind(name) == "date" and np.asarray(given).dtype.kind == "M":
+                given = np.asarray(given).astype(str)
             values = as_levels(np.asarray(given, object).ravel().tolist())
             if not values:
                 raise BayesregError(f"at gives no value for {name}.")
@@ -206,6 +219,9 @@ class Variables:
                 raise BayesregError(f"{name} has no level {value!r}. {advice}")
             return place
         number = pd.to_numeric(value, errors="coerce")
+        if self._kind(name) == "date" and isinstance(value, str):
+            years = years_of(RawTable(pd.DataFrame({name: [value]})), name)
+            number = number if years is None else years[0]
         if not (isinstance(number, numbers.Real) and is_level(float(number))):
             raise BayesregError(f"A value of {name} must be a finite number; got {value!r}.")
         return float(number)
@@ -214,6 +230,8 @@ class Variables:
         """Return some of a variable's values as users write them."""
         if name in self.levels:
             return [self.levels[name][int(place)] for place in values]
+        if self._kind(name) == "date":
+            return from_years(values).astype(str).tolist()
         return list(as_levels(values.tolist()))
 
     def values(self, code: str, points: Points) -> Floats | Ints:
@@ -232,6 +250,20 @@ class Variables:
         return variable.evaluate(
             _Setting(columns, pd.RangeIndex(len(own))), self.design.encoder.functions
         )
+
+    def bends(self, code: str, points: Points, slope: str | None) -> Floats:
+        """Return a smooth's columns, or their slopes along a variable."""
+        curve = self.curves[code]
+        values = {c: self.values(c, points) for c in curve.inputs}
+        if slope is None:
+            return curve.expand(values)
+        found = np.zeros((len(points[slope]), len(curve.names)))
+        for c in (c for c in curve.part.inputs if slope in self.read_by([c])):
+            seen = self.values(c, {name: self.observed(name) for name in self.read_by([c])})
+            plain = self.inputs[c].expression.is_column
+            inner = 1.0 if plain else self.slopes(c, slope, points)[:, None]
+            found += inner * curves.slopes(curve, values, c, np.asarray(seen, float))
+        return found
 
     def slopes(self, code: str, name: str, points: Points) -> Floats:
         """Differentiate a numeric expression. A slope that does not exist is NaN.

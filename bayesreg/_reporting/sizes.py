@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 
 from bayesreg._core.arrays import Bools, Floats
+from bayesreg._core.distribution import Distribution
 from bayesreg._core.errors import BayesregError
 from bayesreg._data.design.building import Design
 from bayesreg._data.design.coefficients import aliased_columns
@@ -303,19 +304,23 @@ def _typical(values: Floats, counts: Floats) -> Floats:
 def _summary(analysis: Analysis, matrix: Floats) -> pd.DataFrame:
     """Summarise linear maps. A multiple of one coefficient reuses that coefficient's summary."""
     encoder, posterior = analysis.design.encoder, analysis.posterior
-    weights, constants = Targets(("",) * len(matrix), matrix).linear(encoder)
+    weights, constants = (targets := Targets(("",) * len(matrix), matrix)).linear(encoder)
     frame = pd.DataFrame(np.nan, range(len(matrix)), ["mean", "sd", "lower", "upper"])
     known = np.isfinite(constants)
     simple = known & (np.count_nonzero(weights, axis=1) == 1) & (weights.sum(axis=1) > 0)
-    simple &= constants == 0
+    simple &= (constants == 0) & ~targets.bends(encoder).any(axis=1)
+
+    def of(rows: Bools) -> Distribution:
+        return Targets((), matrix[rows]).distribution(analysis.design, posterior, frame.index[rows])
+
     own = analysis.estimates[frame.columns].to_numpy()[weights[simple].argmax(axis=1)]
     frame[simple] = own * weights[simple].sum(axis=1, keepdims=True)
     if (rest := known & ~simple).any():
-        found = posterior.linear(weights[rest], frame.index[rest], constants[rest])
+        found = of(rest)
         frame[rest] = found.summary()[frame.columns].to_numpy()
     # One model's ratio is its median, as in `ratios`. So is an estimate that has no mean.
     ratio = linked(analysis) is not None and analysis.n_models == 1
     if (median := known & (ratio | frame["mean"].isna().to_numpy())).any():
-        found = posterior.linear(weights[median], frame.index[median], constants[median])
+        found = of(median)
         frame.loc[median, "mean"] = found.quantile(0.5)
     return frame.rename(columns={"mean": "estimate"})

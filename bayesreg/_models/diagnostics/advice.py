@@ -7,6 +7,7 @@ from bayesreg._core.arrays import Floats, Ints
 from bayesreg._core.families import FAMILIES, Family
 from bayesreg._data.design.building import Design
 from bayesreg._data.formula.expressions import quote
+from bayesreg._display.cautions import Remedy
 from bayesreg._display.wording import listing
 
 LEAST_GROUPS = 5  # a factor with fewer levels is an ordinary predictor
@@ -82,29 +83,29 @@ def serial_term(design: Design, time: str | None, series: str | None) -> str:
     return f"lag({quote(encoder.response_variables[0])}, 1, {', '.join(keys) or 'series=[]'})"
 
 
-def for_spread(design: Design, y: Floats | None, grows: bool) -> str:
-    """Suggest how to even the spread. A log or a root can only undo one that ``grows`` with y."""
-    encoder = design.encoder
-    if family_of(design):
+def _changed(design: Design, remedy: Remedy | None) -> str:
+    """Spell a remedy out for `fit`, since least squares and classifiers take no such terms."""
+    if remedy is None:
         return "Look for a missing term."
-    remedy = "look for a missing term"
-    if not encoder.outcome.expression.is_column:
-        remedy = rescale(design)
-    elif grows and y is not None and 0 <= _WIDE * np.min(y) < np.max(y):
-        remedy = f"model the {'log' if np.min(y) > 0 else 'square root'} of the response"
-    weights = "check the precision weights" if encoder.weights else "give precision weights"
-    return _sentence([remedy, weights])
+    added = " + ".join(remedy.terms)
+    if remedy.replaced:
+        return f"Write {added} in place of {remedy.replaced}."
+    family = " with the family binomial" if design.encoder.classes else ""
+    return f"To allow for that, fit {design.encoder.formula.strip()} + {added}{family}."
 
 
-def for_curvature(design: Design) -> str:
-    """Suggest the terms that these predictors allow, and another scale for a Gaussian response."""
-    encoder, terms = design.encoder, []
-    if any(encoder.inputs[code].levels is None for term in encoder.layout.terms for code in term):
-        terms += ["a polynomial", "a spline"]
-    if len(encoder.variables) > 1:
-        terms.append("an interaction")
-    remedies = [f"add {listing(terms, last='or')}" if terms else "look for a missing term"]
-    return _sentence(remedies if family_of(design) else [*remedies, rescale(design)])
+def for_spread(design: Design, y: Floats, grows: bool, remedy: Remedy | None) -> str:
+    """Suggest how to model the spread. A log or a root can only undo one that ``grows`` with y."""
+    text, plain = _changed(design, remedy), design.encoder.outcome.expression.is_column
+    if plain and grows and not family_of(design) and 0 <= _WIDE * np.min(y) < np.max(y):
+        text += f" Or model the {'log' if np.min(y) > 0 else 'square root'} of the response."
+    return f"{text} Or check the precision weights." if design.encoder.weights else text
+
+
+def for_curvature(design: Design, remedy: Remedy | None) -> str:
+    """Suggest the terms that the residuals need, and another scale for a Gaussian response."""
+    text = _changed(design, remedy)
+    return text if family_of(design) else f"{text} Or {rescale(design)}."
 
 
 def for_sparsity(design: Design, *others: str) -> str:

@@ -7,7 +7,6 @@ import pandas as pd
 from scipy import linalg
 
 from bayesreg._core.arrays import Bools, Floats
-from bayesreg._data.design.building import Design
 from bayesreg._data.formula.expressions import quote
 from bayesreg._data.formula.structure import BasisTerm, SpreadTerm
 from bayesreg._display.cautions import Remedy
@@ -57,7 +56,9 @@ def for_curvature(fit: Residuals) -> Remedy | None:
     smoothed = {name for curve in curves if not curve.period for name in curve.axes}
     straight = (n for n in _predictors(fit) if n not in smoothed and _can_bend(fit, n))
     bends = {f"s({quote(n)})": fit.needs(along(fit.columns[n])).log_p for n in straight}
-    mains = {t[0]: x[:, encoder.owner == j] for j, t in enumerate(encoder.layout.terms) if len(t) == 1}
+    mains = {
+        t[0]: x[:, encoder.owner == j] for j, t in enumerate(encoder.layout.terms) if len(t) == 1
+    }
     held = set(map(frozenset, encoder.layout.terms))
     narrow = [code for code, own in mains.items() if 0 < own.shape[1] <= _MOST_SCALES]
     pairs = [pair for pair in combinations(narrow, 2) if frozenset(pair) not in held]
@@ -75,7 +76,9 @@ def _centred(x: Floats) -> Floats:
     return x - x.mean(axis=0)
 
 
-def for_spread(fit: Residuals, sizes: Floats, rows: Bools, noise: tuple[float, float]) -> Remedy | None:
+def for_spread(
+    fit: Residuals, sizes: Floats, rows: Bools, noise: tuple[float, float]
+) -> Remedy | None:
     """Return the ``spread`` that best explains the sizes of some rows' residuals."""
     if fit.family and not getattr(fit.family, "has_sigma", False):
         return None
@@ -106,12 +109,3 @@ def for_spread(fit: Residuals, sizes: Floats, rows: Bools, noise: tuple[float, f
     plain = tuple(dict.fromkeys(term for each in added for term in each.plain))
     new = SpreadTerm(plain, tuple(dict.fromkeys([*old.smooths, *wider[first].smooths])))
     return Remedy((new.code,), replaced=old.code if codes else "")
-
-
-def in_words(design: Design, remedy: Remedy) -> str:
-    """Spell a remedy out for `fit`, since least squares and classifiers take no such terms."""
-    added = " + ".join(remedy.terms)
-    if remedy.replaced:
-        return f"Write {added} in place of {remedy.replaced}."
-    family = " with the family binomial" if design.encoder.classes else ""
-    return f"To allow for that, fit {design.encoder.formula.strip()} + {added}{family}."

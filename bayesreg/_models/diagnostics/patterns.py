@@ -1,17 +1,15 @@
 """Tests of the rows one by one, and of the residuals along the fit and the predictors."""
 
 import numpy as np
-import pandas as pd
 from scipy import special
 
 from bayesreg._core.arrays import Floats
 from bayesreg._display.cautions import Caution, coded
-from bayesreg._models.diagnostics import advice
+from bayesreg._models.diagnostics import advice, mending
 from bayesreg._models.diagnostics.residuals import Residuals
 from bayesreg._models.diagnostics.span import LEAST_DF, Span, by_level, more_columns
 
 UNUSUAL = 0.01  # the level of each test
-_MOST_LEVELS = 30  # of a factor whose levels' spreads are compared
 
 # The cautions about each aspect of a fit that could be tested.
 type Found = dict[str, list[Caution]]
@@ -56,8 +54,12 @@ def shape(fit: Residuals) -> Found:
     scale = f" on the {family.link_name} scale" if family else ""
     text = f"Residual pattern: the residuals curve with the fitted values{scale}."
     curved = fit.needs(_centred(fit.linear) ** 2).log_p < np.log(UNUSUAL)
-    remedy = advice.for_curvature(fit.design)
-    return {"Shape": coded(curved_residuals=f"{text} {remedy}") if curved else []}
+    return {"Shape": [_with_curve(fit, text, "curved-residuals")] if curved else []}
+
+
+def _with_curve(fit: Residuals, text: str, code: str) -> Caution:
+    remedy = mending.for_curvature(fit)
+    return Caution(f"{text} {advice.for_curvature(fit.design, remedy)}", code, remedy)
 
 
 def calibration(fit: Residuals) -> Found:
@@ -72,9 +74,9 @@ def calibration(fit: Residuals) -> Found:
     log_p, ratio = fit.needs(by_level(np.searchsorted(cuts, eta)).toarray())
     text = (
         "Miscalibrated risks: in some ranges of predicted risk, the share of rows with the event "
-        f"is too far from the prediction. {advice.for_curvature(fit.design)}"
+        "is too far from the prediction."
     )
-    found = coded(miscalibrated=text) if log_p < np.log(UNUSUAL) else []
+    found = [_with_curve(fit, text, "miscalibrated")] if log_p < np.log(UNUSUAL) else []
     return {"Calibration": found} if ratio else {}
 
 
@@ -91,25 +93,18 @@ def spread(fit: Residuals) -> Found:
     if more_columns(sizes, mean, mean.plus(fitted), noise).log_p < np.log(UNUSUAL / 2):
         where = f"the fitted values, and is {'greater' if grows else 'less'} where they are high"
     elif names:
-        spans = {name: mean.plus(_along(fit.columns[name])[free]) for name in names}
+        spans = {name: mean.plus(mending.along(fit.columns[name])[free]) for name in names}
         tests = {name: more_columns(sizes, mean, span, noise) for name, span in spans.items()}
         name, grows = min(tests, key=tests.__getitem__), False
         where = name if tests[name].log_p < np.log(UNUSUAL / 2 / len(names)) else ""
+    if not where:
+        return {"Spread": []}
+    remedy = mending.for_spread(fit, sizes, free, noise)
     text = (
         f"Residual pattern: the spread changes with {where}. So intervals are too wide for some "
-        f"rows and too narrow for others. {advice.for_spread(fit.design, fit.y, grows)}"
+        f"rows and too narrow for others. {advice.for_spread(fit.design, fit.y, grows, remedy)}"
     )
-    return {"Spread": coded(uneven_spread=text) if where else []}
-
-
-def _along(values: Floats | pd.Categorical) -> Floats:
-    """Return a cubic in the ranks of some numbers, or the indicators of a factor's levels."""
-    if values.dtype.kind == "f":
-        return np.vander(pd.Series(values).rank(pct=True) - 0.5, 4)
-    # Rare levels are pooled, since the size of one or two residuals is far from Gaussian.
-    counts = np.bincount(codes := pd.factorize(values)[0])
-    common = np.argsort(-counts, kind="stable")[:_MOST_LEVELS]
-    return 1.0 * (codes[:, None] == common[counts[common] >= LEAST_DF])
+    return {"Spread": [Caution(text, "uneven-spread", remedy)]}
 
 
 def _centred(values: Floats) -> Floats:

@@ -27,6 +27,7 @@ from bayesreg._data.design.rows import Rows
 from bayesreg._models.diagnostics.advice import family_of
 from bayesreg._models.diagnostics.span import Span, TooWideError, Verdict, by_level, more_columns
 from bayesreg._models.posterior.simulation import linear_predictor
+from bayesreg._models.terms.spread import noise_precision
 
 
 class Estimate(NamedTuple):
@@ -37,6 +38,7 @@ class Estimate(NamedTuple):
     linear: Callable[[Floats], Floats] | None = None  # in a family, X β given (n, k) columns
     dispersion: Any = 0.0  # a family's own parameters, as its methods take them
     effects: Callable[[Rows], Floats] | None = None  # in a family with terms, Z u for some rows
+    spread: Mapping[str, Floats] = {}  # one value of each log ratio of ``spread``, by name
 
 
 def estimate_of(model: Any, posterior: Joint) -> Estimate:
@@ -51,7 +53,9 @@ def estimate_of(model: Any, posterior: Joint) -> Estimate:
         return Estimate(linear=lambda x: x @ top.coefficients, dispersion=top.dispersion)
     theta = np.quantile(first.theta, [0.5], 0, weights=first.shares[0], method="inverted_cdf")
     roots = [root[0] for root in first.covariance.roots(theta)]
-    return Estimate(roots, np.tanh(theta[0, -1]) if first.covariance.serial else 0.0)
+    named = first.covariance.quantities.items()
+    spread = {name: each.values(theta, 1.0) for name, each in named if each.kind == "spread"}
+    return Estimate(roots, np.tanh(theta[0, -1]) if first.covariance.serial else 0.0, spread=spread)
 
 
 def _one_draw(design: Design, posterior: Any) -> Estimate:
@@ -118,6 +122,12 @@ class Residuals:
         dependence = self.design.encoder.dependence
         return list(dependence.split(self.rows.places)) if dependence else []
 
+    @property
+    def linked(self) -> bool:
+        """Whether the model allows for some dependence among the rows."""
+        dependence = self.design.encoder.dependence
+        return dependence is not None and dependence.links_rows
+
     @cached_property
     def series(self) -> tuple[Ints, Ints] | None:
         """Each row's series and time, under ``ar1``."""
@@ -141,7 +151,7 @@ class Residuals:
     def _weighted(self) -> tuple[Floats, Floats]:
         """The roots of the rows' weights, and the response or Pearson's residuals in that unit."""
         if (family := self.family) is None:
-            root = np.sqrt(self.rows.precision)
+            root = np.sqrt(noise_precision(self.design, self.estimate.spread, self.rows).ravel())
             return root, root * self.rows.target
         trials, eta, _ = self.given
         sd = np.sqrt(np.maximum(family.variance(*self.given), 1e-300))

@@ -84,6 +84,26 @@ def predict(parts: Parts, posterior: Joint, rows: Rows, noise: bool) -> Distribu
     return eta if parts.is_gaussian else through_link(parts.likelihood, posterior, eta, rows, noise)
 
 
+def with_curves(
+    design: Design, posterior: Joint, x: Floats, bends: Floats, offset: Floats, index: pd.Index
+) -> Distribution:
+    """Return linear maps of the coefficients and, by ``bends``, of all the smooths' effects."""
+    assert design.encoder.dependence is not None
+    curves = design.encoder.dependence.curves
+    ends = np.cumsum([len(curve.names) for curve in curves])
+    weights = dict(zip((c.code for c in curves), np.split(bends, ends, axis=1), strict=False))
+
+    def wanted(covariance: Covariance, chosen: Ints) -> Combinations:
+        r, terms = len(chosen), covariance.effects
+        z = [
+            weights[t.code][chosen] if t.code in weights else np.zeros((r, t.width)) for t in terms
+        ]
+        codes = [np.zeros(r, np.intp)] * len(terms)
+        return Combinations(posterior.centred(x[chosen]), codes, z, np.zeros(r))
+
+    return _distribution(posterior, index, np.flatnonzero(np.isfinite(offset)), offset, wanted)
+
+
 def named_effects(design: Design) -> dict[str, Varying]:
     """Return the term of each set of effects, the controls last."""
     terms = design.encoder.dependence.terms if design.encoder.dependence else ()
