@@ -43,6 +43,8 @@ def ratio_tables(analysis: Analysis) -> dict[str, Table]:
         "exp(coefficient): the factor for one more unit of the column, or for a level against "
         "the baseline."
     )
+    if "groups" in analysis.model_class.hyperparameters:
+        caption += " It holds for a typical group, and not for the average over all groups."
     accuracy = dict.fromkeys(frame, analysis.posterior.accuracy)
     if "inclusion" in frame:
         caption += (
@@ -74,7 +76,8 @@ def family_findings(analysis: Analysis) -> list[str]:
         said = [
             f"{n} {r} ({a} to {b})" for n, r, a, b in zip(shown.index, *texts.values(), strict=True)
         ]
-        given = " if the term is in" * ("inclusion" in frame)
+        given = " in a typical group" if "groups" in analysis.model_class.hyperparameters else ""
+        given += " if the term is in" if "inclusion" in frame else ""
         found.append(
             f"{family.ratio.capitalize()}s{given}, with {100 * analysis.level:g}% intervals that "
             f"exclude 1: {listing(said, _MOST_SAID)}."

@@ -1,5 +1,6 @@
 """The calls that a fit and an average both answer."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
@@ -19,6 +20,7 @@ from bayesreg._fitting import hyperparameters
 from bayesreg._fitting.analysis import Analysis, Weighting
 from bayesreg._fitting.inference import Inference
 from bayesreg._fitting.response_scale import on_original_scale
+from bayesreg._models.posterior.predictions import in_typical_group
 from bayesreg.priors import Prior
 
 
@@ -132,6 +134,7 @@ class Regression[A: Analysis, One](Inference[A, One]):
         *,
         weighting: Weighting = "exact",
         original_scale: bool = False,
+        typical: bool = False,
     ) -> Distribution:
         """Return the predictive distribution of a new observation, noise included, for each row.
 
@@ -145,8 +148,11 @@ class Regression[A: Analysis, One](Inference[A, One]):
         original_scale : bool
             For a response such as ``log(y)``, predict y itself. The summary then has a ``median``,
             and a mean that does not exist is NaN.
+        typical : bool
+            Predict for a typical group, whose own effects are zero. Otherwise a known group has
+            its own effects, and those of a new group are unknown, which widens the prediction.
         """
-        return self._predicted(new, weighting, True, original_scale)
+        return self._predicted(new, weighting, True, original_scale, typical)
 
     @within_memory
     def predict_mean(
@@ -155,6 +161,7 @@ class Regression[A: Analysis, One](Inference[A, One]):
         *,
         weighting: Weighting = "exact",
         original_scale: bool = False,
+        typical: bool = False,
     ) -> Distribution:
         """Return the posterior distribution of the mean response for each row.
 
@@ -162,19 +169,21 @@ class Regression[A: Analysis, One](Inference[A, One]):
 
         Parameters
         ----------
-        new, weighting
+        new, weighting, typical
             As in `predict`.
         original_scale : bool
             For a response such as ``log(y)``, undo the transform. That gives the posterior of the
             median of y at each row, and not of its mean.
         """
-        return self._predicted(new, weighting, False, original_scale)
+        return self._predicted(new, weighting, False, original_scale, typical)
 
     def _predicted(
-        self, new: Data | None, weighting: Weighting, noise: bool, undo: bool
+        self, new: Data | None, weighting: Weighting, noise: bool, undo: bool, typical: bool
     ) -> Distribution:
         analysis = self._inner
         blocks, posterior = Blocks.of(analysis.design, new), analysis.weighted(weighting)
+        if typical:
+            blocks = replace(blocks, rows=in_typical_group(analysis.design, blocks.rows))
         draw = partial(analysis.model_class.draw_predictions, posterior, blocks, noise)
         found = drawn_by(analysis.predict(blocks, weighting, noise), draw)
         return on_original_scale(found, analysis) if undo else found

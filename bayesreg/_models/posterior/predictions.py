@@ -104,6 +104,15 @@ def with_curves(
     return _distribution(posterior, index, np.flatnonzero(np.isfinite(offset)), offset, wanted)
 
 
+def in_typical_group(design: Design, rows: Rows) -> Rows:
+    """Return rows on which no group term acts."""
+    places = []
+    for term, codes, values in placed(design, rows):
+        grouped = isinstance(term, Varying) and term.kind in ("independent", "correlated")
+        places += [codes, np.zeros_like(values) if grouped else values]
+    return replace(rows, places=np.column_stack(places)) if places else rows
+
+
 def named_effects(design: Design) -> dict[str, Varying]:
     """Return the term of each set of effects, the controls last."""
     terms = design.encoder.dependence.terms if design.encoder.dependence else ()
