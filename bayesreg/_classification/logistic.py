@@ -34,6 +34,7 @@ from bayesreg._models.results import LeftOut
 from bayesreg._models.solvers.aliasing import dependence, factor_of
 
 _POINTS = 512  # that stand for a sampled posterior in predictions
+_THINNING = 0.01  # the posterior sds by which that may move a probability
 _BLOCK = 2**20  # numbers held at once for each working array
 
 
@@ -145,7 +146,10 @@ class Logistic(Trained):
         if not self._integrates:
             return PLUGGED_IN
         way = self.fitted.model_class.method.accuracies["moments"]
-        return replace(way, method=way.method.replace(";", ", then quadrature;", 1))
+        if way.error is None:  # a file from release 0.2 or earlier holds a normal at the mode
+            return way
+        method = way.method.replace(";", ", then quadrature;", 1)
+        return replace(way, method=method, error=float(np.hypot(way.error, _THINNING)))
 
     @cached_property
     def _posterior(self) -> Joint:

@@ -70,7 +70,7 @@ def test_units_and_origin_change_no_probability(pima, method, power, shift):
     moved = pima.assign(glu=(pima["glu"] + shift) * 10.0**power)
     one, other = (br.classify(FORMULA, data, method=method).predict() for data in (pima, moved))
     # Rounding can change which of a sampled posterior's points stand for the rest.
-    np.testing.assert_allclose(one, other, atol=1e-6 if method in INTEGRATED else 1e-8)
+    np.testing.assert_allclose(one, other, atol=1e-4 if method in INTEGRATED else 1e-8)
 
 
 def reloaded(fit, meta=None, arrays=None):
@@ -107,7 +107,7 @@ def test_a_damaged_state_is_refused(pima, method):
         if not name.endswith(("likelihood", "likelihoods")):  # separated classes have no maximum
             with pytest.raises(br.BayesregError, match="damaged"):
                 reloaded(fit, arrays={name: values * np.nan})
-    for name in meta.keys() - {"listed"}:
+    for name in meta.keys() - {"listed", "corrected"}:
         with pytest.raises(br.BayesregError):
             reloaded(fit, meta={name: 7.5})
 

@@ -19,6 +19,12 @@ def allowed(result, kind):
     return 3 * np.sqrt(2) * result.accuracy[kind].error
 
 
+def assert_same_probabilities(fit, new, expected):
+    """Allow the stated error of each side. No probability here has an sd above a quarter."""
+    room = np.sqrt(2) * fit.to_dict()["accuracy"]["probabilities"]["error"] / 4
+    np.testing.assert_allclose(fit.predict(new), expected, atol=room)
+
+
 @pytest.mark.parametrize("sd", [1e-6, 0.7, 0.71, 1.4, 2.8, 2.81, 9, 200])
 def test_quadrature_is_accurate_even_in_the_far_tail(sd):
     for mean in [-0.3, -4, -30, -500]:
@@ -192,8 +198,7 @@ def test_aliased_terms_are_named_and_only_the_prior_fits_them(pima):
     assert br.classify("type ~ glu + bmi + both", data)._inner.n_parameters == 3
     with pytest.warns(br.BayesregWarning, match="Constant in these rows: same"):
         fit = br.classify("type ~ glu + same", data)
-    alone = br.classify("type ~ glu", data)
-    np.testing.assert_allclose(fit.predict(), alone.predict(), atol=allowed(fit, "moments") / 10)
+    assert_same_probabilities(fit, data, br.classify("type ~ glu", data).predict())
 
 
 def test_an_average_equals_its_models_fitted_one_by_one(pima, pima_test):
@@ -221,7 +226,7 @@ def test_an_average_equals_its_models_fitted_one_by_one(pima, pima_test):
     assert average.top_models["terms"][0] == tuple(np.array(terms)[models[order[0]]])
     new = pima_test.query("age < 60")
     mixed = sum(w * fit.predict(new) for w, fit in zip(weights, fits, strict=True))
-    np.testing.assert_allclose(average.predict(new), mixed, atol=allowed(average, "moments") / 10)
+    assert_same_probabilities(average, new, mixed)
     ped = weights @ [fit.coefficients.get("ped", 0) for fit in fits]
     room = allowed(average, "moments") * average.summary().at["ped", "sd"]
     assert average.coefficients["ped"] == pytest.approx(ped, abs=room)
@@ -262,10 +267,7 @@ def test_an_average_answers_as_a_regression_does(pima, pima_test, tmp_path):
                 "logistic",
                 pytest.approx(alone.log_evidence, abs=allowed(model, "log_evidence")),
             )
-            room = allowed(model, "moments") / 10  # a probability's sd is at most about 0.1
-            np.testing.assert_allclose(
-                model.predict(pima_test), alone.predict(pima_test), atol=room
-            )
+            assert_same_probabilities(model, pima_test, alone.predict(pima_test))
             assert "Bayesian logistic regression" in repr(model)
     assert average.contrast("2 * bmi").sd == pytest.approx(2 * average.summary().at["bmi", "sd"])
     wider = br.classify(average.formula, pima, method="logistic-average", prior="normal(sd=9)")
