@@ -123,7 +123,7 @@ class Fit(Regression[Analysis, "Fit"]):
             found.append(f"Every slope's {level} interval includes zero.")
         if found and (tangled := entangled(analysis.design.encoder)):
             found[0] += (
-                f" With a power or an interaction, no one coefficient among {listing(tangled, 4)} "
+                f" With a curve or an interaction, no one coefficient among {listing(tangled, 4)} "
                 "gives its variable's effect, or even the sign of that; br.effects does."
             )
         if "sigma" in analysis.posterior.first.parameters():

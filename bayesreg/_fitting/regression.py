@@ -83,6 +83,14 @@ class Regression[A: Analysis, One](Inference[A, One]):
         """The correlation of the noise at neighbouring times; None without ``ar1``."""
         return hyperparameters.hyperparameters(self._inner, "rho")
 
+    @property
+    def spread(self) -> Distribution | None:
+        """The logs of what multiplies the noise's sd; None without ``spread``.
+
+        There is one for each level of a factor, and one for an sd of each number.
+        """
+        return hyperparameters.hyperparameters(self._inner, "spread")
+
     def group_effects(self, name: str | None = None) -> Distribution:
         """Return each group's effect: how far its intercept or slope lies from the overall one.
 

@@ -121,6 +121,7 @@ def _signs(average: Averaged, models: Bools) -> Floats:
     for positions, part in average.model_class.condition(columns):
         own, means, _ = part.moments()
         each[positions[:, None], own] = np.sign(means)
+    each, columns = each[:, : len(owned)], columns[:, : len(owned)]  # smooths have no sign
     agreement = each @ owned / np.maximum(columns @ owned.astype(float), 1)
     return np.where(space.members(models), np.trunc(agreement), np.nan)
 

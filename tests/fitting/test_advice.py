@@ -42,17 +42,17 @@ def caution(result, code):
 @pytest.mark.parametrize(
     ("response", "remedy"),
     [
-        ("up", "Model the log of the response"),
-        ("zeros", "Model the square root of the response"),
-        ("log(huge)", "Try another scale for the response than log(huge)"),
-        ("down", "Look for a missing term"),
-        ("signed", "Look for a missing term"),
-        ("narrow", "Look for a missing term"),
+        ("up", " Or model the log of the response."),
+        ("zeros", " Or model the square root of the response."),
+        ("log(huge)", ""),
+        ("down", ""),
+        ("signed", ""),
+        ("narrow", ""),
     ],
 )
 def test_a_log_is_suggested_only_where_it_could_even_the_spread(data, response, remedy, groups):
     found = caution(br.fit(f"{response} ~ x{groups}", data), "uneven-spread")
-    assert found.endswith(f"{remedy}, or give precision weights.")
+    assert found.endswith(f"fit {response} ~ x{groups} + {found.remedy.terms[0]}.{remedy}")
     assert ("is less where" in found) == (response == "down")
 
 
@@ -64,13 +64,14 @@ def test_weights_that_were_given_are_not_asked_for(data):
 @pytest.mark.parametrize(
     ("formula", "terms"),
     [
-        ("bent ~ x", "a polynomial or a spline"),
-        ("bent ~ x + g", "a polynomial, a spline or an interaction"),
-        ("product ~ g + h", "an interaction"),
+        ("bent ~ x", "s(x)"),
+        ("bent ~ x + g", "s(x)"),
+        ("product ~ g + h", "g:h"),
     ],
 )
 def test_only_terms_that_the_predictors_allow_are_suggested(data, formula, terms):
-    assert f"Add {terms}, or transform" in caution(br.fit(formula, data), "curved-residuals")
+    found = caution(br.fit(formula, data), "curved-residuals")
+    assert f"fit {formula} + {terms}. Or transform" in found
 
 
 def test_levels_are_not_mentioned_without_a_factor(data):

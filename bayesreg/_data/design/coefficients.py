@@ -82,7 +82,7 @@ def baseline_labels(encoder: Encoder) -> dict[str, str]:
 
 
 def entangled(encoder: Encoder) -> list[str]:
-    """Return the coefficients of a variable that also has a power, a basis or an interaction.
+    """Return the coefficients of a variable that also has a power, a curve or an interaction.
 
     None of these is the variable's effect on its own.
     """
@@ -93,6 +93,10 @@ def entangled(encoder: Encoder) -> list[str]:
         for code, *_ in recipe:
             for column in encoder.inputs[code].expression.variables:
                 users[column].add(term if plain else name)
+    for curve in encoder.dependence.curves if encoder.dependence else ():
+        for variable in curve.inputs.values():
+            for column in variable.expression.variables:
+                users[column].add(curve.code)
     return [
         name
         for name, recipe in zip(layout.names, layout.recipes, strict=True)

@@ -192,4 +192,7 @@ def from_years(years: Floats) -> pd.DatetimeIndex:
 
 def date_style(table: RawTable, name: str) -> DateStyle:
     """Return how a column's dates are read, so that later rows can be read alike."""
-    return _read(table, name)[1]
+    try:
+        return _read(table, name)[1]
+    except BayesregError:  # it is raised again if the column is read as dates, and not as a factor
+        return DateStyle()

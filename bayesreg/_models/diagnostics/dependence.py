@@ -9,6 +9,7 @@ import pandas as pd
 
 from bayesreg._core.arrays import Floats, Ints
 from bayesreg._data.formula.structure import GroupTerm
+from bayesreg._data.tables.dates import from_years
 from bayesreg._data.tables.excerpt import MOST_USED
 from bayesreg._display.cautions import Caution, Remedy, prefixed
 from bayesreg._display.wording import counted
@@ -72,7 +73,10 @@ class _Search:
         encoder = self.fit.design.encoder
         read = {name for each in encoder.inputs.values() for name in each.expression.variables}
         others = (name for name in self.fit.columns if name not in encoder.response_variables)
-        return [clue for n in others if (clue := clue_in(n, self.fit.columns[n], n in read))]
+        columns = {name: self.fit.columns[name] for name in others}
+        dated = (name for name in self.fit.columns if encoder.schema.kinds.get(name) == "date")
+        columns |= {name: from_years(self.fit.columns[name]) for name in dated}
+        return [clue for n, values in columns.items() if (clue := clue_in(n, values, n in read))]
 
     @cached_property
     def response(self) -> Floats:

@@ -15,7 +15,7 @@ from bayesreg._display.wording import listing
 from bayesreg._models.terms.covariance import Covariance
 from bayesreg._models.terms.series import Times, powers
 
-_NEARLY_FULL = 0.85  # the share of a smooth's columns that the data may use up
+_NEARLY_FULL = 0.97  # the share of a smooth's columns that the data may use up
 
 
 def few_groups(covariance: Covariance, order_of: Callable[[str], float]) -> list[Caution]:
