@@ -85,6 +85,10 @@ REFERENCES = {
         "Rank-normalization, folding, and localization: an improved R-hat for assessing "
         "convergence of MCMC. Bayesian Analysis, 16, 667–718."
     ),
+    "Wood, 2017": (
+        "Wood, S. N. (2017). Generalized Additive Models: An Introduction with R, 2nd edition. "
+        "Chapman and Hall/CRC."
+    ),
     "Zellner, 1986": (
         "Zellner, A. (1986). On assessing prior distributions and Bayesian regression analysis "
         "with g-prior distributions. In Goel, P. K. and Zellner, A. (eds), Bayesian Inference and "

@@ -13,12 +13,15 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
+from bayesreg._averaging.averaged import Averaged
 from bayesreg._core.arrays import Bools, Floats
 from bayesreg._core.distribution import Distribution
 from bayesreg._core.errors import BayesregError
 from bayesreg._data.design.building import Design
 from bayesreg._data.design.coefficients import aliased_columns
+from bayesreg._data.formula.bases import PERIODS
 from bayesreg._data.formula.expressions import Node
+from bayesreg._data.tables.dates import from_years
 from bayesreg._display.wording import listing
 from bayesreg._fitting.analysis import Analysis
 from bayesreg._questions.comparisons import compare_values
@@ -137,14 +140,15 @@ def _manageable(design: Design, seed: int) -> Design:
 def _predictors(analysis: Analysis, nesting: Nesting) -> list[Predictor]:
     variables = nesting.variables
     encoder, inclusion, found = analysis.design.encoder, analysis.inclusion, []
-    terms = encoder.layout.terms
+    terms = [*encoder.layout.terms, *((curve.code,) for curve in variables.curves.values())]
     readers = [variables.read_by(term) for term in terms]
-    inclusion = inclusion.reindex(list(encoder.terms))
+    inclusion = inclusion.reindex(list(encoder.choices))
 
     def chance(places: Sequence[int]) -> float:
+        places = [j for j in places if j < len(inclusion)]  # listed formulas' smooths are not
         if len(places) < 2:
             return float(inclusion["posterior"].iloc[list(places)].sum())
-        return analysis.probability_of_any(np.isin(np.arange(len(terms)), places), "exact")
+        return analysis.probability_of_any(np.isin(np.arange(len(inclusion)), places), "exact")
 
     for name in encoder.variables:
         own = np.array([name in names for names in readers])
@@ -156,14 +160,24 @@ def _predictors(analysis: Analysis, nesting: Nesting) -> list[Predictor]:
         shared = {n: chance([j for j in places if n in readers[j]]) for n in others}
         partners = dict(sorted(shared.items(), key=lambda item: -round(item[1], 9)))
         bent = [j for j in places if _bends(variables, terms[j], name)]
-        forced = bool(inclusion["prior"].iloc[places].max() > 1 - 1e-12)
-        curvature = bool(bent), chance(bent), bent == places
-        found.append(Predictor(name, own, partners, *curvature, forced, chance(places)))
+        forced = bool((inclusion["prior"].to_numpy()[own[: len(inclusion)]] > 1 - 1e-12).any())
+        curve, present = chance(bent), chance(places)
+        if (
+            isinstance(analysis, Averaged)
+            and (shapes := analysis.shapes) is not None
+            and name in shapes.index
+        ):
+            curve, present = shapes["bent"][name], 1 - shapes["absent"][name]
+        found.append(
+            Predictor(name, own, partners, bool(bent), curve, bent == places, forced, present)
+        )
     return sorted(found, key=lambda each: (not each.forced, 0 if each.forced else -each.inclusion))
 
 
 def _bends(variables: Variables, term: Sequence[str], name: str) -> bool:
     """Return whether a term is other than a straight line along a numeric variable."""
+    if curve := variables.curves.get(term[0]):
+        return name in curve.axes
     own = [variables.inputs[code] for code in term if name in variables.read_by([code])]
     straight = len(own) == 1 and own[0].levels is None and _degree(own[0].expression.root, name) < 2
     return not straight and variables.has_slope(name)
@@ -202,9 +216,25 @@ def _values(variables: Variables, predictor: Predictor) -> tuple[Floats, int]:
             raise BayesregError(f"It has over {_MOST_LEVELS} levels; see the coefficients.")
     elif design.has_rows or predictor.curved:
         values, base = _typical(variables.observed(name), variables.counts), 0
+        if (period := season(variables, name)) and np.ptp(values) > period:  # which then cancels
+            values[1] = values[0] + period * round(np.ptp(values) / period)
     else:
         values, base = np.array([0.0, 1.0]), 0
     return values, base
+
+
+def texts_of(variables: Variables, name: str, values: Floats) -> list[str]:
+    """Write some values of a numeric variable. Dates that span weeks go to the nearest day."""
+    if variables.design.encoder.schema.kinds.get(name) != "date":
+        return [as_text(value) for value in values.tolist()]
+    unit = "D" if np.ptp(values) > PERIODS["week"] else "min"
+    return from_years(values).round(unit).astype(str).tolist()
+
+
+def season(variables: Variables, name: str) -> float:
+    """Return the period of the longest cyclic smooth of a variable, or zero."""
+    periods = [curve.period for curve in variables.curves.values() if curve.axes == [name]]
+    return max((PERIODS[p] if isinstance(p, str) else p for p in periods if p), default=0)
 
 
 def _observed(variables: Variables, names: Sequence[str]) -> tuple[Points, Floats]:
@@ -234,6 +264,8 @@ def _comparisons(
     step = float(np.ptp(values)) if variables.has_slope(name) else np.nan
     if np.isfinite(step) and not (variables.design.has_rows or predictor.curved):
         compared = [(ANY_VALUE, f"{ANY_VALUE} + 1", "")]
+    if variables.design.encoder.schema.kinds.get(name) == "date":
+        compared = [(*texts_of(variables, name, values), "")]
     labels = [(name, start + place, end + place, step) for start, end, place in compared]
     return labels, product(weights, rows)
 

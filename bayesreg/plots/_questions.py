@@ -2,6 +2,7 @@
 
 import textwrap
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,7 @@ from bayesreg._questions.across_priors import AcrossPriors
 from bayesreg._questions.answers import Answer, Sampling, analysed
 from bayesreg._questions.estimates import Estimates
 from bayesreg._questions.hypothesis import Hypothesis
-from bayesreg._questions.questions import ask_means, response_name
+from bayesreg._questions.questions import ask_effects, ask_means, response_name
 from bayesreg._questions.variables import Variables
 from bayesreg.plots._style import (
     BLUE,
@@ -42,13 +43,14 @@ from bayesreg.plots._style import (
     mark_unknown,
     namer,
     note,
+    on_axis,
     panels,
     plot,
     rows,
     sampled_note,
 )
 
-_GRID = 101
+_GRID, _FINE_GRID = 101, 481
 _MOST_MARGINS, _MOST_PANELS = 7, 9
 
 
@@ -151,7 +153,9 @@ def _along(answer: Answer, variables: Variables, joined: bool) -> tuple[Figure, 
         style: dict[str, Any] = {"color": COLOURS[place]}
         title = label(f"{named(by[0])} = {shown}", 32) if by else None
         if joined:
-            x = settings[name][own.index].astype(float)
+            x = on_axis(
+                variables.design, name, variables.chosen({name: settings[name][own.index]})[name]
+            )
             ax.fill_between(x, own["lower"], own["upper"], alpha=0.2, linewidth=0, **style)
             ax.plot(x, own["mean"], linestyle=DASHES[place], label=title, **style)
         else:
@@ -179,6 +183,7 @@ def response(
     *,
     by: str | None = None,
     at: Mapping[str, Any] | None = None,
+    slope: bool = False,
     seed: int = SEED,
 ) -> Figure:
     """Plot the mean response along one variable, with its band, for each level of another.
@@ -193,6 +198,8 @@ def response(
         A factor, or a numeric variable, which is taken at its quartiles if it has many values.
     at : dict, optional
         Values for some variables, as in `means`.
+    slope : bool
+        Draw the curve's slope instead, as `effects` gives it.
     seed : int
         For the draws that a link needs, and to choose rows if there are too many to draw.
     """
@@ -204,15 +211,27 @@ def response(
     given = {n: variables.shown(n, np.sort(values)) for n, values in variables.chosen(at).items()}
     if (joined := variables.has_slope(name := names[0])) and name not in given:
         seen = variables.observed(name)
-        given[name] = variables.shown(name, np.linspace(seen.min(), seen.max(), _GRID))
-    answer = Answer(analysis, ask_means(variables, name, others, given), Sampling(None, seed))
+        seasonal = any(curve.period for curve in variables.curves.values())
+        grid = np.linspace(seen.min(), seen.max(), _FINE_GRID if seasonal else _GRID)
+        given[name] = variables.shown(name, grid)
+    if slope and not joined:
+        raise BayesregError(f"{name} has levels, and so no slope.")
+    if slope:
+        question = ask_effects(variables, name, others, given)
+        settings = question.settings[[name, *others]]
+        question = replace(question, settings=settings, of=f"Slope of {response_name(variables)}")
+    else:
+        question = ask_means(variables, name, others, given)
+    answer = Answer(analysis, question, Sampling(None, seed))
     if len(needed := answer.question.settings.columns) > 2:
         raise BayesregError(
             f"Nesting makes this a plot of {listing(needed)}, which is too many. Use means."
         )
     figure, ax = _along(answer, variables, joined)
     alone = set(variables.names) == {name, *others} and set(others) <= set(variables.levels)
-    if joined and alone and design.has_rows:
+    if slope:
+        ax.axhline(0, color=GREY, linewidth=0.8)
+    elif joined and alone and design.has_rows:
         fitted = design.rows
         y = np.asarray(fitted.y) / (1 if fitted.trials is None else np.maximum(fitted.trials, 1))
         chosen = np.random.default_rng(seed).permutation(len(y))[:MOST_POINTS]
@@ -222,7 +241,7 @@ def response(
         )
         for colour, level in zip(COLOURS, shown, strict=False):
             own = chosen[groups == level]
-            dots(ax, variables.observed(name)[own], y[own], color=colour)
+            dots(ax, on_axis(design, name, variables.observed(name)[own]), y[own], color=colour)
         sampled_note(figure, len(chosen), len(y))
     return figure
 

@@ -20,6 +20,7 @@ from bayesreg._data.design.rows import Rows
 from bayesreg._display.wording import percent
 from bayesreg._fitting.analysis import Analysis
 from bayesreg._fitting.regression import Regression
+from bayesreg._models.terms.spread import noise_precision
 from bayesreg.plots._style import (
     BLUE,
     GREY,
@@ -177,8 +178,12 @@ def _predicted(result: Regression, sample: Rows, noise: bool) -> Distribution:
 def lone_predictor(result: Regression) -> str | None:
     """Return the one column that predictions depend on, if there is just one."""
     encoder = inner(result).design.encoder
-    if inner(result).model_class.effects:
+    model = inner(result).model_class
+    if model.effects or "date" in encoder.schema.kinds.values():
         return None
+    for scaling in encoder.dependence.scalings if encoder.dependence else ():
+        if any(each.expression.variables != encoder.variables for each in scaling.inputs.values()):
+            return None
     alone = len(encoder.variables) == 1 and not (
         encoder.offset or encoder.outcome.expression.trials
     )
@@ -287,7 +292,10 @@ def residuals(result: Regression, *, seed: int = SEED) -> Figure:
         rank = below + (up_to - below) * np.random.default_rng(seed).random(len(sample))
         scaled = ndtri(np.clip(rank, 1e-9, 1 - 1e-9))
     else:
-        scaled = (sample.y - fitted) * np.sqrt(sample.precision) / result.sigma.quantile(0.5)
+        names = inner(result).model_class.hyperparameters.get("spread", {}).values()
+        typical = {name: inner(result).posterior.parameter(name).mean for name in names}
+        precision = noise_precision(inner(result).design, typical, sample).ravel()
+        scaled = (sample.y - fitted) * np.sqrt(precision) / result.sigma.quantile(0.5)
     figure, ax = canvas(3.4)
     ax.axhspan(-2, 2, color=SKY, alpha=0.15, linewidth=0, label=f"Within {2 if family else '2σ'}")
     ax.axhline(0, color=GREY, linewidth=0.8)

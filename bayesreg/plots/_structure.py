@@ -14,6 +14,7 @@ _SOURCE = "fit or average"
 _MOST_GROUPS = 30
 _MOST_DENSITIES = 12
 _TITLES = {"groups": "sd: {}", "correlations": "cor: {}", "icc": "ICC: {}", "rho": "ρ"}
+_TITLES |= {"sizes": "roughness: {}", "spread": "log spread: {}"}
 
 
 @plot
@@ -50,7 +51,7 @@ def group_effects(result: Regression, name: str | None = None, *, seed: int = SE
 
 @plot
 def hyperparameters(result: Regression) -> Figure:
-    """Plot the posterior densities of the group sds, their correlations and ρ.
+    """Plot the posterior densities of the group sds, their correlations, ρ and the like.
 
     Parameters
     ----------
@@ -65,7 +66,9 @@ def hyperparameters(result: Regression) -> Figure:
         for text, name in kinds.get(kind, {}).items()
     ]
     if not named:
-        raise BayesregError("The model has no group term, such as (1 | g), and no ar1.")
+        raise BayesregError(
+            "The model has no group term, such as (1 | g), and no ar1, s or spread."
+        )
     figure, axes = panels(len(named[:_MOST_DENSITIES]), height=1.5)
     for ax, (title, name) in zip(axes, named, strict=False):
         each = analysis.posterior.parameter(name)

@@ -19,6 +19,7 @@ from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 from bayesreg._core.arrays import Bools, Floats
 from bayesreg._core.errors import BayesregError
 from bayesreg._data.design.building import Design
+from bayesreg._data.tables.dates import from_years
 from bayesreg._display.wording import printable, relabelled
 
 # Okabe and Ito's colours, which stay distinct under every common colour blindness.
@@ -48,6 +49,7 @@ _STYLE: dict[Any, Any] = {
     "axes.titlepad": 4,
     "axes.titlesize": 9,
     "axes.titleweight": "bold",
+    "date.converter": "concise",
     "figure.constrained_layout.hspace": 0.05,
     "figure.constrained_layout.wspace": 0.06,
     "font.sans-serif": ["DejaVu Sans", "Verdana", "Arial"],
@@ -137,6 +139,11 @@ def label(text: object, most: int = 40) -> str:
 def namer(design: Design) -> Callable[[str], str]:
     """Return what puts the columns' labels, if they have any, in place of their names."""
     return functools.partial(relabelled, design.encoder.schema.reading.column_labels)
+
+
+def on_axis(design: Design, name: str, values: Floats) -> Any:
+    """Return a numeric column's values for an axis. A smooth holds its dates as years."""
+    return from_years(values) if design.encoder.schema.kinds.get(name) == "date" else values
 
 
 def blank(width: float, height: float) -> Figure:

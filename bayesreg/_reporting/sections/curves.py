@@ -15,28 +15,32 @@ from bayesreg._display.formats import evenly
 from bayesreg._fitting.regression import Regression
 from bayesreg._questions.answers import Answer, Sampling
 from bayesreg._questions.questions import ask_means, ask_pairs, response_name
-from bayesreg._questions.variables import Variables, as_text
+from bayesreg._questions.variables import Variables
 from bayesreg._reporting.parts import Chart, Section, attempt, report_seed
-from bayesreg._reporting.sizes import Predictor, Sizes
+from bayesreg._reporting.sizes import Predictor, Sizes, season, texts_of
 from bayesreg.plots._style import WIDE, namer
 
 _MOST_CURVES, _MOST_STRETCHES, _MOST_LEVELS = 4, 5, 3
 _GRID, _DRAWS = 101, 1000
+_FEW_VALUES = 12  # which may be the only possible ones
 _CLEAR = 3  # sds of a rise or a fall, which is more than usual because its ends were chosen
 
 
 def curves(result: Regression, sizes: Sizes) -> tuple[Section, list[str]]:
     """Return the figures and their findings, and the predictors whose curves turn."""
     charts, found, turning = list[Chart](), list[str](), list[str]()
-    for each, by in _drawn(sizes) if inner(result).design.has_rows else ():
+    variables = Variables(inner(result).design)
+    for each, by in _drawn(sizes) if variables.design.has_rows else ():
         if not isinstance(chart := response_chart(result, each.name, by), Chart):
             continue
         charts.append(chart)
         if each.curve > 0.5 and (words := _shapes(result, each.name, by)):
-            found, turning = [*found, words], [*turning, each.name]
+            found.append(words)
+            if not (season(variables, each.name) and each.tangled):  # a trend has its own effect
+                turning.append(each.name)
     if len(charts) == 1:
         charts[0].figure.set_figwidth(WIDE)
-    leads = bool(turning) or len(sizes.predictors) == 1
+    leads = bool(found or variables.curves) or len(sizes.predictors) == 1
     return Section("The shape of the response", charts, findings=found, leads=leads), turning
 
 
@@ -93,7 +97,7 @@ def _shapes(result: Regression, name: str, by: str | None) -> str:
         f"{start} {named(name)} goes {shape.format(response)}"
         for start, (shape, _) in shapes.items()
     )
-    return " ".join(each) + f" The brackets hold {100 * result.level:g}% intervals."
+    return " ".join(each)
 
 
 def _shape(
@@ -101,11 +105,15 @@ def _shape(
 ) -> tuple[str, bool]:
     """Put a curve in words, with {} for the response, and say whether it rises and falls."""
     analysis, seen = inner(result), variables.observed(name)
-    grid = np.unique(seen)
-    if len(grid) > 12:  # few values may be the only possible ones
-        decimals = 2 - int(np.floor(np.log10(np.ptp(seen) * 3)))
+    grid, period = np.unique(seen), season(variables, name)
+    if period:
+        grid = grid[grid > grid[-1] - 0.999 * period]
+    if len(grid) > _FEW_VALUES:
+        decimals = 2 - int(np.floor(np.log10(np.ptp(grid) * 3)))
         between = np.linspace(grid[0], grid[-1], _GRID).round(decimals)
         grid = np.unique(between.clip(grid[0], grid[-1]))
+
+    levels = iter([f"{100 * result.level:g}% interval "])  # said once
 
     def means(places: Any) -> Any:
         return ask_means(variables, name, None, {**at, name: grid[places]})
@@ -114,13 +122,15 @@ def _shape(
         pair = [start, end] if curve[start] > curve[end] else [end, start]
         question = ask_pairs(means(pair), variables)
         row = Answer(analysis, question, Sampling(None, report_seed.get())).summary().iloc[0]
-        return "{} ({} to {})".format(*evenly(row["mean"], row["lower"], row["upper"]))
+        estimate, lower, upper = evenly(row["mean"], row["lower"], row["upper"])
+        return f"{estimate} ({next(levels, '')}{lower} to {upper})"
 
     draws = Answer(analysis, means(slice(None)), Sampling(_DRAWS, report_seed.get())).sample
     curve, stretches = draws.mean(axis=0), _stretches(draws)
-    text = [as_text(float(f"{value:.6g}")) for value in grid]
+    text = texts_of(variables, name, grid)
     steps = []
-    for start, end, sign in stretches[:_MOST_STRETCHES]:
+    in_steps = not period and len(stretches) <= _MOST_STRETCHES
+    for start, end, sign in stretches if in_steps else ():
         how = (
             f"{'rises' if sign > 0 else 'falls'} by {change(start, end)}"
             if sign
@@ -128,13 +138,14 @@ def _shape(
         )
         steps.append(f"{how} until {text[end]}" if end < len(grid) - 1 else how)
     words = ", then ".join(steps)
-    if len(stretches) > _MOST_STRETCHES:
+    if not in_steps:
         low, high = int(curve.argmin()), int(curve.argmax())
         words = (
-            f"rises and falls repeatedly. It is lowest at {text[low]}, and higher by "
-            f"{change(low, high)} at {text[high]}"
+            f"{'completes a cycle' if period else 'rises and falls repeatedly'}. It is lowest at "
+            f"{text[low]}, and higher by {change(low, high)} at {text[high]}"
         )
-    return f"from {text[0]} to {text[-1]}, {{}} {words}.", {-1, 1} <= {s for *_, s in stretches}
+    turns = bool(period) or {-1, 1} <= {sign for *_, sign in stretches}
+    return f"from {text[0]} to {text[-1]}, {{}} {words}.", turns
 
 
 def _stretches(draws: Floats) -> list[tuple[int, int, int]]:

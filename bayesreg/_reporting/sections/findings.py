@@ -203,7 +203,7 @@ def explained(result: Regression) -> list[str]:
     analysis = inner(result)
     design, encoder = analysis.design, analysis.design.encoder
     by_row = encoder.dependence or encoder.schema.family
-    if not encoder.terms or (by_row and design.summary.n_rows * len(encoder.names) > _MOST_CELLS):
+    if not encoder.choices or (by_row and design.summary.n_rows * len(encoder.names) > _MOST_CELLS):
         return []
     if any(caution.code == "overdispersion" for caution in result.cautions()):
         return []  # R² counts only the variance that the family allows

@@ -9,6 +9,7 @@ import pandas as pd
 from bayesreg import plots
 from bayesreg._averaging.average import Average
 from bayesreg._averaging.narrative import formula_findings
+from bayesreg._averaging.posterior.shapes import SHAPES
 from bayesreg._core.accuracy import CLOSED_FORM, Accuracy
 from bayesreg._core.facade import inner
 from bayesreg._data.design.coefficients import entangled
@@ -48,7 +49,16 @@ def sentences(result: Average) -> list[str]:
     terms += (
         f" The most probable of the {counted(result.n_models, 'model')} has probability {best}."
     )
-    return [terms, *([_against_bic(result)] if inner(result).has_bic else [])]
+    return [*_shapes(result), terms, *([_against_bic(result)] if inner(result).has_bic else [])]
+
+
+def _shapes(result: Average) -> list[str]:
+    """Give the probabilities that each smoothed variable is absent, straight or bent."""
+    if (table := inner(result).shapes) is None:
+        return []
+    rows = table[list(SHAPES)].rename(namer(inner(result).design)).head(_SHOWN).iterrows()
+    each = (f"{listing(map(percent, row))} for {name}" for name, row in rows)
+    return [f"The probabilities of no effect, a straight line and a curve are {'; '.join(each)}."]
 
 
 def _posterior(result: Average) -> str:
@@ -77,7 +87,8 @@ def sections(result: Average, tables: Mapping[str, Table]) -> list[Section]:
     if not inner(result).space.terms:
         return [Section("Leading models", [tables["top_models"]])]
     kind = _posterior(result)
-    terms: list[Chart | Table] = [
+    terms: list[Chart | Table | None] = [
+        tables.get("shapes"),
         Chart(
             "Inclusion probabilities",
             plots.inclusion(result),
@@ -182,7 +193,8 @@ def _named(result: Average) -> str:
 
 def _formula(result: Average, terms: tuple[str, ...]) -> str:
     encoder = inner(result).design.encoder
-    shared = encoder.dependence.codes_of(0) if encoder.dependence else ()
+    parts = encoder.dependence.codes_of(0) if encoder.dependence else ()
+    shared = [code for code in parts if code not in encoder.choices]
     offsets = [f"offset({offset.code})" for offset in encoder.schema.model.offsets]
     own = [*["0"] * (not encoder.has_intercept), *terms] or ["1"]
     return f"{encoder.response} ~ {' + '.join([*own, *offsets, *shared])}"

@@ -71,11 +71,12 @@ def _curves(result: Estimates) -> list[Chart | str]:
     analysis, question = inner(result).analysis, inner(result).question
     variables, found = Variables(analysis.design), list[Chart | str]()
     terms = analysis.design.encoder.whole.terms
+    smoothed = {name for curve in variables.curves.values() for name in curve.axes}
     for name in dict.fromkeys(question.slopes.values()):
         own = [term for term in terms if name in variables.read_by(term)]
         partners = [n for term in own for n in variables.read_by(term) if n != name]
         straight = all(variables.inputs[code].expression.is_column for term in own for code in term)
-        if (partners or not straight) and len(found) < _MOST_CURVES:
+        if (partners or not straight or name in smoothed) and len(found) < _MOST_CURVES:
             by = next((n for n in [*question.settings, *partners] if n in partners), None)
             # Fit is only a face: it shows an average's workings as well.
             found.append(response_chart(Fit(analysis), name, by))

@@ -14,6 +14,12 @@ from bayesreg._reporting.parts import Chart, Section, attempt, report_seed
 from bayesreg._reporting.references import Citations
 
 _MOST_CHARTS = 4
+_SUBJECTS = {
+    "groups": "the groups",
+    "rho": "serial correlation",
+    "spread": "the noise's spread",
+    "sizes": "roughness",
+}
 
 
 def dependence(result: Regression, tables: Mapping[str, Table]) -> list[Section]:
@@ -21,14 +27,13 @@ def dependence(result: Regression, tables: Mapping[str, Table]) -> list[Section]
     kinds = inner(result).model_class.hyperparameters
     if not kinds:
         return []
+    subjects = [words for kind, words in _SUBJECTS.items() if kind in kinds]
     densities = Chart(
-        "Posterior density of the serial correlation"
-        if list(kinds) == ["rho"]
-        else "Posterior densities of the sds and correlations",
+        f"Posterior densities of the parameters of {listing(subjects)}",
         plots.hyperparameters(result),
         result.posterior.accuracy if result.posterior.accuracy.kind == "sampled" else INTERPOLATED,
         f"The shaded part is the {100 * result.level:g}% interval. A curve that is high near zero "
-        "is a dependence that the data do not demand." + origin_note(inner(result)),
+        "is a part of the model that the data do not demand." + origin_note(inner(result)),
     )
     effects = [
         attempt(
@@ -40,11 +45,10 @@ def dependence(result: Regression, tables: Mapping[str, Table]) -> list[Section]
         )
         for name in list(kinds.get("groups", ()))[:_MOST_CHARTS]
     ]
-    subjects = {"groups": "Groups", "rho": "serial correlation"}
-    title = listing(words for kind, words in subjects.items() if kind in kinds).capitalize()
-    own = [tables.get(kind) for kind in ("groups", "correlations", "icc", "rho")]
+    own = [tables.get(kind) for kind in ("groups", "correlations", "icc", "rho", "spread", "sizes")]
+    title, only_roughness = listing(subjects).capitalize(), list(kinds) == ["sizes"]
     return [
-        Section(title, [*own, densities, *effects]),
+        Section(title, [*own, densities, *effects], technical=only_roughness),
         Section("Each group's effect", [tables.get("group_effects")], technical=True),
     ]
 
@@ -54,9 +58,12 @@ def methods(result: Regression, cite: Citations) -> str:
     analysis, found = inner(result), []
     kinds, prior = analysis.model_class.hyperparameters, analysis.model_class.group_prior
     if "groups" in kinds:
-        found.append(
-            "Group effects were normal, with a standard deviation of λ times that of the noise."
+        unit = (
+            " times the scale of the noise"
+            if "sigma" in analysis.posterior.first.parameters()
+            else ""
         )
+        found.append(f"Group effects were normal, with a standard deviation of λ{unit}.")
         if prior:
             kind = prior.name.replace("cauchy", "Cauchy")
             found.append(
@@ -66,6 +73,17 @@ def methods(result: Regression, cite: Citations) -> str:
             found.append("For a slope, λ applied to one standard deviation of its predictor.")
     if "correlations" in kinds:
         found.append("The correlation matrix of a group's effects had a uniform prior.")
+    if "sizes" in kinds:
+        found.append(
+            "Each smooth was a penalised spline: cubic for one variable, thin-plate for two, and "
+            f"cyclic if it had a period {cite('Wood, 2017')}. Its roughness had a half-Cauchy "
+            "prior and was integrated out."
+        )
+    if "spread" in kinds:
+        found.append(
+            "The noise had the scale σ exp(zᵀδ), where z holds the standardised columns of spread "
+            "and δ ~ N(0, I)."
+        )
     if "rho" in kinds:
         found.append(
             "Within a series, the noise at times t and s had the correlation ρ^|t − s|, with "
