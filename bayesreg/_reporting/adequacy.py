@@ -115,7 +115,7 @@ class Adequacy:
         elif "Calibration" in examined:
             sentences.append(
                 "We tested the calibration of leave-one-out predictions "
-                f"{cite('Vehtari et al., 2017')} with ArviZ {cite('Kumar et al., 2019')}."
+                f"{cite('Vehtari et al., 2017')} with ArviZ {cite('Martin et al., 2026')}."
             )
         flagged = listing(self.having("flagged"))
         outcome = f"signs of misfit ({flagged})" if flagged else "no sign of misfit"

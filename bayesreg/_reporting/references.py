@@ -48,14 +48,14 @@ REFERENCES = {
         "Klugkist, I. and Hoijtink, H. (2007). The Bayes factor for inequality and about equality "
         "constrained models. Computational Statistics & Data Analysis, 51, 6367–6379."
     ),
-    "Kumar et al., 2019": (
-        "Kumar, R., Carroll, C., Hartikainen, A. and Martin, O. (2019). ArviZ a unified library "
-        "for exploratory analysis of Bayesian models in Python. Journal of Open Source Software, "
-        "4, 1143."
-    ),
     "Liang et al., 2008": (
         "Liang, F., Paulo, R., Molina, G., Clyde, M. A. and Berger, J. O. (2008). Mixtures of g "
         f"priors for Bayesian variable selection. {_JASA}, 103, 410–423."
+    ),
+    "Martin et al., 2026": (
+        "Martin, O. A., Abril-Pla, O., Deklerk, J., Axen, S. D., Carroll, C., Hartikainen, A. and "
+        "Vehtari, A. (2026). ArviZ: a modular and flexible library for exploratory analysis of "
+        "Bayesian models. Journal of Open Source Software, 11(119), 9889."
     ),
     "Rouder et al., 2012": (
         "Rouder, J. N., Morey, R. D., Speckman, P. L. and Province, J. M. (2012). Default Bayes "

@@ -6,7 +6,7 @@ With a link the change is averaged on the link's scale, so that its exponential 
 """
 
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -35,6 +35,9 @@ from bayesreg.plots._regression import linked
 _MOST_PREDICTORS, _MOST_LEVELS, _MOST_ROWS = 25, 12, 10_000
 _MOST_PAIRS, _MOST_DIFFERENCES, _FEW_LEVELS = 6, 40, 4  # of interactions
 ANY_VALUE = "x"  # where a step of 1 starts, if there are no rows to give quartiles
+
+# For each predictor whose curve turns, the two ends of each clear rise or fall.
+type Turns = Mapping[str, list[Floats]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,14 +88,14 @@ class Sizes:
     has_rows: bool
     interactions: list[Interaction]
 
-    def without(self, names: Sequence[str]) -> "Sizes":
+    def without(self, names: Collection[str]) -> "Sizes":
         """Leave out the comparisons of some predictors."""
-        frame = self.frame[~self.frame["predictor"].isin(names)].reset_index(drop=True)
+        frame = self.frame[~self.frame["predictor"].isin(list(names))].reset_index(drop=True)
         return replace(self, frame=frame)
 
 
-def sizes_of(analysis: Analysis, seed: int) -> Sizes:
-    """Compare two values of each predictor, where that can be done."""
+def sizes_of(analysis: Analysis, seed: int, turns: Turns | None = None) -> Sizes:
+    """Compare two values of each predictor where that can be done, or the pairs in ``turns``."""
     design = _manageable(analysis.design, seed)
     variables, notes = Variables(design), list[str]()
     nesting = Nesting(variables)
@@ -110,11 +113,13 @@ def sizes_of(analysis: Analysis, seed: int) -> Sizes:
             missing.append(("The data cannot separate terms that are aliased.", predictor.name))
             continue
         try:
-            own, matrix = _comparisons(nesting, predictor)
+            chosen = (turns or {}).get(predictor.name) or [_values(variables, predictor)[0]]
+            each = [_comparisons(nesting, predictor, values) for values in chosen]
         except BayesregError as error:
             missing.append((str(error), predictor.name))
         else:
-            labels, maps = labels + own, [*maps, matrix]
+            labels += [label for own, _ in each for label in own]
+            maps += [matrix for _, matrix in each]
     for reason in dict(missing):
         names = listing(name for why, name in missing if why == reason)
         notes.append(f"No effect is given for {names}. {reason}")
@@ -216,6 +221,9 @@ def _values(variables: Variables, predictor: Predictor) -> tuple[Floats, int]:
             raise BayesregError(f"It has over {_MOST_LEVELS} levels; see the coefficients.")
     elif design.has_rows or predictor.curved:
         values, base = _typical(variables.observed(name), variables.counts), 0
+        if design.encoder.schema.kinds.get(name) == "date":  # rounding would give odd days
+            seen = variables.observed(name)
+            values = seen[np.abs(seen - values[:, None]).argmin(axis=1)]
         if (period := season(variables, name)) and np.ptp(values) > period:  # which then cancels
             values[1] = values[0] + period * round(np.ptp(values) / period)
     else:
@@ -242,14 +250,13 @@ def _observed(variables: Variables, names: Sequence[str]) -> tuple[Points, Float
 
 
 def _comparisons(
-    nesting: Nesting, predictor: Predictor, at: Mapping[str, float] | None = None
+    nesting: Nesting, predictor: Predictor, values: Floats, at: Mapping[str, float] | None = None
 ) -> tuple[list[tuple], Floats]:
     """Return the labels of a predictor's comparisons, and their maps of the coefficients.
 
     ``at`` holds other variables at one value each.
     """
     variables, name, at = nesting.variables, predictor.name, at or {}
-    values, _ = _values(variables, predictor)
     compared, settings, weights = compare_values(
         nesting,
         name,
@@ -290,10 +297,13 @@ def _interaction(
     if nesting.qualifiers(partner.name):  # its levels mean nothing alone
         return None
     values, base = _values(variables, partner)
-    if (len(values) - 1) * (len(_values(variables, predictor)[0]) - 1) > _MOST_DIFFERENCES:
+    compared, _ = _values(variables, predictor)
+    if (len(values) - 1) * (len(compared) - 1) > _MOST_DIFFERENCES:
         return None
     try:
-        each = [_comparisons(nesting, predictor, {partner.name: value}) for value in values]
+        each = [
+            _comparisons(nesting, predictor, compared, {partner.name: value}) for value in values
+        ]
     except BayesregError:  # an expression may be undefined at a combination that no row has
         return None
     labels = each[0][0]

@@ -149,7 +149,7 @@ def model_map(result: Average | Classifier) -> Figure:
         terms, signs = terms[used], signs[:, used]
     edges = np.r_[0, np.cumsum(widths)]
     figure, ax = rows(terms.map(namer(average.design)))
-    kinds = [(1, BLUE, "Positive"), (-1, ORANGE, "Negative"), (0, GREY, "Mixed or 0")]
+    kinds = [(1, BLUE, "Positive"), (-1, ORANGE, "Negative"), (0, GREY, "No one sign")]
     for sign, colour, name in kinds:
         for row in np.flatnonzero((signs == sign).any(axis=0)):
             # Neighbouring models that agree share one bar, which keeps the file small.
@@ -185,7 +185,7 @@ def model_sizes(result: Average | Classifier) -> Figure:
         ax.plot(table["bic_weight"], "D", color=ORANGE, mec=INK, mew=0.5, label="BIC weight")
     ax.plot(table["prior"], ".--", color=INK, linewidth=1, label="Prior")
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-    ax.set_xlim(table.index[0] - 1, table.index[-1] + 1)
+    ax.set_xlim(table.index[0] - 0.9, table.index[-1] + 0.9)
     ax.set(xlabel="Number of terms", ylabel="Probability")
     if len(table) < len(result.sizes):
         note(figure, "Larger sizes, each with a posterior under 1e-6, are left out")

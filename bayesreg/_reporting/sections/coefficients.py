@@ -31,8 +31,9 @@ def coefficients(result: Regression, tables: dict[str, Table], sizes: Sizes) -> 
     noise = [] if isinstance(result.prior, Normal) else [tables.get("sigma")]  # which is known
     blocks = [own, ratios, *noise, tables.get("dispersion"), None if lost else _densities(result)]
     # The coefficients of a spline mean nothing one by one.
-    inputs = inner(result).design.encoder.inputs.values()
-    return Section("Coefficients", blocks, technical=any(each.fields for each in inputs))
+    encoder = inner(result).design.encoder
+    splines = any(each.fields for each in encoder.inputs.values()) or bool(encoder.curves)
+    return Section("Coefficients", blocks, technical=splines)
 
 
 def among_effects(ratios: Table, sizes: Sizes) -> bool:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from functools import partial
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,10 +14,10 @@ from bayesreg._core.facade import inner
 from bayesreg._display.formats import evenly
 from bayesreg._fitting.regression import Regression
 from bayesreg._questions.answers import Answer, Sampling
-from bayesreg._questions.questions import ask_means, ask_pairs, response_name
+from bayesreg._questions.questions import Question, ask_means, ask_pairs, response_name
 from bayesreg._questions.variables import Variables
 from bayesreg._reporting.parts import Chart, Section, attempt, report_seed
-from bayesreg._reporting.sizes import Predictor, Sizes, season, texts_of
+from bayesreg._reporting.sizes import Predictor, Sizes, Turns, season, texts_of
 from bayesreg.plots._style import WIDE, namer
 
 _MOST_CURVES, _MOST_STRETCHES, _MOST_LEVELS = 4, 5, 3
@@ -26,22 +26,29 @@ _FEW_VALUES = 12  # which may be the only possible ones
 _CLEAR = 3  # sds of a rise or a fall, which is more than usual because its ends were chosen
 
 
-def curves(result: Regression, sizes: Sizes) -> tuple[Section, list[str]]:
-    """Return the figures and their findings, and the predictors whose curves turn."""
-    charts, found, turning = list[Chart](), list[str](), list[str]()
+class _Shape(NamedTuple):
+    sentence: str
+    turns: bool
+    stretches: list[Floats]
+
+
+def curves(result: Regression, sizes: Sizes) -> tuple[Section, Turns]:
+    """Return the figures and their findings, and where the curves turn."""
+    charts, found, turns = list[Chart](), list[str](), dict[str, list[Floats]]()
     variables = Variables(inner(result).design)
     for each, by in _drawn(sizes) if variables.design.has_rows else ():
         if not isinstance(chart := response_chart(result, each.name, by), Chart):
             continue
         charts.append(chart)
-        if each.curve > 0.5 and (words := _shapes(result, each.name, by)):
-            found.append(words)
+        shapes = _shapes(result, each.name, by) if each.curve > 0.5 else []
+        if any(shape.turns for shape in shapes):
+            found += [shape.sentence for shape in shapes]
             if not (season(variables, each.name) and each.tangled):  # a trend has its own effect
-                turning.append(each.name)
+                turns[each.name] = shapes[0].stretches
     if len(charts) == 1:
         charts[0].figure.set_figwidth(WIDE)
-    leads = bool(found or variables.curves) or len(sizes.predictors) == 1
-    return Section("The shape of the response", charts, findings=found, leads=leads), turning
+    leads = bool(charts and (found or variables.curves or len(sizes.predictors) == 1))
+    return Section("The shape of the response", charts, findings=found, leads=leads), turns
 
 
 def _drawn(sizes: Sizes) -> list[tuple[Predictor, str | None]]:
@@ -79,73 +86,60 @@ def response_chart(result: Regression, name: str, by: str | None) -> Chart | str
     )
 
 
-def _shapes(result: Regression, name: str, by: str | None) -> str:
-    """Describe a curve that turns, for each of a few levels of its partner."""
+def _shapes(result: Regression, name: str, by: str | None) -> list[_Shape]:
+    """Describe a curve, for each of a few levels of its partner."""
     variables = Variables(inner(result).design)
-    named, levels = namer(variables.design), variables.levels.get(by or "", ())
-    places: dict[str, Mapping[str, Any]] = {"As": {}}
-    if by and 0 < len(levels) <= _MOST_LEVELS:
-        places = {f"Where {named(by)} is {level}, as": {by: level} for level in levels}
+    levels = variables.levels.get(by or "", ())
+    places = [{by: level} for level in levels] if by and 0 < len(levels) <= _MOST_LEVELS else [{}]
     try:
-        shapes = {start: _shape(result, variables, name, at) for start, at in places.items()}
+        return [_shape(result, variables, name, at) for at in places]
     except BayesregError:  # an expression may be undefined between the observed values
-        return ""
-    if not any(turns for _, turns in shapes.values()):
-        return ""
-    response = named(response_name(variables))
-    each = (
-        f"{start} {named(name)} goes {shape.format(response)}"
-        for start, (shape, _) in shapes.items()
-    )
-    return " ".join(each)
+        return []
 
 
-def _shape(
-    result: Regression, variables: Variables, name: str, at: Mapping[str, Any]
-) -> tuple[str, bool]:
-    """Put a curve in words, with {} for the response, and say whether it rises and falls."""
-    analysis, seen = inner(result), variables.observed(name)
-    grid, period = np.unique(seen), season(variables, name)
-    if period:
-        grid = grid[grid > grid[-1] - 0.999 * period]
-    if len(grid) > _FEW_VALUES:
-        decimals = 2 - int(np.floor(np.log10(np.ptp(grid) * 3)))
-        between = np.linspace(grid[0], grid[-1], _GRID).round(decimals)
-        grid = np.unique(between.clip(grid[0], grid[-1]))
+def _grid(seen: Floats, period: float) -> Floats:
+    """Return round values over a variable's range, or over its last cycle."""
+    grid = np.unique(seen[seen > seen.max() - 0.999 * period] if period else seen)
+    if len(grid) <= _FEW_VALUES:
+        return grid
+    decimals = 2 - int(np.floor(np.log10(3 * np.ptp(grid))))  # which leaves 30 to 300 values
+    between = np.linspace(grid[0], grid[-1], _GRID).round(decimals)
+    return np.unique(between.clip(grid[0], grid[-1]))
 
-    levels = iter([f"{100 * result.level:g}% interval "])  # said once
 
-    def means(places: Any) -> Any:
+def _shape(result: Regression, variables: Variables, name: str, at: Mapping[str, Any]) -> _Shape:
+    analysis, named, period = inner(result), namer(variables.design), season(variables, name)
+    grid, seed = _grid(variables.observed(name), period), report_seed.get()
+    level = iter([f"{100 * result.level:g}% interval "])  # which is said once
+
+    def means(places: Any) -> Question:
         return ask_means(variables, name, None, {**at, name: grid[places]})
 
-    def change(start: int, end: int) -> str:
-        pair = [start, end] if curve[start] > curve[end] else [end, start]
-        question = ask_pairs(means(pair), variables)
-        row = Answer(analysis, question, Sampling(None, report_seed.get())).summary().iloc[0]
+    def gap(*pair: int) -> str:
+        question = ask_pairs(means(sorted(pair, key=lambda place: -curve[place])), variables)
+        row = Answer(analysis, question, Sampling(None, seed)).summary().iloc[0]
         estimate, lower, upper = evenly(row["mean"], row["lower"], row["upper"])
-        return f"{estimate} ({next(levels, '')}{lower} to {upper})"
+        return f"{estimate} ({next(level, '')}{lower} to {upper})"
 
-    draws = Answer(analysis, means(slice(None)), Sampling(_DRAWS, report_seed.get())).sample
-    curve, stretches = draws.mean(axis=0), _stretches(draws)
-    text = texts_of(variables, name, grid)
-    steps = []
-    in_steps = not period and len(stretches) <= _MOST_STRETCHES
-    for start, end, sign in stretches if in_steps else ():
+    def step(start: int, end: int, sign: int) -> str:
         how = (
-            f"{'rises' if sign > 0 else 'falls'} by {change(start, end)}"
-            if sign
-            else "changes little"
+            f"{'rises' if sign > 0 else 'falls'} by {gap(start, end)}" if sign else "changes little"
         )
-        steps.append(f"{how} until {text[end]}" if end < len(grid) - 1 else how)
-    words = ", then ".join(steps)
-    if not in_steps:
-        low, high = int(curve.argmin()), int(curve.argmax())
-        words = (
-            f"{'completes a cycle' if period else 'rises and falls repeatedly'}. It is lowest at "
-            f"{text[low]}, and higher by {change(low, high)} at {text[high]}"
-        )
+        return f"{how} until {text[end]}" if end < len(grid) - 1 else how
+
+    draws = Answer(analysis, means(slice(None)), Sampling(_DRAWS, seed)).sample
+    curve, stretches, text = draws.mean(axis=0), _stretches(draws), texts_of(variables, name, grid)
     turns = bool(period) or {-1, 1} <= {sign for *_, sign in stretches}
-    return f"from {text[0]} to {text[-1]}, {{}} {words}.", turns
+    if period or len(stretches) > _MOST_STRETCHES:
+        low, high = int(curve.argmin()), int(curve.argmax())
+        stretches, words = [(low, high, 1)], "completes a cycle" if period else "turns repeatedly"
+        words += f". It is lowest at {text[low]}, and higher by {gap(low, high)} at {text[high]}"
+    else:
+        words = ", then ".join(step(*each) for each in stretches)
+    start = "".join(f"Where {named(by)} is {value}, as" for by, value in at.items()) or "As"
+    response = named(response_name(variables))
+    sentence = f"{start} {named(name)} goes from {text[0]} to {text[-1]}, {response} {words}."
+    return _Shape(sentence, turns, [grid[[a, b]] for a, b, sign in stretches if sign])
 
 
 def _stretches(draws: Floats) -> list[tuple[int, int, int]]:

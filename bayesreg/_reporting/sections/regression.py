@@ -1,5 +1,7 @@
 """The order of the report of a fit or an average."""
 
+from dataclasses import replace
+
 from bayesreg._averaging.average import Average
 from bayesreg._core.facade import inner
 from bayesreg._fitting.meta_analysis import is_meta_analysis
@@ -51,5 +53,11 @@ def effects(result: Regression, sizes: Sizes) -> tuple[list[str], list[Section]]
     """Return the sentences and sections on the effects. A curve that turns has no one effect."""
     shapes, turning = curves(result, sizes)
     rest = sizes.without(turning)
-    sections = [findings.effects(result, rest), shapes]
-    return findings.effect_sentences(result, rest), sections[::-1] if shapes.leads else sections
+    table = findings.effects(result, rest)
+    opening, shapes = (
+        [*shapes.findings, *findings.effect_sentences(result, rest)],
+        replace(shapes, findings=()),
+    )
+    if shapes.leads and len(rest.frame) == 1:  # one bar would add nothing to the curve
+        table = replace(table, blocks=table.blocks[1:], leads=False)
+    return opening, [shapes, table] if shapes.leads else [table, shapes]

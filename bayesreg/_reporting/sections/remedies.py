@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -20,7 +21,7 @@ from bayesreg._fitting.regression import Regression, why_no_bayes_factor
 from bayesreg._models.model import Model
 from bayesreg._models.registry import structure_options
 from bayesreg._reporting.adequacy import flagged_by
-from bayesreg._reporting.parts import Section, report_seed
+from bayesreg._reporting.parts import Chart, Section, report_seed
 from bayesreg._reporting.sections.curves import curves
 from bayesreg._reporting.sections.findings import modelled, on_scale
 from bayesreg._reporting.sizes import Sizes, sizes_of
@@ -33,7 +34,6 @@ MOST_SECONDS = 10
 _CHANGES = {
     "Reversed": "reverses the effect of {}",
     "No longer clear": "leaves in doubt the effect of {}",
-    "Rises and falls": "shows that the response both rises and falls with {}",
     "Now clear": "shows a clear effect of {}",
     "Holds, but smaller": "gives a smaller effect of {}",
     "Holds, but larger": "gives a larger effect of {}",
@@ -46,12 +46,10 @@ def remedies(result: Regression, sizes: Sizes) -> Section:
     advice = list(dict.fromkeys(each.remedy for each in result.cautions() if each.remedy))
     if not (advice and own.design.has_rows and len(sizes.frame)):
         return Section(_TITLE, [])
-    if own is not inner(result):
-        sizes = sizes_of(own, report_seed.get())
     with warnings.catch_warnings(action="ignore", category=BayesregWarning):
         for tried in dict.fromkeys([tuple(advice), *((each,) for each in advice)]):
             try:
-                return _compared(result, sizes, _mended(own, tried), tried)
+                return _compared(result, _mended(own, tried), tried)
             except BayesregError as error:
                 reason = str(error)
     return Section(_TITLE, [f"The model with {_changes(advice)} was not tried. {reason}"])
@@ -98,19 +96,16 @@ def _mended(own: Analysis, advice: Sequence[Remedy]) -> Analysis:
     return Analysis.of(model, own.level)
 
 
-def _compared(
-    result: Regression, sizes: Sizes, other: Analysis, tried: Sequence[Remedy]
-) -> Section:
-    own, named = inner(result).best, namer(other.design)
-    keys, theirs = ["predictor", "start", "end"], sizes_of(other, report_seed.get())
-    before, after = (each.frame.set_index(keys).dropna(subset="lower") for each in (sizes, theirs))
+def _compared(result: Regression, other: Analysis, tried: Sequence[Remedy]) -> Section:
+    own, named, seed = inner(result).best, namer(other.design), report_seed.get()
+    keys, (shapes, turns) = ["predictor", "start", "end"], curves(Fit(other), sizes_of(other, seed))
+    both = (sizes_of(model, seed, turns).frame for model in (own, other))
+    before, after = (frame.set_index(keys).dropna(subset="lower") for frame in both)
     if (shared := before.index.intersection(after.index, sort=False)).empty:
         raise BayesregError("It has no effect in common with this model.")
     before, after, ratio = before.loc[shared], after.loc[shared], linked(own)
-    shapes, turning = curves(Fit(other), theirs)
-    turning = [name for name in turning if not sizes.predictors[name].curved]
     names, starts, ends = (shared.get_level_values(key) for key in keys)
-    verdicts = np.where(names.isin(turning), "Rises and falls", _verdicts(before, after))
+    verdicts = _verdicts(before, after)
 
     def cells(frame: pd.DataFrame) -> list[str]:
         rows = on_scale(result, frame)[["estimate", "lower", "upper"]].to_numpy()
@@ -127,14 +122,26 @@ def _compared(
     accuracy = {"own": own.posterior.accuracy, "other": other.posterior.accuracy}
     table = Table("Effects before and after mending the model", frame, accuracy, caption)
     table = formatted(table, heads=heads, stub=["Predictor"], rows={n: named(n) for n in names})
+    # A predictor is named once, under the gravest change among its comparisons.
+    ranks = (
+        pd.Series(verdicts, names)
+        .map({v: j for j, v in enumerate(_CHANGES)})
+        .groupby(level=0, sort=False)
+        .min()
+    )
     changed = [
-        words.format(listing(map(named, names[verdicts == verdict].unique())))
-        for verdict, words in _CHANGES.items()
-        if verdict in verdicts
+        words.format(listing(map(named, ranks.index[ranks == rank])))
+        for rank, words in enumerate(_CHANGES.values())
+        if rank in ranks.values
     ]
     outcome = listing(changed) or "changes no conclusion"
     finding = f"Refitting with {_changes(tried)}, as the warnings advise, {outcome}."
-    blocks = [_about(result, other), table, *(shapes.blocks[:1] if turning else ())]
+    charts = [
+        replace(c, title=f"{c.title}, when mended")
+        for c in shapes.blocks[:1]
+        if turns and isinstance(c, Chart)
+    ]
+    blocks = [_about(result, other), table, *charts]
     return Section(_TITLE, blocks, findings=[finding])
 
 

@@ -15,7 +15,7 @@ from bayesreg._reporting.references import Citations
 
 _MOST_CHARTS = 4
 _SUBJECTS = {
-    "groups": "the groups",
+    "groups": "groups",
     "rho": "serial correlation",
     "spread": "the noise's spread",
     "sizes": "roughness",
@@ -29,7 +29,7 @@ def dependence(result: Regression, tables: Mapping[str, Table]) -> list[Section]
         return []
     subjects = [words for kind, words in _SUBJECTS.items() if kind in kinds]
     densities = Chart(
-        f"Posterior densities of the parameters of {listing(subjects)}",
+        f"{listing(subjects).capitalize()}: posterior densities",
         plots.hyperparameters(result),
         result.posterior.accuracy if result.posterior.accuracy.kind == "sampled" else INTERPOLATED,
         f"The shaded part is the {100 * result.level:g}% interval. A curve that is high near zero "
