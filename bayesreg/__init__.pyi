@@ -62,6 +62,8 @@ from ._questions.hypothesis import Hypothesis as Hypothesis
 from ._questions.hypothesis import hypothesis as hypothesis
 from ._reporting.workflow import Report as Report
 from ._reporting.workflow import report as report
+from ._solving.solution import Solution as Solution
+from ._solving.solution import solve as solve
 from ._storage.saved import load as load
 from ._storage.saved import save as save
 from ._validation.calibration import Calibration as Calibration

@@ -15,6 +15,18 @@ from bayesreg._fitting.predictor import Predictor
 
 ModelWeights = Mapping[str, float] | Sequence[float] | str | None
 
+HEADS = {
+    "label": "Label",
+    "prior": "Prior probability",
+    "aic_weight": "AIC weight",
+    "bic_weight": "Probability by BIC",
+    "posterior": "Posterior probability",
+    "stacking_weight": "Stacking weight",
+    "log_bayes_factor": "Log Bayes factor",
+    "bayes_factor": "Bayes factor",
+}
+SHARES = ("prior", "posterior", "bic_weight", "aic_weight", "stacking_weight")
+
 
 def prior_probabilities(model_prior: ModelWeights, names: list[str]) -> pd.Series:
     """Return each candidate's prior probability."""

@@ -1,9 +1,9 @@
 """Every criterion for several models, side by side."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -17,6 +17,7 @@ from bayesreg._assessment.candidates import (
 )
 from bayesreg._assessment.criteria import CRITERIA, HEADS, in_order, worth_showing
 from bayesreg._assessment.scoring import Resamples, Scoreboard, ScoringOptions, score_all
+from bayesreg._assessment.solved import compare_solved, solved
 from bayesreg._core.accuracy import BIC_FOR_EVIDENCE, Accuracy
 from bayesreg._core.errors import BayesregError, within_memory
 from bayesreg._core.facade import Facade, inner
@@ -34,17 +35,6 @@ from bayesreg.priors._groups import GroupPrior
 
 _SIDE_BY_SIDE = 8  # with more candidates than this, each gets a row instead of a column
 _SHORT_NAME = 14
-_WEIGHT_HEADS = {
-    "label": "Label",
-    "prior": "Prior probability",
-    "aic_weight": "AIC weight",
-    "bic_weight": "Probability by BIC",
-    "posterior": "Posterior probability",
-    "stacking_weight": "Stacking weight",
-    "log_bayes_factor": "Log Bayes factor",
-    "bayes_factor": "Bayes factor",
-}
-_SHARES = ("prior", "posterior", "bic_weight", "aic_weight", "stacking_weight")
 _AMONG = "A criterion picks among the candidates that have it."
 
 
@@ -78,7 +68,8 @@ def compare(
         Results of `fit`, `average` and `least_squares`, or of `classify`, or formulas to fit.
         A dict names them. They are refitted to the rows that they share if their missing values
         differ. Responses such as ``y`` and ``log(y)`` are compared by ``elpd_loo`` alone, with
-        the Jacobian.
+        the Jacobian. Results of `solve` are compared with each other, and with fits of the same
+        observations, by the evidence, BIC and leave-one-out alone.
     model_prior : list or dict of float, optional
         The candidates' prior weights, for the BIC and posterior weights. Equal by default.
     data, family, prior, weights, frequencies, offset, controls, group_prior, functions
@@ -93,11 +84,25 @@ def compare(
     options = ScoringOptions(loss, folds, groups, bootstrap, test, sigma, seed)
     roles: dict[str, Any] = {"weights": weights, "frequencies": frequencies, "offset": offset}
     roles |= {"family": family, "controls": controls, "group_prior": group_prior}
+    items = candidates.values() if isinstance(candidates, Mapping) else candidates
+    if isinstance(items, Iterable) and any(map(solved, items)):
+        given = roles | {"data": data, "prior": prior, "functions": functions, "loss": loss}
+        given |= {"groups": groups, "test": test, "sigma": sigma}
+        given |= {k: v for k, v in {"folds": folds, "bootstrap": bootstrap}.items() if not _off(v)}
+        for name in (name for name, value in given.items() if value is not None):
+            raise BayesregError(
+                f"A solution is compared by its evidence, BIC and leave-one-out. Leave out {name}."
+            )
+        return cast(Comparison, compare_solved(candidates, model_prior))
     results = gather(candidates, data, prior, groups, functions=functions, **roles)
     chances = candidate_weights.prior_probabilities(model_prior, list(results))
     if on_several_scales(results):
         return Comparison(score_across_scales(results, options), chances)
     return Comparison(score_all(results, options, data), chances)
+
+
+def _off(option: object) -> bool:
+    return isinstance(option, str | int | None) and option in ("auto", 0, None)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -279,7 +284,7 @@ class Comparison(Result, Facade[Scoreboard]):
                 ", ".join(labels[w] for w in self._winners.get(name, ())) for name in names
             ]
         weights = self.weights.dropna(axis=1, how="all")
-        formats = probabilities(*_SHARES)
+        formats = probabilities(*candidate_weights.SHARES)
         if (logs := weights.get("log_bayes_factor")) is not None:
             weights["bayes_factor"] = np.exp(logs)
             formats |= bayes_factors("bayes_factor", logs)
@@ -298,7 +303,7 @@ class Comparison(Result, Facade[Scoreboard]):
             "weights": formatted(
                 Table("Candidates and weights", weights, ways, narrative.WEIGHTS),
                 formats,
-                _WEIGHT_HEADS,
+                candidate_weights.HEADS,
                 ["Candidate"],
             ),
             "criteria": formatted(

@@ -352,6 +352,33 @@ def _validate(options: Options, printer: Printer) -> Any:
     return study.results
 
 
+def _solve(options: Options, printer: Printer) -> Any:
+    """Solve a file's ``model``, or solve and compare its dict of ``models``."""
+    from bayesreg._validation.claims.script import read_file
+
+    _only_with(options, ["draws", "chains"], "output" in options, "-o FILE")
+    names, title, options["introduction"] = read_file(options["script"])
+    options.setdefault("title", title)
+    given = _pick(names, ["new_data"]) | _pick(options, ["level", "seed"])
+    if isinstance(models := names.get("models"), dict) and models:
+        results = {str(name): br.solve(model, **given) for name, model in models.items()}
+        comparison = br.compare(results)
+        printer.show(comparison)
+        for name, result in results.items():
+            printer.blocks.append(printable(name))
+            printer.show(result, name)
+        if printer.as_json:
+            printer.record = comparison.to_dict() | {"models": _pick(printer.record, results)}
+        return {comparison.title: comparison, **results}
+    if "model" not in names:
+        raise BayesregError(
+            f"{options['script']} must define a PyMC `model`, or a dict of `models` by name."
+        )
+    solution = br.solve(names["model"], **given)
+    printer.show(solution)
+    return solution
+
+
 def _scoring(options: Options) -> Options:
     return _pick(options, [*names.SCORING, "seed"]) | {"test": _second_file(options, "test")}
 
@@ -430,6 +457,7 @@ _COMMANDS: dict[str, Callable[[Options, Printer], Any]] = {
     "hypothesis": _hypothesis,
     "check": _check,
     "validate": _validate,
+    "solve": _solve,
     "assess": _assess,
     "compare": _compare,
     "classify": _classify,

@@ -202,6 +202,11 @@ COMMANDS = {
         ("script",),
         ("json", "seed", "output", "export", "title"),
     ),
+    "solve": Command(
+        "the posterior and evidence of the PyMC model in a Python file",
+        ("script",),
+        ("json", "level", *REPORTING, *SAMPLING),
+    ),
     "assess": Command("estimate how well a model predicts", _MODEL, (*_ANY_MODEL, *_ASSESSING)),
     "compare": Command(
         "score several formulas by every criterion",

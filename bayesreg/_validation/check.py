@@ -8,6 +8,7 @@ from typing import Any
 import arviz_base  # noqa: F401
 import numpy as np
 
+from bayesreg._assessment.solved import solved
 from bayesreg._averaging.averaged import Averaged
 from bayesreg._classification.labels import Loss
 from bayesreg._classification.rule import Rule
@@ -67,8 +68,8 @@ def check(
 
     Parameters
     ----------
-    result : Fit, Average or Classifier
-        A model may have up to 500 coefficients.
+    result : Fit, Average, Classifier or Solution
+        A model may have up to 500 coefficients. A solution is compared with NUTS on its own model.
     draws, chains : int
         The draws are for each chain.
     seed : int
@@ -86,13 +87,20 @@ def check(
     -------
     Validation
     """
-    predictor = with_posterior("check", result)
-    analysis, classes = predictor.analysis, predictor.design.encoder.classes
     sampling = ChainOptions(
         draws=check_count("draws", draws, FEWEST_DRAWS, MOST_DRAWS),
         chains=check_count("chains", chains, 1, MOST_CHAINS),
         seed=check_seed(seed),
     )
+    if solution := solved(result):
+        if indicators or any(option is not None for option in (tolerance, loss, new)):
+            raise BayesregError(
+                "The check of a solution takes only draws, chains and seed. To check predictions, "
+                "pass new_data= to solve."
+            )
+        return solution.check(**sampling)
+    predictor = with_posterior("check", result)
+    analysis, classes = predictor.analysis, predictor.design.encoder.classes
     twin = analysis and twin_for(analysis.model_class)
     logistic, allowed = bool(classes and analysis), None
     if analysis and logistic:

@@ -39,12 +39,8 @@ class Study:
         return worst(verdicts) if verdicts else None
 
 
-def run_file(path: PathLike, *, seed: int | None = None) -> Study:
-    """Run a file's ``study()``, or else validate its ``model`` against its claims.
-
-    The claims are module-level names, the same as the arguments of ``validate``. ``seed``
-    overrides the file's own.
-    """
+def read_file(path: PathLike) -> tuple[dict[str, Any], str, str]:
+    """Run a file. Return its names, and the title and introduction from its docstring."""
     file = Path(path).expanduser()
     if not file.is_file() or file.suffix != ".py":
         problem = "is not a Python file (.py)" if file.exists() else "does not exist"
@@ -52,7 +48,16 @@ def run_file(path: PathLike, *, seed: int | None = None) -> Study:
     with _as_input(file):
         names = runpy.run_path(str(file), run_name=f"_bayesreg_study_{file.stem}")
     title, _, introduction = inspect.cleandoc(names.get("__doc__") or file.name).partition("\n")
-    title = title.removesuffix(".")
+    return names, title.removesuffix("."), introduction.strip()
+
+
+def run_file(path: PathLike, *, seed: int | None = None) -> Study:
+    """Run a file's ``study()``, or else validate its ``model`` against its claims.
+
+    The claims are module-level names, the same as the arguments of ``validate``. ``seed``
+    overrides the file's own.
+    """
+    file, (names, title, introduction) = Path(path).expanduser(), read_file(path)
     study = names.get("study")
     options = {} if seed is None else {"seed": seed}
     if callable(study):
@@ -73,7 +78,7 @@ def run_file(path: PathLike, *, seed: int | None = None) -> Study:
             f"study() in {file} must return a result, such as that of bayesreg.validate, or a "
             "dict from headings to results."
         )
-    return Study(title, introduction.strip(), {str(key): value for key, value in results.items()})
+    return Study(title, introduction, {str(key): value for key, value in results.items()})
 
 
 def _validate_names(names: dict[str, Any], file: Path, title: str) -> Any:

@@ -8,6 +8,7 @@ from bayesreg._core.arrays import Floats
 from bayesreg._display.formats import estimates, fixed
 from bayesreg._display.tables import Table, formatted
 from bayesreg._validation.claims.workings import Workings
+from bayesreg._validation.pymc.diagnostics import Diagnostics
 
 _HEADS = {
     "compared": "Compared",
@@ -88,15 +89,15 @@ def tables(found: Workings) -> dict[str, Table]:
             ["Quantity"],
         )
     if found.diagnostics:
-        tables["diagnostics"] = formatted(
-            Table(
-                "Sampling diagnostics",
-                found.diagnostics.frame,
-                accuracy,
-                found.diagnostics.caption,
-            ),
-            fixed(3, "r_hat") | fixed(0, "ess_bulk", "ess_tail"),
-            _HEADS,
-            ["Quantity"],
-        )
+        tables["diagnostics"] = diagnostics_table(found.diagnostics, accuracy)
     return tables
+
+
+def diagnostics_table(diagnostics: Diagnostics, accuracy: Accuracy) -> Table:
+    """Return ArviZ's diagnostics of each element."""
+    return formatted(
+        Table("Sampling diagnostics", diagnostics.frame, accuracy, diagnostics.caption),
+        fixed(3, "r_hat") | fixed(0, "ess_bulk", "ess_tail"),
+        _HEADS,
+        ["Quantity"],
+    )

@@ -36,7 +36,7 @@ Points = Mapping[str, np.ndarray]
 """Values of the free variables by name, with one point along each first axis."""
 
 
-def _like(variable: Any, tensor: Any) -> Any:
+def like(variable: Any, tensor: Any) -> Any:
     """Return a tensor with the labelled dimensions of a variable, if that has any."""
     return as_xtensor(tensor, dims=variable.type.dims) if hasattr(variable.type, "dims") else tensor
 
@@ -44,11 +44,35 @@ def _like(variable: Any, tensor: Any) -> Any:
 def _cut(rows: Floats, likes: Sequence[np.ndarray]) -> list[np.ndarray]:
     """Return the columns of some rows as stacks of arrays like the given ones."""
     parts, end = [], 0
-    for like in likes:
-        block = rows[:, end : (end := end + like.size)]
-        block = block if like.dtype.kind == "f" else np.nan_to_num(block).round().clip(-1e18, 1e18)
-        parts.append(block.reshape(len(rows), *like.shape).astype(like.dtype))
+    for each in likes:
+        block = rows[:, end : (end := end + each.size)]
+        block = block if each.dtype.kind == "f" else np.nan_to_num(block).round().clip(-1e18, 1e18)
+        parts.append(block.reshape(len(rows), *each.shape).astype(each.dtype))
     return parts
+
+
+def data_changes(model: Any, data: Mapping[str, Any]) -> dict[Any, Any]:
+    """Return the shared variables that new values of ``pm.Data`` change, with their values."""
+    known = {v.name: v for v in model.data_vars if hasattr(v, "set_value")}
+    changes = {}
+    for name, value in data.items():
+        if name not in known:
+            raise BayesregError(f"The model has no pm.Data {name!r}. {suggestion(name, known)}")
+        try:
+            array = known[name].type.filter(np.asarray(value), allow_downcast=True)
+        except (TypeError, ValueError) as error:
+            raise BayesregError(f"new_data[{name!r}] does not fit: {error}") from error
+        if array.dtype.kind != "f" and not np.array_equal(array, value):
+            raise BayesregError(
+                f"new_data[{name!r}] would be rounded, because that pm.Data holds "
+                f"{array.dtype}. Create it from floats."
+            )
+        changes[known[name]] = array
+        dims = model.named_vars_to_dims.get(name, ())
+        for dim, length in zip(dims, array.shape, strict=False):
+            if hasattr(model.dim_lengths.get(dim), "set_value"):
+                changes[model.dim_lengths[dim]] = length
+    return changes
 
 
 class Graphs:
@@ -62,7 +86,7 @@ class Graphs:
         self.model = model
         self.names = [rv.name for rv in model.free_RVs]
         self._inputs = [input_like(rv) for rv in model.free_RVs]
-        self._free = {rv: _like(rv, x) for rv, x in zip(model.free_RVs, self._inputs, strict=True)}
+        self._free = {rv: like(rv, x) for rv, x in zip(model.free_RVs, self._inputs, strict=True)}
         self._values = self._free | {rv: model.rvs_to_values[rv] for rv in model.observed_RVs}
         self._simulators: dict[tuple[Any, bool], Batched] = {}
         self._functions: dict[Any, Callable[..., Any]] = {}
@@ -241,25 +265,12 @@ class Graphs:
     @contextmanager
     def with_data(self, data: Mapping[str, Any]) -> Iterator[None]:
         """Give the model's ``pm.Data`` variables other values for the length of a block."""
-        known = {v.name: v for v in self.model.data_vars if hasattr(v, "set_value")}
-        changes = {}
-        for name, value in data.items():
-            if name not in known:
-                raise BayesregError(f"The model has no pm.Data {name!r}. {suggestion(name, known)}")
-            try:
-                array = known[name].type.filter(np.asarray(value), allow_downcast=True)
-            except (TypeError, ValueError) as error:
-                raise BayesregError(f"new_data[{name!r}] does not fit: {error}") from error
-            if array.dtype.kind != "f" and not np.array_equal(array, value):
-                raise BayesregError(
-                    f"new_data[{name!r}] would be rounded, because that pm.Data holds "
-                    f"{array.dtype}. Create it from floats."
-                )
-            changes[known[name]] = array
-            dims = self.model.named_vars_to_dims.get(name, ())
-            for dim, length in zip(dims, array.shape, strict=False):
-                if hasattr(self.model.dim_lengths.get(dim), "set_value"):
-                    changes[self.model.dim_lengths[dim]] = length
+        with self.holding(data_changes(self.model, data)):
+            yield
+
+    @contextmanager
+    def holding(self, changes: Mapping[Any, Any]) -> Iterator[None]:
+        """Give some shared variables other values for the length of a block."""
         before = {variable: variable.get_value() for variable in changes}
         try:
             for variable, value in changes.items():
@@ -291,7 +302,7 @@ class Graphs:
 
     @property
     def _unmoved(self) -> dict[Any, Any]:
-        return {value: _like(value, tensor) for value, tensor in self._moved.items()}
+        return {value: like(value, tensor) for value, tensor in self._moved.items()}
 
     @cached_property
     def _observed(self) -> Callable[[], list[np.ndarray]]:

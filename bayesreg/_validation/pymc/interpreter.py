@@ -46,7 +46,8 @@ def interpret(inputs: Iterable[Any], outputs: Sequence[Any]) -> Callable[..., li
 
 
 def input_like(variable: Any, *leading: None) -> Any:
-    return pt.tensor(variable.name, dtype=variable.dtype, shape=(*leading, *variable.type.shape))
+    # pt.tensor would try to read a name such as Bambi's "1|group" as a dtype.
+    return pt.TensorType(variable.dtype, (*leading, *variable.type.shape))(variable.name)
 
 
 def _is_generator(variable: Any) -> bool:

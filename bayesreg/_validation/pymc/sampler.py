@@ -86,8 +86,8 @@ class PymcSampler:
             points = graphs.constrain(rows.reshape(chains * draws, -1))
             stored = points | self._derived(points, seed)
         posterior = {name: v.reshape(chains, draws, *v.shape[1:]) for name, v in stored.items()}
-        groups = {"posterior": self._dataset(posterior, chain=range(chains), draw=range(draws))}
-        groups |= {group: self._dataset(data) for group, data in graphs.data().items() if data}
+        groups = {"posterior": self.dataset(posterior, chain=range(chains), draw=range(draws))}
+        groups |= {group: self.dataset(data) for group, data in graphs.data().items() if data}
         return xr.DataTree.from_dict(groups | {"sample_stats": stats})
 
     def rows(
@@ -223,7 +223,7 @@ class PymcSampler:
                 found[name] = values.reshape(-1, *shape)
         return found
 
-    def _dataset(self, arrays: dict[str, np.ndarray], **leading: range) -> xr.Dataset:
+    def dataset(self, arrays: dict[str, np.ndarray], **leading: range) -> xr.Dataset:
         """Return arrays under the model's dimensions and coordinates."""
         variables, coords = {}, dict[str, Any](leading)
         for name, array in arrays.items():

@@ -1,0 +1,1 @@
+"""The posterior and the evidence of a user's own PyMC model."""
