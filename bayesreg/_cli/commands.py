@@ -70,7 +70,7 @@ def execute(command: str, options: Options, typed: str) -> str | None:
         command, options = "average", _DEMO | {"data": data} | options
     elif command == "report":
         command, options = "average", {"output": "report.html"} | options
-    _check_options(options)
+    _check_options(command, options)
     printer = Printer(options.get("json", False))
     with printer.collecting():
         results = _COMMANDS[command](options, printer)
@@ -110,7 +110,7 @@ def _only_with(options: Options, keys: Iterable[str], needed: bool, what: str) -
         raise BayesregError(f"--{key.replace('_', '-')} has no effect without {what}.")
 
 
-def _check_options(options: Options) -> None:
+def _check_options(command: str, options: Options) -> None:
     """Refuse, before any long work, what would fail after it or be ignored."""
     if "seed" in options:
         check_seed(options["seed"])
@@ -119,7 +119,9 @@ def _check_options(options: Options) -> None:
     _only_with(options, ["export", "title"], "output" in options, "-o FILE")
     _only_with(options, ["rows"], "save" in options, "--save FILE")
     predicts = "predict" in options or "new" in options
-    _only_with(options, ["mean", "original_scale"], predicts, "--predict NEW")
+    _only_with(options, ["mean", "typical"], predicts, "--predict NEW")
+    asks = command in ("effects", "means")
+    _only_with(options, ["original_scale"], predicts or asks, "--predict NEW")
     inputs = _inputs(options)
     if inputs.count("-") > 1:
         raise BayesregError("Only one table can come from standard input.")
@@ -215,7 +217,7 @@ def _show_predictions(result: Any, new: Any, options: Options, printer: Printer)
     if new is None:
         return
     predict = result.predict_mean if options.get("mean") else result.predict
-    predict = partial(predict, **_pick(options, ["original_scale"]))
+    predict = partial(predict, **_pick(options, ["original_scale", "typical"]))
     frame = predict(new).summary(options.get("level"))
     printer.record["predictions"] = plain(frame.to_dict("records"))
     what = "the mean response" if options.get("mean") else "a new observation, noise included"
@@ -292,7 +294,7 @@ def _narrowed(ask: Callable[..., Any], options: Options, **what: Any) -> Callabl
             # A level may have a comma of its own.
             values = [text] if text in (levels or ()) else text.split(",")
             at.setdefault(name, []).extend(value.strip() for value in values)
-        return ask(model, at=at, by=options.get("by"), **what, **sampling)
+        return ask(model, at=at, **_pick(options, ["by", "original_scale"]), **what, **sampling)
 
     return narrowed
 
@@ -422,7 +424,7 @@ def _predict(options: Options, printer: Printer) -> Any:
     new = br.Source(options["new"], **_pick(options, names.READING))
     regression = isinstance(result, br.Regression)
     _only_with(options, names.DECIDING, not regression, "a saved classifier")
-    _only_with(options, ["mean", "original_scale"], regression, "a saved fit or average")
+    _only_with(options, ["mean", "original_scale", "typical"], regression, "a saved fit or average")
     (_show_predictions if regression else _show_decisions)(result, new, options, printer)
     return result
 

@@ -84,7 +84,8 @@ OPTIONS = {
     "class_priors": Option(str, "LIST", 'for lda and qda: equal, or such as "No=0.9,Yes=0.1"'),
     "predict": Option(str, "NEW", "predict the rows of this file"),
     "mean": Option(bool, "", "predict the mean response, not a new observation"),
-    "original_scale": Option(bool, "", "for a response such as log(y), predict y itself"),
+    "original_scale": Option(bool, "", "for a response such as log(y), answer for y itself"),
+    "typical": Option(bool, "", "predict for a typical group, whose own effects are zero"),
     "of": Option(list, "NAME", "a variable whose effect is wanted; repeat for more (all of them)"),
     "by": Option(list, "VARIABLE", "answer within each level of this; repeat for more"),
     "at": Option(list, "NAME=VALUE", 'hold a variable at values, as in "x=2,3"; repeat for more'),
@@ -133,7 +134,7 @@ SAMPLING = ("seed", "draws", "chains")
 DECIDING = ("loss", "reject_below", "reject_cost")
 SCORING = ("folds", "groups", "bootstrap", "sigma", "loss")
 _ASSESSING = (*SCORING, "test", "psis")
-USING = ("predict", "mean", "original_scale", "save", "rows")
+USING = ("predict", "mean", "original_scale", "typical", "save", "rows")
 REPORTING = ("output", "export", "check", "title")
 
 GROUPS = {
@@ -160,7 +161,7 @@ _AVERAGE = (
     "sensitivity",
 )
 _ANY_MODEL = (*_SHARED, *STRUCTURE, *MODELS, "average", "method", "class_priors")
-_WHERE = ("by", "at", "sensitivity")
+_WHERE = ("by", "at", "original_scale", "sensitivity")
 _ASKING = (*_SHARED, *STRUCTURE, *MODELS, "search", "average")
 
 
@@ -221,7 +222,7 @@ COMMANDS = {
     "predict": Command(
         "predict from a saved result",
         ("saved", "new"),
-        ("json", "level", "mean", "original_scale", *DECIDING, *_DIALECT, *_LAYOUT),
+        ("json", "level", "mean", "original_scale", "typical", *DECIDING, *_DIALECT, *_LAYOUT),
     ),
 }
 ARGUMENTS = {

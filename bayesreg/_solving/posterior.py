@@ -258,10 +258,14 @@ def _axis(j: int, transform: str, tails: Tails) -> Axis:
 
 
 def _refuse_endless(conditional: Conditional, tails: Tails) -> None:
-    """Refuse a tail that does not fall. Under proper priors, only one that has mass counts."""
+    """Refuse a tail that does not fall.
+
+    One with no mass so far counts only under an improper prior, and only if it follows an axis.
+    Any other ray may still be crossing a valley.
+    """
     reading = conditional.reading
-    proper = not (reading.improper or reading.potentials)
-    endless = tails.endless & (tails.log_mass[:, 1] > (_NEGLIGIBLE if proper else -np.inf))
+    strict = bool(reading.improper or reading.potentials) & (np.sum(tails.directions != 0, 1) == 1)
+    endless = tails.endless & (strict | (tails.log_mass[:, 1] > _NEGLIGIBLE))
     if endless.any():
         names = np.repeat(
             conditional.names(conditional.outer), [x.size for x in conditional.outer.values()]

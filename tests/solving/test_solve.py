@@ -221,6 +221,15 @@ def test_other_ways_to_write_a_model(build):
     assert solution.findings()
 
 
+def test_a_funnel_that_is_not_gaussian_is_left_to_the_sampler(monkeypatch):
+    monkeypatch.setattr(posterior, "_sampled", lambda reading, reason, seed: pytest.fail(reason))
+    with pm.Model() as model:
+        u = pm.Normal("1|group", 0, pm.HalfNormal("tau"), shape=2)
+        pm.Poisson("y", pt.exp(u[GROUP % 2]), observed=GROUP // 2)
+    with pytest.raises(pytest.fail.Exception, match="funnel"):
+        br.solve(model)
+
+
 def test_a_moment_that_does_not_exist_is_nan():
     with pm.Model() as model:
         pm.Normal("y", pm.Flat("mu"), pm.HalfCauchy("sigma", 1), observed=Y[:2])
