@@ -9,6 +9,7 @@ import pymc as pm
 import xarray as xr
 
 from bayesreg import __version__
+from bayesreg._assessment.solved import solved
 from bayesreg._averaging.averaged import Averaged
 from bayesreg._classification.trained import Trained
 from bayesreg._core.errors import BayesregError, warn
@@ -113,7 +114,8 @@ def to_datatree(
 
     Parameters
     ----------
-    result : Fit, Average or Classifier
+    result : Fit, Average, Classifier or Solution
+        A solution's groups hold its model's own variables, and none is of the prior.
     draws, chains : int
         The draws are independent, and are laid out as chains because ArviZ expects them.
     rows : int, optional
@@ -126,6 +128,11 @@ def to_datatree(
     -------
     xarray.DataTree
     """
+    if solution := solved(result):
+        if rows is not None:
+            raise BayesregError("A solution's draws cover all its observations. Leave out rows.")
+        chains = check_count("chains", chains, 1, MOST_CHAINS)
+        return solution.datatree(draws, chains, check_seed(seed))
     return drawn_tree(result, draws=draws, chains=chains, rows=rows, seed=seed, whole=True)
 
 
