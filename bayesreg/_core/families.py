@@ -16,18 +16,44 @@ _HALF_LOG_2PI = np.log(2 * np.pi) / 2
 
 
 class Parameter(NamedTuple):
-    """A positive parameter of a likelihood, with its prior's log density and draws."""
+    """A parameter of a likelihood, with its prior's log density and draws, and that in ``words``.
+
+    It is ``least`` + exp(φ). One that is ``flat`` has the density 1 under the g family.
+    """
 
     name: str
     log_density: Callable[[Floats], Floats]
     draw: Callable[[np.random.Generator, int], Floats]
+    words: str = ""
+    least: float = 0.0
+    typical: float = 1.0
+    flat: bool = False
+
+    def value(self, phi: Floats) -> Floats:
+        """Return it, given φ."""
+        return self.least + np.exp(phi)
 
     def log_prior(self, phi: Floats) -> Floats:
-        """Return the log density of its logarithm."""
-        return self.log_density(np.exp(phi)) + phi
+        """Return the log density of φ."""
+        return self.log_density(self.value(phi)) + phi
 
 
-DISPERSION = Parameter("dispersion", np.negative, lambda rng, count: rng.exponential(size=count))
+DISPERSION = Parameter(
+    "dispersion",
+    np.negative,
+    lambda rng, count: rng.exponential(size=count),
+    "an exponential prior with mean 1 on the dispersion",
+)
+# The prior on the coefficients replaces these, since it holds the prior on σ too.
+SIGMA = Parameter("sigma", np.zeros_like, lambda rng, count: np.ones(count))
+
+
+class Guess(NamedTuple):
+    """A fit without slopes: its intercept, its parameters, and the g-prior's (n,) weights."""
+
+    level: float
+    values: Floats
+    weights: Floats
 
 
 class Family(ABC):
@@ -49,6 +75,15 @@ class Family(ABC):
     discrete: ClassVar[bool] = True
     # Whether a response counts the successes among some trials.
     bounded: ClassVar[bool] = False
+    # Whether its first parameter is a σ, which scales the priors and may differ from row to row.
+    has_sigma: ClassVar[bool] = False
+    # Whether `mean` is η itself, and whether the log density is concave in η.
+    is_linear: ClassVar[bool] = False
+    concave: ClassVar[bool] = True
+    # What the responses of some rows are if they all `pull` one way.
+    ends: ClassVar[str] = "all zero"
+    categories: tuple[Any, ...] = ()  # of an ordinal response
+    censoring: Floats | None = None  # of the rows, if it is the likelihood of censored ones
 
     @property
     def dispersed(self) -> bool:
@@ -58,6 +93,34 @@ class Family(ABC):
     def given(self, values: Sequence[Any]) -> Any:
         """Return ``d``, given the values of each parameter."""
         return tuple(values) if len(values) > 1 else values[0] if values else 1.0
+
+    def at(self, phi: Sequence[Any]) -> list[Any]:
+        """Return the value of each parameter, given its φ."""
+        return [each.value(own) for each, own in zip(self.parameters, phi, strict=True)]
+
+    def derived(self, intercept: Floats, d: Any) -> dict[str, Floats]:
+        """Return by name what else results report, given draws of the intercept and of ``d``."""
+        return {}
+
+    def take(self, rows: Any) -> "Family":
+        """Return the likelihood of some of the rows."""
+        return self
+
+    def guess(self, y: Floats, offset: Floats, counts: Floats, precision: Floats) -> Guess | None:
+        """Return the fit without slopes, unless that is by maximum likelihood."""
+        return None
+
+    def information(self, trials: Any, eta: Floats, d: Any) -> Floats:
+        """Return Fisher's information about η, if the curvature is linear in the response."""
+        return self.slopes(self.expected(trials, eta, d), trials, eta, d)[1]
+
+    def expected(self, trials: Any, eta: Floats, d: Any) -> Floats:
+        """Return the response's mean."""
+        return trials * self.mean(eta)
+
+    def log_tail(self, y: Floats, side: Floats, eta: Floats, d: Any) -> Floats:
+        """Return log P(Y ≤ y) where ``side`` is -1, and log P(Y ≥ y) where it is 1."""
+        raise NotImplementedError
 
     def admits(self, y: Floats) -> Bools:
         """Return which responses are possible."""
@@ -118,11 +181,10 @@ class Family(ABC):
         """Return a response for each η."""
 
 
-class Normal(Family):
-    """Gaussian noise, with the identity link. ``d`` is the row's sd; σ belongs to the prior."""
+class Linear(Family):
+    """A family whose coefficients, effects and means are all on the scale of η."""
 
-    name, title = GAUSSIAN, "Gaussian"
-    quantity, link_name, discrete = "mean", "identity", False
+    is_linear = True
 
     def mean(self, eta: Floats) -> Floats:
         return eta
@@ -132,6 +194,34 @@ class Normal(Family):
 
     def log_slope(self, eta: Floats) -> Floats:
         return np.zeros_like(eta)
+
+
+class Noise(Linear):
+    """A response that is η plus noise of the scale σ."""
+
+    quantity, ratio, link_name, discrete, has_sigma = "mean", "", "identity", False, True
+    ends = "all censored on one side"
+
+    def admits(self, y: Floats) -> Bools:
+        return np.isfinite(y)
+
+    def pull(self, y: Floats, trials: Any) -> Floats:
+        return np.zeros_like(y)
+
+    def guess(self, y: Floats, offset: Floats, counts: Floats, precision: Floats) -> Guess:
+        level = np.average(y - offset, weights=counts * precision)
+        sigma = np.sqrt(np.average(precision * (y - offset - level) ** 2, weights=counts))
+        values = np.array([sigma, *(each.typical for each in self.parameters[1:])])
+        return Guess(float(level), values, counts * precision)
+
+
+class Normal(Noise):
+    """Gaussian noise. ``d`` is the row's sd; σ belongs to the prior."""
+
+    name, title = GAUSSIAN, "Gaussian"
+
+    def log_tail(self, y: Floats, side: Floats, eta: Floats, d: Any) -> Floats:
+        return special.log_ndtr(side * (eta - y) / d)
 
     def kernel(self, y: Floats, trials: Any, eta: Floats, d: Any) -> Floats:
         return -(((y - eta) / d) ** 2) / 2
@@ -156,6 +246,7 @@ class Binomial(Family):
     """Successes among trials, with the logit link."""
 
     name = title = "binomial"
+    ends = "all successes or all failures"
     quantity, ratio, link_name, bounded = "risk", "odds ratio", "logit", True
 
     def pull(self, y: Floats, trials: Any) -> Floats:
@@ -272,10 +363,22 @@ class Gamma(Family):
 
     name = title = "gamma"
     quantity, ratio, wanted, discrete = "mean", "mean ratio", "positive", False
-    parameters = (DISPERSION,)
+    parameters, ends = (DISPERSION,), "all censored on one side"
 
     def admits(self, y: Floats) -> Bools:
         return y > 0
+
+    def log_tail(self, y: Floats, side: Floats, eta: Floats, d: Any) -> Floats:
+        size = d**-2.0
+        x, upper = size * y * np.exp(-eta), side > 0
+        tail = np.empty(x.shape)
+        tail[upper] = special.gammaincc(size[upper], x[upper])
+        tail[~upper] = special.gammainc(size[~upper], x[~upper])
+        # Where that underflows, the density falls exponentially.
+        far = tail < 1e-280
+        found, y, eta, d = np.log(np.where(far, 1, tail)), y[far], eta[far], d[far]
+        found[far] = self.log_density(y, 1, eta, d) + np.log(y / np.abs(x - size)[far])
+        return found
 
     def kernel(self, y: Floats, trials: Any, eta: Floats, d: Any) -> Floats:
         gap = np.log(y) - eta

@@ -3,17 +3,16 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-import numpy as np
-
 from bayesreg._core.errors import BayesregError, within_memory
 from bayesreg._core.options import LEVEL, check_level
 from bayesreg._data.design.building import build_design
 from bayesreg._data.design.coefficients import entangled
 from bayesreg._data.readers.source import Data
+from bayesreg._display.formats import in_words
 from bayesreg._display.records import plain
 from bayesreg._display.tables import Table
 from bayesreg._display.wording import listing
-from bayesreg._fitting import hyperparameters
+from bayesreg._fitting import hyperparameters, likelihoods
 from bayesreg._fitting.analysis import Analysis
 from bayesreg._fitting.estimates import clear_signs, coefficient_table, parameter_tables
 from bayesreg._fitting.ratios import family_findings, ratio_tables
@@ -48,9 +47,9 @@ def fit(
         ``(1 | g)`` for group effects, and ``ar1(time)`` for serially correlated noise.
     data : DataFrame, path or Source
         Rows with a missing value in a used column are dropped and counted.
-    family : {"gaussian", "binomial", "poisson", "negative-binomial", "gamma"}
-        The binomial has the logit link, and the last three the log link. Their posteriors come
-        from importance sampling, with the errors that ``accuracy`` states.
+    family : {"gaussian", "binomial", "poisson", "negative-binomial", "gamma", "student", "ordinal"}
+        All but the Gaussian, and any ``censored(y, left=, right=)`` response, are fitted by
+        importance sampling, with the errors that ``accuracy`` states.
     prior : priors.Prior or str
         An object from `bayesreg.priors` or its short form.
     weights : str, optional
@@ -127,16 +126,13 @@ class Fit(Regression[Analysis, "Fit"]):
                 "gives its variable's effect, or even the sign of that; br.effects does."
             )
         if "sigma" in analysis.posterior.first.parameters():
-            lower, median, upper = self.sigma.quantile(
-                [0.5 - self.level / 2, 0.5, 0.5 + self.level / 2]
-            )[:, 0]
-            digits = max(3, int(np.log10(median / (upper - lower))) + 3)
+            response = analysis.design.encoder.outcome.expression
+            size = "a scale" if self.family == "student" else "an sd"
             found.append(
-                f"Observations of {analysis.design.encoder.response} scatter about the fit with an "
-                f"sd of about {median:.{digits}g} ({level} interval {lower:.{digits}g} to "
-                f"{upper:.{digits}g})."
+                f"Observations of {(response.recorded or response).label} scatter about the fit "
+                f"with {size} of {in_words(self.sigma, self.level)[0]}."
             )
-        found += hyperparameters.findings(analysis)
+        found += likelihoods.findings(analysis) + hyperparameters.findings(analysis)
         if self.log_evidence is None:
             evidence = "which has no evidence"
         else:
@@ -154,10 +150,11 @@ class Fit(Regression[Analysis, "Fit"]):
     def tables(self) -> dict[str, Table]:
         """Return the tables ``coefficients`` and ``sigma``, or ``ratios`` and ``dispersion``."""
         caption = "The posterior of each coefficient, on the scale of the data's columns."
-        if family := self._inner.design.encoder.schema.family:
+        if not (family := self._inner.model_class.likelihood).has_sigma:
             caption = f"The posterior of each coefficient, on the {family.link_name} scale."
         table = coefficient_table(self._inner, "Coefficients", self.summary(), caption)
-        return ratio_tables(self._inner) | {"coefficients": table} | parameter_tables(self._inner)
+        found = ratio_tables(self._inner) | {"coefficients": table}
+        return found | parameter_tables(self._inner) | likelihoods.tables(self._inner)
 
     def to_dict(self) -> dict[str, Any]:
         """Return what ``--json`` prints: plain values, with None for one that does not exist."""

@@ -12,7 +12,7 @@ from bayesreg._fitting.analysis import Analysis, Weighting
 from bayesreg._fitting.contrasts import read_estimable
 from bayesreg._fitting.posterior import Posterior
 from bayesreg._fitting.predictor import Fitted, Predictor
-from bayesreg._fitting.ratios import ratios
+from bayesreg._fitting.ratios import ratios, reported
 
 
 class Inference[P: Predictor, One](Fitted[P]):
@@ -35,7 +35,7 @@ class Inference[P: Predictor, One](Fitted[P]):
     @property
     def coefficients(self) -> pd.Series:
         """The coefficients' posterior means. A classifier's are log odds of the second class."""
-        return self.posterior.mean
+        return reported(self._analysis, self.posterior.mean)
 
     @property
     def marginals(self) -> Distribution:
@@ -97,7 +97,7 @@ class Inference[P: Predictor, One](Fitted[P]):
         return self._analysis.accuracy
 
     def ratios(self, level: float | None = None) -> pd.DataFrame:
-        """Return each slope's odds ratio or rate ratio, in a family other than the Gaussian.
+        """Return each slope's odds ratio, rate ratio or, for a censored ``log(time)``, time ratio.
 
         ``ratio`` is the posterior median of exp(coefficient). In an average, it and its interval
         are given that the term is in the model, and ``inclusion`` is the probability of that.

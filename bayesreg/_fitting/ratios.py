@@ -15,13 +15,28 @@ from bayesreg._fitting.analysis import Analysis
 _MOST_SAID = 4
 
 
+def reported[T: (pd.DataFrame, pd.Series)](analysis: Analysis, table: T) -> T:
+    """Return a table of coefficients, without the intercept if cutpoints stand in its place."""
+    return table.iloc[1:] if analysis.model_class.likelihood.categories else table
+
+
+def ratio_name(analysis: Analysis) -> str:
+    """Return what exp(coefficient) is called, or nothing if it has no meaning."""
+    family, response = analysis.model_class.likelihood, analysis.design.encoder.outcome.expression
+    logged = response.root.value == "log" and response.root.kind == "numpy"
+    if family.has_sigma and response.censoring and logged:
+        return "time ratio" if "right" in response.censoring else "median ratio"
+    return family.ratio
+
+
 def ratios(analysis: Analysis, level: float | None = None) -> pd.DataFrame:
     """Return exp of each slope's median and interval ends, given that it is in the model."""
     encoder = analysis.design.encoder
-    if analysis.model_class.parts.is_gaussian:
+    if not ratio_name(analysis):
         raise BayesregError(
-            "A Gaussian model's coefficients are differences, not ratios. For odds ratios or rate "
-            "ratios, fit with a family such as binomial or poisson."
+            f"A {analysis.model_class.likelihood.title} model's coefficients are differences, not "
+            "ratios. For odds ratios or rate ratios, fit with a family such as binomial or "
+            "poisson; for time ratios, write censored(log(time), right=...)."
         )
     tail = (1 - (analysis.level if level is None else check_level(level))) / 2
     with np.errstate(over="ignore"):
@@ -34,8 +49,7 @@ def ratios(analysis: Analysis, level: float | None = None) -> pd.DataFrame:
 
 def ratio_tables(analysis: Analysis) -> dict[str, Table]:
     """Return the table ``ratios``, if the model has a family and slopes."""
-    family = analysis.model_class.likelihood
-    if analysis.model_class.parts.is_gaussian or not analysis.design.encoder.terms:
+    if not (name := ratio_name(analysis).capitalize()) or not analysis.design.encoder.terms:
         return {}
     frame = ratios(analysis)
     caption = (
@@ -53,17 +67,17 @@ def ratio_tables(analysis: Analysis) -> dict[str, Table]:
         )
         accuracy["inclusion"] = analysis.accuracy["probabilities"]
     rows, note = reader_labels(analysis.design, analysis.kind != "average")
-    table = Table(f"{family.ratio.capitalize()}s", frame, accuracy, caption + note)
+    table = Table(f"{name}s", frame, accuracy, caption + note)
     formats = {**RATIOS, **probabilities("inclusion")}
     heads = summary_heads(analysis.level)
-    heads |= {"ratio": family.ratio.capitalize(), "inclusion": "Inclusion probability"}
+    heads |= {"ratio": name, "inclusion": "Inclusion probability"}
     return {"ratios": formatted(table, formats, heads, ["Coefficient"], rows)}
 
 
 def family_findings(analysis: Analysis) -> list[str]:
     """Give the clearest ratios, and say what is modelled."""
     encoder, family = analysis.design.encoder, analysis.design.encoder.schema.family
-    if family is None:
+    if family is None or not (name := ratio_name(analysis)):
         return []
     found, frame = [], ratios(analysis)
     clear = frame[((frame["lower"] > 1) | (frame["upper"] < 1)) & (frame.get("inclusion", 1) > 0.5)]
@@ -79,13 +93,19 @@ def family_findings(analysis: Analysis) -> list[str]:
         given = " in a typical group" if "groups" in analysis.model_class.hyperparameters else ""
         given += " if the term is in" if "inclusion" in frame else ""
         found.append(
-            f"{family.ratio.capitalize()}s{given}, with {100 * analysis.level:g}% intervals that "
+            f"{name.capitalize()}s{given}, with {100 * analysis.level:g}% intervals that "
             f"exclude 1: {listing(said, _MOST_SAID)}."
         )
-    modelled = f"the mean of {encoder.response}"
+    response = encoder.outcome.expression
+    modelled = f"the mean of {(response.recorded or response).label}"
+    if family.has_sigma:
+        return found
+    if family.categories:
+        order = " < ".join(map(str, family.categories))
+        modelled = f"the odds of a higher category, at every cut of {order}"
     if family.bounded:
         event = (encoder.outcome.levels or (1,))[-1]
         modelled = f"the odds that {encoder.response} is {event!r}"
-        modelled = "the odds of a success" if encoder.outcome.expression.trials else modelled
-    offset = f", with the offset {encoder.offset}" * bool(encoder.offset)
+        modelled = "the odds of a success" if response.trials else modelled
+    offset = f", with the offset {encoder.offset}" if encoder.offset else ""
     return [*found, f"This {family.title} model is linear in the log of {modelled}{offset}."]

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from bayesreg._core.distribution import Distribution, drawn_by
 from bayesreg._core.errors import BayesregError, within_memory
@@ -16,9 +17,10 @@ from bayesreg._data.design.building import Design
 from bayesreg._data.readers.source import Data
 from bayesreg._display.cautions import Caution
 from bayesreg._display.records import plain
-from bayesreg._fitting import hyperparameters
+from bayesreg._fitting import hyperparameters, likelihoods
 from bayesreg._fitting.analysis import Analysis, Weighting
 from bayesreg._fitting.inference import Inference
+from bayesreg._fitting.ratios import ratio_name, reported
 from bayesreg._fitting.response_scale import on_original_scale
 from bayesreg._models.posterior.predictions import in_typical_group
 from bayesreg.priors import Prior
@@ -51,7 +53,7 @@ class Regression[A: Analysis, One](Inference[A, One]):
 
     @property
     def sigma(self) -> Distribution:
-        """The posterior distribution of the noise's standard deviation."""
+        """The posterior distribution of the noise's sd or, for Student noise, of its scale."""
         return self._inner.posterior.parameter("sigma")
 
     @property
@@ -64,6 +66,24 @@ class Regression[A: Analysis, One](Inference[A, One]):
     def dispersion(self) -> Distribution:
         """The posterior of d: the variance is μ + d²μ² (negative binomial) or d²μ² (gamma)."""
         return self._inner.posterior.parameter("dispersion")
+
+    @property
+    def nu(self) -> Distribution:
+        """The posterior of ν, the degrees of freedom of Student noise."""
+        return self._inner.posterior.parameter("nu")
+
+    @property
+    def cutpoints(self) -> Distribution:
+        """The posterior of an ordinal model's cutpoints cₖ, where P(y ≤ k) = logistic(cₖ - η)."""
+        return likelihoods.cutpoints(self._inner)
+
+    def row_weights(self) -> pd.Series:
+        """Return how much each fitted row counts under Student noise.
+
+        A typical row has a weight near 1, and an outlier one near 0. These are means over
+        posterior draws, and are good to about two digits.
+        """
+        return likelihoods.weights(self._inner)
 
     @property
     def groups(self) -> Distribution | None:
@@ -133,7 +153,7 @@ class Regression[A: Analysis, One](Inference[A, One]):
         weighting : {"exact", "bic"}
             In an average, weight the same models' posteriors by their probabilities or by BIC.
         """
-        return self._inner.summary(level, conditional, weighting)
+        return reported(self._inner, self._inner.summary(level, conditional, weighting))
 
     @within_memory
     def predict(
@@ -173,7 +193,8 @@ class Regression[A: Analysis, One](Inference[A, One]):
     ) -> Distribution:
         """Return the posterior distribution of the mean response for each row.
 
-        In the binomial family that is the risk: the probability of a success in one trial.
+        In the binomial family that is the risk: the probability of a success in one trial. In
+        the ordinal family it is the mean of the categories' numbers, or of 1, 2, 3 for labels.
 
         Parameters
         ----------
@@ -184,6 +205,29 @@ class Regression[A: Analysis, One](Inference[A, One]):
             median of y at each row, and not of its mean.
         """
         return self._predicted(new, weighting, False, original_scale, typical)
+
+    def probabilities(self, new: Data | None = None) -> pd.DataFrame:
+        """Return the predictive probability of each category of an ordinal response, by row.
+
+        Parameters
+        ----------
+        new
+            As in `predict`.
+        """
+        return likelihoods.probabilities(self._inner, self.predict(new))
+
+    def survival(self, times: ArrayLike, new: Data | None = None) -> pd.DataFrame:
+        """Return survival curves: for each row, the probability of lasting beyond each time.
+
+        Parameters
+        ----------
+        times : float or list of float
+            In the data's own unit, even if the response is ``log(time)``.
+        new
+            As in `predict`.
+        """
+        undo = self._inner.model_class.likelihood.has_sigma
+        return likelihoods.survival(self.predict(new, original_scale=undo), times)
 
     def _predicted(
         self, new: Data | None, weighting: Weighting, noise: bool, undo: bool, typical: bool
@@ -219,9 +263,9 @@ class Regression[A: Analysis, One](Inference[A, One]):
     def to_dict(self) -> dict[str, Any]:
         """Return what ``--json`` prints: plain values, with None for one that does not exist."""
         analysis = self._inner
-        has_sigma = analysis.posterior.first.noise is not None
+        has_sigma = analysis.model_class.likelihood.has_sigma
         of_family = {}
-        if family := analysis.design.encoder.schema.family:
+        if (family := analysis.design.encoder.schema.family) and ratio_name(analysis):
             d = self.dispersion.summary().iloc[0].to_dict() if family.dispersed else None
             of_family = {"ratios": self.ratios().to_dict("index"), "dispersion": d}
         return plain(
@@ -234,9 +278,10 @@ class Regression[A: Analysis, One](Inference[A, One]):
                 "n_dropped": self.n_dropped,
                 "log_evidence": self.log_evidence,
                 "log_evidence_is_maximum": analysis.model_class.coefficients.evidence_is_maximum,
-                "coefficients": analysis.estimates.to_dict("index"),
+                "coefficients": self.summary().to_dict("index"),
                 "sigma": self.sigma.summary().iloc[0].to_dict() if has_sigma else None,
                 **of_family,
+                **likelihoods.record(analysis),
                 "accuracy": self.accuracy,
                 "data": analysis.design.summary.to_dict(),
                 "cautions": self.cautions(),
@@ -277,4 +322,6 @@ def why_no_bayes_factor(one: Analysis, other: Analysis) -> str | None:
 
 def _observations(design: Design) -> pd.Series:
     """Return how often each value of the response was observed."""
-    return pd.Series(design.rows.counts).groupby(design.rows.y).sum()
+    rows = design.rows
+    keys = [rows.y] if rows.censoring is None else [rows.y, rows.censoring]
+    return pd.Series(rows.counts).groupby(keys).sum()

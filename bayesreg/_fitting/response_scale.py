@@ -183,9 +183,9 @@ def on_original_scale(predicted: Distribution, analysis: Analysis) -> Distributi
     design, own = analysis.design, inner(predicted)
     if design.encoder.outcome.expression.root.kind == "column":
         return predicted
-    if family := design.encoder.schema.family:
+    if not (family := analysis.model_class.likelihood).has_sigma:
         raise BayesregError(
-            f"Only a Gaussian model's response can be undone. A {family.title} model already "
+            f"Only a Gaussian or Student response can be undone. A {family.title} model already "
             f"predicts on the scale of {design.encoder.response}."
         )
     # With σ unknown, a finite mixture of normals stands for tails that are heavier.
@@ -241,9 +241,20 @@ class _Undone:
     def sample(self, rng: np.random.Generator, size: int) -> Floats:
         return self.scale.inverse(self.response.sample(rng, size))
 
+    def _heavy_moments(self, mixed: Mixture) -> tuple[Floats, Floats]:
+        """Integrate the quantile function of Student noise, which is sure of only two moments."""
+        found, p = np.full((2, len(mixed.loc)), np.nan), expit(np.arange(-20.0, 21.0))
+        if self.scale.growth <= 2:
+            values, mass = self.scale.inverse(mixed.quantiles(p)), p * (1 - p) / (p @ (1 - p))
+            found[0] = mass @ values
+            found[1] = mass @ (values - found[0]) ** 2 if self.scale.growth <= 1 else np.nan
+        return found[0], found[1]
+
     def moments(self) -> tuple[Floats, Floats]:
         """Integrate each component by the trapezoid rule. A moment that does not exist is NaN."""
         mixed, growth = self.response.pooled(), self.scale.growth
+        if not isinstance(mixed, Mixture):
+            return self._heavy_moments(mixed)
         assert isinstance(mixed.shape, StudentT)
         df, pole = mixed.shape.df, any(not s.rising and s.growth > 1 for s in self.scale.steps)
         exists = [k * growth < df or (self.light and not pole) for k in (1, 2)]

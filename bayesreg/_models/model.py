@@ -117,10 +117,8 @@ class Model:
 
     def describe_prior(self) -> str:
         """Return the prior in words, for a report's methods paragraph."""
-        text = self.coefficients.describe()
-        if self.likelihood.dispersed:
-            return f"an exponential prior with mean 1 on the dispersion, {text}"
-        return text
+        own = dict.fromkeys(each.words for each in self.parts.parameters if each.words)
+        return ", ".join([*own, self.coefficients.describe()])
 
     @property
     def least_squares(self) -> FromFactor | None:
@@ -139,7 +137,7 @@ class Model:
         # The arbitrary constant is then that of the intercept, which the two kinds of count share.
         return (
             f"g, {self.likelihood.quantity}"
-            if scale == "g" and not self.parts.is_gaussian
+            if scale == "g" and not self.likelihood.has_sigma
             else scale
         )
 

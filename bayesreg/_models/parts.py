@@ -10,7 +10,7 @@ import numpy as np
 from bayesreg import priors
 from bayesreg._core.arrays import Bools, Floats, Ints
 from bayesreg._core.errors import BayesregError
-from bayesreg._core.families import FAMILIES, NORMAL, Family
+from bayesreg._core.families import FAMILIES, NORMAL, SIGMA, Family, Parameter
 from bayesreg._data.design.building import Design
 from bayesreg._display.wording import listing
 from bayesreg._models.coefficients.anova import AnovaCoefficients, log_scale_density
@@ -23,6 +23,7 @@ from bayesreg._models.coefficients.independent import (
     IndependentCoefficients,
 )
 from bayesreg._models.likelihoods.newton import Responses
+from bayesreg._models.likelihoods.refusals import check_responses
 from bayesreg._models.solvers.blocked import Blocked
 from bayesreg._models.solvers.reduced import Plain, Reduced
 from bayesreg._models.solvers.reweighted import Reweighted
@@ -66,6 +67,8 @@ class Parts:
                 "for a prior of your own on g, subclass priors.MixtureOfG."
             )
         _check_combination(design, likelihood, prior)
+        if encoder.schema.family is not None and design.has_rows:
+            check_responses(design, likelihood, prior)
         return cls(design, likelihood, kind.of(design, prior, partial(_null, design, likelihood)))
 
     @property
@@ -77,6 +80,20 @@ class Parts:
     def responses(self) -> Responses:
         """The likelihood on the fitted rows."""
         return Responses.of(self.likelihood, self.design.rows)
+
+    @cached_property
+    def parameters(self) -> tuple[Parameter, ...]:
+        """The likelihood's parameters, with the priors that they have beside this one."""
+        prior, found = self.coefficients, list(self.likelihood.parameters)
+        improper = prior.evidence_scale == "g"
+        for j, each in enumerate(found):
+            if each is SIGMA:
+                # The evidence has the constant of p(σ²) = 1/σ², which is p(σ) = 2/σ.
+                more = np.log(2) if improper else 0.0
+                found[j] = each._replace(log_density=lambda s, c=more: prior.log_sigma_density(s) + c)  # type: ignore[misc]
+            elif each.flat and improper:
+                found[j] = each._replace(log_density=np.zeros_like, words="flat priors on the cutpoints")
+        return tuple(found)
 
     @property
     def group_prior(self) -> GroupPrior | None:
@@ -104,10 +121,12 @@ class Parts:
                 density.log_density if density else partial(log_scale_density, scale=prior.random)
             )
             # Without a σ to learn, a group for each row is no rival to the noise.
-            known_noise = isinstance(prior, priors.Normal) or not self.is_gaussian
+            known_noise = isinstance(prior, priors.Normal) or not self.likelihood.has_sigma
             found = Covariance.of(self.design, optional, log_density, known_noise)
             if (weights := self.coefficients.null.weights) is not None:
                 found = replace(found, precision=positive(weights / found.counts))
+                # Only Gaussian noise has the variance σ², of which an ICC is a share.
+                found = replace(found, has_sigma=self.likelihood.name == NORMAL.name)
             self._covariances[key] = found
         return self._covariances[key]
 
@@ -164,7 +183,7 @@ def _check_combination(design: Design, likelihood: Family, prior: Prior) -> None
     if encoder.schema.family is not None and not isinstance(prior, in_families):
         raise BayesregError(
             f"The {likelihood.title} family does not take the prior {prior.name}, which is "
-            "defined for Gaussian noise. Use independent for normal priors on the coefficients, "
+            "defined for plain Gaussian noise. Use independent for normal priors on the coefficients, "
             "or g, zellner-siow, hyper-g, hyper-g-n, robust or your own prior on g."
         )
     if dependence is None:

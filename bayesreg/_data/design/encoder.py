@@ -14,6 +14,7 @@ import pandas as pd
 from bayesreg._core.arrays import Bools, Floats, Ints
 from bayesreg._core.errors import BayesregError, suggestion, warn
 from bayesreg._core.factor import ROUNDING, SINGLE_ROUNDING
+from bayesreg._core.likelihoods.ordinal import Ordinal
 from bayesreg._data import limits
 from bayesreg._data.design.cells import Empty, Gaps, find_empty
 from bayesreg._data.design.dependence import Dependence
@@ -27,7 +28,14 @@ from bayesreg._data.formula.structure import BasisTerm
 from bayesreg._data.readers.source import Data
 from bayesreg._data.readers.table import row_name
 from bayesreg._data.tables.columns import Columns
-from bayesreg._data.tables.responses import check_outcome, check_response, trials_of
+from bayesreg._data.tables.responses import (
+    censoring_of,
+    check_outcome,
+    check_response,
+    ordered,
+    trials_of,
+    with_categories,
+)
 from bayesreg._data.tables.schema import Schema, check_identifier
 from bayesreg._data.tables.variables import Variable, values_of
 from bayesreg._display.cautions import Caution, coded
@@ -93,7 +101,7 @@ class Encoder:
         scope: Scope | None = None,
     ) -> None:
         model = schema.model
-        self.schema = schema
+        self.schema = schema = with_categories(schema, outcome)
         self.outcome = outcome
         self.inputs = inputs
         self.scope = scope = scope or Scope()
@@ -160,6 +168,8 @@ class Encoder:
             return Variable.learn(expression, columns, schema.functions, labels=labels)
 
         outcome = learn(schema.model.response, schema.labels)
+        if isinstance(schema.family, Ordinal):
+            outcome = ordered(outcome, rows_for(outcome.expression), schema)
         return cls(schema, outcome, {c: learn(e) for c, e in schema.model.expressions.items()})
 
     def placing(self, columns: Columns) -> Self:
@@ -437,7 +447,9 @@ class Encoder:
             if response:
                 y = np.full(n, self.outcome.evaluate(columns, self.functions), float)
         trials = trials_of(self.schema, columns)
-        if n and response and self.schema.family is not None:
+        if isinstance(self.schema.family, Ordinal):
+            y = self.schema.family.scores[y.astype(np.intp)]
+        elif n and response and self.schema.family is not None:
             check_response(self.schema.family, self.outcome, columns, y, trials)
         offset, weights, frequencies = (
             np.array(columns.values[name]) if name is not None and name in columns.values else None
@@ -453,6 +465,7 @@ class Encoder:
             np.ones(n, bool),
             trials,
             self.dependence.places(columns, self.functions) if self.dependence else None,
+            censoring_of(self.schema, columns) if response else None,
         )
 
     def _fill(self, values: Mapping[str, Floats | Ints], n: int) -> Floats:
@@ -548,6 +561,7 @@ class Encoder:
 
         fills = dict.fromkeys(("x", "y", "offset"), np.nan)
         fills |= dict.fromkeys(("weights", "frequencies", "trials"), 1.0) | {"places": -1.0}
+        fills["censoring"] = 0.0
         arrays = {
             name: spread(values, fill)
             for name, fill in fills.items()

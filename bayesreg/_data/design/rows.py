@@ -10,7 +10,7 @@ from bayesreg._core.arrays import Bools, Floats, Ints
 from bayesreg._core.errors import BayesregError
 from bayesreg._data import limits
 
-_ARRAYS = ("x", "y", "offset", "weights", "frequencies", "complete", "trials", "places")
+_ARRAYS = "x y offset weights frequencies complete trials places censoring"
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +31,8 @@ class Rows:
         Of a binomial response that is written with ``cbind``. ``y`` is then the successes.
     places : (n, columns) array or None
         The rows' groups, controls and times, which the encoder's ``dependence`` reads.
+    censoring : (n,) array or None
+        -1 where the true response is at most ``y``, 1 where it is at least ``y``, and otherwise 0.
     """
 
     x: Floats
@@ -42,6 +44,7 @@ class Rows:
     complete: Bools
     trials: Floats | None = None
     places: Floats | None = None
+    censoring: Floats | None = None
 
     def __post_init__(self) -> None:
         for name, array in self._arrays().items():
@@ -50,7 +53,7 @@ class Rows:
             object.__setattr__(self, name, view)
 
     def _arrays(self) -> dict[str, Any]:
-        return {name: array for name in _ARRAYS if (array := getattr(self, name)) is not None}
+        return {name: array for name in _ARRAYS.split() if (array := getattr(self, name)) is not None}
 
     def __len__(self) -> int:
         return len(self.x)

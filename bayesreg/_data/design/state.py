@@ -29,7 +29,7 @@ from bayesreg._data.formula.parsing import expand
 from bayesreg._data.readers.reading import Reading
 from bayesreg._data.tables.columns import Columns, Kind
 from bayesreg._data.tables.roles import Computed, Roles
-from bayesreg._data.tables.schema import Schema
+from bayesreg._data.tables.schema import Schema, family_for
 from bayesreg._data.tables.timeline import Timeline
 from bayesreg._data.tables.variables import Variable
 from bayesreg._display.cautions import Caution
@@ -213,6 +213,7 @@ def _encoder(meta: Any, functions: Functions) -> Encoder:
     reading = Reading.from_state(meta.get("reading"), _texts(meta, "missing", optional=True))
     singles = frozenset(_texts(meta, "singles") if "singles" in meta else ())
     labels, family = _field(meta, "labels", bool), family_named(meta.get("family"))
+    family = family_for(model.response, family)
     schema = Schema(model, roles, kinds, functions, labels, reading, singles, computed, family)
     schema = replace(schema, centred="centred" in meta and _field(meta, "centred", bool))
     if "timeline" in meta:

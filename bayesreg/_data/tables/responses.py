@@ -1,14 +1,19 @@
 """What a family asks of the response."""
 
+from dataclasses import replace
+
 import numpy as np
+import pandas as pd
 
 from bayesreg._core.arrays import Bools, Floats
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.families import Family
+from bayesreg._core.likelihoods.ordinal import MOST_CATEGORIES, Ordinal
+from bayesreg._data.formula.expressions import quote
 from bayesreg._data.tables.columns import Columns
 from bayesreg._data.tables.roles import numbers
 from bayesreg._data.tables.schema import Schema
-from bayesreg._data.tables.variables import Variable
+from bayesreg._data.tables.variables import Variable, values_of
 from bayesreg._display.wording import listing
 
 _PROPORTIONS = "For counts or proportions, write the response as cbind(successes, failures)"
@@ -24,14 +29,67 @@ def check_outcome(schema: Schema, outcome: Variable) -> None:
         raise BayesregError(
             f"The response {name} counts successes and failures, so it needs the family binomial."
         )
-    if levels is None or schema.labels or (binomial and outcome.expression.trials is None):
+    takes_labels = schema.labels or binomial or isinstance(family, Ordinal)
+    if levels is None or (takes_labels and not outcome.expression.beside):
         return
     advice = "To predict a class, use classify."
     if len(levels) == 2 and outcome.expression.trials is None:
         advice = f"For odds ratios, use the family binomial. {advice}"
+    elif not outcome.expression.beside:
+        advice = f"If they have an order, use the family ordinal. {advice}"
     raise BayesregError(
         f"The response {name} is not numeric: its values are {listing(levels)}. {advice}"
     )
+
+
+def ordered(outcome: Variable, columns: Columns, schema: Schema) -> Variable:
+    """Return an ordinal response with its categories in order, or refuse one that has none."""
+    expression, levels = outcome.expression, outcome.levels
+    if outcome.fields is not None:
+        return outcome
+    values = values_of(expression, columns, schema.functions)
+    if levels is None:
+        levels = tuple(int(v) if v == int(v) else v for v in np.unique(values).tolist())
+    elif isinstance(levels[0], str) and not (expression.contrast and expression.contrast.levels):
+        if not (isinstance(values, pd.Categorical) and values.ordered):
+            root = expression.root
+            code = quote(root.value) if root.kind == "column" else expression.code
+            raise BayesregError(
+                f"The response {expression.label} is text, which has no order. Write it as "
+                f"C({code}, levels={list(levels[:MOST_CATEGORIES])}), with the levels rearranged "
+                "from the lowest to the highest."
+            )
+    if not 2 <= len(levels) <= MOST_CATEGORIES:
+        advice = "For so many, use the family gaussian or student, or merge some."
+        raise BayesregError(
+            f"An ordinal response has from 2 to {MOST_CATEGORIES} categories, but "
+            f"{expression.label} has {len(levels):,}. {advice if levels[1:] else ''}".strip()
+        )
+    return replace(outcome, levels=levels)
+
+
+def with_categories(schema: Schema, outcome: Variable) -> Schema:
+    """Return the schema, with an ordinal family that knows the response's categories."""
+    if isinstance(schema.family, Ordinal) and schema.family.categories != outcome.levels:
+        return replace(schema, family=Ordinal(outcome.levels or ()))
+    return schema
+
+
+def censoring_of(schema: Schema, columns: Columns) -> Floats | None:
+    """Return -1 for each row that is censored on the left, 1 on the right, and otherwise 0."""
+    if not (conditions := schema.model.response.censoring):
+        return None
+    holds = dict.fromkeys(["left", "right"], np.zeros(len(columns)))
+    for side, condition in conditions.items():
+        found = holds[side] = numbers(condition, columns, schema.functions)
+        wanted = f"{side}= must be true or false. Write a comparison, such as {side}=status == 1"
+        _require(np.isin(found, [0, 1]), columns, f"{condition.label} is {{:g}}", found, wanted)
+    if (both := holds["left"] * holds["right"]).any():
+        raise BayesregError(
+            f"The response is censored on both sides in {columns.row(int(both.argmax()))}. "
+            "Correct the conditions, so that at most one of them holds in a row."
+        )
+    return holds["right"] - holds["left"]
 
 
 def trials_of(schema: Schema, columns: Columns) -> Floats | None:

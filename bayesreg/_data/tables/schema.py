@@ -13,6 +13,7 @@ import pandas as pd
 from bayesreg._core.arrays import Bools
 from bayesreg._core.errors import BayesregError, nearest, suggestion
 from bayesreg._core.families import Family
+from bayesreg._core.likelihoods.censored import SAMPLED_NORMAL
 from bayesreg._data.formula.expressions import Expression, Functions, quote
 from bayesreg._data.formula.parsing import Model, expand
 from bayesreg._data.formula.structure import GroupTerm, SpreadTerm, StructureOptions
@@ -71,7 +72,8 @@ class Tally:
 class Schema:
     """The formulas, and the kind of every column that they read, in the table's order.
 
-    The ``computed`` columns come last. ``family`` is None for a Gaussian response or a class.
+    The ``computed`` columns come last. ``family`` is None for a class, and for a Gaussian
+    response that is not censored.
     """
 
     model: Model
@@ -97,6 +99,11 @@ class Schema:
     def reducible(self) -> bool:
         """Whether a triangular factor can stand for the rows."""
         return not self.labels and self.family is None
+
+    @property
+    def has_sigma(self) -> bool:
+        """Whether the response is the linear predictor plus noise of a scale σ."""
+        return self.family.has_sigma if self.family else not self.labels
 
     def inherited_by(self, data: Data) -> Data:
         """Have a later file read as the training file was, unless it has options of its own."""
@@ -208,13 +215,14 @@ def find_schema(
     timeline = Timeline.of(model.structure.clocks, [model.response, *model.inputs, *model.offsets])
     if (matched := table.spelled([*timeline.sources(model.mentioned), *taken])) is not table:
         return find_schema(formulas, matched, roles, functions, labels, family, options)
+    family = family_for(model.response, family, options is not None)
     check_structure(model, options, family)
     check_present(timeline.sources(name for name in timeline.made if name not in names), table)
     timeline = timeline.dated(table)
     as_given, table = table, timeline.added(table, timeline.made, functions)
     names = table.frame.columns.tolist()
     check_present(taken, table)
-    if family is not None and roles.weights is not None:
+    if family is not None and not family.has_sigma and roles.weights is not None:
         raise BayesregError(
             f"Precision weights have no meaning in the {family.title} family. Give repeated rows "
             "as frequencies, an exposure as offset(log(exposure)), and binomial trials as "
@@ -254,13 +262,13 @@ def find_schema(
         if column.dtype.kind in "iuf" and len(column) > 2 and (column.diff().dropna() == 1).all():
             notes.append(f"Column {name} only counts the rows. To leave it out, write '- {name}'.")
     notes += timeline.notes
-    expressions += filter(None, [model.response.trials, *(c.time for c in timeline.clocks)])
+    expressions += filter(None, [*model.response.beside, *(c.time for c in timeline.clocks)])
     called = {n.value for e in expressions for n in e.root.walk() if n.kind == "user"}
     functions = {name: functions[name] for name in sorted(called)}
     stored = {name: getattr(t := table.frame[name].dtype, "numpy_dtype", t) for name in kinds}
     singles = frozenset(name for name in kinds if stored[name] in (np.float32, np.float16))
     labelled = {n: c for n, c in table.reading.labelled.items() if c and kinds.get(n) == "number"}
-    reading = replace(table.reading, labelled=labelled)
+    reading = replace(table.reading, labelled=labelled).labelling(kinds, names)
     kinds.update(dict.fromkeys(computed.expressions, "number"))
     schema = Schema(model, roles, kinds, functions, labels, reading, singles, computed, family)
     group_prior = options.group_prior if options else None
@@ -280,6 +288,18 @@ def _check_periods(model: Model, kinds: Mapping[str, Kind]) -> None:
             )
 
 
+def family_for(response: Expression, family: Family | None, bayesian: bool = True) -> Family | None:
+    """Return the family of a response that may be censored, or refuse it."""
+    if not response.censoring:
+        return family
+    if not bayesian or (family is not None and family.discrete):
+        raise BayesregError(
+            "censored() is for fit and average, with the family gaussian, student or gamma. Use "
+            "one of those, or write the response without it."
+        )
+    return family or SAMPLED_NORMAL
+
+
 def check_structure(model: Model, options: StructureOptions | None, family: Family | None) -> None:
     """Refuse dependent rows where they would be taken for independent ones."""
     structure = model.structure
@@ -291,12 +311,12 @@ def check_structure(model: Model, options: StructureOptions | None, family: Fami
         )
     if family is not None and structure.clocks:
         raise BayesregError(
-            f"ar1 describes Gaussian noise, which the {family.title} family does not have. Leave "
-            "it out, and add a lag of the response or a group effect for each time, as in "
+            f"ar1 needs Gaussian noise that is seen in full, unlike the {family.title} family's. "
+            "Leave it out, and add a lag of the response or a group effect for each time, as in "
             "(1 | year)."
         )
     spread = any(isinstance(part, SpreadTerm) for part in structure.parts)
-    if spread and family is not None and not getattr(family, "has_sigma", False):
+    if spread and family is not None and not family.has_sigma:
         raise BayesregError(
             f"spread describes the scale of Gaussian or Student noise, which the {family.title} "
             "family does not have. Leave it out."

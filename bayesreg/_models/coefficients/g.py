@@ -92,7 +92,7 @@ class GCoefficients(Improper[GPrior]):
 
     def describe(self) -> str:
         """Return the prior in words."""
-        if (family := self.design.encoder.schema.family) is None:
+        if (family := self.design.encoder.schema.family) is None or family.has_sigma:
             return self.prior.describe()
         n = "binomial trials" if family.bounded else "observations"
         metric = "W holds the Fisher weights of the model without slopes"

@@ -62,8 +62,12 @@ class NormalCoefficients[P: Prior](Coefficients[P]):
 
     @cached_property
     def _factor(self) -> Factor:
-        reducible = self.design.encoder.schema.reducible
-        return self.design.factor if reducible else factor_of(self.design.rows)
+        if (schema := self.design.encoder.schema).reducible:
+            return self.design.factor
+        rows = self.design.rows
+        if schema.has_sigma:
+            return Factor.from_rows(rows.x, rows.target, rows.weights, rows.frequencies)
+        return factor_of(rows)
 
     @cached_property
     def origin(self) -> Floats:
@@ -136,7 +140,7 @@ class IndependentCoefficients(NormalCoefficients[Independent]):
     def of(cls, design: Design, prior: Independent, find_null: Callable[[], Null]) -> Self:
         """Check the names in the prior, and turn any list into a dict."""
         encoder, named = design.encoder, dict[str, Any]()
-        if prior.sigma is not None and not encoder.schema.reducible:
+        if prior.sigma is not None and not encoder.schema.has_sigma:
             raise BayesregError(
                 "This family has no σ, so leave sigma out of the prior independent."
             )
@@ -172,7 +176,7 @@ class IndependentCoefficients(NormalCoefficients[Independent]):
         """The prior, with what the user left out filled in."""
         encoder, prior, factor = self.design.encoder, self.prior, self._factor
         slopes, unit, sigma = encoder.owner >= 0, 1.0, np.nan
-        if encoder.schema.reducible:
+        if encoder.schema.has_sigma:
             unit = self.spreads[-1]
             sigma = prior.sigma or unit * np.sqrt(factor.weight / factor.n)
         defaults = {
@@ -184,7 +188,7 @@ class IndependentCoefficients(NormalCoefficients[Independent]):
                 values[:] = [*map(given.get, encoder.names, values)]
             elif given is not None:
                 values[slopes] = given
-        if encoder.schema.reducible and np.isnan(defaults["sd"].sum() + sigma):
+        if encoder.schema.has_sigma and np.isnan(defaults["sd"].sum() + sigma):
             raise BayesregError(
                 "The response is constant, so the prior independent has no scale for its defaults. "
                 "Use a prior that needs none, such as nig."
@@ -194,7 +198,9 @@ class IndependentCoefficients(NormalCoefficients[Independent]):
     def describe(self) -> str:
         """Return the prior in words."""
         family = self.design.encoder.schema.family
-        return describe_on_link(self.prior, family.link_name) if family else self.prior.describe()
+        if family is None or family.has_sigma:
+            return self.prior.describe()
+        return describe_on_link(self.prior, family.link_name)
 
     def alternatives(self) -> list[Prior]:
         """Return the defaults alone, and the g family."""

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from bayesreg._core.arrays import Bools, Ints
+from bayesreg._core.arrays import Bools, Floats, Ints
 from bayesreg._core.errors import BayesregError, NoPosteriorError
+from bayesreg._core.likelihoods.ordinal import Ordinal
 from bayesreg._display.wording import listing
 from bayesreg._models.coefficients.g import GCoefficients
 from bayesreg._models.laplace.marginal import Marginal
@@ -29,8 +30,19 @@ def sd_orders(model: Marginal) -> dict[str, float]:
     for term in (each for each in model.covariance.effects if each.count > 1 and each.size):
         tail = float(np.round(-np.diff(term.log_density(np.array([1e4, 1e4 * np.e])))[0])) - 1
         order = tail + _informative(model, term.codes, term.count).sum() - flat
+        if isinstance(family := model.data.family, Ordinal) and flat:
+            order = min(order, tail + _with_wide_gaps(family, model.data.y, term))
         found |= {name: order for name, each in term.quantities().items() if each.link == "log"}
     return found
+
+
+def _with_wide_gaps(family: Ordinal, y: Floats, term: Effects) -> float:
+    """Return the power of 1/λ, if the gaps of the categories that no level straddles grow with λ."""
+    codes, low, high = family.codes(y), np.full(term.count, np.inf), np.full(term.count, -np.inf)
+    np.minimum.at(low, term.codes, codes)
+    np.maximum.at(high, term.codes, codes)
+    free = sum(not np.any((low < k) & (k < high)) for k in range(1, len(family.categories) - 1))
+    return np.sum(low < high) - free - 1 if free else np.inf
 
 
 def least_informative(model: Marginal) -> Effects:
@@ -41,8 +53,7 @@ def least_informative(model: Marginal) -> Effects:
 
 def check_effects(model: Marginal) -> None:
     """Refuse effects that have no posterior, or are too many to sample."""
-    family = model.data.family
-    ends = "all successes or all failures" if family.bounded else "all zero"
+    family, ends = model.data.family, model.data.family.ends
     for term in model.covariance.effects:
         pure = ~_informative(model, term.codes, term.count)
         if term.is_flat and pure.any():
@@ -52,6 +63,7 @@ def check_effects(model: Marginal) -> None:
                 f"there is no posterior. Write (1 | {term.key}) in place of that control."
             )
     if min(sd_orders(model).values(), default=1) <= 0:
+        ends = "nearly all in one category" if family.categories else ends
         raise NoPosteriorError(
             f"In every level of {least_informative(model).key} the responses are {ends}, so "
             "nothing bounds the group sd. Give group_prior='half-normal(scale=1)', or fit one row "
@@ -61,4 +73,14 @@ def check_effects(model: Marginal) -> None:
         raise BayesregError(
             f"Beside its largest factor, a {family.title} model may have {_MOST_CROSSED:,} effects "
             f"of groups and controls, and this has {model.layout.n_crossed:,}. Use fewer."
+        )
+
+
+def check_sigma(model: Marginal, log_sigma: float) -> None:
+    """Refuse a model whose σ has its mode at zero."""
+    if model.data.family.has_sigma and log_sigma < model.axes[0].low + 3:
+        raise NoPosteriorError(
+            "The model fits so many of the rows exactly that σ has no posterior in the "
+            f"{model.data.family.title} family. For a response with few values, use the family "
+            "ordinal; for one that piles up at a limit, write it with censored()."
         )

@@ -12,6 +12,7 @@ from scipy.special import softmax
 from bayesreg._core.accuracy import Accuracy
 from bayesreg._core.arrays import Arrays, Bools, Floats, Ints
 from bayesreg._core.components import Components
+from bayesreg._core.errors import BayesregError
 from bayesreg._core.factor import Factor
 from bayesreg._core.joint import Joint
 from bayesreg._core.options import LEVEL
@@ -56,9 +57,8 @@ class Corrected(Method):
     def of(cls, parts: Parts) -> Self:
         """Take the fast path for independent rows, with no parameter but a dispersion."""
         family = parts.likelihood
-        plain = parts.design.encoder.dependence is None and (
-            family.dispersed or not family.parameters
-        )
+        simple = family.dispersed or not (family.parameters or family.is_linear)
+        plain = simple and parts.design.encoder.dependence is None
         return cls(parts, fitter=PlainFitter(parts) if plain else GeneralFitter(parts))
 
     @property
@@ -306,6 +306,11 @@ class Corrected(Method):
 
     def state(self, columns: Bools) -> Arrays:
         """Return these models' posteriors, which nothing but the rows would give again."""
+        if self.parts.likelihood.is_linear:
+            raise BayesregError(
+                f"The {self.parts.likelihood.title} family cannot be saved without its rows. Save "
+                "it with rows=True."
+            )
         if not self._is_plain:
             return super().state(columns)
         if self.saved:

@@ -4,9 +4,11 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit
+from numpy.linalg import slogdet
+from scipy.special import expit, log_softmax, softmax
 
 from bayesreg._core.arrays import Bools, Floats, Ints
 from bayesreg._core.errors import BayesregError
@@ -14,7 +16,7 @@ from bayesreg._models.coefficients.g import GCoefficients
 from bayesreg._models.integration.climbing import Peaks, bounds
 from bayesreg._models.integration.importance import LOG_2PI, Proposal, WeightedPoints
 from bayesreg._models.integration.scores import Sliced
-from bayesreg._models.laplace.bounds import check_effects, least_informative, sd_orders
+from bayesreg._models.laplace.bounds import check_effects, check_sigma, least_informative, sd_orders
 from bayesreg._models.laplace.estimates import (
     FEWEST_DRAWS,
     MOST_DRAWS,
@@ -28,14 +30,39 @@ from bayesreg._models.laplace.fitter import Fitter
 from bayesreg._models.laplace.levels import nodes_for
 from bayesreg._models.laplace.marginal import Marginal, Working
 from bayesreg._models.laplace.plain import by_series
+from bayesreg._models.laplace.rivals import APART, rival_starts
 from bayesreg._models.laplace.sampled import Sample
 from bayesreg._models.solvers.aliasing import check_controls
 
-GOAL = Errors(0.01, 0.02, 0.06)
+GOAL, PLAIN_GOAL = Errors(0.01, 0.02, 0.06), Errors(0.004, 0.008, 0.04)  # with effects, and without
 _QUICK = 256  # draws for a first estimate
 # Evaluations of a row's likelihood that one model's draws usually get, and at the most.
 _USUAL_WORK, _MOST_WORK = 2**22, 2**28
-_REMEMBERED = 64  # modes
+_REMEMBERED = 64  # models' modes
+_DEPTH = 14.0  # a mode this far below the heaviest, in log mass, is left out
+_CLAIM_DF = 8.0  # of the Student t densities in proportion to which the modes share a point
+
+
+class Mode(NamedTuple):
+    """A model, with its problem at a peak of its hyperparameters."""
+
+    model: Marginal
+    work: Working
+    peak: Peaks
+
+    @property
+    def log_mass(self) -> float:
+        """Laplace's approximation to the log integral about it."""
+        # A curvature is no guide to a tail that is much flatter than the prior.
+        bends = np.maximum(np.linalg.eigvalsh(self.peak.curvature[0]), 0.25)
+        return float(self.peak.heights[0] + np.sum(LOG_2PI - np.log(bends)) / 2)
+
+    def normal(self) -> tuple[Floats, Floats]:
+        """Return β at the mode, and how it follows its standard normals there."""
+        k, h = len(self.model.columns), self.peak.points
+        white = np.eye(k + 1, self.model.n_white, -1)
+        near = self.model.draws(self.work, h.repeat(k + 1, 0), white).points[:, :k]
+        return near[0], (near[1:] - near[0]).T
 
 
 class GeneralFitter(Fitter):
@@ -57,59 +84,53 @@ class GeneralFitter(Fitter):
         return found
 
     @cached_property
-    def _modes(self) -> dict[bytes, tuple[Marginal, Working, Peaks]]:
+    def _modes(self) -> dict[bytes, list[Mode]]:
         return {}
 
     @cached_property
-    def _whole(self) -> tuple[Marginal, Working, Peaks] | None:
-        """The mode of the model with every column, from which the others start, if it has one."""
+    def _whole(self) -> list[Mode]:
+        """The modes of the model with every column, from which the others start, if it has any."""
         encoder = self.parts.design.encoder
         if len(encoder.listed) == 1 and 2 * len(encoder.names) < len(self.problem.x):
             with suppress(BayesregError):
                 model = self.marginal(encoder.listed[0] | True)
-                return model, *model.mode(*model.first_guess())
-        return None
+                return _modes_from(model, *model.first_guess())
+        return []
 
-    def mode(self, model: Bools) -> tuple[Marginal, Working, Peaks]:
-        """Return one model, with its problem at the peak of its hyperparameters."""
+    def modes(self, model: Bools) -> list[Mode]:
+        """Return one model's modes, the heaviest first."""
         if model.all() and self._whole:
             return self._whole
         if (key := model.tobytes()) not in self._modes:
             if len(self._modes) >= _REMEMBERED:
                 del self._modes[next(iter(self._modes))]
             own = self.marginal(model)
-            start = own.first_guess() if not self._whole else _start(own, *self._whole[1:])
-            self._modes[key] = own, *own.mode(*start)
+            start = _start(own, self._whole[0]) if self._whole else own.first_guess()
+            self._modes[key] = _modes_from(own, *start)
         return self._modes[key]
 
     @property
     def draw_cost(self) -> float:
-        """The rows, times about ten evaluations of each."""
-        return 10.0 * len(self.problem.x)
+        """The rows, times about ten evaluations of each if there are effects to integrate."""
+        return (10.0 if self.parts.design.encoder.dependence else 2.0) * len(self.problem.x)
 
     def laplace(self, columns: Bools) -> Floats:
         """Return the plain Laplace log evidences and the greatest log likelihoods, (2, m)."""
         found = np.empty((2, len(columns)))
         with self.in_words():
-            for j, marks in enumerate(columns):
-                model, work, peak = self.mode(marks)
-                # A curvature is no guide to a tail that is much flatter than the prior.
-                bends = np.maximum(np.linalg.eigvalsh(peak.curvature[0]), 0.25)
-                found[0, j] = peak.heights[0] + np.sum(LOG_2PI - np.log(bends)) / 2
-                found[1, j] = _greatest_likelihood(replace(model, profile=True), work, peak)
+            for j, modes in enumerate(map(self.modes, columns)):
+                found[0, j] = np.logaddexp.reduce([mode.log_mass for mode in modes])
+                found[1, j] = np.fmax.reduce([*map(_greatest_likelihood, modes)])
         return found
 
     def _series(self, columns: Bools) -> Iterator[tuple[int, Estimate]]:
         return ((j, self._sampled(model, _QUICK)) for j, model in enumerate(columns))
 
     def _sampled(self, marks: Bools, draws: int | None) -> Estimate:
-        model, work, peak = self.mode(marks)
-        proposal, k = _proposal(model, work, peak), len(model.columns)
+        model, work, _ = (modes := self.modes(marks))[0]
+        proposal, k, kernel = _shared(modes), len(model.columns), modes[0].normal()[1]
         shape, origin = self._tails(model), self.problem.origin[model.columns]
         users = np.eye(k) - np.outer(np.eye(k, 1), origin)
-        # How β follows its standard normals at the mode gives the shape of the blur.
-        near = model.draws(work, peak.points.repeat(k + 1, 0), np.eye(k + 1, model.n_white, -1))
-        kernel = (near.points[1:, :k] - near.points[0, :k]).T
 
         def read(drawn: WeightedPoints, _: Proposal) -> Estimate:
             found = summarise(drawn, shape, kernel, np.eye(k), users, model.data.family.dispersed)
@@ -124,14 +145,15 @@ class GeneralFitter(Fitter):
 
         if draws == _QUICK:
             return read(proposal.draw(draws), proposal)
-        # Newton's steps cost about as much as five nodes.
-        cost = len(model.data.y) * (len(nodes_for(len(work.levels.proper), work.order).points) + 5)
+        cost, goal = len(model.data.y), GOAL if model.covariance.effects else PLAIN_GOAL
+        if width := len(work.levels.proper):  # Newton's steps cost about as much as five nodes
+            cost *= len(nodes_for(width, work.order).points) + 5
         usual, most = (
             int(np.clip(power_of_two(work_allowed / cost / 2), FEWEST_DRAWS, MOST_DRAWS))
             for work_allowed in (_USUAL_WORK, _MOST_WORK)
         )
         usual = min(usual, 4 * FEWEST_DRAWS)
-        return correct(proposal, read, min(draws or usual, usual), most, None if draws else GOAL)
+        return correct(proposal, read, min(draws or usual, usual), most, None if draws else goal)
 
     def _tails(self, model: Marginal) -> Estimate:
         """Return an estimate with no points, which says which moments of β do not exist."""
@@ -151,17 +173,58 @@ class GeneralFitter(Fitter):
         return Estimate(np.nan, none, none, none, none, 0.0, loose, order, drift, 0.0, *nothing)
 
 
-def _start(model: Marginal, work: Working, peak: Peaks) -> tuple[Working, Floats]:
+def _start(model: Marginal, mode: Mode) -> tuple[Working, Floats]:
     """Return a start from the mode of another model, which may have more hyperparameters."""
-    h = peak.points[0, : len(model.axes)]
-    return work, np.clip(h, *bounds(model.axes))
+    return mode.work, np.clip(mode.peak.points[0, : len(model.axes)], *bounds(model.axes))
 
 
-def _greatest_likelihood(model: Marginal, work: Working, peak: Peaks) -> float:
+def _modes_from(model: Marginal, work: Working, h: Floats) -> list[Mode]:
+    """Climb from one start and, unless the likelihood is concave, from its rivals."""
+    found = [Mode(model, *model.mode(work, h))]
+    if not model.data.family.concave:
+        for start in rival_starts(model, found[0].work, found[0].peak.points[0]):
+            with suppress(BayesregError):
+                found.append(Mode(model, *model.mode(*start)))
+    check_sigma(model, min(mode.peak.points[0, :1].sum() for mode in found))
+    best, *others = sorted(found, key=lambda mode: -mode.log_mass)
+    kept = [best]
+    for mode in (mode for mode in others if mode.log_mass > best.log_mass - _DEPTH):
+        weight = mode.work.levels.weight * model.data.counts
+        if all(weight @ (mode.work.eta - other.work.eta) ** 2 > APART for other in kept):
+            kept.append(mode)
+    return kept
+
+
+def _greatest_likelihood(mode: Mode) -> float:
+    model = replace(mode.model, profile=True)
     try:
-        return float(model.mode(*_start(model, work, peak))[1].heights[0])
+        return float(model.mode(*_start(model, mode))[1].heights[0])
     except (BayesregError, np.linalg.LinAlgError):  # separated or aliased, so there is no maximum
         return np.nan
+
+
+def _shared(modes: list[Mode]) -> Proposal:
+    """Return a proposal with a stratum for each mode, among which they divide the integrand."""
+    each = [_proposal(*mode) for mode in modes]
+    if len(each) == 1:
+        return each[0]
+    masses, normals = np.array([mode.log_mass for mode in modes]), [m.normal() for m in modes]
+
+    def claim(beta: Floats, centre: Floats, root: Floats) -> Floats:
+        length = np.sum(np.linalg.solve(root, (beta[:, : len(root)] - centre).T) ** 2, axis=0)
+        return -(_CLAIM_DF + len(root)) / 2 * np.log1p(length / _CLAIM_DF) - slogdet(root)[1]
+
+    def target(points: Floats, strata: Ints, centres: Floats) -> tuple[Floats, Floats]:
+        unknowns, log = np.empty(points.shape), np.empty(len(points))
+        for j in np.unique(strata):
+            own = strata == j
+            unknowns[own], log[own] = each[j].target(points[own], strata[own], centres[own])
+        claims = masses[:, None] + [claim(np.nan_to_num(unknowns), *own) for own in normals]
+        return unknowns, log + log_softmax(claims, axis=0)[strata, np.arange(len(points))]
+
+    centres, roots = (np.vstack(x) for x in zip(*((p.centres, p.roots) for p in each), strict=True))
+    strata = Proposal.standard(target, centres.shape[1], softmax(masses))
+    return replace(strata, centres=centres, roots=roots)
 
 
 def _proposal(model: Marginal, work: Working, peak: Peaks) -> Proposal:

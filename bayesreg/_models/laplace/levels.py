@@ -119,10 +119,10 @@ class Levels:
 
     @cached_property
     def _reach(self) -> Floats:
-        """The (s, J, 1) greatest loadings, which bound how far a step moves η."""
+        """The (s, J, 1) greatest loadings, which bound how far a step moves η, in its unit."""
         found = np.zeros(self.proper.shape[::-1])
         np.maximum.at(found, self.codes, np.abs(self.z))
-        return found.T[..., None]
+        return found.T[..., None] / self.data.unit
 
     def spread_over_rows(self, effects: Floats) -> Floats:
         """Return Z u, (n, Q), given (s, J, Q) effects."""
@@ -151,6 +151,8 @@ class Levels:
         data, family, (s, count) = self.data, self.data.family, self.proper.shape
         root, weight = np.moveaxis(root, 0, -1)[:, :, None], self.weight[:, None]
         v, active = np.zeros((s, count, base.shape[1])), np.arange(base.shape[1])
+        if not s:
+            return Normals(v, v[:, None][:, :0], v, v[:, None][:, :0])
         spread, step = self._newton(weight * (self.target[:, None] - base), weight, v, root)
         v += _times(spread, step)
         limit, last = np.full(v.shape[1:], _FIRST_STEP), np.zeros_like(v)
@@ -158,7 +160,7 @@ class Levels:
             some: Any = slice(None) if len(active) == base.shape[1] else active
             own_root, own_v = root[..., some], v[..., some]
             eta = base[:, some] + self.spread_over_rows(_times(own_root, own_v))
-            d = family.given([values[some] for values in own])
+            d = family.given([values[..., some] for values in own])
             slopes = family.slopes(data.y[:, None], data.trials[:, None], eta, d)
             spread[..., some], step = self._newton(*slopes, own_v, own_root)
             move = _times(spread[..., some], step)

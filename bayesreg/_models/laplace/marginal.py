@@ -1,7 +1,7 @@
 """One model with any likelihood and any terms, with its leading effects integrated out.
 
 A point holds the other unknowns: the k coefficients β, then the hyperparameters h, and last the
-crossed effects. h is the log of each of the likelihood's parameters, then θ, and then any log g.
+crossed effects. h is the φ of each of the likelihood's parameters, then θ, and then any log g.
 
 Near its mode the likelihood is like a weighted least-squares problem. Given h, the blocked solver
 then makes β and the crossed effects a linear function of standard normals, which are ``white``.
@@ -31,9 +31,7 @@ from bayesreg._models.solvers.reduced import log_diagonal
 from bayesreg._models.terms.covariance import Covariance
 
 _BLOCK = 2**16  # rows times points in a working array, which then stays in the cache
-_WIDEST = (
-    8.0  # the greatest log λ, and log of a likelihood's parameter; also atanh of a correlation
-)
+_WIDEST = 8.0  # the greatest log λ, atanh of a correlation, or rise of a φ from its typical value
 _QUADRATURE = 1e-3  # the error in the log likelihood that the number of nodes aims at
 _SETTLED = 0.01  # the rise that one more of Newton's steps may promise
 _TIGHT, _LOOSE = 1e-4, 0.2  # sds from a level's mode: for differences in h, and for draws
@@ -44,14 +42,14 @@ _PROBES = 200  # rows whose weights show how the likelihood's parameters scale t
 class Working:
     """The least-squares problem: ``levels`` has its weights and response, and ``solver`` its sums.
 
-    It was made at the (n,) linear predictor ``eta`` and the log parameters ``phi``. ``order`` is
+    It was made at the (n,) linear predictor ``eta`` and the hyperparameters ``h``. ``order`` is
     the number of nodes for the leading effects, and ``error`` what they leave in the evidence.
     """
 
     solver: Blocked
     levels: Levels
     eta: Floats
-    phi: Floats
+    h: Floats
     order: int = ORDERS[1]
     error: float = 0.0
 
@@ -94,7 +92,9 @@ class Marginal:
     @cached_property
     def axes(self) -> list[Axis]:
         """The range of each of h."""
-        own = [Axis(LEAST_LOG_DISPERSION, _WIDEST)] * len(self.data.family.parameters)
+        own = [Axis(phi + LEAST_LOG_DISPERSION, phi + _WIDEST) for phi in self.data.typical]
+        if self.data.family.has_sigma:  # an outlier may be nearly all of the response's sd
+            own[0] = own[0]._replace(low=own[0].low - _WIDEST)
         terms = [
             Axis(-25.0 if j in self.covariance.scales else -_WIDEST, min(axis.high, _WIDEST))
             for j, axis in enumerate(self.covariance.axes)
@@ -110,40 +110,63 @@ class Marginal:
         )
 
     @cached_property
-    def _x(self) -> Floats:
+    def x(self) -> Floats:
+        """The (n, k) columns of β."""
         return self.layout.columns[:, self.columns]
 
     @cached_property
     def _z(self) -> sparse.csr_array:
         """The (n, D) columns of the crossed effects."""
         blocks = [self.covariance.effects[j].indicators() for j in self.layout.crossed]
-        return sparse.hstack([sparse.csr_array((len(self._x), 0)), *blocks], format="csr")
+        return sparse.hstack([sparse.csr_array((len(self.x), 0)), *blocks], format="csr")
 
     def rest_of_eta(self, points: Floats, rows: Ints | None = None) -> Floats:
         """Return η without the leading effects, (n, Q), at all the rows or at some."""
         beta, *_, crossed = self.split(points)
-        x, z, offset = self._x, self._z, self.data.offset
+        x, z, offset = self.x, self._z, self.data.offset
         if rows is not None:
             x, z, offset = x[rows], z[rows], offset[rows]
         found = x @ beta.T + offset[:, None]
         return found + z @ crossed.T if crossed.shape[1] else found
 
-    def given(self, points: Floats) -> tuple[Floats, list[Floats]]:
-        """Return what `Levels` takes of Q points: the leading Λ, and the family's parameters."""
-        _, phi, theta, *_ = self.split(points)
-        return self.layout.leading_root(theta), list(np.exp(phi.T))
+    def sigma(self, points: Floats) -> Floats:
+        """Return the (Q,) values of σ, which is 1 in a family without one."""
+        has_sigma = self.data.family.has_sigma
+        return np.exp(points[:, len(self.columns)]) if has_sigma else np.ones(len(points))
+
+    def _times(self, theta: Floats, factor: Floats) -> Floats:
+        """Return θ with every λ multiplied by a (Q,) factor."""
+        theta = theta.copy()
+        theta[:, self.covariance.scales] += np.log(factor)[:, None]
+        return theta
+
+    def own(self, h: Floats, rows: Any = slice(None)) -> list[Floats]:
+        """Return the family's (Q,) parameters. A σ that differs between rows is (rows, Q)."""
+        data = self.data
+        values = data.family.at(h.T[: len(data.typical)])
+        if (data.precision != 1).any():
+            values[0] = values[0] / np.sqrt(data.precision[rows, None])
+        if (spread := self.covariance.spread) is not None:
+            theta = h[:, len(values) : len(values) + self.covariance.size]
+            values[0] = values[0] * np.exp(self.covariance.log_scales(theta, spread.z[rows]).T)
+        return values
+
+    def given(self, points: Floats, rows: Any = slice(None)) -> tuple[Floats, list[Floats]]:
+        """Return what `Levels` takes of Q points: the leading σΛ, and the family's parameters."""
+        theta = self._times(self.split(points)[2], self.sigma(points))
+        return self.layout.leading_root(theta), self.own(points[:, len(self.columns) :], rows)
 
     def blocks(self, count: int, rows: int) -> Iterator[slice]:
         """Yield runs of points that are worked on together."""
         step = max(4, _BLOCK // max(rows, 1))
         return (slice(start, start + step) for start in range(0, count, step))
 
-    def working(self, eta: Floats, score: Floats, weight: Floats, phi: Floats) -> Working:
+    def working(self, eta: Floats, score: Floats, weight: Floats, h: Floats) -> Working:
         """Return the problem that has these derivatives for one observation of each row, at η."""
         layout, weight = self.layout, positive(weight)
         target = eta + score / weight
         covariance = replace(self.covariance, precision=weight, counts=self.data.counts + 1e-12)
-        solver = Blocked(covariance, np.c_[layout.columns[:, :-1], target - self.data.offset])
+        solver = type(layout)(covariance, np.c_[layout.columns[:, :-1], target - self.data.offset])
         terms = [self.covariance.effects[j] for j in layout.leading]
         codes = terms[0].codes if terms else np.zeros(len(eta), np.intp)
         z = np.hstack([np.zeros((len(eta), 0)), *(term.z for term in terms)])
@@ -151,28 +174,35 @@ class Marginal:
         # A control's effect that the others determine is held at zero.
         flat = np.repeat([t.is_flat for t in terms], [t.width for t in terms]).astype(bool)
         z = np.where(flat & proper.T[codes], 0.0, z)
-        return Working(solver, Levels(self.data, codes, z, proper, weight, target), eta, phi)
+        return Working(solver, Levels(self.data, codes, z, proper, weight, target), eta, h)
+
+    def working_at(self, eta: Floats, h: Floats) -> Working:
+        """Return the problem that is like the likelihood at one η and h."""
+        data, d = self.data, self.data.family.given(self.own(h[None]))
+        score, weight = data.family.slopes(data.y[:, None], data.trials[:, None], eta[:, None], d)
+        return self.working(eta, score[:, 0], weight[:, 0], h)
 
     def first_guess(self) -> tuple[Working, Floats]:
-        """Return a problem at means between the responses and the null fit, and a first h."""
+        """Return a problem at or near the null fit, and a first h."""
         data, family, (level, phi) = self.data, self.data.family, self.data.null
-        mean = family.mean(level + data.offset)
-        eta = family.link((data.y + mean) / (data.trials + 1))
-        phis = np.full(len(family.parameters), max(phi, -2.0))
-        slopes = family.slopes(data.y, data.trials, eta, family.given(list(np.exp(phis))))
-        h = np.r_[phis, np.zeros(len(self.axes) - len(phis))]
-        h[len(phis) + np.array(self.covariance.scales, np.intp)] = -0.5
-        h[len(phis) + self.covariance.size :] = np.log(data.observations / 4)
-        return self.working(eta, *slopes, phis), np.clip(h, *bounds(self.axes))
+        eta, p = level + data.offset, len(data.typical)
+        if not family.is_linear:
+            eta = family.link((data.y + family.mean(eta)) / (data.trials + 1))
+        h = np.r_[data.typical + max(phi, -2.0), np.zeros(len(self.axes) - p)]
+        h[p + np.array(self.covariance.scales, np.intp)] = -0.5
+        h[p + self.covariance.size :] = np.log(data.observations / 4)
+        return self.working_at(eta, h), np.clip(h, *bounds(self.axes))
 
     def _noise(self, work: Working, phi: Floats) -> Floats:
-        """Return the (Q,) sds that stand for σ: how the parameters rescale the rows' weights."""
+        """Return the (Q,) factors by which the parameters rescale the sds of the working rows."""
         if not phi.shape[1]:
             return np.ones(len(phi))
-        data, rows = self.data, slice(None, None, 1 + len(work.eta) // _PROBES)
-        d = data.family.given(list(np.exp(np.vstack([work.phi, phi]).T[..., None])))
-        weights = data.family.slopes(data.y[rows], data.trials[rows], work.eta[None, rows], d)[1]
-        total = np.broadcast_to(weights @ data.counts[rows], len(phi) + 1)
+        if self.data.family.has_sigma:
+            return np.exp(phi[:, 0] - work.h[0])
+        data = self.data.take(rows := slice(None, None, 1 + len(work.eta) // _PROBES))
+        d = data.family.given(data.family.at(np.vstack([work.h[: phi.shape[1]], phi]).T[..., None]))
+        eta = np.broadcast_to(work.eta[rows], (len(phi) + 1, len(data.y)))
+        total = data.family.slopes(data.y, data.trials, eta, d)[1] @ data.counts
         return np.sqrt(total[0] / np.maximum(total[1:], 1e-300))
 
     def evaluate(
@@ -182,17 +212,21 @@ class Marginal:
         k, solver, size = len(self.columns), work.solver, white.shape[1]
         points = np.column_stack([white[:, :k], h, white[:, k:]])
         _, phi, theta, extra, _ = self.split(points)
-        noise, scaled = self._noise(work, phi), theta.copy()
-        scaled[:, self.covariance.scales] -= np.log(noise)[:, None]
+        noise, sigma = self._noise(work, phi), self.sigma(points)
+        scaled = self._times(theta, sigma / noise)
+        if (spread := self.covariance.spread) is not None:  # the weights have their own δ in them
+            scaled[:, -spread.size :] -= work.h[phi.shape[1] :][: theta.shape[1]][-spread.size :]
         log, slopes = np.zeros(len(h)), np.zeros((len(h), size))
-        expected = np.zeros((3, len(self._x), len(h) if gradient else 0))
+        expected = np.zeros((3, len(self.x), len(h) if gradient else 0))
         mean, root = np.zeros(k), np.zeros((len(h), 0, k))
         if not self.profile:
             metric = self.parts.metric(self.optional, theta)
             mean, root, log = self.parts.coefficients.normal_form(metric, extra, self.columns)
+            if not self.parts.coefficients.varies_sigma:
+                root = root / sigma[:, None, None]
             log = log + log_diagonal(root[:, :, k - root.shape[1] :]).sum(axis=1)
             log += self.covariance.log_prior(theta)
-            for parameter, values in zip(self.data.family.parameters, phi.T, strict=True):
+            for parameter, values in zip(self.parts.parameters, phi.T, strict=True):
                 log += parameter.log_prior(values)
         for some, found in solver.eliminations(scaled):
             linear = _Linear.of(self, solver, found, noise[some], mean, root[some])
@@ -202,7 +236,7 @@ class Marginal:
             log[some] += log_prior + likelihood
             if gradient:
                 expected[..., some], score = means, means[1] * self.data.counts[:, None]
-                slopes[some] = linear.gradient(beta, v, score.T @ self._x, (self._z.T @ score).T)
+                slopes[some] = linear.gradient(beta, v, score.T @ self.x, (self._z.T @ score).T)
         return Evaluated(points, np.nan_to_num(log, nan=-np.inf, neginf=-np.inf), slopes, expected)
 
     def _likelihood(
@@ -211,11 +245,11 @@ class Marginal:
         """Return the (Q,) log likelihoods and, if asked, the means of `Levels.expected`."""
         levels, logs, means = work.levels, [], []
         flat = self.profile and not levels.proper.all()
-        for some in self.blocks(len(points), len(self._x)):
+        for some in self.blocks(len(points), len(self.x)):
             base, (root, own) = self.rest_of_eta(points[some]), self.given(points[some])
             with np.errstate(all="ignore"):
                 found = levels.integrate(base, root, own, 1 if flat else work.order, tolerance)
-                d = self.data.family.given([values[:, None] for values in own])
+                d = self.data.family.given([np.atleast_2d(values).T for values in own])
                 logs.append(found.log_integrals.sum(axis=0) + self.data.constants(d))
                 logs[-1] -= _flat_volume(levels, found) if flat else 0
                 means += [levels.expected(base, found, own)] if gradient else []
@@ -242,7 +276,6 @@ class Marginal:
 
     def settled(self, work: Working, h: Floats, steps: int = 50) -> Working:
         """Renew the weights at one h until the mode stays where it is."""
-        phi = h[: len(work.phi)]
         for attempt in range(steps):
             found = self.steps(work, h[None])
             if not np.isfinite(found.log + found.gradient.sum()).all():
@@ -250,7 +283,7 @@ class Marginal:
             if attempt and np.sum(found.gradient**2) < 2 * _SETTLED:
                 return work
             eta, score, weight = found.expected[..., 0]
-            renewed = self.working(eta, score, weight, phi)
+            renewed = self.working(eta, score, weight, h)
             work = replace(renewed, order=work.order, error=work.error)
         raise BayesregError(
             f"The {self.data.family.title} fit did not converge. Look for an extreme offset or "
@@ -259,7 +292,9 @@ class Marginal:
 
     def with_enough_nodes(self, work: Working, h: Floats, sd: Floats) -> Working:
         """Choose the quadrature, at the mode of h and where every λ is an sd larger."""
-        points, scales = np.array([h, h]), len(work.phi) + np.array(self.covariance.scales, np.intp)
+        if not self.layout.leading:
+            return work
+        points, scales = np.array([h, h]), len(self.data.typical) + np.array(self.covariance.scales, np.intp)
         points[1, scales] += np.minimum(sd[scales], 0.5)
         points = self.evaluate(work, points, np.zeros((2, self.n_white)), _LOOSE).points
 

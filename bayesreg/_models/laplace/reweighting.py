@@ -22,7 +22,7 @@ from bayesreg._models.laplace.fitter import Fitter
 from bayesreg._models.laplace.sampled import Sample, Sampled
 from bayesreg._models.posterior.leave_one_out import reweighted
 from bayesreg._models.posterior.predictions import linear_predictor, predict
-from bayesreg._models.posterior.responses import Observation, own_parameters
+from bayesreg._models.posterior.responses import Observation, capped, own_parameters
 from bayesreg._models.results import LeftOut
 
 # The share of the effective points that a row keeps. Between these, its Pareto k decides.
@@ -42,7 +42,7 @@ def leave_one_out(
     design, data = fitter.parts.design, fitter.parts.responses
     posterior, family, n = mixing(columns, found, weights), data.family, len(data.y)
     eta = inner(linear_predictor(design, posterior, design.rows, noise=False))
-    own, samples = own_parameters(family, posterior), _samples(posterior)
+    own, samples = own_parameters(fitter.parts, posterior), _samples(posterior)
     log_density, fitted, left_out, leverage, variance, kept = np.empty((6, n))
     suspect, influence = np.zeros(n, bool), list[Any]([0.0, 0.0])
 
@@ -63,11 +63,12 @@ def leave_one_out(
     step = max(1, 2**20 // len(posterior.weights))
     order = np.argsort(samples[0].levels.codes, kind="stable") if samples else np.arange(n)
     for rows in np.split(order, range(step, n, step)):
-        points = Observation.of(family, data.trials[rows], cast(Mixture, eta.mixture(rows)), own)
+        mixture = cast(Mixture, eta.mixture(rows))
+        points = Observation.of(family, design.rows.take(rows), mixture, own)
         w, arguments = points.weights[0], (points.trials, points.loc, points.d)
         with np.errstate(divide="ignore", over="ignore"):
-            log = family.log_density(data.y[rows, None], *arguments)
-        means = points.trials * family.mean(points.loc)
+            log = family.take(rows).log_density(data.y[rows, None], *arguments)
+        means = family.expected(*arguments)
         fitted[rows], variance[rows] = means @ w, family.variance(*arguments) @ w
         leverage[rows] = (means - fitted[rows, None]) ** 2 @ w / np.maximum(variance[rows], 1e-300)
         influence[0] += reweigh(rows, w, log, means, is_final)
@@ -116,7 +117,7 @@ def _without(sample: Sample, rows: Ints) -> Floats:
 
     Each row gets a copy of its level, whose integral is taken with the row and without it.
     """
-    levels, family = sample.levels, sample.levels.data.family
+    levels, family = sample.levels, sample.levels.data.family.take(rows)
     alone = not len(levels.proper)  # with no leading effects, the points are all there is
     members = [
         [row] if alone else np.flatnonzero(levels.codes == levels.codes[row]) for row in rows
@@ -129,14 +130,10 @@ def _without(sample: Sample, rows: Ints) -> Floats:
     found = np.empty((2, len(rows), len(sample.points)))
     pairs = zip(sample.integrals(whole, copied), sample.integrals(fewer, copied), strict=True)
     for (some, base, before), (_, _, after) in pairs:
-        constant = family.constant(
-            y, trials, family.given(sample.model.given(sample.points[some])[1])
-        )
+        d = family.given(sample.model.given(sample.points[some], rows)[1])
         eta = base[places] + after.values(np.arange(len(rows)), whole.z[places])
-        found[0, :, some] = before.log_integrals - after.log_integrals + constant
-        found[1, :, some] = trials * np.sum(
-            after.shares * family.mean(np.minimum(eta, 300)), axis=0
-        )
+        found[0, :, some] = before.log_integrals - after.log_integrals + family.constant(y, trials, d)
+        found[1, :, some] = np.sum(after.shares * family.expected(trials, capped(family, eta), d), 0)
     return np.nan_to_num(found)
 
 

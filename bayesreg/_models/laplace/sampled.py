@@ -46,7 +46,7 @@ class Sample:
         """Yield runs of points, with the rest of η and the integrals of levels of some rows."""
         for some in self.model.blocks(len(self.points), len(rows)):
             points = self.points[some]
-            base, given = self.model.rest_of_eta(points, rows), self.model.given(points)
+            base, given = self.model.rest_of_eta(points, rows), self.model.given(points, rows)
             with np.errstate(all="ignore"):  # a wild point has no weight
                 yield some, base, levels.integrate(base, *given, max(self.order, 5), _NEAR)
 
@@ -73,6 +73,7 @@ class Sample:
             model.covariance.roots(theta), wanted.codes, wanted.z, strict=True
         ):
             variance[codes < 0] += np.sum((z[codes < 0] @ root) ** 2, axis=2).T
+        variance *= model.sigma(self.points) ** 2
         for j in layout.crossed:
             seen = wanted.codes[j] >= 0
             for z in wanted.z[j][seen].T:
@@ -104,18 +105,31 @@ class Sample:
         flat = np.repeat([t.is_flat for t in terms], [t.width for t in terms]).astype(bool)
         return flat[:, None] & self.levels.proper
 
+    @cached_property
+    def own(self) -> dict[str, Floats]:
+        """The (Q,) values of each of the likelihood's parameters."""
+        family, phi = self.model.data.family, self.model.split(self.points)[1]
+        return dict(zip((each.name for each in family.parameters), family.at(phi.T), strict=True))
+
+    def derived(self) -> dict[str, Floats]:
+        """Return what the likelihood derives from those and the intercept."""
+        model, family = self.model, self.model.data.family
+        beta, origin = model.split(self.points)[0], model.parts.coefficients.origin[model.columns]
+        intercept = beta @ ((model.columns == 0) - origin)
+        return family.derived(intercept, family.given([*self.own.values()]))
+
     def named(self) -> dict[str, tuple[str, Floats]]:
         """Return each hyperparameter's link, and its (Q,) values on that scale."""
-        _, phi, theta, *_ = self.model.split(self.points)
-        own = zip(self.model.data.family.parameters, phi.T, strict=True)
-        found: dict[str, tuple[str, Floats]] = {each.name: ("log", values) for each, values in own}
-        quantities = self.model.covariance.quantities
-        return found | {name: (each.link, each.linked(theta)) for name, each in quantities.items()}
+        theta, log_sigma = self.model.split(self.points)[2], np.log(self.model.sigma(self.points))
+        found = {name: ("log", np.log(values)) for name, values in self.own.items()}
+        for name, each in self.model.covariance.quantities.items():
+            found[name] = each.link, each.linked(theta) + (log_sigma if each.link == "log" else 0)
+        return found
 
     def draw(self, rng: np.random.Generator) -> dict[str, Floats]:
         """Return every unknown by name, with one draw of the leading effects at each point."""
         model, layout = self.model, self.model.layout
-        beta, phi, theta, _, crossed = model.split(self.points)
+        beta, _, theta, _, crossed = model.split(self.points)
         leading = np.zeros((*self.levels.proper.shape, len(beta)))
         for some in model.blocks(len(beta), len(model.data.y)) if layout.leading else ():
             base, given = model.rest_of_eta(self.points[some]), model.given(self.points[some])
@@ -124,11 +138,8 @@ class Sample:
         effects = layout.by_term(leading.reshape(self._held.size, len(beta)).T, crossed)
         columns = np.broadcast_to(model.columns, beta.shape)
         found = {"coefficients": spread_out(columns, beta, layout.columns.shape[1] - 1)}
-        found |= {
-            each.name: np.exp(v)
-            for each, v in zip(model.data.family.parameters, phi.T, strict=True)
-        }
-        return found | model.covariance.named(theta, np.ones(len(beta)), effects)
+        named = model.covariance.named(theta, model.sigma(self.points), effects)
+        return found | self.own | self.derived() | named
 
 
 def _blurred(values: Floats, weights: Floats) -> tuple[Floats, Floats]:
@@ -177,13 +188,21 @@ class Sampled(Cloud, WithTerms):
         for name, (link, _) in named[0].items():
             values = LINKS[link].inverse(np.array([each[name][1] for each in named]))
             found[name] = StudentT(np.inf), values, np.zeros_like(values)
+        derived = [sample.derived() for sample in self.samples]
+        for name in derived[0]:
+            pairs = zip(derived, self.weights, strict=True)
+            each = [_blurred(own[name][None], weights) for own, weights in pairs]
+            loc, variance = (np.vstack(arrays) for arrays in zip(*each, strict=True))
+            found[name] = StudentT(np.inf), loc, np.broadcast_to(np.sqrt(variance), loc.shape)
         return found
 
     def smoothed(self, name: str, parts: Sequence[tuple[Any, Floats]]) -> Mixture | None:
         """Return a hyperparameter's distribution. A model that lacks it has it at zero."""
         having = [(part, p) for part, p in parts if name in part.parameters()]
         if not having:  # it is only in models that are too improbable to keep, or in none
-            return None if name in ("sigma", "dispersion") else or_zero(StudentT(np.inf), 0.0)
+            return None if name in ("sigma", "dispersion", "nu") else or_zero(StudentT(np.inf), 0.0)
+        if name not in having[0][0].samples[0].named():  # `parameters` has blurred it
+            return None
         weights = np.concatenate([(p[:, None] * part.weights).ravel() for part, p in having])
         link = having[0][0].samples[0].named()[name][0]
         linked = np.concatenate([s.named()[name][1] for part, _ in having for s in part.samples])

@@ -51,9 +51,11 @@ def maximise_likelihood(data: Responses, design: Design) -> Maximum:
     if not kept.any():
         raise BayesregError("Every column of the model is zero, so there is nothing to fit.")
     basis = axes[kept].T / values[kept]
-    x, ridge = z @ basis, np.full(1, NEGLIGIBLE * data.counts.sum())
+    x, ridge = z @ basis, np.full(1, NEGLIGIBLE * data.counts @ data.precision / data.unit**2)
     theta, phi = np.zeros((1, x.shape[1])), np.zeros(1)
-    if not data.family.bounded:
+    if data.family.is_linear:
+        theta += data.null[0] * share @ x
+    elif not data.family.bounded:
         start = data.family.link(data.y + data.y.mean() / 2 + 1e-300)
         theta += (share * (start - data.offset)) @ x
     # Centring the tiny ridge on the last answer removes what little it pulled.
@@ -96,7 +98,7 @@ def moment_orders(
     """
     data, (_, k, _) = problem.responses, x.shape
     score = data.slopes((top.theta[:, None] @ x)[:, 0] + data.offset, top.phi)[0]
-    perfect = (data.family.pull(data.y, data.trials) != 0) & (np.abs(score) < 1e-5)
+    perfect = (data.family.pull(data.y, data.trials) != 0) & (np.abs(score) < 1e-5 / data.unit)
     some, free = np.flatnonzero(perfect.any(axis=1)), np.zeros(top.information.shape)
     rest = x[some] * (~perfect[some] & (data.trials * data.counts > 0))[:, None]
     _, values, axes = np.linalg.svd(np.linalg.qr(rest.mT, mode="r"))
@@ -154,9 +156,10 @@ def _describe(data: Responses, z: Floats, encoder: Encoder, direction: Floats, s
     if chief != terms:
         cause = f"a combination of terms, chiefly {listing(chief)},"
     if not data.family.bounded:
+        counts = data.family.discrete and not data.family.categories
         return (
             f"There is separation: {cause} picks out at least {split:,} of the {len(z):,} rows, "
-            "whose counts are all zero"
+            f"whose {'counts' if counts else 'responses'} are {data.family.ends}"
         )
     if split == len(z):
         return f"There is perfect separation: {cause} predicts the class of every row without error"

@@ -10,7 +10,8 @@ from scipy.special import logsumexp
 
 from bayesreg._core.arrays import Bools, Floats, Ints
 from bayesreg._core.errors import BayesregError, NoPosteriorError
-from bayesreg._core.families import DISPERSION, Family
+from bayesreg._core.families import DISPERSION, Family, Guess
+from bayesreg._core.likelihoods.censored import with_censoring
 from bayesreg._data.design.rows import Rows
 from bayesreg._models.likelihoods.spans import Shared, Stacked
 
@@ -23,9 +24,10 @@ _NUDGE = 3e-3  # of the log dispersion, for its derivatives
 
 @dataclass(frozen=True, eq=False)
 class Responses:
-    """The responses of n rows. ``trials``, ``counts`` (frequencies) and ``offset`` are (n,) too.
+    """The responses of n rows. Every array is (n,), and ``counts`` holds the frequencies.
 
-    Methods take an (m, n) linear predictor, and m values of φ = log d.
+    Methods take an (m, n) linear predictor, and m values of φ = log d. A family with other
+    parameters than a dispersion has them at their `typical` values.
     """
 
     family: Family
@@ -33,6 +35,7 @@ class Responses:
     trials: Floats
     counts: Floats
     offset: Floats
+    precision: Floats
 
     @classmethod
     def of(cls, family: Family, rows: Rows) -> Self:
@@ -40,20 +43,25 @@ class Responses:
         assert rows.y is not None
         trials = np.ones(len(rows)) if rows.trials is None else rows.trials
         offset = np.zeros(len(rows)) if rows.offset is None else rows.offset
-        return cls(family, rows.y, trials, rows.counts, offset)
+        family = with_censoring(family, rows.censoring)
+        return cls(family, rows.y, trials, rows.counts, offset, rows.precision)
+
+    @property
+    def _arrays(self) -> tuple[np.ndarray, ...]:
+        return self.y, self.trials, self.counts, self.offset, self.precision
 
     def take(self, rows: Any) -> Self:
         """Return some of the rows."""
-        arrays: tuple[np.ndarray, ...] = (self.y, self.trials, self.counts, self.offset)
-        return type(self)(self.family, *(each[rows] for each in arrays))
+        return type(self)(self.family.take(rows), *(each[rows] for each in self._arrays))
 
     @cached_property
     def narrowed(self) -> Self | None:
         """The same in single precision, which is far quicker, if that is good to about 10⁻⁴."""
-        if self.family.parameters or self.counts @ (self.trials + self.y) > 2e4:
+        if self.family.parameters or self.family.is_linear:
             return None
-        arrays: tuple[np.ndarray, ...] = (self.y, self.trials, self.counts, self.offset)
-        return type(self)(self.family, *(each.astype("float32") for each in arrays))
+        if self.counts @ (self.trials + self.y) > 2e4:
+            return None
+        return type(self)(self.family, *(each.astype("float32") for each in self._arrays))
 
     @cached_property
     def observations(self) -> int:
@@ -72,12 +80,30 @@ class Responses:
     @cached_property
     def _constant(self) -> float:
         y, trials = self.y.astype(float), self.trials.astype(float)
-        return float(np.sum(self.family.constant(y, trials, 1.0) * self.counts))
+        return float(np.sum(self.family.constant(y, trials, self.family.given([])) * self.counts))
+
+    @cached_property
+    def guess(self) -> Guess | None:
+        """The family's own fit without slopes, if it has one."""
+        return self.family.guess(self.y, self.offset, self.counts, self.precision)
+
+    @cached_property
+    def typical(self) -> Floats:
+        """The φ of each parameter in that fit, or else zeros."""
+        least = np.array([each.least for each in self.family.parameters])
+        return np.log(self.guess.values - least) if self.guess else np.zeros(len(least))
+
+    @cached_property
+    def unit(self) -> float:
+        """The size of a large change in η: the response's own sd, or 1 on the scale of a link."""
+        return float(np.exp(self.typical[0])) if self.family.has_sigma else 1.0
 
     @cached_property
     def null(self) -> tuple[float, float]:
         """The intercept and log dispersion of greatest likelihood, with no slopes."""
         family = self.family
+        if self.guess:
+            return self.guess.level, 0.0
         pull = family.pull(self.y, self.trials)[self.counts * self.trials > 0]
         if abs(pull.sum()) == len(pull):
             raise NoPosteriorError(
@@ -95,13 +121,14 @@ class Responses:
     @cached_property
     def null_weights(self) -> Floats:
         """The rows' Fisher weights in that fit."""
+        if self.guess:
+            return self.guess.weights
         eta, d = self.null[0] + self.offset, self.own(np.array([self.null[1]]))
-        expected = self.trials * self.family.mean(eta)
-        return self.counts * self.family.slopes(expected, self.trials, eta[None], d)[1][0]
+        return self.counts * self.family.information(self.trials, eta[None], d)[0]
 
     def own(self, phi: Floats) -> Any:
-        """Return the family's ``d``, (m, 1). If it has several parameters, they all share φ."""
-        return self.family.given([np.exp(phi)[:, None]] * len(self.family.parameters))
+        """Return the family's ``d``, (m, 1)."""
+        return self.family.given(self.family.at(self.typical[:, None, None] + phi[:, None]))
 
     def total(self, eta: Floats, phi: Floats) -> Floats:
         """Return m log likelihoods."""
@@ -115,9 +142,15 @@ class Responses:
         return (score * self.counts, weight * self.counts) if self._repeats else (score, weight)
 
     def constants(self, d: Any) -> Floats | float:
-        """Return the part of m log likelihoods that has no η in it, given (m, 1) parameters."""
+        """Return the part of m log likelihoods that has no η in it, given (m, 1) parameters.
+
+        A σ may be (m, n).
+        """
         if not self.family.parameters:
             return self._constant
+        if self.family.has_sigma or self.family.censoring is not None:
+            each = self.family.constant(self.y, self.trials, d)
+            return each @ (self.counts if each.shape[1] > 1 else self.counts.sum(keepdims=True))
         values, counts = self._distinct
         return self.family.constant(values[:, 0], values[:, 1], d) @ counts
 
@@ -216,7 +249,7 @@ def maximise(
     blank = map(np.zeros, [(m,), (m, k), (m, k, k), (m, k), (m,), (m,)])
     peaks = Quadratics._make([start.copy(), phi, *blank])
     peaks.step[:] = 0.0 if step is None else step
-    rounding = 1e-16 * float(data.counts @ data.y) * data.family.discrete
+    rounding = 1e-16 * float(data.counts @ np.abs(data.y)) * data.family.discrete
     span = x if isinstance(x, Shared) else Stacked(x)
     active, height, turn = np.arange(m), np.full(m, -np.inf), np.zeros(m)
 

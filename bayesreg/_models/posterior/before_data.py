@@ -19,13 +19,17 @@ def draw_prior(parts: Parts, columns: Bools, rng: np.random.Generator) -> PriorD
     held, sigma = dict[str, str](), np.ones(count)
     if prior.evidence_scale == "g":
         where = f"the response's mean of {prior.null.level:.4g}"
-        if not parts.is_gaussian:
+        if not parts.likelihood.has_sigma:
             scale = f"on the {parts.likelihood.link_name} scale"
             where = f"its estimate without slopes, {prior.null.level:.4g} {scale}"
         held["Intercept"] = f"the centred intercept, at {where}"
-    if parts.is_gaussian:
+        for j, each in enumerate(parts.likelihood.parameters):
+            if each.flat:
+                values[each.name] = np.full(count, each.value(parts.responses.typical[j]))
+                held["cutpoints"] = "the gaps between the cutpoints, at their estimates without slopes"
+    if parts.likelihood.has_sigma:
         if (drawn := prior.draw_sigma(count, rng)) is None:
-            drawn = np.full(count, np.sqrt(design.factor.tss / (design.factor.n - 1)))
+            drawn = np.full(count, _response_sd(parts))
             held["sigma"] = f"σ, at the response's sd of {drawn[0]:.4g}"
         values["sigma"] = sigma = drawn
     coefficients = np.zeros((count, len(prior.origin)))
@@ -43,6 +47,12 @@ def draw_prior(parts: Parts, columns: Bools, rng: np.random.Generator) -> PriorD
     if design.encoder.schema.model.structure.controls:
         held["controls"] = "the controls' effects, at zero"
     return PriorDraws({"coefficients": coefficients} | values, held)
+
+
+def _response_sd(parts: Parts) -> float:
+    n = parts.design.summary.n
+    total = parts.design.factor.tss if parts.is_gaussian else n * parts.responses.unit**2
+    return np.sqrt(total / (n - 1))
 
 
 def _draw_terms(
@@ -69,9 +79,9 @@ def log_prior(parts: Parts, columns: Bools, draws: Draws) -> Floats | None:
     prior, optional = parts.coefficients, parts.formulas[0]
     if len(optional):
         return None
-    sigma = draws["sigma"] if parts.is_gaussian else np.ones(len(columns))
+    sigma = draws["sigma"] if parts.likelihood.has_sigma else np.ones(len(columns))
     found = prior.log_sigma_density(sigma) if parts.is_gaussian else np.zeros(len(columns))
-    for each in parts.likelihood.parameters:
+    for each in parts.parameters:
         found = found + each.log_density(np.abs(draws[each.name]))
     theta = np.zeros((len(columns), 0))
     if parts.design.encoder.dependence is not None:

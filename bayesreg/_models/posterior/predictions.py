@@ -81,7 +81,7 @@ def linear_predictor(design: Design, posterior: Joint, rows: Rows, noise: bool) 
 def predict(parts: Parts, posterior: Joint, rows: Rows, noise: bool) -> Distribution:
     """Return the distribution of each row's mean response or, with ``noise``, of an observation."""
     eta = linear_predictor(parts.design, posterior, rows, noise and parts.is_gaussian)
-    return eta if parts.is_gaussian else through_link(parts.likelihood, posterior, eta, rows, noise)
+    return eta if parts.is_gaussian else through_link(parts, posterior, eta, rows, noise)
 
 
 def with_curves(

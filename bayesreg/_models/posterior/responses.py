@@ -1,25 +1,33 @@
 """The distributions of a mean response and of a new observation, from that of η."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self, cast
 
 import numpy as np
-from scipy.special import logsumexp, ndtri
+from scipy.special import expit, logit, logsumexp, ndtri
 
 from bayesreg._core.arrays import Floats, Ints
 from bayesreg._core.distribution import Distribution
 from bayesreg._core.facade import inner
-from bayesreg._core.families import Family
+from bayesreg._core.families import GAUSSIAN, Family
 from bayesreg._core.joint import Joint
+from bayesreg._core.likelihoods.ordinal import Ordinal
 from bayesreg._core.mixture import Mixture
 from bayesreg._data.design.rows import Rows
+from bayesreg._models.parts import Parts
+from bayesreg._models.terms.spread import noise_precision
 
 POINTS = 2048  # a component of weight w is spread over about w times this many points
 _FEW = 256
 # In sds. Merging loses a twelfth of a cell's square from the variance.
 _ETA_CELL, _PHI_CELL = 0.08, 0.7
+_NOISE_CELL = 0.08  # in units of σ
 _PLASTIC = np.array([0.7548776662466927, 0.5698402909980532])  # an even sequence in the square
+
+# Gives some rows' locations and scales, by component, of each of a likelihood's parameters.
+Own = Callable[[Rows], list[tuple[Floats, Floats]]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,9 +109,7 @@ class Observation:
     own: tuple[Floats, ...]  # each of the family's parameters
 
     @classmethod
-    def of(
-        cls, family: Family, trials: Floats, eta: Mixture, own: list[tuple[Floats, Floats]]
-    ) -> Self:
+    def of(cls, family: Family, rows: Rows, eta: Mixture, own: Own) -> "Observation":
         """Spread each component of η and of d over points, in mirrored pairs if it is heavy."""
         copies = np.maximum(2 * np.round(POINTS / 2 * eta.weights[0]), 1).astype(int)
         which = np.repeat(np.arange(len(copies)), copies)
@@ -112,10 +118,12 @@ class Observation:
         z *= (1 - 2 * (place % 2))[:, None]
         z[copies[which] > 16, 0] = ndtri((place + 0.5) / copies[which])[copies[which] > 16]
         loc = eta.loc[:, which] + eta.scale[:, which] * z[:, 0]
-        values = (np.abs(centre[which] + scale[which] * z[:, 1]) for centre, scale in own)
+        values = (np.abs(centre[..., which] + scale[which] * z[:, 1]) for centre, scale in own(rows))
         weights = (eta.weights[0] / copies)[which]
-        weights, loc, *rest = np.broadcast_arrays(weights, np.minimum(loc, 300), *values)
-        return cls(family, trials[:, None], weights, loc, tuple(rest))
+        weights, loc, *rest = np.broadcast_arrays(weights, capped(family, loc), *values)
+        trials = np.ones(len(rows)) if rows.trials is None else rows.trials
+        kind = _Category if family.categories else _Noisy if family.has_sigma else cls
+        return kind(family, trials[:, None], weights, loc, tuple(rest))
 
     @property
     def d(self) -> Any:
@@ -124,18 +132,19 @@ class Observation:
 
     def pooled(self) -> Self:
         """Return nearly the same distributions, with the points merged in small cells."""
-        cells = _cells(self.loc, 2 * _ETA_CELL if self.own else _ETA_CELL)
+        return self._pooled(_cells(self.loc, 2 * _ETA_CELL if self.own else _ETA_CELL))
+
+    def _pooled(self, cells: Ints) -> Self:
         for values in self.own:
             others = _cells(np.log(values[:1]), _PHI_CELL)
             cells = cells * (others.max() + 1) + others
         mass, loc, *own = _merged(cells, self.weights, self.loc, *self.own)
-        return replace(
-            self, weights=mass, loc=loc, own=tuple(np.where(mass > 0, d, 1) for d in own)
-        )
+        own = [np.where(mass > 0, d, d[:, :1]) for d in own]
+        return replace(self, weights=mass, loc=loc, own=tuple(own))
 
     @cached_property
     def _means(self) -> Floats:
-        return self.trials * self.family.mean(self.loc)
+        return self.family.expected(self.trials, self.loc, self.d)
 
     def moments(self) -> tuple[Floats, Floats]:
         """Return the means and variances."""
@@ -151,12 +160,16 @@ class Observation:
             each = self.family.cdf(y, self.trials, self.loc, self.d)
         return np.where(x < 0, 0.0, np.minimum(np.sum(self.weights * each, axis=-1), 1))
 
+    @property
+    def _possible(self) -> float:
+        return 0.0 if self.family.discrete else 1.0
+
     def logpdf(self, x: Floats) -> Floats:
         """Return the log density or, for a count, the log probability."""
         possible = self.family.admits(x) & np.isfinite(x)
         if self.family.bounded:
             possible &= x <= self.trials[:, 0]
-        y = np.where(possible, x, 1.0 - self.family.discrete)[..., None]
+        y = np.where(possible, x, self._possible)[..., None]
         with np.errstate(over="ignore", divide="ignore"):
             each = self.family.log_density(y, self.trials, self.loc, self.d)
             found = logsumexp(each + np.log(self.weights), axis=-1)
@@ -188,11 +201,81 @@ class Observation:
         return self.family.sample(rng, self.trials[:, 0], self.loc[rows, pick], d)
 
 
+class _Noisy(Observation):
+    """η plus noise, on the whole line."""
+
+    def pooled(self) -> Self:
+        """Merge the points in cells that are small beside the noise."""
+        sigma = np.median(self.own[0], axis=1, keepdims=True)
+        gap = (self.loc - np.median(self.loc, axis=1, keepdims=True)) / sigma
+        cells = np.round(np.arcsinh(gap / 8) * 8 / _NOISE_CELL)
+        return self._pooled((cells - cells.min(axis=1, keepdims=True)).astype(np.intp))
+
+    def cdf(self, x: Floats) -> Floats:
+        """Return P(Y ≤ x) for ``x`` of shape (..., r)."""
+        each = self.family.cdf(x[..., None], 1, self.loc, self.d)
+        return np.minimum(np.sum(self.weights * each, axis=-1), 1)
+
+    def quantiles(self, probabilities: Floats) -> Floats:
+        """Take Newton's steps on the log odds, which are nearly straight, within brackets."""
+        centre = np.sum(self.weights * self.loc, axis=1)
+        sd = np.sqrt(np.sum(self.weights * ((self.loc.T - centre).T ** 2 + self.own[0] ** 2), 1))
+        target = logit(probabilities)[:, None]
+        x = centre + sd * ndtri(probabilities)[:, None]
+        low, high = np.full(x.shape, -np.inf), np.full(x.shape, np.inf)
+        with np.errstate(all="ignore"):
+            for _ in range(100):
+                below = self.cdf(x)
+                miss = target - logit(below)
+                low, high = np.where(miss > 0, x, low), np.where(miss > 0, high, x)
+                new = x + miss * below * (1 - below) / np.exp(self.logpdf(x))
+                x = np.where((new >= low) & (new <= high), new, (low + high) / 2)
+                if not (np.abs(miss) > 1e-3).any():  # the last step squares that
+                    break
+        return np.where(np.isinf(target), target, x)
+
+
+class _Category(Observation):
+    """One of an ordinal family's scores."""
+
+    family: Ordinal
+
+    @property
+    def _possible(self) -> float:
+        return self.family.scores[0]
+
+    def pooled(self) -> Self:
+        """Return the same points, since they have too many parameters to share cells."""
+        return self
+
+    @cached_property
+    def _below(self) -> Floats:
+        """The (categories + 1, r) probabilities of being below each, and of any."""
+        cuts = self.family.cuts([gap[:1] for gap in self.own])
+        inner = [np.sum(self.weights * expit(cut - self.loc), axis=1) for cut in cuts]
+        return np.array([0 * inner[0], *inner, 1 + 0 * inner[0]])
+
+    def cdf(self, x: Floats) -> Floats:
+        """Return P(Y ≤ x) for ``x`` of shape (..., r)."""
+        found = self._below[self.family.codes(x) + 1, np.arange(len(self.loc))]
+        return np.where(np.isnan(x), np.nan, found)
+
+    def quantiles(self, probabilities: Floats) -> Floats:
+        """Return the least scores at which the distribution functions reach each probability."""
+        short = self._below[1:-1] < probabilities[:, None, None] - 1e-12
+        return self.family.scores[short.sum(axis=1)]
+
+
+def capped(family: Family, eta: Floats) -> Floats:
+    """Return η, short of where the mean's square would overflow."""
+    return eta if family.is_linear else np.minimum(eta, 300)
+
+
 def _unless_dominated(
     moments: tuple[Floats, Floats], weights: Floats, eta: Floats, family: Family
 ) -> tuple[Floats, Floats]:
     """Withhold a moment that rests on the far tail of η, as one that is infinite does."""
-    if family.bounded:
+    if family.bounded or family.is_linear:
         return moments
     gap = eta - np.sum(weights * eta, axis=1, keepdims=True)
     far = gap > np.maximum(4 * np.sqrt(np.sum(weights * gap**2, axis=1, keepdims=True)), 2)
@@ -229,23 +312,31 @@ def _merged(cells: Ints, weights: Floats, *values: Floats) -> list[Floats]:
 
 
 def through_link(
-    family: Family, posterior: Joint, eta: Distribution, rows: Rows, noise: bool
+    parts: Parts, posterior: Joint, eta: Distribution, rows: Rows, noise: bool
 ) -> Distribution:
     """Return each row's mean response for one trial or, with ``noise``, a new observation."""
-    linear, trials = inner(eta), np.ones(len(rows)) if rows.trials is None else rows.trials
-    own = own_parameters(family, posterior)
+    if (family := parts.likelihood).has_sigma and not noise:
+        return eta
+    linear, own = inner(eta), own_parameters(parts, posterior)
 
-    def mixture(some: Ints) -> Observation | MeanResponse:
-        found = cast(Mixture, linear.mixture(some))
-        return (
-            Observation.of(family, trials[some], found, own)
-            if noise
-            else MeanResponse(family, found)
-        )
+    def mixture(some: Ints) -> Observation | MeanResponse | Mixture:
+        found, chosen = cast(Mixture, linear.mixture(some)), rows.take(some)
+        if family.name == GAUSSIAN:
+            return replace(found, scale=np.hypot(found.scale, own(chosen)[0][0]))
+        if noise:
+            return Observation.of(family, chosen, found, own)
+        if not family.categories:
+            return MeanResponse(family, found)
+        # The mean score depends on the cutpoints too. It is nearly straight within a component.
+        d = family.given([loc for loc, _ in own(chosen)])
+        low, high = (family.expected(1, found.loc + side * found.scale, d) for side in (-1, 1))
+        return replace(found, loc=(low + high) / 2, scale=np.maximum(high - low, 1e-12) / 2)
 
     orders = np.full(len(rows), np.inf)
-    for part, _ in () if family.bounded else posterior.parts:
+    for part, _ in () if family.bounded or family.is_linear else posterior.parts:
         orders[part.rises(posterior.centred(rows.x))] = 0
+    if family.has_sigma and linear.orders is not None:
+        orders = linear.orders
     width = linear.width + (POINTS if noise else 0)
     found = replace(
         linear, mixture=mixture, width=width, exact_moments=None, orders=orders, joint=None
@@ -253,13 +344,22 @@ def through_link(
     return Distribution(replace(found, discrete=noise and family.discrete))
 
 
-def own_parameters(family: Family, posterior: Joint) -> list[tuple[Floats, Floats]]:
-    """Return the locations and scales, by component, of each of a likelihood's parameters."""
-    found = []
-    for parameter in family.parameters:
-        _, *each = zip(
-            *(part.parameters()[parameter.name] for part, _ in posterior.parts), strict=True
-        )
-        loc, scale = (np.concatenate([part.ravel() for part in parts]) for parts in each)
-        found.append((loc, scale))
-    return found
+def own_parameters(parts: Parts, posterior: Joint) -> Own:
+    """Return what gives a likelihood's parameters in some rows. A σ is (rows, components)."""
+    family, named = parts.likelihood, [(part.parameters(), part) for part, _ in posterior.parts]
+
+    def by_component(name: str, place: int) -> Floats:
+        each = (own[name][place] if name in own else 0 * part.weights for own, part in named)
+        return np.concatenate([np.ravel(values) for values in each])
+
+    found = [(by_component(each.name, 1), by_component(each.name, 2)) for each in family.parameters]
+    if not family.has_sigma:
+        return lambda rows: found
+    (sigma, blur), *others = found
+    values = {name: by_component(name, 1) for name in {n for own, _ in named for n in own}}
+
+    def in_rows(rows: Rows) -> list[tuple[Floats, Floats]]:
+        precision = np.atleast_2d(noise_precision(parts.design, values, rows))
+        return [(sigma / np.sqrt(precision.T), blur), *others]
+
+    return in_rows

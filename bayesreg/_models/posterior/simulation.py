@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 
 from bayesreg._core.arrays import Floats
+from bayesreg._core.likelihoods.censored import with_censoring
+from bayesreg._core.likelihoods.student import Student
 from bayesreg._data.design.blocks import Blocks
 from bayesreg._data.design.building import Design
 from bayesreg._data.design.dependence import Varying
@@ -65,9 +67,10 @@ def _covariance_root(term: Varying, draws: Draws) -> Floats:
 def _given(parts: Parts, draws: Draws, rows: Rows) -> tuple[Floats, Any]:
     """Return what the likelihood takes besides η: the rows' trials, and its own parameters."""
     trials, family = np.ones(len(rows)) if rows.trials is None else rows.trials, parts.likelihood
-    if parts.is_gaussian:
-        return trials, draws["sigma"][:, None] / np.sqrt(noise_precision(parts.design, draws, rows))
-    return trials, family.given([np.abs(draws[each.name])[:, None] for each in family.parameters])
+    own = [np.abs(draws[each.name])[:, None] for each in family.parameters]
+    if family.has_sigma:
+        own[:1] = [draws["sigma"][:, None] / np.sqrt(noise_precision(parts.design, draws, rows))]
+    return trials, family.given(own)
 
 
 def _residuals(design: Design, draws: Draws, rows: Rows) -> Floats:
@@ -78,13 +81,28 @@ def _residuals(design: Design, draws: Draws, rows: Rows) -> Floats:
 
 def mean_response(parts: Parts, draws: Draws, rows: Rows) -> Floats:
     """Return each row's expected response, (s, rows)."""
-    mean = parts.likelihood.mean(linear_predictor(parts.design, draws, rows))
-    return mean if rows.trials is None else rows.trials * mean
+    trials = 1.0 if rows.trials is None else rows.trials
+    return _expected(parts, draws, trials, linear_predictor(parts.design, draws, rows))
+
+
+def _expected(parts: Parts, draws: Draws, trials: Floats | float, eta: Floats) -> Floats:
+    family = parts.likelihood
+    own = [draws[each.name][:, None] for each in family.parameters if family.categories]
+    return family.expected(trials, eta, family.given(own))
+
+
+def row_weights(parts: Parts, draws: Draws, rows: Rows) -> Floats:
+    """Return the mean over s draws of each fitted row's weight under Student noise."""
+    family, y = parts.likelihood, np.asarray(rows.y)
+    assert isinstance(family, Student)
+    eta, d = linear_predictor(parts.design, draws, rows), _given(parts, draws, rows)[1]
+    return family.row_weight(y, eta, d, rows.censoring).mean(axis=0)
 
 
 def _sample(parts: Parts, rng: np.random.Generator, trials: Floats, eta: Floats, d: Any) -> Any:
     new = parts.likelihood.sample(rng, trials, eta, d)
-    return np.minimum(new, 2.0**62).astype(np.int64) if parts.likelihood.discrete else new
+    counts = parts.likelihood.discrete and not parts.likelihood.categories
+    return np.minimum(new, 2.0**62).astype(np.int64) if counts else new
 
 
 def replicate(
@@ -105,7 +123,8 @@ def replicate(
         for weight, own in zip(weights, neighbours, strict=True):
             eta += weight * _residuals(design, draws, design.rows.take(own)) / root
         d = d * np.sqrt(variance)
-    log_likelihood = parts.likelihood.log_density(np.asarray(rows.y, float), trials, eta, d)
+    family = with_censoring(parts.likelihood, rows.censoring)
+    log_likelihood = family.log_density(np.asarray(rows.y, float), trials, eta, d)
     return log_likelihood, _sample(parts, rng, trials, eta, d)
 
 
@@ -151,5 +170,5 @@ def predictions(
         if noise:
             found[:, known] = _observe(parts, draws, some.rows, eta, rng, continues=True)
         else:
-            found[:, known] = parts.likelihood.mean(eta)
+            found[:, known] = _expected(parts, draws, 1.0, eta)
     return found
