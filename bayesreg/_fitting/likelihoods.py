@@ -51,7 +51,9 @@ def survival(predicted: Distribution, times: ArrayLike) -> pd.DataFrame:
     """Return the probability that each predicted row exceeds each of some times."""
     values = np.atleast_1d(times)
     if values.ndim > 1 or values.dtype.kind not in "fiu":
-        raise BayesregError("times must be a number or a list of numbers. It comes before the rows.")
+        raise BayesregError(
+            "times must be a number or a list of numbers. It comes before the rows."
+        )
     beyond = 1 - predicted.cdf(values[:, None])
     return pd.DataFrame(beyond.T, predicted.index, pd.Index(values, name="time"))
 
@@ -93,8 +95,8 @@ def _student_findings(analysis: Analysis) -> list[str]:
         size = abs(log)
         factor = f"{float(f'{np.exp(size):.2g}'):,g}" if size < _DECISIVE else ""
         found.append(
-            f"The data favour {sides[log < 0]} noise over {sides[log >= 0]} noise by a Bayes factor "
-            f"of {factor or f'about 10^{size / np.log(10):.0f}'}."
+            f"The data favour {sides[log < 0]} noise over {sides[log >= 0]} noise by a Bayes "
+            f"factor of {factor or f'about 10^{size / np.log(10):.0f}'}."
         )
     if len(low := _low_weights(analysis).sort_values()):
         named = [f"row {label} ({weight:.2g})" for label, weight in low[:_MOST_LISTED].items()]

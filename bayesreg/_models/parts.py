@@ -90,9 +90,13 @@ class Parts:
             if each is SIGMA:
                 # The evidence has the constant of p(σ²) = 1/σ², which is p(σ) = 2/σ.
                 more = np.log(2) if improper else 0.0
-                found[j] = each._replace(log_density=lambda s, c=more: prior.log_sigma_density(s) + c)  # type: ignore[misc]
+                found[j] = each._replace(
+                    log_density=lambda s, c=more: prior.log_sigma_density(s) + c
+                )  # type: ignore[misc]
             elif each.flat and improper:
-                found[j] = each._replace(log_density=np.zeros_like, words="flat priors on the cutpoints")
+                found[j] = each._replace(
+                    log_density=np.zeros_like, words="flat priors on the cutpoints"
+                )
         return tuple(found)
 
     @property
@@ -183,8 +187,8 @@ def _check_combination(design: Design, likelihood: Family, prior: Prior) -> None
     if encoder.schema.family is not None and not isinstance(prior, in_families):
         raise BayesregError(
             f"The {likelihood.title} family does not take the prior {prior.name}, which is "
-            "defined for plain Gaussian noise. Use independent for normal priors on the coefficients, "
-            "or g, zellner-siow, hyper-g, hyper-g-n, robust or your own prior on g."
+            "defined for plain Gaussian noise. Use independent for normal priors on the "
+            "coefficients, or g, zellner-siow, hyper-g, hyper-g-n, robust or your own prior on g."
         )
     if dependence is None:
         return

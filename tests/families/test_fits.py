@@ -258,7 +258,7 @@ def test_a_gaussian_fit_points_to_the_family():
         ("y ~ 0 + x", {}, "needs an intercept"),
         ("y ~ x + I(2 * x)", {}, "aliased"),
         ("I(0 * y) ~ x", {}, "zero in every row"),
-        ("y ~ x + ar1()", {}, "ar1 describes Gaussian noise"),
+        ("y ~ x + ar1()", {}, "ar1 needs Gaussian noise"),
         ("I(exp(x)) ~ x", {"family": "gamma"}, "exactly"),
     ],
 )

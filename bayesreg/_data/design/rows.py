@@ -53,7 +53,9 @@ class Rows:
             object.__setattr__(self, name, view)
 
     def _arrays(self) -> dict[str, Any]:
-        return {name: array for name in _ARRAYS.split() if (array := getattr(self, name)) is not None}
+        return {
+            name: array for name in _ARRAYS.split() if (array := getattr(self, name)) is not None
+        }
 
     def __len__(self) -> int:
         return len(self.x)

@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 
 from bayesreg._core.arrays import Bools, Floats
 from bayesreg._core.errors import BayesregError
@@ -50,15 +49,15 @@ def ordered(outcome: Variable, columns: Columns, schema: Schema) -> Variable:
     values = values_of(expression, columns, schema.functions)
     if levels is None:
         levels = tuple(int(v) if v == int(v) else v for v in np.unique(values).tolist())
-    elif isinstance(levels[0], str) and not (expression.contrast and expression.contrast.levels):
-        if not (isinstance(values, pd.Categorical) and values.ordered):
-            root = expression.root
-            code = quote(root.value) if root.kind == "column" else expression.code
-            raise BayesregError(
-                f"The response {expression.label} is text, which has no order. Write it as "
-                f"C({code}, levels={list(levels[:MOST_CATEGORIES])}), with the levels rearranged "
-                "from the lowest to the highest."
-            )
+    given = getattr(values, "ordered", False) or getattr(expression.contrast, "levels", None)
+    if isinstance(levels[0], str) and not given:
+        root = expression.root
+        code = quote(root.value) if root.kind == "column" else expression.code
+        raise BayesregError(
+            f"The response {expression.label} is text, which has no order. Write it as "
+            f"C({code}, levels={list(levels[:MOST_CATEGORIES])}), with the levels rearranged "
+            "from the lowest to the highest."
+        )
     if not 2 <= len(levels) <= MOST_CATEGORIES:
         advice = "For so many, use the family gaussian or student, or merge some."
         raise BayesregError(

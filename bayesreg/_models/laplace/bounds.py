@@ -37,7 +37,7 @@ def sd_orders(model: Marginal) -> dict[str, float]:
 
 
 def _with_wide_gaps(family: Ordinal, y: Floats, term: Effects) -> float:
-    """Return the power of 1/λ, if the gaps of the categories that no level straddles grow with λ."""
+    """Return the power of 1/λ, if the categories that no level straddles widen with λ."""
     codes, low, high = family.codes(y), np.full(term.count, np.inf), np.full(term.count, -np.inf)
     np.minimum.at(low, term.codes, codes)
     np.maximum.at(high, term.codes, codes)

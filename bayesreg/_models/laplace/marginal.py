@@ -294,7 +294,10 @@ class Marginal:
         """Choose the quadrature, at the mode of h and where every λ is an sd larger."""
         if not self.layout.leading:
             return work
-        points, scales = np.array([h, h]), len(self.data.typical) + np.array(self.covariance.scales, np.intp)
+        points, scales = (
+            np.array([h, h]),
+            len(self.data.typical) + np.array(self.covariance.scales, np.intp),
+        )
         points[1, scales] += np.minimum(sd[scales], 0.5)
         points = self.evaluate(work, points, np.zeros((2, self.n_white)), _LOOSE).points
 

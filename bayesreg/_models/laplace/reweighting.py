@@ -132,8 +132,12 @@ def _without(sample: Sample, rows: Ints) -> Floats:
     for (some, base, before), (_, _, after) in pairs:
         d = family.given(sample.model.given(sample.points[some], rows)[1])
         eta = base[places] + after.values(np.arange(len(rows)), whole.z[places])
-        found[0, :, some] = before.log_integrals - after.log_integrals + family.constant(y, trials, d)
-        found[1, :, some] = np.sum(after.shares * family.expected(trials, capped(family, eta), d), 0)
+        found[0, :, some] = (
+            before.log_integrals - after.log_integrals + family.constant(y, trials, d)
+        )
+        found[1, :, some] = np.sum(
+            after.shares * family.expected(trials, capped(family, eta), d), 0
+        )
     return np.nan_to_num(found)
 
 

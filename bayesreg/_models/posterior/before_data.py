@@ -26,7 +26,9 @@ def draw_prior(parts: Parts, columns: Bools, rng: np.random.Generator) -> PriorD
         for j, each in enumerate(parts.likelihood.parameters):
             if each.flat:
                 values[each.name] = np.full(count, each.value(parts.responses.typical[j]))
-                held["cutpoints"] = "the gaps between the cutpoints, at their estimates without slopes"
+                held["cutpoints"] = (
+                    "the gaps between the cutpoints, at their estimates without slopes"
+                )
     if parts.likelihood.has_sigma:
         if (drawn := prior.draw_sigma(count, rng)) is None:
             drawn = np.full(count, _response_sd(parts))

@@ -118,7 +118,9 @@ class Observation:
         z *= (1 - 2 * (place % 2))[:, None]
         z[copies[which] > 16, 0] = ndtri((place + 0.5) / copies[which])[copies[which] > 16]
         loc = eta.loc[:, which] + eta.scale[:, which] * z[:, 0]
-        values = (np.abs(centre[..., which] + scale[which] * z[:, 1]) for centre, scale in own(rows))
+        values = (
+            np.abs(centre[..., which] + scale[which] * z[:, 1]) for centre, scale in own(rows)
+        )
         weights = (eta.weights[0] / copies)[which]
         weights, loc, *rest = np.broadcast_arrays(weights, capped(family, loc), *values)
         trials = np.ones(len(rows)) if rows.trials is None else rows.trials

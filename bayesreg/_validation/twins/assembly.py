@@ -16,12 +16,15 @@ from bayesreg._core.errors import BayesregError
 from bayesreg._data.design.building import Design
 from bayesreg._data.design.dependence import Varying
 from bayesreg._validation.twins import effects
+from bayesreg._validation.twins.censored import CENSORED
 from bayesreg._validation.twins.coefficients import PRIORS, Coefficients
 from bayesreg._validation.twins.likelihoods import LIKELIHOODS, Gaussian, Likelihood, offset_of
 from bayesreg._validation.twins.observations import BLOCK, Batch, Observations, Values
+from bayesreg._validation.twins.ordinal import Ordinal
 from bayesreg._validation.twins.proposals import NODES, Scales
+from bayesreg._validation.twins.student import Student
 from bayesreg._validation.twins.terms import TERMS, Term, report_shares, root_places
-from bayesreg.priors import Anova, Prior
+from bayesreg.priors import Anova, Independent, Prior
 from bayesreg.priors._groups import GroupPrior
 
 # The observations that stay in ``y`` if the rest can be compressed: in a check, for a user, and in
@@ -46,13 +49,17 @@ class Assembly:
     @cached_property
     def likelihood(self) -> Likelihood:
         """The fragment for the response."""
-        return self._law(self.design.rows)
+        categories = tuple(self.design.encoder.outcome.levels or ())
+        return self._law(self.design.rows, isinstance(self.prior, Independent), categories)
 
     @property
     def _law(self) -> type[Likelihood]:
         encoder = self.design.encoder
         name = "binomial" if encoder.classes else getattr(encoder.schema.family, "name", "gaussian")
-        return _look_up(LIKELIHOODS, name, f"The family {name}")
+        known = LIKELIHOODS | {"student": Student, "ordinal": Ordinal}
+        return _look_up(
+            CENSORED if encoder.outcome.expression.censoring else known, name, f"The family {name}"
+        )
 
     @cached_property
     def terms(self) -> list[Term]:
@@ -245,11 +252,12 @@ class Assembly:
         pm.Deterministic("coefficients", coefficients, dims="coefficient")
 
         rows = self.design.rows.take(data.seen)
-        observed = pm.Data("observed", np.array(rows.y, self.likelihood.dtype))
+        observed = pm.Data("observed", self.likelihood.observed(rows))
         eta, scale = given["baseline"] + given["basis"] @ every, sigma
         if self.likelihood.has_sigma:
             scale = sigma * pm.Data("noise_ratio", rows.precision**-0.5)
-            report_shares(self.terms, scale[0])
+            if isinstance(self.likelihood, Gaussian):
+                report_shares(self.terms, scale[0])
         for noise in (found.noise for found in covariances if found.noise):
             eta, scale = noise(eta, scale, observed)
         law, arguments = self.likelihood.law(eta, scale)

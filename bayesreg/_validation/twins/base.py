@@ -157,7 +157,7 @@ class Twin(Assembly):
 
         eta, scale = eta_of(rows), scale_of(rows)
         if not noise:
-            return self.likelihood.mean(eta)
+            return self.likelihood.expected(eta, draws)
         for term in self.terms:
             mean, sd = term.forecast(draws, rows, residuals)
             eta, scale = eta + scale * mean, scale * sd

@@ -17,9 +17,14 @@ from bayesreg._validation.twins.observations import Values
 
 @dataclass(frozen=True, eq=False)
 class Likelihood:
-    """A response with the location η and the noise scale σ. A subclass gives `law` and `draw`."""
+    """A response with the location η and the noise scale σ. A subclass gives `law` and `draw`.
+
+    ``proper`` says whether the prior on the coefficients is, and ``categories`` are an ordinal's.
+    """
 
     rows: Rows
+    proper: bool = False
+    categories: tuple[Any, ...] = ()
 
     has_sigma: ClassVar[bool] = True
     dtype: ClassVar[type] = float
@@ -41,6 +46,14 @@ class Likelihood:
     def mean(self, eta: Floats) -> Floats:
         """Return the mean response, of one trial."""
         return eta
+
+    def expected(self, eta: Floats, draws: Values) -> Floats:
+        """Return the same under s draws, if it depends on more than η."""
+        return self.mean(eta)
+
+    def observed(self, rows: Rows) -> np.ndarray:
+        """Return some responses as the `law` takes them."""
+        return np.array(rows.y, self.dtype)
 
     def draw(self, eta: Floats, scale: Floats, draws: Values, rows: Rows, rng: Any) -> Floats:
         """Return (s, rows) new responses under s draws."""
@@ -66,6 +79,7 @@ class Family(Likelihood):
     has_sigma = False
     dtype: ClassVar[type] = np.int64
     dispersed: ClassVar[bool] = False
+    climbs: ClassVar[bool] = True  # whether `maxima` can find its greatest likelihood
 
     def log_density(self, eta: Floats, size: Any) -> Floats:
         """Return each row's log likelihood."""
@@ -115,10 +129,14 @@ class Family(Likelihood):
     @cached_property
     def working(self) -> Rows:
         """One step of Fisher's scoring from the fit without slopes, whose weights are W₀."""
+        return self.scored(type(self))
+
+    def scored(self, law: type["Family"]) -> Rows:
+        """Return that step, with the information of an uncensored ``law``."""
         (intercept, size), rows = self.null, self.rows
         eta = intercept + offset_of(rows)
         # The curvature is linear in y, so at the expected response it is the information.
-        expected = type(self)(replace(rows, y=trials_of(rows) * self.mean(eta)))
+        expected = law(replace(rows, y=trials_of(rows) * self.mean(eta)))
         weights = expected.derivatives(eta, size)[1].clip(1e-100)
         step = self.derivatives(eta, size)[0] / weights
         if rows.places is not None:  # a small group would follow a long step, and overflow

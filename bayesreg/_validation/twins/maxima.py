@@ -24,7 +24,7 @@ def greatest(twin: Assembly, columns: Bools) -> tuple[Floats, Floats] | None:
     likelihood, rows, controls = twin.likelihood, twin.design.rows, twin.term_columns(flat=True)
     terms, many = [term for term in twin.terms if not term.flat], len(columns) > _FEW_MODELS
     sizes = columns.sum(axis=1, dtype=float) + controls.shape[1]
-    if isinstance(likelihood, Family) and not terms:
+    if isinstance(likelihood, Family) and likelihood.climbs and not terms:
         x, start = np.hstack([rows.x, controls]), offset_of(rows)
         columns = np.pad(columns, [(0, 0), (0, controls.shape[1])], constant_values=True)
         if many and columns.size * x.size > _MOST_NEWTON_WORK:
