@@ -127,7 +127,10 @@ def summarise(
     k, weights, count = len(back), drawn.weights, len(drawn.strata)
     if len(series.centres) and not drawn.effective > _FEWEST_EFFECTIVE:
         return series._replace(pareto_k=pareto_k(drawn.log_weights), doubtful=True)
-    theta = drawn.points[:, :k]
+    # A point with no weight may lie so far out that its powers overflow.
+    theta = np.where(
+        weights[:, None] > 1e-200, drawn.points[:, :k], drawn.points[weights.argmax(), :k]
+    )
     mean, spread = moments_of(weights, theta)
     values = (theta - mean) @ users.T
     sd = np.sqrt(weights @ values**2)
