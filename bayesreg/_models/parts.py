@@ -140,7 +140,9 @@ class Parts:
             rows, covariance = self.design.rows, self.covariance(optional)
             y = rows.target if self.is_gaussian else np.zeros(len(rows))
             columns = np.column_stack([rows.x - self.coefficients.origin, y])
-            self._solvers[key] = (Reweighted if covariance.spread else Blocked)(covariance, columns)
+            self._solvers[key] = (Reweighted if covariance.spread else Blocked)(
+                covariance, columns, nest=self.is_gaussian
+            )
         return self._solvers[key]
 
     @cached_property
