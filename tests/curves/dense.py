@@ -35,10 +35,10 @@ def mixed(each, log_weights):
     return logsumexp(logs + log_weights), mean, np.sqrt(weights @ (variances + (means - mean) ** 2))
 
 
-def half_cauchy(step=0.2):
+def half_cauchy(scale, step):
     """Return nodes for λ, and their log weights."""
-    ratios = np.exp(np.arange(-14, 6, step))
-    return ratios, np.log(2 / np.pi * ratios / (1 + ratios**2) * step)
+    ratios = np.exp(np.arange(-12, 7, step))
+    return scale * ratios, np.log(2 / np.pi * ratios / (1 + ratios**2) * step)
 
 
 def smoothing_spline(x, n):

@@ -60,7 +60,7 @@ def test_it_matches_dense_matrices_with_weights_groups_and_series(table, other):
     others = {
         "": [(gaps == 0, 0, 0.0)],
         " + (1 | site)": [
-            (gaps == 0, r**2 * same, w) for r, w in np.transpose(dense.half_cauchy(0.4))
+            (gaps == 0, r**2 * same, w) for r, w in np.transpose(dense.half_cauchy(1, 0.4))
         ],
         " + ar1(t)": [(rho**gaps, 0, np.log(0.75 * (1 - rho**2) * 0.08)) for rho in rhos],
     }[other]

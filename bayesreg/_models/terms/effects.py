@@ -13,6 +13,7 @@ from scipy import sparse
 
 from bayesreg._core.arrays import Floats, Ints
 from bayesreg._data.design.dependence import Varying
+from bayesreg._data.formula.bases import BEND
 from bayesreg._models.integration.climbing import Axis
 from bayesreg._models.terms.base import (
     Quantity,
@@ -266,7 +267,7 @@ class Penalised(Effects):
 
     def __post_init__(self) -> None:
         # A curve of many turns needs a great λ, which a prior for group sds may rule out.
-        object.__setattr__(self, "log_density", HalfCauchy().log_density)
+        object.__setattr__(self, "log_density", HalfCauchy(BEND).log_density)
 
     def axes(self, weight: Floats) -> list[Axis]:
         """Return a range in which λ can free the finest bends too."""

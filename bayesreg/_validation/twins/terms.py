@@ -16,6 +16,7 @@ from bayesreg._core.arrays import Floats, Ints
 from bayesreg._data.design.building import Design
 from bayesreg._data.design.dependence import Scaling, Serial, is_control
 from bayesreg._data.design.rows import Rows
+from bayesreg._data.formula.bases import BEND
 from bayesreg._data.formula.heredity import find_parents
 from bayesreg._validation.twins.observations import Values
 
@@ -217,7 +218,7 @@ class Penalised(Term):
 
     def declare(self) -> Covariance:
         tag = len(pm.modelcontext(None).free_RVs)
-        return Covariance(pm.HalfCauchy(f"ratio_{tag}", 1.0, shape=1)[:, None])
+        return Covariance(pm.HalfCauchy(f"ratio_{tag}", BEND, shape=1)[:, None])
 
     def report(self, found: Covariance, effects: Any, sigma: Any) -> None:
         _named(f"sd({self.placed().term.code})", sigma * found.root[0, 0])
