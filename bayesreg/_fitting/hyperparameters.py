@@ -1,5 +1,6 @@
 """The terms' parameters and the group effects, as distributions, sentences, tables and JSON."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from bayesreg._data.tables.dates import from_years
 from bayesreg._display.formats import SUMMARY, in_words
 from bayesreg._display.styles import summary_heads
 from bayesreg._display.tables import Table, formatted
-from bayesreg._display.wording import listing
+from bayesreg._display.wording import listing, relabelled
 from bayesreg._fitting.analysis import Analysis
 from bayesreg._models.terms.spread import noise_precision, spread_name
 
@@ -121,20 +122,23 @@ def findings(analysis: Analysis) -> list[str]:
         assert each is not None
         found[kind] = dict(zip(each.index, in_words(each, level), strict=True))
     sentences, encoder = [], analysis.design.encoder
+    named = partial(relabelled, encoder.schema.reading.column_labels)
     if "groups" in found and encoder.names == ("Intercept",):
         (overall,) = in_words(analysis.posterior.marginals(), level)
-        sentences.append(f"Over all groups, {encoder.response} is {overall}.")
+        sentences.append(f"Over all groups, {named(encoder.response)} is {overall}.")
     for name, values in found.get("groups", {}).items():
         slope, _, group = name.rpartition(" | ")
         what = (
-            f"The slope of {slope}" if slope else f"The level of {analysis.design.encoder.response}"
+            f"The slope of {named(slope)}" if slope else f"The level of {named(encoder.response)}"
         )
+        if not (slope or analysis.model_class.likelihood.link_name == "identity"):
+            what += f", on the {analysis.model_class.likelihood.link_name} scale,"
         where, advice = origin(analysis, name), _centring(analysis, name)
         if name in found.get("at the mean", {}):
             slopes = [term.layout.names[column] for term, column in _slopes(analysis, name)]
             where, advice = f" at the mean of {listing(slopes, 3)}", ""
             values = found["at the mean"][name]
-        sentences.append(f"{what}{where} varies by {group} with an sd of {values}.{advice}")
+        sentences.append(f"{what}{where} varies by {named(group)} with an sd of {values}.{advice}")
         if name in found.get("icc", {}):
             sentences[-1] += f" Its intraclass correlation is {found['icc'][name]}."
     sentences += _spread_findings(analysis)
