@@ -6,6 +6,7 @@ from dataclasses import fields, is_dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from bayesreg._assessment.solved import solved
 from bayesreg._averaging.average import Average
 from bayesreg._averaging.robustness.sensitivity import Sensitivity
 from bayesreg._averaging.robustness.sensitivity import sensitivity as vary_priors
@@ -186,7 +187,7 @@ def _data_files(parts: Iterable[object]) -> Iterator[PathLike]:
 def _can_check(result: Result) -> bool:
     if isinstance(result, Classifier):
         return inner(result).settings.prior is not None
-    return isinstance(result, Inference)
+    return isinstance(result, Inference) or solved(result) is not None
 
 
 def _examined(

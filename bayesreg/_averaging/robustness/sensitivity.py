@@ -16,7 +16,7 @@ from bayesreg._display.formats import probabilities
 from bayesreg._display.records import plain
 from bayesreg._display.results import Result
 from bayesreg._display.tables import Table, formatted
-from bayesreg._display.wording import listing, percent
+from bayesreg._display.wording import listing, percent, relabelled
 from bayesreg._fitting.inference import Inference
 from bayesreg._questions.across_priors import Followed
 from bayesreg._questions.answers import analysed
@@ -136,8 +136,9 @@ class Sensitivity(Result, Facade[Variations]):
 
     def cautions(self) -> list[Caution]:
         """Return the reasons for care with this result, each with what to do about it."""
+        labels = self._inner.design.encoder.schema.reading.column_labels
         ranges = [
-            f"{term} ({percent(row.min())} to {percent(row.max())})"
+            f"{relabelled(labels, str(term))} ({percent(row.min())} to {percent(row.max())})"
             for term, row in self._inner.probabilities.loc[self.flips].iterrows()
         ]
         followed = self._inner.followed

@@ -278,7 +278,12 @@ class Mixed(WithTerms):
             weights, shares = part.weights, softmax(found.log_f + rule.log_volume, axis=1)
             if not part.is_whole:
                 weights, (_, loc, scale) = shares, part.distribution_of(quantity, linked)
-            moments.append([p, *Mixture(shape, weights, loc, scale).moments()])
+            means, variances = Mixture(shape, weights, loc, scale).moments()
+            if not part.is_whole and isinstance(shape, InverseChi):
+                # That scale is the root of a mean over g, so put back what g moves it by.
+                moved = means**2 * -np.expm1(-part.blur)
+                means, variances = np.sqrt(means**2 - moved), variances + moved
+            moments.append([p, means, variances])
             if not part.points.shape[1]:
                 spans.append(Segments(linked[:, 0], linked[:, 0], p))
             else:
