@@ -119,7 +119,7 @@ def bootstrap(
     result: Predictor, loss: LossFunction, resamples: int, groups: Ints | None, seed: int
 ) -> tuple[list[float], Accuracy, list[Caution]]:
     """Refit to observations, or whole groups, drawn with replacement, for `BOOTSTRAP`."""
-    if result.design.encoder.dependence is not None:
+    if result.design.encoder.links_rows:
         raise BayesregError("Resampling would repeat the groups and times of the model. Use folds.")
     design = one_row_each(result.design)
     rows, everyone = design.rows, np.arange(design.summary.n)

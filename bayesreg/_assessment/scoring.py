@@ -182,7 +182,7 @@ def score_all(
         notes.append(NO_LEAVE_ONE_OUT)
     if folding.in_time and any(map(clocks_of, designs)):
         notes += [_horizon(lineup)] if folds else []
-    elif any(design.encoder.dependence or clocks_of(design) for design in designs):
+    elif any(design.encoder.links_rows or clocks_of(design) for design in designs):
         notes.append(_what_is_predicted(designs, folding))
     elif dependent:
         cautions.append(

@@ -10,7 +10,7 @@ from bayesreg._data.design.blocks import CELLS
 from bayesreg._data.design.building import Design
 from bayesreg._data.formula.structure import GroupTerm
 from bayesreg._fitting.analysis import Analysis
-from bayesreg._models.posterior.simulation import Draws, linear_predictor
+from bayesreg._models.posterior.simulation import Draws, linear_predictor, own_parameters
 from bayesreg._models.terms.spread import noise_precision
 from bayesreg._questions import curves
 from bayesreg._questions.controls import without_groups
@@ -79,7 +79,7 @@ def _variances(design: Design, draws: Draws, apart: bool) -> tuple[Floats, Float
         if scale:
             fits = [np.minimum(eta, _LARGEST_LOG) for eta in fits]
         if family:
-            d = family.given([np.abs(draws[each.name])[:, None] for each in family.parameters])
+            d = family.given(own_parameters(family, design, draws, rows.take(part)))
             noise += family.variance(1.0, fits[0], d) @ (variables.counts[part] / total)
         else:
             own = rows.take(part)

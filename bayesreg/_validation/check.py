@@ -101,6 +101,13 @@ def check(
         return solution.check(**sampling)
     predictor = with_posterior("check", result)
     analysis, classes = predictor.analysis, predictor.design.encoder.classes
+    partly = []
+    if isinstance(analysis, Averaged) and _differs_in_terms(analysis) and indicators is False:
+        predictor = analysis = analysis.best
+        partly.append(
+            "These models differ in their smooths, group terms, spread or ar1, so only the most "
+            f"probable was checked, {analysis.formula}, and not the models' probabilities."
+        )
     twin = analysis and twin_for(analysis.model_class)
     logistic, allowed = bool(classes and analysis), None
     if analysis and logistic:
@@ -148,7 +155,7 @@ def check(
     notes += [numbering(predictor.design, new)] if classes else []
     return extended(
         found,
-        notes=[*(_gaps(found, allowed) if allowed else []), *notes],
+        notes=[*(_gaps(found, allowed) if allowed else []), *partly, *notes],
         title=f"Check of {result.formula}{method} against PyMC",
         design=inner(result).design,
         statement=None,
@@ -176,17 +183,20 @@ def _of_posterior(
     return extended(found, comparer.rows, notes=notes), drawn
 
 
+def _differs_in_terms(average: Averaged) -> bool:
+    dependence = average.design.encoder.dependence
+    return dependence is not None and bool(dependence.optional.any())
+
+
 def _most_rows(twin: Twin | None) -> float:
     """Return the most rows to check. With groups, that is as many as hold few enough effects."""
     if twin is None or twin.orthogonal:
         return np.inf if twin and twin.linear else _MOST_ROWS
-    if (dependence := twin.design.encoder.dependence) and dependence.optional.any():
-        raise BayesregError(
-            "These formulas differ in their group terms or ar1, so their average cannot be "
-            "checked as a whole. Check best_model, or each fit by itself."
-        )
     design, most = twin.design, min(twin.design.summary.n, _MOST_WITH_TERMS)
-    while most > _FEWEST_ROWS and count_effects(design) > MOST_EFFECTS // 2:
+    # A smooth has as many effects on fewer rows.
+    curves = design.encoder.dependence.curves if design.encoder.dependence else []
+    bends = sum(len(curve.names) for curve in curves)
+    while most > _FEWEST_ROWS and count_effects(design) - bends > (MOST_EFFECTS - bends) // 2 > 0:
         design = twin.design.sampled(most := most * 3 // 4, SEED)
     return most
 

@@ -8,5 +8,6 @@ pytestmark = pytest.mark.filterwarnings("ignore::bayesreg.BayesregWarning")
 
 
 def test_a_smooth_with_spread_agrees_with_pymc(table):
-    fit = br.fit("y ~ s(x, k=8) + spread(g)", table)
-    assert br.check(fit, draws=1000, chains=2).verdict == "agree"
+    found = br.check(br.average("y ~ s(x) + spread(g)", table), draws=1000, chains=2)
+    assert found.verdict == "agree"
+    assert "only the most probable was checked, y ~ x + s(x) + spread(g)" in str(found)

@@ -302,11 +302,6 @@ class Dependence:
         return [term for term in self.terms if isinstance(term, Scaling)]
 
     @property
-    def links_rows(self) -> bool:
-        """Whether there is a group term, a control or an ``ar1``."""
-        return len(self.terms) > len(self.curves) + len(self.scalings)
-
-    @property
     def optional(self) -> Bools:
         """Marks the terms that some models lack."""
         if self.chooses_curves:

@@ -236,6 +236,13 @@ class Encoder:
         return [curve for curve in found if own is None or curve.code in own]
 
     @property
+    def links_rows(self) -> bool:
+        """Whether there is a group term, a control or an ``ar1``."""
+        dependence = self.dependence
+        others = [*dependence.curves, *dependence.scalings] if dependence else []
+        return dependence is not None and len(dependence.terms) > len(others)
+
+    @property
     def choices(self) -> tuple[str, ...]:
         """The names of the `terms`, and then of the `curves`."""
         return (*self.terms, *(curve.code for curve in self.curves))

@@ -47,7 +47,7 @@ def dependent_rows(fit: Residuals) -> list[Caution]:
     factors = search.clustering()
     found = [_about_groups(fit, factor) for factor in factors if factor.many]
     found += [_about_series(fit, *each) for each in search.serial(factors)]
-    if fit.linked:
+    if fit.design.encoder.links_rows:
         return [
             Caution(f"Beyond what the model allows for, {c}", LEFTOVER, c.remedy) for c in found
         ]
@@ -234,7 +234,7 @@ def _one_way(steps: Floats) -> bool:
 
 
 def _about_groups(fit: Residuals, factor: Clue) -> Caution:
-    verb = "still differ" if fit.linked else "cluster"
+    verb = "still differ" if fit.design.encoder.links_rows else "cluster"
     return Caution(
         f"the residuals {verb} by {factor.name}, so intervals and evidence can be far off. "
         + for_groups(fit.design, factor.name),

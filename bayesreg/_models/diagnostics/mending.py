@@ -80,7 +80,7 @@ def for_spread(
     fit: Residuals, sizes: Floats, rows: Bools, noise: tuple[float, float]
 ) -> Remedy | None:
     """Return the ``spread`` that best explains the sizes of some rows' residuals."""
-    if fit.family and not getattr(fit.family, "has_sigma", False):
+    if fit.family and not fit.family.has_sigma:
         return None
     encoder, mean = fit.design.encoder, Span.of(np.ones((len(sizes), 1)))
     codes = [term.code for term in encoder.dependence.scalings] if encoder.dependence else []

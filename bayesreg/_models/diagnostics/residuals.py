@@ -26,7 +26,7 @@ from bayesreg._data.design.dependence import Placed, Serial, is_control
 from bayesreg._data.design.rows import Rows
 from bayesreg._models.diagnostics.advice import family_of
 from bayesreg._models.diagnostics.span import Span, TooWideError, Verdict, by_level, more_columns
-from bayesreg._models.posterior.simulation import linear_predictor
+from bayesreg._models.posterior.simulation import linear_predictor, own_parameters
 from bayesreg._models.terms.spread import noise_precision
 
 
@@ -38,7 +38,7 @@ class Estimate(NamedTuple):
     linear: Callable[[Floats], Floats] | None = None  # in a family, X β given (n, k) columns
     dispersion: Any = 0.0  # a family's own parameters, as its methods take them
     effects: Callable[[Rows], Floats] | None = None  # in a family with terms, Z u for some rows
-    spread: Mapping[str, Floats] = {}  # one value of each log ratio of ``spread``, by name
+    drawn: Mapping[str, Floats] = {}  # by name, one value of what sets the rows' scales
 
 
 def estimate_of(model: Any, posterior: Joint) -> Estimate:
@@ -55,7 +55,7 @@ def estimate_of(model: Any, posterior: Joint) -> Estimate:
     roots = [root[0] for root in first.covariance.roots(theta)]
     named = first.covariance.quantities.items()
     spread = {name: each.values(theta, 1.0) for name, each in named if each.kind == "spread"}
-    return Estimate(roots, np.tanh(theta[0, -1]) if first.covariance.serial else 0.0, spread=spread)
+    return Estimate(roots, np.tanh(theta[0, -1]) if first.covariance.serial else 0.0, drawn=spread)
 
 
 def _one_draw(design: Design, posterior: Any) -> Estimate:
@@ -79,6 +79,7 @@ def _one_draw(design: Design, posterior: Any) -> Estimate:
         linear=lambda x: x @ beta,
         dispersion=family.given([drawn[each.name][0] for each in family.parameters]),
         effects=lambda rows: linear_predictor(design, drawn, replace(rows, offset=None))[0],
+        drawn=drawn,
     )
 
 
@@ -122,12 +123,6 @@ class Residuals:
         dependence = self.design.encoder.dependence
         return list(dependence.split(self.rows.places)) if dependence else []
 
-    @property
-    def linked(self) -> bool:
-        """Whether the model allows for some dependence among the rows."""
-        dependence = self.design.encoder.dependence
-        return dependence is not None and dependence.links_rows
-
     @cached_property
     def series(self) -> tuple[Ints, Ints] | None:
         """Each row's series and time, under ``ar1``."""
@@ -145,13 +140,16 @@ class Residuals:
         rows = self.rows
         eta = self.linear + self._drawn_effects + (0 if rows.offset is None else rows.offset)
         trials = np.ones(self.n) if rows.trials is None else rows.trials
+        if (family := self.family) and family.has_sigma and (drawn := self.estimate.drawn):
+            own = own_parameters(family, self.design, drawn, rows)
+            return trials, eta, family.given([each[0] for each in own])
         return trials, eta, self.estimate.dispersion
 
     @cached_property
     def _weighted(self) -> tuple[Floats, Floats]:
         """The roots of the rows' weights, and the response or Pearson's residuals in that unit."""
         if (family := self.family) is None:
-            root = np.sqrt(noise_precision(self.design, self.estimate.spread, self.rows).ravel())
+            root = np.sqrt(noise_precision(self.design, self.estimate.drawn, self.rows).ravel())
             return root, root * self.rows.target
         trials, eta, _ = self.given
         sd = np.sqrt(np.maximum(family.variance(*self.given), 1e-300))

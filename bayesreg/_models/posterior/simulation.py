@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from bayesreg._core.arrays import Floats
+from bayesreg._core.families import Family
 from bayesreg._core.likelihoods.censored import with_censoring
 from bayesreg._core.likelihoods.student import Student
 from bayesreg._data.design.blocks import Blocks
@@ -66,11 +67,18 @@ def _covariance_root(term: Varying, draws: Draws) -> Floats:
 
 def _given(parts: Parts, draws: Draws, rows: Rows) -> tuple[Floats, Any]:
     """Return what the likelihood takes besides η: the rows' trials, and its own parameters."""
-    trials, family = np.ones(len(rows)) if rows.trials is None else rows.trials, parts.likelihood
+    trials = np.ones(len(rows)) if rows.trials is None else rows.trials
+    return trials, parts.likelihood.given(
+        own_parameters(parts.likelihood, parts.design, draws, rows)
+    )
+
+
+def own_parameters(family: Family, design: Design, draws: Draws, rows: Rows) -> list[Floats]:
+    """Return each of a likelihood's parameters, (s, 1), with each row's scale in place of σ."""
     own = [np.abs(draws[each.name])[:, None] for each in family.parameters]
     if family.has_sigma:
-        own[:1] = [draws["sigma"][:, None] / np.sqrt(noise_precision(parts.design, draws, rows))]
-    return trials, family.given(own)
+        own[:1] = [draws["sigma"][:, None] / np.sqrt(noise_precision(design, draws, rows))]
+    return own
 
 
 def _residuals(design: Design, draws: Draws, rows: Rows) -> Floats:

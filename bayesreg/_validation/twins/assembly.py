@@ -91,8 +91,8 @@ class Assembly:
         most = _MOST_PUBLIC_EFFECTS if self.public else MOST_EFFECTS
         if count_effects(self.design) > most:
             raise BayesregError(
-                f"This PyMC twin is limited to {most:,} effects of groups and controls. Fit fewer "
-                "groups, or take exact draws with to_datatree."
+                f"This PyMC twin is limited to {most:,} effects of groups, smooths and controls. "
+                "Fit fewer groups or knots, or take exact draws with to_datatree."
             )
         n, chosen = len(self.design.rows), [term for term in self.terms if term.flat or not flat]
         return np.hstack([np.empty((n, 0)), *(term.columns.reshape(n, -1) for term in chosen)])
