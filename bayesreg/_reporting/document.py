@@ -24,6 +24,7 @@ from bayesreg._reporting.sections.predictions import predictions
 from bayesreg.plots._style import NARROW
 
 MOST_ROWS = 200  # of a table on the page; an export has them all
+_BEFORE_EXTRA = 4  # sections: the outcomes, the mended model, the effects and the curves
 _ONE_PARAGRAPH = 900  # characters of methods
 _LIBRARIES = ("PyMC", "nutpie", "ArviZ", "NumPy", "SciPy", "pandas", "formulaic")
 
@@ -71,7 +72,10 @@ def _part(entry: Entry, extra: list[Section], is_first: bool) -> Part:
     chapters = [chapter(result) for result in results]
     own, said = list(chapters[0].sections), chapters[0].findings
     lead = next((each for each in [*extra, *own] if each.leads and any(each.blocks)), None)
-    found = sorted([*own[:2], *extra, *own[2:]], key=lambda section: section is not lead)
+    found = sorted(
+        [*own[:_BEFORE_EXTRA], *extra, *own[_BEFORE_EXTRA:]],
+        key=lambda section: section is not lead,
+    )
     if any(section.findings for section in found):
         *main, last = said or results[0].findings()
         more = [sentence for each in found if each is not lead for sentence in each.findings]

@@ -57,6 +57,10 @@ REFERENCES = {
         "Vehtari, A. (2026). ArviZ: a modular and flexible library for exploratory analysis of "
         "Bayesian models. Journal of Open Source Software, 11(119), 9889."
     ),
+    "McCullagh, 1980": (
+        "McCullagh, P. (1980). Regression models for ordinal data. Journal of the Royal "
+        "Statistical Society, Series B, 42, 109–142."
+    ),
     "Rouder et al., 2012": (
         "Rouder, J. N., Morey, R. D., Speckman, P. L. and Province, J. M. (2012). Default Bayes "
         "factors for ANOVA designs. Journal of Mathematical Psychology, 56, 356–374."

@@ -24,13 +24,13 @@ from bayesreg._data.formula.expressions import Node
 from bayesreg._data.tables.dates import from_years
 from bayesreg._display.wording import listing
 from bayesreg._fitting.analysis import Analysis
+from bayesreg._fitting.ratios import ratio_name
 from bayesreg._questions.comparisons import compare_values
 from bayesreg._questions.controls import controlled
 from bayesreg._questions.grids import Grids, Points, product, varying
 from bayesreg._questions.nesting import Nesting
 from bayesreg._questions.targets import Targets
 from bayesreg._questions.variables import Variables, as_text
-from bayesreg.plots._regression import linked
 
 _MOST_PREDICTORS, _MOST_LEVELS, _MOST_ROWS = 25, 12, 10_000
 _MOST_PAIRS, _MOST_DIFFERENCES, _FEW_LEVELS = 6, 40, 4  # of interactions
@@ -361,7 +361,7 @@ def _summary(analysis: Analysis, matrix: Floats) -> pd.DataFrame:
         found = of(rest)
         frame[rest] = found.summary()[frame.columns].to_numpy()
     # One model's ratio is its median, as in `ratios`. So is an estimate that has no mean.
-    ratio = linked(analysis) is not None and analysis.n_models == 1
+    ratio = bool(ratio_name(analysis)) and analysis.n_models == 1
     if (median := known & (ratio | frame["mean"].isna().to_numpy())).any():
         found = of(median)
         frame.loc[median, "mean"] = found.quantile(0.5)

@@ -30,8 +30,11 @@ from ._regression import coefficients as coefficients
 from ._regression import densities as densities
 from ._regression import predictive as predictive
 from ._regression import residuals as residuals
+from ._responses import categories as categories
+from ._responses import survival as survival
 from ._simulation import bias_variance as bias_variance
 from ._simulation import simulation as simulation
+from ._solution import solution as solution
 from ._structure import group_effects as group_effects
 from ._structure import hyperparameters as hyperparameters
 from ._validation import claims as claims

@@ -30,6 +30,7 @@ from bayesreg.plots._style import (
     expect,
     label,
     legend,
+    namer,
     note,
     panels,
     plot,
@@ -206,7 +207,7 @@ def posterior_predictive(result: Regression, *, seed: int = SEED) -> Figure:
     )
     ax.lines[0].set_label("Replicated")
     ax.lines[-1].set_label("Observed")
-    ax.set_xlabel(label(inner(result).design.encoder.response))
+    ax.set_xlabel(label(namer(inner(result).design)(encoder.response)))
     legend(figure)
     sampled_note(figure, tree["observed_data"].sizes["row"], result.n)
     return figure

@@ -66,7 +66,10 @@ def has_series(result: Regression) -> bool:
 def scale_of(result: Regression) -> ResponseScale | None:
     """Return how to undo a response such as log(y), if it has to be and can be undone."""
     design = inner(result).design
-    if result.family == "gaussian" and design.encoder.outcome.expression.root.kind != "column":
+    if (
+        inner(result).model_class.likelihood.has_sigma
+        and design.encoder.outcome.expression.root.kind != "column"
+    ):
         with suppress(BayesregError):
             return ResponseScale.of(design)
     return None

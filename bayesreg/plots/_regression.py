@@ -12,13 +12,12 @@ from bayesreg._core.arrays import Floats, Ints
 from bayesreg._core.distribution import Distribution, only
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.facade import inner
-from bayesreg._core.families import Family
 from bayesreg._core.options import SEED, check_seed
 from bayesreg._data.design.building import Design
 from bayesreg._data.design.coefficients import reader_labels
 from bayesreg._data.design.rows import Rows
 from bayesreg._display.wording import percent
-from bayesreg._fitting.analysis import Analysis
+from bayesreg._fitting.ratios import ratio_name, reported
 from bayesreg._fitting.regression import Regression
 from bayesreg._models.terms.spread import noise_precision
 from bayesreg.plots._style import (
@@ -93,20 +92,20 @@ def coefficients(result: Regression, *, standardised: bool = True) -> Figure:
     if not len(slopes):
         raise BayesregError("The model has no slopes to plot.")
     shown = np.sort(_leading(result, slopes, MOST_ROWS))
-    if family := linked(inner(result)):
+    if ratio := ratio_name(inner(result)):
         table = result.ratios().loc[
             np.array(design.encoder.names)[shown], ["ratio", "lower", "upper"]
         ]
-        title = family.ratio.capitalize() + (", if the term is in" if result.n_models > 1 else "")
+        title = ratio.capitalize() + (", if the term is in" if result.n_models > 1 else "")
     else:
-        table = result.summary().iloc[shown].drop(columns="sd")
+        table = inner(result).estimates.iloc[shown].drop(columns="sd")
         response = label(namer(design)(design.encoder.response), 30)
         title = f"Change in {response} per {'sd' if standardised else 'unit'}"
         if standardised:
             table = table.mul(_spreads(design)[shown], axis=0)
     figure, ax = _coefficient_rows(result, table.index)
-    likely = inner(result).included()[shown] > 0.5 if family and result.n_models > 1 else None
-    intervals(ax, table.to_numpy(), bool(family), likely)
+    likely = inner(result).included()[shown] > 0.5 if ratio and result.n_models > 1 else None
+    intervals(ax, table.to_numpy(), bool(ratio), likely)
     ax.set_xlabel(title)
     legend(figure)
     _note_left_out(figure, len(shown), len(slopes))
@@ -118,12 +117,6 @@ def _spreads(design: Design) -> Floats:
     if design.encoder.schema.family:
         return np.sqrt(np.cov(design.rows.x.T, aweights=design.rows.counts, ddof=0).diagonal())
     return np.linalg.norm(design.factor.r[:, :-1], axis=0) / np.sqrt(design.factor.weight)
-
-
-def linked(analysis: Analysis) -> Family | None:
-    """Return the likelihood, if its effects are ratios."""
-    model = analysis.model_class
-    return model.likelihood if model.likelihood.ratio and not model.parts.is_gaussian else None
 
 
 @plot
@@ -139,8 +132,11 @@ def densities(result: Regression) -> Figure:
     """
     expect(result, Regression, _SOURCE)
     names, included = result.posterior.names, inner(result).included()
-    shown = _leading(result, np.arange(len(names)), _MOST_DENSITIES)
-    if len(shown) < len(names):  # a rare coefficient's curve would be too low to see
+    among = reported(inner(result), pd.Series(np.arange(len(names)))).to_numpy()
+    if not len(among):
+        raise BayesregError("The model has no coefficients to plot.")
+    shown = _leading(result, among, _MOST_DENSITIES)
+    if len(shown) < len(among):  # a rare coefficient's curve would be too low to see
         shown = shown[: max(np.count_nonzero(included[shown] > 0.02), 4)]
     shown = shown if result.n_models > 1 else np.sort(shown)
     given = only(inner(result).posterior.marginals(conditional=True), shown)
@@ -166,7 +162,7 @@ def densities(result: Regression) -> Figure:
             ax.axvline(0, color=GREY, linewidth=0.8, linestyle=":")
         ax.set(ylim=(0, 1.3 if result.n_models > 1 else 1.05), yticks=[])
         ax.spines["left"].set_visible(False)
-    _note_left_out(figure, len(shown), len(names))
+    _note_left_out(figure, len(shown), len(among))
     return figure
 
 
@@ -204,10 +200,15 @@ def predictive(result: Regression, *, seed: int = SEED) -> Figure:
         Chooses the rows, if there are too many to draw.
     """
     expect(result, Regression, _SOURCE)
+    design = inner(result).design
+    if (
+        design.encoder.outcome.expression.censoring
+        or inner(result).model_class.likelihood.categories
+    ):
+        raise BayesregError("This response has no intervals to draw. Use survival or categories.")
     figure, ax = canvas(3.4)
     draw = _against_predictor if lone_predictor(result) else _against_prediction
     draw(figure, ax, result, check_seed(seed))
-    design = inner(result).design
     ax.set_ylabel(label(namer(design)(design.encoder.response)))
     legend(figure, 2)
     return figure
@@ -287,8 +288,14 @@ def residuals(result: Regression, *, seed: int = SEED) -> Figure:
     assert sample.y is not None
     fitted = _centres(_predicted(result, sample, noise=False))
     if family := inner(result).design.encoder.schema.family:
-        # Dunn and Smyth's residuals: a count's rank is drawn from the range that it spans.
-        below, up_to = _predicted(result, sample, True).cdf([sample.y - family.discrete, sample.y])
+        # Dunn and Smyth's residuals: the rank of a count, or of a bound, is drawn from its range.
+        before = (
+            np.nextafter(sample.y, -np.inf) if family.categories else sample.y - family.discrete
+        )
+        below, up_to = _predicted(result, sample, True).cdf([before, sample.y])
+        if sample.censoring is not None:
+            below = np.where(sample.censoring < 0, 0, below)
+            up_to = np.where(sample.censoring > 0, 1, up_to)
         rank = below + (up_to - below) * np.random.default_rng(seed).random(len(sample))
         scaled = ndtri(np.clip(rank, 1e-9, 1 - 1e-9))
     else:
@@ -320,7 +327,10 @@ def residuals(result: Regression, *, seed: int = SEED) -> Figure:
             )
     ax.set(xlabel="Fitted value", ylabel="Residual / σ")
     if family:
-        ax.set(xlabel=f"Fitted {family.quantity}", ylabel="Quantile residual")
+        ax.set(
+            xlabel=f"Fitted {'mean' if family.categories else family.quantity}",
+            ylabel="Quantile residual",
+        )
     legend(figure)
     sampled_note(figure, len(sample), result.n)
     return figure

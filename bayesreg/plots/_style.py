@@ -18,7 +18,7 @@ from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 
 from bayesreg._core.arrays import Bools, Floats
 from bayesreg._core.errors import BayesregError
-from bayesreg._data.design.building import Design
+from bayesreg._data.design.building import Design, Encoder
 from bayesreg._data.tables.dates import from_years
 from bayesreg._display.wording import printable, relabelled
 
@@ -34,6 +34,7 @@ DASHES = ("-", "--", "-.", ":", (0, (5, 1, 1, 1, 1, 1)), (0, (8, 2)))
 # In inches. A report sets two narrow figures side by side, and one of them fits a phone.
 NARROW, WIDE = 4.2, 8.4
 MOST_ROWS, MOST_POINTS = 50, 2000
+_LONGEST_ROW = 54  # characters
 _GAP = 0.16  # added between lines of panels
 
 _STYLE: dict[Any, Any] = {
@@ -141,6 +142,12 @@ def namer(design: Design) -> Callable[[str], str]:
     return functools.partial(relabelled, design.encoder.schema.reading.column_labels)
 
 
+def recorded(encoder: Encoder) -> str:
+    """Return the response, less any ``censored`` or ``C`` around it."""
+    expression = encoder.outcome.expression.recorded or encoder.outcome.expression
+    return str(expression.root.value) if expression.root.kind == "column" else expression.label
+
+
 def on_axis(design: Design, name: str, values: Floats) -> Any:
     """Return a numeric column's values for an axis. A smooth holds its dates as years."""
     return from_years(values) if design.encoder.schema.kinds.get(name) == "date" else values
@@ -178,17 +185,21 @@ def rows(names: Collection[object], *, wide: bool = False) -> tuple[Figure, Axes
 
     Long names make the figure wide.
     """
-    labels = [label(name, 54) for name in names]
-    wide = wide or max(map(len, labels), default=0) > 20
+    wide = wide or any(len(label(name)) > 20 for name in names)
     figure, ax = canvas(
         max(1.9, 1.05 + (0.2 if len(names) < 25 else 0.165) * len(names)), wide=wide
     )
-    ax.set_yticks(range(len(names)), labels)
+    name_rows(ax, names)
+    return figure, ax
+
+
+def name_rows(ax: Axes, names: Collection[object]) -> None:
+    """Give some axes a labelled row for each name."""
+    ax.set_yticks(range(len(names)), [label(name, _LONGEST_ROW) for name in names])
     ax.set_ylim(len(names) - 0.4, -0.6)
     ax.tick_params(axis="y", length=0)
     ax.spines["left"].set_visible(False)
     ax.grid(axis="y")
-    return figure, ax
 
 
 def intervals(ax: Axes, values: Floats, ratio: bool = False, likely: Bools | None = None) -> None:

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
 from bayesreg import plots
 from bayesreg._core.facade import inner
@@ -10,7 +11,7 @@ from bayesreg._data.design.coefficients import reader_labels
 from bayesreg._display.formats import BIC_SUMMARY
 from bayesreg._display.tables import Table, formatted
 from bayesreg._fitting.regression import Regression
-from bayesreg._reporting.parts import BY_BIC, Chart, Section
+from bayesreg._reporting.parts import BY_BIC, Chart, Section, attempt
 from bayesreg._reporting.sizes import Sizes
 from bayesreg.priors import Normal
 
@@ -29,7 +30,8 @@ def coefficients(result: Regression, tables: dict[str, Table], sizes: Sizes) -> 
     own = _beside_bic(result, tables["coefficients"])
     lost = any(label.endswith("(not estimable)") for label in labels.values())
     noise = [] if isinstance(result.prior, Normal) else [tables.get("sigma")]  # which is known
-    blocks = [own, ratios, *noise, tables.get("dispersion"), None if lost else _densities(result)]
+    own_parameters = map(tables.get, ["dispersion", "nu", "cutpoints", "row_weights"])
+    blocks = [own, ratios, *noise, *own_parameters, None if lost else _densities(result)]
     # The coefficients of a spline mean nothing one by one.
     encoder = inner(result).design.encoder
     splines = any(each.fields for each in encoder.inputs.values()) or bool(encoder.curves)
@@ -46,11 +48,9 @@ def among_effects(ratios: Table, sizes: Sizes) -> bool:
     return bool(same.all(axis=2).any(axis=1).all())
 
 
-def _densities(result: Regression) -> Chart:
-    family = inner(result).design.encoder.schema.family
-    scale = f"on the {family.link_name} scale" if family else "on the scale of the table"
+def _densities(result: Regression) -> Chart | str:
     caption = (
-        f"Each coefficient's posterior density, {scale}. The area over a range is "
+        "Each coefficient's posterior density, on the scale of the table. The area over a range is "
         "the probability that the coefficient lies in it. A dotted line marks zero."
     )
     if result.n_models > 1:
@@ -59,7 +59,9 @@ def _densities(result: Regression) -> Chart:
             "is the coefficient's density when it is in, and its peak is as tall as the "
             "probability of that."
         )
-    return Chart("Posterior densities", plots.densities(result), result.posterior.accuracy, caption)
+    return attempt(
+        "Posterior densities", lambda: plots.densities(result), result.posterior.accuracy, caption
+    )
 
 
 def _beside_bic(result: Regression, table: Table) -> Table:
@@ -69,7 +71,7 @@ def _beside_bic(result: Regression, table: Table) -> Table:
     bic = inner(result).weighted("bic").marginals()
     return replace(
         formatted(table, BIC_SUMMARY),
-        frame=table.frame.assign(bic_mean=bic.mean, bic_sd=bic.sd),
+        frame=table.frame.join(pd.DataFrame({"bic_mean": bic.mean, "bic_sd": bic.sd}, bic.index)),
         accuracy=table.accuracy | dict.fromkeys(["bic_mean", "bic_sd"], BY_BIC),
         caption=f"{table.caption} The last two columns weight the models by BIC instead.",
     )

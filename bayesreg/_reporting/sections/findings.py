@@ -16,14 +16,15 @@ from bayesreg._display.formats import evenly, probabilities
 from bayesreg._display.styles import summary_heads
 from bayesreg._display.tables import Table, formatted
 from bayesreg._display.wording import listing, percent
-from bayesreg._fitting import hyperparameters
-from bayesreg._fitting.ratios import family_findings
+from bayesreg._fitting import hyperparameters, likelihoods
+from bayesreg._fitting.ratios import family_findings, ratio_name
 from bayesreg._fitting.regression import Regression
+from bayesreg._fitting.response_scale import ResponseScale
 from bayesreg._questions.estimates import r_squared
 from bayesreg._reporting.parts import Chart, Section, report_seed
 from bayesreg._reporting.sizes import ANY_VALUE, Interaction, Predictor, Sizes
 from bayesreg.plots import _style as style
-from bayesreg.plots._regression import linked
+from bayesreg.plots._style import recorded
 
 _MOST_FORCED, _MOST_SAID, _MOST_TANGLED = 6, 3, 2
 _SURE = 0.995  # a probability that would be shown as over 99%
@@ -39,15 +40,23 @@ def rounded(row: Any, step: float = 1.0, ratio: bool = False) -> list[str]:
 
 def modelled(result: Regression) -> str:
     """Name what an effect changes."""
-    encoder, family = inner(result).design.encoder, linked(inner(result))
-    response = _named(result, encoder.response)
-    if family is None:
+    encoder, family = inner(result).design.encoder, inner(result).model_class.likelihood
+    response = _named(result, recorded(encoder))
+    if not ratio_name(inner(result)):
         return response
+    if family.has_sigma:
+        return f"the median of {_named(result, ResponseScale.of(inner(result).design).variable)}"
+    if family.categories:
+        return f"the odds of a higher {response}"
     if not family.bounded:
         return f"the {'rate' if encoder.offset else 'mean'} of {response}"
     if encoder.outcome.expression.trials:
         return "the odds of a success"
     return f"the odds of {response} = {(encoder.outcome.levels or (1,))[-1]}"
+
+
+def _multiplied(result: Regression) -> str:
+    return "are multiplied" if ratio_name(inner(result)) == "odds ratio" else "is multiplied"
 
 
 def _named(result: Regression, *codes: str, most: int = 8) -> str:
@@ -57,7 +66,7 @@ def _named(result: Regression, *codes: str, most: int = 8) -> str:
 
 def on_scale(result: Regression, frame: pd.DataFrame) -> pd.DataFrame:
     """Return changes as they are or, with a link, as ratios."""
-    if not linked(inner(result)):
+    if not ratio_name(inner(result)):
         return frame
     with np.errstate(over="ignore"):
         return frame.assign(**{c: np.exp(frame[c]) for c in ("estimate", "lower", "upper")})
@@ -116,22 +125,22 @@ def _change(result: Regression, row: Any) -> str:
 
 
 def _sentence(result: Regression, sizes: Sizes, row: Any) -> str:
-    predictor, family = sizes.predictors[row.predictor], linked(inner(result))
+    predictor, ratio = sizes.predictors[row.predictor], ratio_name(inner(result))
     when, numeric = f"When {_change(result, row)}", np.isfinite(row.step)
-    falls = not family and row.lower < 0 >= row.upper
+    falls = not ratio and row.lower < 0 >= row.upper
     verb = "is lower by" if falls else "is higher by" if row.lower >= 0 else "changes by"
-    if family:
-        verb = f"{'are' if family.bounded else 'is'} multiplied by"
+    if ratio:
+        verb = f"{_multiplied(result)} by"
 
     def amount(step: float, level: str = "") -> str:
-        estimate, lower, upper = rounded(row, -step if falls else step, bool(family))
+        estimate, lower, upper = rounded(row, -step if falls else step, bool(ratio))
         return f"{estimate} ({level}{' to '.join([upper, lower] if falls else [lower, upper])})"
 
     found = f"{when}, {modelled(result)} {verb} {amount(1, f'{100 * result.level:g}% interval ')}"
-    if numeric and not (predictor.curved or family or row.step == 1):
+    if numeric and not (predictor.curved or ratio or row.step == 1):
         found += f", which is {amount(row.step)} per unit"
     found += f".{_in_percent(result, row)}{_asides(result, predictor)}"
-    if result.n_models > 1 and float(bool(family)) in (row.lower, row.upper):
+    if result.n_models > 1 and float(bool(ratio)) in (row.lower, row.upper):
         found += f" The probability of no effect is {percent(1 - predictor.inclusion)}."
     return found
 
@@ -140,7 +149,7 @@ def _in_percent(result: Regression, row: Any) -> str:
     """Put a change in log(y) as a percentage of the median of y."""
     root = inner(result).design.encoder.outcome.expression.root
     logged = root.kind == "numpy" and root.value in _LOGS and root.arguments[0].kind == "column"
-    if not logged or linked(inner(result)):
+    if not logged or ratio_name(inner(result)):
         return ""
     with np.errstate(over="ignore"):
         ends = 100 * np.expm1(_LOGS[root.value] * np.array([row.estimate, row.lower, row.upper]))
@@ -169,8 +178,8 @@ def _asides(result: Regression, predictor: Predictor) -> str:
 
 def _interaction(result: Regression, sizes: Sizes, pair: Interaction) -> str:
     """Give an effect at some values of its partner, and the difference between two of them."""
-    predictor, family = sizes.predictors[pair.name], linked(inner(result))
-    name, partner, ratio = _named(result, pair.name), _named(result, pair.partner), bool(family)
+    predictor, ratio = sizes.predictors[pair.name], bool(ratio_name(inner(result)))
+    name, partner = _named(result, pair.name), _named(result, pair.partner)
     frame, chance = pair.frame, predictor.partners[pair.partner]
     first = next(frame.itertuples())
     change = _change(result, first)
@@ -185,7 +194,7 @@ def _interaction(result: Regression, sizes: Sizes, pair: Interaction) -> str:
     depends = f"depends on {partner}"
     if chance < _SURE:
         depends = f"may depend on {partner} (probability {percent(chance)})"
-    verb = f"{'are' if family.bounded else 'is'} multiplied" if family else "changes"
+    verb = _multiplied(result) if ratio else "changes"
     contrast = "ratio, {} over {}" if ratio else "difference, {} minus {}"
     if pair.partner in set(sizes.frame["predictor"][sizes.frame["step"].notna()]):
         contrast = contrast.format("the second", "the first")
@@ -205,6 +214,8 @@ def explained(result: Regression) -> list[str]:
     by_row = encoder.dependence or encoder.schema.family
     if not encoder.choices or (by_row and design.summary.n_rows * len(encoder.names) > _MOST_CELLS):
         return []
+    if analysis.model_class.likelihood.categories:
+        return []
     if any(caution.code == "overdispersion" for caution in result.cautions()):
         return []  # R² counts only the variance that the family allows
     try:
@@ -214,7 +225,7 @@ def explained(result: Regression) -> list[str]:
     if table.isna().any(axis=None):
         return []
     response = (
-        "single trials" if encoder.outcome.expression.trials else _named(result, encoder.response)
+        "single trials" if encoder.outcome.expression.trials else _named(result, recorded(encoder))
     )
     whole, *fixed = (_shares(row) for _, row in table.iterrows())
     subject = "The average over models" if result.n_models > 1 else "The model"
@@ -239,8 +250,9 @@ def context(result: Regression, groups: bool = True) -> list[str]:
     analysis = inner(result)
     summary = analysis.design.summary
     used = " ".join([summary.sentences()[0], *summary.notes])
+    linear_in = [] if analysis.model_class.likelihood.has_sigma else family_findings(analysis)[-1:]
     varying = hyperparameters.findings(analysis) if groups else []
-    return [*varying, *family_findings(analysis)[-1:], used]
+    return [*likelihoods.findings(analysis), *varying, *linear_in, used]
 
 
 def effects(result: Regression, sizes: Sizes) -> Section:
@@ -248,11 +260,11 @@ def effects(result: Regression, sizes: Sizes) -> Section:
     if sizes.frame.empty or sizes.frame["lower"].isna().all():
         return Section("Effects", sizes.notes)
     analysis, frame = inner(result), on_scale(result, sizes.frame)
-    family, several = linked(analysis), result.n_models > 1
+    ratio, several = ratio_name(analysis), result.n_models > 1
     level, subject = f"{100 * result.level:g}%", modelled(result)
-    title = f"{family.ratio.capitalize()}s" if family else f"Effects on {subject}"
+    title = f"{ratio.capitalize()}s" if ratio else f"Effects on {subject}"
     title += ", averaged over the models" * several
-    what = f"The factor that multiplies {subject}" if family else f"The change in {subject}"
+    what = f"The factor that multiplies {subject}" if ratio else f"The change in {subject}"
     how = [f"{what} when one predictor changes as shown and the others stay as observed."]
     if frame["step"].notna().any() and sizes.has_rows:
         how.append("A numeric predictor goes from about its lower quartile to its upper one.")
@@ -263,36 +275,36 @@ def effects(result: Regression, sizes: Sizes) -> Section:
     how.append("These are associations in the model, which need not be causes.")
     absent = (
         f" The {level} interval includes the chance that the predictor is not in the model, so it "
-        f"can end at exactly {int(bool(family))}."
+        f"can end at exactly {int(bool(ratio))}."
     ) * several
     accuracy = {"each point": result.accuracy["moments"], "each bar": result.posterior.accuracy}
-    if not family and frame["sd"].isna().any():
+    if not ratio and frame["sd"].isna().any():
         absent += " An estimate is a posterior median where there is no mean."
-    if family:
+    if ratio:
         centre = "mean of its log, exponentiated" if several else "median"
-        absent += f" Each {family.ratio} is the posterior {centre}."
+        absent += f" Each {ratio} is the posterior {centre}."
     chart = None
     if sizes.has_rows or frame["predictor"].nunique() == 1:
-        figure = _forest(result, sizes, frame, family.ratio.capitalize() if family else None)
+        figure = _forest(result, sizes, frame, ratio.capitalize() if ratio else None)
         chart = Chart(title, figure, accuracy, " ".join(how))
     table = _table(result, sizes, frame, title, " ".join(how) + absent)
     return Section("Effects", [chart, table, *sizes.notes], leads=chart is not None)
 
 
 def _table(result: Regression, sizes: Sizes, frame: pd.DataFrame, title: str, note: str) -> Table:
-    family = linked(inner(result))
+    ratio = ratio_name(inner(result))
     ends = ["estimate", "lower", "upper"]
     shown = frame.assign(comparison=frame["start"] + " → " + frame["end"])
     shown = shown.set_index("predictor")[["comparison", *ends]]
     heads = summary_heads(result.level) | {
         "comparison": "From → to",
-        "estimate": family.ratio.capitalize() if family else "Change",
+        "estimate": ratio.capitalize() if ratio else "Change",
         "per_unit": "Per unit",
         "inclusion": "In the model",
     }
     accuracy = dict.fromkeys(ends, result.posterior.accuracy)
     accuracy["estimate"] = result.accuracy["moments"]
-    each = zip(*(rounded(row, ratio=bool(family)) for row in frame.itertuples()), strict=True)
+    each = zip(*(rounded(row, ratio=bool(ratio)) for row in frame.itertuples()), strict=True)
     formats = {name: partial(_given, cells) for name, cells in zip(ends, each, strict=True)}
     if (frame["step"].dropna() != 1).any():
         slopes = on_scale(result, sizes.frame[ends].div(frame["step"], axis=0))
@@ -301,7 +313,7 @@ def _table(result: Regression, sizes: Sizes, frame: pd.DataFrame, title: str, no
             accuracy["estimate"],
         )
         formats["per_unit"] = partial(
-            _given, [rounded(row, ratio=bool(family))[0] for row in slopes.itertuples()]
+            _given, [rounded(row, ratio=bool(ratio))[0] for row in slopes.itertuples()]
         )
         note += (
             " “Per unit” is for a step of 1 in the predictor, on average between the two values."

@@ -32,7 +32,9 @@ def fit_to_data(result: Regression) -> Section:
         "simulated from the posterior. The dark curve should look like one of them."
     )
     if family:
-        spread = ", and too wide a band for overdispersion" * (not binary)
+        spread = (
+            ", and too wide a band for overdispersion" if family.discrete and not binary else ""
+        )
         spread += ". Each is a row's rank in its own prediction, on a normal scale"
     if binary:
         replicated = (
@@ -45,9 +47,11 @@ def fit_to_data(result: Regression) -> Section:
             f"{level} intervals from simulated data sets. Dots above their bars at zero and at "
             "large counts are a sign of overdispersion."
         )
+    # Neither a category nor a bound is a measurement to set against an interval.
+    indirect = encoder.outcome.expression.censoring or (family and family.categories)
     charts = [
         None
-        if binary and not lone_predictor(result)
+        if (binary and not lone_predictor(result)) or indirect
         else attempt(
             "Predictive intervals",
             lambda: plots.predictive(result, seed=seed),

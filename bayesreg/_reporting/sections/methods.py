@@ -5,11 +5,11 @@ from bayesreg._core.accuracy import CLOSED_FORM
 from bayesreg._core.facade import inner
 from bayesreg._display.wording import counted, listing
 from bayesreg._fitting.analysis import Analysis
+from bayesreg._fitting.ratios import ratio_name
 from bayesreg._fitting.regression import Regression
 from bayesreg._reporting.references import Citations
 from bayesreg._reporting.sections import structure
 from bayesreg._reporting.sizes import Sizes
-from bayesreg.plots._regression import linked
 from bayesreg.priors import (
     BetaBinomial,
     EmpiricalBayes,
@@ -122,13 +122,14 @@ def prior_of(analysis: Analysis, cite: Citations) -> str:
 
 def of_summaries(result: Regression, sizes: Sizes, share: bool, cite: Citations) -> list[str]:
     """Say what the reported numbers are. ``share`` says whether there is an R² among them."""
-    family, steps = linked(inner(result)), sizes.frame["step"]
-    scale = f", averaged over the observations on the {family.link_name} scale" if family else ""
+    ratio, steps = ratio_name(inner(result)), sizes.frame["step"]
+    link = inner(result).model_class.likelihood.link_name.replace("identity", "log")
+    scale = f", averaged over the observations on the {link} scale" if ratio else ""
     how = "from about its lower to its upper quartile" if sizes.has_rows else "by one unit"
     moves = [f"a numeric predictor moves {how}"] * bool(steps.notna().any())
     moves += ["a factor moves from its baseline to another level"] * bool(steps.isna().any())
     sentences = [
-        f"We report each effect as the {family.ratio if family else 'change in the mean response'} "
+        f"We report each effect as the {ratio or 'change in the mean response'} "
         f"when {' or '.join(moves)}, with any other predictors as observed{scale}." * bool(moves),
         "A model that excludes a term contributes a coefficient of zero to the averages."
         * (result.n_models > 1),
@@ -144,7 +145,7 @@ def of_summaries(result: Regression, sizes: Sizes, share: bool, cite: Citations)
 def _computation(result: Regression) -> str:
     way = inner(result).model_class.accuracy
     how, simulation = way.method.partition(";")[0], ", without simulation" * (way.kind != "sampled")
-    if result.family != "gaussian" and way.kind == "sampled":
+    if not inner(result).model_class.parts.is_gaussian and way.kind == "sampled":
         how = "Laplace's method and " * (result.n_models > 1) + "importance sampling"
     subject = "The posterior" if result.n_models == 1 else "Each model's posterior"
     return f"{subject} was computed {'in' if way == CLOSED_FORM else 'by'} {how}{simulation}."

@@ -9,7 +9,14 @@ from bayesreg._fitting.regression import Regression
 from bayesreg._reporting.facts import model_facts
 from bayesreg._reporting.parts import Chapter, Section, chapter, described, report_seed
 from bayesreg._reporting.references import Citations
-from bayesreg._reporting.sections import findings, meta_analysis, methods, models, structure
+from bayesreg._reporting.sections import (
+    findings,
+    meta_analysis,
+    methods,
+    models,
+    responses,
+    structure,
+)
 from bayesreg._reporting.sections.coefficients import coefficients
 from bayesreg._reporting.sections.curves import curves
 from bayesreg._reporting.sections.fit_to_data import fit_to_data
@@ -25,13 +32,14 @@ def _regression(result: Regression) -> Chapter:
     opening, sections = effects(result, sizes)
     share = [] if is_meta else findings.explained(result)
     opening += share
-    sections.insert(0, remedies(result, sizes))
+    sections[:0] = responses.outcomes(result, sizes), remedies(result, sizes)
     if isinstance(result, Average):
         opening += models.sentences(result)
         sections += models.sections(result, tables)
         model = methods.of_average(result, cite)
     else:
         model = methods.of_fit(result, cite)
+    model.insert(1, responses.methods(result, cite))
     if is_meta:
         sections.insert(0, meta_analysis.studies(result))
         model.insert(1, meta_analysis.methods(result, cite))

@@ -17,6 +17,7 @@ from bayesreg._display.tables import Table, formatted
 from bayesreg._display.wording import listing
 from bayesreg._fitting.analysis import Analysis
 from bayesreg._fitting.fit import Fit
+from bayesreg._fitting.ratios import ratio_name
 from bayesreg._fitting.regression import Regression, why_no_bayes_factor
 from bayesreg._models.model import Model
 from bayesreg._models.registry import structure_options
@@ -25,7 +26,6 @@ from bayesreg._reporting.parts import Chart, Section, report_seed
 from bayesreg._reporting.sections.curves import curves
 from bayesreg._reporting.sections.findings import modelled, on_scale
 from bayesreg._reporting.sizes import Sizes, sizes_of
-from bayesreg.plots._regression import linked
 from bayesreg.plots._style import namer
 
 _TITLE = "Do the effects survive a better model?"
@@ -103,7 +103,7 @@ def _compared(result: Regression, other: Analysis, tried: Sequence[Remedy]) -> S
     before, after = (frame.set_index(keys).dropna(subset="lower") for frame in both)
     if (shared := before.index.intersection(after.index, sort=False)).empty:
         raise BayesregError("It has no effect in common with this model.")
-    before, after, ratio = before.loc[shared], after.loc[shared], linked(own)
+    before, after, ratio = before.loc[shared], after.loc[shared], ratio_name(own)
     names, starts, ends = (shared.get_level_values(key) for key in keys)
     verdicts = _verdicts(before, after)
 
@@ -115,7 +115,7 @@ def _compared(result: Regression, other: Analysis, tried: Sequence[Remedy]) -> S
     frame = pd.DataFrame(columns | {"verdict": verdicts}).set_axis(names)
     heads = {"comparison": "From → to", "own": "As fitted", "other": "Mended", "verdict": "Effect"}
     caption = (
-        f"Each {ratio.ratio if ratio else f'change in {modelled(result)}'} has its "
+        f"Each {ratio or f'change in {modelled(result)}'} has its "
         f"{100 * own.level:g}% interval. An effect is clear if that excludes {int(bool(ratio))}, "
         "and larger or smaller if either estimate lies outside the other's interval."
     )

@@ -1,0 +1,129 @@
+"""Plots of censored times and of ordered categories."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib import colormaps
+from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
+from scipy import stats
+
+from bayesreg._core.arrays import Floats, Ints
+from bayesreg._core.errors import BayesregError
+from bayesreg._core.facade import inner
+from bayesreg._core.options import SEED, check_seed
+from bayesreg._fitting.regression import Regression
+from bayesreg._fitting.response_scale import ResponseScale
+from bayesreg._questions.variables import Variables, as_text
+from bayesreg.plots import _style as style
+
+_MOST_ROWS, _MOST_PREDICTORS, _TIMES = 300, 4, 60
+
+
+def _some(places: Ints, most: int, seed: int) -> Ints:
+    return np.sort(np.random.default_rng(check_seed(seed)).permutation(places)[:most])
+
+
+@style.plot_of(Regression, "fit or average")
+def survival(result: Regression, by: str | None = None, *, seed: int = SEED) -> Figure:
+    """Plot the share of rows that the model expects to last beyond each time, by group.
+
+    Each curve is an average over its group's rows. Kaplan and Meier's steps stand beside it.
+
+    Parameters
+    ----------
+    result : Fit or Average
+        Of a response such as ``censored(log(time), right=died == 0)``.
+    by : str, optional
+        A predictor. One with many values is cut at its median.
+    seed : int
+        Chooses the rows to average over, if there are many.
+    """
+    design = inner(result).design
+    if not design.encoder.outcome.expression.censoring:
+        raise BayesregError("This plot needs a response such as censored(log(time), right=...).")
+    rows, scale = design.rows, ResponseScale.of(design)
+    times, marks = scale.inverse(np.asarray(rows.y)), np.asarray(rows.censoring)
+    start = min(times.min(), times.max() / 1000)
+    grid, groups = np.linspace(start, times.max(), _TIMES), _groups(Variables(design), by)
+    figure, ax = style.canvas(3.4, wide=True)
+    for (name, own), colour in zip(groups.items(), style.COLOURS, strict=False):
+        some = _some(own, _MOST_ROWS // len(groups), seed)
+        curves = result.survival(grid, design.frame.iloc[some])
+        curve = np.average(curves, axis=0, weights=rows.counts[some])
+        ax.plot(grid, curve, color=colour, linewidth=2, label=style.label(name))
+        if marks.min() >= 0:
+            own = own.repeat(rows.counts[own].astype(int))
+            steps = stats.ecdf(stats.CensoredData.right_censored(times[own], marks[own] > 0)).sf
+            x, y = np.r_[start, steps.quantiles], np.r_[1, steps.probabilities]
+            ax.step(x, y, where="post", color=colour, linewidth=0.7)
+    ax.yaxis.set_major_formatter(PercentFormatter(1))
+    ax.set(xlabel=style.label(style.namer(design)(scale.variable)), ylabel="Lasting longer")
+    ax.set_ylim(0, 1.02)
+    ax.grid(axis="y")
+    return figure
+
+
+def _groups(variables: Variables, by: str | None) -> dict[str, Ints]:
+    """Return the fitted rows at each value of a predictor, or on each side of its median."""
+    if by is None:
+        return {"All rows": np.arange(len(variables.counts))}
+    (name,) = variables.named([by], "by")
+    seen, label = variables.observed(name), style.namer(variables.design)(name)
+    if not variables.is_discrete(name):
+        middle = np.quantile(seen[seen < seen.max()], 0.5, method="higher")
+        middle = min(middle, np.quantile(seen, 0.5, method="lower"))
+        sides = {"≤": seen <= middle, ">": seen > middle}
+        return {f"{label} {sign} {middle:g}": np.flatnonzero(own) for sign, own in sides.items()}
+    if len(values := np.unique(seen)) > len(style.COLOURS):
+        raise BayesregError(f"{name} has over {len(style.COLOURS)} values, too many to tell apart.")
+    shown = zip(values, variables.shown(name, values), strict=True)
+    return {f"{label} = {as_text(text)}": np.flatnonzero(seen == value) for value, text in shown}
+
+
+@style.plot_of(Regression, "fit or average")
+def categories(result: Regression, variables: Any = None, *, seed: int = SEED) -> Figure:
+    """Plot each category's probability, at each level or quartile of some predictors.
+
+    One predictor is set at a time, and the others keep their observed values.
+
+    Parameters
+    ----------
+    result : Fit or Average
+        In the family ``ordinal``.
+    variables : str or list of str, optional
+        By default, the first four predictors.
+    seed : int
+        Chooses the rows to average over, if there are many.
+    """
+    design = inner(result).design
+    known, named = Variables(design), style.namer(design)
+    names = known.named(variables, "variables") or design.encoder.variables[:_MOST_PREDICTORS]
+    some = _some(np.arange(design.summary.n_rows), _MOST_ROWS, seed)
+    frame, weights = design.frame.iloc[some], design.rows.counts[some]
+
+    def shares(**setting: Any) -> Floats:
+        return np.average(result.probabilities(frame.assign(**setting)), 0, weights)
+
+    bars = {"All rows": shares()}
+    for name in names:
+        for value in known.shown(name, known.usual(name))[: style.MOST_ROWS // len(names)]:
+            bars[f"{named(name)} = {as_text(value)}"] = shares(**{name: value})
+    table = pd.DataFrame(bars, inner(result).model_class.likelihood.categories).T
+    figure, ax = style.rows(table.index, wide=True)
+    y, tones = np.arange(len(table)), np.linspace(0.12, 0.9, table.shape[1])
+    for (category, p), left, tone in zip(
+        table.items(), (table.cumsum(axis=1) - table).T.to_numpy(), tones, strict=True
+    ):
+        bar = ax.barh(y, p, 0.85, left, color=colormaps["Blues"](tone), label=style.label(category))
+        texts = [f"{share:.0%}" if share >= 0.05 else "" for share in p]
+        colour = "white" if tone > 0.6 else style.INK
+        ax.bar_label(bar, texts, label_type="center", color=colour, fontsize=8)
+    ax.xaxis.set_major_formatter(PercentFormatter(1))
+    ax.set(
+        xlim=(0, 1), xlabel=f"Probability of {style.label(named(style.recorded(design.encoder)))}"
+    )
+    ax.grid(False)
+    style.sampled_note(figure, len(some), design.summary.n_rows)
+    return figure
