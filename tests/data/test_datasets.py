@@ -22,7 +22,7 @@ def test_a_change_to_one_copy_leaves_the_next_alone():
 
 @pytest.mark.parametrize("name", ["iris", "../samples/attitude", None])
 def test_an_unknown_name_gets_the_list(name):
-    with pytest.raises(br.BayesregError, match="Choose from attitude, birthwt"):
+    with pytest.raises(br.BayesregError, match=r"Choose from .*attitude, birthwt"):
         br.dataset(name)
 
 
