@@ -125,6 +125,14 @@ def test_a_smooth_in_a_family_follows_the_curve(table):
     assert slope["lower"] < -np.e / 1.5 < slope["upper"] < 0
 
 
+def test_an_average_in_a_family_weighs_the_curve_against_the_line(table):
+    rows = table[:25]
+    found = br.average("count ~ s(x, k=8)", rows, family="poisson", model_prior="uniform").shapes
+    fits = (br.fit(f"count ~ {t}", rows, family="poisson") for t in ("1", "x", "s(x, k=8)"))
+    expected = softmax([fit.log_evidence for fit in fits])
+    assert found.iloc[0, :3].to_numpy() == pytest.approx(expected, abs=0.01)
+
+
 def test_a_monthly_series_is_forecast_from_its_dates(tmp_path):
     months = br.dataset("airpassengers")
     past, ahead = months[:120], months[120:]

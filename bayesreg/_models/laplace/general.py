@@ -105,7 +105,8 @@ class GeneralFitter(Fitter):
             if len(self._modes) >= _REMEMBERED:
                 del self._modes[next(iter(self._modes))]
             own = self.marginal(model)
-            start = _start(own, self._whole[0]) if self._whole else own.first_guess()
+            has_all_terms = self._whole and own.optional.all()
+            start = _start(own, self._whole[0]) if has_all_terms else own.first_guess()
             self._modes[key] = _modes_from(own, *start)
         return self._modes[key]
 
