@@ -1,7 +1,7 @@
 """The likelihoods: the distribution of a response, given its linear predictor."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -94,7 +94,7 @@ class Family(ABC):
         """Return ``d``, given the values of each parameter."""
         return tuple(values) if len(values) > 1 else values[0] if values else 1.0
 
-    def at(self, phi: Sequence[Any]) -> list[Any]:
+    def at(self, phi: Iterable[Any]) -> list[Any]:
         """Return the value of each parameter, given its φ."""
         return [each.value(own) for each, own in zip(self.parameters, phi, strict=True)]
 

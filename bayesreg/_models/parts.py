@@ -84,20 +84,20 @@ class Parts:
     @cached_property
     def parameters(self) -> tuple[Parameter, ...]:
         """The likelihood's parameters, with the priors that they have beside this one."""
-        prior, found = self.coefficients, list(self.likelihood.parameters)
-        improper = prior.evidence_scale == "g"
-        for j, each in enumerate(found):
-            if each is SIGMA:
-                # The evidence has the constant of p(σ²) = 1/σ², which is p(σ) = 2/σ.
-                more = np.log(2) if improper else 0.0
-                found[j] = each._replace(
-                    log_density=lambda s, c=more: prior.log_sigma_density(s) + c
-                )  # type: ignore[misc]
-            elif each.flat and improper:
-                found[j] = each._replace(
+        improper = self.coefficients.evidence_scale == "g"
+
+        def of_sigma(sigma: Floats) -> Floats:
+            # The evidence has the constant of p(σ²) = 1/σ², which is p(σ) = 2/σ.
+            return self.coefficients.log_sigma_density(sigma) + (np.log(2) if improper else 0.0)
+
+        def beside(each: Parameter) -> Parameter:
+            if each.flat and improper:
+                return each._replace(
                     log_density=np.zeros_like, words="flat priors on the cutpoints"
                 )
-        return tuple(found)
+            return each._replace(log_density=of_sigma) if each is SIGMA else each
+
+        return tuple(map(beside, self.likelihood.parameters))
 
     @property
     def group_prior(self) -> GroupPrior | None:

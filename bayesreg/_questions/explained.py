@@ -78,7 +78,9 @@ def _variances(design: Design, draws: Draws, apart: bool) -> tuple[Floats, Float
         fits = [linear_predictor(design, each, rows.take(part)) for each in versions]
         if scale:
             fits = [np.minimum(eta, _LARGEST_LOG) for eta in fits]
-        if family:
+        if family and family.categories:  # on the latent scale (McKelvey and Zavoina, 1975)
+            noise += np.pi**2 / 3 * variables.counts[part].sum() / total
+        elif family:
             d = family.given(own_parameters(family, design, draws, rows.take(part)))
             noise += family.variance(1.0, fits[0], d) @ (variables.counts[part] / total)
         else:

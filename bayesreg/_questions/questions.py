@@ -104,8 +104,11 @@ def response_name(variables: Variables) -> str:
     encoder, family = variables.design.encoder, variables.family
     if variables.scale and not variables.scale.family:
         return ResponseScale.of(variables.design).variable
+    response = (encoder.outcome.expression.recorded or encoder.outcome.expression).label
+    if family and family.categories:
+        return f"the {family.quantity} of {encoder.response_variables[0]}"
     if family is None or not family.bounded:
-        return encoder.response
+        return response
     if encoder.outcome.expression.trials and not encoder.outcome.levels:
         return "P(success)"
     levels = encoder.outcome.levels

@@ -78,7 +78,7 @@ class Variables:
     @cached_property
     def scale(self) -> Scale | None:
         """What gives a question's quantity from the linear predictor, unless they are the same."""
-        if self.family and self.family.link_name != "identity":
+        if self.family and not self.family.is_linear:
             return Scale.of_link(self.family)
         if self.original_scale and (transform := ResponseScale.of(self.design)).steps:
             return Scale.undoing(transform, self.design.encoder.response)

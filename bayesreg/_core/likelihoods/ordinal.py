@@ -36,7 +36,7 @@ class Ordinal(Linear):
         values = np.array(self.categories)
         if values.dtype.kind in "fiub" and (np.diff(values.astype(float)) > 0).all():
             return values.astype(float)
-        return 1.0 + np.arange(len(values))
+        return np.arange(1, len(values) + 1, dtype=float)
 
     @cached_property
     def parameters(self) -> tuple[Parameter, ...]:  # type: ignore[override]
@@ -52,7 +52,7 @@ class Ordinal(Linear):
             for label in self.categories[1:-1]
         )
 
-    def __reduce__(self) -> tuple:
+    def __reduce__(self) -> tuple:  # the cached priors cannot be pickled
         return type(self), (self.categories,)
 
     @property
@@ -92,8 +92,14 @@ class Ordinal(Linear):
 
     def _edges(self, y: Floats, d: Any) -> tuple[Floats, Floats]:
         """Return the cutpoints below and above each y."""
-        edges, codes = [-_BEYOND, -_BEYOND, *self.cuts(d), _BEYOND], self.codes(y)
-        return np.choose(codes + 1, edges[:-1]), np.choose(codes + 1, edges[1:])
+        cuts, places = self.cuts(d), self.codes(y) + 1
+        far = np.full_like(cuts[:1], _BEYOND)
+        edges = np.concatenate([-far, -far, cuts, far])
+        if places.shape[-1:] == (1,) and edges[0].size == edges.shape[-1]:
+            # Rows against points, which is most of the work: whole rows can be copied.
+            edges = edges.reshape(len(edges), -1)
+            return edges[places[..., 0]], edges[places[..., 0] + 1]
+        return np.choose(places, edges[:-1]), np.choose(places, edges[1:])
 
     # logistic(b) - logistic(a) is logistic(b) logistic(-a) (1 - exp(a - b)), with no cancellation.
     def kernel(self, y: Floats, trials: Any, eta: Floats, d: Any) -> Floats:

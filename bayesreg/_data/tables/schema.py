@@ -310,10 +310,14 @@ def check_structure(model: Model, options: StructureOptions | None, family: Fami
             "two classes."
         )
     if family is not None and structure.clocks:
+        (clock, *_), response = structure.clocks, quote(model.response.variables[0])
+        shared = [":".join(map(quote, clock.series))] if clock.series else []
+        shared += [clock.time.code] if clock.time and clock.time.is_column else []
+        within = clock.code.removeprefix("ar1(") if clock.variables else "series=[])"
+        others = [*(f"(1 | {name})" for name in shared), f"lag({response}, 1, {within}"]
         raise BayesregError(
             f"ar1 needs Gaussian noise that is seen in full, unlike the {family.title} family's. "
-            "Leave it out, and add a lag of the response or a group effect for each time, as in "
-            "(1 | year)."
+            f"Leave it out, and add {listing(others, last='or')} for what the rows share."
         )
     spread = any(isinstance(part, SpreadTerm) for part in structure.parts)
     if spread and family is not None and not family.has_sigma:

@@ -17,7 +17,7 @@ _USUAL_RATIOS = 0.6, 1.2  # of variances, which would hardly change an interval
 
 def single_events(fit: Residuals, family: Family) -> list[Caution]:
     """Say if no count is above 1, although the model expects some to be."""
-    if family.bounded or not family.discrete or np.max(fit.y) > 1:
+    if family.bounded or family.categories or not family.discrete or np.max(fit.y) > 1:
         return []
     if np.prod(family.cdf(np.ones(fit.n), *fit.given)) > _RARE:
         return []

@@ -2,12 +2,13 @@
 
 import numpy as np
 
+from bayesreg._core.likelihoods.ordinal import Ordinal
 from bayesreg._core.options import SEED
 from bayesreg._data.design.building import Design
 from bayesreg._data.design.codes import labelled_codes, suspected_codes
 from bayesreg._data.tables.excerpt import MOST_USED, Excerpt, runs
 from bayesreg._display.cautions import Caution, suffixed
-from bayesreg._models.diagnostics import counts, formula, groups, patterns
+from bayesreg._models.diagnostics import counts, formula, groups, odds, patterns
 from bayesreg._models.diagnostics.dependence import dependent_rows
 from bayesreg._models.diagnostics.formula import MOST_ROWS
 from bayesreg._models.diagnostics.patterns import Found
@@ -70,13 +71,16 @@ def least_squares_cautions(design: Design) -> list[Caution]:
 def _patterns(fit: Residuals, dependent: bool) -> Found:
     family = fit.family
     found: Found = {}
-    if family and family.discrete and not fit.binary:
+    if isinstance(family, Ordinal):
+        found |= odds.proportional_odds(fit, family)
+    elif family and family.discrete and not fit.binary:
         found["Spread"] = counts.dispersion(fit, family, dependent) + counts.zeros(fit, family)
     if fit.span.df < LEAST_DF:
         return found
     if fit.binary:
         found |= patterns.calibration(fit)
-    elif not any(found.values()):  # rows are judged only against a spread that is right
+    # Rows are judged only against a spread that is right, and categories have no outliers.
+    elif not (any(found.values()) or isinstance(family, Ordinal)):
         found |= patterns.outliers(fit) | patterns.spread(fit)
     if cautions := groups.varying_slopes(fit) + groups.related_effects(fit):
         found["Dependence"] = cautions

@@ -4,7 +4,8 @@ import numpy as np
 from scipy import special
 
 from bayesreg._core.arrays import Floats
-from bayesreg._display.cautions import Caution, coded
+from bayesreg._core.families import GAUSSIAN
+from bayesreg._display.cautions import Caution, Remedy, coded
 from bayesreg._models.diagnostics import advice, mending
 from bayesreg._models.diagnostics.residuals import Residuals
 from bayesreg._models.diagnostics.span import LEAST_DF, Span, by_level, more_columns
@@ -39,11 +40,16 @@ def outliers(fit: Residuals) -> Found:
     else:
         shares = fit.working[: fit.n] ** 2 / fit.room / (fit.working @ fit.working)
         tails = special.betaincc(0.5, (fit.span.df - 1) / 2, np.minimum(shares, 1))
-        code, remedy = "outlying-rows", advice.rescale(fit.design)
-        why = f"Their residuals are too large for Gaussian noise. Check them, or {remedy}."
+    remedy = None
+    if family is None or family.name == GAUSSIAN:
+        code, instead = "outlying-rows", advice.rescale(fit.design)
+        if fit.series is None:  # Student noise takes no ar1
+            remedy = Remedy(family="student")
+            instead = 'fit with family="student", which gives such rows little weight'
+        why = f"Their residuals are too large for Gaussian noise. Check them, or {instead}."
     labels = fit.rows.index[tails < UNUSUAL / fit.n]
     text = f"Outliers: {advice.row_list(fit.design, labels)}. {why}"
-    return {"Outliers": [Caution(text, code)] if len(labels) else []}
+    return {"Outliers": [Caution(text, code, remedy)] if len(labels) else []}
 
 
 def shape(fit: Residuals) -> Found:
@@ -51,7 +57,7 @@ def shape(fit: Residuals) -> Found:
     if not fit.design.encoder.terms:
         return {}
     family = fit.family
-    scale = f" on the {family.link_name} scale" if family else ""
+    scale = f" on the {family.link_name} scale" if family and not family.has_sigma else ""
     text = f"Residual pattern: the residuals curve with the fitted values{scale}."
     curved = fit.needs(_centred(fit.linear) ** 2).log_p < np.log(UNUSUAL)
     return {"Shape": [_with_curve(fit, text, "curved-residuals")] if curved else []}

@@ -29,6 +29,8 @@ from bayesreg._models.diagnostics.span import Span, TooWideError, Verdict, by_le
 from bayesreg._models.posterior.simulation import linear_predictor, own_parameters
 from bayesreg._models.terms.spread import noise_precision
 
+_LOGISTIC = 1.7  # the sd of the normal that is nearest to the logistic
+
 
 class Estimate(NamedTuple):
     """The values at which a model's residuals are taken. Least squares needs none."""
@@ -75,7 +77,7 @@ def _one_draw(design: Design, posterior: Any) -> Estimate:
     beta[0] -= beta @ posterior.origin
     drawn["coefficients"] = np.zeros((1, len(beta)))
     return Estimate(
-        [root[0] for root in posterior.covariance.roots(theta)],
+        [root[0] * point.model.sigma(point.points) for root in posterior.covariance.roots(theta)],
         linear=lambda x: x @ beta,
         dispersion=family.given([drawn[each.name][0] for each in family.parameters]),
         effects=lambda rows: linear_predictor(design, drawn, replace(rows, offset=None))[0],
@@ -151,7 +153,11 @@ class Residuals:
         if (family := self.family) is None:
             root = np.sqrt(noise_precision(self.design, self.estimate.drawn, self.rows).ravel())
             return root, root * self.rows.target
-        trials, eta, _ = self.given
+        trials, eta, d = self.given
+        if family.is_linear or self.rows.censoring is not None:
+            # Pearson's would be heavy-tailed or biased, so the noise is made Gaussian instead.
+            scale = _LOGISTIC if family.categories else d[0] if isinstance(d, tuple) else d
+            return np.ones(self.n) / scale, self.scores
         sd = np.sqrt(np.maximum(family.variance(*self.given), 1e-300))
         root = trials * np.exp(family.log_slope(eta)) / sd
         # A separated row would otherwise have no weight at all.
@@ -239,8 +245,13 @@ class Residuals:
         """In a family, the probabilities of less than each response, and of no more than it."""
         family, y = self.family, self.y
         assert family is not None
-        below = family.cdf(np.maximum(y - 1, 0) if family.discrete else y, *self.given)
-        return np.where(y > 0, below, 0), family.cdf(y, *self.given)
+        below = up_to = family.cdf(y, *self.given)
+        if family.categories:
+            below = family.cdf(np.nextafter(y, -np.inf), *self.given)
+        elif family.discrete:
+            below = np.where(y > 0, family.cdf(np.maximum(y - 1, 0), *self.given), 0)
+        side = 0 if self.rows.censoring is None else self.rows.censoring
+        return np.where(side < 0, 0, below), np.where(side > 0, 1, up_to)
 
     @cached_property
     def scores(self) -> Floats:
@@ -285,6 +296,8 @@ class Residuals:
     @cached_property
     def fitted(self) -> Floats:
         """Each row's expected response, or in a family its log, (n,)."""
+        if self.family and self.family.is_linear:
+            return self.linear
         if family := self.family:
             expected = self.given[0] * family.mean(self.given[1])
             return np.log(np.maximum(expected, expected.max() / 1e4))

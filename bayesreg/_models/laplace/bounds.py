@@ -29,7 +29,7 @@ def sd_orders(model: Marginal) -> dict[str, float]:
     found, flat = dict[str, float](), isinstance(model.parts.coefficients, GCoefficients)
     for term in (each for each in model.covariance.effects if each.count > 1 and each.size):
         tail = float(np.round(-np.diff(term.log_density(np.array([1e4, 1e4 * np.e])))[0])) - 1
-        order = tail + _informative(model, term.codes, term.count).sum() - flat
+        order = tail + int(_informative(model, term.codes, term.count).sum()) - flat
         if isinstance(family := model.data.family, Ordinal) and flat:
             order = min(order, tail + _with_wide_gaps(family, model.data.y, term))
         found |= {name: order for name, each in term.quantities().items() if each.link == "log"}
@@ -42,7 +42,7 @@ def _with_wide_gaps(family: Ordinal, y: Floats, term: Effects) -> float:
     np.minimum.at(low, term.codes, codes)
     np.maximum.at(high, term.codes, codes)
     free = sum(not np.any((low < k) & (k < high)) for k in range(1, len(family.categories) - 1))
-    return np.sum(low < high) - free - 1 if free else np.inf
+    return int(np.sum(low < high)) - free - 1 if free else np.inf
 
 
 def least_informative(model: Marginal) -> Effects:

@@ -25,12 +25,12 @@ def rival_starts(model: Marginal, work: Working, h: Floats) -> Iterator[tuple[Wo
     x, back = left[:, kept], right[kept].T / gains[kept]
     y = (data.y - work.eta)[rows] * root / data.unit
     chosen = rng.random((_STARTS, len(rows))).argsort(axis=1) < k
-    weights, variance = np.where(chosen, 1.0, 1e-9), None
-    for _ in range(_STEPS):
+    weights, variance = np.where(chosen, 1.0, 1e-9), np.ones((_STARTS, 1))
+    for step in range(_STEPS):
         weighted = x.T * weights[:, None]
         moves = np.linalg.solve(weighted @ x + 1e-30 * np.eye(len(x.T)), weighted @ y[:, None])
         squares = (y - moves[..., 0] @ x.T) ** 2
-        if variance is None:
+        if not step:
             variance = np.quantile(squares, 0.5 + k / len(rows) / 2, axis=1, keepdims=True)
         else:
             variance = np.average(squares, 1, weights, keepdims=True)

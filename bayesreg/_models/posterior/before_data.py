@@ -23,9 +23,9 @@ def draw_prior(parts: Parts, columns: Bools, rng: np.random.Generator) -> PriorD
             scale = f"on the {parts.likelihood.link_name} scale"
             where = f"its estimate without slopes, {prior.null.level:.4g} {scale}"
         held["Intercept"] = f"the centred intercept, at {where}"
-        for j, each in enumerate(parts.likelihood.parameters):
-            if each.flat:
-                values[each.name] = np.full(count, each.value(parts.responses.typical[j]))
+        for j, parameter in enumerate(parts.likelihood.parameters):
+            if parameter.flat:
+                values[parameter.name] = np.full(count, parameter.value(parts.responses.typical[j]))
                 held["cutpoints"] = (
                     "the gaps between the cutpoints, at their estimates without slopes"
                 )

@@ -243,6 +243,11 @@ class _Category(Observation):
     family: Ordinal
 
     @property
+    def d(self) -> Any:
+        """The gaps, which all the rows share."""
+        return tuple(gap[:1] for gap in self.own)
+
+    @property
     def _possible(self) -> float:
         return self.family.scores[0]
 
@@ -253,7 +258,7 @@ class _Category(Observation):
     @cached_property
     def _below(self) -> Floats:
         """The (categories + 1, r) probabilities of being below each, and of any."""
-        cuts = self.family.cuts([gap[:1] for gap in self.own])
+        cuts = self.family.cuts(self.d)
         inner = [np.sum(self.weights * expit(cut - self.loc), axis=1) for cut in cuts]
         return np.array([0 * inner[0], *inner, 1 + 0 * inner[0]])
 
@@ -351,7 +356,7 @@ def own_parameters(parts: Parts, posterior: Joint) -> Own:
     family, named = parts.likelihood, [(part.parameters(), part) for part, _ in posterior.parts]
 
     def by_component(name: str, place: int) -> Floats:
-        each = (own[name][place] if name in own else 0 * part.weights for own, part in named)
+        each: Any = (own[name][place] if name in own else 0 * part.weights for own, part in named)
         return np.concatenate([np.ravel(values) for values in each])
 
     found = [(by_component(each.name, 1), by_component(each.name, 2)) for each in family.parameters]

@@ -22,9 +22,9 @@ class Censored(Likelihood):
         (law, arguments), rows = super().law(eta, scale), self.rows
         limits: dict[str, Any] = {"lower": None, "upper": None}
         for name, side in ("lower", -1), ("upper", 1):
-            if (bound := rows.censoring == side).any():
+            if (bound := np.asarray(rows.censoring) == side).any():
                 # A limit that no row meets stays finite, and so keeps the gradient finite.
-                limits[name] = pm.Data(name, np.where(bound, rows.y, self.beyond(side)))
+                limits[name] = pm.Data(name, np.where(bound, np.asarray(rows.y), self.beyond(side)))
         return pm.Censored, {"dist": law.dist(**arguments), **limits}
 
     def beyond(self, side: int) -> Floats:

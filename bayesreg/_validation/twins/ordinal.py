@@ -47,7 +47,7 @@ class Ordinal(Family):
 
     @cached_property
     def null(self) -> tuple[float, float]:
-        return -self.cuts.mean() - self.rows.counts @ offset_of(self.rows) / self.n, 1.0
+        return -float(self.cuts.mean() + self.rows.counts @ offset_of(self.rows) / self.n), 1.0
 
     @cached_property
     def working(self) -> Rows:
