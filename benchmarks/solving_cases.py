@@ -4,6 +4,7 @@ Each function returns a model and a function that computes its log evidence. The
 are summed into the covariance of y, and what is left is integrated by Gauss-Legendre rules.
 """
 
+import math
 from itertools import product
 
 import numpy as np
@@ -150,10 +151,10 @@ def random_walk(n=60):
 
     def given(step, sigma):
         """The Kalman filter."""
-        mean, variance, total = 0.0, 9.0, 0.0
+        mean, variance, total, step, sigma = 0.0, 9.0, 0.0, float(step), float(sigma)
         for value in y.tolist():
             spread = variance + sigma**2
-            total -= (np.log(2 * np.pi * spread) + (value - mean) ** 2 / spread) / 2
+            total -= (math.log(2 * math.pi * spread) + (value - mean) ** 2 / spread) / 2
             mean += variance / spread * (value - mean)
             variance = variance * sigma**2 / spread + step**2
         return total

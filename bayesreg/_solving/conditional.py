@@ -5,6 +5,7 @@ few other values of z.
 """
 
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ import pytensor.tensor as pt
 from scipy import sparse
 
 from bayesreg._core.arrays import Floats
+from bayesreg._core.blocks import blocks
 from bayesreg._models.integration.importance import LOG_2PI
 from bayesreg._solving.landscape import Frame, Landscape
 from bayesreg._solving.precision import Pattern, Root
@@ -21,7 +23,7 @@ from bayesreg._validation.pymc.interpreter import plain
 
 _FAR = 2.0**100  # so far out that b is lost in Qz, and nothing cancels
 _SMALL = 12  # elements of z. For so few, zeros in Q are not worth finding
-_BLOCK = 2**20  # numbers in one array
+_MOST_LINKS = 10**7  # entries of Q that are not zero
 
 
 class Given(NamedTuple):
@@ -47,7 +49,7 @@ class Conditional:
         self.density = self.program(stable)
         slopes = pt.grad(log_density, list(self.inner), disconnected_inputs="ignore")
         self._gradient = self.program([pt.concatenate([pt.zeros(0), *(s.ravel() for s in slopes)])])
-        self.pattern = Pattern.dense(self.size) if dense or self.size <= _SMALL else self._zeros()
+        self._dense = dense or self.size <= _SMALL
 
     def program(self, outputs: Sequence[Any], data: Values | None = None) -> Program:
         """Return graphs as a function of θ and z."""
@@ -66,10 +68,15 @@ class Conditional:
         return [name for name, v in self.reading.inputs.items() if v in inputs]
 
     @property
+    def owners(self) -> np.ndarray:
+        """The name of the variable that each element of θ belongs to."""
+        sizes = np.array([value.size for value in self.outer.values()], int)
+        return np.repeat(np.array(self.names(self.outer), object), sizes)
+
+    @property
     def transforms(self) -> np.ndarray:
         """The name of the transform of each element of θ, which is empty if it has none."""
-        names = [self.reading.transforms[name] for name in self.names(self.outer)]
-        return np.repeat(np.array(names, str), [x.size for x in self.outer.values()])
+        return np.array([self.reading.transforms[name] for name in self.owners], str)
 
     @property
     def cost(self) -> float:
@@ -78,23 +85,27 @@ class Conditional:
         algebra = self.size * count * (8 + count / 30)
         return self.density.cost() + self._gradient.cost(count + 1) + algebra
 
-    def _zeros(self) -> Pattern:
-        """Find the zeros of Q, at a θ that is nothing special. `confirms` tests them at others."""
+    @cached_property
+    def pattern(self) -> Pattern:
+        """The zeros of Q, at a θ that is nothing special. `confirms` tests them at others."""
+        if self._dense:
+            return Pattern.dense(self.size)
         theta = self.start + np.random.default_rng(0).uniform(0.05, 0.3, (1, len(self.start)))
-        parts, step = [], max(1, _BLOCK // self.size)
-        for first in range(0, self.size, step):
-            units = np.eye(min(step, self.size - first) + 1, self.size, first - 1)
-            units[0] = 0
-            (slopes,) = self._gradient(theta, _FAR * units[None])[0]
-            parts.append(sparse.csr_array(slopes[1:] != slopes[0]))
+        origin, parts = self._gradient(theta, np.zeros((1, 1, self.size)))[0][0], []
+        for some in blocks(self.size, self.size):
+            units = np.eye(some.stop - some.start, self.size, some.start)
+            parts.append(
+                sparse.csr_array(self._gradient(theta, _FAR * units[None])[0][0] != origin)
+            )
+            if sum(part.nnz for part in parts) > _MOST_LINKS:
+                return Pattern.dense(self.size)
         linked = sparse.vstack(parts)
         return Pattern.of((linked + linked.T).tocsr())
 
     def given(self, theta: Floats, held: int = 0) -> Iterator[Given]:
         """Yield z's distributions in blocks, which leave room for ``held`` numbers at each θ."""
         probes = np.vstack([np.zeros(self.size), _FAR * self.pattern.probes()])
-        step = max(1, _BLOCK // max(probes.size, held, 1))
-        for part in (theta[i : i + step] for i in range(0, len(theta), step)):
+        for part in (theta[some] for some in blocks(len(theta), max(probes.size, held))):
             with np.errstate(all="ignore"):
                 (slopes,) = self._gradient(part, probes[None])
                 root = Root(self.pattern, (slopes[:, :1] - slopes[:, 1:]) / _FAR)

@@ -22,10 +22,12 @@ from pytensor.tensor.extra_ops import CumOp
 from pytensor.tensor.linalg import Cholesky, SolveTriangular
 from pytensor.tensor.math import Dot
 from pytensor.tensor.shape import Reshape, Shape, Shape_i, SpecifyShape
+from pytensor.tensor.type import float_dtypes
 from scipy import sparse
 from scipy.linalg import lapack
 
 from bayesreg._core.arrays import Floats
+from bayesreg._core.errors import BayesregError
 from bayesreg._validation.pymc.interpreter import interpret
 
 Step = tuple[Callable[..., list[np.ndarray]], Sequence[int]]
@@ -104,9 +106,9 @@ def _function(node: Any) -> Callable[..., Any] | None:
     if isinstance(node.op, Elemwise) and len(node.outputs) == 1:
         if isinstance(op, ps.Cast):
             return lambda x: x.astype(dtype)
-        if spec := getattr(op, "nfunc_spec", None):
-            usual = resolve_name(spec[0] if "." in spec[0] else f"numpy.{spec[0]}")
-        function = _ELEMENTWISE.get(type(op)) or (usual if spec else np.vectorize(op.impl, [dtype]))
+        function = _ELEMENTWISE.get(type(op)) or _usual(op, dtype)
+        if len(node.inputs) == 1 and dtype in float_dtypes:  # or NumPy may work in half precision
+            return lambda x: function(x.astype(float, copy=False))
         return function
     if isinstance(op, CAReduce) and type(op.scalar_op) in _REDUCTIONS:
         axes = range(node.inputs[0].ndim) if op.axis is None else op.axis
@@ -122,6 +124,13 @@ def _function(node: Any) -> Callable[..., Any] | None:
     if isinstance(op, SolveTriangular) and not op.unit_diagonal:
         return partial(_solve, op)
     return None
+
+
+def _usual(op: Any, dtype: Any) -> Callable[..., Any]:
+    """Return the function of NumPy or SciPy that a scalar operation names, or else a loop."""
+    if not (spec := getattr(op, "nfunc_spec", None)):
+        return np.vectorize(op.impl, [dtype])
+    return resolve_name(spec[0] if "." in spec[0] else f"numpy.{spec[0]}")
 
 
 def _checked(otherwise: float, x: Floats, *conditions: np.ndarray) -> Floats:
@@ -189,8 +198,13 @@ def _one_by_one(node: Any, examples: Sequence[Any], varies: Sequence[bool]) -> A
             try:
                 values = perform(*arguments)
             except (ValueError, IndexError):  # a singular matrix, or a label out of range
-                values = [np.array(np.nan).astype(each.dtype) for each in found]
+                values = [np.full(each.shape[2:], np.nan).astype(each.dtype) for each in found]
             for each, value in zip(found, values, strict=True):
+                if np.shape(value) != each.shape[2:]:
+                    raise BayesregError(
+                        "solve needs fixed shapes, and one here depends on the parameters. Use "
+                        "pm.math.switch in place of a mask."
+                    )
                 each[i, j] = value
         return found
 

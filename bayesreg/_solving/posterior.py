@@ -31,6 +31,9 @@ _USUAL_WORK, _MOST_WORK = 2e9, 6e10  # numbers computed; a core does about 5e8 i
 _HEAVIEST = 0.01  # the greatest share of one Sobol point
 _CLOUD = 2**13
 _NEGLIGIBLE = -20.0  # the log of a share of the mass
+_USUAL_POINTS = {0: 5, 1: 400, 2: 1500, 3: 8000}
+_NUTS_STEPS = 500_000  # the work of a usual run, in evaluations of the density
+_MOST_RAYS = 50
 _DRAWS, _CHAINS = 2000, 4
 
 
@@ -113,7 +116,9 @@ def find_posterior(reading: Reading, seed: int) -> Posterior:
         for dense in (False, True):
             conditional = Conditional(reading, reading.log_density, gaussian, dense)
             found = _integrated(conditional)
-            if conditional.confirms(found.nodes.resampled(8, np.random.default_rng(0))):
+            if conditional.confirms(
+                np.unique(found.nodes.resampled(8, np.random.default_rng(0)), axis=0)
+            ):
                 return found
         raise _NotIntegrable("rounding spoils the closed form")
     except _NotIntegrable as reason:
@@ -121,12 +126,13 @@ def find_posterior(reading: Reading, seed: int) -> Posterior:
 
 
 def _integrated(conditional: Conditional) -> Posterior:
-    d, cost, transforms = len(conditional.start), conditional.cost, conditional.transforms
+    d, transforms = len(conditional.start), conditional.transforms
     if d > MOST_INTEGRATED:
         raise _NotIntegrable(
             f"{d:,} parameters are not Gaussian, and quadrature takes {MOST_INTEGRATED}"
         )
-    if cost * min(40 * 6**d, _CLOUD) > _MOST_WORK:
+    cost, points = conditional.cost, _USUAL_POINTS.get(d, 2 * _CLOUD)
+    if cost * points > max(_MOST_WORK, conditional.density.cost() * _NUTS_STEPS):
         raise _NotIntegrable("the matrices are too large to factorise at every point")
     if "circular" in transforms:
         raise _NotIntegrable("the model has an angle")
@@ -267,10 +273,7 @@ def _refuse_endless(conditional: Conditional, tails: Tails) -> None:
     strict = bool(reading.improper or reading.potentials) & (np.sum(tails.directions != 0, 1) == 1)
     endless = tails.endless & (strict | (tails.log_mass[:, 1] > _NEGLIGIBLE))
     if endless.any():
-        names = np.repeat(
-            conditional.names(conditional.outer), [x.size for x in conditional.outer.values()]
-        )
-        along = listing(dict.fromkeys(names[tails.directions[endless.argmax()] != 0]))
+        along = listing(dict.fromkeys(conditional.owners[tails.directions[endless.argmax()] != 0]))
         raise NoPosteriorError(
             f"The posterior is improper, as far as floats can tell: its density does not fall off "
             f"along {along}, so the evidence is infinite. Use a prior that vanishes in both "
@@ -311,10 +314,14 @@ def _sampled(reading: Reading, reason: str, seed: int) -> Posterior:
     )
     land = Landscape(conditional.log_integral, conditional.transforms != "")
     if loose := [*reading.improper, *reading.potentials]:
+        suspects = np.isin(conditional.owners, reading.improper or conditional.owners)
         middle, sds = np.median(points, axis=0), points.std(axis=0) + 1e-300
         away = (middle - conditional.start) / np.linalg.norm((middle - conditional.start) / sds)
         _refuse_endless(
-            conditional, land.tails(middle, _shortened(np.vstack([np.diag(sds), away]), land))
+            conditional,
+            land.tails(
+                middle, _shortened(np.vstack([np.diag(sds)[suspects][:_MOST_RAYS], away]), land)
+            ),
         )
         if diagnostics.problems and reading.improper:
             raise NoPosteriorError(

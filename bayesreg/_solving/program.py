@@ -8,12 +8,13 @@ from pytensor.graph import Constant
 from pytensor.graph.traversal import toposort
 
 from bayesreg._core.arrays import Floats
+from bayesreg._core.blocks import blocks
 from bayesreg._solving.operations import SHAPES, performer, step_for
 
 Values = Mapping[Any, Any]
 """Arrays by the graph's variable that they stand for."""
 
-_BLOCK = 2**22  # numbers computed in one pass
+_ONE_PASS = 2**22  # numbers computed
 
 
 class Program:
@@ -68,19 +69,16 @@ class Program:
         """Return each output as (B, P, size), at (B, d) values of θ and (B or 1, P, n) of z."""
         count, tries = len(theta), z.shape[1]
         found = [np.empty((count, tries, each.size)) for each in self.examples]
-        rows, columns = max(1, _BLOCK // self.cost(tries)), max(1, _BLOCK // (1 + self._each_z))
-        for i in range(0, count, rows):
-            for j in range(0, tries, columns):
-                own = z[i : i + rows] if len(z) > 1 else z
-                values = self._constants | _cut(theta[i : i + rows, None], self._outer)
-                values |= _cut(own[:, j : j + columns], self._inner)
+        for rows in blocks(count, self.cost(tries), _ONE_PASS):
+            for columns in blocks(tries, self._each_z, _ONE_PASS):
+                values = self._constants | _cut(theta[rows, None], self._outer)
+                values |= _cut((z[rows] if len(z) > 1 else z)[:, columns], self._inner)
                 for function, taken, made, spent in self._steps:
                     values.update(zip(made, function(*(values[v] for v in taken)), strict=True))
                     for variable in spent:
                         del values[variable]
                 for each, stack in zip(found, (values[v] for v in self._outputs), strict=True):
-                    flat = stack.reshape(*stack.shape[:2], each.shape[2])
-                    each[i : i + rows, j : j + columns] = flat
+                    each[rows, columns] = stack.reshape(*stack.shape[:2], each.shape[2])
         return found
 
 

@@ -13,6 +13,7 @@ from bayesreg._core.distribution import Distribution
 from bayesreg._core.errors import BayesregError, suggestion, warn, within_memory
 from bayesreg._core.facade import Facade
 from bayesreg._core.options import LEVEL, SEED, check_level, check_seed
+from bayesreg._core.progress import progress
 from bayesreg._display.cautions import Caution
 from bayesreg._display.formats import SUMMARY
 from bayesreg._display.records import plain
@@ -56,7 +57,7 @@ def solve(
     Solution
     """
     level, seed = check_level(level), check_seed(seed)
-    with quiet():
+    with quiet(), progress("Solving the model"):
         reading = Reading(model)
         if new_data is not None:
             reading.with_data(new_data)  # to refuse them before any long work

@@ -12,6 +12,9 @@ from scipy import special, stats
 import bayesreg as br
 from bayesreg._core.facade import inner
 from bayesreg._solving import posterior
+from bayesreg._solving.conditional import Conditional
+from bayesreg._solving.reading import Reading
+from bayesreg._validation.pymc.settings import quiet
 from benchmarks import solving_cases as cases
 from benchmarks.solving_cases import ERRORS, SCORES, integral, normal
 
@@ -38,9 +41,8 @@ def closed(solution):
 )
 def test_evidences_match_those_derived_by_hand(case):
     solution, evidence = solved(case)
-    assert solution.log_evidence == pytest.approx(evidence(), abs=1e-3)
-    if solution.accuracy.kind == "exact":
-        assert solution.log_evidence == pytest.approx(evidence(), abs=1e-4)
+    allowed = 1e-4 if solution.accuracy.kind == "exact" else 1e-3
+    assert solution.log_evidence == pytest.approx(evidence(), abs=allowed)
 
 
 def test_near_misses_are_not_taken_for_gaussian():
@@ -226,8 +228,33 @@ def test_a_funnel_that_is_not_gaussian_is_left_to_the_sampler(monkeypatch):
     with pm.Model() as model:
         u = pm.Normal("1|group", 0, pm.HalfNormal("tau"), shape=2)
         pm.Poisson("y", pt.exp(u[GROUP % 2]), observed=GROUP // 2)
-    with pytest.raises(pytest.fail.Exception, match="funnel"):
+    with pytest.raises(pytest.fail.Exception, match=r"funnel|far from normal"):
         br.solve(model)
+
+
+def test_stacks_give_the_densities_that_pymc_does():
+    with pm.Model() as model:
+        s, p, w = pm.Weibull("s", 2, 1), pm.Beta("p", 2, 3), pm.Dirichlet("w", np.ones(3))
+        a = pm.TruncatedNormal("a", pm.Logistic("m"), s, lower=-1, upper=3, shape=4)
+        root, *_ = pm.LKJCholeskyCov("root", n=3, eta=2, sd_dist=pm.Exponential.dist(1))
+        pm.MvStudentT("t", nu=3 + s, mu=a[:3], chol=root, observed=Y.reshape(4, 3))
+        pm.MvNormal("by_precision", 0, tau=root @ root.T, observed=Y[:3])
+        pm.ZeroInflatedNegativeBinomial("z", psi=p, mu=pt.exp(a[GROUP]), alpha=s, observed=GROUP)
+        pm.OrderedProbit("o", a[0] * X, pt.cumsum(w), observed=GROUP, compute_p=False)
+        pm.Categorical("c", pm.math.softmax(a), observed=GROUP)
+        pm.Censored("cut", pm.LogNormal.dist(a[1], s), None, 2, observed=np.minimum(np.exp(Y), 2))
+        pm.VonMises("angle", a.max(), s, observed=Y)
+        pm.Potential("steps", pt.log(pt.switch(a > 1, 3, 7)) + pt.inc_subtensor(a[[0, 0]], s))
+        pm.Potential("solved", pt.linalg.solve(root, w) - abs(a[::-1][1:]))
+    reading = Reading(model)
+    conditional = Conditional(reading, reading.log_density, [])
+    rows = conditional.start + 0.4 * np.random.default_rng(1).normal(
+        size=(5, len(conditional.start))
+    )
+    with quiet():
+        expected = reading.sampler.graphs.log_density(rows)
+    assert np.isfinite(expected).all()
+    assert conditional.log_integral(rows) == pytest.approx(expected, rel=1e-7)
 
 
 def test_a_moment_that_does_not_exist_is_nan():
