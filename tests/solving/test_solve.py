@@ -232,6 +232,7 @@ def test_a_funnel_that_is_not_gaussian_is_left_to_the_sampler(monkeypatch):
         br.solve(model)
 
 
+@quiet()
 def test_stacks_give_the_densities_that_pymc_does():
     with pm.Model() as model:
         s, p, w = pm.Weibull("s", 2, 1), pm.Beta("p", 2, 3), pm.Dirichlet("w", np.ones(3))
@@ -251,8 +252,7 @@ def test_stacks_give_the_densities_that_pymc_does():
     rows = conditional.start + 0.4 * np.random.default_rng(1).normal(
         size=(5, len(conditional.start))
     )
-    with quiet():
-        expected = reading.sampler.graphs.log_density(rows)
+    expected = reading.sampler.graphs.log_density(rows)
     assert np.isfinite(expected).all()
     assert conditional.log_integral(rows) == pytest.approx(expected, rel=1e-7)
 
