@@ -94,6 +94,8 @@ def _log_jacobian(name: str, design: Design) -> Floats:
         )
     scale, columns = ResponseScale.of(design), design.kept()
     found = scale.forward(np.asarray(columns.values[scale.variable], float))[1]
+    if (censoring := design.rows.censoring) is not None:  # a probability needs no Jacobian
+        found = np.where(censoring, 0.0, found)
     for row in np.flatnonzero(~np.isfinite(found))[:1]:
         raise BayesregError(
             f"The slope of {encoder.response} is zero or infinite in {columns.row(row)}, so "

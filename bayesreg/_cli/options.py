@@ -16,7 +16,11 @@ class Option:
 
 
 OPTIONS = {
-    "family": Option(str, "F", "gaussian (default), binomial, poisson, negative-binomial or gamma"),
+    "family": Option(
+        str,
+        "F",
+        "gaussian (default), student, binomial, ordinal, poisson, negative-binomial or gamma",
+    ),
     "prior": Option(
         str,
         "P",

@@ -155,7 +155,8 @@ def _copy() -> Any:
             stored[i] = position[i]
         return 0
 
-    return _cfunc(copy, types.int64(types.uint64, types.uint64, *[_REALS] * 3), "copy")
+    # Cached code imports the module that made it, so an entry from another module cannot be read.
+    return _cfunc(copy, types.int64(types.uint64, types.uint64, *[_REALS] * 3), __name__)
 
 
 def _cfunc(function: Any, signature: Any, key: str | None) -> Any:
