@@ -16,7 +16,7 @@ from bayesreg._assessment.criteria import HEADS
 from bayesreg._assessment.losses import response_of
 from bayesreg._assessment.scoring import ScoringOptions, score_all
 from bayesreg._core.accuracy import BIC_FOR_EVIDENCE, CLOSED_FORM, Accuracy
-from bayesreg._core.arrays import Floats
+from bayesreg._core.arrays import Bools, Floats
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.facade import Facade, inner
 from bayesreg._display.cautions import Caution, coded
@@ -62,10 +62,10 @@ class Constant(NamedTuple):
 
 
 class Entrant(NamedTuple):
-    """All that a comparison takes from one model."""
+    """All that a comparison takes from one model. ``masses`` marks rows that have no density."""
 
     y: Floats
-    discrete: bool
+    masses: Bools
     log_evidence: float
     accuracy: Accuracy
     constants: list[Constant]
@@ -119,10 +119,10 @@ def compare_solved(
                 f"{first!r} and {name!r} have different data, so their scores cannot be compared. "
                 "Give them the same observations, on the same scale and in the same order."
             )
-        if one.discrete != other.discrete:
+        if not np.array_equal(one.masses, other.masses):
             raise BayesregError(
-                f"Of {first!r} and {name!r}, one gives probabilities of whole numbers and the "
-                "other a density, so their scores cannot be compared. Use one kind of likelihood."
+                f"Of {first!r} and {name!r}, one gives probabilities, of counts or censored "
+                "values, where the other gives densities. Use one kind of likelihood."
             )
     return SolvedComparison(entrants, chances)
 
@@ -139,12 +139,15 @@ def _of_fit(result: Any) -> Entrant:
     counts, evidence, held = rows.counts.astype(int), predictor.evidence, HeldOut()
     if score.loo is not None and np.isfinite(score.loo.elpd):
         held = HeldOut(np.repeat(inner(score.loo).log_density, counts), score.loo.accuracy)
+    masses = np.full(len(counts), bool(family and family.discrete))
+    if rows.censoring is not None:
+        masses = rows.censoring != 0
     constants = []
     if evidence and (evidence.scale != "proper" or evidence.controls):
         form = f"{evidence.scale} {evidence.family} {sorted(map(sorted, evidence.controls))}"
         constants = [Constant("the formula's flat priors", form)]
     return Entrant(
-        np.repeat(response_of(rows), counts), bool(family and family.discrete),
+        np.repeat(response_of(rows), counts), np.repeat(masses, counts),
         evidence.log if evidence else np.nan, evidence.accuracy if evidence else CLOSED_FORM,
         constants, score.values["bic"], held, score.notes, score.cautions,
     )  # fmt: skip

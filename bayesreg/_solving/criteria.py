@@ -3,12 +3,13 @@
 from typing import Any
 
 import numpy as np
+from pymc.distributions.censored import CensoredRV
 from pytensor.printing import debugprint
 from scipy.special import logsumexp
 
 from bayesreg._assessment.solved import Constant, HeldOut, Maximum
 from bayesreg._core.accuracy import Accuracy
-from bayesreg._core.arrays import Floats
+from bayesreg._core.arrays import Bools, Floats
 from bayesreg._display.wording import listing
 from bayesreg._models.integration.importance import LOG_2PI
 from bayesreg._solving.conditional import Conditional
@@ -121,6 +122,18 @@ def _joint_rows(conditional: Conditional, graphs: Any, nodes: Nodes, y: Floats) 
         rows = np.concatenate([y - means[:, :1], means[:, 1:] - means[:, :1] + 0 * y], 1) @ inverse
         parts.append([rows[:, 0], np.einsum("bii->bi", inverse) - np.sum(rows[:, 1:] ** 2, axis=1)])
     return np.concatenate(parts, axis=1)
+
+
+def masses(conditional: Conditional) -> Bools:
+    """Return which observations have a probability and no density: counts, and censored values."""
+    reading, found = conditional.reading, []
+    for rv, y in zip(reading.observed, reading.responses.values(), strict=True):
+        own = np.full(y.shape, not rv.dtype.startswith("float"))
+        if isinstance(rv.owner.op, CensoredRV):
+            lower, upper = conditional.program(reading.graphs(rv.owner.inputs[1:3])).examples
+            own |= (y <= lower) | (y >= upper)
+        found.append(own.ravel())
+    return np.concatenate(found)
 
 
 def constants(conditional: Conditional) -> list[Constant]:

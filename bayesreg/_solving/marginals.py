@@ -24,6 +24,7 @@ NORMAL = StudentT(np.inf)
 _MOST_WORK = 2e9  # numbers computed for one variable's exact variances
 _MOST_HELD = 2**21  # numbers in an array of quantities by nodes
 _MOST_INTERPOLATED = 20  # elements of one variable
+_ROUNDING = 1e-13  # a relative sd below this is that of a constant, such as a correlation of 1
 _LUMPY = 3.5  # a mixture on a grid has ripples if its means vary this much more than each part does
 
 
@@ -111,6 +112,7 @@ class Summariser:
             return Points(program(nodes.points, z)[0][:, 0].T, nodes.weights)
 
         mean, variance = at(posterior.nodes).moments()
+        variance[variance < (_ROUNDING * mean) ** 2] = 0
         if (grid := posterior.grid) is None or len(mean) > _MOST_INTERPOLATED:
             return Marginals(mean, variance, lambda p: at(posterior.cloud()).quantiles(p))
 

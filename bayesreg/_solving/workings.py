@@ -121,7 +121,7 @@ class Workings(Solved):
         no_loo = [f"There is no leave-one-out, since {held.why_none}."] if held.why_none else []
         return Entrant(
             np.concatenate([y.ravel() for y in reading.responses.values()], dtype=float),
-            any(not rv.dtype.startswith("float") for rv in reading.observed),
+            criteria.masses(self._conditional),
             posterior.log_evidence, posterior.accuracy, criteria.constants(self._conditional),
             self.bic, held, [*self.no_bic, *no_loo], self.cautions,
         )  # fmt: skip

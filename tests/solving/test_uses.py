@@ -127,6 +127,16 @@ def test_only_the_same_improper_priors_cancel(solution):
         br.compare([solution, flat], folds=5)
 
 
+def test_a_probability_is_not_compared_with_a_density():
+    y = np.minimum(Y, 0.8)
+    with pm.Model() as model:
+        pm.Censored("y", pm.Normal.dist(pm.Normal("a")), None, 0.8, observed=y)
+    censored = br.solve(model)
+    assert br.compare([censored, censored]).table["elpd_loo"].notna().all()
+    with pytest.raises(br.BayesregError, match="one kind of likelihood"):
+        br.compare([censored, br.solve(line(y=y))])
+
+
 def test_the_check_agrees_and_can_disagree(solution, tmp_path):
     report = br.report(solution, tmp_path / "report.html", draws=1500)
     assert report.verdict == "agree"
