@@ -120,9 +120,15 @@ class Fit(Regression[Analysis, "Fit"]):
             found.append(f"The {level} interval lies {', and '.join(sides)}.{unsure}")
         elif rest and not sides:
             found.append(f"Every slope's {level} interval includes zero.")
-        if found and (tangled := entangled(analysis.design.encoder)):
+        tangled = entangled(analysis.design.encoder) if found else []
+        if tangled and analysis.design.encoder.curves:
             found[0] += (
-                f" With a curve or an interaction, no one coefficient among {listing(tangled, 4)} "
+                " But a smooth's coefficient is only the slope of a line through it. br.effects "
+                f"gives the effects that {listing(tangled, 4)} cannot give alone."
+            )
+        elif tangled:
+            found[0] += (
+                f" With a power or an interaction, no one coefficient among {listing(tangled, 4)} "
                 "gives its variable's effect, or even the sign of that; br.effects does."
             )
         if "sigma" in analysis.posterior.first.parameters():

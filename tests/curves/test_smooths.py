@@ -63,6 +63,11 @@ def test_origins_and_units_change_nothing(table, terms):
     assert np.allclose(other.predict(moved(NEW)).summary(), one.predict(NEW).summary(), atol=1e-4)
 
 
+def test_the_prior_on_group_sds_leaves_a_curve_free(table):
+    fit = br.fit("y ~ s(x) + (1 | site)", table, group_prior="half-normal(scale=0.0001)")
+    assert fit.log_evidence == pytest.approx(br.fit("y ~ s(x)", table).log_evidence, abs=1e-3)
+
+
 def test_frequencies_are_repeated_rows(table):
     times = 1 + np.arange(len(table)) % 3
     formula = "y ~ s(x) + spread(z)"

@@ -262,6 +262,7 @@ class Correlated(Effects):
         return np.column_stack([np.log(ratios), *partials]), log
 
 
+@dataclass(frozen=True, eq=False)
 class Penalised(Effects):
     """The columns of a basis, whose effects share one λ. Its prior is always half-Cauchy."""
 
