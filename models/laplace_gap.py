@@ -1,15 +1,16 @@
-"""When Laplace's approximation is good enough, and when it is not.
+"""What correcting Laplace's approximation gains.
 
-Bayesian logistic regression replaces the posterior by a normal distribution at its mode. With
-seven predictors of diabetes and 200 Pima women the posterior is nearly normal, and the check finds
-the approximation within its tolerance.
+Laplace's approximation replaces the posterior of a logistic regression by a normal distribution at
+its mode, which is what the method logistic-map keeps. The method logistic corrects it by importance
+sampling. Here both are checked against PyMC, with seven predictors of diabetes in Pima women.
 
-With only the first 25 women, the same predictors separate the classes perfectly. The likelihood
-then rises for ever in one direction, and only the prior stops it. The posterior is skewed, its mode
-is far from its mean, and the check disagrees, as it should. This report's overall verdict is
-therefore "disagree".
+With 200 women the posterior is nearly normal, so the mode is near the truth. With only the first
+25, the predictors separate the classes perfectly. The likelihood then rises for ever in one
+direction, and only the prior stops it. The posterior is skewed, and its mode is far from its mean.
+The corrected fit still agrees with PyMC, and the fit at the mode does not, so this report's
+overall verdict is "disagree".
 
-Both checks compare probabilities and decisions on 332 other women, with a missed case costing five
+The checks compare probabilities and decisions on 332 other women, with a missed case costing five
 times a false alarm.
 """
 
@@ -18,14 +19,15 @@ import warnings
 import bayesreg as br
 
 LOSS = {"Yes": {"No": 5}, "No": {"Yes": 1}}
+METHODS = {"corrected": "logistic", "at the mode": "logistic-map"}
 
 
 def study(seed=0):
-    train = br.dataset("pima_train")
+    train, test = br.dataset("pima_train"), br.dataset("pima_test")
     with warnings.catch_warnings(action="ignore", category=br.BayesregWarning):  # of the separation
         fits = {
-            "Good enough: 200 women": br.classify("type ~ .", train),
-            "Not good enough: 25 women": br.classify("type ~ .", train.head(25)),
+            f"{rows} women, {name}": br.classify("type ~ .", train.head(rows), method=method)
+            for rows in (200, 25)
+            for name, method in METHODS.items()
         }
-    test = br.dataset("pima_test")
     return {name: br.check(fit, loss=LOSS, new=test, seed=seed) for name, fit in fits.items()}
