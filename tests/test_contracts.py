@@ -26,14 +26,19 @@ LIKELIHOODS = {
     "poisson": "count",
     "negative-binomial": "count",
     "gamma": "positive",
+    "student": "y",
+    "ordinal": "rating",
 }
+CENSORED = {"gaussian": "censored(y, left=y < 0)", "gamma": "censored(positive, right=a > 4)"}
+CENSORED["student"] = CENSORED["gaussian"]
 PRIORS = {"normal": "normal(sigma=1, sd=2)", "nig": "nig(a=3, b=2, scale=2)"}
 TERMS = {"groups": " + (1 | group)", "ar1": " + ar1(time)"}
 
 
 def combination(family, prior, *terms):
     """Return the arguments of `fit`. The formula has {} for the predictors."""
-    formula = f"{LIKELIHOODS[family]} ~ {{}}" + "".join(TERMS.get(term, "") for term in terms)
+    response = (CENSORED if "censored" in terms else LIKELIHOODS)[family]
+    formula = f"{response} ~ {{}}" + "".join(TERMS.get(term, "") for term in terms)
     options = {"family": family, "formula": formula, "prior": PRIORS.get(prior, prior)}
     return options | ({"controls": "block"} if "controls" in terms else {})
 
@@ -62,6 +67,10 @@ CASES = [
     combination("binomial", "independent", "groups"),
     combination("negative-binomial", "zellner-siow", "controls"),
     combination("gamma", "g", "groups", "controls"),
+    combination("student", "g"),
+    combination("gaussian", "independent", "censored"),
+    combination("gamma", "g", "censored"),
+    combination("ordinal", "g"),
 ]
 
 
@@ -87,6 +96,7 @@ def table():
             "count": rng.poisson(np.exp(1 + mean / 2)),
             "positive": rng.gamma(4, np.exp(mean / 2)),
             "flag": (rng.logistic(size=48) < 1.5 * mean).astype(int),
+            "rating": np.digitize(mean + rng.logistic(size=48), [-0.7, 0.7]),
         }
     )
 

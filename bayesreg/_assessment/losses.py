@@ -80,6 +80,12 @@ class LossFunction:
     def choose(cls, name: str | None, result: Predictor, weighted: bool = True) -> Self:
         """Return the loss asked for, if it suits the result, or the usual one."""
         allowed = ("zero-one",) if result.classifies else ("squared", "absolute")
+        if result.design.encoder.outcome.expression.censoring:
+            if name not in (None, "deviance"):
+                raise BayesregError(
+                    "A censored row has no error to measure. Use the loss deviance."
+                )
+            name = "deviance"
         if name is None:
             return cls(allowed[0], weighted)
         name = check_choice("loss", "zero-one" if name == "0-1" else name, LOSSES)

@@ -253,7 +253,16 @@ class Analysis(Predictor):
     def forecast(self, rows: Rows) -> Forecast:
         """Predict complete rows."""
         found = self.predict(Blocks(rows, rows.x.shape[1]))
-        return Forecast(found.mean, found.logpdf, cache(lambda: found.quantile(0.5)))
+
+        def log_density(y: Floats) -> Floats:
+            if rows.censoring is None:
+                return found.logpdf(y)
+            below = found.cdf(y)
+            with np.errstate(divide="ignore"):
+                tail = np.log(np.where(rows.censoring < 0, below, 1 - below))
+            return np.where(rows.censoring, tail, found.logpdf(y))
+
+        return Forecast(found.mean, log_density, cache(lambda: found.quantile(0.5)))
 
     def classical_fit(self) -> ClassicalFit:
         """Return the one model's maximum likelihood or, failing that, the posterior mean's fit."""

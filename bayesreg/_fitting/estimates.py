@@ -47,12 +47,18 @@ def parameter_tables(analysis: Analysis) -> dict[str, Table]:
         family = analysis.design.encoder.schema.family
         caption = f"d, where the variance is {'μ + ' * bool(family and family.discrete)}d²μ²."
         table = estimates_table(analysis, "Dispersion", frame, caption)
-        return {"dispersion": formatted(table, stub=["Parameter"])}
-    if analysis.posterior.first.noise is None:
-        return {}
+        return {"dispersion": formatted(table, stub=["Parameter"])} | hyperparameters.tables(
+            analysis
+        )
+    if not analysis.model_class.likelihood.has_sigma:
+        return hyperparameters.tables(analysis)
     sigma = analysis.posterior.parameter("sigma")
     frame = sigma.summary().rename_axis("parameter")
-    table = estimates_table(analysis, "Noise", frame, "The sd of the noise, σ.")
+    caption = "The sd of the noise, σ."
+    if "nu" in analysis.posterior.first.parameters():
+        frame.loc["nu"] = analysis.posterior.parameter("nu").summary().iloc[0]
+        caption = "The scale of the Student noise, σ, and its degrees of freedom, ν."
+    table = estimates_table(analysis, "Noise", frame, caption)
     table = formatted(replace(table, accuracy=sigma.accuracy), stub=["Parameter"])
     return {"sigma": table} | hyperparameters.tables(analysis)
 

@@ -8,10 +8,9 @@ from bayesreg._core.arrays import Bools, Floats
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.families import Family
 from bayesreg._core.likelihoods.ordinal import MOST_CATEGORIES, Ordinal
-from bayesreg._data.formula.expressions import quote
 from bayesreg._data.tables.columns import Columns
 from bayesreg._data.tables.roles import numbers
-from bayesreg._data.tables.schema import Schema
+from bayesreg._data.tables.schema import Schema, no_order
 from bayesreg._data.tables.variables import Variable, values_of
 from bayesreg._display.wording import listing
 
@@ -51,13 +50,7 @@ def ordered(outcome: Variable, columns: Columns, schema: Schema) -> Variable:
         levels = tuple(int(v) if v == int(v) else v for v in np.unique(values).tolist())
     given = getattr(values, "ordered", False) or getattr(expression.contrast, "levels", None)
     if isinstance(levels[0], str) and not given:
-        root = expression.root
-        code = quote(root.value) if root.kind == "column" else expression.code
-        raise BayesregError(
-            f"The response {expression.label} is text, which has no order. Write it as "
-            f"C({code}, levels={list(levels[:MOST_CATEGORIES])}), with the levels rearranged "
-            "from the lowest to the highest."
-        )
+        raise no_order(expression, levels)
     if not 2 <= len(levels) <= MOST_CATEGORIES:
         advice = "For so many, use the family gaussian or student, or merge some."
         raise BayesregError(

@@ -14,6 +14,7 @@ from bayesreg._core.arrays import Bools
 from bayesreg._core.errors import BayesregError, nearest, suggestion
 from bayesreg._core.families import Family
 from bayesreg._core.likelihoods.censored import SAMPLED_NORMAL
+from bayesreg._core.likelihoods.ordinal import MOST_CATEGORIES, Ordinal
 from bayesreg._data.formula.expressions import Expression, Functions, quote
 from bayesreg._data.formula.parsing import Model, expand
 from bayesreg._data.formula.structure import GroupTerm, SpreadTerm, StructureOptions
@@ -251,6 +252,8 @@ def find_schema(
     _check_periods(model, kinds)
     for name in computed.expressions.keys() & kinds.keys():
         raise BayesregError(f"The offset {name} is also the name of a column. Rename the column.")
+    if isinstance(family, Ordinal):
+        _check_order(model.response, table)
     check_controls(model, as_given)
     check_lags(model, timeline, as_given)
     timeline.check_reached(table)
@@ -286,6 +289,25 @@ def _check_periods(model: Model, kinds: Mapping[str, Kind]) -> None:
                 f"{'as a word' if dated else 'in their unit'}, as in "
                 f"{replace(smooth, period=period).code}."
             )
+
+
+def no_order(response: Expression, levels: Sequence[object]) -> BayesregError:
+    """Return the refusal of an ordinal response that is plain text."""
+    code = quote(response.root.value) if response.root.kind == "column" else response.code
+    return BayesregError(
+        f"The response {response.label} is text, which has no order. Write it as "
+        f"C({code}, levels={list(levels[:MOST_CATEGORIES])}), with the levels rearranged from the "
+        "lowest to the highest."
+    )
+
+
+def _check_order(response: Expression, table: RawTable) -> None:
+    """Refuse a categorical whose only order is the alphabet's, which pandas gives by default."""
+    dtype = table.frame[response.label].dtype if response.is_column else None
+    if isinstance(dtype, pd.CategoricalDtype) and not dtype.ordered:
+        levels = dtype.categories.tolist()
+        if all(isinstance(level, str) for level in levels) and levels == sorted(levels):
+            raise no_order(response, levels)
 
 
 def family_for(response: Expression, family: Family | None, bayesian: bool = True) -> Family | None:

@@ -81,10 +81,15 @@ def _patterns(fit: Residuals, dependent: bool) -> Found:
         found |= patterns.calibration(fit)
     # Rows are judged only against a spread that is right, and categories have no outliers.
     elif not (any(found.values()) or isinstance(family, Ordinal)):
-        found |= patterns.outliers(fit) | patterns.spread(fit)
+        found |= (patterns.outliers(fit) if _heeds_every_row(fit) else {}) | patterns.spread(fit)
     if cautions := groups.varying_slopes(fit) + groups.related_effects(fit):
         found["Dependence"] = cautions
-    return found | patterns.influence(fit) | patterns.shape(fit)
+    return found | (patterns.influence(fit) if _heeds_every_row(fit) else {}) | patterns.shape(fit)
+
+
+def _heeds_every_row(fit: Residuals) -> bool:
+    """Return false for Student noise, whose weights already name the rows that it sets aside."""
+    return fit.family is None or fit.family.concave
 
 
 def _has_noise(fit: Residuals) -> bool:

@@ -11,7 +11,8 @@ from numpy.linalg import slogdet
 from scipy.special import expit, log_softmax, softmax
 
 from bayesreg._core.arrays import Bools, Floats, Ints
-from bayesreg._core.errors import BayesregError
+from bayesreg._core.errors import BayesregError, NoPosteriorError
+from bayesreg._core.likelihoods.ordinal import Ordinal
 from bayesreg._models.coefficients.g import GCoefficients
 from bayesreg._models.integration.climbing import Peaks, bounds
 from bayesreg._models.integration.importance import LOG_2PI, Proposal, WeightedPoints
@@ -32,7 +33,9 @@ from bayesreg._models.laplace.marginal import Marginal, Working
 from bayesreg._models.laplace.plain import by_series
 from bayesreg._models.laplace.rivals import APART, rival_starts
 from bayesreg._models.laplace.sampled import Sample
+from bayesreg._models.laplace.separation import parts_categories
 from bayesreg._models.solvers.aliasing import check_controls
+from bayesreg.priors import MixtureOfG
 
 GOAL, PLAIN_GOAL = Errors(0.01, 0.02, 0.06), Errors(0.004, 0.008, 0.04)  # with effects, and without
 _QUICK = 256  # draws for a first estimate
@@ -81,7 +84,23 @@ class GeneralFitter(Fitter):
             if found.layout.n_controls:
                 check_controls(design, found.layout, found.columns)
         check_effects(found)
+        if self._may_part and self._parts_categories(found.columns):
+            raise NoPosteriorError(
+                "There is separation: the terms sort some categories without error, so nothing "
+                f"bounds the cutpoints under the prior {self.parts.coefficients.prior.name}. Use "
+                "the prior independent or g, whose tails are light, or fewer terms."
+            )
         return found
+
+    def _parts_categories(self, columns: Ints) -> bool:
+        family, problem = self.parts.likelihood, self.problem
+        if not (isinstance(family, Ordinal) and isinstance(problem.coefficients.prior, MixtureOfG)):
+            return False
+        return parts_categories(family, problem.responses.y, problem.x[:, columns[1:]])
+
+    @cached_property
+    def _may_part(self) -> bool:
+        return self._parts_categories(np.arange(len(self.problem.origin)))
 
     @cached_property
     def _modes(self) -> dict[bytes, list[Mode]]:

@@ -6,6 +6,7 @@ import numpy as np
 
 from bayesreg._core.arrays import Floats, Ints
 from bayesreg._core.errors import BayesregError
+from bayesreg._core.likelihoods.ordinal import Ordinal
 from bayesreg._data.design.building import Design, Encoder
 from bayesreg._display.wording import listing
 from bayesreg._models.laplace.series import Problem
@@ -108,6 +109,21 @@ def moment_orders(
     if order.min() <= 0:
         raise SeparatedError(columns[order.argmin()])
     return free, order
+
+
+def parts_categories(family: Ordinal, y: Floats, x: Floats) -> bool:
+    """Return whether some columns sort the categories so well that cutpoints can drift apart."""
+    codes, cuts = family.codes(y), np.eye(len(family.categories) - 1)
+    x = (x - x.mean(axis=0)) / np.maximum(x.std(axis=0), 1e-300)
+    under, over = codes < len(cuts), codes > 0
+    signed = np.block(
+        [
+            [cuts[codes[under]], -x[under]],
+            [-cuts[codes[over] - 1], x[over]],
+            [np.diff(cuts, axis=0), np.zeros((len(cuts) - 1, x.shape[1]))],
+        ]
+    )
+    return len(cuts) > 1 and np.ptp(_separating_direction(signed)[: len(cuts)]) > 1e3 * _ZERO
 
 
 def _overlaps(x: Floats, pull: Floats, score: Floats) -> bool:

@@ -12,6 +12,7 @@ from bayesreg._data.design.dependence import Serial, is_control
 from bayesreg._data.design.rows import Rows
 from bayesreg._display.wording import listing
 from bayesreg._fitting.analysis import Analysis
+from bayesreg._fitting.ratios import ratio_name
 from bayesreg._validation.checks.draws import SELDOM, Comparer, likeliest
 from bayesreg._validation.claims.draws import spread
 from bayesreg._validation.twins.base import Twin
@@ -26,7 +27,7 @@ def compare_derived(comparer: Comparer, twin: Twin, rng: np.random.Generator) ->
     models, chosen = analysis.model_class, likeliest(analysis)
     prefix = "averaged " if analysis.kind == "average" else ""
     comparer.signs([f"{prefix}coefficients[{analysis.posterior.names[j]}]" for j in chosen], chosen)
-    if analysis.design.encoder.schema.family:
+    if ratio_name(analysis):
         comparer.ratios(chosen)
     for name, levels in models.effects.items():
         if (drawn := values.get(f"effects({name})")) is not None:
@@ -53,7 +54,7 @@ def _left_out(analysis: Analysis, approximate: float) -> Iterator[str]:
         yield "summaries given inclusion"
         if analysis.has_bic:
             yield "summaries under BIC weights"
-        if analysis.design.encoder.schema.family:
+        if ratio_name(analysis):
             yield f"the ratios of terms whose probability is below {SELDOM:g}"
     else:
         yield "BIC"

@@ -16,20 +16,25 @@ _STEP = 1e-4  # in η, for derivatives
 
 
 class Censored(Likelihood):
-    """Put before another fragment, it makes a censored row's own value the limit of its law."""
+    """Put before another fragment, it trades each censored row's density for its tail.
+
+    ``y`` keeps the law of the uncensored response, which is what results predict.
+    """
 
     def law(self, eta: Any, scale: Any) -> tuple[Any, dict[str, Any]]:
         (law, arguments), rows = super().law(eta, scale), self.rows
-        limits: dict[str, Any] = {"lower": None, "upper": None}
-        for name, side in ("lower", -1), ("upper", 1):
-            if (bound := np.asarray(rows.censoring) == side).any():
-                # A limit that no row meets stays finite, and so keeps the gradient finite.
-                limits[name] = pm.Data(name, np.where(bound, np.asarray(rows.y), self.beyond(side)))
-        return pm.Censored, {"dist": law.dist(**arguments), **limits}
-
-    def beyond(self, side: int) -> Floats:
-        """Return the numbers just past each response."""
-        return np.nextafter(np.asarray(self.rows.y), side * np.inf)
+        for name, side in ("left", -1), ("right", 1):
+            if not len(found := np.flatnonzero(np.asarray(rows.censoring) == side)):
+                continue
+            places, y = (
+                pm.Data(f"{name}_rows", found),
+                pm.Data(f"{name}_y", np.asarray(rows.y)[found]),
+            )
+            own = law.dist(**{k: v[places] if v.ndim else v for k, v in arguments.items()})
+            limits = (y, None) if side < 0 else (None, y)
+            trade = pm.logp(pm.Censored.dist(own, *limits), y) - pm.logp(own, y)
+            pm.Potential(f"{name}_censored", pm.Data(f"{name}_counts", rows.counts[found]) @ trade)
+        return law, arguments
 
 
 class CensoredGaussian(Censored, Gaussian):
