@@ -75,7 +75,7 @@ def scored(found, truth):
 
 
 def accuracy(quick):
-    sets, ratios = 4 if quick else 50, []
+    sets, ratios = 2 if quick else 16, []
     print(f"Error and coverage over {sets} sets of 200 rows, with ours over mgcv's error")
     print(f"{'':12}{'ours':>14}{'mgcv':>22}{'mgcv, k = 40':>22}")
     for name, (*_, ours, theirs) in CURVES.items():
