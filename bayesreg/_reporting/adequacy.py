@@ -33,6 +33,7 @@ _SOUGHT = {
     "Dependence": "dependence",
     "Outliers": "outliers",
     "Influence": "influential observations",
+    "Odds": "odds that are not proportional",
 }
 # The aspect that each caution's code speaks against. Prior and Data appear only when flagged.
 _FLAGS = {
@@ -53,6 +54,7 @@ _FLAGS = {
     "outlying-rows": ("Outliers", "Some rows are too far from the fit."),
     "outliers": ("Outliers", "Some rows are too far from the fit."),
     "influential-rows": ("Influence", "A single row moves the fit by much."),
+    "unequal-odds": ("Odds", "The odds ratios differ between the cuts of the scale."),
     "prior-conflict": ("Prior", "The prior conflicts with the data."),
     "suspected-code": ("Data", "Some values look like codes for a missing value."),
 }
@@ -134,11 +136,14 @@ def adequacy(result: Regression, seed: int) -> Adequacy:
         remark = "The most probable model has no terms, so the model with all of them was examined."
     examined = model.examined
     own = () if model is analysis.best else tuple(chain(*examined.values()))
+    fixed_spread = binary or model.model_class.likelihood.categories  # by its probabilities
     aspects = {
         name: Aspect("passed", words) if name in examined else Aspect("not examined")
         for name, words in _PASSED.items()
-        if not (binary and name in ("Spread", "Outliers"))  # its risk fixes an event's spread
+        if not (fixed_spread and name in ("Spread", "Outliers"))
     }
+    if "Proportional odds" in examined:
+        aspects["Odds"] = Aspect("passed", "The odds ratios are alike at every cut of the scale.")
     if "Events" in examined:  # the predictions are of counts, and the response is not one
         aspects["Calibration"] = Aspect("not examined")
     elif not binary:
@@ -166,13 +171,17 @@ def _calibration(result: Regression, seed: int) -> Aspect:
     """Test the ranks that the LOO-PIT figure shows, with the same draws and the same test."""
     from arviz_stats import loo_pit
 
-    from bayesreg.plots._arviz import replicates
+    from bayesreg.plots._arviz import MOST_REPLICATED, replicates
 
     if result.n < FEWEST_ROWS:
         return Aspect("not examined")
     try:
         with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
             ranks = loo_pit(replicates(result, seed), pareto_pit=True)["y"]
+            sides = inner(result).design.sample_rows(MOST_REPLICATED, seed).censoring
+            if sides is not None:  # the true rank is anywhere between the bound's and 0 or 1
+                beyond = np.random.default_rng(seed).random(len(sides)) * np.abs(sides)
+                ranks = ranks + beyond * ((sides > 0) - ranks)
             p = float(ranks.azstats.uniformity_test(dim=list(ranks.dims))[0])
     except (BayesregError, ValueError):  # no rows, or draws that ArviZ cannot smooth
         return Aspect("not examined")

@@ -272,7 +272,8 @@ def _comparisons(
     if np.isfinite(step) and not (variables.design.has_rows or predictor.curved):
         compared = [(ANY_VALUE, f"{ANY_VALUE} + 1", "")]
     if variables.design.encoder.schema.kinds.get(name) == "date":
-        compared = [(*texts_of(variables, name, values), "")]
+        start, end = texts_of(variables, name, values)
+        compared = [(start, end, "")]
     labels = [(name, start + place, end + place, step) for start, end, place in compared]
     return labels, product(weights, rows)
 

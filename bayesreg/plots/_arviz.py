@@ -35,6 +35,7 @@ from bayesreg.plots._style import (
     panels,
     plot,
     plot_of,
+    recorded,
     sampled_note,
 )
 from bayesreg.plots._validation import SOURCE, short
@@ -43,7 +44,7 @@ _MOST_PANELS = 4
 _MOST_CALIBRATED, _MOST_SIMULATIONS = 8, 2000
 _RANKED_DRAWS = 200  # in each chain
 _PREDICTIVE_DRAWS = 250  # in each of four chains
-_MOST_ROWS = 500
+MOST_REPLICATED = 500
 _REPLICATES = 25
 _MOST_COUNTS = 40  # in a rootogram
 _EXCESS = "Cumulative share, less expected"
@@ -165,7 +166,16 @@ def replicates(result: Regression, seed: int) -> xr.DataTree:
     inner(result).design.sample_rows(1, SEED)  # refuses a result that has no rows
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", BayesregWarning)  # the figure states the subsampling
-        return drawn_tree(result, draws=_PREDICTIVE_DRAWS, rows=_MOST_ROWS, seed=seed)
+        return drawn_tree(result, draws=_PREDICTIVE_DRAWS, rows=MOST_REPLICATED, seed=seed)
+
+
+def _uncensored(result: Regression, seed: int) -> xr.DataTree:
+    expect(result, Regression, "fit or average")
+    if inner(result).design.encoder.outcome.expression.censoring:
+        raise BayesregError(
+            "This plot would take the censored rows' bounds for values. Use survival or residuals."
+        )
+    return replicates(result, seed)
 
 
 @plot
@@ -179,7 +189,7 @@ def posterior_predictive(result: Regression, *, seed: int = SEED) -> Figure:
     result : Fit or Average
     seed : int
     """
-    tree = replicates(result, seed)
+    tree = _uncensored(result, seed)
     figure, ax = canvas()
     encoder = inner(result).design.encoder
     if (family := encoder.schema.family) and family.discrete:
@@ -228,9 +238,10 @@ def _calibration(ax: Axes, tree: xr.DataTree, result: Regression) -> None:
 def _rootogram(ax: Axes, tree: xr.DataTree, result: Regression) -> None:
     """Count the rows at each value or, if there are many values, in each of some ranges."""
     observed, replicated = (tree[g].dataset["y"] for g in ("observed_data", "posterior_predictive"))
-    top = int(max(observed.max(), np.quantile(replicated, 0.99))) + 1
-    edges: Any = np.arange(top + 1)
-    if top > _MOST_COUNTS:
+    family, design = inner(result).model_class.likelihood, inner(result).design
+    top = len(family.categories) or int(max(observed.max(), np.quantile(replicated, 0.99))) + 1
+    edges: Any = family.scores if family.categories else np.arange(top + 1)
+    if in_ranges := top > _MOST_COUNTS and not family.categories:
         low = min(int(observed.min()), int(np.quantile(replicated, 0.01)))
         edges = np.unique(np.round(np.geomspace(low + 1, top + 1, _MOST_COUNTS // 2))) - 1
     binned = {
@@ -257,9 +268,10 @@ def _rootogram(ax: Axes, tree: xr.DataTree, result: Regression) -> None:
     absent = np.setdiff1d(np.arange(len(edges)), data["y"])
     ax.plot(absent, 0 * absent, "o", color=INK, markersize=3.7, clip_on=False)
     places = np.arange(len(edges))[:: 1 + len(edges) // (10 if top < 1000 else 5)]
-    ax.set_xticks(places, [f"{edge:,.0f}" for edge in edges[places]])
-    ranges = " (the start of each range)" * (top > _MOST_COUNTS)
-    ax.set(xlabel=label(inner(result).design.encoder.response) + ranges, ylabel="Rows")
+    names = [label(name, 12) for name in family.categories] or [f"{edge:,.0f}" for edge in edges]
+    ax.set_xticks(places, [names[place] for place in places])
+    ranges = " (the start of each range)" if in_ranges else ""
+    ax.set(xlabel=label(namer(design)(recorded(design.encoder))) + ranges, ylabel="Rows")
     ax.set_ylim(bottom=0)
 
 
@@ -272,7 +284,7 @@ def loo_pit(result: Regression, *, seed: int = SEED) -> Figure:
     result : Fit or Average
     seed : int
     """
-    tree = replicates(result, seed)
+    tree = _uncensored(result, seed)
     figure, ax = canvas()
     _draw(
         arviz_plots.plot_loo_pit,

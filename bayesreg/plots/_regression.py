@@ -39,6 +39,7 @@ from bayesreg.plots._style import (
     note,
     panels,
     plot,
+    recorded,
     rows,
     sampled_note,
 )
@@ -47,6 +48,7 @@ _SOURCE = "fit or average"
 _MOST_DENSITIES = 16
 MOST_INTERVALS, _FURTHEST = 100, 5
 _GRID = 61
+_LABEL_ROOM = 0.12, 0.05  # of the axes' width and height
 
 
 def _leading(result: Regression, among: Ints, most: int) -> Ints:
@@ -209,7 +211,7 @@ def predictive(result: Regression, *, seed: int = SEED) -> Figure:
     figure, ax = canvas(3.4)
     draw = _against_predictor if lone_predictor(result) else _against_prediction
     draw(figure, ax, result, check_seed(seed))
-    ax.set_ylabel(label(namer(design)(design.encoder.response)))
+    ax.set_ylabel(label(namer(design)(recorded(design.encoder))))
     legend(figure, 2)
     return figure
 
@@ -312,8 +314,14 @@ def residuals(result: Regression, *, seed: int = SEED) -> Figure:
         groups = np.array_split(np.argsort(fitted), min(len(sample) // 8, 12))
         trend = np.array([[fitted[group].mean(), scaled[group].mean()] for group in groups])
         ax.plot(*trend.T, color=ORANGE, label="Local average")
-    for row in np.argsort(-np.abs(scaled))[:3]:
-        if abs(scaled[row]) > 2:
+    places, named = (
+        np.c_[fitted / (np.ptp(fitted) or 1), scaled / (np.ptp(scaled) or 1)],
+        list[int](),
+    )
+    for row in np.argsort(-np.abs(scaled))[:3].tolist():
+        crowded = (np.abs(places[named] - places[row]) < _LABEL_ROOM).all(axis=1).any()
+        if abs(scaled[row]) > 2 and not crowded:
+            named.append(row)
             left = fitted[row] > (fitted.min() + fitted.max()) / 2
             ax.annotate(
                 label(inner(result).design.row_labels(sample.index)[row], 12),

@@ -13,16 +13,28 @@ from bayesreg._core.arrays import Floats, Ints
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.facade import inner
 from bayesreg._core.options import SEED, check_seed
+from bayesreg._data.design.building import Design
 from bayesreg._fitting.regression import Regression
 from bayesreg._fitting.response_scale import ResponseScale
 from bayesreg._questions.variables import Variables, as_text
 from bayesreg.plots import _style as style
 
-_MOST_ROWS, _MOST_PREDICTORS, _TIMES = 300, 4, 60
+_MOST_ROWS, _MOST_PREDICTORS, _TIMES = 200, 4, 40
 
 
-def _some(places: Ints, most: int, seed: int) -> Ints:
-    return np.sort(np.random.default_rng(check_seed(seed)).permutation(places)[:most])
+def _typical(design: Design, places: Ints, most: int, seed: int) -> tuple[pd.DataFrame, Floats]:
+    """Return some rows that differ, or a random ``most`` of them, with their weights."""
+    frame = design.frame.iloc[places]
+    inputs = frame.drop(
+        columns=[*design.encoder.response_variables, design.encoder.frequencies], errors="ignore"
+    )
+    kinds = pd.factorize(pd.util.hash_pandas_object(inputs.assign(_=0), index=False))[0]
+    first, weights = (
+        np.unique(kinds, return_index=True)[1],
+        np.bincount(kinds, design.rows.counts[places]),
+    )
+    some = np.random.default_rng(check_seed(seed)).permutation(len(first))[:most]
+    return frame.iloc[first[some]], weights[some]
 
 
 @style.plot_of(Regression, "fit or average")
@@ -46,12 +58,12 @@ def survival(result: Regression, by: str | None = None, *, seed: int = SEED) -> 
     rows, scale = design.rows, ResponseScale.of(design)
     times, marks = scale.inverse(np.asarray(rows.y)), np.asarray(rows.censoring)
     start = min(times.min(), times.max() / 1000)
-    grid, groups = np.linspace(start, times.max(), _TIMES), _groups(Variables(design), by)
+    grid = start + (times.max() - start) * np.linspace(0, 1, _TIMES) ** 2  # curves bend early
+    groups = _groups(Variables(design), by)
     figure, ax = style.canvas(3.4, wide=True)
     for (name, own), colour in zip(groups.items(), style.COLOURS, strict=False):
-        some = _some(own, _MOST_ROWS // len(groups), seed)
-        curves = result.survival(grid, design.frame.iloc[some])
-        curve = np.average(curves, axis=0, weights=rows.counts[some])
+        frame, weights = _typical(design, own, _MOST_ROWS // len(groups), seed)
+        curve = np.average(result.survival(grid, frame), axis=0, weights=weights)
         ax.plot(grid, curve, color=colour, linewidth=2, label=style.label(name))
         if marks.min() >= 0:
             own = own.repeat(rows.counts[own].astype(int))
@@ -100,8 +112,7 @@ def categories(result: Regression, variables: Any = None, *, seed: int = SEED) -
     design = inner(result).design
     known, named = Variables(design), style.namer(design)
     names = known.named(variables, "variables") or design.encoder.variables[:_MOST_PREDICTORS]
-    some = _some(np.arange(design.summary.n_rows), _MOST_ROWS, seed)
-    frame, weights = design.frame.iloc[some], design.rows.counts[some]
+    frame, weights = _typical(design, np.arange(design.summary.n_rows), _MOST_ROWS, seed)
 
     def shares(**setting: Any) -> Floats:
         return np.average(result.probabilities(frame.assign(**setting)), 0, weights)
@@ -125,5 +136,5 @@ def categories(result: Regression, variables: Any = None, *, seed: int = SEED) -
         xlim=(0, 1), xlabel=f"Probability of {style.label(named(style.recorded(design.encoder)))}"
     )
     ax.grid(False)
-    style.sampled_note(figure, len(some), design.summary.n_rows)
+    style.sampled_note(figure, int(weights.sum()), result.n)
     return figure

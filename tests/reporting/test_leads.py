@@ -190,3 +190,51 @@ def test_long_names_leave_room_for_the_ticks_of_differences(attitude):
     figure.draw_without_rendering()
     boxes = [tick.get_window_extent() for tick in figure.axes[0].get_xticklabels()]
     assert [one.x1 < other.x0 for one, other in pairwise(boxes)].count(False) == 0 < len(boxes)
+
+
+def test_a_smooth_has_its_slope_and_a_line_is_reversed_by_it(read):
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"x": rng.uniform(-1, 3, 80)})
+    data["y"] = data.x**2 + rng.normal(0, 0.2, 80)
+    smooth = br.fit("y ~ s(x)", data)
+    x, slope = br.plots.response(smooth, "x", slope=True).axes[0].lines[0].get_xydata()[10:-10].T
+    np.testing.assert_allclose(slope, 2 * x, atol=0.6)
+    text = read(smooth)
+    assert leads(text, "The response along x")
+    assert numbers(r"y falls by \S+ .*? until (\S+), then rises", text) == pytest.approx(
+        [0], abs=0.2
+    )
+    table = mended(br.fit("y ~ x", data)).blocks[1].frame
+    assert list(table["verdict"]) == ["Reversed", "Holds, but larger"]
+
+
+def test_survival_curves_lead_and_censoring_is_no_misfit(read):
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"arm": ["a", "b"] * 150})
+    true, end = np.exp((data.arm == "b") + rng.normal(size=300)), rng.uniform(0.5, 4, 300)
+    data = data.assign(time=np.minimum(true, end), alive=true > end)
+    fit = br.fit("censored(log(time), right=alive) ~ arm", data)
+    lines = br.plots.survival(fit, "arm").axes[0].lines
+    for line, mean in zip(lines, [0, 0, 1, 1], strict=True):  # a curve, and then its steps
+        time, lasting = line.get_xydata()[:-10].T
+        np.testing.assert_allclose(lasting, stats.norm.sf(np.log(time), mean), atol=0.12)
+    text = read(fit)
+    assert leads(text, "Survival curves")
+    said = numbers(r"the median of time is multiplied by (\S+) ", text)
+    assert said == pytest.approx([fit.ratios()["ratio"].iloc[0]], abs=0.006)
+    assert "✓ Calibration" in text
+
+
+def test_the_categories_probabilities_lead(read):
+    data = br.dataset("housing")
+    formula = "C(Sat, levels=['Low', 'Medium', 'High']) ~ Infl"
+    fit = br.fit(formula, data, family="ordinal", frequencies="Freq")
+    widths = [bar.get_width() for bar in br.plots.categories(fit).axes[0].patches]
+    counts = data.pivot_table("Freq", "Sat", "Infl", "sum").loc[["Low", "Medium", "High"]]
+    np.testing.assert_allclose(np.reshape(widths, (3, 4))[:, 1:], counts / counts.sum(), atol=0.02)
+    text = read(fit, new={"Infl": ["Low"]})
+    said = numbers(r"Infl Low Medium High 0 Low (\S+) (\S+) (\S+) ", text)
+    assert said == pytest.approx(list(counts["Low"] / counts["Low"].sum()), abs=0.02)
+    assert leads(text, "The categories' probabilities")
+    assert "the odds of a higher Sat are multiplied" in text
+    assert "not drawn" not in text

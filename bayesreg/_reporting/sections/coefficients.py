@@ -30,7 +30,7 @@ def coefficients(result: Regression, tables: dict[str, Table], sizes: Sizes) -> 
     own = _beside_bic(result, tables["coefficients"])
     lost = any(label.endswith("(not estimable)") for label in labels.values())
     noise = [] if isinstance(result.prior, Normal) else [tables.get("sigma")]  # which is known
-    own_parameters = map(tables.get, ["dispersion", "nu", "cutpoints", "row_weights"])
+    own_parameters = map(tables.get, ["dispersion", "cutpoints", "row_weights"])
     blocks = [own, ratios, *noise, *own_parameters, None if lost else _densities(result)]
     # The coefficients of a spline mean nothing one by one.
     encoder = inner(result).design.encoder

@@ -1,6 +1,6 @@
 """The effects that one number cannot describe: curves and interactions, drawn and put in words."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -27,14 +27,14 @@ _CLEAR = 3  # sds of a rise or a fall, which is more than usual because its ends
 
 
 class _Shape(NamedTuple):
-    sentence: str
+    sentence: Callable[[], str]  # its numbers take time, and most curves need none
     turns: bool
     stretches: list[Floats]
 
 
-def curves(result: Regression, sizes: Sizes) -> tuple[Section, Turns]:
-    """Return the figures and their findings, and where the curves turn."""
-    charts, found, turns = list[Chart](), list[str](), dict[str, list[Floats]]()
+def curves(result: Regression, sizes: Sizes) -> tuple[Section, list[str]]:
+    """Return the figures and their findings, and the predictors whose curves turn."""
+    charts, found, turning = list[Chart](), list[str](), list[str]()
     variables = Variables(inner(result).design)
     for each, by in _drawn(sizes) if variables.design.has_rows else ():
         if not isinstance(chart := response_chart(result, each.name, by), Chart):
@@ -42,13 +42,20 @@ def curves(result: Regression, sizes: Sizes) -> tuple[Section, Turns]:
         charts.append(chart)
         shapes = _shapes(result, each.name, by) if each.curve > 0.5 else []
         if any(shape.turns for shape in shapes):
-            found += [shape.sentence for shape in shapes]
+            found += [shape.sentence() for shape in shapes]
             if not (season(variables, each.name) and each.tangled):  # a trend has its own effect
-                turns[each.name] = shapes[0].stretches
+                turning.append(each.name)
     if len(charts) == 1:
         charts[0].figure.set_figwidth(WIDE)
     leads = bool(charts and (found or variables.curves or len(sizes.predictors) == 1))
-    return Section("The shape of the response", charts, findings=found, leads=leads), turns
+    return Section("The shape of the response", charts, findings=found, leads=leads), turning
+
+
+def turns_of(result: Regression, sizes: Sizes) -> Turns:
+    """Return where the curves turn, without drawing them."""
+    bent = (each for each in sizes.predictors.values() if each.curve > 0.5)
+    shapes = {each.name: _shapes(result, each.name, None) for each in bent}
+    return {name: own[0].stretches for name, own in shapes.items() if own and own[0].turns}
 
 
 def _drawn(sizes: Sizes) -> list[tuple[Predictor, str | None]]:
@@ -130,16 +137,23 @@ def _shape(result: Regression, variables: Variables, name: str, at: Mapping[str,
     draws = Answer(analysis, means(slice(None)), Sampling(_DRAWS, seed)).sample
     curve, stretches, text = draws.mean(axis=0), _stretches(draws), texts_of(variables, name, grid)
     turns = bool(period) or {-1, 1} <= {sign for *_, sign in stretches}
-    if period or len(stretches) > _MOST_STRETCHES:
-        low, high = int(curve.argmin()), int(curve.argmax())
-        stretches, words = [(low, high, 1)], "completes a cycle" if period else "turns repeatedly"
-        words += f". It is lowest at {text[low]}, and higher by {gap(low, high)} at {text[high]}"
-    else:
-        words = ", then ".join(step(*each) for each in stretches)
-    start = "".join(f"Where {named(by)} is {value}, as" for by, value in at.items()) or "As"
-    response = named(response_name(variables))
-    sentence = f"{start} {named(name)} goes from {text[0]} to {text[-1]}, {response} {words}."
-    return _Shape(sentence, turns, [grid[[a, b]] for a, b, sign in stretches if sign])
+    low, high = int(curve.argmin()), int(curve.argmax())
+    in_steps = not period and len(stretches) <= _MOST_STRETCHES
+
+    def sentence() -> str:
+        if in_steps:
+            words = ", then ".join(step(*each) for each in stretches)
+        else:
+            words = "completes a cycle" if period else "turns repeatedly"
+            words += (
+                f". It is lowest at {text[low]}, and higher by {gap(low, high)} at {text[high]}"
+            )
+        start = "".join(f"Where {named(by)} is {value}, as" for by, value in at.items()) or "As"
+        response = named(response_name(variables))
+        return f"{start} {named(name)} goes from {text[0]} to {text[-1]}, {response} {words}."
+
+    pairs = [[start, end] for start, end, sign in stretches if sign] if in_steps else [[low, high]]
+    return _Shape(sentence, turns, [grid[pair] for pair in pairs])
 
 
 def _stretches(draws: Floats) -> list[tuple[int, int, int]]:

@@ -251,6 +251,8 @@ def context(result: Regression, groups: bool = True) -> list[str]:
     summary = analysis.design.summary
     used = " ".join([summary.sentences()[0], *summary.notes])
     linear_in = [] if analysis.model_class.likelihood.has_sigma else family_findings(analysis)[-1:]
+    if ratio_name(analysis) and "groups" in analysis.model_class.hyperparameters and linear_in:
+        linear_in[0] += " Its ratios hold within a group, and not for an average over the groups."
     varying = hyperparameters.findings(analysis) if groups else []
     return [*likelihoods.findings(analysis), *varying, *linear_in, used]
 

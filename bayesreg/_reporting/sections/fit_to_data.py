@@ -47,11 +47,16 @@ def fit_to_data(result: Regression) -> Section:
             f"{level} intervals from simulated data sets. Dots above their bars at zero and at "
             "large counts are a sign of overdispersion."
         )
-    # Neither a category nor a bound is a measurement to set against an interval.
-    indirect = encoder.outcome.expression.censoring or (family and family.categories)
+    censored, ordinal = encoder.outcome.expression.censoring, family and family.categories
+    if ordinal:
+        spread = ". Each is a row's rank in its own prediction, on a normal scale"
+        replicated = (
+            f"How many rows are in each category, with the {level} intervals from simulated data "
+            "sets."
+        )
     charts = [
         None
-        if (binary and not lone_predictor(result)) or indirect
+        if (binary and not lone_predictor(result)) or censored or ordinal
         else attempt(
             "Predictive intervals",
             lambda: plots.predictive(result, seed=seed),
@@ -70,14 +75,16 @@ def fit_to_data(result: Regression) -> Section:
             + " Where groups are small, shrinkage alone makes them rise with the fitted value."
             * ("groups" in kinds),
         ),
-        attempt(
+        None
+        if censored
+        else attempt(
             "Posterior predictive check",
             lambda: plots.posterior_predictive(result, seed=seed),
             _REPLICATED,
             replicated,
         ),
         None
-        if binary
+        if binary or censored
         else attempt(
             "Leave-one-out calibration",
             lambda: plots.loo_pit(result, seed=seed),

@@ -12,17 +12,18 @@ from bayesreg._data.design.blocks import Blocks
 from bayesreg._data.design.encoder import Encoder
 from bayesreg._data.readers.source import Data
 from bayesreg._data.tables.loading import as_source
-from bayesreg._display.formats import BIC_SUMMARY, estimates, fixed, text_of
+from bayesreg._display.formats import BIC_SUMMARY, estimates, fixed, probabilities, text_of
 from bayesreg._display.styles import summary_heads
 from bayesreg._display.tables import Table, formatted
 from bayesreg._display.wording import counted, listing, percent
+from bayesreg._fitting import likelihoods
 from bayesreg._fitting.estimates import estimates_table
 from bayesreg._fitting.regression import Regression
 from bayesreg._reporting.adequacy import is_binary
 from bayesreg._reporting.parts import BY_BIC, Chart, Section, attempt
 from bayesreg._reporting.sections.findings import rounded
 from bayesreg.plots._forecast import has_series, scale_of
-from bayesreg.plots._style import namer
+from bayesreg.plots._style import namer, recorded
 
 _MOST_INPUTS, _MOST_SAID = 4, 3
 
@@ -61,6 +62,17 @@ def predictions(result: Regression, new: Data, most: int | None) -> list[Section
         )
     if (family := encoder.schema.family) and family.discrete:
         table = formatted(table, fixed(0, "lower", "upper", "bic_lower", "bic_upper"))
+    if analysis.model_class.likelihood.categories:
+        shares = likelihoods.probabilities(analysis, exact).iloc[shown].set_axis(index)
+        table = Table(
+            title,
+            shares.rename(columns=str),
+            exact.accuracy,
+            f"The probability of each category.{note}",
+        )
+        return [
+            Section("Predictions", [_beside(formatted(table, probabilities(*table.frame)), inputs)])
+        ]
     tables, band = [table], frame[["mean", "lower", "upper"]]
     if scale := scale_of(result):
         # Quantiles pass through the transform. A mean does not, and often does not exist.
@@ -93,7 +105,7 @@ def _predicted(result: Regression) -> str:
     encoder = inner(result).design.encoder
     if encoder.outcome.expression.trials:
         return "the number of successes"
-    return namer(inner(result).design)(encoder.response)
+    return namer(inner(result).design)(recorded(encoder))
 
 
 def _inputs(encoder: Encoder, new: Data) -> pd.DataFrame:

@@ -10,6 +10,7 @@ import pandas as pd
 from bayesreg._core.errors import BayesregError, BayesregWarning
 from bayesreg._core.facade import inner
 from bayesreg._data.design.building import build_design
+from bayesreg._data.formula.expressions import quote
 from bayesreg._data.readers.source import Source
 from bayesreg._display.cautions import Remedy
 from bayesreg._display.formats import bayes_factor, evenly
@@ -23,7 +24,7 @@ from bayesreg._models.model import Model
 from bayesreg._models.registry import structure_options
 from bayesreg._reporting.adequacy import flagged_by
 from bayesreg._reporting.parts import Chart, Section, report_seed
-from bayesreg._reporting.sections.curves import curves
+from bayesreg._reporting.sections.curves import response_chart, turns_of
 from bayesreg._reporting.sections.findings import modelled, on_scale
 from bayesreg._reporting.sizes import Sizes, sizes_of
 from bayesreg.plots._style import namer
@@ -64,8 +65,12 @@ def _mended(own: Analysis, advice: Sequence[Remedy]) -> Analysis:
     """Fit the advised model to the same rows, under the same priors."""
     design, encoder = own.design, own.design.encoder
     schema, frame = encoder.schema, design.frame
-    if design.excerpt and len(unused := design.excerpt.unused) == len(frame):
-        frame = frame.join(unused.drop(columns=list(frame), errors="ignore").set_axis(frame.index))
+    unused = design.excerpt.unused if design.excerpt else pd.DataFrame()
+    unused = unused.drop(columns=list(frame), errors="ignore")
+    if len(unused) == len(frame):
+        frame = frame.assign(**{str(name): values.array for name, values in unused.items()})
+    elif any(f" {quote(str(name))})" in _changes(advice) for name in unused):
+        raise BayesregError("It needs a column that this result did not keep, so fit it yourself.")
     terms = [":".join(term) for term in encoder.layout.terms]
     terms += [f"offset({offset.code})" for offset in schema.model.offsets]
     terms += encoder.dependence.codes_of(0) if encoder.dependence else ()
@@ -98,7 +103,7 @@ def _mended(own: Analysis, advice: Sequence[Remedy]) -> Analysis:
 
 def _compared(result: Regression, other: Analysis, tried: Sequence[Remedy]) -> Section:
     own, named, seed = inner(result).best, namer(other.design), report_seed.get()
-    keys, (shapes, turns) = ["predictor", "start", "end"], curves(Fit(other), sizes_of(other, seed))
+    keys, turns = ["predictor", "start", "end"], turns_of(Fit(other), sizes_of(other, seed))
     both = (sizes_of(model, seed, turns).frame for model in (own, other))
     before, after = (frame.set_index(keys).dropna(subset="lower") for frame in both)
     if (shared := before.index.intersection(after.index, sort=False)).empty:
@@ -109,7 +114,7 @@ def _compared(result: Regression, other: Analysis, tried: Sequence[Remedy]) -> S
 
     def cells(frame: pd.DataFrame) -> list[str]:
         rows = on_scale(result, frame)[["estimate", "lower", "upper"]].to_numpy()
-        return ["{} ({} to {})".format(*evenly(*row, ratio=bool(ratio))) for row in rows]
+        return ["{} ({} to {})".format(*evenly(a, b, c, bool(ratio))) for a, b, c in rows]
 
     columns = {"comparison": starts + " → " + ends, "own": cells(before), "other": cells(after)}
     frame = pd.DataFrame(columns | {"verdict": verdicts}).set_axis(names)
@@ -136,13 +141,9 @@ def _compared(result: Regression, other: Analysis, tried: Sequence[Remedy]) -> S
     ]
     outcome = listing(changed) or "changes no conclusion"
     finding = f"Refitting with {_changes(tried)}, as the warnings advise, {outcome}."
-    charts = [
-        replace(c, title=f"{c.title}, when mended")
-        for c in shapes.blocks[:1]
-        if turns and isinstance(c, Chart)
-    ]
-    blocks = [_about(result, other), table, *charts]
-    return Section(_TITLE, blocks, findings=[finding])
+    drawn = (response_chart(Fit(other), name, None) for name in list(turns)[:1])
+    charts = [replace(c, title=f"{c.title}, when mended") for c in drawn if isinstance(c, Chart)]
+    return Section(_TITLE, [_about(result, other), table, *charts], findings=[finding])
 
 
 def _verdicts(before: pd.DataFrame, after: pd.DataFrame) -> np.ndarray:

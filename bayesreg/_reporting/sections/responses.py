@@ -1,4 +1,4 @@
-"""What a report adds for censored times, ordered categories and Student noise."""
+"""What a report adds for censored times and for ordered categories."""
 
 from functools import partial
 
@@ -49,8 +49,6 @@ def outcomes(result: Regression, sizes: Sizes) -> Section:
 def methods(result: Regression, cite: Citations) -> str:
     """Say what the likelihood is, where its name does not."""
     analysis, found = inner(result), []
-    if result.family == "student":
-        found.append("The noise was σ times a Student t, with ν − 2 ~ Gamma(shape 2, rate 0.1).")
     if analysis.design.encoder.outcome.expression.censoring:
         found.append(
             "A censored observation contributed the probability of lying beyond its recorded "
@@ -59,8 +57,5 @@ def methods(result: Regression, cite: Citations) -> str:
     if is_survival(result):
         found.append("This is an accelerated failure time model.")
     if analysis.model_class.likelihood.categories:
-        found.append(
-            f"This is the proportional odds model {cite('McCullagh, 1980')}, with a flat prior on "
-            "the ordered cutpoints."
-        )
+        found.append(f"This is the proportional odds model {cite('McCullagh, 1980')}.")
     return " ".join(found)
