@@ -47,3 +47,9 @@ def test_a_word_that_is_typed_in_two_ways_is_refused(table, formula, stray):
 def test_genotypes_and_letters_keep_their_case(table):
     for labels in ["AA", "Aa", "aa", "AaBb"], ["a", "A", "b1", "B1"]:
         assert len(br.fit("y ~ kind", table.assign(kind=labels * 10)).summary()) == 4
+
+
+def test_rows_without_weights_get_the_typical_one_under_student_noise(table):
+    fit = br.fit("y ~ x", table.assign(w=[2, 8] * 20), weights="w", family="student")
+    bare, typical = (fit.predict({"x": [2.0], **own}).quantile(0.9) for own in ({}, {"w": [4]}))
+    assert bare == pytest.approx(typical)

@@ -230,7 +230,10 @@ class Design:
         if self.encoder.weights is None or rows.weights is not None:
             return rows
         # The geometric mean follows the weights' unit, and a few huge weights hardly move it.
-        typical = np.exp(self.factor.log_weight / self.factor.n)
+        if self._factor is None:
+            typical = np.exp(np.average(np.log(self.rows.precision), weights=self.rows.counts))
+        else:
+            typical = np.exp(self._factor.log_weight / self._factor.n)
         sources = self.encoder.schema.computed.sources([self.encoder.weights])
         warn(
             f"The new data has no column {listing(map(repr, sources), last='or')}, so each new row "
