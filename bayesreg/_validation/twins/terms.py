@@ -222,12 +222,11 @@ class Penalised(Term):
 
     def report(self, found: Covariance, effects: Any, sigma: Any) -> None:
         _named(f"sd({self.placed().term.code})", sigma * found.root[0, 0])
-        for j, name in enumerate(self.placed().term.names):
-            _named(f"effects({name})", effects[:, j])
+        # One variable, since each takes seconds to compile. The curve is compared in predictions.
+        _named(f"bends_{self.position}", effects[0])
 
     def predict(self, draws: Values, rows: Rows, rng: np.random.Generator) -> Any:
-        term, codes, values = self.placed(rows)
-        return _known(draws, term.names, codes, values.T)
+        return draws[f"bends_{self.position}"] @ self.placed(rows).values.T
 
     def at(self, point: Floats) -> Covariance:
         return Covariance(np.sinh(point)[:, None])
