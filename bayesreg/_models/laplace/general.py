@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.linalg import slogdet
+from scipy.linalg import orth
 from scipy.special import expit, log_softmax, softmax
 
 from bayesreg._core.arrays import Bools, Floats, Ints
@@ -148,8 +149,10 @@ class GeneralFitter(Fitter):
 
     def _sampled(self, marks: Bools, draws: int | None) -> Estimate:
         model, work, _ = (modes := self.modes(marks))[0]
-        proposal, k, kernel = _shared(modes), len(model.columns), modes[0].normal()[1]
-        shape, origin = self._tails(model), self.problem.origin[model.columns]
+        separated = self._separated(model)
+        shape, origin = self._tails(model, separated), self.problem.origin[model.columns]
+        k, kernel = len(model.columns), modes[0].normal()[1]
+        proposal = _shared(modes, separated.loose)
         users = np.eye(k) - np.outer(np.eye(k, 1), origin)
 
         def read(drawn: WeightedPoints, _: Proposal) -> Estimate:
@@ -175,13 +178,21 @@ class GeneralFitter(Fitter):
         usual = min(usual, 4 * FEWEST_DRAWS)
         return correct(proposal, read, min(draws or usual, usual), most, None if draws else goal)
 
-    def _tails(self, model: Marginal) -> Estimate:
-        """Return an estimate with no points, which says which moments of β do not exist."""
-        k, none = len(model.columns), np.zeros(0)
-        loose, order, drift = np.zeros((k, k)), np.inf, np.zeros(k)
+    def _separated(self, model: Marginal) -> Estimate:
+        """Return an estimate with no points, which says where separation leaves β unbounded."""
         if self.problem.separated and self.problem.has_g:
             (plain,) = by_series(self.problem, model.columns[None])
             loose, order, drift = plain.loose, plain.order, plain.drift
+        else:
+            k = len(model.columns)
+            loose, order, drift = np.zeros((k, k)), np.inf, np.zeros(k)
+        none = np.zeros(0)
+        nothing = Errors(0, 0, 0), 0.0, none
+        return Estimate(np.nan, none, none, none, none, 0.0, loose, order, drift, 0.0, *nothing)
+
+    def _tails(self, model: Marginal, separated: Estimate) -> Estimate:
+        """Add to that the moments of β that a heavy group sd takes away."""
+        loose, order = separated.loose, separated.order
         if self.problem.has_g and (heavy := min(sd_orders(model).values(), default=np.inf)) <= 2:
             # The intercept grows with a group sd, and so do the slopes between groups.
             x, codes = model.layout.columns[:, model.columns], least_informative(model).codes
@@ -189,8 +200,7 @@ class GeneralFitter(Fitter):
                 np.unique(codes, return_inverse=True)[1]
             ]
             loose, order = loose + np.diag(1.0 * (x == first).all(axis=0)), min(order, heavy)
-        nothing = Errors(0, 0, 0), 0.0, none
-        return Estimate(np.nan, none, none, none, none, 0.0, loose, order, drift, 0.0, *nothing)
+        return separated._replace(loose=loose, order=order)
 
 
 def _start(model: Marginal, mode: Mode) -> tuple[Working, Floats]:
@@ -223,9 +233,9 @@ def _greatest_likelihood(mode: Mode) -> float:
         return np.nan
 
 
-def _shared(modes: list[Mode]) -> Proposal:
+def _shared(modes: list[Mode], loose: Floats) -> Proposal:
     """Return a proposal with a stratum for each mode, among which they divide the integrand."""
-    each = [_proposal(*mode) for mode in modes]
+    each = [_proposal(mode, loose) for mode in modes]
     if len(each) == 1:
         return each[0]
     masses, normals = np.array([mode.log_mass for mode in modes]), [m.normal() for m in modes]
@@ -247,17 +257,31 @@ def _shared(modes: list[Mode]) -> Proposal:
     return replace(strata, centres=centres, roots=roots)
 
 
-def _proposal(model: Marginal, work: Working, peak: Peaks) -> Proposal:
-    """Return a proposal in the normal scores of h, and the standard normals of the rest."""
-    size, count = len(model.axes), model.n_white
-    sliced = Sliced.of(
-        lambda h: model.log_margin(work, h), model.axes, peak.points[0], peak.curvature[0]
-    )
+def _proposal(mode: Mode, loose: Floats) -> Proposal:
+    """Return a proposal in the normal scores of h, and the standard normals of the rest.
+
+    Along the columns of ``loose`` only the prior bounds β, so there it widens with the root of g.
+    """
+    model, work, peak = mode
+    size, count, k = len(model.axes), model.n_white, len(loose)
+    free = np.zeros((k, 0))
+    if loose.any() and model.parts.coefficients.normal_axes(model.columns):
+        free = orth(np.linalg.solve(mode.normal()[1], loose), rcond=1e-7)
+
+    def log_stretch(h: Floats) -> Floats:
+        """Return half of how far log g, the last of h, is above its peak."""
+        return np.maximum(h[:, -1:] - peak.points[:, -1:], 0).sum(axis=1) / 2
+
+    def margin(h: Floats) -> Floats:
+        return model.log_margin(work, h) + len(free.T) * log_stretch(h)
+
+    sliced = Sliced.of(margin, model.axes, peak.points[0], peak.curvature[0])
 
     def target(points: Floats, strata: Ints, centres: Floats) -> tuple[Floats, Floats]:
-        h, log_slope = sliced.at(points[:, :size])
-        found = model.draws(work, h, points[:, size:])
-        return found.points, found.log + log_slope
+        (h, log_slope), white = sliced.at(points[:, :size]), points[:, size:].copy()
+        white[:, :k] += np.expm1(log_stretch(h))[:, None] * (white[:, :k] @ free) @ free.T
+        found = model.draws(work, h, white)
+        return found.points, found.log + log_slope + len(free.T) * log_stretch(h)
 
     # The weights stay as they were at the peak, so the true mode drifts as h moves.
     scores = np.vstack([np.zeros(size), np.eye(size), -np.eye(size)])

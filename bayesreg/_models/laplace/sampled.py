@@ -79,8 +79,7 @@ class Sample:
             for z in wanted.z[j][seen].T:
                 loc[seen] += z[:, None] * crossed[:, start + wanted.codes[j][seen]].T
                 start += terms[j].count
-        loc, blur = _blurred(loc, weights)
-        variance += blur
+        split = np.zeros_like(loc)
         if layout.leading:
             codes, z = (
                 wanted.codes[layout.leading[0]],
@@ -94,9 +93,12 @@ class Sample:
                 side = np.empty(len(weights))
                 side[np.argsort(weights)] = 1 - 2 * ((np.arange(len(weights)) + 1) // 2 % 2)
                 skew = np.clip(third / np.maximum(own, 1e-200) ** 1.5, -1, 1)
-                loc[known] += mean + side * _HALF_GAP * np.sqrt(own)
+                loc[known] += mean
+                split[known] = side * _HALF_GAP * np.sqrt(own)
                 variance[known] += own * (1 - _HALF_GAP**2 + side * skew / (3 * _HALF_GAP))
-        return loc, variance
+        # Only the sum is blurred, since a group's effect can cancel most of the rest's spread.
+        loc, blur = _blurred(loc, weights)
+        return loc + split, variance + blur
 
     @cached_property
     def _held(self) -> Any:

@@ -31,8 +31,7 @@ class Censored(Likelihood):
                 pm.Data(f"{name}_y", np.asarray(rows.y)[found]),
             )
             own = law.dist(**{k: v[places] if v.ndim else v for k, v in arguments.items()})
-            limits = (y, None) if side < 0 else (None, y)
-            trade = pm.logp(pm.Censored.dist(own, *limits), y) - pm.logp(own, y)
+            trade = (pm.logcdf if side < 0 else pm.logccdf)(own, y) - pm.logp(own, y)
             pm.Potential(f"{name}_censored", pm.Data(f"{name}_counts", rows.counts[found]) @ trade)
         return law, arguments
 
