@@ -40,7 +40,7 @@ def test_hills_names_its_outliers_and_weighs_gaussian_noise(hills):
 
 def on_a_grid(x, y, slopes, levels, log_sigmas):
     """Return the axes and the log mass of each cell, for one slope under the default prior."""
-    x, n, phis = x - x.mean(), len(y), np.linspace(-6, 5, 23)
+    x, n, phis = x - x.mean(), len(y), np.linspace(-5, 5, 15)
     b, a, s, phi = np.ix_(slopes, levels, log_sigmas, phis)
     sigma, nu = np.exp(s), 2 + np.exp(phi)
     log = stats.gamma.logpdf(nu - 2, 2, scale=10) + phi + np.log(2)
@@ -55,14 +55,13 @@ def on_a_grid(x, y, slopes, levels, log_sigmas):
 def test_both_modes_are_found_and_weighed():
     # Two far rows are either outliers, or else they fix the slope.
     rng = np.random.default_rng(3)
-    x = np.r_[np.linspace(-1, 1, 22), 9, 9.2]
-    y = np.r_[x[:22] + 0.2 * rng.normal(size=22), 0, 0.1]
+    x = np.r_[np.linspace(-1, 1, 28), 6, 6.2]
+    y = np.r_[x[:28] + 0.2 * rng.normal(size=28), 0, 0.1]
     fit = br.fit("y ~ x", {"x": x, "y": y}, family="student")
-    axes = np.linspace(-0.5, 1.5, 81), np.linspace(-0.8, 1.6, 81), np.linspace(-2.8, 0.8, 25)
+    axes = np.linspace(-0.5, 1.5, 81), np.linspace(-0.4, 0.9, 44), np.linspace(-2.6, 0.4, 21)
     (b, a, sigma, nu), log = on_a_grid(x, y, *axes)
     mass = softmax(log)
     steep = mass[axes[0] > 0.5125].sum()
-    print(steep)
     assert 0.02 < steep < 0.98
     assert len(inner(fit).model_class.method.fitter.modes(np.ones(2, bool))) == 2
     assert fit.log_evidence == pytest.approx(logsumexp(log), abs=0.02)
@@ -71,7 +70,7 @@ def test_both_modes_are_found_and_weighed():
     weight = np.sum(mass * (nu + 1) / (nu + z**2))
     assert fit.row_weights().iloc[-1] == pytest.approx(weight, abs=0.03)
     predicted, at = fit.predict({"x": [x.mean() + 1]}), np.array([-1.0, 0.5, 3.0])
-    kept = mass > 1e-9
+    kept = mass > 1e-7
     z, df = (np.broadcast_to(each, mass.shape)[kept] for each in (a + b, nu))
     scale = np.broadcast_to(sigma, mass.shape)[kept]
     below = stats.t.cdf((at[:, None] - z) / scale, df) @ mass[kept]

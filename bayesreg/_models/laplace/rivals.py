@@ -44,6 +44,15 @@ def rival_starts(model: Marginal, work: Working, h: Floats) -> Iterator[tuple[Wo
         gaps = (np.array(taken) - moves[j, :, 0]) @ x.T
         if (gaps**2 @ weights[j]).min() > APART * variance[j, 0]:
             taken.append(moves[j, :, 0])
-            start = np.r_[np.log(data.unit * np.sqrt(variance[j])), np.log(_NU - 2), h[2:]]
-            start = np.clip(start, *bounds(model.axes))
-            yield model.working_at(work.eta + data.unit * model.x @ back @ taken[-1], start), start
+            eta = work.eta + data.unit * model.x @ back @ taken[-1]
+            start = _start(model, eta, data.unit * np.sqrt(variance[j, 0]), h)
+            yield model.working_at(eta, start), start
+
+
+def _start(model: Marginal, eta: Floats, sigma: float, h: Floats) -> Floats:
+    """Return h with that σ and heavy tails, and with a g too large to pull the fit back."""
+    data, start = model.data, np.r_[np.log([sigma, _NU - 2]), h[2:]]
+    weights, fit = data.counts * data.precision, eta - data.offset
+    explained = weights @ (fit - np.average(fit, weights=weights)) ** 2 / sigma**2
+    start[2 + model.covariance.size :] = np.log(data.observations + explained)
+    return np.clip(start, *bounds(model.axes))
