@@ -56,7 +56,7 @@ def test_the_findings_come_first_then_the_verdicts_and_the_record_last(written):
     assert written.verdict == check.verdict == "agree"
     assert isinstance(sensitivity, br.Sensitivity)
     order = ["When complaints goes from", "of the variance of rating", "the models by BIC"]
-    order += ["Is the arithmetic right?", check.findings()[0], "Does the model fit?", "Figure 1."]
+    order += ["Figure 1.", "Is the arithmetic right?", check.findings()[0], "Does the model fit?"]
     order += ["model averaging (Hoeting et al., 1999) over 8 ", "4 chains of 1,000 draws"]
     order += ["Hoeting, J. A.", "audit the computation", "Every comparison", "Ranks by chain"]
     order += [average.to_dict()["data"]["fingerprint"]]

@@ -27,7 +27,7 @@ def _classifier(result: Classifier) -> Chapter:
     opening, sections, charts = None, list[Section](), list[Chart | str]()
     if (analysis := trained.analysis) and settings.prior:
         # Fit is only a face: it shows an average's workings as well.
-        said, sections = effects(Fit(analysis), sizes := sizes_of(analysis, report_seed.get()))
+        said, sections, _ = effects(Fit(analysis), sizes := sizes_of(analysis, report_seed.get()))
         if "ratios" in tables and among_effects(tables["ratios"], sizes):
             del tables["ratios"]
         told = [] if analysis.n_models > 1 else trained.conclusions()  # only the signs

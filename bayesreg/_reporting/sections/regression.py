@@ -29,7 +29,7 @@ def _regression(result: Regression) -> Chapter:
     analysis, tables, cite = inner(result), result.tables(), Citations()
     described.get(set()).add(id(analysis))
     sizes, is_meta = sizes_of(analysis, report_seed.get()), is_meta_analysis(analysis)
-    opening, sections = effects(result, sizes)
+    opening, sections, tabulated = effects(result, sizes)
     share = [] if is_meta else findings.explained(result)
     opening += share
     sections[:0] = responses.outcomes(result, sizes), remedies(result, sizes)
@@ -45,7 +45,7 @@ def _regression(result: Regression) -> Chapter:
         model.insert(1, meta_analysis.methods(result, cite))
     else:
         sections += structure.dependence(result, tables)
-    summaries = methods.of_summaries(result, sizes, bool(share), cite)
+    summaries = methods.of_summaries(result, tabulated, bool(share), cite)
     sections += [fit_to_data(result), coefficients(result, tables, sizes)]
     has_news = opening or analysis.model_class.hyperparameters or any(s.findings for s in sections)
     return Chapter(
@@ -57,8 +57,8 @@ def _regression(result: Regression) -> Chapter:
     )
 
 
-def effects(result: Regression, sizes: Sizes) -> tuple[list[str], list[Section]]:
-    """Return the sentences and sections on the effects. A curve that turns has no one effect."""
+def effects(result: Regression, sizes: Sizes) -> tuple[list[str], list[Section], Sizes]:
+    """Return the sentences, the sections and their sizes. A curve that turns has no one size."""
     shapes, turning = curves(result, sizes)
     rest = sizes.without(turning)
     table = findings.effects(result, rest)
@@ -68,4 +68,4 @@ def effects(result: Regression, sizes: Sizes) -> tuple[list[str], list[Section]]
     )
     if shapes.leads and len(rest.frame) == 1:  # one bar would add nothing to the curve
         table = replace(table, blocks=table.blocks[1:], leads=False)
-    return opening, [shapes, table] if shapes.leads else [table, shapes]
+    return opening, [shapes, table] if shapes.leads else [table, shapes], rest

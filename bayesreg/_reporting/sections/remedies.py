@@ -12,6 +12,7 @@ from bayesreg._core.facade import inner
 from bayesreg._data.design.building import build_design
 from bayesreg._data.formula.expressions import quote
 from bayesreg._data.readers.source import Source
+from bayesreg._data.tables.dates import from_years
 from bayesreg._display.cautions import Remedy
 from bayesreg._display.formats import bayes_factor, evenly
 from bayesreg._display.tables import Table, formatted
@@ -65,6 +66,8 @@ def _mended(own: Analysis, advice: Sequence[Remedy]) -> Analysis:
     """Fit the advised model to the same rows, under the same priors."""
     design, encoder = own.design, own.design.encoder
     schema, frame = encoder.schema, design.frame
+    dates = [name for name in frame if schema.kinds.get(str(name)) == "date"]
+    frame = frame.assign(**{str(name): from_years(frame[name].to_numpy()) for name in dates})
     unused = design.excerpt.unused if design.excerpt else pd.DataFrame()
     unused = unused.drop(columns=list(frame), errors="ignore")
     if len(unused) == len(frame):

@@ -17,7 +17,7 @@ _MOST_CHARTS = 4
 _SUBJECTS = {
     "groups": "groups",
     "rho": "serial correlation",
-    "spread": "the noise's spread",
+    "spread": "unequal noise",
     "sizes": "roughness",
 }
 
@@ -46,9 +46,11 @@ def dependence(result: Regression, tables: Mapping[str, Table]) -> list[Section]
         for name in list(kinds.get("groups", ()))[:_MOST_CHARTS]
     ]
     own = [tables.get(kind) for kind in ("groups", "correlations", "icc", "rho", "spread", "sizes")]
-    title, only_roughness = listing(subjects).capitalize(), list(kinds) == ["sizes"]
+    # The parameters of a curve, of the mean or of the spread, mean little one by one.
+    smoothed = any(label.startswith("s(") for label in kinds.get("spread", ()))
+    technical = kinds.keys() <= ({"sizes", "spread"} if smoothed else {"sizes"})
     return [
-        Section(title, [*own, densities, *effects], technical=only_roughness),
+        Section(listing(subjects).capitalize(), [*own, densities, *effects], technical),
         Section("Each group's effect", [tables.get("group_effects")], technical=True),
     ]
 
