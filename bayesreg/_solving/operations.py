@@ -70,10 +70,13 @@ def moved(node: Any) -> Sequence[int]:
 
 
 def performer(node: Any) -> Callable[..., list[Any]]:
-    """Return PyTensor's own Python function for a node."""
+    """Return a node as a function of single values. Most have PyTensor's own."""
     if isinstance(node.op, HasInnerGraph):
         inputs = [each.type() for each in node.inputs]
         return interpret(inputs, node.op.make_node(*inputs).outputs)
+
+    if isinstance(node.op, Elemwise) and len(node.inputs) == 1 and (function := _function(node)):
+        return lambda x: [np.asarray(function(np.asarray(x)), node.outputs[0].dtype)]
 
     def perform(*arguments: Any) -> list[Any]:
         cells: list[list[Any]] = [[None] for _ in node.outputs]

@@ -26,6 +26,7 @@ from bayesreg._validation.pymc.diagnostics import Diagnostics
 MOST_INTEGRATED = 16  # hyperparameters
 MOST_SAMPLED = 2_000  # parameters
 _GRID_TOLERANCE = {1: 1e-7, 2: 1e-5, 3: 3e-4}  # by the number of hyperparameters
+_KINK_TOLERANCE = 1e-3
 _SCATTER_TOLERANCE, _WORST_SCATTER = 2.5e-4, 0.02
 _USUAL_WORK, _MOST_WORK = 2e9, 6e10  # numbers computed; a core does about 5e8 in a second
 _HEAVIEST = 0.01  # the greatest share of one Sobol point
@@ -231,22 +232,29 @@ def _checked_grid(
 ) -> tuple[Grid, Floats, float] | None:
     """Return a grid with its log integrand and its error, if one converges.
 
-    A grid's own error assumes a smooth integrand. A kink shows as a gap from a shifted grid.
+    A grid's own error assumes a smooth integrand. A kink shows as a gap from a shifted grid, and
+    then the steps are shortened until that gap and the change from the last grid are both small.
     """
     if not (tolerance := _GRID_TOLERANCE.get(len(axes))):
         return None
-    grids, widths = [], np.einsum("mii->mi", peaks.curvature).max(axis=0) ** -0.5
-    for shift in (0, np.minimum(widths, 0.8) / 3):
-        centres = peaks.points + shift
-        if not (
-            grid := fit_grid(lambda u: f(u)[None], axes, centres, peaks.curvature, tolerance, most)
-        ):
-            return None
-        grids.append(grid)
-    (rule, log_f), shifted = grids
-    gap = abs(_log_integral(rule, log_f) - _log_integral(*shifted))
-    error = rule.faults(log_f, tilted=False).sum()
-    return (rule, log_f, max(error, gap)) if gap < 3 * max(error, tolerance) else None
+    coarser = None
+    for fineness in (1, 4, 16, 64):
+        curvature = fineness**2 * peaks.curvature
+        widths = np.minimum(np.einsum("mii->mi", curvature).max(axis=0) ** -0.5, 0.8)
+        first, shifted = (
+            fit_grid(lambda u: f(u)[None], axes, peaks.points + shift, curvature, tolerance, most)
+            for shift in (0, widths / 3)
+        )
+        if not (first and shifted):
+            break
+        value, error = _log_integral(*first), first[0].faults(first[1], tilted=False).sum()
+        gap = abs(value - _log_integral(*shifted))
+        if coarser is None and gap < 3 * max(error, tolerance):
+            return *first, max(error, gap)
+        if coarser is not None and (change := max(gap, abs(value - coarser))) < _KINK_TOLERANCE:
+            return *first, max(error, change)
+        coarser = value
+    return None
 
 
 def _shortened(steps: Floats, land: Landscape) -> Floats:

@@ -13,6 +13,9 @@ import bayesreg as br
 from bayesreg._cli.main import main
 from bayesreg._core.facade import inner
 from bayesreg._solving.workings import Workings
+from bayesreg._validation.claims.probes import Probes
+from bayesreg._validation.pymc.sampler import sampler_for
+from bayesreg._validation.pymc.settings import quiet
 from benchmarks.solving_cases import half, integral, normal
 
 X = np.linspace(-1, 1, 14)
@@ -144,6 +147,15 @@ def test_the_check_agrees_and_can_disagree(solution, tmp_path):
     posterior = inner(solution).posterior
     wrong = replace(posterior, log_evidence=posterior.log_evidence + 0.2)
     assert br.check(br.Solution(Workings(wrong, 0.95, 0, None)), draws=1000).verdict == "disagree"
+
+
+@quiet()
+def test_a_density_that_overflows_is_not_a_missed_mode():
+    """Far out, PyMC's LKJ density takes the log of a difference that rounds to zero."""
+    with pm.Model() as model:
+        pm.LKJCholeskyCov("root", n=2, eta=2, sd_dist=pm.HalfNormal.dist(), compute_corr=False)
+    anchors = [1.0, 0.0, 1.0] + 0.2 * np.random.default_rng(0).normal(size=(200, 3))
+    assert not len(Probes(sampler_for(model), anchors, 0).other_modes()[1])
 
 
 def test_the_command(tmp_path, capsys):

@@ -105,7 +105,8 @@ class Probes:
             )
             valley = heights[ray, : k + 1].min()
             if (
-                -found.fun > top - _LOWEST_MODE
+                # Far out, rounding makes some of PyMC's densities infinite.
+                top - _LOWEST_MODE < -found.fun < np.inf
                 and valley < min(top, -found.fun) - _SHALLOWEST_VALLEY
             ):
                 peaks.append(self._centre + found.x * rays[ray])
