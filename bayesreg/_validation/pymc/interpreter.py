@@ -31,6 +31,7 @@ from bayesreg._core.errors import BayesregError
 _INTERPRETED = Mode("py", "None")
 _STABLE = Mode("py", RewriteDatabaseQuery(include=["canonicalize", "stabilize"]))
 _BLOCK = 2**21  # numbers simulated at once
+_SMALL = 2**12  # entries of a matrix
 
 
 def plain(outputs: Sequence[Any], *rewrites: str) -> list[Any]:
@@ -132,8 +133,10 @@ class Batched:
             generator.set_value(np.random.default_rng([seed, count]))
         data = [v.data for v in self._leaves if isinstance(v, Constant)]
         data += [v.get_value(borrow=True) for v in shared]
-        # What is computed for a point is seldom larger than the result or the data's longest side.
-        step = max(1, _BLOCK // max(size, 1, *(n for each in data for n in np.shape(each))))
+        # What is computed for a point is seldom larger than the result, the data's longest side or
+        # a small matrix among the data, which may be factorised.
+        sides = [n for each in data for n in (*np.shape(each), min(np.size(each), _SMALL))]
+        step = max(1, _BLOCK // max(size, 1, *sides))
 
         def block(start: int) -> np.ndarray:
             if self._stacked:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pymc as pm
+import pytensor.tensor as pt
 import xarray as xr
 from pytensor.gradient import NullTypeGradError
 
@@ -59,6 +60,7 @@ class PymcSampler:
     def __init__(self, model: Any) -> None:
         self.model = model
         self.variables = _variables(model)
+        self._joined: dict[tuple[str, ...], Any] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Compiled code cannot be pickled, and the model that holds it must stay picklable.
@@ -215,13 +217,27 @@ class PymcSampler:
         return graphs.unconstrain(points).reshape(chains, draws, -1), stats[kept]
 
     def _derived(self, points: dict[str, np.ndarray], seed: int) -> dict[str, np.ndarray]:
+        sizes = {v.name: prod(self.graphs.shape(v.name)) for v in self.model.deterministics}
+        names = tuple(name for name, size in sizes.items() if 0 < size <= LARGEST_STORED)
+        if names and TWIN in vars(self.model):
+            return self.together(names, points)
         found = {}
-        for name in (variable.name for variable in self.model.deterministics):
-            if 0 < (size := prod(shape := self.graphs.shape(name))) <= LARGEST_STORED:
-                every = np.arange(size)
-                values = self.graphs.simulate(name, every, points, predictive=False, seed=seed)
-                found[name] = values.reshape(-1, *shape)
+        for name in names:
+            every = np.arange(sizes[name])
+            values = self.graphs.simulate(name, every, points, predictive=False, seed=seed)
+            found[name] = values.reshape(-1, *self.graphs.shape(name))
         return found
+
+    def together(self, names: tuple[str, ...], points: Stacks) -> dict[str, Floats]:
+        """Return some of a twin's variables from one pass over its graph, whose work they share."""
+        if names not in self._joined:
+            self._joined[names] = pt.concatenate([self.model[name].ravel() for name in names])
+        shapes = [self.graphs.shape(name) if self.model[name].ndim else () for name in names]
+        ends = np.cumsum(list(map(prod, shapes)))
+        every = self._joined[names], np.arange(ends[-1])
+        whole = self.graphs.simulate(*every, points, predictive=False, seed=0)
+        parts = zip(names, shapes, np.split(whole, ends[:-1], axis=1), strict=True)
+        return {name: part.reshape(len(whole), *shape) for name, shape, part in parts}
 
     def dataset(self, arrays: dict[str, np.ndarray], **leading: range) -> xr.Dataset:
         """Return arrays under the model's dimensions and coordinates."""

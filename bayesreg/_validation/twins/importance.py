@@ -4,11 +4,9 @@ A poor fit cannot pass for agreement: it only makes the weights uneven.
 """
 
 from dataclasses import dataclass
-from math import prod
 from typing import Any
 
 import numpy as np
-import pytensor.tensor as pt
 from scipy import optimize
 from scipy.special import gammaln, softmax
 
@@ -22,8 +20,6 @@ _PILOT, _ROUNDS = 1000, 4  # the most draws that refit the proposal, and the mos
 _ENOUGH, _LEAST = 0.55, 0.1  # what a draw should be worth, and must be
 _FEWEST_JUDGED = 100  # draws
 _NEGLIGIBLE = 40  # in a log weight
-_BLOCK = 500  # draws whose deterministic variables are computed at once
-_ATTRIBUTE = "_bayesreg_deterministics"
 
 
 @dataclass(frozen=True)
@@ -116,18 +112,8 @@ class Weigher:
         """Return the deterministic variables and the free scalars, from one pass over the graph."""
         model, graphs = self._model, self._sampler.graphs
         named = [*model.deterministics, *(rv for rv in model.free_RVs if not rv.ndim)]
-        if _ATTRIBUTE not in vars(model):
-            setattr(model, _ATTRIBUTE, pt.concatenate([each.ravel() for each in named]))
         with quiet():
-            shapes = [graphs.shape(each.name) if each.ndim else () for each in named]
-            ends = np.cumsum(list(map(prod, shapes)))
-            blocks = (graphs.constrain(b) for b in np.array_split(rows, 1 + len(rows) // _BLOCK))
-            every = getattr(model, _ATTRIBUTE), np.arange(ends[-1])
-            whole = np.vstack(
-                [graphs.simulate(*every, b, predictive=False, seed=0) for b in blocks]
-            )
-        parts = zip(named, shapes, np.split(whole, ends[:-1], axis=1), strict=True)
-        return {each.name: part.reshape(len(rows), *shape) for each, shape, part in parts}
+            return self._sampler.together(tuple(v.name for v in named), graphs.constrain(rows))
 
 
 def _worth(logs: Floats) -> float:
