@@ -64,12 +64,16 @@ def describe(name, stated, gaps, theirs):
     return z
 
 
-def against_pymc(fit, draws):
-    model = reused(br.to_pymc(fit))
+def against_pymc(fit, draws, model=None):
+    """Compare a fit with its twin, or with another ``model`` that has its coefficients."""
+    model = reused(model or br.to_pymc(fit))
     trace, diagnostics = sampler_for(model).sample_well(draws, 4, 1)
     for problem in diagnostics.problems:
         print(f"  PyMC: {problem}")
     drawn, ours = trace["posterior"]["coefficients"].to_numpy(), fit.summary()
+    if fit.groups is not None:
+        drawn = np.dstack([drawn, trace["posterior"]["group_sd"].to_numpy()])
+        ours = pd.concat([ours, fit.groups.summary()])
     mean, sd = drawn.mean(axis=(0, 1)), drawn.std(axis=(0, 1))
     stated = {kind: way.error for kind, way in fit.accuracy.items()}
     evidence, error = bridge(model, trace, seed=1)
@@ -81,9 +85,10 @@ def against_pymc(fit, draws):
         for p in (0.025, 0.975)
     ]
     misses = (ours[["lower", "upper"]].to_numpy().T - ends) / sd
+    known = np.isfinite(gaps)  # with few groups, some moments do not exist
     return [
         describe("log evidence", stated["log_evidence"], fit.log_evidence - evidence, error),
-        describe("means and sds", stated["moments"], gaps, errors),
+        describe("means and sds", stated["moments"], gaps[known], errors[known]),
         describe("interval ends", stated["intervals"], misses.ravel(), np.ravel(spreads)),
     ]
 
