@@ -119,13 +119,14 @@ if __name__ == "__main__":
     parser.add_argument("words", nargs="*")
     parser.add_argument("--quick", action="store_true")
     parser.add_argument("--check", action="store_true", help="have each report check with PyMC")
-    parser.add_argument("--limit", type=float, help="CPU seconds for a task: 60, or 2 if quick")
+    parser.add_argument("--limit", type=float, help="CPU seconds for a task: 60, or 1 if quick")
     given = parser.parse_args()
-    given.limit = given.limit or (2 if given.quick else 60)
+    given.limit = given.limit or (1 if given.quick else 60)
     warnings.simplefilter("ignore", br.BayesregWarning)
     str(
         br.assess(br.fit("y ~ a + (a | g) + (1 | h)", simulate(60)))
     )  # imports, which are not timed
+    str(br.fit("yes ~ a", simulate(60), family="binomial"))
     print(f"{'':46}{'rows':>6}", *(f"{task:>8}" for task in TASKS), "   MB", flush=True)
     for combination in combinations(given.quick):
         if all(word in map(str, combination) for word in given.words):

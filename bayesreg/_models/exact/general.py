@@ -240,30 +240,25 @@ class OverHyperparameters(Method):
     def leave_one_out(self, columns: Bools, log_prior: Floats) -> LeftOut:
         """Predict each row from the others, its own group and its neighbours in time included.
 
-        A few points stand in for a rule's, except in the rows on which two such sets disagree.
+        Ever more points stand in for a rule's, until two such sets agree on a row.
         """
         n, solver = self.design.summary.n_rows, self._main.solver
-        fine, coarse = (COARSE, COARSE // 2) if self.in_bulk else (FINE, FINE // 3)
+        sizes = [COARSE, IN_BULK, FINE] if self.in_bulk else [FINE // 3, FINE]
         each = 500 + solver.n_crossed**2 / 4  # nanoseconds for one row at one point
-        if (seconds := 1e-9 * len(columns) * n * (fine + coarse) * each) > _MOST_LEAVING_OUT:
+        if (seconds := 1e-9 * len(columns) * n * sum(sizes[:2]) * each) > _MOST_LEAVING_OUT:
             raise BayesregError(
                 "With so many rows, models and group effects it would take about "
                 f"{duration(seconds)}. Use folds."
             )
-        integrals, every = list(self._integrated(columns)), np.arange(n)
+        integrals, todo = list(self._integrated(columns)), np.arange(n)
+        d = max(len(found.nodes.rule.axes) for *_, found in integrals)
         sampled = self.accuracies["log_evidence"].kind == "sampled"
-        error = 1e-2 if sampled else 1e-3
-
-        def on(rows: Ints, most: int | None) -> Floats:
-            return leave_out(self.design.rows, rows, integrals, log_prior, most)
-
-        if max(len(found.nodes.rule.axes) for *_, found in integrals) < 2:
-            values = on(every, None)
-        else:
-            values = on(every, fine)
-            unsettled = np.flatnonzero(~(np.abs(values - on(every, coarse))[3] < error))
-            if len(unsettled):
-                values[:, unsettled] = on(unsettled, None)
+        error, values = 3e-2 if d > 6 else 1e-2 if sampled else 1e-3, np.full((5, n), np.nan)
+        for most in [None] if d < 2 else [*sizes, None]:
+            before = values[3, todo]
+            values[:, todo] = leave_out(self.design.rows, todo, integrals, log_prior, most)
+            if not len(todo := todo[~(np.abs(values[3, todo] - before) < error)]):
+                break
         method = "the full posterior's nodes, reweighted; in log density"
         way = Accuracy("sampled" if sampled else "approximate", method, error)
         return LeftOut(*values[:4], way)._replace(fitted_density=values[4])

@@ -42,7 +42,8 @@ def matched(points: Floats, shares: Floats, scales: list[int], most: int) -> tup
     # The candidates are a systematic sample that favours the tails.
     chance = np.sqrt(shares * (1 + squares.sum(axis=0)))
     chance = np.minimum(chance / chance.sum() * _CANDIDATES * size, 1)
-    tried = np.flatnonzero(np.diff(np.floor(np.cumsum(chance) + 0.5), prepend=0))
+    # Each size starts elsewhere, so that two sets of one degree can check each other.
+    tried = np.flatnonzero(np.diff(np.floor(np.cumsum(chance) + np.sqrt(most) % 1), prepend=0))
     # This scaling makes the fit prefer the likely points.
     scale = np.sqrt(shares[tried] / chance[tried])
     left, values, right = np.linalg.svd(functions(tried) * scale, full_matrices=False)
