@@ -105,3 +105,7 @@ def test_refusals(formula, options, message):
     table = {"y": np.arange(8), "x": [1, 3, 2, 5, 4, 8, 6, 7], "g": [*"aaabbbcc"]}
     with pytest.raises(br.BayesregError, match=message):
         br.fit(formula, table, **options)
+
+
+def test_pymc_agrees(lung):
+    assert br.check(lung).verdict == "agree"

@@ -101,3 +101,7 @@ def test_refusals(formula, message):
     table = pd.DataFrame({"y": [1, 2, 3] * 8, "text": ["lo", "mid", "hi"] * 8, "x": range(24)})
     with pytest.raises(br.BayesregError, match=message):
         br.fit(formula, table.assign(unordered=table.text.astype("category")), family="ordinal")
+
+
+def test_pymc_agrees(housing):
+    assert br.check(housing).verdict == "agree"

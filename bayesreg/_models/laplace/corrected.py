@@ -81,7 +81,10 @@ class Corrected(Method):
         draws, rows = USUAL_DRAWS + 2**11 * min(models - 1, 64), self.design.summary.n_rows + 100
         if self._is_plain:
             return 0.03 + (2e-8 * draws + 5e-7 * models) * rows
-        return 0.1 * models + (2e-8 * draws + 5e-5 * models) * rows
+        found = 0.1 * models + (2e-8 * draws + 5e-5 * models) * rows
+        if self.design.encoder.dependence and not self.parts.likelihood.concave:
+            return 10 + 3 * found  # outliers beside effects may need the most draws
+        return found
 
     def for_submodel(self, parts: Parts, columns: Ints | None) -> Self:
         """Return the method of one model on its own, with its saved posterior if there is one."""

@@ -69,7 +69,9 @@ def check_model(
     if "shrinkage" in model and (shrinkage := models.shrinkage(posterior.first) or 1) < 1 - 1e-9:
         claims["mean"] = {"shrinkage": shrinkage}
     # In a series, PyMC's y is given the row before it, which a prediction at that time is not.
-    if predicts and not fit.classifies and not any(term.changes_noise for term in twin.terms):
+    # For categories it is a position, and `compare_derived` tests the predictions.
+    labels = fit.classifies or models.likelihood.categories
+    if predicts and not labels and not any(term.changes_noise for term in twin.terms):
         rows = design.rows.take(twin.data.seen)
         claims["predictive"] = {"y": fit.predict(Blocks(rows, rows.x.shape[1]))}
     if density := claimed_density(fit, twin):
