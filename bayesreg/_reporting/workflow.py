@@ -1,4 +1,4 @@
-"""From results to a written report. Only this module of the reporting fits or samples."""
+"""From results to a written report."""
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
