@@ -182,7 +182,7 @@ class Cycle:
     def of(cls, x: Floats, period: float, k: int | None) -> Self:
         """Take about k columns."""
         phases = np.unique(((x - x.min()) / period).round(8) % 1)
-        if (distinct := 1 + np.count_nonzero(np.diff(phases) > 1e-7)) < 3:
+        if (distinct := 1 + int(np.sum(np.diff(phases) > 1e-7))) < 3:
             raise BayesregError("its values fall on fewer than three points of the period")
         return cls(x.min(), period, k // 2 if k else min(_HARMONICS, distinct), distinct)
 
