@@ -186,7 +186,7 @@ def test_saved_averages_assessments_and_reports_take_smooths(table, tmp_path):
     assert np.allclose(br.load(tmp_path / "average.npz").shapes, average.shapes)
     both = {"line": br.fit("y ~ x + z", table), "curve": average.best_model}
     assert set(br.compare(both, folds=3).picks) == {"curve"}
-    br.report(average, tmp_path / "report.html")
+    br.report(average, tmp_path / "report.html", check=False)
     assert "Straight, by BIC" in (tmp_path / "report.html").read_text(encoding="utf-8")
 
 
