@@ -147,7 +147,12 @@ class LeaveOneOut(Result, Facade[Influence]):
 
     @property
     def mse(self) -> float:
-        """The mean squared error of the predictions, weighted by any precision weights."""
+        """The mean squared error of the predictions, weighted by any precision weights.
+
+        It is NaN for a censored response, whose errors are not all seen.
+        """
+        if self._inner.design.encoder.outcome.expression.censoring:
+            return np.nan
         return self._inner.losses(SQUARED).mean
 
     @property

@@ -84,7 +84,9 @@ def test_leaving_out_a_censored_row_gives_its_tail_probability():
     whole, rest = br.fit(formula, table), br.fit(formula, table.drop(row))
     tail = np.log(rest.survival(table.time[row], table[:1]).iloc[0, 0])
     assert whole.log_evidence - rest.log_evidence == pytest.approx(tail, abs=0.01)
-    assert br.leave_one_out(whole).rows["elpd"][row] == pytest.approx(tail, abs=0.01)
+    left_out = br.leave_one_out(whole)
+    assert left_out.rows["elpd"][row] == pytest.approx(tail, abs=0.01)
+    assert np.isnan(left_out.mse)
 
 
 @pytest.mark.parametrize(

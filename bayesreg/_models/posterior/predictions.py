@@ -38,7 +38,8 @@ def _distribution(
     parts = [(part.light, p) for part, p in posterior.parts if isinstance(part, WithTerms)]
     joint = replace(posterior, parts=parts, overall=None)
     if len(joint.weights) < len(posterior.weights):
-        joint = replace(joint, accuracy=_LIGHT)
+        many = any(part.covariance.size > 6 for part, _ in parts)  # only two moments are matched
+        joint = replace(joint, accuracy=replace(_LIGHT, error=5e-2) if many else _LIGHT)
 
     def project(rows: Ints, part: Components) -> tuple[Floats, Floats]:
         assert isinstance(part, WithTerms)
