@@ -99,7 +99,8 @@ class Mixture:
 
     def split(self) -> Iterator[tuple[slice, Self]]:
         """Yield runs of rows that fit in the processor's cache."""
-        return ((some, self._rows(some)) for some in blocks(*self.loc.shape, CACHED))
+        rows, width = self.loc.shape
+        return ((some, self._rows(some)) for some in blocks(rows, width, CACHED))
 
     def _rows(self, rows: Ints | slice) -> Self:
         if not isinstance(rows, slice) and len(rows) == len(self.loc):

@@ -261,7 +261,8 @@ class OverHyperparameters(Method):
                 break
         method = "the full posterior's nodes, reweighted; in log density"
         way = Accuracy("sampled" if sampled else "approximate", method, error)
-        return LeftOut(*values[:4], way)._replace(fitted_density=values[4])
+        residual, leverage, missed, log_density, fitted = values
+        return LeftOut(residual, leverage, missed, log_density, way, fitted_density=fitted)
 
     def cautions(self, posterior: Components | None) -> list[Caution]:
         """Say what the data leave to the priors, and whether the integral fell short."""

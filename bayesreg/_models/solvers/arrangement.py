@@ -38,7 +38,9 @@ class Arrangement:
             term.key: term
             for term in effects
             if term.count > 1
-            and (series is None or np.array_equal(*(term.codes[at] for at in series.steps[1:])))
+            and (
+                series is None or np.all(term.codes[series.steps[1]] == term.codes[series.steps[2]])
+            )
         }
         plain = [cls._led_by(effects, factor, False) for factor in factors.values() or [None]]
         found = [min(plain, key=lambda each: each.n_crossed)]

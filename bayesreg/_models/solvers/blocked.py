@@ -287,7 +287,7 @@ class Blocked:
         inverse, proper = np.broadcast_to(root.T[..., None], a.shape).copy(), ~self.flat_leading
         for i in range(s):
             a[i, i] += proper[i]
-        log_det = whiten_rows(a, inverse, 1.0 * proper).sum(axis=1)
+        log_det = whiten_rows(a, inverse, proper.astype(float)).sum(axis=1)
         inverse[:, self._flat_slots] *= self.flat_leading[self._flat_slots, None]
         np.einsum("qii->qi", left)[:] *= 1 + _JITTER
         if self._sparse:

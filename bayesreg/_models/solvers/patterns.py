@@ -71,7 +71,7 @@ class Patterns:
         between = between.reshape(-1, r, size, r, size).transpose(1, 3, 0, 2, 4)
         within = rest - np.einsum("aapfg->fg", between)
         roots = directions * lengths * scale[first, None]
-        return cls(roots, 1.0 * counts, within, between.reshape(-1, size**2))
+        return cls(roots, counts.astype(float), within, between.reshape(-1, size**2))
 
     @property
     def cost(self) -> float:
