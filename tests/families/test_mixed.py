@@ -237,3 +237,14 @@ def test_a_log_evidence_that_is_off_by_a_fifth_is_caught(cbpp, monkeypatch):
     right = Analysis.log_evidence.fget
     monkeypatch.setattr(Analysis, "log_evidence", property(lambda self: right(self) + 0.2))
     assert set(failures(cbpp)["statistic"]) == {"log evidence"}
+
+
+def test_what_is_advised_in_place_of_ar1_runs():
+    trial = br.dataset("epil")[:60]
+    with pytest.raises(br.BayesregError, match="ar1") as refusal:
+        br.fit("seizures ~ base + ar1(period, subject)", trial, family="poisson")
+    terms = re.findall(r"\(1 \| \w+\)|lag\(.+?\)", str(refusal.value))
+    assert len(terms) == 3
+    for term in terms:
+        fit = br.fit(f"seizures ~ base + {term}", trial, family="poisson")
+        assert np.isfinite(fit.log_evidence)
