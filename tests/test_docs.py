@@ -101,6 +101,13 @@ def test_every_sample_table_is_described(data_dir):
     names = re.findall(r"^\| (`.+?`) \|", text(DOCS / "datasets.md"), flags=re.M)
     described = re.findall(r"\w+", " ".join(names))
     assert sorted(described) == sorted(file.stem for file in data_dir.glob("*.csv"))
+    credited = re.findall(r"`(\w+)\.csv`", text(data_dir / "README.md"))
+    assert sorted(credited) == sorted(described)
+
+
+def test_the_contents_list_every_page():
+    listed = re.findall(r"^\| \[.+?\]\((\S+)\)", text(DOCS / "index.md"), flags=re.M)
+    assert {DOCS / name for name in listed} == {*PAGES[1:], *TUTORIALS} - {DOCS / "index.md"}
 
 
 @pytest.mark.parametrize("page", PAGES + TUTORIALS, ids=lambda page: page.name)
