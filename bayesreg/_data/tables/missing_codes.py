@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from bayesreg._core.arrays import Floats
+from bayesreg._core.arrays import Bools, Floats
 from bayesreg._core.errors import BayesregError
 from bayesreg._data.readers.cell_style import listed_numbers
 from bayesreg._data.readers.reading import ReadOptions
@@ -29,6 +29,11 @@ def as_given(table: Data) -> Source:
     return Source(table, totals="keep", not_missing=list(map(str, _USUAL)))
 
 
+def _among(values: Floats, codes: list[float]) -> Bools:
+    """Mark the codes. One such as 99.9 may have been stored in single precision."""
+    return np.isin(values, [*codes, *(float(np.float32(code)) for code in codes if code % 1)])
+
+
 @dataclass(frozen=True)
 class _Column:
     """How often each possible code occurs, and the number and range of the other values."""
@@ -41,14 +46,12 @@ class _Column:
     @classmethod
     def of(cls, values: Floats, labelled: Collection[float]) -> "_Column":
         low, high, codes = values.min(), values.max(), Counter[float]()
-        # A code may have been stored in single precision.
-        with np.errstate(over="ignore"):
-            possible = np.array([*_USUAL, *labelled], np.float32)
-            if np.isin(np.array([low, high], np.float32), possible).any():
-                coded = np.isin(values.astype(np.float32), possible)
-                found, counts = np.unique(values[coded], return_counts=True)
-                codes, values = Counter(dict(zip(found, counts, strict=True))), values[~coded]
-                low, high = values.min(initial=np.inf), values.max(initial=-np.inf)
+        possible = [*_USUAL, *labelled]
+        if _among(np.array([low, high]), possible).any():
+            coded = _among(values, possible)
+            found, counts = np.unique(values[coded], return_counts=True)
+            codes, values = Counter(dict(zip(found, counts, strict=True))), values[~coded]
+            low, high = values.min(initial=np.inf), values.max(initial=-np.inf)
         return cls(codes, len(values), low, high)
 
     def __add__(self, other: "_Column") -> "_Column":
