@@ -123,7 +123,7 @@ def parts_categories(family: Ordinal, y: Floats, x: Floats) -> bool:
             [np.diff(cuts, axis=0), np.zeros((len(cuts) - 1, x.shape[1]))],
         ]
     )
-    return len(cuts) > 1 and np.ptp(_separating_direction(signed)[: len(cuts)]) > 1e3 * _ZERO
+    return float(np.ptp(_separating_direction(signed)[: len(cuts)])) > 1e3 * _ZERO
 
 
 def _overlaps(x: Floats, pull: Floats, score: Floats) -> bool:
