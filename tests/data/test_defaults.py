@@ -77,10 +77,10 @@ def test_a_new_group_that_is_nearly_a_fitted_one_gets_a_warning(people, fitted, 
 
 def test_surv_names_a_model_that_can_be_fitted(people):
     data = people.assign(time=people.w, status=(people.y > 0).astype(int))
-    with pytest.raises(br.BayesregError, match="no censored responses") as refusal:
+    with pytest.raises(br.BayesregError, match="Write censored") as refusal:
         br.fit("Surv(time, status) ~ x", data)
-    formula, family = re.search(r"fit (.*) in the (\w+) family", str(refusal.value)).groups()
-    assert br.fit(formula, data, family=family).n == 48
+    response = re.search(r"Write (.*?\))\. ", str(refusal.value))[1]
+    assert br.fit(f"{response} ~ x", data).n == 48
 
 
 def test_many_dropped_rows_are_a_caution_with_counts(people, tmp_path):
