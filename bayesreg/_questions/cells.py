@@ -115,7 +115,7 @@ class Cell:
             counts = np.bincount(which, counts)
         shares = counts[:, None] / counts.sum()
         versions = [
-            points | {name: np.full(len(shares), values[j]) for name, values in settings.items()}
+            {**points, **{n: np.full(len(shares), values[j]) for n, values in settings.items()}}
             for j in range(size(settings))
         ]
 
