@@ -86,10 +86,16 @@ def test_best_subsets_and_logistic_averages_have_the_same_models():
         assert rss == pytest.approx(br.least_squares(formula(terms), data).rss)
     assert br.best_subsets("y ~ g:x + k:x", data).table["terms"][1] == ("k:x",)
     data["y"] = data.y > data.y.median()
-    top = br.classify("y ~ g:h + k:h", data, method="logistic-average").top_models
+    average = br.classify("y ~ g:h + k:h", data, method="logistic-average")
+    top = average.top_models
     assert len(set(top["terms"])) == 4
-    alone = [br.classify(formula(terms), data).log_evidence for terms in top["terms"]]
-    np.testing.assert_allclose(top["log_evidence"], alone, atol=1e-7)
+    # The evidences are sampled, and the BICs exact.
+    evidences = [br.classify(formula(terms), data).log_evidence for terms in top["terms"]]
+    shares = top["prior"] * np.exp(evidences)
+    error = average.accuracy["probabilities"].error
+    np.testing.assert_allclose(top["probability"], shares / shares.sum(), atol=4 * error)
+    alone = [br.classify([formula(terms)], data, method=average.method) for terms in top["terms"]]
+    np.testing.assert_allclose(top["bic"], [each.top_models["bic"][0] for each in alone], atol=1e-7)
 
 
 def test_a_listed_formula_holds_its_own_terms_and_no_others():
