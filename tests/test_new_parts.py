@@ -47,3 +47,15 @@ def test_the_toys_reach_the_rest_of_the_package(page, tmp_path):
     assert br.load(tmp_path / "fit.npz").log_evidence == pytest.approx(fit.log_evidence)
     both = br.average(["y ~ (1 | site)", "y ~ steps(x) + (1 | site)"], table, family="waiting")
     assert both.top_models["probability"].max() > 0.99
+
+
+def test_a_parameter_of_a_new_likelihood_is_reported(monkeypatch):
+    gamma = type(FAMILIES["gamma"])
+    own = (gamma.parameters[0]._replace(name="width"),)
+    monkeypatch.setitem(
+        FAMILIES, "toy", type("Toy", (gamma,), {"name": "toy", "parameters": own})()
+    )
+    table = {"y": np.random.default_rng(0).gamma(4, size=50)}
+    expected = br.fit("y ~ 1", table, family="gamma").dispersion.mean[0]
+    found = br.fit("y ~ 1", table, family="toy").tables()["parameters"].frame
+    assert found.loc["width", "mean"] == pytest.approx(expected, rel=0.01)

@@ -44,14 +44,21 @@ def parameter_tables(analysis: Analysis) -> dict[str, Table]:
     """Return the table ``sigma``, or ``dispersion``, and those of any hyperparameters."""
     if "dispersion" in analysis.posterior.first.parameters():
         frame = analysis.posterior.parameter("dispersion").summary().rename_axis("parameter")
-        family = analysis.design.encoder.schema.family
-        caption = f"d, where the variance is {'μ + ' * bool(family and family.discrete)}d²μ²."
+        counts = analysis.model_class.likelihood.discrete
+        caption = f"d, where the variance is {'μ + d²μ²' if counts else 'd²μ²'}."
         table = estimates_table(analysis, "Dispersion", frame, caption)
         return {"dispersion": formatted(table, stub=["Parameter"])} | hyperparameters.tables(
             analysis
         )
-    if not analysis.model_class.likelihood.has_sigma:
-        return hyperparameters.tables(analysis)
+    if not (family := analysis.model_class.likelihood).has_sigma:
+        found = hyperparameters.tables(analysis)
+        if family.parameters and not family.categories:  # cutpoints have a table of their own
+            frame = pd.concat(
+                analysis.posterior.parameter(p.name).summary() for p in family.parameters
+            )
+            table = estimates_table(analysis, "Parameters", frame, "Those of the likelihood.")
+            found = {"parameters": formatted(table, stub=["Parameter"])} | found
+        return found
     sigma = analysis.posterior.parameter("sigma")
     frame = sigma.summary().rename_axis("parameter")
     caption = "The sd of the noise, σ."

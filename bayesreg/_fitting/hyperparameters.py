@@ -21,7 +21,10 @@ from bayesreg._models.terms.spread import noise_precision, spread_name
 _MOST_LISTED = 500  # group effects in JSON
 _SHOWN = 20  # and in a table
 _KINDS = {
-    "groups": ("Group sds", "How much each effect varies between groups, in the data's units."),
+    "groups": (
+        "Group sds",
+        "How much each effect varies between groups, in the coefficients' units.",
+    ),
     "correlations": ("Correlations of group effects", "How two effects of a group go together."),
     "icc": (
         "Intraclass correlations",
@@ -185,9 +188,11 @@ def tables(analysis: Analysis) -> dict[str, Table]:
     heads = summary_heads(analysis.level)
     for kind, (title, caption) in _KINDS.items():
         if (each := hyperparameters(analysis, kind)) is not None:
-            frame = each.summary()
+            frame, gaussian = each.summary(), analysis.model_class.parts.is_gaussian
             marks = dict.fromkeys(frame, each.accuracy)
-            marks |= dict.fromkeys(["mean", "sd"], analysis.accuracy["sets"])
+            marks |= dict.fromkeys(
+                ["mean", "sd"], analysis.accuracy["sets" if gaussian else "moments"]
+            )
             note = origin_note(analysis) * (kind in ("groups", "correlations", "icc"))
             table = Table(title, frame, marks, caption + note + level)
             found[kind] = formatted(table, SUMMARY, heads, ["Parameter"])

@@ -151,7 +151,7 @@ class OverHyperparameters(Method):
     def condition(self, columns: Bools) -> Iterator[tuple[Ints, Mixed]]:
         """Yield positions among the models, with their posteriors."""
         for rows, integral, found in self._integrated(columns):
-            (_, q), k = found.log_f.shape, found.columns.shape[1]
+            q, k = len(found.significant()[0]), found.columns.shape[1]
             most = IN_BULK if self.in_bulk else FINE
             whole = not self.in_bulk and q <= _MOST_POINTS and q * k**2 <= 4 * ROOMY
             for some in blocks(len(rows), (q if whole else most) * k * columns.shape[1], 4 * ROOMY):

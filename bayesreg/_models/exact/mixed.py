@@ -26,6 +26,7 @@ from bayesreg._models.terms.covariance import Covariance
 
 FINE, IN_BULK, COARSE = 130, 60, 20  # points that stand in for a rule's
 _PATIENCE = 1e8  # nanoseconds for the equations at every point, past which a few stand in
+_ONE_ROW = 2000  # nanoseconds for a row's quantiles, at one point
 _FEW = 1100  # models times points, up to which g has many values
 _STEPS = 5  # of Metropolis's method, for each draw of θ
 
@@ -197,12 +198,15 @@ class Mixed(WithTerms):
         stack = self.stack.thinned(max(2, size // 3 if len(self.points) > 1 else size))
         return self if stack is self.stack else replace(self, stack=stack)
 
-    @cached_property
-    def light(self) -> Self:
-        """Nearly the same posteriors on fewer points, if the equations at them all are slow."""
+    def light(self, rows: int) -> Self:
+        """Return nearly the same posteriors on fewer points, if they are slow for so many rows."""
         (q, d), integral = self.points.shape, self.integral
-        if d < 2 and q * integral.solver.elimination_cost < _PATIENCE and not integral.in_bulk:
-            return self
+        cost = integral.solver.elimination_cost + (_ONE_ROW * rows if d > 1 else 0)
+        return self if q * cost < _PATIENCE and not integral.in_bulk else self._lighter
+
+    @cached_property
+    def _lighter(self) -> Self:
+        q, integral = len(self.points), self.integral
         kept, shares = _few(
             integral, self.points, self.shares, COARSE if integral.in_bulk else FINE
         )

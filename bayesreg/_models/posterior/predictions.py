@@ -35,7 +35,9 @@ def _distribution(
     wanted: Callable[[Covariance, Ints], Combinations],
 ) -> Distribution:
     """Return quantities that have effects in them, given what makes them for some terms."""
-    parts = [(part.light, p) for part, p in posterior.parts if isinstance(part, WithTerms)]
+    parts = [
+        (part.light(len(known)), p) for part, p in posterior.parts if isinstance(part, WithTerms)
+    ]
     joint = replace(posterior, parts=parts, overall=None)
     if len(joint.weights) < len(posterior.weights):
         many = any(part.covariance.size > 6 for part, _ in parts)  # only two moments are matched

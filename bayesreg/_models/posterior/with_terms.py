@@ -44,9 +44,8 @@ class WithTerms(Components):
     def orders(self, size: Callable[[Self], Floats]) -> Floats | float:
         """Do the same for r quantities, given what gives their (r, m, q) squared scales."""
 
-    @property
-    def light(self) -> Self:
-        """Nearly the same posteriors on fewer components, if `expect` is slow on them all."""
+    def light(self, rows: int) -> Self:
+        """Return nearly the same posteriors on fewer components, if `expect` would be slow."""
         return self
 
     def draw_all(
