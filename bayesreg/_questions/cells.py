@@ -74,9 +74,9 @@ class Cell:
         return self._curved(scale, linear, settings, shares.toarray(), along=name)
 
     def contrasts(self, name: str) -> Targets:
-        """Return each level's average difference from the baseline, or that of 1 from 0."""
+        """Return each level's average difference from the baseline, or that of two numbers."""
         variables = self.grids.variables
-        values = None if name in variables.levels else np.array([0.0, 1.0])
+        values = None if name in variables.levels else variables.usual(name)
         labels, settings, weights = compare_values(
             self.nesting, name, self.setting, self._moved(name), values
         )

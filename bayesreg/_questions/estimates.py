@@ -43,7 +43,7 @@ def effects(
     """Find how the mean response changes with each variable, through every term that uses it.
 
     A numeric variable's effect is its slope, and a level's effect is its difference from the
-    baseline. A column that holds only 0 and 1 gets the difference between them. All are averaged
+    baseline. A column that has two values, one apart, gets their difference. All are averaged
     over the fitted rows. With a link they are on the response's scale, and come with
     `Estimates.ratios`. With group terms they are those of a typical group.
 

@@ -35,7 +35,7 @@ class Question:
 
     ``kind`` is their key in JSON. ``settings`` has a row of labels for each quantity, and ``focus``
     names its columns that means are compared along. ``slopes`` gives each slope's variable, and
-    ``indicators`` are the 0/1 variables whose effects are differences.
+    ``indicators`` gives the lesser value of each variable that has two, one apart.
     ``compute`` gives the quantities if they need more of each draw than its coefficients.
     ``of`` says what the quantities are of, and ``ratios`` asks for their ratios, if they have any.
     """
@@ -48,7 +48,7 @@ class Question:
     cautions: tuple[Caution, ...] = ()
     focus: tuple[str, ...] = ()
     slopes: Mapping[str, str] = field(default_factory=dict)
-    indicators: tuple[str, ...] = ()
+    indicators: Mapping[str, float] = field(default_factory=dict)
     compute: Callable[[Analysis, Draws], Floats] | None = None
     of: str = ""
     ratios: Callable[[], "Question"] | None = None
@@ -73,7 +73,8 @@ class Question:
             noun = {"effects": "effect ", "margins": "margin of "}.get(self.kind, "")
             first = f"slope of {row[0]}" if name in self.slopes else f"{noun}{row[0]}"
             if self.kind == "effects" and row[0] in self.indicators:
-                first = f"effect of {row[0]} (1 rather than 0)"
+                low = self.indicators[row[0]]
+                first = f"effect of {row[0]} ({low + 1:g} rather than {low:g})"
             if self.kind == "differences":
                 first = f"difference {_tag(self.settings.columns[0], row[0])}"
             if self.kind == "ratios" and self.settings.columns[0] in ("effect", "effect_"):
@@ -361,7 +362,7 @@ def ask_effects(
             f"{_nested(nesting, wanted)}".strip()
         )
     targets, response = Targets.joined(parts, encoder), response_name(variables)
-    indicators = tuple(filter(variables.is_indicator, wanted))
+    indicators = {name: variables.usual(name)[0] for name in wanted if variables.is_indicator(name)}
     what, caption = f"the median of {response}" if scale and not scale.family else response, []
     noun, sign, verb = ("ratio", "/", "over") if ratios else ("effect", "-", "less")
     if slopes and ratios:
@@ -370,8 +371,9 @@ def ask_effects(
         caption.append(f"A slope is the change in {what} per unit of its variable.")
     if dated := [n for n in slopes.values() if encoder.schema.kinds.get(n) == "date"]:
         caption.append(f"The unit of {listing(dict.fromkeys(dated))} is a year.")
-    if indicators:
-        caption.append(f"For {listing(indicators)}, the {noun} is {what} at 1 {verb} that at 0.")
+    for low in dict.fromkeys(indicators.values()):
+        alike = listing(name for name, own in indicators.items() if own == low)
+        caption.append(f"For {alike}, the {noun} is {what} at {low + 1:g} {verb} that at {low:g}.")
     if variables.levels.keys() & set(wanted):
         caption.append(f"f[b {sign} a] is {what} at the level b {verb} that at a.")
     within = f" with that {listing(groups)}" if groups else ""

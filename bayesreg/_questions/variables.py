@@ -173,11 +173,12 @@ class Variables:
         return name in self.levels or len(pd.unique(self.observed(name))) <= _FEW
 
     def is_indicator(self, name: str) -> bool:
-        """Return whether a variable is numeric and holds only 0 and 1, in rows that were kept."""
+        """Return whether a variable is numeric with two values one apart, such as 0 and 1."""
         if name in self.levels or not self.design.has_rows:
             return False
         values = self.observed(name)
-        return bool(np.all((values == 0) | (values == 1)) and values.min() < values.max())
+        low, high = values.min(), values.max()
+        return bool(high - low == 1 and np.all((values == low) | (values == high)))
 
     def has_slope(self, name: str) -> bool:
         """Return whether a variable's effect is a slope, and not a difference."""

@@ -14,7 +14,6 @@ from scipy.special import gammaln, logsumexp, roots_legendre, softmax
 
 import bayesreg as br
 from bayesreg._models.exact import from_factor
-from bayesreg._models.posterior import leave_one_out
 
 STEP = 0.125
 T = np.arange(-40, 120, STEP)
@@ -197,7 +196,7 @@ def test_blocks_and_pruning_do_not_change_an_average(simulate, monkeypatch):
     frame = simulate(600)
     average = br.average("y ~ a + b + c", frame, model_prior="uniform")
     counts = []
-    monkeypatch.setattr(leave_one_out, "check_work", lambda models, *_: counts.append(models))
+    monkeypatch.setattr(from_factor, "check_work", lambda models, *_: counts.append(models))
     found = exact(average)
     monkeypatch.setattr(from_factor, "reach", lambda design: np.inf)
     monkeypatch.setattr(from_factor, "CACHED", 2500)
@@ -295,7 +294,7 @@ def test_refusals(simulate, crime, monkeypatch):
         "limited to 4": average,
         "not a linear smoother": br.least_squares("y ~ a", frame, penalty=1.0),
         "no residual left": br.fit("y ~ a", frame[:3], prior="flat"),
-        "no closed form": br.classify("So ~ Ed", crime),
+        "no closed form": br.classify("So ~ Ed", crime, method="lda"),
         "got DataFrame": frame,
     }
     for message, result in cases.items():

@@ -256,7 +256,7 @@ def test_a_fit_answers_like_an_average_of_one_model(simulate):
     data = simulate()
     fit, average = br.fit("y ~ x0 + x1", data), br.average("y ~ x0 + x1", data, always=["x0", "x1"])
     calls = {name for name in dir(average) if not name.startswith("_")}
-    assert calls - set(dir(fit)) == {"model_prior"}
+    assert calls - set(dir(fit)) == {"model_prior", "shapes"}
     for name in "inclusion", "top_models", "sizes", "signs":
         pd.testing.assert_frame_equal(getattr(fit, name), getattr(average, name))
     assert_same(fit, average, data[:3])

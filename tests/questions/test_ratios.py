@@ -141,3 +141,13 @@ def test_among_many_rows_an_excluded_term_still_has_exactly_no_effect():
     absent = 1 - average.inclusion.at["f", "posterior"]
     assert np.mean(inner(effects).sample == 0) == pytest.approx(absent, abs=0.02)
     assert np.mean(inner(effects.ratios).sample == 1) == pytest.approx(absent, abs=0.02)
+
+
+def test_a_column_of_ones_and_twos_has_the_effect_of_zeros_and_ones():
+    table = {"y": [0] * 19 + [1] * 20 + [0], "x": np.repeat([0, 1], 20)}
+    fits = [br.fit("y ~ x", table | {"x": table["x"] + k}, family="binomial") for k in (0, 1)]
+    first, second = (br.effects(fit) for fit in fits)
+    assert second.summary()["mean"].item() == pytest.approx(
+        first.summary()["mean"].item(), abs=0.01
+    )
+    assert "at 2 less that at 1" in str(second)

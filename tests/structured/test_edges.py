@@ -235,3 +235,13 @@ def test_the_effective_parameters_of_a_series_are_about_their_number():
     fit = br.fit("Reaction ~ Days + (1 | Subject)", sleep)
     left = br.leave_one_out(fit)
     assert left.p + left.elpd == pytest.approx(fit.predict().logpdf(sleep["Reaction"]).sum())
+
+
+def test_weights_far_from_one_get_advice_that_undoes_their_unit():
+    rng = np.random.default_rng(0)
+    g = np.arange(60) % 10
+    table = pd.DataFrame({"g": g, "y": rng.normal(size=10)[g] + rng.normal(size=60), "w": 1e-4})
+    with pytest.warns(br.BayesregWarning, match="typical weight is 0.0001") as caught:
+        br.fit("y ~ (1 | g)", table, weights="w")
+    mended = br.fit("y ~ (1 | g)", table, weights=str(caught[0].message).split("'")[1])
+    assert mended.groups.mean == pytest.approx(br.fit("y ~ (1 | g)", table).groups.mean)

@@ -271,6 +271,8 @@ class OverHyperparameters(Method):
             return found
         covariance, dependence = posterior.covariance, self.design.encoder.dependence
         found += cautions.few_groups(covariance, posterior.order_of)
+        if covariance.scales and getattr(self.parts.coefficients.prior, "sigma", None) is None:
+            found += cautions.far_weights(self.design)
         found += cautions.few_knots(covariance, posterior.theta, posterior.shares[0])
         if covariance.times is not None and dependence is not None:
             term, t = dependence.terms[-1], posterior.theta[:, -1]

@@ -9,12 +9,14 @@ from bayesreg._core.arrays import Floats
 from bayesreg._data.design.building import Design
 from bayesreg._data.design.dependence import Expanded, Serial
 from bayesreg._data.formula.bases import Smooth
+from bayesreg._data.formula.expressions import quote
 from bayesreg._data.formula.structure import MOST_KNOTS
 from bayesreg._display.cautions import Caution
 from bayesreg._display.wording import listing
 from bayesreg._models.terms.covariance import Covariance
 from bayesreg._models.terms.series import Times, powers
 
+_FAR_WEIGHT = 10  # it moves the prior's scale threefold
 _NEARLY_FULL = 0.97  # the share of a smooth's columns that the data may use up
 
 
@@ -37,6 +39,22 @@ def few_groups(covariance: Covariance, order_of: Callable[[str], float]) -> list
         )
         found.append(Caution(text, "few-groups"))
     return found
+
+
+def far_weights(design: Design) -> list[Caution]:
+    """Say if weights far from 1 move the prior of λ, which is relative to the σ of weight 1."""
+    if (name := design.encoder.schema.roles.weights) is None:
+        return []
+    typical = np.exp(np.average(np.log(design.rows.precision), weights=design.rows.counts))
+    if 1 / _FAR_WEIGHT < typical < _FAR_WEIGHT:
+        return []
+    code = name if name in design.encoder.schema.computed.expressions else quote(name)
+    text = (
+        f"The typical weight is {typical:.3g}, but the prior on the size of group effects and "
+        "smooths is relative to the noise of a row of weight 1. Unless you mean that, give "
+        f"weights={f'({code}) / {typical:.3g}'!r}."
+    )
+    return [Caution(text, "far-weights")]
 
 
 def few_knots(covariance: Covariance, theta: Floats, shares: Floats) -> list[Caution]:
