@@ -84,10 +84,10 @@ def segments(rule: Rule, log_f: Floats, values: Floats, mass: Floats, axis: int 
     kept = (totals := weights.sum(axis=1)) > _NEGLIGIBLE * totals.max() * 100
     weights, values, totals = weights[kept], values[kept], totals[kept]
     fine = np.linspace(0, size - 1, (32 if len(totals) < 50 else 12) * (size - 1) + 1)
-    spline = CubicSpline(np.arange(size), np.eye(size))
+    knots, middles = np.arange(size), (fine[1:] + fine[:-1]) / 2
     # The floor keeps a steep edge from making the spline ring.
-    log = np.log(weights / totals[:, None] + 1e-16) @ spline((fine[1:] + fine[:-1]) / 2).T
-    share, ends = softmax(log, axis=1) * totals[:, None], values @ spline(fine).T
+    log = CubicSpline(knots, np.log(weights / totals[:, None] + 1e-16), axis=1)(middles)
+    share, ends = softmax(log, axis=1) * totals[:, None], CubicSpline(knots, values, axis=1)(fine)
     kept = share > _NEGLIGIBLE * 1e-3 * totals.sum()
     first, second = ends[:, :-1][kept], ends[:, 1:][kept]
     return Segments(np.minimum(first, second), np.maximum(first, second), share[kept])
