@@ -188,9 +188,9 @@ class SolvedComparison(Result):
             if odd := [c.name for own, its in pairs for c in own if not any(map(c.matches, its))]:
                 return (
                     f"There is no Bayes factor between {narrative.quoted(a)} and "
-                    f"{narrative.quoted(b)}: their evidences rest on different improper priors or "
-                    f"potentials ({listing(dict.fromkeys(odd))}), whose constants are arbitrary. "
-                    "Give those proper priors, or compare by the elpd."
+                    f"{narrative.quoted(b)}: their evidences rest on different improper priors, "
+                    f"potentials or scalings ({listing(dict.fromkeys(odd))}), whose constants do "
+                    "not cancel. Write both with proper priors, and no Potential or total_size."
                 )
         return None
 

@@ -1,10 +1,14 @@
 """A solved model's BIC, and each observation's density given the others."""
 
+from hashlib import sha256
 from typing import Any
 
 import numpy as np
 from pymc.distributions.censored import CensoredRV
+from pytensor.graph import ancestors, graph_inputs
+from pytensor.graph.op import HasInnerGraph
 from pytensor.printing import debugprint
+from scipy import sparse
 from scipy.special import logsumexp
 
 from bayesreg._assessment.solved import Constant, HeldOut, Maximum
@@ -30,6 +34,8 @@ def maximum(reading: Reading) -> Maximum:
     """Return the likelihood's maximum over all the free variables, or why it has no unique one."""
     if reading.potentials:
         return Maximum(why_none=f"{listing(reading.potentials)} could be prior or likelihood")
+    if reading.rescaled:
+        return Maximum(why_none=f"total_size rescales {listing(reading.rescaled)}")
     likelihood = total(list(reading.likelihood.values()))
     if absent := [name for name, v in reading.inputs.items() if not degrees([likelihood], [v])[0]]:
         return Maximum(why_none=f"the likelihood does not depend on {listing(absent)}")
@@ -46,7 +52,7 @@ def maximum(reading: Reading) -> Maximum:
     if d:
         if (summit := land.summit(conditional.start)) is None:
             return ridge
-        peaks = land.peaks(summit, conditional.prior_range(summit), 500)
+        peaks = land.peaks(summit, conditional.prior_range(summit), 500, np.empty((0, d)))
         if np.sum(peaks.heights > peaks.heights[0] - 0.01) > 1:
             return Maximum(why_none="the likelihood has several equal maxima")
         if (summit := land.summit(summit.at(peaks.points)[0])) is None or not land.is_sharp(summit):
@@ -61,6 +67,8 @@ def held_out(posterior: Posterior, summariser: Summariser) -> HeldOut:
     reading = posterior.conditional.reading
     if reading.potentials:
         return HeldOut(why_none=f"{listing(reading.potentials)} could be prior or likelihood")
+    if reading.rescaled:
+        return HeldOut(why_none=f"total_size rescales {listing(reading.rescaled)}")
     parts, way, doubtful = [], Accuracy("approximate", "the posterior's nodes, reweighted"), 0
     for name, y in reading.responses.items():
         if (exact := _normal_rows(posterior, summariser, name, y.ravel())) is not None:
@@ -138,12 +146,13 @@ def masses(conditional: Conditional) -> Bools:
 
 def constants(conditional: Conditional) -> list[Constant]:
     """Describe each arbitrary constant in the evidence, so that equal ones can be told."""
-    reading, found = conditional.reading, []
+    reading = conditional.reading
+    found = [Constant(f"the total_size of {k}", repr(x)) for k, x in reading.rescaled.items()]
     normals = filter(None, map(reading.normal, reading.likelihood))
     means = [normal.graphs[0] for normal in normals]
     for name in reading.unnormalised:
         if name in reading.potentials:
-            found.append(Constant(name, debugprint(reading.potentials[name], file="str")))
+            found.append(Constant(name, _form(reading, reading.potentials[name])))
             continue
         variable, columns = reading.inputs[name], None
         if means and max(degrees(means, [variable])) == 1:
@@ -157,6 +166,30 @@ def constants(conditional: Conditional) -> list[Constant]:
             columns = values[1:] - values[0]
         form = f"{reading.transforms[name]} {reading.start[variable].shape}"
         if name not in reading.improper:
-            form += debugprint(reading.priors[name], file="str")
+            form += _form(reading, reading.priors[name])
         found.append(Constant(name, form, columns))
     return found
+
+
+def _form(reading: Reading, term: Any) -> str:
+    """Return a digest of all that the constant which normalises a term depends on.
+
+    That is the term, the priors of the variables in it, those of the variables in them, and so on.
+    """
+    terms, reached = [term], list[str]()
+    while True:
+        leaves = set(graph_inputs(terms))
+        if (names := sorted(k for k, v in reading.inputs.items() if v in leaves)) == reached:
+            break
+        terms, reached = [term, *(reading.priors[name] for name in names)], names
+    digest = sha256(debugprint(terms, file="str").encode())
+    # The printed graph omits the values of pm.Data, and cuts long constants short.
+    while terms:
+        variables, terms = list(ancestors(terms)), []
+        for v in variables:
+            if v.owner and isinstance(v.owner.op, HasInnerGraph):
+                terms += v.owner.op.inner_outputs
+            value: Any = reading.data.get(v, getattr(v, "data", None))
+            value = value.toarray() if sparse.issparse(value) else np.asarray(value)
+            digest.update(repr(value.tolist()).encode())
+    return digest.hexdigest()

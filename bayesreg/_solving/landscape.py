@@ -15,6 +15,8 @@ FALLING = -0.02  # the change in the log of a tail's mass, over one step, that s
 _FLOOR = -1e100  # stands for a log density that is -∞ or unknown, so that differences are finite
 _LADDER = 2.0 ** np.arange(-24, 31)
 _STRIDES = 1.3 ** np.arange(-6, 62)
+_RIPPLE = 1e-6  # a rise in the log density that is smaller than this may be rounding
+_OWN_HILL = 10.0  # sds from a peak, within which a start would only lead back to it
 _OVERFLOW = 100.0  # a density that ends further out than this ends by overflow, and not at an edge
 
 
@@ -114,29 +116,32 @@ class Landscape:
         axes = [Axis(-FAR, FAR)] * starts.shape[1]
         return climb(one_function(self.within(frame)), starts, axes, enough, nudge)
 
-    def peaks(self, frame: Frame, wide: Frame, budget: int) -> Peaks:
+    def peaks(self, frame: Frame, wide: Frame, budget: int, hints: Floats) -> Peaks:
         """Return the peaks that matter, in the coordinates of a frame whose origin is one of them.
 
-        Climbs start from its mirror images, from the best of points strewn over ``wide``, and from
-        every rise on a line along each axis. About ``budget`` points are tried.
+        Climbs start from its mirror images, from the best of points strewn over ``wide``, from the
+        best of some (q, d) ``hints``, and from the rises on two lines along each axis: an even one
+        over ``wide``, and a geometric one that goes far beyond. About ``budget`` points are tried.
         """
         d, peak, rng = len(frame.origin), frame.origin, np.random.default_rng(0)
         count, climbs = max(24, budget // (2 * d)), int(np.clip(budget // (4 * d * d), 3, 12))
-        lines = np.tile(peak, (d, count, 1))
+        lines, sds = np.tile(peak, (2, d, count, 1)), np.linalg.norm(frame.root, axis=1)
         for j in range(d):
             reach = 4 * wide.root[j, j]
             low, high = min(wide.origin[j], peak[j]), max(wide.origin[j], peak[j])
-            lines[j, :, j] = np.linspace(low - reach, high + reach, count)
-        heights = self.floored(lines.reshape(-1, d)).reshape(d, count)
-        rises = (heights[:, 1:-1] > heights[:, :-2]) & (heights[:, 1:-1] >= heights[:, 2:])
+            lines[0, j, :, j] = np.linspace(low - reach, high + reach, count)
+            far = np.arcsinh(REACH / 2 / sds[j] if self.transformed[j] else FAR)
+            lines[1, j, :, j] += sds[j] * np.sinh(np.linspace(-far, far, count))
+        rises = np.vstack([self._rises(each, 4 * climbs) for each in lines])
         strewn = wide.at(rng.standard_normal((max(24, budget // 4), d)))
         signs = np.where(self.transformed, 1, np.vstack([1 - 2 * np.eye(d), -np.ones(d)]))
         mirrored = np.unique(peak * signs, axis=0)
         starts = [
-            self._best(lines[:, 1:-1][rises], 2 * climbs),
+            self._best(rises, 2 * climbs),
             self._best(strewn, climbs // 2),
             strewn[: climbs // 2],
             self._best(mirrored, climbs // 2),
+            self._best(hints[np.abs(frame.of(hints)).max(axis=1) > _OWN_HILL], climbs),
         ]
         # These climbs have far to go, so they take long steps.
         loose = Frame(peak, frame.root * max(1, np.abs(frame.of(starts[2])).max() / 50))
@@ -145,6 +150,21 @@ class Landscape:
         apart = reached[(np.abs(reached).max(axis=1) > 1) & (rough.heights > _FLOOR)]
         found = self._climb(frame, np.vstack([np.zeros(d), apart]), 1e-3, 0.02)
         return separate(self.within(frame), found)
+
+    def _rises(self, lines: Floats, most: int) -> Floats:
+        """Return the tops of the highest rises on (m, count, d) lines."""
+        d = lines.shape[2]
+        heights = self.floored(lines.reshape(-1, d)).reshape(lines.shape[:2])
+        middle, before, after = heights[:, 1:-1], heights[:, :-2], heights[:, 2:]
+        rises = (middle > before) & (middle >= after) & (2 * middle - before - after > _RIPPLE)
+        kept = np.argsort(-middle[rises])[:most]
+        tops, rows = lines[:, 1:-1][rises][kept], np.arange(len(kept))
+        step = (lines[:, 2:] - lines[:, :-2])[rises][kept] / 2
+        # A narrow peak shows its height only from close by.
+        for shrink in 3.0 ** -np.arange(1, 5):
+            tried = tops[:, None] + shrink * np.arange(-2, 3)[:, None] * step[:, None]
+            tops = tried[rows, self.floored(tried.reshape(-1, d)).reshape(-1, 5).argmax(axis=1)]
+        return tops
 
     def _best(self, points: Floats, count: int) -> Floats:
         return points[np.argsort(-self.floored(points))[:count]]

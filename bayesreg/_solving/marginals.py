@@ -15,6 +15,7 @@ from bayesreg._core.mixture import Mixture
 from bayesreg._core.shapes import StudentT
 from bayesreg._models.integration.marginals import segments
 from bayesreg._solving.landscape import FALLING
+from bayesreg._solving.poles import pole_powers
 from bayesreg._solving.posterior import Nodes, Posterior
 from bayesreg._solving.program import Program
 from bayesreg._solving.proof import degrees
@@ -179,14 +180,18 @@ class Summariser:
         return theta, np.concatenate(z)
 
     def orders(self, program: Program, sd: Floats) -> Floats:
-        """Return how many of each element's first two moments exist, from the posterior's tails."""
+        """Return how many of each element's first two moments exist, from its poles and tails."""
+        with np.errstate(all="ignore"):
+            powers = pole_powers(self.posterior, program)
+        most = np.sum([k * powers < 1 + FALLING for k in (1, 2)], axis=0, dtype=float)
         if (tails := self.posterior.tails) is None:
-            return np.full(len(sd), 2)
+            return most
         size = sum(np.abs(each).max(axis=1) for each in program(*self._far))
         with np.errstate(all="ignore"):
             growth = np.diff(np.log(size + sd).reshape(len(tails.points), 2, -1), axis=1)[:, 0]
             change = np.where(tails.endless[:, None], -np.inf, np.diff(tails.log_mass))
-            return np.sum([~np.any(change + k * growth > FALLING, axis=0) for k in (1, 2)], axis=0)
+            finite = [~np.any(change + k * growth > FALLING, axis=0) for k in (1, 2)]
+        return np.minimum(most, np.sum(finite, axis=0))
 
 
 def _few(nodes: Nodes, size: int, enough: int = 2**14) -> Nodes:

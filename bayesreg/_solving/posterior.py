@@ -17,6 +17,8 @@ from bayesreg._models.integration.climbing import Axis, Peaks
 from bayesreg._models.integration.grid import Grid, Rule, fit_grid
 from bayesreg._models.integration.scatter import fit_scatter
 from bayesreg._solving.conditional import Conditional
+from bayesreg._solving.edges import Edges, find_edges, may_overflow
+from bayesreg._solving.hints import hints
 from bayesreg._solving.landscape import FAR, REACH, Frame, Landscape, Tails
 from bayesreg._solving.proof import degrees, gaussian_variables
 from bayesreg._solving.reading import Reading, total
@@ -27,6 +29,8 @@ MOST_INTEGRATED = 16  # hyperparameters
 MOST_SAMPLED = 2_000  # parameters
 _GRID_TOLERANCE = {1: 1e-7, 2: 1e-5, 3: 3e-4}  # by the number of hyperparameters
 _KINK_TOLERANCE = 1e-3
+# In widths of the peak. They differ by axis, or a kink along a diagonal would move with the grid.
+_SHIFTS = np.array([[0, 0, 0], [0.33, 0.07, -0.21], [-0.16, 0.29, 0.43]])
 _SCATTER_TOLERANCE, _WORST_SCATTER = 2.5e-4, 0.02
 _USUAL_WORK, _MOST_WORK = 2e9, 6e10  # numbers computed; a core does about 5e8 in a second
 _HEAVIEST = 0.01  # the greatest share of one Sobol point
@@ -36,6 +40,7 @@ _USUAL_POINTS = {0: 5, 1: 400, 2: 1500, 3: 8000}
 _NUTS_STEPS = 500_000  # the work of a usual run, in evaluations of the density
 _MOST_RAYS = 50
 _DRAWS, _CHAINS = 2000, 4
+_ON_AN_EDGE = "the posterior's peak lies on an edge of its support"
 
 
 class Nodes(NamedTuple):
@@ -149,17 +154,35 @@ def _integrated(conditional: Conditional) -> Posterior:
     if (summit := land.summit(conditional.start)) is None:
         raise _no_density(conditional)
     affordable = int(_USUAL_WORK / cost)
-    peaks = land.peaks(summit, conditional.prior_range(summit), min(affordable // 20, 2000))
+    budget = min(affordable // 20, 2000)
+    start, wide = conditional.start, conditional.prior_range(summit)
+    edges = find_edges(land, summit.origin, may_overflow(conditional), thorough=budget > 200 * d)
+    if (cut := edges.cut).any():
+        land = Landscape(
+            lambda u: conditional.log_integral(edges.at(u)) + edges.log_slope(u),
+            land.transformed | cut,
+        )
+        start = np.where(cut, 0, start)
+        transforms = np.where(
+            edges.logged, "log", np.where(cut & (transforms == ""), "interval", transforms)
+        )
+        wide = Frame(start, np.diag(np.where(cut, 2, np.diag(wide.root))))
+        if (summit := land.summit(np.where(cut, 0, summit.origin))) is None:
+            raise _NotIntegrable(_ON_AN_EDGE)
+    hinted = np.where(cut, summit.origin, hints(conditional, summit, edges.at, budget))
+    peaks = land.peaks(summit, wide, budget, hinted)
     if len(peaks.points) == 1 and np.abs(peaks.points).max() > 1:
         summit = land.summit(summit.at(peaks.points)[0]) or summit
         peaks = Peaks(np.zeros((1, d)), peaks.heights, np.eye(d)[None])
     top, sds = summit.at(peaks.points)[0], np.linalg.norm(summit.root, axis=1)
     principal = np.linalg.svd(summit.root / sds[:, None])
-    away = (top - conditional.start) / (np.linalg.norm(summit.of(conditional.start[None])) + 1e-9)
+    away = (top - start) / (np.linalg.norm(summit.of(start[None])) + 1e-9)
     steps = [np.diag(sds), (principal.U * principal.S).T * sds, *([away] if away.any() else [])]
     tails = land.tails(top, _shortened(np.vstack(steps), land))
     if tails.endless.any() and _shaped(conditional):  # the density may grow as its room shrinks
         raise _NotIntegrable("a hierarchy that is not Gaussian may have a funnel")
+    if tails.endless.any() and edges.awkward:  # a peak on an edge has no width to measure tails by
+        raise _NotIntegrable(_ON_AN_EDGE)
     _refuse_endless(conditional, tails)
     if (lost := np.exp(np.nanmax(tails.log_mass[:, 1], initial=-np.inf))) > 1e-3:
         raise _NotIntegrable("part of the posterior lies where floats cannot follow it")
@@ -172,9 +195,10 @@ def _integrated(conditional: Conditional) -> Posterior:
         frame.of(summit.at(peaks.points)), peaks.heights, change.T @ peaks.curvature @ change
     )
     axes = [_axis(j, transforms[j], tails) if aligned else Axis(-FAR, FAR) for j in range(d)]
-    found = _by_rule(conditional, land.within(frame), frame, axes, peaks, affordable)
+    found = _by_rule(conditional, land.within(frame), frame, edges, axes, peaks, affordable)
     assert found.accuracy.error is not None
     accuracy = replace(found.accuracy, error=float(found.accuracy.error + lost))
+    tails = tails._replace(points=edges.at(tails.points))
     return replace(found, accuracy=accuracy, modes=len(peaks.points), tails=tails)
 
 
@@ -189,14 +213,15 @@ def _shaped(conditional: Conditional) -> int:
 
 
 def _by_rule(
-    conditional: Conditional, f: Callable[[Floats], Floats], frame: Frame, axes: list[Axis],
-    peaks: Peaks, affordable: int,
+    conditional: Conditional, f: Callable[[Floats], Floats], frame: Frame, edges: Edges,
+    axes: list[Axis], peaks: Peaks, affordable: int,
 ) -> Posterior:  # fmt: skip
     most, log_volume = int(np.clip(affordable, 2 * _CLOUD, 2**17)), np.linalg.slogdet(frame.root)[1]
 
     def nodes_of(rule: Rule, log_f: Floats) -> Nodes:
         weights = softmax(log_f[0] + rule.log_volume)
-        return Nodes(frame.at(rule.points), weights, isinstance(rule, Grid)).heaviest(1e-12)
+        points = edges.at(frame.at(rule.points))
+        return Nodes(points, weights, isinstance(rule, Grid)).heaviest(1e-12)
 
     def scatter(tolerance: float, most: int) -> tuple[Rule, Floats] | None:
         try:
@@ -208,7 +233,7 @@ def _by_rule(
 
     if found := _checked_grid(f, axes, peaks, most):
         grid, log_f, error = found
-        nodes, on_grid = nodes_of(grid, log_f), OnGrid(grid, frame.at(grid.points), log_f)
+        nodes, on_grid = nodes_of(grid, log_f), OnGrid(grid, edges.at(frame.at(grid.points)), log_f)
         method = f"quadrature on {len(grid.points):,} points; in the log evidence"
         accuracy = Accuracy("exact" if error < 1e-4 else "approximate", method, error)
         cloud = cache(lambda: nodes_of(*(scatter(0, 2 * _CLOUD) or (grid, log_f))))
@@ -232,7 +257,7 @@ def _checked_grid(
 ) -> tuple[Grid, Floats, float] | None:
     """Return a grid with its log integrand and its error, if one converges.
 
-    A grid's own error assumes a smooth integrand. A kink shows as a gap from a shifted grid, and
+    A grid's own error assumes a smooth integrand. A kink shows as a gap from shifted grids, and
     then the steps are shortened until that gap and the change from the last grid are both small.
     """
     if not (tolerance := _GRID_TOLERANCE.get(len(axes))):
@@ -241,16 +266,16 @@ def _checked_grid(
     for fineness in (1, 4, 16, 64):
         curvature = fineness**2 * peaks.curvature
         widths = np.minimum(np.einsum("mii->mi", curvature).max(axis=0) ** -0.5, 0.8)
-        first, shifted = (
+        first, *shifted = (
             fit_grid(lambda u: f(u)[None], axes, peaks.points + shift, curvature, tolerance, most)
-            for shift in (0, widths / 3)
+            for shift in widths * _SHIFTS[:, : len(axes)]
         )
-        if not (first and shifted):
+        if not (first and all(shifted)):
             break
         value, error = _log_integral(*first), first[0].faults(first[1], tilted=False).sum()
-        gap = abs(value - _log_integral(*shifted))
+        gap = max(abs(value - _log_integral(*each)) for each in shifted if each)
         if coarser is None and gap < 3 * max(error, tolerance):
-            return *first, max(error, gap)
+            return *first, max(error, 2 * gap)
         if coarser is not None and (change := max(gap, abs(value - coarser))) < _KINK_TOLERANCE:
             return *first, max(error, change)
         coarser = value

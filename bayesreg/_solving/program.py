@@ -26,7 +26,7 @@ class Program:
 
     @np.errstate(all="ignore")
     def __init__(self, outputs: Sequence[Any], outer: Values, inner: Values, data: Values) -> None:
-        self._outputs, self._outer, self._inner = outputs, outer, inner
+        self.outputs, self._outer, self._inner = outputs, outer, inner
         known = {**data, **outer, **inner}
         varying, of_z, steps = {*outer, *inner}, set(inner), []
 
@@ -77,7 +77,7 @@ class Program:
                     values.update(zip(made, function(*(values[v] for v in taken)), strict=True))
                     for variable in spent:
                         del values[variable]
-                for each, stack in zip(found, (values[v] for v in self._outputs), strict=True):
+                for each, stack in zip(found, (values[v] for v in self.outputs), strict=True):
                     each[rows, columns] = stack.reshape(*stack.shape[:2], each.shape[2])
         return found
 

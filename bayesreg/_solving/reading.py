@@ -10,6 +10,7 @@ import numpy as np
 import pytensor.tensor as pt
 from pymc.initial_point import make_initial_point_expression
 from pymc.logprob.utils import CheckParameterValue
+from pymc.variational.minibatch_rv import MinibatchRandomVariable, get_scaling
 from pytensor.compile import SharedVariable
 from pytensor.compile.builders import OpFromGraph
 from pytensor.graph import ancestors, graph_inputs, graph_replace
@@ -137,8 +138,20 @@ class Reading:
             if (transform := self.transforms[rv.name]) in ("ordered", "chain", "sumto1")
             or (transform and _distribution(rv) in _ON_THE_LINE)
             or _distribution(rv) == "car"
+            or isinstance(rv.owner.op, MinibatchRandomVariable)
         ]
         return list(dict.fromkeys([*self.improper, *cut, *self.potentials]))
+
+    @cached_property
+    def rescaled(self) -> dict[str, float]:
+        """The factors by which ``total_size`` multiplies the observed variables' log densities."""
+        scalings = {
+            rv.name: get_scaling(rv.owner.inputs[1:], self.responses[rv.name].shape)
+            for rv in self.observed
+            if isinstance(rv.owner.op, MinibatchRandomVariable)
+        }
+        factors = zip(scalings, self.evaluate(list(scalings.values())), strict=True)
+        return {name: float(factor) for name, factor in factors if factor != 1}
 
     def labels(self, name: str, shape: tuple[int, ...]) -> list[str]:
         """Return ArviZ's name for each element of a variable."""
