@@ -123,3 +123,37 @@ def test_counts_keep_their_rows_and_lose_their_sums(seed, n, mean):
     assert len(load(table, fitted=True).frame) == n
     table.loc[n] = table.sum()
     assert len(load(table, fitted=True).frame) == n
+
+
+@pytest.mark.parametrize("chunk_rows", [None, 5])
+@pytest.mark.parametrize(
+    ("footer", "certain"),
+    [
+        ({"Mean": "mean", "SD": "std"}, True),
+        ({"N": "count", "Mean": "mean", "S.E.": "sem", "Min": "min", "Max": "max"}, True),
+        ({"Min": "min", "Max": "max"}, False),
+        ({"N": "count"}, False),
+        ({"SD": "std"}, False),
+        ({"Mean": "mean", "Streuung": "std"}, False),
+    ],
+)
+def test_a_footer_of_statistics_is_not_fitted(footer, certain, chunk_rows, tmp_path):
+    rows = [summary(ROWS, how, region=label) for label, how in footer.items()]
+    pd.concat([ROWS, *rows]).to_csv(path := tmp_path / "a.csv", index=False)
+    if not certain:
+        with pytest.raises(br.BayesregError, match="totals='drop'"):
+            build_design("y ~ x", br.Source(path, chunk_rows=chunk_rows))
+    source = br.Source(path, chunk_rows=chunk_rows, totals=None if certain else "drop")
+    assert build_design("y ~ x", source).summary.n == 24
+
+
+def test_a_description_under_a_frame_is_left_out():
+    rows = ROWS[["x", "y"]]
+    assert br.fit("y ~ x", pd.concat([rows, rows.describe()])).n == 24
+
+
+@pytest.mark.parametrize("name", ["Max", "SD", "SE", "N"])
+def test_a_last_row_with_the_name_of_a_statistic_stays(name):
+    rows = ROWS.assign(region=[*ROWS.region[:-1], name])
+    for table in rows, pd.concat([rows, summary(rows, region="Total")]):
+        assert len(load(table, fitted=True).frame) == 24

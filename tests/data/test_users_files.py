@@ -289,7 +289,7 @@ def test_money_is_no_factor(write, money):
 def test_a_caution_says_how_it_numbers_rows(survey, write):
     survey.loc[41, "y"] += 9
     path = write(survey.to_csv(index=False))
-    assert "42 (data rows, counted from 1)" in br.fit("y ~ age", path).cautions()[0]
+    assert "row 42 (counting the data's rows from 1)" in br.fit("y ~ age", path).cautions()[0]
     assert "41 (by the table's index)" in br.fit("y ~ age", survey).cautions()[0]
 
 

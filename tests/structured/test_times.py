@@ -222,3 +222,61 @@ def test_a_lag_as_the_offset_is_a_random_walk(lake, lag, tmp_path):
     br.save(br.fit(f"level ~ offset({lag})", lake[:60]).update(lake[60:]), tmp_path / "fit.npz")
     forecast = br.load(tmp_path / "fit.npz").predict({"year": [1973]}).mean
     np.testing.assert_allclose(forecast, lake["level"].iloc[-1] + lake["level"].diff().mean())
+
+
+def on_days(*days):
+    months = pd.date_range("2019-01-01", periods=24, freq="MS")
+    return [month.replace(day=min(day, month.days_in_month)) for month in months for day in days]
+
+
+@pytest.mark.parametrize(
+    "times",
+    [
+        [100 * year + (year + 1) % 100 for year in range(1990, 2026)],
+        [100 * year + (year + 1) % 100 for year in range(2001, 2037)],
+        *(on_days(*days) for days in [(1, 15), (1, 16), (15, 31), (1, 11, 21), (10, 20, 31)]),
+    ],
+)
+def test_fiscal_years_and_parts_of_months_are_single_steps(lake, times, tmp_path):
+    data = lake[:36].assign(t=times[:36]).drop([3, 20, 21])
+    found, expected = (br.fit(f"level ~ ar1({time})", data[:-1]) for time in ("t", "year"))
+    assert found.log_evidence == pytest.approx(expected.log_evidence, abs=1e-9)
+    br.save(found, tmp_path / "fit.npz")
+    forecast = br.load(tmp_path / "fit.npz").predict(data[-1:])
+    assert forecast.mean == pytest.approx(expected.predict(data[-1:]).mean)
+
+
+@pytest.mark.parametrize("layout", ["%H%M", "%H%M%S"])
+def test_times_of_day_are_refused_with_the_spelling_that_works(lake, layout):
+    times = pd.date_range("2020-01-01 08:00", periods=20, freq="15min").strftime(layout)
+    data = lake[:20].assign(t=times.astype(int))
+    with pytest.raises(br.BayesregError, match="times of day") as refusal:
+        br.fit("level ~ ar1(t)", data)
+    time = re.search(r"the time as (.*?)\. If", str(refusal.value))[1]
+    found, expected = (br.fit(f"level ~ ar1({t})", data) for t in (time, "year"))
+    assert found.log_evidence == pytest.approx(expected.log_evidence)
+    assert br.fit("level ~ ar1(t)", data.assign(t=50 * np.arange(20))).n == 20
+
+
+@pytest.mark.parametrize("time", ["year", "when", "text"])
+@pytest.mark.parametrize("order", ["newest first", "shuffled"])
+def test_a_lag_of_rows_out_of_order_is_refused_with_the_spelling_that_works(lake, time, order):
+    dates = pd.date_range("2000-01-01", periods=len(lake), freq="MS")
+    data = lake.assign(when=dates, text=dates.astype(str))[["level", time]]
+    expected = br.fit("level ~ lag(level, 1)", data)
+    data = data[::-1] if order == "newest first" else data.sample(frac=1, random_state=0)
+    with pytest.raises(br.BayesregError, match="not in order of time") as refusal:
+        br.fit("level ~ lag(level, 1)", data)
+    lag = re.search(r"as in (.*?\))\.", str(refusal.value))[1]
+    assert br.fit(f"level ~ {lag}", data).log_evidence == pytest.approx(expected.log_evidence)
+
+
+def test_subjects_of_any_name_and_their_order_are_noticed(sleep):
+    data = sleep[["Reaction", "Days"]].assign(driver=pd.factorize(sleep["Subject"])[0])
+    with pytest.raises(br.BayesregError, match=r"write lag\(Reaction, 1, Days, driver\)"):
+        br.fit("Reaction ~ lag(Reaction, 1)", data)
+    with pytest.raises(br.BayesregError, match=r"as in lag\(Reaction, 1, Days, \[driver\]\)"):
+        br.fit("Reaction ~ lag(Reaction, 1, series=driver)", data[::-1])
+    assert br.fit("Reaction ~ lag(Reaction, 1, Days, [driver])", data[::-1]).n == 162
+    years = data.assign(driver=data["driver"] + 1990)
+    assert br.fit("Reaction ~ lag(Reaction, 1)", years).n == 179

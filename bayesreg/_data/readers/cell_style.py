@@ -210,10 +210,11 @@ class CellStyle:
         lost = self._lost_spellings(numbers, name in self.uses.groups)
         if not lost and not is_text:
             return values, None
-        # Of 1 and 1.0, the shorter stands for both.
-        shortest = {plain_label(t): t for t in sorted(numbers, key=len, reverse=True)}
+        # Of 1 and 1.0, the shorter stands for both. But 1.00 differs from them, as 1.10 from 1.1.
+        plain = {text: re.sub(r"[.,]0$", "", text) for text in numbers}
+        shortest = {plain[text]: text for text in sorted(numbers, key=len, reverse=True)}
         levels = sorted(shortest.values(), key=lambda text: (numbers[text], text))
-        labels = spelled.map({text: shortest[plain_label(text)] for text in numbers})
+        labels = spelled.map({text: shortest[plain[text]] for text in numbers})
         fault = int(np.argmax(spelled == lost[0])) if lost else None
         return pd.Categorical(labels, levels, ordered=True), fault
 

@@ -23,7 +23,7 @@ Cells = Sequence[Sequence[str]]
 # How many rows at each end of a table may be titles or notes.
 END = 50
 # How many may hold a mean or a standard deviation. They stay together in a stream.
-LAST_ROWS = 6
+LAST_ROWS = 10
 _NOTE = re.compile(r"[#*†]|[^\W\d][^:]{0,30}:(\s|$)")
 # How many rows under the header may describe the columns.
 _MOST_DESCRIBING = 3

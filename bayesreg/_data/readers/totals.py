@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from itertools import product, takewhile
+from itertools import takewhile
 
 import numpy as np
 import pandas as pd
@@ -20,6 +20,12 @@ _WORD = r"(sub|grand )?-?(total|totals|totale|totaal|totalt|sum|summe|somme|gesa
 _TOTAL = rf"(?i)^\s*(.*[\s(]{_WORD}\)?|{_WORD}([\s:(].*)?|zwischensumme|gesamtergebnis)\s*$"
 _AVERAGE = re.compile(r"(mean|average|avg|mittelwert|durchschnitt|moyenne)\W?", re.I)
 _OTHER_STATISTIC = re.compile(r"(median|std?\.? ?dev|std|standard deviation)\W?", re.I)
+# These are also names and codes: Max, South Dakota, Sweden or north.
+_SHORT_STATISTIC = re.compile(
+    r"(s\.?[de]\.?m?|(std?\.?|standard) ?(err(or)?|abw(eichung)?)|[ée]cart.type|var(iance)?|cv ?%?|"
+    r"(min|max)(imum)?|lowest|highest|range|iqr|q[13]|\d\d?%|mode|n|obs|count|anzahl)\W?",
+    re.I,
+)
 # The labels of such rows stand at the left, and so many columns of numbers are evidence enough.
 _TEXT_COLUMNS, _NUMBER_COLUMNS = 4, 20
 _NAMED_ROWS = 5
@@ -32,6 +38,10 @@ _FEWEST_CELLS = 4
 
 _LABELLED, _MEAN, _OTHER, _BLANK, _FIRST, _LAST = 1, 2, 4, 8, 16, 32
 _STATISTICS = _MEAN | _OTHER
+# Each of the last rows has a mark of its own, for a short label that only its numbers can confirm.
+_SHORT = [256 << j for j in range(LAST_ROWS)]
+# A mean with rows of unknown labels under it, and those rows.
+_INNER_MEAN, _UNDER = 64, 128
 # Which rows may be the totals, in the order in which that is tried.
 _GUESSES = (_LABELLED | _BLANK, _LABELLED, _LABELLED | _LAST, _BLANK, _LAST, _FIRST)
 
@@ -49,32 +59,45 @@ def _labels(frame: pd.DataFrame) -> Iterator[tuple[Ints, pd.Series]]:
 
 def _marks(frame: pd.DataFrame, first: bool, last: bool) -> np.ndarray:
     """Return each row's reasons to be taken for a total, as bits."""
-    marks, statistics = np.zeros((2, len(frame)), np.uint8)
+    marks, statistics = np.zeros((2, len(frame)), np.uint32)
     ending = range(len(frame) - 1, max(len(frame) - 1 - LAST_ROWS, 0), -1) if last else ()
     for codes, texts in _labels(frame):
         marks[texts.str.match(_TOTAL).to_numpy()[codes]] |= _LABELLED
         marks[(texts == "").to_numpy()[codes]] |= _BLANK
-        for row, (pattern, mark) in product(
-            ending, [(_AVERAGE, _MEAN), (_OTHER_STATISTIC, _OTHER)]
-        ):
-            # "Average" is a level of a rating if it comes twice.
-            if pattern.fullmatch(texts.iat[codes[row]]) and np.sum(codes == codes[row]) == 1:
-                statistics[row] = mark
-    for row in takewhile(lambda row: statistics[row] or marks[row] & _LABELLED, ending):
-        marks[row] = statistics[row] or marks[row]
+        for row, short in zip(ending, _SHORT, strict=False):
+            for pattern, mark in (
+                (_SHORT_STATISTIC, short),
+                (_AVERAGE, _MEAN),
+                (_OTHER_STATISTIC, _OTHER),
+            ):
+                # "Average" is a level of a rating if it comes twice.
+                if pattern.fullmatch(texts.iat[codes[row]]) and np.sum(codes == codes[row]) == 1:
+                    statistics[row] = mark
+    footer = list(takewhile(lambda row: statistics[row] or marks[row] & _LABELLED, ending))
+    for row in footer:
+        # Below a mean or a total, a short label needs no confirming.
+        below = any(statistics[above] not in _SHORT for above in footer if above < row)
+        marks[row] = (
+            _OTHER if below and statistics[row] in _SHORT else statistics[row] or marks[row]
+        )
+    for row in (row for row in ending[len(footer) :] if statistics[row] == _MEAN):
+        marks[row] |= _INNER_MEAN
+        marks[row + 1 :] |= _UNDER
     if len(frame):
         marks[0] |= _FIRST if first else 0
         marks[-1] |= _LAST if last else 0
     return marks
 
 
-def _added_up(values: Floats) -> tuple[float, int, float]:
-    """Return the sum of the finite values, how many are not zero, and the largest size."""
+def _added_up(values: Floats) -> tuple[float, ...]:
+    """Return the entries of `_Rows` for the finite values of one column."""
     with np.errstate(all="ignore"):
         if not np.isfinite(total := values.sum()):
             values = values[np.isfinite(values)]
             total = values.sum()
-    return total, int(np.count_nonzero(values)), max(values.max(initial=0), -values.min(initial=0))
+        squares = np.einsum("i,i", values, values)
+    low, high = values.min(initial=np.inf), values.max(initial=-np.inf)
+    return total, squares, len(values), int(np.count_nonzero(values)), low, high
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,18 +105,43 @@ class _Rows:
     """Rows with the same marks. Each array has an entry for each column of numbers."""
 
     count: int
-    sums: Floats
-    nonzero: Floats
-    largest: Floats
     names: tuple[str, ...]  # of the first few
+    sums: Floats
+    squares: Floats
+    filled: Floats
+    nonzero: Floats
+    low: Floats
+    high: Floats
 
+    @property
+    def largest(self) -> Floats:
+        return np.maximum(np.maximum(self.high, -self.low), 0)
+
+    def within(self, columns: list[int]) -> "_Rows":
+        arrays = self.sums, self.squares, self.filled, self.nonzero, self.low, self.high
+        return _Rows(self.count, self.names, *(array[columns] for array in arrays))
+
+    def describes(self, rest: "_Rows", mean: bool = False) -> bool:
+        """Return whether most cells of this one row are others' mean, or one other statistic."""
+        with np.errstate(all="ignore"):
+            variance = (rest.squares - rest.sums**2 / rest.filled) / (rest.filled - 1)
+            spreads = variance, np.sqrt(variance), np.sqrt(variance / rest.filled)
+            statistics = np.array([rest.low, rest.high, rest.filled, *spreads])
+            statistics = rest.sums[None] / rest.filled if mean else statistics
+            agree = np.isclose(self.sums, statistics, _ROUNDING, 0) & (self.filled > 0)
+        return bool(2 * agree.sum(axis=1).max() > self.filled.sum())
+
+    @np.errstate(all="ignore")
     def __add__(self, other: "_Rows") -> "_Rows":
         return _Rows(
             self.count + other.count,
-            self.sums + other.sums,
-            self.nonzero + other.nonzero,
-            np.maximum(self.largest, other.largest),
             (self.names + other.names)[:_NAMED_ROWS],
+            self.sums + other.sums,
+            self.squares + other.squares,
+            self.filled + other.filled,
+            self.nonzero + other.nonzero,
+            np.minimum(self.low, other.low),
+            np.maximum(self.high, other.high),
         )
 
     def __str__(self) -> str:
@@ -116,7 +164,7 @@ class Sums:
         columns = tuple(numeric)[:_NUMBER_COLUMNS]
         present = np.flatnonzero(np.bincount(marks))
         places = [np.flatnonzero(marks == mark) for mark in present]
-        found = np.zeros((len(present), 3, len(columns)))
+        found = np.zeros((len(present), 6, len(columns)))
         for j, name in enumerate(columns):
             values = frame.iloc[:, numeric[name]].to_numpy(float, na_value=np.nan)
             for k, rows in enumerate(places):
@@ -127,7 +175,7 @@ class Sums:
         by_marks = {}
         for mark, rows, own in zip(present.tolist(), places, found, strict=True):
             names = tuple(row_name(frame.index, j, table.from_file) for j in rows[:_NAMED_ROWS])
-            by_marks[mark] = _Rows(len(rows), own[0], own[1], own[2], names)
+            by_marks[mark] = _Rows(len(rows), names, *own)
         return cls(columns, by_marks)
 
     def __add__(self, other: "Sums") -> "Sums":
@@ -138,7 +186,7 @@ class Sums:
         for part in self, other:
             at = [part.columns.index(name) for name in columns]
             for mark, r in part.by_marks.items():
-                rows = _Rows(r.count, r.sums[at], r.nonzero[at], r.largest[at], r.names)
+                rows = r.within(at)
                 by_marks[mark] = by_marks[mark] + rows if mark in by_marks else rows
         return Sums(columns, by_marks)
 
@@ -150,7 +198,7 @@ class Sums:
             for mark, rows in self.by_marks.items()
             if (mark & having or not having) and not mark & lacking
         )
-        return sum(chosen, _Rows(0, zeros, zeros, zeros, ()))
+        return sum(chosen, _Rows(0, (), zeros, zeros, zeros, zeros, zeros + np.inf, zeros - np.inf))
 
     def _summed(self, guess: int) -> tuple[int, Bools, Bools]:
         """Compare some rows with the others.
@@ -206,6 +254,16 @@ class Sums:
 
     def verdict(self, choice: str | None) -> "Verdict":
         """Return which rows to leave out, or refuse if that is unclear and there is no choice."""
+        rest = self._rows(0, _LABELLED | _STATISTICS | sum(_SHORT))
+        confirmed = sum(mark for mark in _SHORT if self._rows(mark).describes(rest))
+        if self._rows(_INNER_MEAN).describes(self._rows(0, _INNER_MEAN | _UNDER), mean=True):
+            confirmed |= _INNER_MEAN | _UNDER
+        by_marks = {m | _OTHER if m & confirmed else m: rows for m, rows in self.by_marks.items()}
+        found = replace(self, by_marks=by_marks).by_labels(choice)
+        return replace(found, marks=found.marks | confirmed)
+
+    def by_labels(self, choice: str | None) -> "Verdict":
+        """Return the verdict on the rows whose marks need no confirming."""
         totals, doubted = self._totals()
         if self._rows(_STATISTICS).count:
             if totals or self._has_means():

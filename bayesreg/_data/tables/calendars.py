@@ -9,7 +9,7 @@ from bayesreg._core.arrays import Floats, Ints
 from bayesreg._core.errors import BayesregError
 from bayesreg._data.formula.expressions import quote
 
-Scale = Literal["clock", "workday", "week", "month"]
+Scale = Literal["clock", "workday", "week", "third of a month", "half month", "month"]
 
 _DAY = 86_400_000_000  # in microseconds
 _MINUTE = _DAY // 1440
@@ -21,9 +21,12 @@ _PERIODS: dict[Scale, tuple[int, int, tuple[int, ...]]] = {
     "month": (30, 8, (0, 15)),
     "week": (7, 2, tuple(range(7))),
 }
+# How many such parts a month has, and the days in each but the last.
+_PARTS: dict[Scale, tuple[int, int]] = {"half month": (2, 14), "third of a month": (3, 10)}
 # Dates written as digits: how many there are, and how pandas reads them.
 _CODES = {
     "YYYYQ": (5, "%Y%m"),
+    "YYYYyy": (6, "%Y"),
     "YYYYMM": (6, "%Y%m"),
     "YYYYWW": (6, "%G%V%u"),
     "YYMMDD": (6, "%y%m%d"),
@@ -48,7 +51,8 @@ class Calendar(NamedTuple):
     Attributes
     ----------
     scale : str
-        What a tick is: a microsecond on the clock, a working day, a week or a month.
+        What a tick is: a microsecond on the clock, a working day, a week, or a month or a
+        part of one.
     origin, step : int
         The first time and one step, in ticks.
     shift : int
@@ -95,6 +99,10 @@ class Calendar(NamedTuple):
         days = dates.to_numpy("datetime64[D]") - np.timedelta64(self.shift, "D")
         if self.scale == "workday":
             return np.busday_count(self._first_workday, days, self.workdays)
+        if self.scale in _PARTS:
+            (count, length), months = _PARTS[self.scale], days.astype("datetime64[M]")
+            part = np.minimum((days - months).view(int) // length, count - 1)
+            return count * months.view(int) + part
         return days.astype("datetime64[M]" if self.scale == "month" else "datetime64[W]").view(int)
 
     def steps(self, dates: pd.Series) -> Floats:
@@ -109,6 +117,10 @@ class Calendar(NamedTuple):
         ticks = steps.astype(np.int64) * self.step + self.origin
         if self.scale == "workday":
             starts = np.busday_offset(self._first_workday, ticks, weekmask=self.workdays)
+        elif self.scale in _PARTS:
+            count, length = _PARTS[self.scale]
+            days = (ticks % count * length).astype("timedelta64[D]")
+            starts = (ticks // count).astype("datetime64[M]") + days
         else:
             unit = {"clock": "us", "week": "W", "month": "M"}[self.scale]
             starts = ticks.astype(f"datetime64[{unit}]")
@@ -129,6 +141,8 @@ class Calendar(NamedTuple):
             "clock": clock | {"second": 10**6},
             "workday": {"working day": 1},
             "week": {"week": 1},
+            "third of a month": {"third of a month": 1},
+            "half month": {"half month": 1},
             "month": {"year": 12, "quarter": 3, "month": 1},
         }[self.scale]
         name = next((name for name, size in units.items() if self.step % size == 0), "second")
@@ -165,6 +179,7 @@ def of_numbers(numbers: pd.Series, series: Ints) -> Calendar | None:
         return found
     _check_periods(distinct, "")
     _check_year_last(distinct)
+    _check_clock(distinct)
     for coding, (_, unit, least, most) in _COUNTS.items():
         if distinct.between(least, most).all():
             counted = _Dates(decoded(numbers, coding), series).calendar()
@@ -186,6 +201,8 @@ def decoded(numbers: pd.Series, coding: str) -> pd.Series:
     if coding == "YYYYQ":  # as the quarter's first month
         quarter = codes % 10
         codes = (codes // 10 * 100 + 3 * quarter - 2).where(quarter.between(1, 4))
+    elif coding == "YYYYyy":  # a fiscal year such as 199091, as the year in which it starts
+        codes = (codes // 100).where((codes // 100 + 1) % 100 == codes % 100)
     elif coding == "YYYYWW":  # as the week's Monday
         codes = codes * 10 + 1
     text = codes.astype("Int64").astype("string")
@@ -226,6 +243,26 @@ def _check_year_last(codes: pd.Series) -> None:
         )
 
 
+def _check_clock(codes: pd.Series) -> None:
+    """Refuse times of day such as 830, 845, 900, which are regular only if an hour has 60."""
+    name, times = quote(str(codes.name)), np.sort(codes.to_numpy(float))
+    if times[-1] > 2400 and not (times % 100).any():  # with seconds
+        hours, minutes, times = f"{name} // 10000", f"{name} // 100 % 100", times // 100
+    else:
+        hours, minutes = f"{name} // 100", f"{name} % 100"
+    # A count such as 30, 40, 50, 100 ends with a longer step.
+    if times[0] < 0 or times[-1] > 2400 or (times % 100 >= 60).any() or np.sum(times >= 100) < 3:
+        return
+    gaps = np.diff(60 * (times // 100) + times % 100).astype(int)
+    step, new_hour = np.gcd.reduce(gaps), np.diff(times // 100) > 0
+    if step < 60 and np.mean(gaps == step) > 2 / 3 and (gaps[new_hour] == step).any():
+        raise BayesregError(
+            f"The time {codes.name!r} looks like times of day, as in {codes.max():.0f}. If so, "
+            f"write the time as (60 * ({hours}) + {minutes}) // {step}. If it just counts, write "
+            f"I({name})."
+        )
+
+
 class _Dates:
     """The distinct dates of some series, in order within each."""
 
@@ -245,7 +282,7 @@ class _Dates:
         gaps = self.gaps(clock)
         if not len(gaps) or clock.step == gaps.min():
             return self.on_workdays() or clock
-        periodic = self.once_a("month") or self.once_a("week")
+        periodic = self.once_a("month") or self.within_months() or self.once_a("week")
         return periodic or (None if clock.step % _DAY else clock)
 
     def gaps(self, calendar: Calendar) -> Ints:
@@ -279,6 +316,18 @@ class _Dates:
         chance = worked.mean() ** len(self.distinct)
         daily = found.step == 1 and skipped > 1 and len(self.gaps(found))
         return found if daily and self.follows(found, chance) else None
+
+    def within_months(self) -> Calendar | None:
+        """Return the calendar of dates on the same two or three days of each month."""
+        days = np.unique(np.minimum(self.distinct.day, 28))  # the last day, in any month
+        for scale, (count, length) in _PARTS.items():
+            evenly = len(days) == count and (abs(np.diff(days) - length) <= 2).all()
+            chance = (count / 30) ** (len(self.distinct) - count)
+            for shift in (0, 7) if evenly and chance < _CHANCE else ():
+                found = self.fitted(Calendar(scale, shift=shift))
+                if found.step == 1 and self.follows(found, chance):
+                    return found
+        return None
 
     def once_a(self, scale: Scale) -> Calendar | None:
         """Return the calendar of dates that come at nearly the same place in each period."""

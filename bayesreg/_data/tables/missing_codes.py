@@ -18,10 +18,18 @@ from bayesreg._display.wording import counted, listing
 
 _STEMS = [10.0**n - k for n in range(2, 10) for k in (1, 2, 3)]
 _STEMS += [77, 88, 777, 888, 7777, 8888, 9.99, 99.9, 99.99, 999.9, 999.99, 9999.9, 9999.99]
-_USUAL = [*_STEMS, *(-stem for stem in _STEMS), -7.0, -8.0, -9.0]
+_STEMS += [77777, 88888, 99.999, 999.999, 99999.9, 99999.99, 999999.9]
+# The limits of integers, and the fill values of well logs, netCDF, GrADS, Surfer and rasters.
+_STEMS += [2**15 - 1, 2**16 - 1, 2**31 - 1, 2**32 - 1, 999.25, 9999.25, 9.99e8]
+_HUGE = [*(10.0**n for n in (20, *range(30, 39))), 9.99e20, 9.99e33, 9.96921e36, 1.70141e38]
+_HUGE += [2.0**63, float(np.finfo(np.float32).max), float(np.finfo(float).max)]
+_USUAL = [*_STEMS, *_HUGE, *(-c for c in (*_STEMS, *_HUGE, 1, 7, 8, 9, 2**15, 2**31))]
 _FEWEST_OTHERS = 5
 # How far a code must lie beyond the other values, in units of their range: alone, or repeated.
 _FAR_ALONE, _FAR_REPEATED = 3, 1
+_FAR_HUGE = 1e6  # numbers of that size are often spread over many powers of ten
+# The gap above a code of -1 is at least this share of the range, with room for so many values.
+_GAP_SHARE, _GAP_VALUES = 0.1, 5
 
 
 def as_given(table: Data) -> Source:
@@ -31,7 +39,11 @@ def as_given(table: Data) -> Source:
 
 def _among(values: Floats, codes: list[float]) -> Bools:
     """Mark the codes. One such as 99.9 may have been stored in single precision."""
-    return np.isin(values, [*codes, *(float(np.float32(code)) for code in codes if code % 1)])
+    found = np.isin(values, [*codes, *(float(np.float32(code)) for code in codes if code % 1)])
+    if (huge := abs(values) >= min(_HUGE)).any():  # these are written with any number of digits
+        for code in codes:
+            found[huge] |= abs(values[huge] / 2 - code / 2) < 1e-3 * abs(code / 2)
+    return found
 
 
 @dataclass(frozen=True)
@@ -60,22 +72,31 @@ class _Column:
 
     def apart(self) -> dict[float, int]:
         """Return the codes that lie far from the other values, and how often each occurs."""
-        low, high, codes = self.low, self.high, dict(self.codes)
-        if self.count < _FEWEST_OTHERS or low == high:
+        low, high, count, codes = self.low, self.high, self.count, dict(self.codes)
+        if -1 in codes and not self._lacks_values_near_minus_one():
+            low, high, count = min(low, -1), max(high, -1), count + codes.pop(-1)
+        if count < _FEWEST_OTHERS or low == high:
             return {}
 
         def gap(code: float) -> float:
-            return max(code - high, low - code) / (high - low)
+            return float(max(code - high, low - code)) / float(high - low)
 
         # Beside 95 and 96, a 97 is a value, and then so are 98 and 99.
         for code in sorted(codes, key=gap):
-            if gap(code) <= _FAR_REPEATED and not code < 0 <= low:
+            near = _FAR_HUGE if abs(code) >= min(_HUGE) else _FAR_REPEATED
+            if gap(code) <= near and not code < 0 <= low:
                 low, high = min(low, code), max(high, code)
                 del codes[code]
         if sum(codes.values()) > 1:
             return codes
         # One small negative number may be real, but hardly one of -99 among positive ones.
         return {c: n for c, n in codes.items() if gap(c) > _FAR_ALONE or (c < -9 and low >= 0)}
+
+    def _lacks_values_near_minus_one(self) -> bool:
+        """Return whether -1 is repeated well below a positive column, unlike in -1, 0, 1."""
+        if self.codes[-1] < 2 or not 1 < self.low < self.high:
+            return False
+        return (self.low + 1) / (self.high - self.low) > max(_GAP_SHARE, _GAP_VALUES / self.count)
 
 
 @dataclass(frozen=True)
@@ -116,9 +137,10 @@ class Extremes:
         """Say which codes each column holds, and what to do. ``later`` is for added rows."""
         options = later or schema.reading.given
         real = [*(schema.reading.given.not_missing or ()), *(options.not_missing or ())]
-        allowed, found = np.array(listed_numbers(real), np.float32), {}
+        allowed, found = listed_numbers(real), {}
         for name, column in self.columns.items():
-            if codes := {c: n for c, n in column.apart().items() if np.float32(c) not in allowed}:
+            apart = column.apart().items()
+            if codes := {c: n for c, n in apart if not _among(np.array([c]), allowed).any()}:
                 found[name] = codes
         every = list(dict.fromkeys(_spelled(c) for codes in found.values() for c in sorted(codes)))
         messages = []
@@ -141,7 +163,8 @@ class Extremes:
 
 
 def _spelled(code: float) -> str:
-    return f"{round(float(code), 2):.10g}"
+    """Write a code in full, but without the error of single precision."""
+    return f"{code:.7g}" if code % 1 else repr(float(code)).removesuffix(".0")
 
 
 def refuse_codes(schema: Schema, columns: Columns, later: ReadOptions | None = None) -> None:

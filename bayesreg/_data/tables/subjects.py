@@ -1,18 +1,20 @@
-"""Recognising the columns that name subjects, where a formula would take them for less."""
+"""Recognising the columns that name subjects or times, where a formula would take them for less."""
 
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
 
 from bayesreg._core.arrays import Ints
 from bayesreg._core.errors import BayesregError
-from bayesreg._data.formula.expressions import Lag, quote
+from bayesreg._data.formula.expressions import Clock, Lag, quote
 from bayesreg._data.formula.parsing import Model
 from bayesreg._data.formula.structure import GroupTerm
 from bayesreg._data.readers.table import RawTable
 from bayesreg._data.tables.columns import as_factor
+from bayesreg._data.tables.dates import dates_of
 from bayesreg._data.tables.timeline import Timeline
 
 _SUBJECTS = re.compile(
@@ -28,6 +30,8 @@ _TIMES = re.compile(
 )
 _AMOUNTS = re.compile(r"\b(age|dose|size|count|score|level|grade|rating|n|x|z)\d*\b")
 _FEWEST_CODES = 5  # fewer equally common numbers are more often a designed dose than subjects
+_MOST_SEASONS = 12
+_YEARS = (1600, 2199)
 
 
 def _words(name: str) -> str:
@@ -68,10 +72,57 @@ def _holds_codes(column: pd.Series, name: str) -> bool:
 
 
 def check_lags(model: Model, timeline: Timeline, table: RawTable) -> None:
-    """Refuse a lag that follows the order of all the rows, if they come from several subjects."""
+    """Refuse a lag that follows the order of the rows, if they mix subjects or are out of order."""
     lags = [lag for lag, c in timeline.lags.values() if lag.clock is None and not c.variables]
     for names in _subjects(model, table, {lag.source for lag in lags}) if lags else ():
         raise _crossing(lags[0], names, _time_within(table, names))
+    for lag, clock in timeline.lags.values():
+        if clock.time is None:
+            _check_order(lag, clock, table, {lag.source, *model.response.variables})
+
+
+def _times(table: RawTable, but: set[str]) -> dict[str, pd.Series]:
+    """Return the columns of dates, those of numbers that are named as times, and dated rows."""
+    found, index = {}, table.frame.index
+    if isinstance(index, pd.DatetimeIndex | pd.PeriodIndex):
+        found[""] = pd.Series(index if index.dtype.kind == "M" else index.to_timestamp())
+    for name in (name for name in _plain_columns(table.frame) if name not in but):
+        column = table.frame[name]
+        if column.dtype.kind not in "fiub":
+            with suppress(BayesregError):  # text that is no date
+                if (dates := dates_of(table, name)) is not None:
+                    found[name] = dates
+        elif _TIMES.search(_words(name)):
+            found[name] = column.astype(float)
+    return {name: times.reset_index(drop=True) for name, times in found.items()}
+
+
+def _check_order(lag: Lag, clock: Clock, table: RawTable, measured: set[str]) -> None:
+    """Refuse a lag in the order of the rows, if a time contradicts it and none bears it out."""
+    series = _codes(table, clock.series) if clock.series else np.zeros(len(table.frame), int)
+    against = []
+    for name, times in _times(table, measured).items():
+        moves = times.rank(method="dense").dropna().groupby(series[times.notna()]).diff().dropna()
+        forward, back = (moves > 0).sum(), (moves < 0).sum()
+        if forward and not back:
+            return
+        once = not pd.DataFrame({"series": series, "time": times}).dropna().duplicated().any()
+        # Numbers that are uneven may be durations, and months or hours start again once.
+        dated = times.dtype.kind == "M" or times.dropna().between(*_YEARS).all()
+        counted = not dated and back > 1 and np.ptp(np.diff(np.unique(times.dropna()))) == 0
+        reversed_ = not forward and (dated or back > 1)
+        if back and (reversed_ or (once and (dated or counted))):
+            against.append((once, name))
+    if against:
+        once, name = max(against)
+        arguments = [quote(lag.source), str(lag.steps), quote(name)]
+        arguments += [f"[{', '.join(map(quote, clock.series))}]"] if clock.series else []
+        named = f", or name the time, as in lag({', '.join(arguments)})" if once and name else ""
+        raise BayesregError(
+            f"{lag.name} follows the order of the rows, but {name or 'their index'} shows that "
+            f"they are not in order of time. Sort them with the oldest first{named}. If that is "
+            "not their time, leave it out of the table."
+        )
 
 
 def _subjects(model: Model, table: RawTable, lagged: set[str]) -> Iterator[Sequence[str]]:
@@ -90,22 +141,35 @@ def _subjects(model: Model, table: RawTable, lagged: set[str]) -> Iterator[Seque
         if e.root.kind == "column" and not e.lags
         if e.contrast or frame[e.root.value].dtype.kind not in "fiub"
     }
-    found = []
+    found: list[tuple[bool, int, str]] = []
     for name in _plain_columns(frame):
         named = _names_subjects(name)
         # The seasons of one series look just like the subjects of a panel, but for their name.
-        if name in lagged or _TIMES.search(_words(name)) or not (named or name in factors):
+        if name in lagged or _TIMES.search(_words(name)):
             continue
         codes = _codes(table, [name])
-        count = codes.max() + 1
+        count = int(codes.max()) + 1
         if not 1 < count <= len(codes) / 2:
             continue
         in_turn = np.array_equal(codes[count:], codes[:-count])
         # Two blocks are more often the times before and after some event.
         in_blocks = _in_blocks(codes) and (named or count > 2)
-        if in_blocks or in_turn or _times_within(table, [name]) or (named and name in factors):
+        if not (named or name in factors):
+            if (in_blocks or (in_turn and count > _MOST_SEASONS)) and _restarts_time(table, name):
+                found.append((named, count, name))
+        elif in_blocks or in_turn or _times_within(table, [name]) or (named and name in factors):
             found.append((named, count, name))
     yield from ([name] for *_, name in sorted(found, reverse=True))
+
+
+def _restarts_time(table: RawTable, name: str) -> bool:
+    """Return whether each value of a column has the same times, and it is no longer period."""
+    column, times = table.frame[name], _times(table, set())
+    years = column.dtype.kind in "fiu" and column.dropna().between(*_YEARS).all()
+    one_series = any(t.is_unique and t.is_monotonic_increasing for t in times.values())
+    if years or one_series or name in times:
+        return False
+    return not times.keys().isdisjoint(_times_within(table, [name]))
 
 
 def _plain_columns(frame: pd.DataFrame) -> list[str]:
