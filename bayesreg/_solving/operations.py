@@ -20,11 +20,13 @@ from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import CAReduce, DimShuffle, Elemwise
 from pytensor.tensor.extra_ops import CumOp
 from pytensor.tensor.linalg import Cholesky, SolveTriangular
-from pytensor.tensor.math import Dot
+from pytensor.tensor.math import Dot, Max
 from pytensor.tensor.shape import Reshape, Shape, Shape_i, SpecifyShape
+from pytensor.tensor.special import LogSumExp
 from pytensor.tensor.type import float_dtypes
 from scipy import sparse
 from scipy.linalg import lapack
+from scipy.special import logsumexp
 
 from bayesreg._core.arrays import Floats
 from bayesreg._core.errors import BayesregError
@@ -116,6 +118,11 @@ def _function(node: Any) -> Callable[..., Any] | None:
     if isinstance(op, CAReduce) and type(op.scalar_op) in _REDUCTIONS:
         axes = range(node.inputs[0].ndim) if op.axis is None else op.axis
         return partial(_REDUCTIONS[type(op.scalar_op)].reduce, axis=tuple(a + 2 for a in axes))
+    if isinstance(op, Max) and dtype in float_dtypes:
+        axes = range(node.inputs[0].ndim) if op.axis is None else op.axis
+        return partial(np.max, axis=tuple(a + 2 for a in axes), initial=-np.inf)
+    if isinstance(op, LogSumExp):
+        return partial(logsumexp, axis=tuple(a + 2 if a >= 0 else a for a in op.axis))
     if isinstance(op, CheckAndRaise):
         return partial(_checked, -np.inf if isinstance(op, CheckParameterValue) else np.nan)
     if isinstance(node.op, CumOp) and op.mode == "add":

@@ -47,6 +47,17 @@ def test_a_mode_far_beyond_the_prior_is_found(y, sigma):
     agrees(model, "b", b, stats.cauchy.logpdf(b) + stats.t.logpdf(y, 3, b[:, None], sigma).sum(1))
 
 
+def test_a_distant_mode_with_no_slope_towards_it_is_found():
+    y = np.array([0, 700, 700.1, 700.2, 700.1])
+    with pm.Model() as model:
+        means = pt.stack([pm.Cauchy("b", 0, 1), 0])
+        pm.NormalMixture("y", [0.9, 0.1], means, sigma=[0.1, 1000], observed=y)
+    b = middles(-300, 701, 200_000)
+    rows = 0.9 * stats.norm.pdf(y, b[:, None], 0.1) + 0.1 * stats.norm.pdf(y, 0, 1000)
+    evidence = np.log(stats.cauchy.pdf(b) @ rows.prod(axis=1) * (b[1] - b[0]))
+    assert br.solve(model).log_evidence == pytest.approx(evidence, abs=1e-4)
+
+
 def test_a_distant_mode_on_no_axis_is_found():
     x = np.r_[-1, 0, 1, np.linspace(-1.2, 1.2, 8)]
     y = np.r_[0, 0, 0, 150 + 400 * x[3:]]
