@@ -119,8 +119,9 @@ def categories(result: Regression, variables: Any = None, *, seed: int = SEED) -
 
     bars = {"All rows": shares()}
     for name in names:
-        for value in known.shown(name, known.usual(name))[: style.MOST_ROWS // len(names)]:
-            bars[f"{named(name)} = {as_text(value)}"] = shares(**{name: value})
+        values = known.shown(name, known.usual(name))[: style.MOST_ROWS // len(names)]
+        for value, text in zip(values, _rounded(values), strict=True):
+            bars[f"{named(name)} = {text}"] = shares(**{name: value})
     table = pd.DataFrame(bars, inner(result).model_class.likelihood.categories).T
     figure, ax = style.rows(table.index, wide=True)
     y, tones = np.arange(len(table)), np.linspace(0.12, 0.9, table.shape[1])
@@ -138,3 +139,12 @@ def categories(result: Regression, variables: Any = None, *, seed: int = SEED) -
     ax.grid(False)
     style.sampled_note(figure, int(weights.sum()), result.n)
     return figure
+
+
+def _rounded(values: list[Any]) -> list[str]:
+    """Return some values as text, with four digits or as many more as tell them apart."""
+    for digits in range(4, 13):
+        texts = [as_text(float(f"{v:.{digits}g}") if isinstance(v, float) else v) for v in values]
+        if len(set(texts)) == len(texts):
+            break
+    return texts

@@ -1,6 +1,6 @@
 """Laplace's approximation, corrected by importance sampling where the models matter."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
@@ -16,6 +16,7 @@ from bayesreg._core.errors import BayesregError
 from bayesreg._core.factor import Factor
 from bayesreg._core.joint import Joint
 from bayesreg._core.options import LEVEL
+from bayesreg._data.design.building import Design
 from bayesreg._display.cautions import Caution
 from bayesreg._display.wording import listing, percent
 from bayesreg._models.coefficients.independent import IndependentCoefficients
@@ -25,6 +26,7 @@ from bayesreg._models.laplace import refinement, reweighting
 from bayesreg._models.laplace.estimates import GOAL, MOST_K, USUAL_DRAWS, Estimate
 from bayesreg._models.laplace.fitter import REMEDY, Fitter
 from bayesreg._models.laplace.general import GeneralFitter
+from bayesreg._models.laplace.levels import ORDERS, work_of
 from bayesreg._models.laplace.plain import PlainFitter
 from bayesreg._models.laplace.sampled import Sampled
 from bayesreg._models.laplace.saved import Saved
@@ -32,6 +34,7 @@ from bayesreg._models.likelihoods.newton import LEAST_LOG_DISPERSION
 from bayesreg._models.method import KINDS_OF_NUMBER, Method
 from bayesreg._models.parts import Parts
 from bayesreg._models.posterior.cloud import Cloud
+from bayesreg._models.posterior.predictions import named_effects
 from bayesreg._models.results import LeftOut, ModelScores, Refinement
 from bayesreg._models.solvers.aliasing import check_rank
 from bayesreg._models.terms.cautions import coded_controls, few_groups
@@ -81,7 +84,7 @@ class Corrected(Method):
         draws, rows = USUAL_DRAWS + 2**11 * min(models - 1, 64), self.design.summary.n_rows + 100
         if self._is_plain:
             return 0.03 + (2e-8 * draws + 5e-7 * models) * rows
-        found = 0.1 * models + (2e-8 * draws + 5e-5 * models) * rows
+        found = 0.1 * models + (2e-8 * draws + 5e-5 * models) * rows * _breadth(self.design)
         if self.design.encoder.dependence and not self.parts.likelihood.concave:
             return 10 + 3 * found  # outliers beside effects may need the most draws
         return found
@@ -334,6 +337,15 @@ class Corrected(Method):
     def restored(self, state: Arrays) -> Self:
         """Return the method of a result that was saved without its rows, trusting no array."""
         return replace(self, saved=Saved.from_state(state, len(self.design.encoder.names)))
+
+
+def _breadth(design: Design) -> float:
+    """Return the work of the quadrature over a group's effects, beside that for one effect."""
+    widths = Counter[Any]()
+    for term in named_effects(design).values():
+        if term.kind != "flat":
+            widths[term.grouping.key] += 1
+    return work_of(max(widths.values(), default=1), ORDERS[2]) / work_of(1, ORDERS[2])
 
 
 def _like_poisson(fitter: Fitter) -> bool:

@@ -29,7 +29,7 @@ from bayesreg._models.laplace.estimates import (
     summarise,
 )
 from bayesreg._models.laplace.fitter import Fitter
-from bayesreg._models.laplace.levels import nodes_for
+from bayesreg._models.laplace.levels import work_of
 from bayesreg._models.laplace.marginal import Marginal, Working
 from bayesreg._models.laplace.plain import by_series
 from bayesreg._models.laplace.rivals import APART, rival_starts
@@ -169,8 +169,8 @@ class GeneralFitter(Fitter):
         if draws == _QUICK:
             return read(proposal.draw(draws), proposal)
         cost, goal = len(model.data.y), GOAL if model.covariance.effects else PLAIN_GOAL
-        if width := len(work.levels.proper):  # Newton's steps cost about as much as five nodes
-            cost *= len(nodes_for(width, work.order).points) + 5
+        if width := len(work.levels.proper):
+            cost *= work_of(width, work.order)
         usual, most = (
             int(np.clip(power_of_two(work_allowed / cost / 2), FEWEST_DRAWS, MOST_DRAWS))
             for work_allowed in (_USUAL_WORK, _MOST_WORK)

@@ -51,6 +51,11 @@ def nodes_for(width: int, order: int) -> Nodes:
     return Nodes(points, np.log(shares) + (np.sum(points**2, axis=1) + width * LOG_2PI) / 2)
 
 
+def work_of(width: int, order: int) -> int:
+    """Return how often `Levels.integrate` evaluates a row. Newton's steps cost about five nodes."""
+    return len(nodes_for(width, order).points) + 5
+
+
 class Normals(NamedTuple):
     """Each level's v as ``mode + root @ t``, (s, J, Q) and (s, s, J, Q), and its u likewise."""
 

@@ -51,7 +51,9 @@ def remedies(result: Regression, sizes: Sizes) -> Section:
     with warnings.catch_warnings(action="ignore", category=BayesregWarning):
         for tried in dict.fromkeys([tuple(advice), *((each,) for each in advice)]):
             try:
-                return _compared(result, _mended(own, tried), tried)
+                rest = [each for each in advice if each not in tried]
+                caveat = f" The model that also has {_changes(rest)} was not tried." if rest else ""
+                return _compared(result, _mended(own, tried), tried, caveat)
             except BayesregError as error:
                 reason = str(error)
     return Section(_TITLE, [f"The model with {_changes(advice)} was not tried. {reason}"])
@@ -104,7 +106,7 @@ def _mended(own: Analysis, advice: Sequence[Remedy]) -> Analysis:
     return Analysis.of(model, own.level)
 
 
-def _compared(result: Regression, other: Analysis, tried: Sequence[Remedy]) -> Section:
+def _compared(result: Regression, other: Analysis, tried: Sequence[Remedy], caveat: str) -> Section:
     own, named, seed = inner(result).best, namer(other.design), report_seed.get()
     keys, turns = ["predictor", "start", "end"], turns_of(Fit(other), sizes_of(other, seed))
     both = (sizes_of(model, seed, turns).frame for model in (own, other))
@@ -143,7 +145,7 @@ def _compared(result: Regression, other: Analysis, tried: Sequence[Remedy]) -> S
         if rank in ranks.values
     ]
     outcome = listing(changed) or "changes no conclusion"
-    finding = f"Refitting with {_changes(tried)}, as the warnings advise, {outcome}."
+    finding = f"Refitting with {_changes(tried)}, as the warnings advise, {outcome}.{caveat}"
     drawn = (response_chart(Fit(other), name, None) for name in list(turns)[:1])
     charts = [replace(c, title=f"{c.title}, when mended") for c in drawn if isinstance(c, Chart)]
     return Section(_TITLE, [_about(result, other), table, *charts], findings=[finding])
