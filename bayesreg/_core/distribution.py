@@ -308,6 +308,7 @@ def in_blocks(
     joined = replace(
         first,
         index=index,
+        accuracy=part(np.arange(min(most, len(index)))).accuracy,  # many rows may take a shortcut
         mixture=replace(first.mixture, make=make)
         if isinstance(first.mixture, Thinnable)
         else whole,

@@ -1,6 +1,6 @@
 """Leave-one-out in a family: by reweighting the posterior's points, or else by refitting."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any, cast
 
@@ -9,6 +9,7 @@ from scipy.special import logsumexp, softmax
 
 from bayesreg._core.accuracy import Accuracy
 from bayesreg._core.arrays import Bools, Floats, Ints
+from bayesreg._core.blocks import blocks
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.facade import inner
 from bayesreg._core.joint import Joint
@@ -20,14 +21,18 @@ from bayesreg._models.integration.importance import pareto_k
 from bayesreg._models.laplace.estimates import FEWEST_DRAWS, Estimate
 from bayesreg._models.laplace.fitter import Fitter
 from bayesreg._models.laplace.sampled import Sample, Sampled
+from bayesreg._models.posterior.coarse import summary_of
 from bayesreg._models.posterior.leave_one_out import reweighted
 from bayesreg._models.posterior.predictions import linear_predictor, predict
-from bayesreg._models.posterior.responses import Observation, capped, own_parameters
+from bayesreg._models.posterior.responses import POINTS, Observation, capped, own_parameters
 from bayesreg._models.results import LeftOut
 
 # The share of the effective points that a row keeps. Between these, its Pareto k decides.
 _EVEN, _UNEVEN, _MOST_K = 0.6, 0.3, 0.5
 _OWN_LEVEL = 0.85  # below this share, a row's group is integrated again without it
+# Above this share, a normal may stand for the points. It is tried against them on some of those
+# rows, and may then miss the elpd by so much.
+_SLIGHT, _TRIED, _MOST_BIAS = 0.97, 64, 0.1
 _REFIT_WORK = 2e9  # draws times rows
 _MOST_MODELS = 128
 
@@ -41,8 +46,7 @@ def leave_one_out(
     """Predict each row from the others, in models that have some estimates and weights."""
     design, data = fitter.parts.design, fitter.parts.responses
     posterior, family, n = mixing(columns, found, weights), data.family, len(data.y)
-    eta = inner(linear_predictor(design, posterior, design.rows, noise=False))
-    own, samples = own_parameters(fitter.parts, posterior), _samples(posterior)
+    samples = _samples(posterior)
     log_density, fitted, left_out, leverage, variance, kept = np.empty((6, n))
     suspect, influence = np.zeros(n, bool), list[Any]([0.0, 0.0])
 
@@ -60,17 +64,46 @@ def leave_one_out(
     def is_final(rows: Ints) -> Bools:
         return (kept[rows] >= _OWN_LEVEL) | (not samples)
 
-    step = max(1, 2**20 // len(posterior.weights))
+    def visit(
+        joint: Joint, todo: Ints, coarse: bool = False
+    ) -> Iterator[tuple[Ints, Floats, Floats, Floats]]:
+        """Record rows' fits. Yield runs of them, with points' weights, log densities and means."""
+        eta = inner(linear_predictor(design, joint, design.rows, noise=False))
+        own = own_parameters(fitter.parts, joint)
+        for rows in (todo[some] for some in blocks(len(todo), max(len(joint.weights), POINTS))):
+            mixture = cast(Mixture, eta.mixture(rows))
+            points = Observation.of(family, design.rows.take(rows), mixture, own, coarse)
+            w, arguments = points.weights[0], (points.trials, points.loc, points.d)
+            with np.errstate(divide="ignore", over="ignore"):
+                log = family.take(rows).log_density(data.y[rows, None], *arguments)
+            means = family.expected(*arguments)
+            fitted[rows], variance[rows] = means @ w, family.variance(*arguments) @ w
+            spread = (means - fitted[rows, None]) ** 2 @ w
+            leverage[rows] = spread / np.maximum(variance[rows], 1e-300)
+            yield rows, w, log, means
+
+    def summarise(summary: Joint) -> tuple[Ints, float]:
+        """Settle the rows that hardly move the posterior. Return them, and their squared error."""
+        for rows, w, log, means in visit(summary, np.arange(n), coarse=True):
+            log_density[rows], shares = reweighted(w, log)
+            left_out[rows] = np.vecdot(means, shares)
+            kept[rows] = np.minimum(1 / (shares**2 @ (1 / np.maximum(w, 1e-300))), 1)
+        if not len(slight := np.flatnonzero((kept > _SLIGHT) & (leverage < 1 - _SLIGHT))):
+            return slight, 0.0
+        tried, counts = slight[:: 1 + len(slight) // _TRIED], data.counts[slight]
+        whole = [reweighted(w, log)[0] for _, w, log, _ in visit(posterior, tried)]
+        bias = counts.sum() * np.mean(np.concatenate(whole) - log_density[tried])
+        if not abs(bias) < _MOST_BIAS:
+            return slight[:0], 0.0
+        # Over the points, the rows' total is like a χ² on their effective number of parameters.
+        parameters = counts @ (1 / kept[slight] - 1)
+        noise = min(posterior.weights @ posterior.weights, (posterior.accuracy.error or 1) ** 2)
+        return slight, bias**2 + 2 * parameters * noise
+
+    summary = None if samples else summary_of(posterior, design.rows)
+    settled, squares = summarise(summary) if summary else (np.arange(0), 0.0)
     order = np.argsort(samples[0].levels.codes, kind="stable") if samples else np.arange(n)
-    for rows in np.split(order, range(step, n, step)):
-        mixture = cast(Mixture, eta.mixture(rows))
-        points = Observation.of(family, design.rows.take(rows), mixture, own)
-        w, arguments = points.weights[0], (points.trials, points.loc, points.d)
-        with np.errstate(divide="ignore", over="ignore"):
-            log = family.take(rows).log_density(data.y[rows, None], *arguments)
-        means = family.expected(*arguments)
-        fitted[rows], variance[rows] = means @ w, family.variance(*arguments) @ w
-        leverage[rows] = (means - fitted[rows, None]) ** 2 @ w / np.maximum(variance[rows], 1e-300)
+    for rows, w, log, means in visit(posterior, order[~np.isin(order, settled)]):
         influence[0] += reweigh(rows, w, log, means, is_final)
         if len(again := rows[~is_final(rows)]):
             log, means = np.concatenate([_without(sample, again) for sample in samples], axis=2)
@@ -81,7 +114,7 @@ def leave_one_out(
     each = 4 * FEWEST_DRAWS + (1000 if samples else 50) * len(order)
     affordable = int(_REFIT_WORK / max(fitter.draw_cost, 2e4 if samples else 0) / each)
     worst = np.flatnonzero(suspect)[np.argsort(kept[suspect])]
-    squares = sum(float(np.sum(np.square(moved))) for moved in influence)
+    squares += sum(float(np.sum(np.square(moved))) for moved in influence)
     with progress("Refitting without influential rows", len(worst[:affordable])) as advance:
         for row in worst[:affordable]:
             log_density[row] = left_out[row] = np.nan
@@ -98,7 +131,10 @@ def leave_one_out(
         )
         cautions.append(Caution(text, "unreliable-loo"))
     refits = f", with {counted(len(worst[:affordable]), 'row')} refitted" if len(worst) else ""
-    accuracy = Accuracy("sampled", f"importance sampling{refits}; in the elpd", np.sqrt(squares))
+    normal = f", with a normal for {counted(len(settled), 'row')}" if len(settled) else ""
+    accuracy = Accuracy(
+        "sampled", f"importance sampling{normal}{refits}; in the elpd", np.sqrt(squares)
+    )
     # Cook's distance is the fit's move, in its own sds, for each parameter.
     moved = (fitted - left_out) ** 2 / np.maximum(leverage * variance, 1e-300)
     distance = np.where(np.isnan(log_density), np.nan, np.nan_to_num(moved, nan=np.inf))

@@ -19,7 +19,7 @@ from bayesreg._models.integration.marginals import LINKS, Tabulated, scattered
 from bayesreg._models.laplace.bounds import sd_orders
 from bayesreg._models.laplace.levels import Levels, Quadrature
 from bayesreg._models.laplace.marginal import Marginal
-from bayesreg._models.posterior.cloud import Cloud
+from bayesreg._models.posterior.cloud import Cloud, moments_of, thin
 from bayesreg._models.posterior.with_terms import WithTerms, or_zero
 from bayesreg._models.solvers.effects import Combinations
 from bayesreg._models.terms.covariance import Covariance
@@ -27,6 +27,7 @@ from bayesreg._models.terms.covariance import Covariance
 _BLUR = 0.15  # in sds; it takes 3% from a skewness
 _NEAR = 0.05  # sds from a level's mode, at which its nodes are laid
 _HALF_GAP = 0.5  # sds between a skewed effect's mean and each of the two normals that stand for it
+_COARSE = 256  # points, at the least, for predictions of many rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -164,6 +165,26 @@ class Sampled(Cloud, WithTerms):
     def covariance(self) -> Covariance:
         """The terms."""
         return self.samples[0].model.covariance
+
+    @cached_property
+    def coarse(self) -> Self:
+        """The posteriors on fewer points, which are moved to keep the moments of every unknown."""
+        count = max(_COARSE, 4 * self.samples[0].points.shape[1])
+        if 2 * count > self.weights.shape[1]:
+            return self
+        samples, picks = [], np.empty((len(self.samples), count), np.intp)
+        for j, (sample, weights) in enumerate(zip(self.samples, self.weights, strict=True)):
+            points = np.where(weights[:, None] > 1e-200, sample.points, 0)
+            sds = np.sqrt(np.diag(moments_of(weights, points)[1]))
+            picks[j], points = thin(weights, points, np.diag(np.where(sds > 0, sds, 1)), count)
+            samples.append(replace(sample, points=points))
+        return replace(
+            self,
+            weights=np.full(picks.shape, 1 / count),
+            centres=np.take_along_axis(self.centres, picks[..., None], 1),
+            dispersion=np.take_along_axis(self.dispersion, picks, 1),
+            samples=samples,
+        )
 
     def expect(self, wanted: Combinations) -> tuple[Floats, Floats]:
         """Return the (r, m, q) locations and squared scales of quantities that have effects."""

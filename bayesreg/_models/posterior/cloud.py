@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -89,6 +90,15 @@ class Cloud(Components):
         picks, centres = map(np.array, zip(*each, strict=True))
         weights, d = np.full(picks.shape, 1 / count), np.take_along_axis(d, picks, 1)
         return replace(self, weights=weights, centres=centres, dispersion=d)
+
+    @cached_property
+    def coarse(self) -> Self:
+        """Posteriors with the same means and covariances on very few points: here, one each."""
+        (_, mean, root), d = self.moments(), np.vecdot(self.weights, self.dispersion)[:, None]
+        ratios = np.divide(self.dispersion, d, out=np.ones(self.weights.shape), where=d > 0)
+        blur = np.sqrt(np.maximum(np.vecdot(self.weights, ratios**2) * (1 + self.blur**2) - 1, 0))
+        one = np.ones_like(d)
+        return replace(self, weights=one, centres=mean[:, None], root=root, dispersion=d, blur=blur)
 
     @property
     def lacks_moments(self) -> bool:

@@ -17,7 +17,7 @@ from bayesreg._data.design.building import Design
 from bayesreg._data.design.dependence import Varying
 from bayesreg._data.design.rows import Rows
 from bayesreg._models.parts import Parts
-from bayesreg._models.posterior.responses import through_link
+from bayesreg._models.posterior.coarse import predict_many
 from bayesreg._models.posterior.with_terms import WithTerms
 from bayesreg._models.solvers.effects import Combinations
 from bayesreg._models.terms.covariance import Covariance, placed, times_of
@@ -83,8 +83,8 @@ def linear_predictor(design: Design, posterior: Joint, rows: Rows, noise: bool) 
 
 def predict(parts: Parts, posterior: Joint, rows: Rows, noise: bool) -> Distribution:
     """Return the distribution of each row's mean response or, with ``noise``, of an observation."""
-    eta = linear_predictor(parts.design, posterior, rows, noise and parts.is_gaussian)
-    return eta if parts.is_gaussian else through_link(parts, posterior, eta, rows, noise)
+    eta = partial(linear_predictor, parts.design, rows=rows, noise=noise and parts.is_gaussian)
+    return eta(posterior) if parts.is_gaussian else predict_many(parts, posterior, rows, noise, eta)
 
 
 def with_curves(

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import product
 from typing import Any, Self, cast
 
 import numpy as np
@@ -21,6 +22,7 @@ from bayesreg._models.terms.spread import noise_precision
 
 POINTS = 2048  # a component of weight w is spread over about w times this many points
 _FEW = 256
+_NODES = 4  # for η in each component of a coarse posterior
 # In sds. Merging loses a twelfth of a cell's square from the variance.
 _ETA_CELL, _PHI_CELL = 0.08, 0.7
 _NOISE_CELL = 0.08  # in units of σ
@@ -109,19 +111,20 @@ class Observation:
     own: tuple[Floats, ...]  # each of the family's parameters
 
     @classmethod
-    def of(cls, family: Family, rows: Rows, eta: Mixture, own: Own) -> "Observation":
-        """Spread each component of η and of d over points, in mirrored pairs if it is heavy."""
-        copies = np.maximum(2 * np.round(POINTS / 2 * eta.weights[0]), 1).astype(int)
-        which = np.repeat(np.arange(len(copies)), copies)
-        place = np.arange(len(which)) - np.repeat(np.cumsum(copies) - copies, copies)
-        z = ndtri((0.5 + (1 + np.arange(len(which)) - (place + 1) // 2)[:, None] * _PLASTIC) % 1)
-        z *= (1 - 2 * (place % 2))[:, None]
-        z[copies[which] > 16, 0] = ndtri((place + 0.5) / copies[which])[copies[which] > 16]
+    def of(
+        cls, family: Family, rows: Rows, eta: Mixture, own: Own, coarse: bool = False
+    ) -> "Observation":
+        """Spread each component of η and of d over points, which are few if ``coarse``."""
+        parameters = own(rows)
+        if coarse:
+            blurred = any(scale.any() for _, scale in parameters)
+            which, z, weights = _on_nodes(eta.weights[0], blurred)
+        else:
+            which, z, weights = _scattered(eta.weights[0])
         loc = eta.loc[:, which] + eta.scale[:, which] * z[:, 0]
         values = (
-            np.abs(centre[..., which] + scale[which] * z[:, 1]) for centre, scale in own(rows)
+            np.abs(centre[..., which] + scale[which] * z[:, 1]) for centre, scale in parameters
         )
-        weights = (eta.weights[0] / copies)[which]
         weights, loc, *rest = np.broadcast_arrays(weights, capped(family, loc), *values)
         trials = np.ones(len(rows)) if rows.trials is None else rows.trials
         kind = _Category if family.categories else _Noisy if family.has_sigma else cls
@@ -273,6 +276,30 @@ class _Category(Observation):
         return self.family.scores[short.sum(axis=1)]
 
 
+def _scattered(weights: Floats) -> tuple[Ints, Floats, Floats]:
+    """Return points' components, (·, 2) normal scores and weights. Most are in mirrored pairs."""
+    copies = np.maximum(2 * np.round(POINTS / 2 * weights), 1).astype(int)
+    which = np.repeat(np.arange(len(copies)), copies)
+    place = np.arange(len(which)) - np.repeat(np.cumsum(copies) - copies, copies)
+    z = ndtri((0.5 + (1 + np.arange(len(which)) - (place + 1) // 2)[:, None] * _PLASTIC) % 1)
+    z *= (1 - 2 * (place % 2))[:, None]
+    z[copies[which] > 16, 0] = ndtri((place + 0.5) / copies[which])[copies[which] > 16]
+    return which, z, (weights / copies)[which]
+
+
+def _on_nodes(weights: Floats, blurred: bool) -> tuple[Ints, Floats, Floats]:
+    """Do the same by Gauss and Hermite's rule, which serves where the noise is much the wider."""
+    z, shares = np.polynomial.hermite_e.hermegauss(_NODES)
+    sides = [-1.0, 1.0] if blurred else [0.0]
+    nodes, shares = np.array(list(product(z, sides))), shares.repeat(len(sides))
+    which = np.arange(len(weights)).repeat(len(nodes))
+    return (
+        which,
+        np.tile(nodes, (len(weights), 1)),
+        np.outer(weights, shares / shares.sum()).ravel(),
+    )
+
+
 def capped(family: Family, eta: Floats) -> Floats:
     """Return η, short of where the mean's square would overflow."""
     return eta if family.is_linear else np.minimum(eta, 300)
@@ -319,7 +346,7 @@ def _merged(cells: Ints, weights: Floats, *values: Floats) -> list[Floats]:
 
 
 def through_link(
-    parts: Parts, posterior: Joint, eta: Distribution, rows: Rows, noise: bool
+    parts: Parts, posterior: Joint, eta: Distribution, rows: Rows, noise: bool, coarse: bool = False
 ) -> Distribution:
     """Return each row's mean response for one trial or, with ``noise``, a new observation."""
     if (family := parts.likelihood).has_sigma and not noise:
@@ -331,7 +358,7 @@ def through_link(
         if family.name == GAUSSIAN:
             return replace(found, scale=np.hypot(found.scale, own(chosen)[0][0]))
         if noise:
-            return Observation.of(family, chosen, found, own)
+            return Observation.of(family, chosen, found, own, coarse)
         if not family.categories:
             return MeanResponse(family, found)
         # The mean score depends on the cutpoints too. It is nearly straight within a component.
@@ -344,7 +371,9 @@ def through_link(
         orders[part.rises(posterior.centred(rows.x))] = 0
     if family.has_sigma and linear.orders is not None:
         orders = linear.orders
-    width = linear.width + (POINTS if noise else 0)
+    width = linear.width
+    if noise:
+        width = 2 * _NODES * width if coarse else width + POINTS
     found = replace(
         linear, mixture=mixture, width=width, exact_moments=None, orders=orders, joint=None
     )
