@@ -35,6 +35,8 @@ class Fitter(ABC):
 
     # How many of an average's leading models get `series` at first.
     expanded: ClassVar[int]
+    # The error that the other models may leave in its log evidence.
+    tolerated: ClassVar[float] = 0.0005
 
     @cached_property
     def maximum(self) -> Maximum:

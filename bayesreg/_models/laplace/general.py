@@ -42,7 +42,7 @@ GOAL, PLAIN_GOAL = Errors(0.01, 0.02, 0.06), Errors(0.004, 0.008, 0.04)  # with 
 _QUICK = 256  # draws for a first estimate
 # Evaluations of a row's likelihood that one model's draws usually get, and at the most.
 _USUAL_WORK, _MOST_WORK = 2**22, 2**28
-_REMEMBERED = 64  # models' modes
+_REMEMBERED, _REMEMBERED_CELLS = 64, 2**21  # models' modes, or more while their designs are small
 _DEPTH = 14.0  # a mode this far below the heaviest, in log mass, is left out
 _CLAIM_DF = 8.0  # of the Student t densities in proportion to which the modes share a point
 
@@ -72,7 +72,7 @@ class Mode(NamedTuple):
 class GeneralFitter(Fitter):
     """It fits models one at a time. Its `series` is importance sampling on a few points."""
 
-    expanded = 32
+    expanded, tolerated = 32, 0.002
 
     def marginal(self, model: Bools) -> Marginal:
         """Return one model, or refuse it."""
@@ -122,7 +122,7 @@ class GeneralFitter(Fitter):
         if model.all() and self._whole:
             return self._whole
         if (key := model.tobytes()) not in self._modes:
-            if len(self._modes) >= _REMEMBERED:
+            if len(self._modes) >= max(_REMEMBERED, _REMEMBERED_CELLS // self.problem.x.size):
                 del self._modes[next(iter(self._modes))]
             own = self.marginal(model)
             has_all_terms = self._whole and own.optional.all()

@@ -195,7 +195,7 @@ class Levels:
             eta = sum(
                 (each * values for each, values in zip(t, along, strict=True) if each), centre
             )
-            yield eta, normals.mode + np.tensordot(t, normals.root, (0, 1))
+            yield eta, normals.mode + np.einsum("b,abjq->ajq", t, normals.root)
 
     def integrate(
         self, base: Floats, root: Floats, own: list[Floats], order: int, tolerance: float
@@ -221,7 +221,10 @@ class Levels:
         each = self.at_nodes(base, found.normals, found.nodes)
         for (eta, _), shares in zip(each, found.shares, strict=True):
             slopes = family.slopes(data.y[:, None], data.trials[:, None], eta, family.given(own))
-            means += np.nan_to_num(shares[self.codes] * np.array([eta, *slopes]))
+            own_shares = shares[self.codes]
+            for total, values in zip(means, (eta, *slopes), strict=True):
+                part = own_shares * values
+                total += part if np.isfinite(part.sum()) else np.nan_to_num(part)
         return means
 
     def draw(

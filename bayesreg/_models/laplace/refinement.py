@@ -137,7 +137,7 @@ def _expand(
         values, rest = x @ trends, np.delete(weights, chosen).sum()
         misses = (found[:, 0] - values[chosen, 0])[np.isin(chosen, probes)]
         error = float(rest * np.sqrt(np.sum(misses**2) / max(len(misses), 1)))
-        if error < _GOAL[0] / 2 or count >= 2**15:
+        if error < fitter.tolerated or count >= 2**15:
             values[chosen] = found
             return (
                 chosen,
