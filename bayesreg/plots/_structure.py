@@ -2,6 +2,7 @@
 
 import numpy as np
 from matplotlib.figure import Figure
+from scipy.ndimage import gaussian_filter1d
 
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.facade import inner
@@ -11,6 +12,7 @@ from bayesreg._fitting.regression import Regression
 from bayesreg.plots._style import BLUE, GREY, SKY, expect, label, namer, note, panels, plot, rows
 
 _SOURCE = "fit or average"
+_RIPPLE = 3.0  # steps of a density's grid, or about a sixth of an sd
 _MOST_GROUPS = 30
 _MOST_DENSITIES = 12
 _TITLES = {"groups": "sd: {}", "correlations": "cor: {}", "icc": "ICC: {}", "rho": "ρ"}
@@ -75,6 +77,8 @@ def hyperparameters(result: Regression) -> Figure:
         low, high, near = each.quantile([0.001, 0.999, 0.95])[:, 0]
         grid = np.linspace(low, min(high, near + 0.8 * (near - low)), 120)
         density = np.exp(each.logpdf(grid))
+        if each.accuracy.kind == "sampled":  # the draws leave ripples, which look like modes
+            density = gaussian_filter1d(density, _RIPPLE, mode="nearest")
         lower, upper = each.interval()
         inside = (grid >= lower) & (grid <= upper)
         ax.fill_between(grid, density, where=inside.tolist(), color=SKY, alpha=0.35, linewidth=0)
