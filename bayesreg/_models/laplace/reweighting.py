@@ -98,7 +98,7 @@ def leave_one_out(
         # Over the points, the rows' total is like a χ² on their effective number of parameters.
         parameters = counts @ (1 / kept[slight] - 1)
         noise = min(posterior.weights @ posterior.weights, (posterior.accuracy.error or 1) ** 2)
-        return slight, bias**2 + 2 * parameters * noise
+        return slight, float(bias**2 + 2 * parameters * noise)
 
     summary = None if samples else summary_of(posterior, design.rows)
     settled, squares = summarise(summary) if summary else (np.arange(0), 0.0)
