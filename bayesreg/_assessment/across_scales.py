@@ -13,7 +13,7 @@ from bayesreg._assessment.scoring import NO_LEAVE_ONE_OUT, Scoreboard, Scorecard
 from bayesreg._core.arrays import Floats
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.facade import inner
-from bayesreg._data.design.building import Design
+from bayesreg._data.design.design import Design
 from bayesreg._fitting.folds import Folding, Folds, observed_rows
 from bayesreg._fitting.predictor import ClassicalFit, Fitted
 from bayesreg._fitting.response_scale import ResponseScale

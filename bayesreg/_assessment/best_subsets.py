@@ -26,7 +26,8 @@ from bayesreg._core.errors import BayesregError, within_memory
 from bayesreg._core.facade import Facade
 from bayesreg._core.options import SEED, as_names
 from bayesreg._core.subsets import batches, residuals_and_ranks
-from bayesreg._data.design.building import Design, build_design
+from bayesreg._data.design.building import build_design
+from bayesreg._data.design.design import Design
 from bayesreg._data.readers.source import Data
 from bayesreg._display.cautions import Caution, coded
 from bayesreg._display.records import plain, records

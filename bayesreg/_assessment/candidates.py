@@ -14,7 +14,8 @@ from bayesreg._core.errors import BayesregError
 from bayesreg._core.facade import inner
 from bayesreg._core.families import GAUSSIAN
 from bayesreg._data.design.blocks import Blocks
-from bayesreg._data.design.building import Design, build_design
+from bayesreg._data.design.building import build_design
+from bayesreg._data.design.design import Design
 from bayesreg._data.readers.source import Data
 from bayesreg._display.cautions import Caution
 from bayesreg._display.results import Result

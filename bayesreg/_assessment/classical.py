@@ -8,7 +8,7 @@ import numpy as np
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.factor import Factor
 from bayesreg._core.subsets import max_log_likelihood
-from bayesreg._data.design.building import Design
+from bayesreg._data.design.design import Design
 from bayesreg._fitting.point_estimate import unpenalised
 
 

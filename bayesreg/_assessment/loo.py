@@ -14,7 +14,7 @@ from bayesreg._assessment.losses import DEVIANCE, SQUARED, LossFunction, Pointwi
 from bayesreg._core.accuracy import Accuracy
 from bayesreg._core.errors import BayesregError, within_memory
 from bayesreg._core.facade import Facade, inner
-from bayesreg._data.design.building import Design
+from bayesreg._data.design.design import Design
 from bayesreg._display.cautions import Caution, coded
 from bayesreg._display.records import plain
 from bayesreg._display.results import Result

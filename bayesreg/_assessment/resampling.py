@@ -12,7 +12,7 @@ from bayesreg._core.accuracy import Accuracy
 from bayesreg._core.arrays import Floats, Ints
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.progress import progress
-from bayesreg._data.design.building import Design
+from bayesreg._data.design.design import Design
 from bayesreg._data.design.rows import Rows
 from bayesreg._display.cautions import Caution, coded
 from bayesreg._fitting.folds import Folds, held_out, one_row_each

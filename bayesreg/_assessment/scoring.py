@@ -30,7 +30,7 @@ from bayesreg._core.arrays import Floats
 from bayesreg._core.errors import BayesregError, BayesregWarning
 from bayesreg._core.facade import inner
 from bayesreg._core.options import SEED, check_count, check_seed
-from bayesreg._data.design.building import Design
+from bayesreg._data.design.design import Design
 from bayesreg._data.design.rows import Rows
 from bayesreg._data.readers.source import Data
 from bayesreg._display.cautions import Caution, prefixed

@@ -14,7 +14,8 @@ from bayesreg._averaging.space.constraints import Constraints
 from bayesreg._core.errors import BayesregError, within_memory
 from bayesreg._core.files import PathLike, check_output
 from bayesreg._core.options import LEVEL, SEED, as_names, check_level
-from bayesreg._data.design.building import Design, build_design
+from bayesreg._data.design.building import build_design
+from bayesreg._data.design.design import Design
 from bayesreg._data.readers.source import Data
 from bayesreg._display.tables import Table
 from bayesreg._fitting import hyperparameters

@@ -23,7 +23,7 @@ from bayesreg._core.arrays import Bools, Floats
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.joint import Joint
 from bayesreg._core.options import check_choice
-from bayesreg._data.design.building import Design
+from bayesreg._data.design.design import Design
 from bayesreg._display.cautions import Caution, code_of, coded, suffixed
 from bayesreg._fitting.analysis import Analysis, Weighting
 from bayesreg._models.model import Model

@@ -20,7 +20,7 @@ from bayesreg._core.factor import Factor
 from bayesreg._core.options import check_count, check_level, check_seed
 from bayesreg._core.shapes import StudentT
 from bayesreg._data import limits
-from bayesreg._data.design.building import Design, Encoder, Rows
+from bayesreg._data.design.design import Design, Encoder, Rows
 from bayesreg._data.formula.contrasts import Level
 from bayesreg._display.cautions import Caution, coded
 from bayesreg._display.formats import probabilities

@@ -18,7 +18,7 @@ from bayesreg._core.accuracy import Accuracy
 from bayesreg._core.arrays import Floats
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.joint import Joint
-from bayesreg._data.design.building import Design, Rows
+from bayesreg._data.design.design import Design, Rows
 from bayesreg._display.cautions import Caution
 from bayesreg._display.tables import Table
 from bayesreg._display.wording import counted, listing

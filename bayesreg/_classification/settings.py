@@ -13,7 +13,7 @@ from bayesreg._classification.priors import (
 )
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.options import check_choice, check_level
-from bayesreg._data.design.building import Design
+from bayesreg._data.design.design import Design
 from bayesreg.priors import Flat, ModelPrior, Prior
 from bayesreg.priors._logistic import LogisticNormal
 from bayesreg.priors._parse import as_model_prior

@@ -15,8 +15,8 @@ from bayesreg._core.accuracy import Accuracy
 from bayesreg._core.arrays import Floats
 from bayesreg._core.errors import BayesregError, warn
 from bayesreg._data.design.blocks import Blocks
-from bayesreg._data.design.building import Design, Rows
 from bayesreg._data.design.codes import labelled_codes, suspected_codes
+from bayesreg._data.design.design import Design, Rows
 from bayesreg._data.formula.contrasts import Level
 from bayesreg._display.cautions import Caution, coded
 from bayesreg._display.tables import Table

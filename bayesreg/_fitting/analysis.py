@@ -16,7 +16,7 @@ from bayesreg._core.errors import BayesregError, warn, within_memory
 from bayesreg._core.joint import Joint
 from bayesreg._core.options import LEVEL, as_names, check_choice
 from bayesreg._data.design.blocks import Blocks
-from bayesreg._data.design.building import Design
+from bayesreg._data.design.design import Design
 from bayesreg._data.design.rows import Rows
 from bayesreg._display.cautions import Caution
 from bayesreg._fitting.point_estimate import unpenalised

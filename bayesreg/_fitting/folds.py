@@ -17,8 +17,8 @@ from bayesreg._core.arrays import Bools, Ints
 from bayesreg._core.errors import BayesregError, suggestion
 from bayesreg._core.options import SEED, check_choice, check_count, check_seed
 from bayesreg._data import limits
-from bayesreg._data.design.building import Design
 from bayesreg._data.design.dependence import is_control
+from bayesreg._data.design.design import Design
 from bayesreg._data.design.rows import Rows
 from bayesreg._data.readers.source import Data
 from bayesreg._data.readers.table import RawTable

@@ -8,8 +8,8 @@ import pandas as pd
 
 from bayesreg._core.distribution import Distribution, side_by_side
 from bayesreg._core.errors import BayesregError, suggestion
-from bayesreg._data.design.building import Design
 from bayesreg._data.design.dependence import Varying, is_control
+from bayesreg._data.design.design import Design
 from bayesreg._data.tables.dates import from_years
 from bayesreg._display.formats import SUMMARY, in_words
 from bayesreg._display.styles import summary_heads

@@ -16,7 +16,7 @@ from bayesreg._core.refinement import refine
 from bayesreg._core.shapes import StudentT
 from bayesreg._core.subsets import solve_models
 from bayesreg._data.design.blocks import Blocks
-from bayesreg._data.design.building import Design
+from bayesreg._data.design.design import Design
 from bayesreg._data.design.rows import Rows
 from bayesreg._display.cautions import Caution, coded
 from bayesreg._fitting.folds import Folding

@@ -12,7 +12,7 @@ from bayesreg._core.arrays import Floats
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.facade import Facade
 from bayesreg._core.families import Family
-from bayesreg._data.design.building import Design
+from bayesreg._data.design.design import Design
 from bayesreg._data.design.rows import Rows
 from bayesreg._display.cautions import Caution
 from bayesreg._display.results import Result

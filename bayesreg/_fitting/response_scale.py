@@ -14,7 +14,7 @@ from bayesreg._core.errors import BayesregError
 from bayesreg._core.facade import inner
 from bayesreg._core.mixture import Mixture
 from bayesreg._core.shapes import StudentT
-from bayesreg._data.design.building import Design
+from bayesreg._data.design.design import Design
 from bayesreg._data.formula.expressions import Node
 from bayesreg._data.tables.variables import Variable
 from bayesreg._fitting.analysis import Analysis

@@ -14,7 +14,8 @@ from bayesreg._core.arrays import Floats, as_floats
 from bayesreg._core.errors import BayesregError, within_memory
 from bayesreg._core.facade import Facade
 from bayesreg._core.options import SEED
-from bayesreg._data.design.building import Design, build_design
+from bayesreg._data.design.building import build_design
+from bayesreg._data.design.design import Design
 from bayesreg._data.design.rows import Rows
 from bayesreg._data.readers.source import Data
 from bayesreg._display.cautions import Caution, coded

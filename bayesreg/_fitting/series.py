@@ -8,8 +8,8 @@ import pandas as pd
 
 from bayesreg._core.arrays import Bools, Ints
 from bayesreg._core.errors import BayesregError
-from bayesreg._data.design.building import Design
 from bayesreg._data.design.dependence import Serial
+from bayesreg._data.design.design import Design
 from bayesreg._data.formula.expressions import Clock, Lag
 
 

@@ -10,7 +10,7 @@ from bayesreg._core.arrays import Arrays, Bools, Floats, Ints
 from bayesreg._core.components import Components
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.factor import Factor
-from bayesreg._data.design.building import Design
+from bayesreg._data.design.design import Design
 from bayesreg._display.cautions import Caution
 from bayesreg._models.coefficients.curves import Curve
 from bayesreg._models.parts import Parts

@@ -15,7 +15,7 @@ from bayesreg._core.distribution import Distribution
 from bayesreg._core.families import Family
 from bayesreg._core.joint import Joint
 from bayesreg._data.design.blocks import Blocks
-from bayesreg._data.design.building import Design, Encoder
+from bayesreg._data.design.design import Design, Encoder
 from bayesreg._data.design.rows import Rows
 from bayesreg._models.coefficients.anova import AnovaCoefficients
 from bayesreg._models.coefficients.base import Coefficients

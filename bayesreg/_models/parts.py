@@ -11,7 +11,7 @@ from bayesreg import priors
 from bayesreg._core.arrays import Bools, Floats, Ints
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.families import FAMILIES, NORMAL, SIGMA, Family, Parameter
-from bayesreg._data.design.building import Design
+from bayesreg._data.design.design import Design
 from bayesreg._display.wording import listing
 from bayesreg._models.coefficients.anova import AnovaCoefficients, log_scale_density
 from bayesreg._models.coefficients.base import Coefficients, Metric, Null, all_have_intercepts

@@ -8,8 +8,8 @@ import numpy as np
 
 from bayesreg._core.arrays import Floats, Ints
 from bayesreg._core.errors import BayesregError
-from bayesreg._data.design.building import Design
 from bayesreg._data.design.dependence import Varying
+from bayesreg._data.design.design import Design
 from bayesreg._data.tables.variables import Variable
 from bayesreg._models.posterior.simulation import Draws, linear_predictor
 from bayesreg._models.terms.effects import effects_name

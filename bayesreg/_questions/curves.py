@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from bayesreg._core.arrays import Floats
-from bayesreg._data.design.building import Encoder
 from bayesreg._data.design.dependence import Expanded
+from bayesreg._data.design.design import Encoder
 from bayesreg._data.formula.bases import PERIODS
 from bayesreg._models.posterior.simulation import Draws
 from bayesreg._models.terms.effects import effects_name

@@ -7,7 +7,7 @@ import pandas as pd
 
 from bayesreg._core.arrays import Floats
 from bayesreg._data.design.blocks import CELLS
-from bayesreg._data.design.building import Design
+from bayesreg._data.design.design import Design
 from bayesreg._data.formula.structure import GroupTerm
 from bayesreg._fitting.analysis import Analysis
 from bayesreg._models.posterior.simulation import Draws, linear_predictor, own_parameters

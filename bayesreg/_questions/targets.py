@@ -11,7 +11,7 @@ from bayesreg._core.arrays import Floats
 from bayesreg._core.distribution import Distribution
 from bayesreg._core.facade import inner
 from bayesreg._core.joint import Joint
-from bayesreg._data.design.building import Design, Encoder
+from bayesreg._data.design.design import Design, Encoder
 from bayesreg._display.cautions import Caution
 from bayesreg._display.wording import listing
 from bayesreg._models.posterior.predictions import with_curves

@@ -14,8 +14,8 @@ from bayesreg._core.arrays import Floats, Ints
 from bayesreg._core.errors import BayesregError, BayesregWarning, suggestion
 from bayesreg._core.families import Family
 from bayesreg._core.options import as_names
-from bayesreg._data.design.building import Design
 from bayesreg._data.design.dependence import Expanded
+from bayesreg._data.design.design import Design
 from bayesreg._data.formula.contrasts import Level, as_levels, is_level, locate
 from bayesreg._data.formula.expressions import Expression
 from bayesreg._data.readers.table import RawTable

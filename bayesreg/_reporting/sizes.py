@@ -17,8 +17,8 @@ from bayesreg._averaging.averaged import Averaged
 from bayesreg._core.arrays import Bools, Floats
 from bayesreg._core.distribution import Distribution
 from bayesreg._core.errors import BayesregError
-from bayesreg._data.design.building import Design
 from bayesreg._data.design.coefficients import aliased_columns
+from bayesreg._data.design.design import Design
 from bayesreg._data.formula.bases import PERIODS
 from bayesreg._data.formula.expressions import Node
 from bayesreg._data.tables.dates import from_years

@@ -16,7 +16,7 @@ from bayesreg._core.facade import Facade, inner
 from bayesreg._core.files import PathLike, check_folder, check_output, whole_file
 from bayesreg._core.options import SEED, check_count, check_seed
 from bayesreg._core.progress import progress
-from bayesreg._data.design.building import Design
+from bayesreg._data.design.design import Design
 from bayesreg._data.readers.source import Data, Source
 from bayesreg._display.results import Result
 from bayesreg._fitting.fit import Fit

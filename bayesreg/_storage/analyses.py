@@ -11,7 +11,7 @@ from bayesreg._averaging.space.dilution import needs_rows
 from bayesreg._core.arrays import Arrays
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.options import as_names
-from bayesreg._data.design.building import Design
+from bayesreg._data.design.design import Design
 from bayesreg._data.tables.excerpt import Excerpt
 from bayesreg._display.cautions import code_of, with_codes
 from bayesreg._display.records import plain

@@ -14,7 +14,7 @@ from bayesreg._core.arrays import Arrays
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.files import PathLike, whole_file
 
-FORMAT, VERSION = "bayesreg", 2
+FORMAT, VERSION = "bayesreg", 3
 _HEADER = "header.json"
 
 

@@ -12,7 +12,7 @@ from bayesreg._classification.settings import Settings
 from bayesreg._classification.trained import Trained
 from bayesreg._core.arrays import Arrays
 from bayesreg._core.errors import BayesregError
-from bayesreg._data.design.building import Design
+from bayesreg._data.design.design import Design
 from bayesreg._display.cautions import code_of, with_codes
 from bayesreg._display.records import plain
 from bayesreg._models.laplace.at_mode import AtMode

@@ -11,7 +11,7 @@ from bayesreg._core.errors import BayesregError
 from bayesreg._core.facade import inner
 from bayesreg._core.files import PathLike
 from bayesreg._core.options import check_level
-from bayesreg._data.design.building import Design
+from bayesreg._data.design.design import Design
 from bayesreg._fitting.fit import Fit
 from bayesreg._models.registry import named_priors
 from bayesreg._storage.analyses import analysis_from_state, analysis_state, declared, redeclared

@@ -10,7 +10,7 @@ from bayesreg._averaging.space.spaces import Listed
 from bayesreg._averaging.weights.search_result import ModelSample, ModelSums, SearchResult
 from bayesreg._classification.settings import Settings
 from bayesreg._core.arrays import Arrays
-from bayesreg._data.design.building import Design
+from bayesreg._data.design.design import Design
 from bayesreg._storage.archive import nested
 from bayesreg._storage.search_results import search_state
 

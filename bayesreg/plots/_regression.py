@@ -13,8 +13,8 @@ from bayesreg._core.distribution import Distribution, only
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.facade import inner
 from bayesreg._core.options import SEED, check_seed
-from bayesreg._data.design.building import Design
 from bayesreg._data.design.coefficients import reader_labels
+from bayesreg._data.design.design import Design
 from bayesreg._data.design.rows import Rows
 from bayesreg._display.wording import percent
 from bayesreg._fitting.ratios import ratio_name, reported

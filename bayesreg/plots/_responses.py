@@ -13,7 +13,7 @@ from bayesreg._core.arrays import Floats, Ints
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.facade import inner
 from bayesreg._core.options import SEED, check_seed
-from bayesreg._data.design.building import Design
+from bayesreg._data.design.design import Design
 from bayesreg._fitting.regression import Regression
 from bayesreg._fitting.response_scale import ResponseScale
 from bayesreg._questions.variables import Variables, as_text

@@ -18,7 +18,7 @@ from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 
 from bayesreg._core.arrays import Bools, Floats
 from bayesreg._core.errors import BayesregError
-from bayesreg._data.design.building import Design, Encoder
+from bayesreg._data.design.design import Design, Encoder
 from bayesreg._data.tables.dates import from_years
 from bayesreg._display.wording import printable, relabelled
 

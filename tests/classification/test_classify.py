@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import bayesreg as br
 from bayesreg._classification.settings import INTEGRATED, METHODS
-from bayesreg._data.design.building import Design
+from bayesreg._data.design.design import Design
 from bayesreg._storage.classifiers import classifier_from_state, classifier_state
 
 FORMULA = "type ~ glu + bmi + age"

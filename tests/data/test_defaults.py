@@ -8,7 +8,8 @@ import pandas as pd
 import pytest
 
 import bayesreg as br
-from bayesreg._data.design.building import Design, build_design
+from bayesreg._data.design.building import build_design
+from bayesreg._data.design.design import Design
 from bayesreg._data.formula.structure import StructureOptions
 from bayesreg._data.readers.table import RawTable
 from bayesreg._display.cautions import Caution

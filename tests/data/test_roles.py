@@ -6,7 +6,8 @@ import pytest
 
 import bayesreg as br
 from bayesreg import BayesregError, BayesregWarning
-from bayesreg._data.design.building import Design, build_design
+from bayesreg._data.design.building import build_design
+from bayesreg._data.design.design import Design
 
 
 def assert_same_fit(found, expected, new):

@@ -9,7 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from bayesreg import BayesregError, Source
-from bayesreg._data.design.building import Design, build_design
+from bayesreg._data.design.building import build_design
+from bayesreg._data.design.design import Design
 
 FORMULA = "log(y) ~ . - z - k + poly(z, 2):g + bs(x, df=4) + cr(z, 3, constraints='center') + C(k)"
 
@@ -66,7 +67,7 @@ def test_saved_text_is_held_to_the_allow_list_and_state_is_never_relearned(table
     meta, arrays = build_design("y ~ center(x)", table).to_state(False)
     for change, message in [
         ({"formulas": ["y ~ eval('x')"]}, "not an allowed function"),
-        ({"version": 3}, "newer"),
+        ({"version": 99}, "newer"),
         ({"variables": [meta["variables"][0], meta["variables"][1] | {"states": [{}]}]}, "damaged"),
     ]:
         with pytest.raises(BayesregError, match=message):

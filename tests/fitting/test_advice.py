@@ -248,7 +248,7 @@ def test_times_to_an_event_are_not_judged_as_counts(tables):
 
 
 def test_spread_is_tested_along_each_predictor(tables):
-    crash = br.fit("accel ~ cr(times, df=9)", CASES / "mcycle.csv")
+    crash = br.fit("accel ~ cr(times, df=9)", br.dataset("mcycle"))
     assert "changes with times" in caution(crash, "uneven-spread")
     panel = tables["panel"]
     noise = np.random.default_rng(1).normal(size=250) * np.where(panel.year == 2002, 5, 1)

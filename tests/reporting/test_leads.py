@@ -90,7 +90,7 @@ def test_a_trial_has_its_ratios_and_its_prior_in_numbers(read):
 
 
 def test_listed_splines_lead_with_the_curve_and_its_shape(read):
-    average = br.average([f"accel ~ cr(times, df={k})" for k in range(4, 21)], CASES / "mcycle.csv")
+    average = br.average([f"accel ~ cr(times, df={k})" for k in range(4, 21)], br.dataset("mcycle"))
     text = read(average, sensitivity=False)
     assert text.startswith("Model average of 17 formulas for accel Findings As times goes")
     assert leads(text, "The response along times")

@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import bayesreg as br
-from bayesreg._data.design.building import Design
+from bayesreg._data.design.design import Design
 from bayesreg._storage import archive
 from tests.storage.stored_numbers import numbers_of
 

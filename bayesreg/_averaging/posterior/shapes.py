@@ -6,7 +6,7 @@ import pandas as pd
 from bayesreg._averaging.space.spaces import Space
 from bayesreg._averaging.weights.search_result import ModelSums
 from bayesreg._core.arrays import Floats
-from bayesreg._data.design.building import Encoder
+from bayesreg._data.design.design import Encoder
 
 SHAPES = ("absent", "straight", "bent")
 

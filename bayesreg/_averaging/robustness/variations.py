@@ -21,7 +21,7 @@ from bayesreg._averaging.weights.search_result import (
 from bayesreg._core.accuracy import Accuracy
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.progress import progress
-from bayesreg._data.design.building import Design
+from bayesreg._data.design.design import Design
 from bayesreg._display.cautions import Caution, code_of, prefixed
 from bayesreg._display.wording import listing
 from bayesreg._fitting.analysis import Analysis

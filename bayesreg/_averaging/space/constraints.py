@@ -13,7 +13,7 @@ from bayesreg._averaging.space.spaces import Listed, PriorSums, Space, Subsets, 
 from bayesreg._core.arrays import Bools, Floats, Ints
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.options import as_names, check_count
-from bayesreg._data.design.building import Design, Encoder
+from bayesreg._data.design.design import Design, Encoder
 from bayesreg._display.wording import listing
 from bayesreg.priors import Dilution, ModelPrior, Size
 from bayesreg.priors._models import size_probabilities, undiluted

@@ -10,7 +10,7 @@ from bayesreg._averaging.space.spaces import Listed, Space
 from bayesreg._core.arrays import Bools, Floats, Ints
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.factor import Factor
-from bayesreg._data.design.building import Design
+from bayesreg._data.design.design import Design
 
 _BLOCK = 2**21  # numbers in a batch of matrices
 _LEAST = np.log(1e-300)  # a model with aliased columns keeps a finite weight

@@ -8,7 +8,7 @@ import numpy as np
 
 from bayesreg._core.arrays import Floats
 from bayesreg._core.blocks import blocks
-from bayesreg._data.design.building import Design
+from bayesreg._data.design.design import Design
 from bayesreg._data.design.rows import Rows
 from bayesreg._data.readers.source import Data
 

@@ -1,6 +1,6 @@
 """Cautions about numbers that may be codes for a missing value."""
 
-from bayesreg._data.design.building import Design
+from bayesreg._data.design.design import Design
 from bayesreg._data.tables.missing_codes import Extremes
 from bayesreg._display.cautions import Caution, coded
 from bayesreg._display.wording import listing

@@ -7,7 +7,7 @@ import numpy as np
 from bayesreg._core.arrays import Bools
 from bayesreg._core.factor import Factor
 from bayesreg._core.subsets import AliasedError, solve_models
-from bayesreg._data.design.building import Design
+from bayesreg._data.design.design import Design
 from bayesreg._data.design.encoder import Encoder
 
 _MOST_COLUMNS = 500  # that are searched for aliases

@@ -520,7 +520,8 @@ class _Learner:
                     f"In {part.code}, {code} must be one column of numbers or dates. For a curve "
                     "in each level of a factor g, write s(x, by=g)."
                 )
-        x = np.column_stack([inputs[c].evaluate(self.columns, self.functions) for c in part.inputs])
+        values = [inputs[code].evaluate(self.columns, self.functions) for code in part.inputs]
+        x = np.column_stack(values).astype(float)
         try:
             found = BASES[part.name].learn(x, self.counts, **part.options)
         except BayesregError as error:

@@ -1,10 +1,10 @@
 """The columns z of ``spread``, which give a row the noise scale σ exp(zᵀδ)."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from itertools import product
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from scipy import linalg
@@ -61,10 +61,10 @@ class Coded:
         x = self.variable.evaluate(columns, functions)
         if self.variable.levels is not None:
             return self.reported[x.astype(np.intp)]
-        x = x.reshape(len(x), -1)
+        values: Floats = x.reshape(len(x), -1).astype(float)
         if self.smooth is not None:
-            return self.smooth.columns(x)[:, : len(self.names)]
-        return (x - self.mean) / self.sd
+            return self.smooth.columns(values)[:, : len(self.names)]
+        return (values - self.mean) / self.sd
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,7 +98,8 @@ class NoiseColumns:
     @cached_property
     def reported(self) -> Floats:
         """The map from δ to those. Its columns are orthonormal."""
-        each = (reduce(np.kron, (coded.reported for coded in own)) for own in self.products)
+        kron: Callable[[Floats, Floats], Any] = np.kron
+        each = (reduce(kron, (coded.reported for coded in own)) for own in self.products)
         return linalg.block_diag(*each)
 
     def values(self, columns: Columns, functions: Functions) -> Floats:

@@ -38,7 +38,7 @@ from bayesreg._display.wording import listing
 
 # Version 2 added the keys submodels, terms, empty, singles, computed, family, controls,
 # group_prior, parts and timeline.
-_VERSION = 2
+_VERSION = 3
 _RENUMBERED = "The index was not saved, so the rows that were used are numbered from 0."
 Arrays = Mapping[str, np.ndarray]
 

@@ -70,7 +70,8 @@ class BasisTerm:
     @property
     def straight(self) -> list[Term]:
         """The ordinary terms that it brings, and needs."""
-        lines = [(code,) for code in self.inputs if BASES[self.name] is Smooth and not self.period]
+        has_line = BASES[self.name] is Smooth and not self.period
+        lines: list[Term] = [(code,) for code in self.inputs if has_line]
         return [*lines, (self.by,), *((*line, self.by) for line in lines)] if self.by else lines
 
 

@@ -11,7 +11,7 @@ from scipy.special import gammaln
 
 from bayesreg._core.arrays import Bools, Floats, Ints
 from bayesreg._core.errors import BayesregError
-from bayesreg._data.design.building import Design
+from bayesreg._data.design.design import Design
 from bayesreg._models.coefficients.base import (
     EVERY_NODE,
     Improper,

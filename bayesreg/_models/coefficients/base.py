@@ -13,7 +13,7 @@ from bayesreg import priors
 from bayesreg._core.arrays import Bools, Floats, Ints
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.subsets import triangles
-from bayesreg._data.design.building import Design, Encoder
+from bayesreg._data.design.design import Design, Encoder
 from bayesreg._models.integration.climbing import Axis
 from bayesreg._models.solvers.reduced import Reduced
 from bayesreg._models.solvers.stack import Stack

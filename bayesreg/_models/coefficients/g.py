@@ -16,7 +16,7 @@ from bayesreg._core.errors import BayesregError
 from bayesreg._core.factor import Factor
 from bayesreg._core.quadrature import gauss_rule
 from bayesreg._core.subsets import Solution, triangles
-from bayesreg._data.design.building import Design
+from bayesreg._data.design.design import Design
 from bayesreg._models.coefficients.base import (
     EVERY_NODE,
     Improper,

@@ -11,7 +11,7 @@ from scipy.special import ndtr
 from bayesreg._core.arrays import Bools, Floats, Ints
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.factor import Factor
-from bayesreg._data.design.building import Design, Encoder
+from bayesreg._data.design.design import Design, Encoder
 from bayesreg._models.coefficients.base import (
     EVERY_NODE,
     Coefficients,

@@ -5,7 +5,7 @@ import pandas as pd
 
 from bayesreg._core.arrays import Floats, Ints
 from bayesreg._core.families import FAMILIES, Family
-from bayesreg._data.design.building import Design
+from bayesreg._data.design.design import Design
 from bayesreg._data.formula.expressions import quote
 from bayesreg._display.cautions import Remedy
 from bayesreg._display.wording import listing

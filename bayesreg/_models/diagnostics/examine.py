@@ -4,8 +4,8 @@ import numpy as np
 
 from bayesreg._core.likelihoods.ordinal import Ordinal
 from bayesreg._core.options import SEED
-from bayesreg._data.design.building import Design
 from bayesreg._data.design.codes import labelled_codes, suspected_codes
+from bayesreg._data.design.design import Design
 from bayesreg._data.tables.excerpt import MOST_USED, Excerpt, runs
 from bayesreg._display.cautions import Caution, suffixed
 from bayesreg._models.diagnostics import counts, formula, groups, odds, patterns

@@ -3,8 +3,8 @@
 import numpy as np
 
 from bayesreg._core.options import SEED
-from bayesreg._data.design.building import Design
 from bayesreg._data.design.dependence import Serial
+from bayesreg._data.design.design import Design
 from bayesreg._data.formula.expressions import Clock
 from bayesreg._display.cautions import Caution, coded
 from bayesreg._display.wording import listing

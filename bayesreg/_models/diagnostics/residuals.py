@@ -21,8 +21,8 @@ from bayesreg._core.arrays import Floats, Ints
 from bayesreg._core.families import Family
 from bayesreg._core.joint import Joint
 from bayesreg._core.options import SEED
-from bayesreg._data.design.building import Design
 from bayesreg._data.design.dependence import Placed, Serial, is_control
+from bayesreg._data.design.design import Design
 from bayesreg._data.design.rows import Rows
 from bayesreg._models.diagnostics.advice import family_of
 from bayesreg._models.diagnostics.span import Span, TooWideError, Verdict, by_level, more_columns

@@ -5,7 +5,7 @@ from scipy import special
 
 from bayesreg._core.arrays import Floats
 from bayesreg._core.subsets import AliasedError, Solution, solve_models
-from bayesreg._data.design.building import Design
+from bayesreg._data.design.design import Design
 from bayesreg._display.cautions import Caution
 from bayesreg._display.wording import listing
 from bayesreg._models.coefficients.base import Coefficients

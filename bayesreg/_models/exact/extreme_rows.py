@@ -13,7 +13,7 @@ from bayesreg._core.errors import BayesregError
 from bayesreg._core.factor import Factor
 from bayesreg._core.subsets import Solution, solve_models, triangles
 from bayesreg._data.design.blocks import Blocks
-from bayesreg._data.design.building import Design
+from bayesreg._data.design.design import Design
 from bayesreg._data.design.rows import Rows
 from bayesreg._models.coefficients.curves import Curve, IntegratedG, null_log_evidence
 from bayesreg._models.solvers.stack import Stack

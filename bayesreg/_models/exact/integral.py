@@ -393,7 +393,8 @@ class Integral:
         start = found.nodes.rule.points[found.log_f.argmax(axis=1), : self.size]
         if not self.size:
             return profile(np.arange(len(start)), start[:, None])[:, 0]
-        enough = 1e-4 if isinstance(found.nodes.rule, Scatter) else 1e-8
+        sampled = isinstance(found.nodes.rule, Scatter)
+        enough = 1e-4 if sampled and (self.in_bulk or self.size > 6) else 1e-8
         start = np.clip(start, *bounds(covariance.axes))
         return climb(profile, start, covariance.axes, enough).heights
 

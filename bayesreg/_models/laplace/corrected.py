@@ -16,7 +16,7 @@ from bayesreg._core.errors import BayesregError
 from bayesreg._core.factor import Factor
 from bayesreg._core.joint import Joint
 from bayesreg._core.options import LEVEL
-from bayesreg._data.design.building import Design
+from bayesreg._data.design.design import Design
 from bayesreg._display.cautions import Caution
 from bayesreg._display.wording import listing, percent
 from bayesreg._models.coefficients.independent import IndependentCoefficients

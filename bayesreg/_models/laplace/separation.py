@@ -7,7 +7,7 @@ import numpy as np
 from bayesreg._core.arrays import Floats, Ints
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.likelihoods.ordinal import Ordinal
-from bayesreg._data.design.building import Design, Encoder
+from bayesreg._data.design.design import Design, Encoder
 from bayesreg._display.wording import listing
 from bayesreg._models.laplace.series import Problem
 from bayesreg._models.likelihoods.newton import NEGLIGIBLE, Quadratics, Responses, maximise

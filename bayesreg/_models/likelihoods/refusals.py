@@ -5,7 +5,7 @@ import numpy as np
 from bayesreg._core.errors import BayesregError, NoPosteriorError
 from bayesreg._core.families import Family
 from bayesreg._core.likelihoods.ordinal import Ordinal
-from bayesreg._data.design.building import Design
+from bayesreg._data.design.design import Design
 from bayesreg._data.formula.expressions import quote
 from bayesreg._display.wording import counted, listing
 from bayesreg.priors import Independent, Prior

@@ -15,7 +15,7 @@ from bayesreg._core.arrays import Bools, Floats, Ints
 from bayesreg._core.components import Components
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.progress import announce
-from bayesreg._data.design.building import Design
+from bayesreg._data.design.design import Design
 from bayesreg._display.wording import counted
 from bayesreg._models.results import LeftOut
 

@@ -13,8 +13,8 @@ from bayesreg._core.components import Components
 from bayesreg._core.distribution import Distribution, drawn_by
 from bayesreg._core.joint import Joint
 from bayesreg._core.mixture import Mixture
-from bayesreg._data.design.building import Design
 from bayesreg._data.design.dependence import Varying
+from bayesreg._data.design.design import Design
 from bayesreg._data.design.rows import Rows
 from bayesreg._models.parts import Parts
 from bayesreg._models.posterior.coarse import predict_many

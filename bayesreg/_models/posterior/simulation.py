@@ -10,8 +10,8 @@ from bayesreg._core.families import Family
 from bayesreg._core.likelihoods.censored import with_censoring
 from bayesreg._core.likelihoods.student import Student
 from bayesreg._data.design.blocks import Blocks
-from bayesreg._data.design.building import Design
 from bayesreg._data.design.dependence import Varying
+from bayesreg._data.design.design import Design
 from bayesreg._data.design.rows import Rows
 from bayesreg._models.parts import Parts
 from bayesreg._models.terms.covariance import placed, times_of

@@ -10,7 +10,7 @@ from bayesreg._core.arrays import Floats, Ints
 from bayesreg._core.errors import NoPosteriorError
 from bayesreg._core.factor import ROUNDING, Factor
 from bayesreg._core.subsets import AliasedError, solve_models, solve_subsets
-from bayesreg._data.design.building import Design, Encoder, Rows
+from bayesreg._data.design.design import Design, Encoder, Rows
 from bayesreg._display.wording import counted, listing
 from bayesreg._models.solvers.blocked import ALIASED, Blocked
 

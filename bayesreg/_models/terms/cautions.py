@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from bayesreg._core.arrays import Floats
-from bayesreg._data.design.building import Design
 from bayesreg._data.design.dependence import Expanded, Serial
+from bayesreg._data.design.design import Design
 from bayesreg._data.formula.bases import Smooth
 from bayesreg._data.formula.expressions import quote
 from bayesreg._data.formula.structure import MOST_KNOTS

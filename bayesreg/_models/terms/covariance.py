@@ -9,8 +9,8 @@ import numpy as np
 
 from bayesreg._core.arrays import Bools, Floats
 from bayesreg._core.errors import BayesregError
-from bayesreg._data.design.building import Design
 from bayesreg._data.design.dependence import Placed, Scaling, Serial, Varying
+from bayesreg._data.design.design import Design
 from bayesreg._data.design.rows import Rows
 from bayesreg._models.integration.climbing import Axis, bounds
 from bayesreg._models.terms.base import Quantity, Term

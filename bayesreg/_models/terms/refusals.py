@@ -4,8 +4,8 @@ import numpy as np
 
 from bayesreg._core.arrays import Ints
 from bayesreg._core.errors import BayesregError
-from bayesreg._data.design.building import Design
 from bayesreg._data.design.dependence import Learned, Placed, Varying
+from bayesreg._data.design.design import Design
 from bayesreg._data.readers.table import row_name
 from bayesreg._models.terms.series import Times
 

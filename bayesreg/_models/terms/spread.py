@@ -7,8 +7,8 @@ from functools import partial
 import numpy as np
 
 from bayesreg._core.arrays import Floats
-from bayesreg._data.design.building import Design
 from bayesreg._data.design.dependence import Placed, Scaling
+from bayesreg._data.design.design import Design
 from bayesreg._data.design.rows import Rows
 from bayesreg._models.integration.climbing import Axis
 from bayesreg._models.terms.base import Quantity, Term
@@ -82,7 +82,7 @@ def _along(row: Floats, theta: Floats) -> Floats:
 
 def noise_precision(design: Design, draws: Mapping[str, Floats], rows: Rows) -> Floats:
     """Return σ² over the variance of each row's noise: (s, rows), or (rows,) without ``spread``."""
-    dependence, loadings = design.encoder.dependence, {}
+    dependence, loadings = design.encoder.dependence, dict[str, Floats]()
     if dependence is None or rows.places is None:
         return rows.precision
     # Listed formulas may have the same columns in different terms.

@@ -9,7 +9,7 @@ from bayesreg._classification.rule import Rule
 from bayesreg._classification.trained import Trained
 from bayesreg._core.arrays import Floats
 from bayesreg._core.errors import BayesregError
-from bayesreg._data.design.building import Design, Rows
+from bayesreg._data.design.design import Design, Rows
 from bayesreg._data.readers.source import Data
 from bayesreg._data.tables.loading import as_source
 from bayesreg._display.wording import counted, percent

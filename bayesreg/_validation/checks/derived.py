@@ -7,8 +7,8 @@ import numpy as np
 
 from bayesreg._core.arrays import Floats
 from bayesreg._data.design.blocks import Blocks
-from bayesreg._data.design.building import Design
 from bayesreg._data.design.dependence import Serial, is_control
+from bayesreg._data.design.design import Design
 from bayesreg._data.design.rows import Rows
 from bayesreg._display.wording import listing
 from bayesreg._fitting.analysis import Analysis

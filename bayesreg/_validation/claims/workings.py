@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
-from bayesreg._data.design.building import Design
+from bayesreg._data.design.design import Design
 from bayesreg._validation.claims.comparisons import Compared
 from bayesreg._validation.pymc.diagnostics import Diagnostics
 

@@ -16,7 +16,7 @@ from bayesreg._core.accuracy import Accuracy
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.facade import Facade, inner
 from bayesreg._core.options import SEED, check_count, check_seed
-from bayesreg._data.design.building import Design
+from bayesreg._data.design.design import Design
 from bayesreg._display.cautions import Caution
 from bayesreg._display.records import plain
 from bayesreg._display.results import Result

@@ -13,8 +13,8 @@ import pytensor.tensor as pt
 
 from bayesreg._core.arrays import Bools, Floats, Ints
 from bayesreg._core.errors import BayesregError
-from bayesreg._data.design.building import Design
 from bayesreg._data.design.dependence import Varying
+from bayesreg._data.design.design import Design
 from bayesreg._validation.twins import effects
 from bayesreg._validation.twins.censored import CENSORED
 from bayesreg._validation.twins.coefficients import PRIORS, Coefficients

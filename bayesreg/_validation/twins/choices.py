@@ -13,7 +13,7 @@ from bayesreg._averaging.averaged import Averaged
 from bayesreg._averaging.space.constraints import Constraints
 from bayesreg._core.arrays import Bools, Floats, Ints
 from bayesreg._core.errors import BayesregError
-from bayesreg._data.design.building import Design
+from bayesreg._data.design.design import Design
 from bayesreg._display.wording import counted
 from bayesreg._validation.twins.model_priors import log_determinants, with_mean
 from bayesreg.priors._models import undiluted

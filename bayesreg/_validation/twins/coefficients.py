@@ -19,7 +19,7 @@ from scipy.special import log_expit
 from bayesreg import priors
 from bayesreg._core.arrays import Floats, Ints
 from bayesreg._core.errors import BayesregError
-from bayesreg._data.design.building import Design
+from bayesreg._data.design.design import Design
 from bayesreg._data.design.rows import Rows
 from bayesreg._validation.twins.likelihoods import Family, Likelihood
 from bayesreg._validation.twins.observations import Batch, Values

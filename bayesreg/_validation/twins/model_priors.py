@@ -8,7 +8,7 @@ from scipy.special import softmax
 
 from bayesreg._core.arrays import Bools, Floats
 from bayesreg._core.blocks import blocks
-from bayesreg._data.design.building import Design
+from bayesreg._data.design.design import Design
 
 
 def with_mean(mean: float, possible: Bools) -> Floats:

@@ -13,8 +13,8 @@ from scipy import linalg
 
 from bayesreg import priors
 from bayesreg._core.arrays import Floats, Ints
-from bayesreg._data.design.building import Design
 from bayesreg._data.design.dependence import Scaling, Serial, is_control
+from bayesreg._data.design.design import Design
 from bayesreg._data.design.rows import Rows
 from bayesreg._data.formula.bases import BEND
 from bayesreg._data.formula.heredity import find_parents
