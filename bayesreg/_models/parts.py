@@ -10,7 +10,7 @@ import numpy as np
 from bayesreg import priors
 from bayesreg._core.arrays import Bools, Floats, Ints
 from bayesreg._core.errors import BayesregError
-from bayesreg._core.families import FAMILIES, NORMAL, SIGMA, Family, Parameter
+from bayesreg._core.families import FAMILIES, NORMAL, SIGMA, Family, Normal, Parameter
 from bayesreg._data.design.design import Design
 from bayesreg._display.wording import listing
 from bayesreg._models.coefficients.anova import AnovaCoefficients, log_scale_density
@@ -74,7 +74,7 @@ class Parts:
     @property
     def is_gaussian(self) -> bool:
         """Whether the likelihood is, so that the coefficients and effects have closed forms."""
-        return self.likelihood is NORMAL
+        return type(self.likelihood) is Normal
 
     @cached_property
     def responses(self) -> Responses:
@@ -170,7 +170,7 @@ def positive(weights: Floats) -> Floats:
 
 
 def _null(design: Design, likelihood: Family) -> Null:
-    if likelihood is NORMAL:
+    if type(likelihood) is Normal:
         return Null(float(design.factor.means[-1]), None, design.summary.n)
     data = Responses.of(likelihood, design.rows)
     return Null(data.null[0], data.null_weights, data.observations)

@@ -5,7 +5,9 @@ from scipy import special, stats
 
 from bayesreg._core.families import FAMILIES
 
-each_family = pytest.mark.parametrize("family", FAMILIES.values(), ids=FAMILIES)
+# The others have several parameters, and tests of their own.
+NAMES = ["binomial", "poisson", "negative-binomial", "gamma"]
+each_family = pytest.mark.parametrize("family", [FAMILIES[name] for name in NAMES], ids=NAMES)
 TRIALS, D = 7.0, 0.6
 ETA = np.array([-3.0, -0.4, -0.0, 0.0, 1.3, 4.0])[:, None]
 
@@ -69,3 +71,13 @@ def test_large_counts_and_tiny_dispersions_keep_their_digits(y, d):
         )
     found = FAMILIES["negative-binomial"].log_density(np.array(1.0 * y), 1.0, np.array(eta), d)
     assert found == pytest.approx(float(exact), abs=1e-5)
+
+
+def test_student_noise_is_scipys():
+    family, y, eta, d = FAMILIES["student"], np.array([-3.0, 0.4, 9.0]), np.zeros(3), (1.5, 4.5)
+    law = stats.t(4.5, eta, 1.5)
+    np.testing.assert_allclose(family.log_density(y, 1, eta, d), law.logpdf(y))
+    np.testing.assert_allclose(family.cdf(y, 1, eta, d), law.cdf(y))
+    np.testing.assert_allclose(family.variance(1, eta, d), law.var())
+    slope = (law.logpdf(y - 1e-6) - law.logpdf(y + 1e-6)) / 2e-6
+    np.testing.assert_allclose(family.slopes(y, 1, eta, d)[0], slope, rtol=1e-6)

@@ -128,7 +128,7 @@ def test_counts_that_cluster_draw_a_caution_and_independent_ones_do_not():
 
     (found,) = cautions(0, 0.5)
     assert "cluster by town" in found
-    assert "takes no group terms" in found
+    assert "Add (1 | town) to the formula" in found
     assert not any(cautions(seed, 0) for seed in range(8))
 
 

@@ -147,7 +147,7 @@ class FromFactor(Method):
             logs = log_prior + self.score(columns).log_evidence
             kept = logs - logs.max() > -reach(design) - 30 - np.log(len(columns))
             columns, log_prior = columns[kept], log_prior[kept]
-        check_work(len(columns), len(rows), 4 if way is CLOSED_FORM else 64)
+        check_work(len(columns), len(rows), 4 if way == CLOSED_FORM else 64)
         sums, remainders = RowMeans(len(rows)), Remainders(rows)
         with progress("Leaving out each row", len(columns) * len(rows)) as advance:
             for chosen, whole in self.condition(columns):
