@@ -33,6 +33,7 @@ def table(rng, groups, size):
         "poisson": rng.poisson(mean),
         "gamma": rng.gamma(3, mean / 3),
         "binomial groups": 1 * (rng.random(n) < expit(x / 2 + 1.5 * u[g])),
+        "binomial crossed": 1 * (rng.random(n) < expit(x / 2 + u[g] + v[t])),
         "poisson groups": rng.poisson(mean * np.exp(u[g])),
     }
 
@@ -47,6 +48,7 @@ MODELS = {
     **{
         f"{family} groups": (" + (1 | g)", {"family": family}) for family in ("binomial", "poisson")
     },
+    "binomial crossed": (" + (1 | g) + (1 | t)", {"family": "binomial"}),
 }
 SHAPES = (30, 2), (12, 6), (20, 10)
 
@@ -62,7 +64,7 @@ if __name__ == "__main__":
     warnings.simplefilter("ignore", br.BayesregWarning)
     rng, count = np.random.default_rng(1), int(sys.argv[1]) if sys.argv[1:] else 50
     for model in MODELS:
-        shapes = SHAPES[1:] if model == "crossed" else SHAPES  # two levels are too few
+        shapes = SHAPES[1:] if "crossed" in model else SHAPES  # two levels are too few
         found = [raised(rng, model, shape) for shape in shapes for _ in range(count)]
         codes = dict(Counter(code for own in found for code in own).most_common())
         print(f"{model}: {sum(map(bool, found))} of {len(found)} fits have a caution", codes)

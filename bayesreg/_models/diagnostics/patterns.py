@@ -76,8 +76,11 @@ def calibration(fit: Residuals) -> Found:
         return {}
     # Each band expects the same information, so that none rests on one or two rare events.
     information = special.expit(eta) * special.expit(-eta)
-    cuts = np.quantile(eta, np.arange(1, count) / count, weights=information, method="inverted_cdf")
-    log_p, ratio = fit.needs(by_level(np.searchsorted(cuts, eta)).toarray())
+    # The drawn effects are part of this problem's noise, so they must not choose the bands.
+    risk = fit.linear + (0 if fit.rows.offset is None else fit.rows.offset)
+    shares = np.arange(1, count) / count
+    cuts = np.quantile(risk, shares, weights=information, method="inverted_cdf")
+    log_p, ratio = fit.needs(by_level(np.searchsorted(cuts, risk)).toarray())
     text = (
         "Miscalibrated risks: in some ranges of predicted risk, the share of rows with the event "
         "is too far from the prediction."
