@@ -32,8 +32,8 @@ _KINDS = {
     ),
     "sizes": (
         "Roughness of the curves",
-        "The sd of each smooth's prior, in the response's units. Near zero the curve is straight, "
-        "or flat if it is cyclic. It is large for a curve that bends much or often.",
+        "The sd of each smooth's prior, on the scale of the linear predictor. Near zero the curve "
+        "is straight, or flat if it is cyclic. It is large for a curve that bends much or often.",
     ),
     "spread": (
         "Spread of the noise",
@@ -180,6 +180,18 @@ def _shown(design: Design, name: str, value: Any) -> str:
     return f"{value:g}" if isinstance(value, float) else str(value)
 
 
+def unlisted_note(analysis: Analysis) -> str:
+    """Name the effects that are too many for the table, and say where they are."""
+    shown = _listed(analysis, _SHOWN)
+    left = [n for n in analysis.model_class.hyperparameters.get("groups", ()) if n not in shown]
+    if not left:
+        return ""
+    return (
+        f"The effects of {listing(left)} are not listed, since there are over {_SHOWN} groups. "
+        f"In Python, fit.group_effects({left[0]!r}) gives them."
+    )
+
+
 def tables(analysis: Analysis) -> dict[str, Table]:
     """Return a table for each kind, and ``group_effects`` if there are few."""
     found, level = {}, f" The {100 * analysis.level:g}% interval is equal-tailed."
@@ -202,9 +214,10 @@ def tables(analysis: Analysis) -> dict[str, Table]:
             e.summary().rename(lambda label, n=n: f"{n} = {label}") for n, e in effects.items()
         ]
         caption = "How far each group lies from the overall fit, shrunk towards zero."
+        caption += f"{origin_note(analysis)}{level} {unlisted_note(analysis)}"
         accuracy = next(iter(effects.values())).accuracy
         frame = pd.concat(frames).rename_axis("effect")
-        table = Table("Group effects", frame, accuracy, caption + origin_note(analysis) + level)
+        table = Table("Group effects", frame, accuracy, caption.strip())
         found["group_effects"] = formatted(table, SUMMARY, heads, ["Effect"])
     return found
 

@@ -113,9 +113,13 @@ def findings(analysis: Analysis) -> list[str]:
     if design.has_rows and design.encoder.outcome.expression.censoring:
         rows, sides = design.rows, {"left": -1, "right": 1}
         counts = {side: int(rows.counts @ (rows.censoring == mark)) for side, mark in sides.items()}
-        said = [f"{count:,} on the {side}" for side, count in counts.items() if count] or ["none"]
+        said = [
+            f"{count:,} {'is' if count == 1 else 'are'} censored on the {side}"
+            for side, count in counts.items()
+            if count
+        ] or ["none is censored"]
         found.append(
-            f"Of {counted(design.summary.n, 'observation')}, the censored are {listing(said)}. "
+            f"Of {counted(design.summary.n, 'observation')}, {listing(said)}. "
             "The results describe the response as it would be without censoring."
         )
     if isinstance(analysis.model_class.likelihood, Student):

@@ -108,4 +108,4 @@ def family_findings(analysis: Analysis) -> list[str]:
         modelled = f"the odds that {encoder.response} is {event!r}"
         modelled = "the odds of a success" if response.trials else modelled
     offset = f", with the offset {encoder.offset}" if encoder.offset else ""
-    return [*found, f"This {family.title} model is linear in the log of {modelled}{offset}."]
+    return [*found, f"This {family.title} model describes the log of {modelled}{offset}."]

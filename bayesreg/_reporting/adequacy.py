@@ -7,11 +7,13 @@ from itertools import chain
 from typing import Literal
 
 import numpy as np
+from scipy import special
 
+from bayesreg._core.arrays import Floats
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.facade import inner
 from bayesreg._display.cautions import code_of
-from bayesreg._display.wording import listing
+from bayesreg._display.wording import counted, listing
 from bayesreg._fitting.regression import Regression
 from bayesreg._models.diagnostics.examine import FEWEST_ROWS
 from bayesreg._models.diagnostics.patterns import UNUSUAL
@@ -193,5 +195,20 @@ def _calibration(result: Regression, seed: int) -> Aspect:
         f"interval and {most} in their {100 * result.level:g}% one."
     )
     if p < UNUSUAL:
-        return Aspect("flagged", f"The predictions have the wrong width or shape. {held}")
+        return Aspect("flagged", f"{_worst_tail(np.ravel(ranks))} {held}")
     return Aspect("passed", held)
+
+
+def _worst_tail(ranks: Floats) -> str:
+    """Describe the ranks where they are furthest from uniform, by each order statistic's law."""
+    ranks, n = np.sort(ranks), len(ranks)
+    below = special.betainc(np.arange(1, n + 1), np.arange(n, 0, -1), ranks)
+    j = int(np.argmin(np.minimum(below, 1 - below)))
+    side, count, share = "lowest", j + 1, ranks[j]
+    if share > 0.5:
+        side, count, share = "highest", n - j, 1 - share
+    return (
+        f"The predictions have the wrong shape: the {side} {100 * share:.2g}% of each row's "
+        f"prediction holds {counted(count, 'row')} in all, where {float(f'{n * share:.2g}'):g} "
+        "would be expected."
+    )

@@ -48,7 +48,7 @@ def test_a_square_is_counted_in_its_variables_effect(rooms):
     assert beta[4] < 0 < row.lower
     assert row.estimate == pytest.approx(beta[4] * (end - start) + beta[5] * (end**2 - start**2))
     # Three effects are larger, but no coefficient would tell the reader this one.
-    assert re.match(r"When rooms .* is higher by .* curved", said(fit)[3])
+    assert re.match(r"When rooms .* is higher by .* lets it curve", said(fit)[3])
 
 
 def test_forced_terms_come_first_and_falls_are_said_as_falls(rooms):

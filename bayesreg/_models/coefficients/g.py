@@ -17,6 +17,7 @@ from bayesreg._core.factor import Factor
 from bayesreg._core.quadrature import gauss_rule
 from bayesreg._core.subsets import Solution, triangles
 from bayesreg._data.design.design import Design
+from bayesreg._data.formula.structure import GroupTerm
 from bayesreg._models.coefficients.base import (
     EVERY_NODE,
     Improper,
@@ -96,11 +97,17 @@ class GCoefficients(Improper[GPrior]):
             return self.prior.describe()
         n = "binomial trials" if family.bounded else "observations"
         metric = "W holds the Fisher weights of the model without slopes"
-        if self.design.encoder.dependence is not None:
-            metric = "W⁻¹ adds the covariance of the group effects to the inverse Fisher weights "
-            metric += "of the model without slopes"
+        encoder, varying = self.design.encoder, []
+        if any(isinstance(part, GroupTerm) for part in encoder.schema.model.structure.parts):
+            varying.append("the group effects")
+        if encoder.dependence and encoder.dependence.curves:
+            varying.append("the smooths")
+        if varying:
+            metric = f"W⁻¹ adds the covariance of {' and '.join(varying)} to the inverse Fisher "
+            metric += "weights of the model without slopes"
+        intercept = "" if family.categories else ", a flat prior on the intercept"
         return (
-            f"the {family.link_name} link, a flat prior on the intercept and the g-prior "
+            f"the {family.link_name} link{intercept} and the g-prior "
             f"β | g ~ N(0, g(XᵀWX)⁻¹) on the slopes, where {metric}, X is centred with them, n "
             f"counts the {n}, and {self.prior.describe_g()}"
         )

@@ -11,11 +11,12 @@ from bayesreg import plots
 from bayesreg._core.arrays import Floats
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.facade import inner
+from bayesreg._data.formula.structure import GroupTerm
 from bayesreg._display.formats import evenly
 from bayesreg._fitting.regression import Regression
 from bayesreg._questions.answers import Answer, Sampling
 from bayesreg._questions.questions import Question, ask_means, ask_pairs, response_name
-from bayesreg._questions.variables import Variables
+from bayesreg._questions.variables import OFFSET, Variables
 from bayesreg._reporting.parts import Chart, Section, attempt, report_seed
 from bayesreg._reporting.sizes import Predictor, Sizes, Turns, season, texts_of
 from bayesreg.plots._style import WIDE, namer
@@ -85,12 +86,29 @@ def response_chart(result: Regression, name: str, by: str | None) -> Chart | str
             " Any other numeric predictor is at its mean, and the levels of any other factor "
             "count equally."
         )
+    if conditions := _conditions(Variables(design)):
+        caption += f" It is the mean{conditions}."
     return attempt(
         f"The response along {namer(design)(name)}",
         partial(plots.response, result, name, by=by, seed=report_seed.get()),
         result.posterior.accuracy,
         caption,
     )
+
+
+def _conditions(variables: Variables) -> str:
+    """Say at what exposure, and in which group, `ask_means` takes the response."""
+    design, found = variables.design, ""
+    offset = design.encoder.offset
+    if offset and set(design.encoder.variables).isdisjoint(variables.read_by([OFFSET])):
+        value = np.average(np.asarray(design.rows.offset), weights=variables.counts)
+        root = variables.inputs[OFFSET].expression.root
+        if root.kind == "numpy" and root.value == "log" and root.arguments[0].kind == "column":
+            offset, value = root.arguments[0].value, np.exp(value)
+        found = f" at {namer(design)(offset)} = {float(f'{value:.3g}'):,g}"
+    if any(isinstance(part, GroupTerm) for part in design.encoder.schema.model.structure.parts):
+        found += " in a typical group"
+    return found
 
 
 def _shapes(result: Regression, name: str, by: str | None) -> list[_Shape]:
@@ -104,19 +122,25 @@ def _shapes(result: Regression, name: str, by: str | None) -> list[_Shape]:
         return []
 
 
-def _grid(seen: Floats, period: float) -> Floats:
+def _grid(seen: Floats, period: float, is_date: bool) -> Floats:
     """Return round values over a variable's range, or over its last cycle."""
     grid = np.unique(seen[seen > seen.max() - 0.999 * period] if period else seen)
     if len(grid) <= _FEW_VALUES:
         return grid
     decimals = 2 - int(np.floor(np.log10(3 * np.ptp(grid))))  # which leaves 30 to 300 values
     between = np.linspace(grid[0], grid[-1], _GRID).round(decimals)
-    return np.unique(between.clip(grid[0], grid[-1]))
+    ends = grid[[0, -1]]
+    if not is_date:  # the ends keep one more digit, and stay within the data
+        scale = 10.0 ** (decimals + 1)
+        low, high = (ends * scale).round(6)
+        ends = (np.array([np.ceil(low), np.floor(high)]) / scale).round(decimals + 1)
+    return np.unique(between.clip(*ends))
 
 
 def _shape(result: Regression, variables: Variables, name: str, at: Mapping[str, Any]) -> _Shape:
     analysis, named, period = inner(result), namer(variables.design), season(variables, name)
-    grid, seed = _grid(variables.observed(name), period), report_seed.get()
+    is_date = variables.design.encoder.schema.kinds.get(name) == "date"
+    grid, seed = _grid(variables.observed(name), period, is_date), report_seed.get()
     level = iter([f"{100 * result.level:g}% interval "])  # which is said once
 
     def means(places: Any) -> Question:
@@ -149,7 +173,7 @@ def _shape(result: Regression, variables: Variables, name: str, at: Mapping[str,
                 f". It is lowest at {text[low]}, and higher by {gap(low, high)} at {text[high]}"
             )
         start = "".join(f"Where {named(by)} is {value}, as" for by, value in at.items()) or "As"
-        response = named(response_name(variables))
+        response = named(response_name(variables)) + _conditions(variables)
         return f"{start} {named(name)} goes from {text[0]} to {text[-1]}, {response} {words}."
 
     pairs = [[start, end] for start, end, sign in stretches if sign] if in_steps else [[low, high]]

@@ -20,11 +20,13 @@ from bayesreg._fitting import hyperparameters, likelihoods
 from bayesreg._fitting.ratios import family_findings, ratio_name
 from bayesreg._fitting.regression import Regression
 from bayesreg._fitting.response_scale import ResponseScale
+from bayesreg._models.coefficients.independent import NormalCoefficients
 from bayesreg._questions.estimates import r_squared
 from bayesreg._reporting.parts import Chart, Section, report_seed
 from bayesreg._reporting.sizes import ANY_VALUE, Interaction, Predictor, Sizes
 from bayesreg.plots import _style as style
 from bayesreg.plots._style import recorded
+from bayesreg.priors import Independent
 
 _MOST_FORCED, _MOST_SAID, _MOST_TANGLED = 6, 3, 2
 _SURE = 0.995  # a probability that would be shown as over 99%
@@ -93,7 +95,9 @@ def effect_sentences(result: Regression, sizes: Sizes) -> list[str]:
     ranked = frame.assign(size=size).sort_values(["clear", "size"], ascending=False, kind="stable")
     ranked = ranked.drop_duplicates("predictor")
     own = [sizes.predictors[name] for name in ranked["predictor"]]
-    forced = np.array([several and each.forced for each in own])
+    informed = _informed(result)
+    terms = inner(result).design.encoder.owner[list(informed)]
+    forced = np.array([(several and each.forced) or each.terms[terms].any() for each in own])
     likely = np.array([several and each.inclusion > 0.5 for each in own]) | ranked["clear"]
     others = ranked[~forced & (likely | (len(ranked) <= 2 and not several))]
     # No coefficient gives the effect of these, so a reader would not find it elsewhere.
@@ -103,6 +107,10 @@ def effect_sentences(result: Regression, sizes: Sizes) -> list[str]:
         [ranked[forced].head(_MOST_FORCED), others.head(_MOST_SAID), tangled.head(_MOST_TANGLED)]
     )
     found = [_sentence(result, sizes, row) for row in on_scale(result, said).itertuples()]
+    if informed:
+        found.append(
+            f"These results use a normal prior {listing(informed.values(), _MOST_FORCED)}."
+        )
     rest = ranked[~ranked["predictor"].isin(said["predictor"])]
     clear, unclear = (
         _named(result, *rest["predictor"][rest["clear"] == side]) for side in (True, False)
@@ -113,6 +121,25 @@ def effect_sentences(result: Regression, sizes: Sizes) -> list[str]:
     ]
     found += [_interaction(result, sizes, each) for each in sizes.interactions[:_MOST_SAID]]
     return [*found, *filter(None, [" ".join(filter(None, ending))]), *unknown]
+
+
+def _informed(result: Regression) -> dict[int, str]:
+    """Describe, by column, the priors that the user gave to particular slopes."""
+    analysis, prior = inner(result), result.prior
+    if not isinstance(prior, Independent):
+        return {}
+    encoder, coefficients = analysis.design.encoder, analysis.model_class.coefficients
+    assert isinstance(coefficients, NormalCoefficients)
+    named: set[str] = set()
+    for given in (prior.mean, prior.sd):
+        if isinstance(given, dict | tuple):
+            named |= set(given if isinstance(given, dict) else encoder.names)
+    mean, sd, _ = coefficients.scales
+    return {
+        j: f"with mean {mean[j]:.4g} and sd {sd[j]:.4g} on the coefficient {name}"
+        for j, name in enumerate(encoder.names)
+        if name in named and encoder.owner[j] >= 0
+    }
 
 
 def _change(result: Regression, row: Any) -> str:
@@ -165,7 +192,7 @@ def _asides(result: Regression, predictor: Predictor) -> str:
     """Say what one number hides, and how probable that is."""
     asides = []
     if predictor.curved and (predictor.always_curved or predictor.curve >= _SURE):
-        asides.append("is curved, so it differs over other ranges")
+        asides.append("may differ over other ranges, since the model lets it curve")
     elif predictor.curved:
         asides.append(f"may be curved (probability {percent(predictor.curve)})")
     chances = [(_named(result, name), p) for name, p in predictor.partners.items()]

@@ -8,7 +8,7 @@ from bayesreg._core.accuracy import INTERPOLATED
 from bayesreg._core.facade import inner
 from bayesreg._display.tables import Table
 from bayesreg._display.wording import listing
-from bayesreg._fitting.hyperparameters import origin, origin_note
+from bayesreg._fitting.hyperparameters import origin, origin_note, unlisted_note
 from bayesreg._fitting.regression import Regression
 from bayesreg._reporting.parts import Chart, Section, attempt, report_seed
 from bayesreg._reporting.references import Citations
@@ -46,12 +46,13 @@ def dependence(result: Regression, tables: Mapping[str, Table]) -> list[Section]
         for name in list(kinds.get("groups", ()))[:_MOST_CHARTS]
     ]
     own = [tables.get(kind) for kind in ("groups", "correlations", "icc", "rho", "spread", "sizes")]
+    each = tables.get("group_effects") or unlisted_note(inner(result)) or None
     # The parameters of a curve, of the mean or of the spread, mean little one by one.
     smoothed = any(label.startswith("s(") for label in kinds.get("spread", ()))
     technical = kinds.keys() <= ({"sizes", "spread"} if smoothed else {"sizes"})
     return [
         Section(listing(subjects).capitalize(), [*own, densities, *effects], technical),
-        Section("Each group's effect", [tables.get("group_effects")], technical=True),
+        Section("Each group's effect", [each], technical=True),
     ]
 
 
