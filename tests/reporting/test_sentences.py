@@ -38,7 +38,7 @@ def test_an_interaction_gives_each_levels_slope_and_their_difference(data):
     pattern = r"rises by 1, y changes by (\S+) .* g is a and by (\S+) .* b minus a, is (\S+)"
     found = numbers(pattern, said(fit, "The effect of x depends on g"))
     np.testing.assert_allclose(found, [a, b, b - a], atol=0.006)
-    assert "curved" not in said(fit, "When x")
+    assert "curve" not in said(fit, "When x")
     assert "no one coefficient" in fit.findings()[0]
     twins = pd.concat([data.assign(g="a"), data.assign(g="b")])
     assert not said(br.fit("y ~ g * x", twins), "The effect of")
