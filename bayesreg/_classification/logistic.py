@@ -34,6 +34,7 @@ from bayesreg._models.results import LeftOut
 from bayesreg._models.solvers.aliasing import dependence, factor_of
 
 _POINTS = 512  # that stand for a sampled posterior in predictions
+_WIDE = 1.0  # the posterior sd of the log odds, up to which those points will do
 _THINNING = 0.01  # the posterior sds by which that may move a probability
 _BLOCK = 2**20  # numbers held at once for each working array
 
@@ -163,7 +164,16 @@ class Logistic(Trained):
         return replace(posterior, parts=parts)
 
     def _predict(self, rows: Rows) -> Floats:
-        posterior, zeros = self._posterior, np.zeros(len(rows))
+        found, sd = self._over(self._posterior, rows)
+        # Over a wide range of log odds the probability is nearly a step, which needs every point.
+        fewer = len(self._posterior.weights) < len(self.fitted.posterior.weights)
+        if fewer and len(wide := np.flatnonzero(sd > _WIDE)):
+            found[wide] = self._over(self.fitted.posterior, rows.take(wide))[0]
+        return found
+
+    def _over(self, posterior: Joint, rows: Rows) -> tuple[Floats, Floats]:
+        """Return the (rows, 2) log probabilities of the classes, and the sds of the log odds."""
+        zeros, sd = np.zeros((2, len(rows)))
         offset, found = zeros if rows.offset is None else rows.offset, np.empty((len(rows), 2))
         step = max(8, _BLOCK // len(posterior.weights) // rows.x.shape[1])
         for part in (slice(start, start + step) for start in range(0, len(rows), step)):
@@ -171,7 +181,9 @@ class Logistic(Trained):
             mean = np.where(np.isinf(odds.scale), np.nan, odds.loc)  # the caller refuses overflow
             each = log_class_probabilities(mean, odds.scale if self._integrates else 0 * odds.scale)
             found[part] = logsumexp(each, axis=1, b=posterior.weights[:, None])
-        return np.minimum(found, 0)
+            gaps = mean - mean @ posterior.weights[:, None]
+            sd[part] = np.sqrt((gaps**2 + odds.scale**2) @ posterior.weights)
+        return np.minimum(found, 0), sd
 
     def leave_one_out(self) -> LeftOut:
         """Predict each row's class, as 0 or 1, from the others."""

@@ -273,3 +273,11 @@ def test_an_average_answers_as_a_regression_does(pima, pima_test, tmp_path):
     wider = br.classify(average.formula, pima, method="logistic-average", prior="normal(sd=9)")
     varied = br.sensitivity(average, priors=["normal(sd=9)"]).inclusion
     np.testing.assert_allclose(varied.iloc[:, 1], wider.inclusion["posterior"])
+
+
+@pytest.mark.filterwarnings("ignore::bayesreg.BayesregWarning")
+def test_probabilities_under_separation_are_those_of_weighted_prior_draws():
+    fit = br.classify("type ~ .", br.dataset("pima_train").head(25))
+    found = fit.predict(br.dataset("pima_test").iloc[[54, 189, 72, 69, 179]])["Yes"]
+    # From 12 million draws of the prior, weighted by their likelihoods.
+    np.testing.assert_allclose(found, [0.365, 0.543, 0.298, 0.413, 0.434], atol=0.007)
