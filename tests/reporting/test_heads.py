@@ -11,6 +11,14 @@ import bayesreg as br
 from bayesreg._display.formats import bayes_factor
 
 
+def small_model():
+    import pymc as pm
+
+    with pm.Model() as model:
+        pm.Normal("y", pm.Normal("Mean"), pm.HalfNormal("Scale"), observed=[0.3, 1.1, -0.4])
+    return model
+
+
 def every_kind() -> dict[str, br.Result]:
     """Return results of each kind, on data whose own names all start with X, Y or G."""
     rng = np.random.default_rng(0)
@@ -69,6 +77,7 @@ def every_kind() -> dict[str, br.Result]:
         "check": br.check(fit, draws=200, chains=2),
         "calibration": br.calibrate(br.fit(formula, data, prior="nig(3, 2, 1)"), simulations=100),
         "psis": br.psis_loo(fit, draws=200),
+        "solution": br.solve(small_model()),
     }
 
 

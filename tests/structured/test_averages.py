@@ -168,8 +168,9 @@ def test_draws_have_the_exact_moments(panel):
 
 @pytest.mark.parametrize("terms", ["(z | firm) + (1 | kind)", "(x || firm)"])
 def test_predictions_from_fewer_points_are_as_good_as_they_say(panel, monkeypatch, terms):
+    monkeypatch.setattr(mixed, "_ONE_ROW", 10**9)  # as if there were very many rows
     light = (fit := br.fit(f"y ~ x + {terms}", panel)).predict(panel[:3])
-    monkeypatch.setattr(mixed.Mixed, "light", property(lambda self: self))
+    monkeypatch.setattr(mixed.Mixed, "light", lambda self, rows: self)
     monkeypatch.setattr(general, "_MOST_POINTS", 2**17)
     exact = br.fit(fit.formula, panel).predict(panel[:3]).summary()
     gaps = (light.summary() - exact).div(exact["sd"], axis=0).abs()
