@@ -16,6 +16,7 @@ from bayesreg._classification.settings import INTEGRATED, Settings
 from bayesreg._classification.trained import PLUGGED_IN, Trained, class_sizes
 from bayesreg._core.accuracy import Accuracy
 from bayesreg._core.arrays import Floats
+from bayesreg._core.blocks import ROOMY, blocks
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.joint import Joint
 from bayesreg._data.design.design import Design, Rows
@@ -36,7 +37,6 @@ from bayesreg._models.solvers.aliasing import dependence, factor_of
 _POINTS = 512  # that stand for a sampled posterior in predictions
 _WIDE = 1.0  # the posterior sd of the log odds, up to which those points will do
 _THINNING = 0.01  # the posterior sds by which that may move a probability
-_BLOCK = 2**20  # numbers held at once for each working array
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -175,8 +175,8 @@ class Logistic(Trained):
         """Return the (rows, 2) log probabilities of the classes, and the sds of the log odds."""
         zeros, sd = np.zeros((2, len(rows)))
         offset, found = zeros if rows.offset is None else rows.offset, np.empty((len(rows), 2))
-        step = max(8, _BLOCK // len(posterior.weights) // rows.x.shape[1])
-        for part in (slice(start, start + step) for start in range(0, len(rows), step)):
+        step = max(8, ROOMY // len(posterior.weights) // rows.x.shape[1])
+        for part in blocks(len(rows), 1, step):
             odds = posterior.combine(rows.x[part], offset[part], zeros[part])
             mean = np.where(np.isinf(odds.scale), np.nan, odds.loc)  # the caller refuses overflow
             each = log_class_probabilities(mean, odds.scale if self._integrates else 0 * odds.scale)

@@ -24,7 +24,7 @@ from bayesreg._data.readers.source import Data
 from bayesreg._data.readers.table import RawTable
 from bayesreg._data.tables.columns import Columns
 from bayesreg._data.tables.excerpt import Excerpt
-from bayesreg._data.tables.loading import REMOVED, as_source, load
+from bayesreg._data.tables.loading import REMOVED, as_source
 from bayesreg._data.tables.missing_codes import refuse_codes, refuse_new_codes
 from bayesreg._data.tables.schema import Tally
 from bayesreg._data.tables.spellings import found_levels, refuse_stray_spellings
@@ -211,22 +211,23 @@ class Design:
         """Return some of the rows as a fold's encoder sees them."""
         return encoder.rows(self.kept().take(positions))
 
+    @property
+    def typical_weight(self) -> float:
+        """The geometric mean: it follows the weights' unit, and a few huge ones hardly move it."""
+        if self._factor is None:
+            return float(np.exp(np.average(np.log(self.rows.precision), weights=self.rows.counts)))
+        return float(np.exp(self._factor.log_weight / self._factor.n))
+
     def encode(self, new: Data, *, response: bool = False, packed: bool = False) -> Rows:
         """Encode new rows. Without weights of their own, they get a typical fitted row's."""
         schema = self.encoder.schema
-        # Rows that have a response are to be scored, so they lose their totals as fitted rows do.
-        asked = schema.inherited_by(new)
-        table = load(asked, schema.text_columns, keep_empty=True, fitted=response)
+        table = schema.load_new(new, scored=response)
         if self.can_sample and (response or table.from_file):
             refuse_new_codes(schema, self.at_hand(), table)
-        rows = self.encoder.encode(table, response=response, packed=packed)
+        rows = self.encoder.encode_table(table, response=response, packed=packed)
         if self.encoder.weights is None or rows.weights is not None:
             return rows
-        # The geometric mean follows the weights' unit, and a few huge weights hardly move it.
-        if self._factor is None:
-            typical = np.exp(np.average(np.log(self.rows.precision), weights=self.rows.counts))
-        else:
-            typical = np.exp(self._factor.log_weight / self._factor.n)
+        typical = self.typical_weight
         sources = self.encoder.schema.computed.sources([self.encoder.weights])
         warn(
             f"The new data has no column {listing(map(repr, sources), last='or')}, so each new row "

@@ -26,7 +26,7 @@ from bayesreg._data.formula.heredity import find_parents
 from bayesreg._data.formula.parsing import expand
 from bayesreg._data.formula.structure import BasisTerm
 from bayesreg._data.readers.source import Data
-from bayesreg._data.readers.table import row_name
+from bayesreg._data.readers.table import RawTable, row_name
 from bayesreg._data.tables.columns import Columns
 from bayesreg._data.tables.responses import (
     censoring_of,
@@ -496,9 +496,13 @@ class Encoder:
             values[code] = part if variable.levels is None else part.astype(np.intp)
         return self._fill(values, len(packed))
 
-    def encode(
+    def encode(self, new: Data, **options: bool) -> Rows:
+        """Read new rows, and do as `encode_table` does."""
+        return self.encode_table(self.schema.load_new(new), **options)
+
+    def encode_table(
         self,
-        new: Data,
+        table: RawTable,
         *,
         response: bool = False,
         packed: bool = False,
@@ -511,7 +515,6 @@ class Encoder:
         the rows belong to no group or series, and need no controls. `Design.encode` also gives
         weights to rows that lack them.
         """
-        table = self.schema.load_new(new)
         frame = table.frame
         if not len(frame):
             raise BayesregError("The new data has no rows.")

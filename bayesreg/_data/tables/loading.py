@@ -40,13 +40,11 @@ def requested(data: Data, purpose: Purpose) -> Request:
 def load(
     data: Data, text: Collection[str] = (), *, keep_empty: bool = False, fitted: bool = False
 ) -> RawTable:
-    """Read a whole table, unless it has been read. In a file, the columns in ``text`` stay text.
+    """Read a whole table. In a file, the columns in ``text`` stay text.
 
     Rows that are to be ``fitted`` lose their totals.
     """
     source = with_options(data)
-    if isinstance(source.path, RawTable):
-        return source.path
     options, purpose = options_of(source)
     files = open_source(source, keep_empty=keep_empty) if names_file(source.path) else None
     table = files.read(text) if files else table_of(source.path, options)

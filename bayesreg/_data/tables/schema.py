@@ -115,9 +115,10 @@ class Schema:
 
         return requested(data, Purpose(numbers, self.reading, self.kinds))
 
-    def load_new(self, data: Data) -> RawTable:
-        """Read rows to predict, each in its place."""
-        return self._spelled(load(self.inherited_by(data), self.text_columns, keep_empty=True))
+    def load_new(self, data: Data, scored: bool = False) -> RawTable:
+        """Read rows to predict, each in its place. Rows to be ``scored`` lose their totals."""
+        table = load(self.inherited_by(data), self.text_columns, keep_empty=True, fitted=scored)
+        return self._spelled(table)
 
     def _spelled(self, table: RawTable) -> RawTable:
         return table.spelled({*self.kinds, *self.timeline.sources(self.kinds)})

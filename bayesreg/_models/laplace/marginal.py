@@ -18,6 +18,7 @@ import numpy as np
 from scipy import sparse
 
 from bayesreg._core.arrays import Bools, Floats, Ints
+from bayesreg._core.blocks import blocks
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.subsets import triangles
 from bayesreg._models.integration.climbing import Axis, Peaks, bounds, climb, one_function
@@ -159,7 +160,7 @@ class Marginal:
     def blocks(self, count: int, rows: int) -> Iterator[slice]:
         """Yield runs of points that are worked on together."""
         step = max(4, _BLOCK // max(rows, 1))
-        return (slice(start, start + step) for start in range(0, count, step))
+        return blocks(count, 1, step)
 
     def working(self, eta: Floats, score: Floats, weight: Floats, h: Floats) -> Working:
         """Return the problem that has these derivatives for one observation of each row, at η."""

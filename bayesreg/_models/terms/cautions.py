@@ -45,7 +45,7 @@ def far_weights(design: Design) -> list[Caution]:
     """Say if weights far from 1 move the prior of λ, which is relative to the σ of weight 1."""
     if (name := design.encoder.schema.roles.weights) is None:
         return []
-    typical = np.exp(np.average(np.log(design.rows.precision), weights=design.rows.counts))
+    typical = design.typical_weight
     if 1 / _FAR_WEIGHT < typical < _FAR_WEIGHT:
         return []
     code = name if name in design.encoder.schema.computed.expressions else quote(name)
