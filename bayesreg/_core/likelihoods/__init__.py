@@ -1,7 +1,1 @@
-"""The likelihoods that need a file of their own. Importing this lists them in ``FAMILIES``."""
-
-from bayesreg._core.families import FAMILIES
-from bayesreg._core.likelihoods.ordinal import Ordinal
-from bayesreg._core.likelihoods.student import Student
-
-FAMILIES.update({family.name: family for family in (Student(), Ordinal())})
+"""The families, one to a file. `base.py` says what one is, and `_core/families.py` lists them."""

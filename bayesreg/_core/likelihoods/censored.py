@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from bayesreg._core.arrays import Bools, Floats
-from bayesreg._core.families import SIGMA, Family, Guess, Normal
+from bayesreg._core.likelihoods.base import SIGMA, Family, Guess
+from bayesreg._core.likelihoods.normal import Normal
 
 _SHARED = ("name", "title", "ends", "parameters", "discrete", "has_sigma", "is_linear", "concave")
 

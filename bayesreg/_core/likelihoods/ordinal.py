@@ -13,7 +13,7 @@ import numpy as np
 from scipy.special import expit, logit
 
 from bayesreg._core.arrays import Bools, Floats, Ints
-from bayesreg._core.families import Guess, Linear, Parameter
+from bayesreg._core.likelihoods.base import Guess, Linear, Parameter
 
 MOST_CATEGORIES = 21
 _MEAN_GAP = 2.5  # under a proper prior on the coefficients

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import special
 
 from bayesreg._core.arrays import Floats
-from bayesreg._core.families import SIGMA, Noise, Parameter
+from bayesreg._core.likelihoods.base import SIGMA, Noise, Parameter
 
 _RATE = 0.1
 NU = Parameter(
