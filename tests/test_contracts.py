@@ -291,7 +291,7 @@ def test_its_twin_is_built_with_the_closed_forms_rigged_to_raise(table, example,
     fit = run(example, table)
     with pytest.raises(AssertionError, match="closed form"), closed_forms_rigged():
         fit.summary()
-    models = inner(fit).analysis.model_class
+    models = inner(fit).analysis.model
     every = np.ones(len(models.design.encoder.names), bool)
     rng, models_have_evidence = np.random.default_rng(0), models.evidence_scale
     # Nor is the design's factor there to be read.

@@ -36,12 +36,12 @@ def gaps(fast, general):
 def test_the_factor_of_independent_rows(simulate, prior):
     data = simulate(30).assign(w=np.linspace(0.5, 2, 30))
     fast = inner(br.fit("y ~ x0 + x1 + x2", data, weights="w", prior=prior))
-    general = Model(OverHyperparameters(fast.model_class.parts))
-    assert type(fast.model_class.method) is not OverHyperparameters
+    general = Model(OverHyperparameters(fast.model.parts))
+    assert type(fast.model.method) is not OverHyperparameters
     assert gaps(fast, general).max(axis=None) < 1e-7
-    scores = [np.array(model.score(SUBSETS)[:3]) for model in (fast.model_class, general)]
+    scores = [np.array(model.score(SUBSETS)[:3]) for model in (fast.model, general)]
     np.testing.assert_allclose(*scores, atol=1e-8)
-    one, other = (m.method.leave_one_out(SUBSETS, np.zeros(4)) for m in (fast.model_class, general))
+    one, other = (m.method.leave_one_out(SUBSETS, np.zeros(4)) for m in (fast.model, general))
     np.testing.assert_allclose(other.log_density, one.log_density, atol=other.accuracy.error)
 
 
@@ -67,16 +67,16 @@ def test_more_columns_than_rows(monkeypatch):
 )
 def test_batches_of_a_familys_independent_rows(formula, family, prior):
     fast = inner(br.fit(formula, br.dataset("quine"), family=family, prior=prior))
-    parts = fast.model_class.parts
+    parts = fast.model.parts
     general = Model(Corrected(parts, fitter=GeneralFitter(parts)))
     errors = {
-        kind: 4 * np.hypot(*(m.method.accuracies[kind].error for m in (fast.model_class, general)))
+        kind: 4 * np.hypot(*(m.method.accuracies[kind].error for m in (fast.model, general)))
         for kind in ("log_evidence", "moments", "intervals")
     }
     found = gaps(fast, general)
     assert found[["mean", "sd"]].max(axis=None) < errors["moments"]
     assert found[["lower", "upper"]].max(axis=None) < errors["intervals"]
-    one, other = (model.score(SUBSETS[:1]) for model in (fast.model_class, general))
+    one, other = (model.score(SUBSETS[:1]) for model in (fast.model, general))
     assert other.log_evidence == pytest.approx(one.log_evidence, abs=errors["log_evidence"])
     assert other.log_likelihood == pytest.approx(one.log_likelihood, abs=2e-3)
     assert other.parameters == one.parameters

@@ -114,8 +114,8 @@ def average(
     if checkpoint is not None:
         check_output(checkpoint, design.summary.inputs)
     _refuse_unequal_starts(design)
-    refuse_recoded_prior(model_class := Model.of(design, prior))
-    return Average(average_models(model_class, model_prior, rules, plan, level).warned())
+    refuse_recoded_prior(model := Model.of(design, prior))
+    return Average(average_models(model, model_prior, rules, plan, level).warned())
 
 
 def _refuse_unequal_starts(design: Design) -> None:

@@ -31,7 +31,7 @@ from bayesreg.priors import Anova, ModelPrior
 
 
 def average_models(
-    model_class: Model,
+    model: Model,
     model_prior: ModelPrior,
     rules: Constraints,
     plan: Search,
@@ -39,20 +39,20 @@ def average_models(
     searched: SearchResult | None = None,
 ) -> "Averaged":
     """Search the models, unless a saved ``searched`` says what the search found."""
-    if model_class.evidence_scale is None:
+    if model.evidence_scale is None:
         raise BayesregError(
-            f"The prior {model_class.prior.name} has no evidence, so models cannot be weighed "
+            f"The prior {model.prior.name} has no evidence, so models cannot be weighed "
             "under it. Use another, such as the default, zellner-siow."
         )
-    design = model_class.design
-    space, prior_sums = build_space(design, model_prior, rules, model_class.observations)
+    design = model.design
+    space, prior_sums = build_space(design, model_prior, rules, model.observations)
     if searched is None:
         if not rules.listed and design.encoder.candidates[0].sum() <= design.summary.n:
-            model_class.method.check_identified()
-        searched = plan.run(model_class.with_effort({}), space, prior_sums)
-    model_class = model_class.with_effort(searched.effort)
+            model.method.check_identified()
+        searched = plan.run(model.with_effort({}), space, prior_sums)
+    model = model.with_effort(searched.effort)
     plan = replace(plan, checkpoint=None, scheduler=None)
-    return Averaged(model_class, level, model_prior, rules, plan, space, prior_sums, searched)
+    return Averaged(model, level, model_prior, rules, plan, space, prior_sums, searched)
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +68,7 @@ class Averaged(Analysis):
 
     def refit(self, design: Design) -> "Averaged":
         """Return the same analysis of other rows, without warnings."""
-        again = self.model_class.on(design)
+        again = self.model.on(design)
         return average_models(again, self.model_prior, self.rules, self.plan, self.level)
 
     @property
@@ -100,7 +100,7 @@ class Averaged(Analysis):
     def retained(self) -> Bools:
         """The columns, (m, K), of the models that the posteriors and `top_models` rest on."""
         samples = self.searched.exact.sample, self.searched.bic.sample
-        mixed = [sample.models[worth_mixing(sample, self.model_class)] for sample in samples]
+        mixed = [sample.models[worth_mixing(sample, self.model)] for sample in samples]
         return self.space.columns(np.unique(np.vstack([*mixed, self.searched.exact.top]), axis=0))
 
     def every_model(self) -> tuple[Bools, Floats]:
@@ -116,11 +116,11 @@ class Averaged(Analysis):
     def posterior(self) -> Joint:
         """The joint posterior."""
         sample, moments = self.searched.exact.sample, self.searched.moments
-        return mix(self.model_class, self.space, sample, moments, self.level)
+        return mix(self.model, self.space, sample, moments, self.level)
 
     @cached_property
     def _bic_posterior(self) -> Joint:
-        return mix(self.model_class, self.space, self.searched.bic.sample, None, self.level)
+        return mix(self.model, self.space, self.searched.bic.sample, None, self.level)
 
     def _tally(self, weighting: Weighting) -> ModelSums:
         if check_choice("weighting", weighting, ("exact", "bic")) == "exact":
@@ -153,7 +153,7 @@ class Averaged(Analysis):
     def accuracy(self) -> dict[str, Accuracy]:
         """How each kind of number was obtained."""
         errors, sampled = self.searched.exact.errors, "MCMC over models"
-        within, bic = self.model_class.method.accuracies, self.searched.bic
+        within, bic = self.model.method.accuracies, self.searched.bic
         probabilities, evidence = within["probabilities"], within["log_evidence"]
         sets = distance = sample_accuracy(self.searched.exact.sample, probabilities)
         moments = sample_accuracy(self.searched.exact.sample, within["moments"])
@@ -212,14 +212,14 @@ class Averaged(Analysis):
     @cached_property
     def matched_log_factors(self) -> Floats:
         """Each term's log Bayes factor among matched models."""
-        return matched_log_bayes_factors(self.model_class, self.space)
+        return matched_log_bayes_factors(self.model, self.space)
 
     @cached_property
     def _doubts(self) -> list[Caution]:
         return [
             *self._outdated(),
             *self.searched.cautions,
-            *overshadowed(self.model_class, self.space),
+            *overshadowed(self.model, self.space),
         ]
 
     @property
@@ -239,7 +239,7 @@ class Averaged(Analysis):
     @cached_property
     def leaders(self) -> tuple[Bools, pd.DataFrame]:
         """The leading models, and the table that describes them."""
-        return rank_models(self.model_class, self.space, self.prior_sums, self.searched)
+        return rank_models(self.model, self.space, self.prior_sums, self.searched)
 
     @property
     def top_models(self) -> pd.DataFrame:
@@ -260,7 +260,7 @@ class Averaged(Analysis):
             encoder = encoder.select(np.flatnonzero(model))
         else:
             encoder = encoder.candidate(int(np.argmax((encoder.listed == model).all(axis=1))))
-        return Analysis.of(self.model_class.recoded(encoder), self.level)
+        return Analysis.of(self.model.recoded(encoder), self.level)
 
     def submodel(self, terms: Bools) -> Analysis:
         """Return the model with some of the terms."""
@@ -289,8 +289,8 @@ class Averaged(Analysis):
             return searched.total_variation
         if np.isnan(totals := searched.exact.log_total - searched.bic.log_total):
             return np.nan
-        scores = score_models(self.model_class, self.space, searched.exact.sample.models)
-        gaps = totals - scores.bic(self.model_class.observations) / 2 - scores.log_evidence
+        scores = score_models(self.model, self.space, searched.exact.sample.models)
+        gaps = totals - scores.bic(self.model.observations) / 2 - scores.log_evidence
         return float(searched.exact.sample.weights @ -np.expm1(np.minimum(gaps, 0)))
 
     @property
@@ -316,7 +316,7 @@ class Averaged(Analysis):
 
     def _recoded_prior(self) -> list[Caution]:
         """Say if a prior on each coefficient applies to other contrasts than it does in `fit`."""
-        if not recoded_factors(self.model_class):
+        if not recoded_factors(self.model):
             return []
         return coded(
             recoded_prior="Without strong heredity, this prior applies to the coefficients of "
@@ -328,7 +328,7 @@ class Averaged(Analysis):
     def _with_best(self, cautions: list[Caution]) -> list[Caution]:
         """Return the best model's cautions, after any on columns that only larger models hold."""
         others = [
-            caution for caution in self.model_class.method.cautions(None) if caution not in cautions
+            caution for caution in self.model.method.cautions(None) if caution not in cautions
         ]
         where = "(This is in the most probable model.)"
         return others + [suffixed(caution, f" {where}") for caution in cautions]
@@ -343,7 +343,7 @@ class Averaged(Analysis):
             )
         cause = "some models fit the data exactly"
         if np.isnan(self.best.scores.log_likelihood[0]):
-            cause = f"the likelihood of a {self.model_class.title} is not maximised"
+            cause = f"the likelihood of a {self.model.title} is not maximised"
         return Caution(f"There are no BIC weights: {cause}.", NO_BIC)
 
     def _outdated(self) -> list[Caution]:

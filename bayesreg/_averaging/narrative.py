@@ -150,7 +150,7 @@ def _evidence_finding(average: Averaged) -> str:
         return ""
     kind = (
         ", with each model's maximised over g,"
-        if average.model_class.coefficients.evidence_is_maximum
+        if average.model.coefficients.evidence_is_maximum
         else ""
     )
     error = average.accuracy["log_evidence"].error
@@ -195,7 +195,7 @@ def tables(average: Averaged, scale: str = "") -> dict[str, Table]:
         special = {
             "prior": CLOSED_FORM,
             "bic_weight": bic,
-            "bayes_factor": average.model_class.accuracy,
+            "bayes_factor": average.model.accuracy,
         }
         return {name: special.get(name, accuracy) for name in columns if name != "model"}
 

@@ -10,13 +10,13 @@ from bayesreg.priors._g import GPrior
 from bayesreg.priors._groups import Anova
 
 
-def recoded_factors(model_class: Model) -> list[str]:
+def recoded_factors(model: Model) -> list[str]:
     """Return the factors for which the prior would apply to other contrasts than it does in `fit`.
 
     Without strong heredity, the contrasts in an interaction are made to sum to zero.
     """
-    layout = model_class.design.encoder.layout
-    if not layout.centred or isinstance(model_class.prior, GPrior | Anova):
+    layout = model.design.encoder.layout
+    if not layout.centred or isinstance(model.prior, GPrior | Anova):
         return []
     found = []
     for recipe in (recipe for recipe in layout.recipes if len(recipe) > 1):
@@ -27,14 +27,14 @@ def recoded_factors(model_class: Model) -> list[str]:
     return list(dict.fromkeys(found))
 
 
-def refuse_recoded_prior(model_class: Model) -> None:
+def refuse_recoded_prior(model: Model) -> None:
     """Refuse a new average whose models would not be those that `fit` gives."""
-    if codes := recoded_factors(model_class):
-        roots = [model_class.design.encoder.inputs[code].expression.root for code in codes]
+    if codes := recoded_factors(model):
+        roots = [model.design.encoder.inputs[code].expression.root for code in codes]
         spellings = [f"C({quote(r.value) if r.kind == 'column' else '...'}, Sum)" for r in roots]
         raise BayesregError(
             "Without strong heredity, an interaction needs contrasts that sum to zero, and the "
-            f"prior {model_class.prior.name} would then apply to other coefficients than it does "
+            f"prior {model.prior.name} would then apply to other coefficients than it does "
             f"in fit. Write {listing(spellings)} in the formula, leave out heredity, or use a "
             "prior of the g family."
         )

@@ -51,20 +51,18 @@ class Search:
 
     def run(
         self,
-        model_class: Model,
+        model: Model,
         space: Space,
         prior_sums: PriorSums,
         criterion: tuple[Criterion, Curve] | None = None,
     ) -> SearchResult:
         """Visit the models. A ``criterion``, from scores or as a curve, replaces the evidence."""
         if isinstance(space, Tied):
-            return search_tied(
-                space, prior_sums, partial(self.run, model_class, criterion=criterion)
-            )
+            return search_tied(space, prior_sums, partial(self.run, model, criterion=criterion))
         subsets = space if isinstance(space, Subsets) else None
-        self._check(subsets, model_class.method.curve is not None)
+        self._check(subsets, model.method.curve is not None)
         if subsets is None:
-            return refit_all(model_class, space, prior_sums, self.seed, _of_scores(criterion))
+            return refit_all(model, space, prior_sums, self.seed, _of_scores(criterion))
         if self._is_long_run and not subsets.regular:
             reason = (
                 "The kernel cannot follow weak heredity, dilution, a gap in the sizes, or a term "
@@ -72,11 +70,11 @@ class Search:
             )
             announce(reason)
             plain = replace(self, checkpoint=None, scheduler=None)
-            result = plain.run(model_class, space, prior_sums, criterion)
+            result = plain.run(model, space, prior_sums, criterion)
             return replace(result, cautions=(*result.cautions, Caution(reason, NO_CHECKPOINT)))
-        with naming_aliases(model_class.design):
-            found = self._enumerated(model_class, subsets, prior_sums, criterion)
-            return found or self._sampled(model_class, subsets, prior_sums, criterion)
+        with naming_aliases(model.design):
+            found = self._enumerated(model, subsets, prior_sums, criterion)
+            return found or self._sampled(model, subsets, prior_sums, criterion)
 
     @property
     def _is_long_run(self) -> bool:
@@ -88,7 +86,7 @@ class Search:
 
     def _enumerated(
         self,
-        model_class: Model,
+        model: Model,
         space: Subsets,
         prior_sums: PriorSums,
         criterion: tuple[Criterion, Curve] | None,
@@ -96,20 +94,18 @@ class Search:
         """Visit every model in the quickest way. Return None if they are to be sampled."""
         if self.search == "mcmc":
             return None
-        n_models, linear = prior_sums.n_models, model_class.method.curve
+        n_models, linear = prior_sums.n_models, model.method.curve
         kernel = linear if space.regular else None
         if space.regular and not (linear or criterion) and n_models > WORTH_SLICING:
-            slices = model_class.method.slices()
+            slices = model.method.slices()
             # With controls, each slice takes a second pass for BIC.
             passes = 2 * len(slices.factors) if slices else 0
             seconds = passes * estimate_seconds(space, prior_sums)
             if slices and isfinite(seconds) and self._is_worth(seconds):
-                return enumerate_slices(
-                    model_class, slices, space, prior_sums, self.seed, self.threads
-                )
-        most = KEEP_ALL if kernel else model_class.method.most_refitted
+                return enumerate_slices(model, slices, space, prior_sums, self.seed, self.threads)
+        most = KEEP_ALL if kernel else model.method.most_refitted
         if can_list(space, n_models, most) and not self._is_long_run:
-            return refit_all(model_class, space, prior_sums, self.seed, _of_scores(criterion))
+            return refit_all(model, space, prior_sums, self.seed, _of_scores(criterion))
         if kernel and self._is_worth(estimate_seconds(space, prior_sums)):
             factor, curve = kernel
             return enumerate_models(
@@ -132,15 +128,15 @@ class Search:
 
     def _sampled(
         self,
-        model_class: Model,
+        model: Model,
         space: Subsets,
         prior_sums: PriorSums,
         criterion: tuple[Criterion, Curve] | None,
     ) -> SearchResult:
         """Sample the models, with compiled code if their weights lie on a curve."""
         # The compiled sampler, unlike the kernel, takes a term that has no columns.
-        linear = model_class.method.curve if space.compilable else None
-        models, most = counted(prior_sums.n_models, "model"), model_class.method.most_refitted
+        linear = model.method.curve if space.compilable else None
+        models, most = counted(prior_sums.n_models, "model"), model.method.most_refitted
         if space.closed:
             raise BayesregError(
                 "The sampler cannot cross a size that the prior rules out. Give every size below "
@@ -162,9 +158,9 @@ class Search:
         if linear:
             factor, curve = linear
             return sampler.compiled(factor, criterion[1] if criterion else curve)
-        found = sampler.refitting(model_class, _of_scores(criterion))
-        if model_class.method.is_rough and not criterion:
-            return refine_sampled(model_class, space, found)
+        found = sampler.refitting(model, _of_scores(criterion))
+        if model.method.is_rough and not criterion:
+            return refine_sampled(model, space, found)
         return found
 
     def _check(self, subsets: Subsets | None, has_curve: bool) -> None:

@@ -56,7 +56,7 @@ class Logistic(Trained):
 
     def refit(self, design: Design) -> Self:
         """Return the same method on other rows, without warnings."""
-        model = self.fitted.model_class.on(design)
+        model = self.fitted.model.on(design)
         return replace(self._fitted(model, self.settings), rule=self.rule)
 
     @classmethod
@@ -88,7 +88,7 @@ class Logistic(Trained):
 
     @classmethod
     def _around(cls, fitted: Analysis, settings: Settings, sizes: Floats) -> Self:
-        models, scores = fitted.model_class, fitted.scores
+        models, scores = fitted.model, fitted.scores
         top = models.method.fitter.maximum if models.design.has_rows else None  # type: ignore[attr-defined]
         return cls(
             settings=settings,
@@ -146,7 +146,7 @@ class Logistic(Trained):
         """How the class probabilities are obtained."""
         if not self._integrates:
             return PLUGGED_IN
-        way = self.fitted.model_class.method.accuracies["moments"]
+        way = self.fitted.model.method.accuracies["moments"]
         if way.error is None:  # a file from release 0.2 or earlier holds a normal at the mode
             return way
         method = way.method.replace(";", ", then quadrature;", 1)
@@ -206,7 +206,7 @@ class Logistic(Trained):
         evidence = "" if over else f", with log evidence {self.log_evidence:.3f}"
         models = counted(self.fitted.n_models, "model")
         how = "Laplace's approximation"
-        if not isinstance(self.fitted.model_class.method, AtMode):
+        if not isinstance(self.fitted.model.method, AtMode):
             how += ", corrected by importance sampling"
         return (
             f"The prior is {prior.describe()}. The posterior is {how}{evidence}, "

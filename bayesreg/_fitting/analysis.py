@@ -38,20 +38,20 @@ MOST_REWEIGHTED = 2**17  # models, in leave-one-out
 class Analysis(Predictor):
     """The model with every column of a class's design. See `Inference` for what members mean."""
 
-    model_class: Model
+    model: Model
     level: float
 
     @staticmethod
-    def of(model_class: Model, level: float = LEVEL) -> "Analysis":
+    def of(model: Model, level: float = LEVEL) -> "Analysis":
         """Fit the model now, so that a refusal comes now."""
-        model_class.method.check_identified()
-        analysis = Analysis(model_class, level)
+        model.method.check_identified()
+        analysis = Analysis(model, level)
         analysis.posterior  # noqa: B018
         return analysis
 
     def refit(self, design: Design) -> "Analysis":
         """Return the same analysis of other rows, without warnings."""
-        return self.of(self.model_class.on(design), self.level)
+        return self.of(self.model.on(design), self.level)
 
     @property
     def analysis(self) -> Self:
@@ -61,12 +61,12 @@ class Analysis(Predictor):
     @property
     def design(self) -> Design:
         """The data that it was fitted to."""
-        return self.model_class.design
+        return self.model.design
 
     @property
     def prior(self) -> Prior:
         """The prior within each model."""
-        return self.model_class.prior
+        return self.model.prior
 
     @property
     def method(self) -> str:
@@ -109,7 +109,7 @@ class Analysis(Predictor):
 
     def draw_prior(self, count: int, rng: np.random.Generator) -> PriorDraws:
         """Return joint draws from the prior. A coefficient that a draw's model lacks is zero."""
-        return self.model_class.draw_prior(self.prior_models(count, rng), rng)
+        return self.model.draw_prior(self.prior_models(count, rng), rng)
 
     def prior_models(self, count: int, rng: np.random.Generator) -> Bools:
         """Return the columns, (count, K), of models drawn from their prior."""
@@ -118,9 +118,9 @@ class Analysis(Predictor):
     @cached_property
     def posterior(self) -> Joint:
         """The joint posterior."""
-        ((_, components),) = self.model_class.condition(self.retained)
+        ((_, components),) = self.model.condition(self.retained)
         parts = [(components, np.ones(1))]
-        accuracy = self.model_class.method.accuracies["intervals"]
+        accuracy = self.model.method.accuracies["intervals"]
         return Joint(self.design.encoder.names, parts, accuracy, self.level)
 
     def weighted(self, weighting: Weighting) -> Joint:
@@ -136,17 +136,17 @@ class Analysis(Predictor):
     def log_evidence(self) -> float | None:
         """The log marginal likelihood, if there is one."""
         evidence = float(self.posterior.first.log_evidence[0])
-        return evidence if self.model_class.evidence_scale else None
+        return evidence if self.model.evidence_scale else None
 
     @cached_property
     def scores(self) -> ModelScores:
         """The scores of the model with every column."""
-        return self.model_class.score(np.ones((1, len(self.design.encoder.names)), bool))
+        return self.model.score(np.ones((1, len(self.design.encoder.names)), bool))
 
     @property
     def accuracy(self) -> dict[str, Accuracy]:
         """How each kind of number was obtained."""
-        within = self.model_class.method.accuracies
+        within = self.model.method.accuracies
         return {**within, "sets": within["probabilities"]}
 
     @property
@@ -166,7 +166,7 @@ class Analysis(Predictor):
     def top_models(self) -> pd.DataFrame:
         """The one model."""
         certain = dict.fromkeys(["probability", "bic_weight", "prior", "bayes_factor"], 1.0)
-        evidence, bic = self.scores.log_evidence, self.scores.bic(self.model_class.observations)
+        evidence, bic = self.scores.log_evidence, self.scores.bic(self.model.observations)
         terms = [self.design.encoder.choices]
         return pd.DataFrame({"terms": terms, **certain, "log_evidence": evidence, "bic": bic})
 
@@ -192,7 +192,7 @@ class Analysis(Predictor):
         if encoder.names and not encoder.layout.centred:
             alone = encoder.alone()
             encoder = encoder if set(alone.names) == set(encoder.names) else alone
-        return Analysis.of(self.model_class.recoded(encoder), self.level)
+        return Analysis.of(self.model.recoded(encoder), self.level)
 
     def probability_of_any(self, terms: Bools, weighting: Weighting) -> float:
         """Return the probability that at least one of some terms is in the model."""
@@ -244,7 +244,7 @@ class Analysis(Predictor):
         posterior, rows = self.weighted(weighting), blocks.rows
 
         def part(positions: np.ndarray | slice) -> Distribution:
-            return self.model_class.predict(posterior, blocks.take(positions), noise)
+            return self.model.predict(posterior, blocks.take(positions), noise)
 
         if len(rows) <= blocks.step:
             return part(slice(None))
@@ -267,14 +267,14 @@ class Analysis(Predictor):
     def classical_fit(self) -> ClassicalFit:
         """Return the one model's maximum likelihood or, failing that, the posterior mean's fit."""
         single = self.kind == "model"
-        if not (least_squares := self.model_class.least_squares):
+        if not (least_squares := self.model.least_squares):
             if not single:
                 return ClassicalFit()
             scores = self.scores
             return ClassicalFit(
                 float(scores.parameters[0]),
                 float(scores.log_likelihood[0]),
-                observations=self.model_class.observations,
+                observations=self.model.observations,
             )
         if single and (estimate := unpenalised(self.design)):
             return estimate.classical_fit()
@@ -283,7 +283,7 @@ class Analysis(Predictor):
 
     def complexity(self) -> float:
         """Return the posterior mean's degrees of freedom, or else count the parameters."""
-        least_squares = self.model_class.least_squares
+        least_squares = self.model.least_squares
         return least_squares.mean_fit(self.posterior)[1] if least_squares else super().complexity()
 
     def leave_one_out(self) -> LeftOut:
@@ -296,9 +296,7 @@ class Analysis(Predictor):
             )
         columns, log_prior = self.every_model()
         # Log weights near zero keep their digits.
-        return self.model_class.method.leave_one_out(
-            columns, log_prior - (self.best.log_evidence or 0)
-        )
+        return self.model.method.leave_one_out(columns, log_prior - (self.best.log_evidence or 0))
 
     @property
     def mixture_accuracy(self) -> Accuracy | None:
@@ -310,7 +308,7 @@ class Analysis(Predictor):
         """The evidence, if there is one."""
         if (log := self.log_evidence) is None:
             return None
-        scale = self.model_class.evidence_scale
+        scale = self.model.evidence_scale
         controls = frozenset(map(frozenset, self.design.encoder.schema.model.structure.controls))
         return ScaledEvidence(
             log,
@@ -324,7 +322,7 @@ class Analysis(Predictor):
     @property
     def needs_full_rank(self) -> bool:
         """Whether the prior cannot stand in for rows."""
-        return self.model_class.coefficients.needs_full_rank
+        return self.model.coefficients.needs_full_rank
 
     @property
     def scoring_cautions(self) -> list[Caution]:
@@ -335,21 +333,19 @@ class Analysis(Predictor):
                 "Cross-validation by folds chooses it afresh.",
                 "tuned-prior",
             )
-        ] * self.model_class.coefficients.evidence_is_maximum
+        ] * self.model.coefficients.evidence_is_maximum
 
     def seconds(self, densities: bool = False) -> float:
         """Return roughly the time to refit it and, if asked, to find each row's density."""
         scoring = 2e-5 * self.design.summary.n * min(self.n_models, 2**20)
-        return self.model_class.method.seconds(min(self.n_models, 2**40)) + densities * scoring
+        return self.model.method.seconds(min(self.n_models, 2**40)) + densities * scoring
 
     @cached_property
     def warnings(self) -> list[Caution]:
         """The cautions that are raised as soon as the result is made."""
         # With an offset the wrong family makes the answer wrong, and not merely rough.
         family = other_family(self.design) if self.design.encoder.offset else []
-        return list(
-            dict.fromkeys([*family, *self.model_class.method.cautions(self.posterior.first)])
-        )
+        return list(dict.fromkeys([*family, *self.model.method.cautions(self.posterior.first)]))
 
     @cached_property
     def cautions(self) -> list[Caution]:
@@ -367,7 +363,7 @@ class Analysis(Predictor):
         """The cautions about each aspect of the fit that could be tested."""
         if not testable(self.design) or any(each.code == "rounding" for each in self.warnings):
             return examine(self.design, None)
-        return examine(self.design, estimate_of(self.model_class, self.posterior))
+        return examine(self.design, estimate_of(self.model, self.posterior))
 
     def warned(self) -> Self:
         """Raise the warnings, and return the analysis."""

@@ -44,13 +44,13 @@ def parameter_tables(analysis: Analysis) -> dict[str, Table]:
     """Return the table ``sigma``, or ``dispersion``, and those of any hyperparameters."""
     if "dispersion" in analysis.posterior.first.parameters():
         frame = analysis.posterior.parameter("dispersion").summary().rename_axis("parameter")
-        counts = analysis.model_class.likelihood.discrete
+        counts = analysis.model.likelihood.discrete
         caption = f"d, where the variance is {'μ + d²μ²' if counts else 'd²μ²'}."
         table = estimates_table(analysis, "Dispersion", frame, caption)
         return {"dispersion": formatted(table, stub=["Parameter"])} | hyperparameters.tables(
             analysis
         )
-    if not (family := analysis.model_class.likelihood).has_sigma:
+    if not (family := analysis.model.likelihood).has_sigma:
         found = hyperparameters.tables(analysis)
         if family.parameters and not family.categories:  # cutpoints have a table of their own
             frame = pd.concat(

@@ -97,12 +97,12 @@ class Fit(Regression[Analysis, "Fit"]):
     @property
     def shrinkage(self) -> float | None:
         """The posterior mean of g / (1 + g); None without a g-prior or without slopes."""
-        return self._inner.model_class.shrinkage(self._inner.posterior.first)
+        return self._inner.model.shrinkage(self._inner.posterior.first)
 
     @property
     def title(self) -> str:
         """One line that says what this is."""
-        exact = self._inner.model_class.accuracy.kind == "exact"
+        exact = self._inner.model.accuracy.kind == "exact"
         return f"{'Exact posterior' if exact else 'Posterior'} of {self.formula}"
 
     def findings(self) -> list[str]:
@@ -142,11 +142,7 @@ class Fit(Regression[Analysis, "Fit"]):
         if self.log_evidence is None:
             evidence = "which has no evidence"
         else:
-            kind = (
-                ", maximised over g,"
-                if analysis.model_class.coefficients.evidence_is_maximum
-                else ""
-            )
+            kind = ", maximised over g," if analysis.model.coefficients.evidence_is_maximum else ""
             evidence = f"and the log evidence{kind} is {self.log_evidence:.3f}"
             if error := self.accuracy["log_evidence"].error:
                 evidence += f" ± {error:.1g}"
@@ -156,7 +152,7 @@ class Fit(Regression[Analysis, "Fit"]):
     def tables(self) -> dict[str, Table]:
         """Return the tables ``coefficients`` and ``sigma``, or ``ratios`` and ``dispersion``."""
         caption = "The posterior of each coefficient, on the scale of the data's columns."
-        if not (family := self._inner.model_class.likelihood).has_sigma:
+        if not (family := self._inner.model.likelihood).has_sigma:
             caption = f"The posterior of each coefficient, on the {family.link_name} scale."
         table = coefficient_table(self._inner, "Coefficients", self.summary(), caption)
         found = ratio_tables(self._inner) | {"coefficients": table}

@@ -46,7 +46,7 @@ _KINDS = {
 
 def hyperparameters(analysis: Analysis, kind: str) -> Distribution | None:
     """Return those of one kind, if there are any."""
-    if not (names := analysis.model_class.hyperparameters.get(kind)):
+    if not (names := analysis.model.hyperparameters.get(kind)):
         return None
     each = [analysis.posterior.parameter(name) for name in names.values()]
     return side_by_side(each, pd.Index(list(names), name="parameter"))
@@ -54,7 +54,7 @@ def hyperparameters(analysis: Analysis, kind: str) -> Distribution | None:
 
 def find_effects(analysis: Analysis, name: str | None) -> str:
     """Return the name of some effects, however it is spaced; by default, that of the first."""
-    known = list(analysis.model_class.effects)
+    known = list(analysis.model.effects)
     if not known:
         raise BayesregError("This model has no group term, such as (1 | g), and no controls.")
     if name is None or name in known:
@@ -68,11 +68,11 @@ def find_effects(analysis: Analysis, name: str | None) -> str:
 
 def group_effects(analysis: Analysis, name: str | None) -> Distribution:
     """Return the effects of a group term or a control."""
-    return analysis.model_class.effects_of(analysis.posterior, find_effects(analysis, name))
+    return analysis.model.effects_of(analysis.posterior, find_effects(analysis, name))
 
 
 def _listed(analysis: Analysis, most: int) -> list[str]:
-    models = analysis.model_class
+    models = analysis.model
     return [n for n in models.hyperparameters.get("groups", ()) if len(models.effects[n]) <= most]
 
 
@@ -95,7 +95,7 @@ def origin(analysis: Analysis, name: str) -> str:
 
 def origin_note(analysis: Analysis) -> str:
     """Say, for a caption, where the groups' intercepts apply."""
-    names = analysis.model_class.hyperparameters.get("groups", ())
+    names = analysis.model.hyperparameters.get("groups", ())
     places = [f"{name} is the intercept{at}" for name in names if (at := origin(analysis, name))]
     return f" The effect named {listing(places)}." * bool(places)
 
@@ -120,7 +120,7 @@ def _centring(analysis: Analysis, group: str) -> str:
 def findings(analysis: Analysis) -> list[str]:
     """Say how much the groups differ, and how much the noise persists."""
     level, found = analysis.level, {}
-    for kind in analysis.model_class.hyperparameters.keys() - {"correlations"}:
+    for kind in analysis.model.hyperparameters.keys() - {"correlations"}:
         each = hyperparameters(analysis, kind)
         assert each is not None
         found[kind] = dict(zip(each.index, in_words(each, level), strict=True))
@@ -134,8 +134,8 @@ def findings(analysis: Analysis) -> list[str]:
         what = (
             f"The slope of {named(slope)}" if slope else f"The level of {named(encoder.response)}"
         )
-        if not (slope or analysis.model_class.likelihood.link_name == "identity"):
-            what += f", on the {analysis.model_class.likelihood.link_name} scale,"
+        if not (slope or analysis.model.likelihood.link_name == "identity"):
+            what += f", on the {analysis.model.likelihood.link_name} scale,"
         where, advice = origin(analysis, name), _centring(analysis, name)
         if name in found.get("at the mean", {}):
             slopes = [term.layout.names[column] for term, column in _slopes(analysis, name)]
@@ -183,7 +183,7 @@ def _shown(design: Design, name: str, value: Any) -> str:
 def unlisted_note(analysis: Analysis) -> str:
     """Name the effects that are too many for the table, and say where they are."""
     shown = _listed(analysis, _SHOWN)
-    left = [n for n in analysis.model_class.hyperparameters.get("groups", ()) if n not in shown]
+    left = [n for n in analysis.model.hyperparameters.get("groups", ()) if n not in shown]
     if not left:
         return ""
     return (
@@ -200,7 +200,7 @@ def tables(analysis: Analysis) -> dict[str, Table]:
     heads = summary_heads(analysis.level)
     for kind, (title, caption) in _KINDS.items():
         if (each := hyperparameters(analysis, kind)) is not None:
-            frame, gaussian = each.summary(), analysis.model_class.parts.is_gaussian
+            frame, gaussian = each.summary(), analysis.model.parts.is_gaussian
             marks = dict.fromkeys(frame, each.accuracy)
             marks |= dict.fromkeys(
                 ["mean", "sd"], analysis.accuracy["sets" if gaussian else "moments"]
@@ -237,6 +237,6 @@ def record(analysis: Analysis) -> dict[str, Any]:
     schema = analysis.design.encoder.schema
     if schema.model.structure.controls:
         found["controls"] = schema.model.structure.control_codes
-    if prior := analysis.model_class.group_prior:
+    if prior := analysis.model.group_prior:
         found["group_prior"] = str(prior)
     return found

@@ -28,7 +28,7 @@ _DECISIVE = 14.0  # a log Bayes factor beyond which only its power of ten is giv
 
 
 def _family[F](analysis: Analysis, kind: type[F], what: str) -> F:
-    if not isinstance(family := analysis.model_class.likelihood, kind):
+    if not isinstance(family := analysis.model.likelihood, kind):
         raise BayesregError(f"This model has no {what}. Use the family {kind.__name__.lower()}.")
     return family
 
@@ -63,7 +63,7 @@ def weights(analysis: Analysis) -> pd.Series:
     _family(analysis, Student, "weights for outliers")
     rows, rng = analysis.design.rows, np.random.default_rng(SEED)
     count = int(np.clip(_WORK // len(rows), _FEWEST_DRAWS, _DRAWS))
-    draws, parts = analysis.posterior.draw(count, rng), analysis.model_class.parts
+    draws, parts = analysis.posterior.draw(count, rng), analysis.model.parts
     each = [row_weights(parts, draws, rows.take(some)) for some in blocks(len(rows), count)]
     return pd.Series(np.concatenate(each), rows.index, name="weight")
 
@@ -122,14 +122,14 @@ def findings(analysis: Analysis) -> list[str]:
             f"Of {counted(design.summary.n, 'observation')}, {listing(said)}. "
             "The results describe the response as it would be without censoring."
         )
-    if isinstance(analysis.model_class.likelihood, Student):
+    if isinstance(analysis.model.likelihood, Student):
         found += _student_findings(analysis)
     return found
 
 
 def tables(analysis: Analysis) -> dict[str, Table]:
     """Return the table ``cutpoints``, or ``row_weights`` if any are low."""
-    family = analysis.model_class.likelihood
+    family = analysis.model.likelihood
     if family.categories:
         caption = "The log odds of being at or below a category are its cutpoint less the terms."
         table = estimates_table(analysis, "Cutpoints", cutpoints(analysis).summary(), caption)
@@ -144,7 +144,7 @@ def tables(analysis: Analysis) -> dict[str, Table]:
 
 def record(analysis: Analysis) -> dict[str, Any]:
     """Return the JSON keys that the family has a use for."""
-    family, found = analysis.model_class.likelihood, dict[str, Any]()
+    family, found = analysis.model.likelihood, dict[str, Any]()
     if family.categories:
         found["cutpoints"] = cutpoints(analysis).summary().to_dict("index")
     if isinstance(family, Student):

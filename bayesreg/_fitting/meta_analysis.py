@@ -26,7 +26,7 @@ def is_meta_analysis(analysis: Analysis) -> bool:
         return False
     if encoder.dependence is None:
         return not (encoder.terms or encoder.offset)
-    sizes = [len(levels) for levels in analysis.model_class.effects.values()]
+    sizes = [len(levels) for levels in analysis.model.effects.values()]
     return len(encoder.dependence.terms) == 1 and sizes == [design.summary.n]
 
 
@@ -49,7 +49,7 @@ class MetaAnalysis:
     @property
     def group(self) -> str | None:
         """The name of the studies' effects; None if they share one effect."""
-        return next(iter(self.analysis.model_class.effects), None)
+        return next(iter(self.analysis.model.effects), None)
 
     @cached_property
     def errors(self) -> Floats:
@@ -69,7 +69,7 @@ class MetaAnalysis:
         names = "Row " + design.row_labels(design.rows.index).map(str)
         if self.group and design.encoder.dependence:
             ((_, codes, _),) = design.encoder.dependence.split(design.rows.places)
-            names = self.analysis.model_class.effects[self.group][codes].map(str)
+            names = self.analysis.model.effects[self.group][codes].map(str)
         values = np.c_[design.rows.y] + np.outer(self.errors, ndtri(self._shares))
         return pd.DataFrame(values, names, _COLUMNS)
 
@@ -79,7 +79,7 @@ class MetaAnalysis:
         return pd.DataFrame(self._effects(self.analysis.design.rows), self.own.index, _COLUMNS)
 
     def _effects(self, rows: Rows) -> Floats:
-        found = self.analysis.model_class.predict(self.analysis.posterior, rows, noise=False)
+        found = self.analysis.model.predict(self.analysis.posterior, rows, noise=False)
         return found.quantile(self._shares).T
 
     @cached_property
@@ -98,7 +98,7 @@ class MetaAnalysis:
     @cached_property
     def heterogeneity(self) -> pd.DataFrame:
         """τ, and I² with the typical sampling variance of Higgins and Thompson (2002)."""
-        (name,) = self.analysis.model_class.hyperparameters["groups"].values()
+        (name,) = self.analysis.model.hyperparameters["groups"].values()
         tau, w = (
             self.analysis.posterior.parameter(name).quantile(self._shares)[:, 0],
             self.errors**-2,

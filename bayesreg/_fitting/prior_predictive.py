@@ -62,7 +62,7 @@ def prior_predictive(
     rng = np.random.default_rng(seed)
     drawn = analysis.draw_prior(count, rng)
     with np.errstate(all="ignore"):
-        responses = analysis.model_class.simulate(drawn.values, rows, rng)
+        responses = analysis.model.simulate(drawn.values, rows, rng)
     return PriorPredictive(Imagined(analysis, drawn, rows, responses))
 
 

@@ -17,12 +17,12 @@ _MOST_SAID = 4
 
 def reported[T: (pd.DataFrame, pd.Series)](analysis: Analysis, table: T) -> T:
     """Return a table of coefficients, without the intercept if cutpoints stand in its place."""
-    return table.iloc[1:] if analysis.model_class.likelihood.categories else table
+    return table.iloc[1:] if analysis.model.likelihood.categories else table
 
 
 def ratio_name(analysis: Analysis) -> str:
     """Return what exp(coefficient) is called, or nothing if it has no meaning."""
-    family, response = analysis.model_class.likelihood, analysis.design.encoder.outcome.expression
+    family, response = analysis.model.likelihood, analysis.design.encoder.outcome.expression
     logged = response.root.value == "log" and response.root.kind == "numpy"
     if family.has_sigma and response.censoring and logged:
         return "time ratio" if "right" in response.censoring else "median ratio"
@@ -34,7 +34,7 @@ def ratios(analysis: Analysis, level: float | None = None) -> pd.DataFrame:
     encoder = analysis.design.encoder
     if not ratio_name(analysis):
         raise BayesregError(
-            f"A {analysis.model_class.likelihood.title} model's coefficients are differences, not "
+            f"A {analysis.model.likelihood.title} model's coefficients are differences, not "
             "ratios. For odds ratios or rate ratios, fit with a family such as binomial or "
             "poisson; for time ratios, write censored(log(time), right=...)."
         )
@@ -57,7 +57,7 @@ def ratio_tables(analysis: Analysis) -> dict[str, Table]:
         "exp(coefficient): the factor for one more unit of the column, or for a level against "
         "the baseline."
     )
-    if "groups" in analysis.model_class.hyperparameters:
+    if "groups" in analysis.model.hyperparameters:
         caption += " It holds for a typical group, and not for the average over all groups."
     accuracy = dict.fromkeys(frame, analysis.posterior.accuracy)
     if "inclusion" in frame:
@@ -90,7 +90,7 @@ def family_findings(analysis: Analysis) -> list[str]:
         said = [
             f"{n} {r} ({a} to {b})" for n, r, a, b in zip(shown.index, *texts.values(), strict=True)
         ]
-        given = " in a typical group" if "groups" in analysis.model_class.hyperparameters else ""
+        given = " in a typical group" if "groups" in analysis.model.hyperparameters else ""
         given += " if the term is in" if "inclusion" in frame else ""
         found.append(
             f"{name.capitalize()}s{given}, with {100 * analysis.level:g}% intervals that "

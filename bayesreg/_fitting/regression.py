@@ -226,7 +226,7 @@ class Regression[A: Analysis, One](Inference[A, One]):
         new
             As in `predict`.
         """
-        undo = self._inner.model_class.likelihood.has_sigma
+        undo = self._inner.model.likelihood.has_sigma
         return likelihoods.survival(self.predict(new, original_scale=undo), times)
 
     def _predicted(
@@ -236,7 +236,7 @@ class Regression[A: Analysis, One](Inference[A, One]):
         blocks, posterior = Blocks.of(analysis.design, new), analysis.weighted(weighting)
         if typical:
             blocks = replace(blocks, rows=in_typical_group(analysis.design, blocks.rows))
-        draw = partial(analysis.model_class.draw_predictions, posterior, blocks, noise)
+        draw = partial(analysis.model.draw_predictions, posterior, blocks, noise)
         found = drawn_by(analysis.predict(blocks, weighting, noise), draw)
         return on_original_scale(found, analysis) if undo else found
 
@@ -263,7 +263,7 @@ class Regression[A: Analysis, One](Inference[A, One]):
     def to_dict(self) -> dict[str, Any]:
         """Return what ``--json`` prints: plain values, with None for one that does not exist."""
         analysis = self._inner
-        has_sigma = analysis.model_class.likelihood.has_sigma
+        has_sigma = analysis.model.likelihood.has_sigma
         of_family = {}
         if (family := analysis.design.encoder.schema.family) and ratio_name(analysis):
             d = self.dispersion.summary().iloc[0].to_dict() if family.dispersed else None
@@ -277,7 +277,7 @@ class Regression[A: Analysis, One](Inference[A, One]):
                 "n": self.n,
                 "n_dropped": self.n_dropped,
                 "log_evidence": self.log_evidence,
-                "log_evidence_is_maximum": analysis.model_class.coefficients.evidence_is_maximum,
+                "log_evidence_is_maximum": analysis.model.coefficients.evidence_is_maximum,
                 "coefficients": self.summary().to_dict("index"),
                 "sigma": self.sigma.summary().iloc[0].to_dict() if has_sigma else None,
                 **of_family,

@@ -183,7 +183,7 @@ def on_original_scale(predicted: Distribution, analysis: Analysis) -> Distributi
     design, own = analysis.design, inner(predicted)
     if design.encoder.outcome.expression.root.kind == "column":
         return predicted
-    if not (family := analysis.model_class.likelihood).has_sigma:
+    if not (family := analysis.model.likelihood).has_sigma:
         raise BayesregError(
             f"Only a Gaussian or Student response can be undone. A {family.title} model already "
             f"predicts on the scale of {design.encoder.response}."

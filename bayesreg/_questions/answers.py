@@ -99,7 +99,7 @@ class Answer:
         if compute or targets.needs_effects(analysis.design.encoder):
             draw, width = (
                 posterior.draw,
-                width + sum(map(len, analysis.model_class.effects.values())),
+                width + sum(map(len, analysis.model.effects.values())),
             )
         blocks = (draw(*each) for each in self.sampling.blocks(count, width))
         if compute:

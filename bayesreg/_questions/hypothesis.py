@@ -141,7 +141,7 @@ class Test:
     def _levels(self) -> int:
         analysis = self.margins.analysis
         bends = curves.names(analysis.design.encoder)
-        return len(bends) + sum(map(len, analysis.model_class.effects.values()))
+        return len(bends) + sum(map(len, analysis.model.effects.values()))
 
     def _sampled(
         self, draw: Callable[[int, np.random.Generator], Draws], source: Accuracy, levels: int = 0
@@ -186,7 +186,7 @@ class Test:
         if self._single and plain and analysis.n_models <= _MOST_LISTED:
             columns, log_prior = analysis.every_model()
             columns = columns[:, : weights.shape[1]]
-            each = analysis.model_class.coefficients.above(columns, weights[0], constants[0])
+            each = analysis.model.coefficients.above(columns, weights[0], constants[0])
             if each is not None:
                 absent = ~(columns & (weights[0] != 0)).any(axis=1)
                 each = np.where(

@@ -138,7 +138,7 @@ def adequacy(result: Regression, seed: int) -> Adequacy:
         remark = "The most probable model has no terms, so the model with all of them was examined."
     examined = model.examined
     own = () if model is analysis.best else tuple(chain(*examined.values()))
-    fixed_spread = binary or model.model_class.likelihood.categories  # by its probabilities
+    fixed_spread = binary or model.model.likelihood.categories  # by its probabilities
     aspects = {
         name: Aspect("passed", words) if name in examined else Aspect("not examined")
         for name, words in _PASSED.items()

@@ -37,7 +37,7 @@ def model_facts(result: Regression) -> dict[str, str]:
         facts["Log evidence"] = (
             f"{result.log_evidence:.3f}"
             + (f" ± {error:.1g}" if error else "")
-            + ", maximised over g" * inner(result).model_class.coefficients.evidence_is_maximum
+            + ", maximised over g" * inner(result).model.coefficients.evidence_is_maximum
         )
     facts |= data_facts(summary)
     if summary.factors:

@@ -61,7 +61,7 @@ def choices_from_state(state: dict[str, Any]) -> tuple[Constraints, Search]:
 
 def analysis_state(analysis: Analysis, rows: bool) -> tuple[dict[str, Any], Arrays]:
     """Return the JSON and arrays of all but the design, the priors and the level."""
-    arrays = {} if rows else nested("models", analysis.model_class.method.state(analysis.retained))
+    arrays = {} if rows else nested("models", analysis.model.method.state(analysis.retained))
     if not isinstance(analysis, Averaged):
         return _dependence(analysis), arrays
     if analysis.space.dilution and needs_rows(analysis.design) and not rows:

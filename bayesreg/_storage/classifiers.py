@@ -53,7 +53,7 @@ def classifier_state(trained: Trained, rows: bool) -> tuple[dict[str, Any], Arra
     if isinstance(trained, Generative):
         return state, arrays | dict(trained.arrays)
     assert trained.analysis is not None
-    state["corrected"] = not isinstance(trained.analysis.model_class.method, AtMode)
+    state["corrected"] = not isinstance(trained.analysis.model.method, AtMode)
     own, fitted = analysis_state(trained.analysis, rows)
     return state | own, arrays | fitted | {"n_parameters": np.array(trained.n_parameters)}
 

@@ -108,11 +108,11 @@ def check(
             "These models differ in their smooths, group terms, spread or ar1, so only the most "
             f"probable was checked, {analysis.formula}, and not the models' probabilities."
         )
-    twin = analysis and twin_for(analysis.model_class)
+    twin = analysis and twin_for(analysis.model)
     logistic, allowed = bool(classes and analysis), None
     if analysis and logistic:
         # A normal at the mode states no error, so it is allowed the usual gaps of one.
-        usual = _LAPLACE if isinstance(analysis.model_class.method, AtMode) else {}
+        usual = _LAPLACE if isinstance(analysis.model.method, AtMode) else {}
         allowed = {**usual, **(read_tolerance(tolerance) or {})} or None
     if not isinstance(indicators, bool):
         raise BayesregError(f"indicators must be True or False; got {indicators!r}.")
@@ -143,11 +143,11 @@ def check(
             return generative.check(predictor, rows, run)
         found, drawn = _of_posterior(analysis, allowed, run)
         if rows is not None:
-            kind, own = "fitted row" if new is None else "new row", twin_for(analysis.model_class)
+            kind, own = "fitted row" if new is None else "new row", twin_for(analysis.model)
             found = check_decisions(found, predictor, own, drawn, rows, kind, rule)
         if jumping:
             found = check_indicators(found, analysis, jumping, **run)
-        stated = (each.model_class.method.accuracies for each in (analysis, analysis.best))
+        stated = (each.model.method.accuracies for each in (analysis, analysis.best))
         return with_stated_errors(found, *stated)
 
     found = confirmed(look, sampling["draws"], sampling["seed"])
@@ -166,7 +166,7 @@ def _of_posterior(
     analysis: Analysis, allowed: Mapping[str, float] | None, sampling: ChainOptions
 ) -> tuple[Validation, Weighted]:
     """Check the most probable model and then the whole. Return the twin's draws of the whole."""
-    twin = twin_for(analysis.best.model_class)
+    twin = twin_for(analysis.best.model)
     if isinstance(analysis, Averaged) and analysis.design.encoder.terms:
         # An average's own predictions are compared in place of its best model's.
         found = check_model(analysis.best, twin, allowed, False, **sampling)
@@ -209,8 +209,8 @@ def _within_reach(predictor: Any, twin: Twin | None, seed: int) -> tuple[Any, li
         return predictor, []
     sample = design.sampled(int(min(most, n)), seed)
     if (analysis := predictor.analysis) and sample.summary.n == n:  # streaming kept them all
-        models = analysis.model_class.on(sample.with_factor(design.factor))
-        return replace(analysis, model_class=models), []
+        models = analysis.model.on(sample.with_factor(design.factor))
+        return replace(analysis, model=models), []
     why = "" if design.has_rows else "The data was streamed, and only a sample was kept. "
     which = f"a random {sample.summary.n:,} of its {n:,} observations"
     note = f"{why}The same analysis was run on {which}, and that is what was checked."

@@ -238,7 +238,7 @@ def _calibration(ax: Axes, tree: xr.DataTree, result: Regression) -> None:
 def _rootogram(ax: Axes, tree: xr.DataTree, result: Regression) -> None:
     """Count the rows at each value or, if there are many values, in each of some ranges."""
     observed, replicated = (tree[g].dataset["y"] for g in ("observed_data", "posterior_predictive"))
-    family, design = inner(result).model_class.likelihood, inner(result).design
+    family, design = inner(result).model.likelihood, inner(result).design
     top = len(family.categories) or int(max(observed.max(), np.quantile(replicated, 0.99))) + 1
     edges: Any = family.scores if family.categories else np.arange(top + 1)
     if in_ranges := top > _MOST_COUNTS and not family.categories:

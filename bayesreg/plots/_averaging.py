@@ -118,7 +118,7 @@ def _signs(average: Averaged, models: Bools) -> Floats:
     space = average.space
     owned, columns = space.owner[:, None] == np.arange(len(space.terms)), space.columns(models)
     each = np.zeros(columns.shape)
-    for positions, part in average.model_class.condition(columns):
+    for positions, part in average.model.condition(columns):
         own, means, _ = part.moments()
         each[positions[:, None], own] = np.sign(means)
     each, columns = each[:, : len(owned)], columns[:, : len(owned)]  # smooths have no sign

@@ -45,9 +45,7 @@ def forecast(result: Regression, new: Data) -> Figure:
     ahead = pd.DataFrame({"series": series, "time": times[:, 0]})[(series >= 0) & rows.complete]
     if (ahead := ahead.head(_MOST_SERIES * _MOST_TIMES)).empty:
         raise BayesregError("No new row belongs to a series that was fitted.")
-    found = analysis.model_class.predict(
-        analysis.posterior, rows.take(ahead.index.to_numpy()), True
-    )
+    found = analysis.model.predict(analysis.posterior, rows.take(ahead.index.to_numpy()), True)
     *_, (_, series, times) = dependence.split(design.rows.places)
     past = pd.DataFrame({"series": series, "time": times[:, 0], "y": design.rows.y})
     name, centre, ends = design.encoder.response, found.mean, np.transpose(found.interval())
@@ -60,14 +58,14 @@ def forecast(result: Regression, new: Data) -> Figure:
 
 def has_series(result: Regression) -> bool:
     """Return whether there is a series to draw."""
-    return inner(result).design.has_rows and "rho" in inner(result).model_class.hyperparameters
+    return inner(result).design.has_rows and "rho" in inner(result).model.hyperparameters
 
 
 def scale_of(result: Regression) -> ResponseScale | None:
     """Return how to undo a response such as log(y), if it has to be and can be undone."""
     design = inner(result).design
     if (
-        inner(result).model_class.likelihood.has_sigma
+        inner(result).model.likelihood.has_sigma
         and design.encoder.outcome.expression.root.kind != "column"
     ):
         with suppress(BayesregError):

@@ -170,13 +170,13 @@ def densities(result: Regression) -> Figure:
 
 def _predicted(result: Regression, sample: Rows, noise: bool) -> Distribution:
     analysis = inner(result)
-    return analysis.model_class.predict(analysis.posterior, sample, noise)
+    return analysis.model.predict(analysis.posterior, sample, noise)
 
 
 def lone_predictor(result: Regression) -> str | None:
     """Return the one column that predictions depend on, if there is just one."""
     encoder = inner(result).design.encoder
-    model = inner(result).model_class
+    model = inner(result).model
     if model.effects or "date" in encoder.schema.kinds.values():
         return None
     for scaling in encoder.dependence.scalings if encoder.dependence else ():
@@ -203,10 +203,7 @@ def predictive(result: Regression, *, seed: int = SEED) -> Figure:
     """
     expect(result, Regression, _SOURCE)
     design = inner(result).design
-    if (
-        design.encoder.outcome.expression.censoring
-        or inner(result).model_class.likelihood.categories
-    ):
+    if design.encoder.outcome.expression.censoring or inner(result).model.likelihood.categories:
         raise BayesregError("This response has no intervals to draw. Use survival or categories.")
     figure, ax = canvas(3.4)
     draw = _against_predictor if lone_predictor(result) else _against_prediction
@@ -301,7 +298,7 @@ def residuals(result: Regression, *, seed: int = SEED) -> Figure:
         rank = below + (up_to - below) * np.random.default_rng(seed).random(len(sample))
         scaled = ndtri(np.clip(rank, 1e-9, 1 - 1e-9))
     else:
-        names = inner(result).model_class.hyperparameters.get("spread", {}).values()
+        names = inner(result).model.hyperparameters.get("spread", {}).values()
         typical = {name: inner(result).posterior.parameter(name).mean for name in names}
         precision = noise_precision(inner(result).design, typical, sample).ravel()
         scaled = (sample.y - fitted) * np.sqrt(precision) / result.sigma.quantile(0.5)

@@ -122,7 +122,7 @@ def categories(result: Regression, variables: Any = None, *, seed: int = SEED) -
         values = known.shown(name, known.usual(name))[: style.MOST_ROWS // len(names)]
         for value, text in zip(values, _rounded(values), strict=True):
             bars[f"{named(name)} = {text}"] = shares(**{name: value})
-    table = pd.DataFrame(bars, inner(result).model_class.likelihood.categories).T
+    table = pd.DataFrame(bars, inner(result).model.likelihood.categories).T
     figure, ax = style.rows(table.index, wide=True)
     y, tones = np.arange(len(table)), np.linspace(0.12, 0.9, table.shape[1])
     for (category, p), left, tone in zip(

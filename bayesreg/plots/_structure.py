@@ -33,7 +33,7 @@ def group_effects(result: Regression, name: str | None = None, *, seed: int = SE
     """
     expect(result, Regression, _SOURCE)
     analysis = inner(result)
-    name, models = find_effects(analysis, name), analysis.model_class
+    name, models = find_effects(analysis, name), analysis.model
     count = len(models.effects[name])
     chosen = np.random.default_rng(check_seed(seed)).permutation(count)[:_MOST_GROUPS]
     effects = models.effects_of(analysis.posterior, name, chosen)
@@ -61,7 +61,7 @@ def hyperparameters(result: Regression) -> Figure:
     """
     expect(result, Regression, _SOURCE)
     analysis = inner(result)
-    kinds = analysis.model_class.hyperparameters
+    kinds = analysis.model.hyperparameters
     named = [
         (title.format(text), name)
         for kind, title in _TITLES.items()

@@ -23,7 +23,7 @@ def largest_gaps(check):
 def at_its_mode(fit):
     """Return a classifier as release 0.2.0 saved it, with no correction to Laplace's method."""
     own = inner(fit).analysis
-    models = own.model_class.of(own.design, own.prior, at_mode=True)
+    models = own.model.of(own.design, own.prior, at_mode=True)
     return br.Classifier(replace(inner(fit), fitted=own.of(models)))
 
 
@@ -72,7 +72,7 @@ def test_an_average_is_checked_by_importance_sampling_which_finds_the_true_evide
     np.testing.assert_allclose(evidences["claimed"][1:3], fit.top_models["log_evidence"][:2])
 
     # The model with no terms has one coefficient, so quadrature gives its evidence.
-    signs, twin = np.where(data["type"] == "Yes", 1, -1), twin_for(inner(fit).analysis.model_class)
+    signs, twin = np.where(data["type"] == "Yes", 1, -1), twin_for(inner(fit).analysis.model)
     logs = twin.propose(np.eye(1, 3, dtype=bool), np.zeros(2000, int), np.random.default_rng(0))[1]
 
     def joint(a):

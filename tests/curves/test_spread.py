@@ -92,7 +92,7 @@ def test_leaving_a_row_out_gives_its_density_given_the_others():
         return dense.mixed(each, stats.norm.logpdf(deltas))[0]
 
     fit = inner(br.fit("y ~ spread(g)", {"y": y, "g": g}))
-    found = fit.model_class.method.leave_one_out(np.ones((1, 1), bool), np.zeros(1)).log_density
+    found = fit.model.method.leave_one_out(np.ones((1, 1), bool), np.zeros(1)).log_density
     expected = [evidence(np.arange(20)) - evidence(np.arange(20) != row) for row in (0, 19)]
     assert found[[0, 19]] == pytest.approx(expected, abs=2e-3)
 

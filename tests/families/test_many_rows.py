@@ -58,7 +58,7 @@ def test_a_skewed_posterior_keeps_all_its_points(table):
 
 def test_leaving_out_many_rows_agrees_with_all_the_points(counts, monkeypatch):
     def left_out():
-        return inner(counts).model_class.method.leave_one_out(np.ones((1, 3), bool), np.zeros(1))
+        return inner(counts).model.method.leave_one_out(np.ones((1, 3), bool), np.zeros(1))
 
     quick = left_out()
     monkeypatch.setattr(reweighting, "summary_of", lambda *_: None)

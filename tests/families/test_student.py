@@ -63,7 +63,7 @@ def test_both_modes_are_found_and_weighed():
     mass = softmax(log)
     steep = mass[axes[0] > 0.5125].sum()
     assert 0.02 < steep < 0.98
-    assert len(inner(fit).model_class.method.fitter.modes(np.ones(2, bool))) == 2
+    assert len(inner(fit).model.method.fitter.modes(np.ones(2, bool))) == 2
     assert fit.log_evidence == pytest.approx(logsumexp(log), abs=0.02)
     assert 1 - fit.marginals.cdf(0.5125)[1] == pytest.approx(steep, abs=0.01)
     z = (y[-1] - a - b * (x[-1] - x.mean())) / sigma

@@ -30,7 +30,7 @@ def test_a_large_average_is_right_where_most_models_are_not_corrected():
         pd.DataFrame(x).add_prefix("x").assign(y=1 * (rng.logistic(size=120) < x[:, :6].sum(1) / 2))
     )
     average = br.average("y ~ .", table, family="binomial")
-    models, leaders = inner(average).model_class, average.top_models
+    models, leaders = inner(average).model, average.top_models
     columns, _ = inner(average).every_model()
     chosen = columns[rng.choice(len(columns), 6)]
     sampled = [models.method.fitter.sampled(model, 4096).log_evidence for model in chosen]
@@ -76,7 +76,7 @@ def test_the_draws_for_arviz_are_of_counts(absences):
 
 
 def test_the_prior_is_the_declared_one(absences):
-    models, rng = inner(absences["poisson"]).model_class, np.random.default_rng(0)
+    models, rng = inner(absences["poisson"]).model, np.random.default_rng(0)
     rows, columns = models.design.rows, np.ones((4000, 2), bool)
     law = stats.cauchy(scale=(rows.y.mean() * rows.x[:, 1].var()) ** -0.5)
     drawn = models.draw_prior(columns, rng).values

@@ -38,11 +38,11 @@ def test_the_problem_is_generalised_least_squares_under_the_declared_covariance(
 
 def test_the_estimates_are_the_posterior_medians_or_the_maximum_likelihood():
     fit = br.fit("Reaction ~ Days + ar1(Days, Subject)", br.dataset("sleepstudy"))
-    found = estimate_of(inner(fit).model_class, inner(fit).posterior)
+    found = estimate_of(inner(fit).model, inner(fit).posterior)
     assert found.rho == pytest.approx(fit.rho.quantile(0.5)[0], abs=fit.rho.sd[0] / 2)
     fit = inner(br.fit("low ~ lwt + age", br.dataset("birthwt"), family="binomial"))
     rows = fit.design.rows
-    eta = estimate_of(fit.model_class, fit.posterior).linear(rows.x)
+    eta = estimate_of(fit.model, fit.posterior).linear(rows.x)
     np.testing.assert_allclose((rows.y - stats.logistic.cdf(eta)) @ rows.x, 0, atol=1e-3)
 
 

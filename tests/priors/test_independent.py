@@ -105,7 +105,7 @@ def test_effective_parameters_are_the_fits_derivatives(attitude):
 
     slopes = [np.diff([fitted(i, h).predict().mean[i] for h in (-1e-3, 1e-3)]) for i in range(8)]
     analysis = inner(fitted(0, 0))
-    found = analysis.model_class.method.mean_fit(analysis.posterior)[1]
+    found = analysis.model.method.mean_fit(analysis.posterior)[1]
     assert found == pytest.approx(np.sum(slopes) / 2e-3, abs=1e-6)
 
 

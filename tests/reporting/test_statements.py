@@ -48,13 +48,13 @@ def test_a_term_with_its_own_prior_has_its_estimate_and_that_prior(data):
 def test_a_smooth_is_not_said_to_be_curved_or_a_group(data):
     fit = br.fit("y ~ z + s(x)", data.assign(y=1 * (data.x + data.e > 0)), family="binomial")
     assert "the model lets it curve" in said(fit)
-    assert "covariance of the smooths to" in inner(fit).model_class.describe_prior()
+    assert "covariance of the smooths to" in inner(fit).model.describe_prior()
     assert "response's units" not in fit.tables()["sizes"].caption
 
 
 def test_an_ordinal_model_has_no_intercept(data):
     fit = br.fit("y ~ x", data.assign(y=np.digitize(data.e, [-1, 0, 1])), family="ordinal")
-    assert "prior on the intercept" not in inner(fit).model_class.describe_prior()
+    assert "prior on the intercept" not in inner(fit).model.describe_prior()
 
 
 def test_effects_that_are_not_listed_are_named(data):

@@ -133,7 +133,7 @@ def wider(fit, stack):
 
 
 def without_prior_mean(fit, stack):
-    models = fit.model_class.of(fit.design, replace(fit.prior, mean=0.0))
+    models = fit.model.of(fit.design, replace(fit.prior, mean=0.0))
     return fit.of(models).posterior.first
 
 
@@ -151,7 +151,7 @@ def test_planted_errors_disagree(fit, checked, plant, statistics):
     right, wrong = inner(fit), replace(inner(fit))
     parts = [(plant(right, right.posterior.first), np.ones(1))]
     vars(wrong)["posterior"] = replace(right.posterior, parts=parts)
-    found = check_model(wrong, twin_for(right.model_class), trace=checked.trace)
+    found = check_model(wrong, twin_for(right.model), trace=checked.trace)
     assert found.verdict == "disagree"
     assert statistics <= set(failures(found)["statistic"])
     if statistics == {"log evidence"}:
@@ -240,7 +240,7 @@ def test_a_second_check_compiles_nothing_even_on_a_table_of_another_shape(
 
 
 def test_a_twins_density_is_read_back_from_disk(fit, checked, monkeypatch):
-    twin, every = twin_for(inner(fit).model_class), np.ones(3, bool)
+    twin, every = twin_for(inner(fit).model), np.ones(3, bool)
     rows = np.random.default_rng(0).normal(size=(5, 4))
     monkeypatch.setattr(reuse, "_kept", {})
     monkeypatch.delattr(pm, "compile")

@@ -303,7 +303,7 @@ def test_errors_planted_in_the_sums_of_other_classes_disagree(other):
 def test_scores_of_other_classes_that_are_wrong_but_consistent_disagree(
     analyse, other, monkeypatch
 ):
-    kind = type(inner(other).model_class)
+    kind = type(inner(other).model)
     right = kind.score
 
     def wrong(self, columns):
@@ -333,7 +333,7 @@ def test_scores_of_other_classes_that_are_wrong_but_consistent_disagree(
 )
 def test_the_twins_find_the_same_greatest_likelihoods(data, formula, options):
     result = inner(average(data, formula, **{"prior": "g"} | options))
-    models, columns = result.model_class, result.every_model()[0]
+    models, columns = result.model, result.every_model()[0]
     found, claimed = twin_for(models).score(columns, None), models.score(columns)
     np.testing.assert_allclose(found.bic(40), claimed.bic(40), atol=1e-6, rtol=0)
 

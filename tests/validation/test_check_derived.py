@@ -38,7 +38,7 @@ def series(panel):
 
 def failures(analysis, checked):
     """Return what fails among the derived numbers, on the draws of an earlier check."""
-    twin = twin_for(analysis.model_class)
+    twin = twin_for(analysis.model)
     comparer = Comparer(analysis, Weighted.of_trace(checked.trace, twin), 0.0)
     list(compare_derived(comparer, twin, np.random.default_rng(0)))
     found = br.Validation(Workings("", tuple(comparer.rows)))
@@ -54,7 +54,7 @@ def test_effects_new_groups_and_forecasts_agree(series):
 
 
 def test_effects_given_to_the_wrong_groups_disagree(series, monkeypatch):
-    kind = type(series[0].model_class)
+    kind = type(series[0].model)
     right, swapped = kind.effects_of, np.r_[1, 0, 2:8]
     monkeypatch.setattr(kind, "effects_of", lambda *given: right(*given, swapped))
     assert set(failures(*series)) == {"effects(g)[g0]", "effects(g)[g1]"}
@@ -70,7 +70,7 @@ def a_step_late(term, codes, values):
 
 @pytest.mark.parametrize(("slip", "where"), [(an_old_group, "new g"), (a_step_late, "after its")])
 def test_a_slip_in_new_groups_or_in_forecasts_disagrees(series, monkeypatch, slip, where):
-    kind = type(series[0].model_class)
+    kind = type(series[0].model)
     right = kind.predict
 
     def wrong(self, posterior, rows, noise):

@@ -55,7 +55,7 @@ def data():
 
 def implied_evidence(fit, other=None):
     """Return log p(θ, y) − log q(θ) at scattered points, which is the evidence if all is right."""
-    twin = twin_for(inner(other or fit).model_class)
+    twin = twin_for(inner(other or fit).model)
     graphs = sampler_for(reused(twin.build(inner(fit).retained[0]))).graphs
     points = {k: v[:6] for k, v in graphs.scatter(10, np.random.default_rng(0)).items()}
     each = ({name: values[i] for name, values in points.items()} for i in range(6))

@@ -41,7 +41,7 @@ class _Schwarz(Curve):
 
 
 def enumerate_slices(
-    model_class: Model,
+    model: Model,
     slices: Slices,
     space: Subsets,
     prior_sums: PriorSums,
@@ -49,7 +49,7 @@ def enumerate_slices(
     threads: int | None,
 ) -> SearchResult:
     """Return the posterior over models, with the hyperparameters integrated out."""
-    n, found, by_bic = model_class.design.summary.n, list[SearchResult](), list[ModelSums]()
+    n, found, by_bic = model.design.summary.n, list[SearchResult](), list[ModelSums]()
 
     def search(factor: Factor, curve: Curve) -> SearchResult:
         return enumerate_models(factor, curve, space, prior_sums, seed=seed, threads=threads)
@@ -67,7 +67,7 @@ def enumerate_slices(
     totals = np.array([each.exact.log_total for each in found])
     weights = softmax(totals + slices.log_volume)
     exact = _pooled([each.exact for each in found], slices.log_volume, seed)
-    bic = _maximised(model_class, slices, space, by_bic, seed)
+    bic = _maximised(model, slices, space, by_bic, seed)
     cautions = list(found[int(weights.argmax())].cautions)
     if (error := slices.error(totals)) > _WORTH_SAYING:
         cautions.append(
@@ -80,7 +80,7 @@ def enumerate_slices(
 
 
 def _maximised(
-    model_class: Model,
+    model: Model,
     slices: Slices,
     space: Subsets,
     by_slice: Sequence[ModelSums],
@@ -93,14 +93,14 @@ def _maximised(
     models that stand in for q are refitted, and reweighted by the ratio of the two. ``by_slice``
     has the sums at each θ, relative to the model without slopes.
     """
-    n = model_class.design.summary.n
+    n = model.design.summary.n
     nulls = slices.log_scale - n / 2 * np.log([factor.tss for factor in slices.factors])
     summed = _pooled(by_slice, nulls, seed)
     models = summed.sample.models
     if len(slices.factors) == 1:  # there is no θ, so the ratio is the same in every model
         models = models[:1]
     each = np.array([_schwarz(factor, space.columns(models), n) for factor in slices.factors])
-    log_weights = -score_models(model_class, space, models).bic(n) / 2
+    log_weights = -score_models(model, space, models).bic(n) / 2
     log_ratio = log_weights - logsumexp(each + nulls[:, None], axis=0)
     if len(slices.factors) == 1:
         return replace(summed, log_total=summed.log_total + float(log_ratio[0]))

@@ -10,15 +10,13 @@ from bayesreg._averaging.weights.sums import reweighted
 from bayesreg._models.model import Model
 
 
-def refine_sampled(model_class: Model, space: Space, searched: SearchResult) -> SearchResult:
+def refine_sampled(model: Model, space: Space, searched: SearchResult) -> SearchResult:
     """Reweight a sampler's estimates by the change in the evidence of each model that it kept."""
     sample = searched.exact.sample
     columns = space.columns(sample.models)
-    refined = model_class.method.refine(
-        columns, sample.weights, model_class.score(columns).log_evidence
-    )
+    refined = model.method.refine(columns, sample.weights, model.score(columns).log_evidence)
     exact, top = reweighted(searched.exact, space, refined.change), searched.exact.top
-    scores = model_class.with_effort(refined.effort).score(space.columns(top))
+    scores = model.with_effort(refined.effort).score(space.columns(top))
     order = np.argsort(-space.log_weight(top) - scores.log_evidence, kind="stable")
     return replace(
         searched,

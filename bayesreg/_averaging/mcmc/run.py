@@ -71,13 +71,13 @@ class Sampler:
 
         return self._result(group, exact, precision, numerical_cautions(group, rounding), by_bic, n)
 
-    def refitting(self, model_class: Model, criterion: Criterion | None = None) -> SearchResult:
+    def refitting(self, model: Model, criterion: Criterion | None = None) -> SearchResult:
         """Sample models of any class, by refitting each one that is proposed."""
-        space, n = self.space, model_class.observations
+        space, n = self.space, model.observations
 
         def run(bic: bool) -> tuple[Chains, ModelSums, Precision]:
             def weigh(models: Bools) -> Floats:
-                scores = model_class.score(space.columns(models))
+                scores = model.score(space.columns(models))
                 own = criterion(scores) if criterion else scores.log_evidence
                 if bic:
                     own = -scores.bic(n) / 2
@@ -85,12 +85,12 @@ class Sampler:
                         raise _NoMaximumError
                 return space.log_weight(models) + own
 
-            cost = max(1, KEEP_ALL // model_class.method.most_refitted)
+            cost = max(1, KEEP_ALL // model.method.most_refitted)
             group = RefittedChains(space, weigh, cost, self._generators(bic))
             return group, *self._run(group, 0.0, bic)
 
         group, exact, precision = run(bic=False)
-        rounding = float(np.max(model_class.score(space.columns(exact.top)).rounding))
+        rounding = float(np.max(model.score(space.columns(exact.top)).rounding))
         cautions = rounding_cautions(rounding, MAX_ROUNDING)
         return self._result(group, exact, precision, cautions, lambda: run(bic=True)[1:], n)
 

@@ -12,13 +12,13 @@ from bayesreg._models.model import Model
 
 
 def rank_models(
-    model_class: Model, space: Space, prior_sums: PriorSums, searched: SearchResult
+    model: Model, space: Space, prior_sums: PriorSums, searched: SearchResult
 ) -> tuple[Bools, pd.DataFrame]:
     """Refit the leading models, and return them with their table."""
     exact = searched.exact
     models = exact.top[:TOP]
-    design, scores = model_class.design, score_models(model_class, space, models)
-    evidence, bic = scores.log_evidence, scores.bic(model_class.observations)
+    design, scores = model.design, score_models(model, space, models)
+    evidence, bic = scores.log_evidence, scores.bic(model.observations)
     log_prior = space.log_weight(models) - prior_sums.log_total
     terms = np.array(space.terms, dtype=object)
     table = pd.DataFrame(
@@ -35,7 +35,7 @@ def rank_models(
     if isinstance(space, Listed):
         encoder = design.encoder
         formulas = dict(zip(map(bytes, encoder.listed), encoder.formulas, strict=True))
-        table["formula"] = [formulas[bytes(model)] for model in models]
+        table["formula"] = [formulas[bytes(each)] for each in models]
     if exact.errors:
         p = table["probability"]
         by_total = p * exact.errors["log_total"]

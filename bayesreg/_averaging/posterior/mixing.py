@@ -16,38 +16,38 @@ _FEWEST_NODES, _MOST_NODES = 4, 12  # for each of the rest
 _ENOUGH_ROWS = 15
 
 
-def worth_mixing(sample: ModelSample, model_class: Model) -> Ints:
+def worth_mixing(sample: ModelSample, model: Model) -> Ints:
     """Return the positions of the models that a posterior holds, the most probable first."""
     order = np.argsort(-sample.weights, kind="stable")
     from_here_on = np.cumsum(sample.weights[order][::-1])[::-1]
-    return order[from_here_on > model_class.method.negligible]
+    return order[from_here_on > model.method.negligible]
 
 
 def mix(
-    model_class: Model,
+    model: Model,
     space: Space,
     sample: ModelSample,
     moments: Moments | None,
     level: float,
 ) -> Joint:
     """Fit the sample's models and mix their posteriors."""
-    order = worth_mixing(sample, model_class)
+    order = worth_mixing(sample, model)
     weights = sample.weights / sample.weights[order].sum()
     columns, weights = space.columns(sample.models[order]), weights[order]
-    parts = [(part, weights[rows]) for rows, part in model_class.condition(columns[:_LEADING])]
+    parts = [(part, weights[rows]) for rows, part in model.condition(columns[:_LEADING])]
     # With few rows to spare g is poorly known, and needs more nodes.
-    spare_rows = model_class.design.summary.n - columns.shape[1]
+    spare_rows = model.design.summary.n - columns.shape[1]
     fewest = _FEWEST_NODES if spare_rows >= _ENOUGH_ROWS else 2 * _FEWEST_NODES
     nodes, thinned = int(np.clip(_COMPONENTS // len(order), fewest, _MOST_NODES)), False
     if len(order) > _LEADING:
         thinned = any(part.thinned(nodes) is not part for part, _ in parts)
-        rest = model_class.method.condition_thinly(columns[_LEADING:], nodes)
+        rest = model.method.condition_thinly(columns[_LEADING:], nodes)
         parts += [(part, weights[_LEADING + rows]) for rows, part in rest]
-    accuracy = sample_accuracy(sample, model_class.method.accuracies["intervals"])
+    accuracy = sample_accuracy(sample, model.method.accuracies["intervals"])
     pooled = thinned or sum(part.weights.size for part, _ in parts) > MERGE_ABOVE
-    if pooled and not sample.draws and sample.error < 1e-5 and model_class.accuracy.kind == "exact":
+    if pooled and not sample.draws and sample.error < 1e-5 and model.accuracy.kind == "exact":
         accuracy = MERGED
-    return Joint(model_class.design.encoder.names, parts, accuracy, level, moments)
+    return Joint(model.design.encoder.names, parts, accuracy, level, moments)
 
 
 def sample_accuracy(sample: ModelSample, within: Accuracy) -> Accuracy:

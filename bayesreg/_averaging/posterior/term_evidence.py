@@ -17,7 +17,7 @@ _BEYOND_DOUBT = 100  # a term that still has this Bayes factor has lost nothing 
 _LEAST_LOSS = 4  # the ratio of two Bayes factors that is worth a caution
 
 
-def matched_log_bayes_factors(model_class: Model, space: Space) -> Floats:
+def matched_log_bayes_factors(model: Model, space: Space) -> Floats:
     """Return each term's log Bayes factor among the pairs of models that differ in it alone.
 
     Models with an interaction that contains the term are left out, as in JASP. It is the
@@ -25,9 +25,9 @@ def matched_log_bayes_factors(model_class: Model, space: Space) -> Floats:
     every pair the same prior odds, the sides weight the pairs differently, so it need not lie
     between the pairs' own Bayes factors.
     """
-    models, encoder = space.every_model(), model_class.design.encoder
+    models, encoder = space.every_model(), model.design.encoder
     members, prior = space.members(models), space.log_weight(models)
-    joint = prior + score_models(model_class, space, models).log_evidence
+    joint = prior + score_models(model, space, models).log_evidence
     # Listed formulas may also differ in what is no term, which must match too.
     others = space.columns(models)[:, len(encoder.names) :]
     keys = members if isinstance(space, Subsets) else np.hstack([members, others])
@@ -48,19 +48,19 @@ def matched_log_bayes_factors(model_class: Model, space: Space) -> Floats:
     return found
 
 
-def overshadowed(model_class: Model, space: Space) -> list[Caution]:
+def overshadowed(model: Model, space: Space) -> list[Caution]:
     """Say if terms that are always in raise g so far that they hide the evidence for others."""
     if not isinstance(space, Subsets) or not space.forced.any() or space.forced.all():
         return []
-    if (typical := model_class.method.typical_curve()) is None:
+    if (typical := model.method.typical_curve()) is None:
         return []
     factor, curve = typical
     own, lost = (curve.curve, curve.lost) if isinstance(curve, Projected) else (curve, 0)
     assert isinstance(own, PriorCurve)
 
-    def fitted(model: Bools) -> tuple[int, Floats]:
+    def fitted(terms: Bools) -> tuple[int, Floats]:
         """Return a model's number of slopes, and its 1 − R²."""
-        columns = np.flatnonzero(space.columns(model[None])[0, : len(space.owner)])
+        columns = np.flatnonzero(space.columns(terms[None])[0, : len(space.owner)])
         return len(columns) - 1, solve_models(factor, columns[None], True).rss / factor.tss
 
     # By term, its log Bayes factor if the forced terms share its g, and if they are controls.

@@ -41,7 +41,7 @@ class _AkaikeCurve(Curve):
 
 def akaike_weights(own: Averaged, plan: Search) -> SearchResult | None:
     """Sum the Akaike weights, exp(−AICc / 2) normalised over the models allowed."""
-    n, space = own.model_class.observations, unweighted(own.space)
+    n, space = own.model.observations, unweighted(own.space)
 
     def log_weights(scores: ModelScores) -> Floats:
         with np.errstate(invalid="ignore"):
@@ -56,6 +56,6 @@ def akaike_weights(own: Averaged, plan: Search) -> SearchResult | None:
         else:  # the faster searches need finite weights, which a model with more columns lacks
             space = replace(space, max_columns=min(space.max_columns, n - 4))
             prior_sums = sum_prior(space)
-        return plan.run(own.model_class, space, prior_sums, (log_weights, _AkaikeCurve()))
+        return plan.run(own.model, space, prior_sums, (log_weights, _AkaikeCurve()))
     except BayesregError:  # it is infinite for an exact fit, or for every model allowed
         return None

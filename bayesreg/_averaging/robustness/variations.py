@@ -73,7 +73,7 @@ def vary_model(own: Analysis, priors: Sequence[Prior | str] | None, of: Followed
     for prior in _other_priors(own, priors):
         name = _unused(label(prior), followed.summaries)
         try:
-            followed.add(name, Analysis.of(own.model_class.on(own.design, prior), own.level))
+            followed.add(name, Analysis.of(own.model.on(own.design, prior), own.level))
         except BayesregError:
             if priors is not None:
                 raise
@@ -102,7 +102,7 @@ def vary_average(
 
     def record(name: str, average: Averaged) -> None:
         searches[name] = average.searched
-        within[name] = average.model_class.method.accuracies["probabilities"]
+        within[name] = average.model.method.accuracies["probabilities"]
         if followed:
             followed.add(name, average)
 
@@ -112,11 +112,11 @@ def vary_average(
             advance(1)
             if isinstance(choice, ModelPrior):
                 name = _unused(f"{label(choice)} models", searches)
-                record(name, average_models(own.model_class, choice, own.rules, plan, own.level))
+                record(name, average_models(own.model, choice, own.rules, plan, own.level))
                 kinds[name] = "model_prior"
                 continue
             try:
-                refuse_recoded_prior(models := own.model_class.on(own.design, choice))
+                refuse_recoded_prior(models := own.model.on(own.design, choice))
                 other = average_models(models, own.model_prior, own.rules, plan, own.level)
             except BayesregError:
                 if priors is not None:
@@ -152,7 +152,7 @@ def vary_average(
 
 
 def _other_priors(own: Analysis, priors: Sequence[Prior | str] | None) -> list[Prior]:
-    given = _several(priors, own.model_class.coefficients.alternatives())
+    given = _several(priors, own.model.coefficients.alternatives())
     return _others(own.prior, (as_prior(item, own.prior) for item in given))
 
 

@@ -22,20 +22,20 @@ _STEP = 2**12  # models scored between reports of progress
 Criterion = Callable[[ModelScores], Floats]
 
 
-def score_models(model_class: Model, space: Space, models: Bools) -> ModelScores:
+def score_models(model: Model, space: Space, models: Bools) -> ModelScores:
     """Score some of a space's models."""
     found = np.empty((4, len(models)))
     # Least squares shares work between models, the more the larger the batch.
-    step = KEEP_ALL if model_class.method.curve else _STEP
+    step = KEEP_ALL if model.method.curve else _STEP
     with progress("Scoring models", len(models)) as advance:
         for part in blocks(len(models), 1, step):
-            found[:, part] = np.broadcast_arrays(*model_class.score(space.columns(models[part])))
+            found[:, part] = np.broadcast_arrays(*model.score(space.columns(models[part])))
             advance(len(models[part]))
     return ModelScores(*found)
 
 
 def refit_all(
-    model_class: Model,
+    model: Model,
     space: Space,
     prior_sums: PriorSums,
     seed: int,
@@ -44,15 +44,15 @@ def refit_all(
     """Score every model."""
     models = space.every_model()
     log_prior = space.log_weight(models) - prior_sums.log_total
-    scores = score_models(model_class, space, models)
+    scores = score_models(model, space, models)
     logs = log_prior + (criterion(scores) if criterion else scores.log_evidence)
     refined = Refinement(np.zeros(len(models)), {}, ())
-    if model_class.method.is_rough and not criterion and np.isfinite(logs.max()):
-        refined = model_class.method.refine(
+    if model.method.is_rough and not criterion and np.isfinite(logs.max()):
+        refined = model.method.refine(
             space.columns(models), normalise(logs)[0], scores.log_evidence
         )
         logs = logs + refined.change
-    logs_by_bic = log_prior - scores.bic(model_class.observations) / 2
+    logs_by_bic = log_prior - scores.bic(model.observations) / 2
     exact, by_bic = (tally(space, models, each, seed) for each in (logs, logs_by_bic))
     with np.errstate(invalid="ignore"):
         weights, bic_weights = (
@@ -61,7 +61,7 @@ def refit_all(
         )
     moments = None
     if len(models) > KEEP_ALL and not criterion:
-        parts = model_class.condition(space.columns(models))
+        parts = model.condition(space.columns(models))
         moments = pooled_moments((part, weights[rows]) for rows, part in parts)
     return SearchResult(
         "enumerate",

@@ -42,7 +42,7 @@ def rounded(row: Any, step: float = 1.0, ratio: bool = False) -> list[str]:
 
 def modelled(result: Regression) -> str:
     """Name what an effect changes."""
-    encoder, family = inner(result).design.encoder, inner(result).model_class.likelihood
+    encoder, family = inner(result).design.encoder, inner(result).model.likelihood
     response = _named(result, recorded(encoder))
     if not ratio_name(inner(result)):
         return response
@@ -128,7 +128,7 @@ def _informed(result: Regression) -> dict[int, str]:
     analysis, prior = inner(result), result.prior
     if not isinstance(prior, Independent):
         return {}
-    encoder, coefficients = analysis.design.encoder, analysis.model_class.coefficients
+    encoder, coefficients = analysis.design.encoder, analysis.model.coefficients
     assert isinstance(coefficients, NormalCoefficients)
     named: set[str] = set()
     for given in (prior.mean, prior.sd):
@@ -241,7 +241,7 @@ def explained(result: Regression) -> list[str]:
     by_row = encoder.dependence or encoder.schema.family
     if not encoder.choices or (by_row and design.summary.n_rows * len(encoder.names) > _MOST_CELLS):
         return []
-    if analysis.model_class.likelihood.categories:
+    if analysis.model.likelihood.categories:
         return []
     if any(caution.code == "overdispersion" for caution in result.cautions()):
         return []  # R² counts only the variance that the family allows
@@ -277,8 +277,8 @@ def context(result: Regression, groups: bool = True) -> list[str]:
     analysis = inner(result)
     summary = analysis.design.summary
     used = " ".join([summary.sentences()[0], *summary.notes])
-    linear_in = [] if analysis.model_class.likelihood.has_sigma else family_findings(analysis)[-1:]
-    if ratio_name(analysis) and "groups" in analysis.model_class.hyperparameters and linear_in:
+    linear_in = [] if analysis.model.likelihood.has_sigma else family_findings(analysis)[-1:]
+    if ratio_name(analysis) and "groups" in analysis.model.hyperparameters and linear_in:
         linear_in[0] += " Its ratios hold within a group, and not for an average over the groups."
     varying = hyperparameters.findings(analysis) if groups else []
     return [*likelihoods.findings(analysis), *varying, *linear_in, used]

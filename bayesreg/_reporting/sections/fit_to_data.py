@@ -25,7 +25,7 @@ def fit_to_data(result: Regression) -> Section:
         bands += " of median weight." if inner(result).design.encoder.weights else "."
     encoder = inner(result).design.encoder
     family = encoder.schema.family
-    binary, kinds = is_binary(result), inner(result).model_class.hyperparameters
+    binary, kinds = is_binary(result), inner(result).model.hyperparameters
     spread = ", and a funnel for weights or another scale of the response"
     replicated = (
         "The dark curve is the response's density, and each pale one that of a data set "

@@ -38,7 +38,7 @@ _SOURCES = {
 def of_fit(result: Regression, cite: Citations) -> list[str]:
     """Describe one model."""
     return [
-        f"We fitted the {inner(result).model_class.title} {_spelled_out(result)} to "
+        f"We fitted the {inner(result).model.title} {_spelled_out(result)} to "
         f"{_observations(result)}, by Bayesian inference.",
         f"We used {prior_of(inner(result), cite)}",
         structure.methods(result, cite),
@@ -74,7 +74,7 @@ def of_average(result: Average, cite: Citations) -> list[str]:
         over += f", which adjusts for the number of candidates {cite('Scott and Berger, 2010')}"
     sentences = [
         f"We used Bayesian model averaging {cite('Hoeting et al., 1999')} over "
-        f"{counted(result.n_models, inner(result).model_class.title)} {source}, fitted to "
+        f"{counted(result.n_models, inner(result).model.title)} {source}, fitted to "
         f"{_observations(result)}.",
         *(f"{rule[:1].upper()}{rule[1:]}." for rule in limits),
         f"Within each model we used {prior_of(inner(result), cite)}",
@@ -110,7 +110,7 @@ def _heredity(result: Average) -> list[str]:
 
 def prior_of(analysis: Analysis, cite: Citations) -> str:
     """Return the end of a sentence that gives the prior within a model, with its sources."""
-    prior, words = analysis.prior, analysis.model_class.describe_prior()
+    prior, words = analysis.prior, analysis.model.describe_prior()
     cite.note(*(work for kind, work in _SOURCES.items() if isinstance(prior, kind)))
     if not isinstance(prior, GPrior):
         return f"{words}."
@@ -123,7 +123,7 @@ def prior_of(analysis: Analysis, cite: Citations) -> str:
 def of_summaries(result: Regression, sizes: Sizes, share: bool, cite: Citations) -> list[str]:
     """Say what the reported numbers are. ``share`` says whether there is an R² among them."""
     ratio, steps = ratio_name(inner(result)), sizes.frame["step"]
-    link = inner(result).model_class.likelihood.link_name.replace("identity", "log")
+    link = inner(result).model.likelihood.link_name.replace("identity", "log")
     scale = f", averaged over the observations on the {link} scale" if ratio else ""
     how = "from about its lower to its upper quartile" if sizes.has_rows else "by one unit"
     moves = [f"a numeric predictor moves {how}"] * bool(steps.notna().any())
@@ -143,9 +143,9 @@ def of_summaries(result: Regression, sizes: Sizes, share: bool, cite: Citations)
 
 
 def _computation(result: Regression) -> str:
-    way = inner(result).model_class.accuracy
+    way = inner(result).model.accuracy
     how, simulation = way.method.partition(";")[0], ", without simulation" * (way.kind != "sampled")
-    if not inner(result).model_class.parts.is_gaussian and way.kind == "sampled":
+    if not inner(result).model.parts.is_gaussian and way.kind == "sampled":
         how = "Laplace's method and " * (result.n_models > 1) + "importance sampling"
     subject = "The posterior" if result.n_models == 1 else "Each model's posterior"
     return f"{subject} was computed {'in' if way == CLOSED_FORM else 'by'} {how}{simulation}."

@@ -219,7 +219,7 @@ def _grid(result: Average) -> Table:
     numbers[0] = [f"{prior:#.3g}" for prior in top["prior"]]
     numbers.append([*map(bayes_factor, top["log_evidence"] - top["log_evidence"].iloc[0])])
     accuracy = {name: way for name, (_, way) in rows.items()}
-    accuracy["Bayes factor"] = inner(result).model_class.accuracy
+    accuracy["Bayes factor"] = inner(result).model.accuracy
     frame = pd.DataFrame(
         [*marks, *([*cells, *[""] * (place is None)] for cells in numbers)],
         pd.Index([*used, *accuracy], name="Term"),

@@ -62,7 +62,7 @@ def predictions(result: Regression, new: Data, most: int | None) -> list[Section
         )
     if (family := encoder.schema.family) and family.discrete:
         table = formatted(table, fixed(0, "lower", "upper", "bic_lower", "bic_upper"))
-    if analysis.model_class.likelihood.categories:
+    if analysis.model.likelihood.categories:
         shares = likelihoods.probabilities(analysis, exact).iloc[shown].set_axis(index)
         table = Table(
             title,

@@ -47,7 +47,7 @@ def _regression(result: Regression) -> Chapter:
         sections += structure.dependence(result, tables)
     summaries = methods.of_summaries(result, tabulated, bool(share), cite)
     sections += [fit_to_data(result), coefficients(result, tables, sizes)]
-    has_news = opening or analysis.model_class.hyperparameters or any(s.findings for s in sections)
+    has_news = opening or analysis.model.hyperparameters or any(s.findings for s in sections)
     return Chapter(
         sections,
         [" ".join(filter(None, sentences)) for sentences in (model, summaries)],

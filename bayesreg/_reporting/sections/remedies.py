@@ -169,7 +169,7 @@ def _verdicts(before: pd.DataFrame, after: pd.DataFrame) -> np.ndarray:
 def _about(result: Regression, other: Analysis) -> str:
     """Say what was fitted, how the data like it, and what is still wrong."""
     own = inner(result).best
-    words = [f"The mended model is the {other.model_class.title} {other.formula}."]
+    words = [f"The mended model is the {other.model.title} {other.formula}."]
     if result.n_models > 1:
         words.append(f"It is compared with the most probable model, {own.formula}.")
     if not why_no_bayes_factor(other, own):

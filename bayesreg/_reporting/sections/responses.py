@@ -35,7 +35,7 @@ def outcomes(result: Regression, sizes: Sizes) -> Section:
             "a time. The thin steps are Kaplan and Meier's estimate from the data alone, which a "
             "sound model follows.",
         )
-    elif analysis.design.has_rows and analysis.model_class.likelihood.categories:
+    elif analysis.design.has_rows and analysis.model.likelihood.categories:
         chart = attempt(
             "The categories' probabilities",
             partial(plots.categories, result, names[:_MOST_PREDICTORS], seed=seed),
@@ -56,6 +56,6 @@ def methods(result: Regression, cite: Citations) -> str:
         )
     if is_survival(result):
         found.append("This is an accelerated failure time model.")
-    if analysis.model_class.likelihood.categories:
+    if analysis.model.likelihood.categories:
         found.append(f"This is the proportional odds model {cite('McCullagh, 1980')}.")
     return " ".join(found)

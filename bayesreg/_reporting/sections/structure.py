@@ -24,7 +24,7 @@ _SUBJECTS = {
 
 def dependence(result: Regression, tables: Mapping[str, Table]) -> list[Section]:
     """Return a section on the hyperparameters and the group effects, if there are any."""
-    kinds = inner(result).model_class.hyperparameters
+    kinds = inner(result).model.hyperparameters
     if not kinds:
         return []
     subjects = [words for kind, words in _SUBJECTS.items() if kind in kinds]
@@ -59,7 +59,7 @@ def dependence(result: Regression, tables: Mapping[str, Table]) -> list[Section]
 def methods(result: Regression, cite: Citations) -> str:
     """Return the sentences that give the priors of the group effects, of ρ and of the controls."""
     analysis, found = inner(result), []
-    kinds, prior = analysis.model_class.hyperparameters, analysis.model_class.group_prior
+    kinds, prior = analysis.model.hyperparameters, analysis.model.group_prior
     if "groups" in kinds:
         unit = (
             " times the scale of the noise"
@@ -94,7 +94,7 @@ def methods(result: Regression, cite: Citations) -> str:
         )
     if controls := analysis.design.encoder.schema.model.structure.control_codes:
         found.append(f"We controlled for {listing(controls, 20)}, with a flat prior.")
-    if found and analysis.model_class.method.typical_curve() is not None:
+    if found and analysis.model.method.typical_curve() is not None:
         found.append(
             "In the g-prior, X was whitened by the covariance of the observations, and the terms "
             "with flat priors were projected out of it."

@@ -39,7 +39,7 @@ def calibrate_regression(result: Analysis, simulations: int, seed: int) -> Calib
         models, log_prior = few_models(result, "Calibration", "Use fewer terms.")
         columns = Choices.of(result).columns(rng.choice(models, simulations, p=np.exp(log_prior)))
     with np.errstate(all="ignore"):
-        drawn = twin_for(result.model_class).simulate(columns, rng)
+        drawn = twin_for(result.model).simulate(columns, rng)
         coefficients, sigma = drawn["coefficients"], drawn["sigma"]
         noise = rng.standard_normal((simulations, len(rows))) / np.sqrt(rows.precision)
         responses = coefficients @ rows.x.T + sigma[:, None] * noise
@@ -49,9 +49,7 @@ def calibrate_regression(result: Analysis, simulations: int, seed: int) -> Calib
         [],
         replace(
             result,
-            model_class=result.model_class.on(
-                result.design, result.model_class.coefficients.pinned()
-            ),
+            model=result.model.on(result.design, result.model.coefficients.pinned()),
         ),
     )
     with progress("Calibrating", simulations) as advance:

@@ -51,7 +51,7 @@ def check_average(
     tolerance: Mapping[str, float] | None = None,
 ) -> tuple[Validation, Weighted]:
     """Add the comparisons of a whole average to those of its best model. Return its draws too."""
-    check = _Check(average, twin_for(average.model_class), Choices.of(average), sampling)
+    check = _Check(average, twin_for(average.model), Choices.of(average), sampling)
     rows = [*check.of_prior(), *check.of_posterior(), *check.of_bic()]
     drawn, weighed = check.draws()
     evidences, problems = check.of_evidences(weighed is not None)
@@ -100,12 +100,12 @@ class _Check:
         # More draws than usual also raise the limits that would keep a second look from sharpening.
         self.effort = int(np.clip(self.sampling["draws"] // USUAL_DRAWS, 1, LONGER))
         self.listed = average.rules.listed or (
-            average.n_models <= min(MOST_LISTED, average.model_class.method.most_refitted)
+            average.n_models <= min(MOST_LISTED, average.model.method.most_refitted)
         )
-        self.within = average.model_class.accuracy.error or 0.0  # in each model's log evidence
+        self.within = average.model.accuracy.error or 0.0  # in each model's log evidence
         # A search over slices of the hyperparameters has a coarser grid.
         many = average.search == "enumerate" and average.n_models > WORTH_SLICING
-        if many and not average.model_class.method.curve and average.model_class.method.slices():
+        if many and not average.model.method.curve and average.model.method.slices():
             self.within = max(self.within, _SLICING)
         self.leaders, self.table = average.leaders
         self.labels = self.choices.labels(self.leaders)
@@ -121,7 +121,7 @@ class _Check:
         known = ~np.isnan(found)
         for start in range(0, len(lacking := np.flatnonzero(~known.all(axis=0))), 2**12):
             part = lacking[start : start + 2**12]
-            theirs = self.average.model_class.score(columns[part])
+            theirs = self.average.model.score(columns[part])
             found[:, part] = np.where(
                 known[:, part], found[:, part], [theirs[0], -theirs.bic(n) / 2]
             )
@@ -136,7 +136,7 @@ class _Check:
         """The largest gap in a log evidence that rounding explains, as measured in the leaders."""
         first = self._leading[0][_EVIDENCE]
         again = self._scores(self.leaders, by_twin=self._leading[1][_EVIDENCE] > 0)[0][_EVIDENCE]
-        stated = self.average.model_class.score(self.choices.columns(self.leaders)).rounding
+        stated = self.average.model.score(self.choices.columns(self.leaders)).rounding
         noise = np.abs(first - again).max() + np.max(stated) + 1e-14 * np.abs(first).max()
         return _LIMIT + 10 * float(noise)
 
@@ -169,7 +169,7 @@ class _Check:
         def log_weight(models: Bools) -> Floats:
             return self.log_prior(models) + self._scores(models, by_twin=False)[0][row]
 
-        evaluations = self.effort * min(evaluations, self.average.model_class.method.most_refitted)
+        evaluations = self.effort * min(evaluations, self.average.model.method.most_refitted)
         return sum_by_chains(self.choices, log_weight, claimed.sample, evaluations, self.rng)
 
     @cached_property
@@ -322,7 +322,7 @@ class _Check:
             between = (np.bincount(which, weights) / times)[which].std()
             drawn = Weighted(proposed.values, weights.reshape(picks.shape), error)
             return drawn, _Weighing(picks, mean, 2 * thinning * between)
-        models, own = self.average.model_class, self.average.posterior
+        models, own = self.average.model, self.average.posterior
         parts = [(part, times[rows] / picks.size) for rows, part in models.condition(columns)]
         values = Joint(own.names, parts, own.accuracy, own.level).draw(picks.size, self.rng)
         error = np.hypot(error, 0.5 / np.sqrt(len(picks)))
@@ -354,7 +354,7 @@ class _Check:
         claimed, columns = self.table["log_evidence"].to_numpy(), self.choices.columns(self.leaders)
         labels, problems, how = self.labels, list[str](), "by the density identity"
         estimate, error, stated = self._leading[0][_EVIDENCE], *np.zeros((2, len(claimed)))
-        if self.average.model_class.method.is_rough:
+        if self.average.model.method.is_rough:
             # Only the total's error is stated, to which a model adds by its probability.
             stated = self.within / self.table["probability"].to_numpy().clip(1e-300)
         chosen = np.arange(max(1, int(np.sum(stated <= _VAGUEST))))

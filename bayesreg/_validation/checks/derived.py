@@ -24,7 +24,7 @@ _STEPS_AHEAD = (1, 2, 6)
 def compare_derived(comparer: Comparer, twin: Twin, rng: np.random.Generator) -> Iterator[str]:
     """Add those comparisons, and yield notes that name each kind of number that is left out."""
     analysis, values = comparer.analysis, comparer.drawn.values
-    models, chosen = analysis.model_class, likeliest(analysis)
+    models, chosen = analysis.model, likeliest(analysis)
     prefix = "averaged " if analysis.kind == "average" else ""
     comparer.signs([f"{prefix}coefficients[{analysis.posterior.names[j]}]" for j in chosen], chosen)
     if ratio_name(analysis):

@@ -110,7 +110,7 @@ class Comparer:
             peak = 0.0 if kurtosis is None else kurtosis[j]
             found = list(_of_moments(str(name), claim, series, moments, df, peak))
             # Only least squares leaves tails that the degrees of freedom describe.
-            if kurtosis is None and not analysis.model_class.least_squares:
+            if kurtosis is None and not analysis.model.least_squares:
                 gaps = series - claim["mean"]
                 found = [row for k, row in enumerate(found, 1) if _light(gaps**k, self.drawn)]
             if kurtosis is None and len(found) < 2 and np.ptp(series) > 0:

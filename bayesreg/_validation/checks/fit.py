@@ -55,7 +55,7 @@ def check_model(
     **sampling: Any,
 ) -> Validation:
     """Validate all that one model claims against its twin."""
-    posterior, models, design = fit.posterior, fit.model_class, fit.design
+    posterior, models, design = fit.posterior, fit.model, fit.design
     model, notes = reused(twin.build(fit.retained[0])), []
     names = {name.replace("/", SLASH): name for name in posterior.first.parameters()}
     claims: dict[str, Any] = {
@@ -87,7 +87,7 @@ def check_model(
 
 def claimed_density(fit: Analysis, twin: Twin) -> Any:
     """Return a model's log posterior density in its twin's free variables, if it has one."""
-    method = fit.model_class.least_squares
+    method = fit.model.least_squares
     if not (method and (translate := twin.translation(fit.retained[0]))):
         return None
 

@@ -18,7 +18,7 @@ def add_groups(
     tree: xr.DataTree, analysis: Analysis, drawn: Mapping[str, Floats], rows: Rows, seed: int
 ) -> None:
     """Add ``fitted``, ``log_prior`` and the prior's groups, where the models can give them."""
-    models, rng = analysis.model_class, np.random.default_rng([seed, 2])
+    models, rng = analysis.model, np.random.default_rng([seed, 2])
     posterior, y = tree["posterior"].to_dataset(), tree["log_likelihood"].to_dataset()["y"]
     each = y.isel(row=0, drop=True)
 
@@ -54,15 +54,15 @@ def add_groups(
 def _log_prior(analysis: Analysis, drawn: Mapping[str, Floats], rows: Rows) -> Floats | None:
     columns = drawn["coefficients"] != 0
     if not isinstance(analysis, Averaged):
-        return analysis.model_class.log_prior(np.ones_like(columns), drawn)
+        return analysis.model.log_prior(np.ones_like(columns), drawn)
     # Each draw's model is read off its zeros. A slope that g = 0 removes hides it.
     sample, space = analysis.searched.exact.sample, analysis.space
     keys = map(bytes, space.columns(sample.models))
     place = dict(zip(keys, range(len(sample.models)), strict=True))
     found = np.array([place.get(bytes(model), -1) for model in columns])
-    if found.min() < 0 or analysis.model_class.coefficients.evidence_is_maximum:
+    if found.min() < 0 or analysis.model.coefficients.evidence_is_maximum:
         return None
-    if (density := analysis.model_class.log_prior(columns, drawn)) is None:
+    if (density := analysis.model.log_prior(columns, drawn)) is None:
         return None
     # Models differ in dimension, so a density in the data's units would favour some by the units.
     spreads, unit = rows.x.std(axis=0), rows.target.std() if "sigma" in drawn else 1.0

@@ -124,7 +124,7 @@ def _estimate(
         source, faults = "the exact posterior", []
         drawn = analysis.posterior.draw(chains * draws, np.random.default_rng(seed))
     else:
-        twin = twin_for(analysis.model_class)
+        twin = twin_for(analysis.model)
         with in_turn():
             model = reused(twin.build(analysis.retained[0]))
             trace, diagnostics = sampler_for(model).sample_well(draws, chains, seed)

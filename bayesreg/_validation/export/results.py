@@ -82,7 +82,7 @@ def to_pymc(result: Any) -> pm.Model:
             f"A PyMC twin is limited to {MOST_COEFFICIENTS:,} coefficients, and this model has "
             f"{size:,}. Fit fewer terms, or take exact draws with to_datatree."
         )
-    return twin_for(analysis.model_class, public=True).build(np.ones(size, bool))
+    return twin_for(analysis.model, public=True).build(np.ones(size, bool))
 
 
 def with_indicators(average: Averaged, most: int = MOST_MODELS) -> pm.Model:
@@ -90,7 +90,7 @@ def with_indicators(average: Averaged, most: int = MOST_MODELS) -> pm.Model:
     models, log_prior = few_models(
         average, "Sampling the inclusion indicators", "Use fewer terms, or its best_model.", most
     )
-    twin, choices = twin_for(average.model_class, public=True), Choices.of(average)
+    twin, choices = twin_for(average.model, public=True), Choices.of(average)
     with twin.build_average(choices.columns(models), log_prior) as model:
         model.add_coord("term", average.design.encoder.terms)
         members = pm.Data("members", choices.members(models).astype(np.int64))
@@ -197,12 +197,12 @@ def as_datatree(
         )
 
     if analysis:
-        replicate, drawn = analysis.model_class.replicate, with_known(analysis, drawn)
+        replicate, drawn = analysis.model.replicate, with_known(analysis, drawn)
         known = {"sigma"} - analysis.posterior.first.parameters().keys()
         shown = {name: values for name, values in drawn.items() if name not in known}
         levels = {
             f"{effects_name(name)}_dim_0": row_labels(index)
-            for name, index in analysis.model_class.effects.items()
+            for name, index in analysis.model.effects.items()
             if effects_name(name) in shown
         }
         groups = {

@@ -36,7 +36,7 @@ class Choices:
     @classmethod
     def of(cls, average: Averaged) -> "Choices":
         """Read an average's arguments, and none of its results."""
-        n = average.model_class.observations
+        n = average.model.observations
         return cls(average.design, average.rules, average.model_prior, n)
 
     @cached_property
