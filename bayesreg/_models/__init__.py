@@ -1,1 +1,1 @@
-"""The classes of models. Everything above knows one only through `interface.ModelClass`."""
+"""The one model, in `model.py`, and its parts. docs/architecture.md is the guide."""

@@ -12,6 +12,10 @@ from bayesreg._models.diagnostics.residuals import Residuals
 
 _RARE = 2e-3  # the level of the test of dispersion, whose χ² is only approximate
 _WIDER = Remedy(family="negative-binomial")
+_EACH_ROW = (
+    "give each row an effect: make the column data['each_row'] = range(len(data)), and add "
+    "(1 | each_row) to the formula"
+)
 _USUAL_RATIOS = 0.6, 1.2  # of variances, which would hardly change an interval
 
 
@@ -27,7 +31,7 @@ def single_events(fit: Residuals, family: Family) -> list[Caution]:
             "If the offset is the log of the time until the event or the end of follow-up, this is "
             "a survival model, whose hazard is taken to be constant. Its rate ratios are then "
             "hazard ratios, and its predicted counts mean nothing. If every row was followed "
-            f"equally long, {advice.refit(fit.design, encoder.outcome.expression.code)}."
+            f"equally long, {advice.as_binomial(fit.design, encoder.outcome.expression.code)}."
         )
     text = "The response is always 0 or 1, so it is an event and not a count."
     return coded(single_events=f"{text} {remedy}")
@@ -55,7 +59,10 @@ def dispersion(fit: Residuals, family: Family, grouped: bool) -> list[Caution]:
     if ratio < _USUAL_RATIOS[1] or special.chdtrc(df, df * ratio) > _RARE:
         return []
     cause = "A term may be missing, or the events within a row may not be independent."
-    remedy = None if family.bounded else _WIDER
+    remedy: Remedy | None = _WIDER
+    wider = "use the family negative-binomial"
+    if family.bounded:
+        remedy, wider = None, _EACH_ROW
     if grouped:
         cause = "The cause may be the dependence among the rows, so allow for that first."
         remedy = None
@@ -65,7 +72,7 @@ def dispersion(fit: Residuals, family: Family, grouped: bool) -> list[Caution]:
         remedy = Remedy((advice.intercepts(clue.name),))
     text = (
         f"Overdispersion: {found}, so intervals are too narrow and the evidence for terms is "
-        f"overstated. {cause} {advice.for_overdispersion(family)}"
+        f"overstated. {cause} To allow for more variance, {wider}."
     )
     return [Caution(text, "overdispersion", remedy)]
 
@@ -81,7 +88,7 @@ def zeros(fit: Residuals, family: Family) -> list[Caution]:
     remedy = "Look for a missing term."
     if not family.bounded:
         occurs = f"I({fit.design.encoder.outcome.expression.code} > 0)"
-        remedy = f"To model the zeros apart, {advice.refit(fit.design, occurs)}."
+        remedy = f"To model the zeros apart, {advice.as_binomial(fit.design, occurs)}."
     if rigid := not (family.bounded or family.dispersed):
         remedy = f"To allow for more of them, use the family negative-binomial. {remedy}"
     text = (

@@ -8,12 +8,13 @@ import numpy as np
 import pandas as pd
 
 from bayesreg._core.arrays import Floats, Ints
+from bayesreg._data.formula.expressions import quote
 from bayesreg._data.formula.structure import GroupTerm
 from bayesreg._data.tables.dates import from_years
 from bayesreg._data.tables.excerpt import MOST_USED
 from bayesreg._display.cautions import Caution, Remedy, prefixed
 from bayesreg._display.wording import counted
-from bayesreg._models.diagnostics.advice import for_groups, intercepts, serial_term
+from bayesreg._models.diagnostics.advice import for_groups, intercepts
 from bayesreg._models.diagnostics.clues import Clue, clue_in
 from bayesreg._models.diagnostics.residuals import Residuals
 from bayesreg._models.diagnostics.span import (
@@ -179,7 +180,7 @@ class _Search:
         """Return the orders worth testing: of times, of panels, and of the rows."""
         n, found = self.fit.n, list[Order]()
         if self.fit.series is not None:  # a missing factor has distorted ρ, so it comes first
-            return [] if factors else _lags(*self.fit.series)
+            return [] if factors else _lags(self.fit.series.codes, self.fit.series.times)
         coded = [c for c in self.clues if c.in_formula and c.whole and c not in self.factors]
         times = [clue for clue in self.clues if clue.dated or clue.step < np.inf]
         for time in sorted(times, key=lambda clue: not clue.calendar)[:_MOST_CANDIDATES]:
@@ -246,7 +247,7 @@ def _about_groups(fit: Residuals, factor: Clue) -> Caution:
 def _about_series(fit: Residuals, order: Order, positive: bool) -> Caution:
     _, time, series, lag = order
     name = series.name if series else None
-    where, term = "from one row to the next", serial_term(fit.design, None, name)
+    where, term = "from one row to the next", _serial_term(fit, None, name)
     remedy = f"If the rows are in order of time, add {term} to the formula."
     if lag:
         where = f"{counted(lag, 'step')} apart"
@@ -254,7 +255,7 @@ def _about_series(fit: Residuals, order: Order, positive: bool) -> Caution:
     elif time is not None and time.whole:
         where = f"along {time.name}" + (f" within each {name}" if name else "")
         verb = "Add" if time.calendar else f"If {time.name} is a time, add"
-        term = serial_term(fit.design, time.code, name)
+        term = _serial_term(fit, time.code, name)
         remedy = f"{verb} {term} to the formula."
     elif time is not None and time.dated:
         where = f"along {time.name}"
@@ -264,3 +265,13 @@ def _about_series(fit: Residuals, order: Order, positive: bool) -> Caution:
     text = f"the residuals are {how} {where}, so intervals and evidence can be {effect}. {remedy}"
     as_they_are = not lag and (time is None or time.whole or not time.dated)  # with no sorting
     return Caution(text, SERIAL, Remedy((term,)) if as_they_are else None)
+
+
+def _serial_term(fit: Residuals, time: str | None, series: str | None) -> str:
+    """Return the term for rows that follow each other, by a time or else by their order."""
+    encoder, keys = fit.design.encoder, [time] if time else []
+    if series:
+        keys.append(quote(series) if time else f"series={quote(series)}")
+    if fit.family is None:
+        return f"ar1({', '.join(keys)})"
+    return f"lag({quote(encoder.response_variables[0])}, 1, {', '.join(keys) or 'series=[]'})"

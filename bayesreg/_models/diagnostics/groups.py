@@ -6,12 +6,13 @@ from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from bayesreg._core.arrays import Floats, Ints
 from bayesreg._data.formula.expressions import quote
 from bayesreg._data.formula.structure import GroupTerm, Term
 from bayesreg._display.cautions import Caution, Remedy, coded
-from bayesreg._models.diagnostics.advice import LEAST_GROUPS, group_means, varies_within
+from bayesreg._models.diagnostics.advice import LEAST_GROUPS
 from bayesreg._models.diagnostics.dependence import CHANCE, LEAST_RATIO
 from bayesreg._models.diagnostics.formula import lagged_responses
 from bayesreg._models.diagnostics.residuals import Residuals
@@ -30,6 +31,17 @@ class _Pair(NamedTuple):
     x: Floats
 
 
+def _varies_within(x: Floats, codes: Ints) -> bool:
+    """Return whether some columns keep their rank when each group has its own intercept."""
+    x = (x - x.mean(axis=0)) / np.maximum(x.std(axis=0), 1e-300)
+    return bool(not x.size or np.linalg.matrix_rank(x - _group_means(x, codes), 1e-6) == x.shape[1])
+
+
+def _group_means(x: Floats, codes: Ints) -> Floats:
+    """Return, for each of n rows, its group's means of (n, k) columns."""
+    return pd.DataFrame(x).groupby(codes).transform("mean").to_numpy()
+
+
 def _pairs(fit: Residuals) -> Iterator[_Pair]:
     encoder = fit.design.encoder
     parts = {part.code: part for part in encoder.schema.model.structure.parts}
@@ -44,7 +56,7 @@ def _pairs(fit: Residuals) -> Iterator[_Pair]:
                 isinstance(group, GroupTerm)
                 and () in group.terms
                 and many
-                and varies_within(x, codes)
+                and _varies_within(x, codes)
             ):
                 yield _Pair(group, codes, term, x)
 
@@ -58,7 +70,7 @@ def varying_slopes(fit: Residuals) -> list[Caution]:
     # One wild row would pass for its group's slope, so residuals are cut at about 2.5 sds.
     limit = 2 * np.quantile(np.abs(fit.working[: fit.n]), 0.8)
     for group, codes, term, x in pairs:
-        means = group_means(x, codes)  # which are held, since they are the next test's concern
+        means = _group_means(x, codes)  # which are held, since they are the next test's concern
         slopes, held = [by_level(codes, each) for each in (x - means).T], fit.whitened(means)
         try:
             spans = fit.span.plus(held), fit.span_with(held, slopes)
@@ -86,13 +98,13 @@ def varying_slopes(fit: Residuals) -> list[Caution]:
 def related_effects(fit: Residuals) -> list[Caution]:
     """Test each predictor's group means as more columns (Mundlak, 1978)."""
     pairs, encoder = list(islice(_pairs(fit), _MOST_PAIRS)), fit.design.encoder
-    chances = [fit.needs(group_means(pair.x, pair.codes)).log_p for pair in pairs]
+    chances = [fit.needs(_group_means(pair.x, pair.codes)).log_p for pair in pairs]
     if not pairs or min(chances) > np.log(CHANCE / len(pairs)):
         return []
     group, codes, term, _ = pairs[np.argmin(chances)]
     name, expression = ":".join(term), encoder.inputs[term[0]].expression
     remedy = f"Give each {group.name}'s mean of {name} a column, and add it to the terms."
-    if group.terms == ((),) and encoder.has_intercept and varies_within(fit.rows.x[:, 1:], codes):
+    if group.terms == ((),) and encoder.has_intercept and _varies_within(fit.rows.x[:, 1:], codes):
         control = ":".join(f"C({factor})" for factor in map(quote, group.factors))
         remedy = f"To compare within groups, use controls={[control]} in place of {group.code}."
     elif len(term) == 1 and expression.is_column and name not in encoder.factors:

@@ -59,4 +59,4 @@ def proportional_odds(fit: Residuals, family: Ordinal) -> Found:
 def _first_cut(fit: Residuals, family: Ordinal) -> str:
     response = fit.design.encoder.outcome.expression
     value = quote(response.root.value) if response.root.kind == "column" else response.code
-    return advice.refit(fit.design, f"I({value} != {family.categories[0]!r})")
+    return advice.as_binomial(fit.design, f"I({value} != {family.categories[0]!r})")

@@ -1,16 +1,20 @@
 """Tests of the rows one by one, and of the residuals along the fit and the predictors."""
 
 import numpy as np
+import pandas as pd
 from scipy import special
 
 from bayesreg._core.arrays import Floats
 from bayesreg._core.families import GAUSSIAN
+from bayesreg._data.design.design import Design
 from bayesreg._display.cautions import Caution, Remedy, coded
-from bayesreg._models.diagnostics import advice, mending
+from bayesreg._display.wording import listing
+from bayesreg._models.diagnostics import mending
 from bayesreg._models.diagnostics.residuals import Residuals
 from bayesreg._models.diagnostics.span import LEAST_DF, Span, by_level, more_columns
 
 UNUSUAL = 0.01  # the level of each test
+_WIDE = 3  # a log is nearly straight over values that differ by less than this factor
 
 # The cautions about each aspect of a fit that could be tested.
 type Found = dict[str, list[Caution]]
@@ -25,7 +29,7 @@ def influence(fit: Residuals) -> Found:
     distances = (fit.working[: fit.n] / fit.room) ** 2 * leverage / (size * variance)
     labels = fit.rows.index[(distances > 1) | (leverage > 1e8 * fit.room)]
     text = (
-        f"Influence: {advice.row_list(fit.design, labels)}. Each moves the fit by more than "
+        f"Influence: {_row_list(fit.design, labels)}. Each moves the fit by more than "
         "its uncertainty (Cook's distance above 1) or alone fixes a coefficient. Check them, and "
         "refit without them to see what depends on them."
     )
@@ -42,13 +46,13 @@ def outliers(fit: Residuals) -> Found:
         tails = special.betaincc(0.5, (fit.span.df - 1) / 2, np.minimum(shares, 1))
     remedy = None
     if family is None or family.name == GAUSSIAN:
-        code, instead = "outlying-rows", advice.rescale(fit.design)
+        code, instead = "outlying-rows", _other_scale(fit.design)
         if fit.series is None:  # Student noise takes no ar1
             remedy = Remedy(family="student")
             instead = 'fit with family="student", which gives such rows little weight'
         why = f"Their residuals are too large for Gaussian noise. Check them, or {instead}."
     labels = fit.rows.index[tails < UNUSUAL / fit.n]
-    text = f"Outliers: {advice.row_list(fit.design, labels)}. {why}"
+    text = f"Outliers: {_row_list(fit.design, labels)}. {why}"
     return {"Outliers": [Caution(text, code, remedy)] if len(labels) else []}
 
 
@@ -65,7 +69,8 @@ def shape(fit: Residuals) -> Found:
 
 def _with_curve(fit: Residuals, text: str, code: str) -> Caution:
     remedy = mending.for_curvature(fit)
-    return Caution(f"{text} {advice.for_curvature(fit.design, remedy)}", code, remedy)
+    text += f" {_spelled_out(fit.design, remedy)}"
+    return Caution(text if fit.family else f"{text} Or {_other_scale(fit.design)}.", code, remedy)
 
 
 def calibration(fit: Residuals) -> Found:
@@ -111,8 +116,14 @@ def spread(fit: Residuals) -> Found:
     remedy = mending.for_spread(fit, sizes, free, noise)
     text = (
         f"Residual pattern: the spread changes with {where}. So intervals are too wide for some "
-        f"rows and too narrow for others. {advice.for_spread(fit.design, fit.y, grows, remedy)}"
+        f"rows and too narrow for others. {_spelled_out(fit.design, remedy)}"
     )
+    # A log or a root can only undo a spread that grows with the response.
+    plain = encoder.outcome.expression.is_column and not fit.family
+    if plain and grows and 0 <= _WIDE * fit.y.min() < fit.y.max():
+        text += f" Or model the {'log' if fit.y.min() > 0 else 'square root'} of the response."
+    if encoder.weights:
+        text += " Or check the precision weights."
     return {"Spread": [Caution(text, "uneven-spread", remedy)]}
 
 
@@ -120,3 +131,27 @@ def _centred(values: Floats) -> Floats:
     """Return values as a centred column, which is zero if they differ only by rounding."""
     varies = np.ptp(values) > 1e-8 * np.abs(values).max()
     return (values - values.mean() if varies else np.zeros(len(values)))[:, None]
+
+
+def _row_list(design: Design, labels: pd.Index) -> str:
+    """Name some rows, and say how they are numbered."""
+    how = "counting the data's rows from 1" if design.summary.source else "by the table's index"
+    rows = design.row_labels(labels).unique()
+    return f"{'row' if len(rows) == 1 else 'rows'} {listing(rows)} ({how})"
+
+
+def _spelled_out(design: Design, remedy: Remedy | None) -> str:
+    """Spell a remedy out for `fit`, since least squares and classifiers take no such terms."""
+    if remedy is None:
+        return "Look for a missing term."
+    added = " + ".join(remedy.terms)
+    if remedy.replaced:
+        return f"Write {added} in place of {remedy.replaced}."
+    family = " with the family binomial" if design.encoder.classes else ""
+    return f"To allow for that, fit {design.encoder.formula.strip()} + {added}{family}."
+
+
+def _other_scale(design: Design) -> str:
+    if design.encoder.outcome.expression.is_column:
+        return "transform the response"
+    return f"try another scale for the response than {design.encoder.response}"

@@ -17,16 +17,18 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 from scipy import sparse, special
 
-from bayesreg._core.arrays import Floats, Ints
+from bayesreg._core.arrays import Floats
 from bayesreg._core.families import Family
 from bayesreg._core.joint import Joint
 from bayesreg._core.options import SEED
-from bayesreg._data.design.dependence import Placed, Serial, is_control
+from bayesreg._data.design.dependence import Placed, is_control
 from bayesreg._data.design.design import Design
 from bayesreg._data.design.rows import Rows
 from bayesreg._models.diagnostics.advice import family_of
 from bayesreg._models.diagnostics.span import Span, TooWideError, Verdict, by_level, more_columns
 from bayesreg._models.posterior.simulation import linear_predictor, own_parameters
+from bayesreg._models.terms.covariance import placed, times_of
+from bayesreg._models.terms.series import Times
 from bayesreg._models.terms.spread import noise_precision
 
 _LOGISTIC = 1.7  # the sd of the normal that is nearest to the logistic
@@ -122,14 +124,12 @@ class Residuals:
     @cached_property
     def placed(self) -> list[Placed]:
         """The rows under each control, group term and ``ar1``."""
-        dependence = self.design.encoder.dependence
-        return list(dependence.split(self.rows.places)) if dependence else []
+        return placed(self.design, self.rows)
 
     @cached_property
-    def series(self) -> tuple[Ints, Ints] | None:
+    def series(self) -> Times | None:
         """Each row's series and time, under ``ar1``."""
-        own = (each for each in self.placed if isinstance(each.term, Serial))
-        return next(((codes, times[:, 0].astype(np.intp)) for _, codes, times in own), None)
+        return times_of(self.placed)
 
     @cached_property
     def _drawn_effects(self) -> Floats:
@@ -169,9 +169,7 @@ class Residuals:
         scale = sparse.diags_array(self._weighted[0], format="csr")
         if self.series is None:
             return scale
-        codes, times = self.series
-        order = np.lexsort((times, codes))
-        before, later = np.stack([order[:-1], order[1:]])[:, np.diff(codes[order]) == 0]
+        times, (_, later, before) = self.series.times, self.series.steps
         powers = self.estimate.rho ** (times[later] - times[before])
         carried = sparse.csr_array((powers, (later, before)), shape=scale.shape)
         fresh = sparse.diags_array((1 - carried.sum(axis=1) ** 2) ** -0.5)
