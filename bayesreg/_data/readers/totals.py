@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from itertools import takewhile
+from itertools import islice, takewhile
 
 import numpy as np
 import pandas as pd
@@ -89,6 +89,29 @@ def _marks(frame: pd.DataFrame, first: bool, last: bool) -> np.ndarray:
     return marks
 
 
+def _numbers(frame: pd.DataFrame) -> Iterator[tuple[str, Floats]]:
+    """Yield the first columns of numbers, with their names."""
+    numeric = {n: j for j, (n, dtype) in enumerate(frame.dtypes.items()) if dtype.kind in "fiu"}
+    for name, j in islice(numeric.items(), _NUMBER_COLUMNS):
+        yield name, frame.iloc[:, j].to_numpy(float, na_value=np.nan)
+
+
+@np.errstate(all="ignore")
+def _has_suspect(frame: pd.DataFrame, marks: np.ndarray) -> bool:
+    """Return whether a row has a suspect label, or lies at an end and is near the others' sum.
+
+    Most tables have no such row, which one sum of each column shows.
+    """
+    if len(frame) < 2 or marks[0] != _FIRST or marks[-1] != _LAST or marks[1:-1].any():
+        return True
+    for _, values in _numbers(frame):
+        if not np.isfinite(total := values.sum()):
+            total = values.sum(where=np.isfinite(values))
+        if any(abs(end / (total - end) - 1) < 2 * _ROUNDING for end in (values[0], values[-1])):
+            return True
+    return False
+
+
 def _added_up(values: Floats) -> tuple[float, ...]:
     """Return the entries of `_Rows` for the finite values of one column."""
     with np.errstate(all="ignore"):
@@ -160,13 +183,11 @@ class Sums:
     def of(cls, table: RawTable, marks: np.ndarray) -> "Sums":
         """Add up a table."""
         frame = table.frame
-        numeric = {n: j for j, (n, dtype) in enumerate(frame.dtypes.items()) if dtype.kind in "fiu"}
-        columns = tuple(numeric)[:_NUMBER_COLUMNS]
+        columns = dict(_numbers(frame))
         present = np.flatnonzero(np.bincount(marks))
         places = [np.flatnonzero(marks == mark) for mark in present]
         found = np.zeros((len(present), 6, len(columns)))
-        for j, name in enumerate(columns):
-            values = frame.iloc[:, numeric[name]].to_numpy(float, na_value=np.nan)
+        for j, values in enumerate(columns.values()):
             for k, rows in enumerate(places):
                 unbroken = rows[-1] - rows[0] < len(rows)  # a slice needs no copy
                 found[k, :, j] = _added_up(
@@ -176,7 +197,7 @@ class Sums:
         for mark, rows, own in zip(present.tolist(), places, found, strict=True):
             names = tuple(row_name(frame.index, j, table.from_file) for j in rows[:_NAMED_ROWS])
             by_marks[mark] = _Rows(len(rows), names, *own)
-        return cls(columns, by_marks)
+        return cls(tuple(columns), by_marks)
 
     def __add__(self, other: "Sums") -> "Sums":
         if not (self.by_marks and other.by_marks):
@@ -255,7 +276,8 @@ class Sums:
     def verdict(self, choice: str | None) -> "Verdict":
         """Return which rows to leave out, or refuse if that is unclear and there is no choice."""
         rest = self._rows(0, _LABELLED | _STATISTICS | sum(_SHORT))
-        confirmed = sum(mark for mark in _SHORT if self._rows(mark).describes(rest))
+        short = (mark for mark in _SHORT if any(mark & marks for marks in self.by_marks))
+        confirmed = sum(mark for mark in short if self._rows(mark).describes(rest))
         if self._rows(_INNER_MEAN).describes(self._rows(0, _INNER_MEAN | _UNDER), mean=True):
             confirmed |= _INNER_MEAN | _UNDER
         by_marks = {m | _OTHER if m & confirmed else m: rows for m, rows in self.by_marks.items()}
@@ -327,6 +349,8 @@ def without_totals(table: RawTable, files: Files | None = None) -> RawTable:
     if choice == "keep":
         return table
     marks = _marks(table.frame, True, True)
+    if not _has_suspect(table.frame, marks):
+        return table
     return Sums.of(table, marks).verdict(choice).applied(table, marks, files)
 
 

@@ -24,6 +24,7 @@ _STEMS += [2**15 - 1, 2**16 - 1, 2**31 - 1, 2**32 - 1, 999.25, 9999.25, 9.99e8]
 _HUGE = [*(10.0**n for n in (20, *range(30, 39))), 9.99e20, 9.99e33, 9.96921e36, 1.70141e38]
 _HUGE += [2.0**63, float(np.finfo(np.float32).max), float(np.finfo(float).max)]
 _USUAL = [*_STEMS, *_HUGE, *(-c for c in (*_STEMS, *_HUGE, 1, 7, 8, 9, 2**15, 2**31))]
+_LEAST_HUGE = min(_HUGE)
 _FEWEST_OTHERS = 5
 # How far a code must lie beyond the other values, in units of their range: alone, or repeated.
 _FAR_ALONE, _FAR_REPEATED = 3, 1
@@ -37,10 +38,18 @@ def as_given(table: Data) -> Source:
     return Source(table, totals="keep", not_missing=list(map(str, _USUAL)))
 
 
+def _stored(codes: Collection[float]) -> set[float]:
+    """Return the codes, and what single precision makes of one such as 99.9."""
+    return {*codes, *(float(np.float32(code)) for code in codes if code % 1)}
+
+
+_USUAL_STORED = _stored(_USUAL)
+
+
 def _among(values: Floats, codes: list[float]) -> Bools:
-    """Mark the codes. One such as 99.9 may have been stored in single precision."""
-    found = np.isin(values, [*codes, *(float(np.float32(code)) for code in codes if code % 1)])
-    if (huge := abs(values) >= min(_HUGE)).any():  # these are written with any number of digits
+    """Mark the codes."""
+    found = np.isin(values, list(_stored(codes)))
+    if (huge := abs(values) >= _LEAST_HUGE).any():  # these are written with any number of digits
         for code in codes:
             found[huge] |= abs(values[huge] / 2 - code / 2) < 1e-3 * abs(code / 2)
     return found
@@ -57,14 +66,18 @@ class _Column:
 
     @classmethod
     def of(cls, values: Floats, labelled: Collection[float]) -> "_Column":
-        low, high, codes = values.min(), values.max(), Counter[float]()
-        possible = [*_USUAL, *labelled]
-        if _among(np.array([low, high]), possible).any():
-            coded = _among(values, possible)
-            found, counts = np.unique(values[coded], return_counts=True)
-            codes, values = Counter(dict(zip(found, counts, strict=True))), values[~coded]
-            low, high = values.min(initial=np.inf), values.max(initial=-np.inf)
-        return cls(codes, len(values), low, high)
+        low, high = values.min(), values.max()
+        plain = cls(Counter(), len(values), low, high)
+        # Only a column that ends in a code is searched.
+        exact = {low, high} & _USUAL_STORED or {low, high} & _stored(labelled)
+        if not exact and max(-low, high) < _LEAST_HUGE:
+            return plain
+        coded = _among(values, [*_USUAL, *labelled])
+        if not coded[[values.argmin(), values.argmax()]].any():
+            return plain
+        found, counts = np.unique(values[coded], return_counts=True)
+        codes, others = Counter(dict(zip(found, counts, strict=True))), values[~coded]
+        return cls(codes, len(others), others.min(initial=np.inf), others.max(initial=-np.inf))
 
     def __add__(self, other: "_Column") -> "_Column":
         low, high = min(self.low, other.low), max(self.high, other.high)
@@ -72,6 +85,8 @@ class _Column:
 
     def apart(self) -> dict[float, int]:
         """Return the codes that lie far from the other values, and how often each occurs."""
+        if not self.codes:
+            return {}
         low, high, count, codes = self.low, self.high, self.count, dict(self.codes)
         if -1 in codes and not self._lacks_values_near_minus_one():
             low, high, count = min(low, -1), max(high, -1), count + codes.pop(-1)
@@ -83,7 +98,7 @@ class _Column:
 
         # Beside 95 and 96, a 97 is a value, and then so are 98 and 99.
         for code in sorted(codes, key=gap):
-            near = _FAR_HUGE if abs(code) >= min(_HUGE) else _FAR_REPEATED
+            near = _FAR_HUGE if abs(code) >= _LEAST_HUGE else _FAR_REPEATED
             if gap(code) <= near and not code < 0 <= low:
                 low, high = min(low, code), max(high, code)
                 del codes[code]
