@@ -103,7 +103,7 @@ def classify(
         )
     options: dict[str, Any] = {"frequencies": frequencies, "offset": offset, "functions": functions}
     coding = rules.coding if settings.method == "logistic-average" else {}
-    design = build_design(formula, data, labels=True, **options, **coding)
+    design = build_design(formula, data, classifies=True, **options, **coding)
     kind = Generative if settings.generative else Logistic
     trained = kind.of(design, settings.with_class_priors(class_priors, design))
     rule = Rule.read(trained.classes, loss, reject_below, reject_cost)

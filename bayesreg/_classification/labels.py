@@ -12,7 +12,7 @@ from bayesreg._core.arrays import Floats
 from bayesreg._core.errors import BayesregError
 from bayesreg._data.formula.contrasts import Level, as_levels, locate
 from bayesreg._data.readers.source import Source
-from bayesreg._data.tables.loading import read_frame
+from bayesreg._data.tables.loading import with_options
 from bayesreg._display.wording import listing
 
 type ClassPriors = Mapping[Any, float] | pd.Series | str
@@ -66,7 +66,7 @@ def read_loss(loss: Loss | None, classes: Sequence[Level]) -> Floats:
     if loss is None:
         return 1 - np.eye(len(classes))
     if isinstance(loss, str | os.PathLike | Source):
-        table = read_frame(loss)
+        table = with_options(loss).read()
         loss = table.set_index(table.columns[0])
     if isinstance(loss, pd.DataFrame):
         turned = loss.index.name == "decision" or loss.columns.name == "truth"

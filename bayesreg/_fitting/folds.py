@@ -23,7 +23,7 @@ from bayesreg._data.design.rows import Rows
 from bayesreg._data.readers.source import Data
 from bayesreg._data.readers.table import RawTable
 from bayesreg._data.tables.dates import dates_of
-from bayesreg._data.tables.loading import read_labels
+from bayesreg._data.tables.loading import read_groups
 from bayesreg._display.cautions import Caution
 from bayesreg._display.wording import counted, listing
 from bayesreg._fitting.estimable import undetermined, unpredictable
@@ -232,7 +232,7 @@ class Folding:
         """Return the same folding, with a column's name replaced by its values in ``data``."""
         if not isinstance(self.groups, str) or data is None:
             return self
-        table = read_labels(data, self.groups)
+        table = read_groups(data, self.groups)
         if self.groups not in table.frame:
             hint = suggestion(self.groups, table.frame.columns)
             raise BayesregError(f"The data has no column {self.groups!r} for the groups. {hint}")

@@ -155,7 +155,7 @@ def test_bad_options_are_refused(options, message, table):
     [(["yes", "no"], ("no", "yes")), ([True, False], (False, True)), ([1.0, -1.0], (-1, 1))],
 )
 def test_class_labels_become_sorted_codes(pair, classes, table):
-    design = build_design("c ~ x", table.assign(c=pair * 30), labels=True)
+    design = build_design("c ~ x", table.assign(c=pair * 30), classifies=True)
     assert repr(design.encoder.classes) == repr(classes)
     assert design.rows.y.tolist() == [1, 0] * 30
 

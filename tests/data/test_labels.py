@@ -6,7 +6,7 @@ import pytest
 
 import bayesreg as br
 from bayesreg._data.design.building import build_design
-from bayesreg._data.tables.loading import read_labels
+from bayesreg._data.tables.loading import read_groups
 
 IDS = {
     "sections": ["1.1", "1.10", "1.2", "1.20"],
@@ -109,7 +109,7 @@ def test_levels_that_are_numbers_match_any_spelling(write):
 def test_the_groups_of_folds_keep_their_spelling_and_their_rows(write):
     path = write(panel(IDS["sections"]))
     path.write_text(path.read_text().replace("\n1.2,0", "\n,,\n1.2,0"))
-    groups = read_labels(path, "id").frame["id"]
+    groups = read_groups(path, "id").frame["id"]
     assert list(groups.unique()) == IDS["sections"]
     assert groups.index.equals(build_design("y ~ t", path).rows.index)
 

@@ -26,7 +26,7 @@ def reloaded(design, rows=True, functions=None):
     [
         (FORMULA, {}),
         (["y ~ scale(x) + cc(z, df=3)", "y ~ 0 + f + flag"], {"frequencies": "k", "offset": "z"}),
-        ("g ~ center(x) + poly(z, 2, raw=True)", {"labels": True}),
+        ("g ~ center(x) + poly(z, 2, raw=True)", {"classifies": True}),
     ],
 )
 def test_a_reloaded_design_is_identical(formula, options, table):

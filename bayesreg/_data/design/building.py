@@ -5,7 +5,6 @@ import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from typing import cast
 
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.families import family_named
@@ -19,12 +18,11 @@ from bayesreg._data.formula.expressions import Functions, quote
 from bayesreg._data.formula.parsing import check_formulas
 from bayesreg._data.formula.structure import StructureOptions
 from bayesreg._data.readers.source import Data
-from bayesreg._data.readers.table import RawTable
 from bayesreg._data.tables.columns import Columns
 from bayesreg._data.tables.excerpt import Excerpt
-from bayesreg._data.tables.loading import as_source
+from bayesreg._data.tables.formulas import Formulas
+from bayesreg._data.tables.loading import as_source, load
 from bayesreg._data.tables.missing_codes import refuse_codes
-from bayesreg._data.tables.purpose import read_for
 from bayesreg._data.tables.roles import Roles
 from bayesreg._data.tables.schema import Tally, find_schema
 from bayesreg._data.tables.spellings import found_levels, refuse_stray_spellings
@@ -64,7 +62,7 @@ def build_design(
     frequencies: str | None = None,
     offset: str | None = None,
     functions: Functions | None = None,
-    labels: bool = False,
+    classifies: bool = False,
     family: str | None = None,
     structure: StructureOptions | None = None,
     heredity: bool | None = None,
@@ -72,21 +70,22 @@ def build_design(
 ) -> Design:
     """Read data and encode it, with the same rows for every formula.
 
-    With ``labels`` the response is a class. Such data is never streamed, and has no factor; nor
-    has that of any ``family`` but the Gaussian.
+    If it ``classifies``, the response is a class. Such data is never streamed, and has no factor;
+    nor has that of any ``family`` but the Gaussian.
     Without ``structure``, group terms and ``ar1`` are refused.
     With ``heredity`` true or false, the columns serve every model of an average.
     """
-    texts = check_formulas(formulas)
-    roles, functions = Roles(weights, frequencies, offset), check_functions(functions)
+    texts, controls = check_formulas(formulas), structure.controls if structure else ()
+    wanted = Formulas(
+        texts, Roles(weights, frequencies, offset), check_functions(functions), controls
+    )
     kind = family_named(family)
-    asked = read_for(data, texts, roles, functions, structure.controls if structure else ())
-    opened = open_data(asked, whole=labels or kind is not None)
+    opened = open_data(data, wanted, whole=classifies or kind is not None)
     head = opened.head() if isinstance(opened, Stream) else opened
-    schema, notes = find_schema(texts, head, roles, functions, labels, kind, structure)
+    schema, notes = find_schema(wanted, head, classifies, kind, structure)
     if isinstance(opened, Stream) and not schema.streams:
-        opened = head = cast(RawTable, open_data(asked, whole=True))
-        schema, notes = find_schema(texts, head, roles, functions, labels, kind, structure)
+        opened = head = load(data, wanted, fitted=True)
+        schema, notes = find_schema(wanted, head, classifies, kind, structure)
     source = as_source(data)
 
     def scoped(encoder: Encoder) -> Encoder:

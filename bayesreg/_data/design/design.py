@@ -21,10 +21,10 @@ from bayesreg._data.design.streaming import Stream, open_data
 from bayesreg._data.design.summary import DataSummary, Fingerprint, chain, dropped_rows
 from bayesreg._data.formula.expressions import Functions
 from bayesreg._data.readers.source import Data
-from bayesreg._data.readers.table import RawTable
+from bayesreg._data.readers.table import REMOVED, RawTable
 from bayesreg._data.tables.columns import Columns
 from bayesreg._data.tables.excerpt import Excerpt
-from bayesreg._data.tables.loading import REMOVED, as_source
+from bayesreg._data.tables.loading import as_source
 from bayesreg._data.tables.missing_codes import refuse_codes, refuse_new_codes
 from bayesreg._data.tables.schema import Tally
 from bayesreg._data.tables.spellings import found_levels, refuse_stray_spellings
@@ -218,14 +218,24 @@ class Design:
             return float(np.exp(np.average(np.log(self.rows.precision), weights=self.rows.counts)))
         return float(np.exp(self._factor.log_weight / self._factor.n))
 
-    def encode(self, new: Data, *, response: bool = False, packed: bool = False) -> Rows:
-        """Encode new rows. Without weights of their own, they get a typical fitted row's."""
+    def encode(
+        self,
+        new: Data,
+        *,
+        response: bool = False,
+        packed: bool = False,
+        weighted: bool = True,
+        placed: bool = True,
+    ) -> Rows:
+        """Encode new rows. If ``weighted`` but without weights, they get a typical fitted row's."""
         schema = self.encoder.schema
         table = schema.load_new(new, scored=response)
         if self.can_sample and (response or table.from_file):
             refuse_new_codes(schema, self.at_hand(), table)
-        rows = self.encoder.encode_table(table, response=response, packed=packed)
-        if self.encoder.weights is None or rows.weights is not None:
+        rows = self.encoder.encode_table(
+            table, response=response, packed=packed, weighted=weighted, placed=placed
+        )
+        if not weighted or self.encoder.weights is None or rows.weights is not None:
             return rows
         typical = self.typical_weight
         sources = self.encoder.schema.computed.sources([self.encoder.weights])
@@ -238,7 +248,7 @@ class Design:
 
     def extended(self, data: Data) -> "Design":
         """Return the design of these rows and more."""
-        grown, empty = self._completed()._extended(self.encoder.schema.inherited_by(data))
+        grown, empty = self._completed()._extended(data)
         grown = grown.lacking(empty_in_both(self.encoder.scope.empty, empty))
         files = (*self.summary.inputs, *files_of(data))
         return replace(grown, summary=replace(grown.summary, _files=files))
@@ -251,7 +261,7 @@ class Design:
                 f"Cannot add rows: {listing(encoder.learned)} learned from the first rows, and "
                 f"would be different on all of them. Fit all the rows together. {FIXED_TRANSFORMS}"
             )
-        opened = open_data(data, encoder.schema.text_columns, whole=not encoder.schema.streams)
+        opened = open_data(data, encoder.schema.purpose, whole=not encoder.schema.streams)
         if isinstance(opened, Stream):
             added, digest = opened.reduce(encoder, seed=old.n_rows)
         else:

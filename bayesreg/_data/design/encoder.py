@@ -153,21 +153,21 @@ class Encoder:
         self.frequencies: str | None = schema.roles.frequencies
         self.offset: str | None = schema.computed.offset
         self.functions: Functions = schema.functions
-        self.classes: tuple[Level, ...] | None = outcome.levels if schema.labels else None
+        self.classes: tuple[Level, ...] | None = outcome.levels if schema.classifies else None
         check_outcome(schema, outcome)
 
     @classmethod
     def learn(cls, schema: Schema, rows_for: Callable[[Expression], Columns], n_rows: int) -> Self:
         """Learn each expression from the training rows that ``rows_for`` gives for it."""
 
-        def learn(expression: Expression, labels: bool = False) -> Variable:
+        def learn(expression: Expression, classes: bool = False) -> Variable:
             columns = _observations(schema, expression, rows_for(expression))
-            if expression.is_column and expression.label in schema.text_columns and not labels:
+            if expression.is_column and expression.label in schema.text_columns and not classes:
                 distinct = len(np.unique(columns.values[expression.label].codes))
                 check_identifier(schema, expression, distinct, n_rows)
-            return Variable.learn(expression, columns, schema.functions, labels=labels)
+            return Variable.learn(expression, columns, schema.functions, classes=classes)
 
-        outcome = learn(schema.model.response, schema.labels)
+        outcome = learn(schema.model.response, schema.classifies)
         if isinstance(schema.family, Ordinal):
             outcome = ordered(outcome, rows_for(outcome.expression), schema)
         return cls(schema, outcome, {c: learn(e) for c, e in schema.model.expressions.items()})
@@ -317,7 +317,7 @@ class Encoder:
     @property
     def notes(self) -> list[str]:
         """What a reader of the coefficients must know about the columns."""
-        labels: dict[str, Sequence[Level]] = {**self.schema.timeline.labels, **self.factors}
+        labels: dict[str, Sequence[Level]] = {**self.schema.timeline.series_seen, **self.factors}
         labels |= {_column_name(factor): levels for factor, levels in self._groups}
         notes = [note for name, levels in labels.items() for note in _twins(name, levels)]
         notes += self.dependence.notes if self.dependence else []

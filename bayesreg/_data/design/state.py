@@ -60,7 +60,7 @@ def write(
         "columns": list(schema.kinds.items()),
         "roles": vars(schema.roles),
         "functions": list(schema.functions),
-        "labels": schema.labels,
+        "labels": schema.classifies,
         "family": schema.family and schema.family.name,
         "computed": [name for name in schema.roles.columns if name not in plain_roles],
         "controls": schema.model.structure.control_codes,
@@ -212,9 +212,9 @@ def _encoder(meta: Any, functions: Functions) -> Encoder:
     _require(kinds.keys() >= set(computed.sources(computed.expressions)), "columns")
     reading = Reading.from_state(meta.get("reading"), _texts(meta, "missing", optional=True))
     singles = frozenset(_texts(meta, "singles") if "singles" in meta else ())
-    labels, family = _field(meta, "labels", bool), family_named(meta.get("family"))
+    classifies, family = _field(meta, "labels", bool), family_named(meta.get("family"))
     family = family_for(model.response, family)
-    schema = Schema(model, roles, kinds, functions, labels, reading, singles, computed, family)
+    schema = Schema(model, roles, kinds, functions, classifies, reading, singles, computed, family)
     schema = replace(schema, centred="centred" in meta and _field(meta, "centred", bool))
     if "timeline" in meta:
         line = Timeline.of(model.structure.clocks, [model.response, *model.inputs, *model.offsets])
@@ -227,7 +227,7 @@ def _encoder(meta: Any, functions: Functions) -> Encoder:
     learned = _field(meta, "variables", list)
     _require(len(learned) == len(expressions), "variables")
     outcome, *inputs = (_variable(*pair, schema) for pair in zip(expressions, learned, strict=True))
-    _require((outcome.levels is not None) == labels or family, "labels")
+    _require((outcome.levels is not None) == classifies or family, "labels")
     variables = dict(zip(model.expressions, inputs, strict=True))
     encoder = Encoder(schema, outcome, variables, _scope(meta, variables))
     _require(encoder.names == _texts(meta, "names"), "names")

@@ -16,8 +16,9 @@ from bayesreg._data.design.reduction import CHUNK_VALUES, Reduction, Survey
 from bayesreg._data.design.summary import Fingerprint, chain
 from bayesreg._data.readers.memory import library, table_of
 from bayesreg._data.readers.opening import Files
-from bayesreg._data.readers.reading import Purpose, ReadOptions
-from bayesreg._data.readers.source import Data, open_source, options_of
+from bayesreg._data.readers.purpose import Purpose
+from bayesreg._data.readers.reading import ReadOptions
+from bayesreg._data.readers.source import Data, options_of
 from bayesreg._data.readers.table import RawTable
 from bayesreg._data.readers.totals import (
     Screened,
@@ -25,10 +26,18 @@ from bayesreg._data.readers.totals import (
     late_totals,
     sums_of_part,
     with_ends,
-    without_totals,
 )
 from bayesreg._data.readers.typed import Parquet
-from bayesreg._data.tables.loading import as_source, load, settled, with_options
+from bayesreg._data.tables.formulas import Formulas
+from bayesreg._data.tables.loading import (
+    as_source,
+    earlier_reading,
+    load,
+    opened,
+    read_whole,
+    settled,
+    with_options,
+)
 from bayesreg._data.tables.missing_codes import Extremes
 from bayesreg._data.tables.schema import Schema, Tally
 
@@ -105,7 +114,7 @@ class Stream:
     parts: Sequence[Any]
     rows: int
     options: ReadOptions
-    purpose: Purpose
+    wanted: Purpose | Formulas
     on_dask: bool = False
     scheduler: Any = None
 
@@ -124,7 +133,7 @@ class Stream:
                 tables = iter([table_of(part.head(100_000).compute(), self.options)])
             for table in tables:
                 if len(table.frame):
-                    return settled(table, self.purpose)
+                    return settled(table, self.wanted)
         raise BayesregError("The data has no rows.")
 
     def learn(self, schema: Schema, head: RawTable) -> Encoder:
@@ -167,28 +176,28 @@ class Stream:
                 return layer[0].compute(scheduler=client)
 
 
-def open_data(data: Data, text: Collection[str] = (), *, whole: bool = False) -> Stream | RawTable:
+def open_data(data: Data, wanted: Purpose | Formulas, *, whole: bool = False) -> Stream | RawTable:
     """Return a stream if the data is large or asks for one, and otherwise the whole table."""
     source, table = as_source(data), with_options(data).path
-    options, purpose = options_of(with_options(data))
+    options = options_of(with_options(data), earlier_reading(wanted))
     if not whole and library(table) == "dask" and hasattr(table, "columns"):
-        return Stream(table.to_delayed(), 0, options, purpose, on_dask=True)
+        return Stream(table.to_delayed(), 0, options, wanted, on_dask=True)
     if whole or source is None:
-        return load(data, text, fitted=True)
-    files = open_source(source)
+        return load(data, wanted, fitted=True)
+    files = opened(source, wanted)
     rows = source.chunk_rows or max(CHUNK_VALUES // max(files.width, 1), _FEWEST_ROWS)
     scheduler = source.scheduler
     if scheduler is None and os.path.isdir(source.path):
         scheduler = active_client()
     if scheduler is None:
         if not (source.chunk_rows or files.large):
-            return settled(without_totals(files.read(text), files), purpose)
+            return read_whole(files, wanted, fitted=True)
         part = files if options.totals == "keep" else Screened(files, options.totals)
-        return Stream([part], rows, options, purpose)
+        return Stream([part], rows, options, wanted)
     if not isinstance(files.readers[0], Parquet):
         raise BayesregError(
             "A scheduler reduces Parquet files only. Leave it out to stream this file here, or "
             "pass a Dask DataFrame."
         )
     each = [replace(files, readers=[reader]) for reader in files.readers]
-    return Stream(each, rows, options, purpose, on_dask=True, scheduler=scheduler)
+    return Stream(each, rows, options, wanted, on_dask=True, scheduler=scheduler)

@@ -141,7 +141,7 @@ class Structure:
         return [part for part in self.parts if isinstance(part, Clock)]
 
     @property
-    def labels(self) -> list[str]:
+    def groups(self) -> list[str]:
         """The columns whose values only name groups or series."""
         each = [part.factors for part in self.parts if isinstance(part, GroupTerm)]
         each += [clock.series for clock in self.clocks]
@@ -152,7 +152,7 @@ class Structure:
         """The columns that ``.`` leaves out."""
         times = (name for clock in self.clocks for name in clock.variables)
         controls = (self.expressions[term[0]] for term in self.controls if len(term) == 1)
-        return {*self.labels, *times, *(e.root.value for e in controls if e.root.kind == "column")}
+        return {*self.groups, *times, *(e.root.value for e in controls if e.root.kind == "column")}
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import zip_longest
 from typing import Any, Self
@@ -15,7 +15,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from bayesreg._data.formula.contrasts import plain_label
-from bayesreg._data.readers.reading import Purpose, ReadOptions, Uses
+from bayesreg._data.readers.purpose import NO_PURPOSE, Purpose
+from bayesreg._data.readers.reading import ReadOptions
 from bayesreg._data.readers.table import UNNAMED, RawTable, respellings
 
 _MISSING = ("", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "#N/A", "<NA>", ".", "?")
@@ -100,7 +101,7 @@ class CellStyle:
     unclear: frozenset[int] = frozenset()
     inferred: tuple[str, ...] = ()
     not_missing: tuple[str, ...] = ()
-    uses: Uses = field(default_factory=Uses)
+    purpose: Purpose = NO_PURPOSE
 
     @classmethod
     def of(
@@ -114,15 +115,15 @@ class CellStyle:
         """Go by the options, an earlier file and the cells. Also return what the cells showed."""
         rows = rows[: max(8, _SAMPLE_CELLS // len(names))]
         columns = [list(filter(_NUMERAL.fullmatch, c)) for c in zip_longest(*rows, fillvalue="")]
-        uses = purpose.uses(names)
+        purpose = purpose.spelled(names)
         # The id 1.10 says nothing of how numbers are written.
-        ids = {*uses.groups, *(purpose.earlier.labels if purpose.earlier else ())}
+        ids = {*purpose.groups, *purpose.kept_as_text}
         columns = [[] if n in ids else c for n, c in zip(names, columns, strict=False)]
         marks = list(map(_marks, columns))
         shown: Counter[str] = sum(marks, Counter())
         if purpose.earlier or shown[","] or (sep == ";" and shown["?."]):
             # 1.1 in a column that is not used may be the number of a section.
-            used = set(purpose.numbers(names))
+            used = purpose.numbers
             own = sum((m for n, m in zip(names, marks, strict=False) if n in used), Counter[str]())
             shown = own if own["."] or own[","] or sep == "," else own + Counter({",": shown[","]})
         decimal = "," if shown[","] > shown["."] else "."
@@ -146,7 +147,7 @@ class CellStyle:
             if j not in unclear and name in used
         )
         missing, real = tuple(options.missing or ()), tuple(options.not_missing or ())
-        return cls(decimal, thousands, missing, unclear, inferred, real, uses), found
+        return cls(decimal, thousands, missing, unclear, inferred, real, purpose), found
 
     @cached_property
     def _missing(self) -> tuple[pa.Array, pa.Array]:
@@ -198,7 +199,7 @@ class CellStyle:
     ) -> tuple[Any, int | None]:
         """Return the values of the j-th column, as `column` does, but with labels as spelled."""
         style = replace(self, decimal="", thousands="") if j in self.unclear else self
-        if name not in self.uses.groups and name not in self.uses.factors:
+        if name not in self.purpose.groups and name not in self.purpose.factors:
             return style.column(cells, is_text)
         values, fault = style.column(cells, False)
         if not isinstance(values, np.ndarray):
@@ -207,7 +208,7 @@ class CellStyle:
         spelled = spelled if spelled.str.isascii().all() else spelled.str.translate(_FULL_WIDTH)
         firsts = spelled.dropna().drop_duplicates()
         numbers = dict(zip(firsts, values[firsts.index].tolist(), strict=True))
-        lost = self._lost_spellings(numbers, name in self.uses.groups)
+        lost = self._lost_spellings(numbers, name in self.purpose.groups)
         if not lost and not is_text:
             return values, None
         # Of 1 and 1.0, the shorter stands for both. But 1.00 differs from them, as 1.10 from 1.1.

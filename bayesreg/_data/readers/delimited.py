@@ -14,7 +14,8 @@ import pyarrow.csv
 from bayesreg._core.errors import BayesregError
 from bayesreg._data.readers.cell_style import is_missing_number
 from bayesreg._data.readers.grid import END, CellGrid, find_header, find_start, is_comment, tidied
-from bayesreg._data.readers.reading import Purpose, ReadOptions
+from bayesreg._data.readers.purpose import Purpose
+from bayesreg._data.readers.reading import ReadOptions
 from bayesreg._display.wording import counted, shorten
 
 _HEAD = 1 << 20

@@ -5,6 +5,7 @@ import statistics
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,8 @@ import pyarrow.compute as pc
 
 from bayesreg._core.errors import BayesregError, warn
 from bayesreg._data.readers.cell_style import CellStyle, is_value, is_words, tidy
-from bayesreg._data.readers.reading import Purpose, Reading, ReadOptions
+from bayesreg._data.readers.purpose import Purpose
+from bayesreg._data.readers.reading import Reading, ReadOptions
 from bayesreg._data.readers.table import RawTable
 from bayesreg._display.wording import counted, listing, shorten
 
@@ -116,7 +118,10 @@ def _blank(block: pa.Table) -> np.ndarray:
 
 
 class CellGrid(ABC):
-    """Rows of text under a header. ``sample`` holds the first, and ``under`` any before those."""
+    """Rows of text under a header. ``sample`` holds the first, and ``under`` any before those.
+
+    Opening finds the ``names``. Cells are typed later, so ``purpose`` may be set from those.
+    """
 
     def __init__(
         self,
@@ -129,17 +134,9 @@ class CellGrid(ABC):
         under: Cells = (),
     ) -> None:
         self.names = [re.sub(r"\s*\n\s*", " ", n) or f"Unnamed: {j}" for j, n in enumerate(header)]
-        self.style, found = CellStyle.of(self.names, sample, options, purpose, sep)
-        self.reading, self._sample = Reading(options, found), sample[:END]
-        self.notes = ["Read numbers with a decimal comma."] * (self.style.decimal == ",")
-        self._keep_empty, self._skips = purpose.keep_empty, set[str]()
-        self.doubt = ""
-        if self.style.inferred:
-            self.doubt = (
-                f"Read the point in {listing(self.style.inferred)} as a decimal point, because "
-                "another column has one. If it marks thousands, give thousands='.'."
-            )
-            self.notes.append(self.doubt)
+        self._options, self.purpose, self._cell_sep = options, purpose, sep
+        self._sample, self._skips = sample, set[str]()
+        self.notes: list[str] = []
         if skipped := sum(map(any, above)):
             self.notes.append(f"Skipped {counted(skipped, 'row')} above the header.")
         if described := [next(filter(None, row)) for row in under if any(row)]:
@@ -147,9 +144,27 @@ class CellGrid(ABC):
                 f"Skipped {counted(len(described), 'row')} under the header, from "
                 f"{shorten(described[0])!r}. To start at another row, give first_row."
             )
-        self._labels = purpose.earlier.labels if purpose.earlier else ()
         # In a single column, an empty line is a missing value, unless it follows every line.
         self._has_gaps = len({j for row in (header, *sample) for j, c in enumerate(row) if c}) == 1
+
+    @cached_property
+    def _styled(self) -> tuple[CellStyle, ReadOptions]:
+        return CellStyle.of(self.names, self._sample, self._options, self.purpose, self._cell_sep)
+
+    @property
+    def style(self) -> CellStyle:
+        """How the cells write numbers and missing values."""
+        return self._styled[0]
+
+    @property
+    def doubts(self) -> list[str]:
+        """Name the columns whose decimal point rests on the word of the others."""
+        if not self.style.inferred:
+            return []
+        return [
+            f"Read the point in {listing(self.style.inferred)} as a decimal point, because "
+            "another column has one. If it marks thousands, give thousands='.'."
+        ]
 
     def closing_notes(self, last: Cells) -> int:
         """Return how many of the last rows are notes."""
@@ -166,7 +181,9 @@ class CellGrid(ABC):
         """Tell a note from a row of data, whose other cells may all be missing."""
         j, first = next((j, cell) for j, cell in enumerate(row) if cell)
         alone, ragged = sum(map(bool, row)) == 1, len(row) != len(self.names)
-        column = [other[j] for other in self._sample if any(other[j : j + 1]) and other != row]
+        column = [
+            other[j] for other in self._sample[:END] if any(other[j : j + 1]) and other != row
+        ]
         numeric = 2 * sum(map(is_value, column)) > len(column)
         if first[0] in "#*†" and any(map(is_value, row)):
             return ragged and not is_value(first)
@@ -187,14 +204,14 @@ class CellGrid(ABC):
             while rows is not None and held.num_rows > rows + LAST_ROWS:
                 yield self._table(held.slice(0, rows), start, text, last=False)
                 held, start = held.slice(rows), start + rows
-        for note in self._skips if self._keep_empty else ():
+        for note in self._skips if self.purpose.keep_empty else ():
             warn(note)  # a prediction has no notes to show
         yield self._table(held, start, text, last=True)
 
     def _table(self, block: pa.Table, start: int, text: Collection[str], last: bool) -> RawTable:
         index: pd.Index = pd.RangeIndex(start, start + block.num_rows)
         keep = ~_blank(block)
-        if self._keep_empty:
+        if self.purpose.keep_empty:
             # New rows keep their places, so only the empty rows at the end go.
             keep = np.logical_or.accumulate(keep[::-1])[::-1]
             if keep.any() and not keep.all():
@@ -203,8 +220,13 @@ class CellGrid(ABC):
             keep = np.logical_or.accumulate(keep[::-1])[::-1] | (not last)
         if not keep.all():
             block, index = block.filter(pa.array(keep)), index[keep]
-        table = self.style.table(self.names, block.columns, index, [*text, *self._labels])
-        return replace(table, notes=(*self.notes, *sorted(self._skips)), reading=self.reading)
+        text = [*text, *self.purpose.kept_as_text]
+        comma = ["Read numbers with a decimal comma."] if self.style.decimal == "," else []
+        return replace(
+            self.style.table(self.names, block.columns, index, text),
+            notes=(*comma, *self.doubts, *self.notes, *sorted(self._skips)),
+            reading=Reading(self._options, self._styled[1]),
+        )
 
     def retyped(self, name: str, column: pd.Series) -> tuple[Any, int | None]:
         """Type a column of text again, as `CellStyle.column` does, after rows have left it."""

@@ -19,7 +19,8 @@ from bayesreg._core.errors import BayesregError, suggestion
 from bayesreg._data import limits
 from bayesreg._data.readers.delimited import Delimited
 from bayesreg._data.readers.grid import CellGrid
-from bayesreg._data.readers.reading import Purpose, ReadOptions
+from bayesreg._data.readers.purpose import Purpose
+from bayesreg._data.readers.reading import ReadOptions
 from bayesreg._data.readers.table import RawTable, stacked
 from bayesreg._data.readers.typed import Labelled, Parquet, parquet_files
 from bayesreg._data.readers.workbook import Workbook
@@ -70,6 +71,11 @@ class Files:
     readers: Sequence[CellGrid | Labelled | Parquet]
     width: int
     large: bool = False
+
+    @property
+    def grid(self) -> CellGrid | None:
+        """The reader of a text file or a sheet. Other files have types of their own."""
+        return first if isinstance(first := self.readers[0], CellGrid) else None
 
     def tables(self, rows: int | None, text: Collection[str] = ()) -> Iterator[RawTable]:
         """Yield the rows of each file in turn."""

@@ -2,7 +2,7 @@
 
 import codecs
 import numbers
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self
 
@@ -105,8 +105,8 @@ class Reading:
         What the user said, and the separator, marks and columns' labels that the file showed.
     labelled : mapping
         For a column of numbers, the label of each code that has one.
-    labels : tuple of str
-        The columns of numerals that were kept as text, because they name groups or levels.
+    kept_as_text : tuple of str
+        The columns that stayed text, though they may hold numerals: they name groups or levels.
     dates : mapping
         The style of each column of times, by its name in lower case.
     """
@@ -114,7 +114,7 @@ class Reading:
     given: ReadOptions = field(default_factory=ReadOptions)
     found: ReadOptions = field(default_factory=ReadOptions)
     labelled: Mapping[str, Mapping[float, str]] = field(default_factory=dict)
-    labels: tuple[str, ...] = ()
+    kept_as_text: tuple[str, ...] = ()
     dates: Mapping[str, DateStyle] = field(default_factory=dict)
 
     @property
@@ -144,7 +144,7 @@ class Reading:
             "given": stated(self.given),
             "found": stated(self.found),
             "labelled": labelled,
-            "labels": self.labels,
+            "labels": self.kept_as_text,
             "dates": [[name, *style] for name, style in self.dates.items()],
         }
 
@@ -165,67 +165,3 @@ class Reading:
             return cls(given, found, labelled, tuple(map(str, saved.get("labels", ()))), dates)
         except (BayesregError, KeyError) as error:
             raise ValueError("the reading options are wrong") from error
-
-
-class Uses(NamedTuple):
-    """The columns that formulas take only in ``C()``, only as groups or series, and as times."""
-
-    factors: Collection[str] = ()
-    groups: Collection[str] = ()
-    times: Collection[str] = ()
-
-
-def _no_uses(names: Sequence[str]) -> Uses:
-    return Uses()
-
-
-@dataclass(frozen=True)
-class Purpose:
-    """What a file is read for.
-
-    Attributes
-    ----------
-    numbers : callable
-        Takes the file's column names, and returns those that are wanted as numbers.
-    earlier : Reading or None
-        For rows to predict or to add, how the result's own file was read.
-    columns : collection of str
-        The columns that the result reads.
-    keep_empty : bool
-        Whether an empty row keeps its place, as one to predict must.
-    uses : callable
-        Takes the column names, and returns the `Uses` of a first fit's labels and times.
-    """
-
-    numbers: Callable[[Sequence[str]], Collection[str]] = list
-    earlier: Reading | None = None
-    columns: Collection[str] = ()
-    keep_empty: bool = False
-    uses: Callable[[Sequence[str]], Uses] = _no_uses
-
-    def fits(self, names: Sequence[str]) -> bool:
-        """Return whether a header names any of the result's columns."""
-        return not {name.casefold() for name in names}.isdisjoint(map(str.casefold, self.columns))
-
-    @property
-    def code_page(self) -> str:
-        """The encoding to expect of text that is not Unicode."""
-        given = self.earlier and self.earlier.given.encoding
-        return codecs.lookup(given).name if given else "cp1252"
-
-    def marks(self, sep: str | None) -> tuple[str | None, str | None]:
-        """Return the decimal and thousands marks to expect, if the cells do not contradict them.
-
-        ``sep`` is this file's separator: empty for a single column, and None for a workbook.
-        """
-        if self.earlier is None:
-            return None, None
-        given, found = self.earlier.given, self.earlier.found
-        if decimal := given.decimal or {".": ",", ",": "."}.get(given.thousands or ""):
-            return decimal, given.thousands or (
-                found.thousands if found.decimal == decimal else None
-            )
-        if not sep or sep == found.sep:
-            return found.decimal, found.thousands
-        # Another separator suggests another program. After decimal commas, 1.234 stays in doubt.
-        return ("," if found.decimal == "," and sep != "," else None), None

@@ -3,7 +3,7 @@
 import numbers
 import os
 from contextlib import suppress
-from dataclasses import KW_ONLY, dataclass, field, replace
+from dataclasses import KW_ONLY, dataclass
 from itertools import combinations
 from typing import Any
 
@@ -11,12 +11,12 @@ import pandas as pd
 
 from bayesreg._core.errors import BayesregError, warn
 from bayesreg._core.options import check_count
-from bayesreg._data.readers.grid import CellGrid
 from bayesreg._data.readers.memory import not_a_table, table_of
 from bayesreg._data.readers.opening import Files, open_files
-from bayesreg._data.readers.reading import Purpose, ReadOptions, stated
+from bayesreg._data.readers.purpose import NO_PURPOSE, Purpose
+from bayesreg._data.readers.reading import Reading, ReadOptions, stated
 
-_FOR_TABLES = ("missing", "not_missing", "totals", "date_order", "labels")
+_FOR_TABLES = {"missing", "not_missing", "totals", "date_order", "labels"}
 
 
 def names_file(data: object) -> bool:
@@ -83,7 +83,7 @@ class Source(ReadOptions):
         if not names_file(self.path):
             if self.path is None or isinstance(self.path, numbers.Number | bytes | Source):
                 raise not_a_table(self.path)
-            for name in self._given().keys() - {*_FOR_TABLES, "purpose"}:
+            for name in self._given().keys() - _FOR_TABLES:
                 raise BayesregError(f"{name} is an option for a file, and this is a table.")
         if self.chunk_rows is not None:
             check_count("chunk_rows", self.chunk_rows, maximum=10**9)
@@ -98,47 +98,39 @@ class Source(ReadOptions):
     def read(self) -> pd.DataFrame:
         """Return the whole table. A column with a cell that is not a number stays text."""
         if not names_file(self.path):
-            return table_of(self.path, options_of(self)[0]).frame
+            return table_of(self.path, options_of(self)).frame
         files = open_source(self)
-        if isinstance(grid := files.readers[0], CellGrid) and grid.doubt:
-            warn(grid.doubt)  # a frame has no notes to show
+        if grid := files.grid:
+            grid.purpose = Purpose(numbers=grid.names)
+            for doubt in grid.doubts:
+                warn(doubt)  # a frame has no notes to show
         return files.read().frame.reset_index(drop=True)
 
 
-@dataclass(frozen=True, repr=False)
-class Request(Source):
-    """A source, with what it is read for."""
-
-    purpose: Purpose = field(default_factory=Purpose)
-
-
-def options_of(source: Source) -> tuple[ReadOptions, Purpose]:
-    """Return a source's options, with the codes of an earlier file, and what it is read for."""
+def options_of(source: Source, earlier: Reading | None = None) -> ReadOptions:
+    """Return a source's options, with the codes of an earlier file."""
     # Plain options, because they travel to a cluster's workers and a client cannot.
     own = stated(source)
-    purpose = source.purpose if isinstance(source, Request) else Purpose()
-    if purpose.earlier:
-        given = purpose.earlier.given
+    if earlier:
+        given = earlier.given
         for name, other in ("missing", "not_missing"), ("not_missing", "missing"):
             kept = [
                 c for c in getattr(given, name) or () if c not in (getattr(source, other) or ())
             ]
             own.setdefault(name, kept or None)
-    return ReadOptions(**own), purpose
+    return ReadOptions(**own)
 
 
-def open_source(source: Source, *, keep_empty: bool = False) -> Files:
+def open_source(source: Source, purpose: Purpose = NO_PURPOSE) -> Files:
     """Open a file. An earlier file's layout holds as far as it leads to the result's columns."""
-    options, purpose = options_of(source)
-    name, own = os.fspath(source.path), stated(options)
-    purpose = replace(purpose, keep_empty=keep_empty)
+    name, own = os.fspath(source.path), stated(options_of(source, purpose.earlier))
     given = stated(purpose.earlier.given) if purpose.earlier else {}
     layout = [key for key in ("sep", "sheet", "header_row") if key in given]
     for size in range(len(layout), 0, -1):
         for keys in combinations(layout, size):
             with suppress(BayesregError):
                 files = open_files(name, ReadOptions(**{k: given[k] for k in keys} | own), purpose)
-                if not isinstance(first := files.readers[0], CellGrid) or purpose.fits(first.names):
+                if files.grid is None or purpose.fits(files.grid.names):
                     return files
     return open_files(name, ReadOptions(**own), purpose)
 

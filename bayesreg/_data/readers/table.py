@@ -2,11 +2,14 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache, cached_property
 
+import numpy as np
 import pandas as pd
 
+from bayesreg._core.arrays import Floats
 from bayesreg._data.readers.reading import Reading
 from bayesreg._display.wording import listing
 
@@ -46,9 +49,19 @@ class RawTable:
     reading: Reading = field(default_factory=Reading)
     unclear: Mapping[str, str] = field(default_factory=dict)
 
+    @cached_property
+    def names(self) -> list[str]:
+        """The names of the columns, of which some may be alike."""
+        return self.frame.columns.tolist()
+
+    @cached_property
+    def column(self) -> Callable[[str], pd.Series]:
+        """Gives a column by its name. Each is read several times, and pandas is slow to make it."""
+        return cache(self.frame.__getitem__)
+
     def spelled(self, wanted: Collection[str]) -> "RawTable":
         """Return the table with the wanted names for columns that differ only in letter case."""
-        names = respellings(self.frame.columns.tolist(), wanted)
+        names = respellings(self.names, wanted)
         if not names:
             return self
         taken = listing(f"{found!r} for {name!r}" for found, name in names.items())
@@ -66,10 +79,18 @@ class RawTable:
         )
 
 
+def as_numbers(column: pd.Series) -> Floats:
+    """Return a numeric column as floats, with NaN where it is empty. They may share its memory."""
+    if isinstance(column.dtype, np.dtype):
+        return np.asarray(column.array, dtype=float)
+    return column.to_numpy(dtype=float, na_value=np.nan)
+
+
 def respellings(present: Collection[str], wanted: Collection[str]) -> dict[str, str]:
     """Pair each absent name with the one unwanted column that is the same but for letter case."""
-    absent, pairs = set(wanted).difference(present), {}
-    spare = set(present).difference(wanted) if absent else set()
+    if not (absent := set(wanted).difference(present)):
+        return {}
+    spare, pairs = set(present).difference(wanted), {}
     folded = Counter(name.casefold() for name in absent)
     alike = Counter(name.casefold() for name in spare)
     by_fold = {name.casefold(): name for name in absent}

@@ -11,9 +11,9 @@ import pandas as pd
 
 from bayesreg._core.arrays import Bools, Floats, Ints
 from bayesreg._core.errors import BayesregError
-from bayesreg._data.readers.grid import LAST_ROWS, CellGrid
+from bayesreg._data.readers.grid import LAST_ROWS
 from bayesreg._data.readers.opening import Files
-from bayesreg._data.readers.table import RawTable, row_name
+from bayesreg._data.readers.table import RawTable, as_numbers, row_name
 from bayesreg._display.wording import counted, listing
 
 _WORD = r"(sub|grand )?-?(total|totals|totale|totaal|totalt|sum|summe|somme|gesamt|insgesamt)"
@@ -89,22 +89,25 @@ def _marks(frame: pd.DataFrame, first: bool, last: bool) -> np.ndarray:
     return marks
 
 
-def _numbers(frame: pd.DataFrame) -> Iterator[tuple[str, Floats]]:
+def _numbers(table: RawTable) -> Iterator[tuple[str, Floats]]:
     """Yield the first columns of numbers, with their names."""
-    numeric = {n: j for j, (n, dtype) in enumerate(frame.dtypes.items()) if dtype.kind in "fiu"}
+    frame = table.frame
+    dtypes = zip(table.names, frame.dtypes, strict=True)
+    numeric = {name: j for j, (name, dtype) in enumerate(dtypes) if dtype.kind in "fiu"}
     for name, j in islice(numeric.items(), _NUMBER_COLUMNS):
-        yield name, frame.iloc[:, j].to_numpy(float, na_value=np.nan)
+        column = table.column(name) if frame.columns.is_unique else frame.iloc[:, j]
+        yield name, as_numbers(column)
 
 
 @np.errstate(all="ignore")
-def _has_suspect(frame: pd.DataFrame, marks: np.ndarray) -> bool:
+def _has_suspect(table: RawTable, marks: np.ndarray) -> bool:
     """Return whether a row has a suspect label, or lies at an end and is near the others' sum.
 
     Most tables have no such row, which one sum of each column shows.
     """
-    if len(frame) < 2 or marks[0] != _FIRST or marks[-1] != _LAST or marks[1:-1].any():
+    if len(marks) < 2 or marks[0] != _FIRST or marks[-1] != _LAST or marks[1:-1].any():
         return True
-    for _, values in _numbers(frame):
+    for _, values in _numbers(table):
         if not np.isfinite(total := values.sum()):
             total = values.sum(where=np.isfinite(values))
         if any(abs(end / (total - end) - 1) < 2 * _ROUNDING for end in (values[0], values[-1])):
@@ -183,7 +186,7 @@ class Sums:
     def of(cls, table: RawTable, marks: np.ndarray) -> "Sums":
         """Add up a table."""
         frame = table.frame
-        columns = dict(_numbers(frame))
+        columns = dict(_numbers(table))
         present = np.flatnonzero(np.bincount(marks))
         places = [np.flatnonzero(marks == mark) for mark in present]
         found = np.zeros((len(present), 6, len(columns)))
@@ -322,11 +325,11 @@ class Verdict:
         if not (gone := (marks & self.marks) > 0).any():
             return table
         frame, faults = table.frame[~gone], dict(table.faults)
-        grid = files.readers[0] if files else None
+        grid = files.grid if files else None
         # The word "Total" has made text of a column of years.
         for j, name in enumerate(frame.columns):
             column = frame.iloc[:, j]
-            if isinstance(grid, CellGrid) and name in table.faults:
+            if grid and name in table.faults:
                 values, fault = grid.retyped(name, column)
                 faults = {n: f for n, f in (faults | {name: fault}).items() if f is not None}
                 frame.isetitem(j, values)
@@ -349,7 +352,7 @@ def without_totals(table: RawTable, files: Files | None = None) -> RawTable:
     if choice == "keep":
         return table
     marks = _marks(table.frame, True, True)
-    if not _has_suspect(table.frame, marks):
+    if not _has_suspect(table, marks):
         return table
     return Sums.of(table, marks).verdict(choice).applied(table, marks, files)
 

@@ -14,8 +14,9 @@ import pyarrow.parquet
 
 from bayesreg._core.errors import BayesregError
 from bayesreg._data.readers.cell_style import listed_numbers
+from bayesreg._data.readers.purpose import Purpose
 from bayesreg._data.readers.r_files import read_r
-from bayesreg._data.readers.reading import Purpose, Reading, ReadOptions
+from bayesreg._data.readers.reading import Reading, ReadOptions
 from bayesreg._data.readers.table import RawTable
 
 
@@ -66,7 +67,7 @@ class Labelled:
         frame, value_labels, column_labels = self._read()
         frame, labelled = without_codes(frame, self.options), {}
         # New rows may hold only labelled codes of a column that the fit took as a number.
-        numbers = self.purpose.numbers(list(frame)) if self.purpose.earlier else ()
+        numbers = self.purpose.spelled(list(frame)).numbers
         for name, labels in value_labels.items():
             column = frame[name]
             column = column.mask(

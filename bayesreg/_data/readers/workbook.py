@@ -12,7 +12,8 @@ from python_calamine import CalamineSheet, CalamineWorkbook, SheetVisibleEnum
 from bayesreg._core.errors import BayesregError, suggestion
 from bayesreg._data.readers.cell_style import is_value
 from bayesreg._data.readers.grid import END, CellGrid, as_block, find_header, find_start, tidied
-from bayesreg._data.readers.reading import Purpose, ReadOptions
+from bayesreg._data.readers.purpose import Purpose
+from bayesreg._data.readers.reading import ReadOptions
 
 _SAMPLE_ROWS = 500
 _ODS = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"

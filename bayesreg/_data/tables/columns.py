@@ -13,7 +13,7 @@ from bayesreg._core.arrays import Bools, Floats, Ints
 from bayesreg._core.errors import BayesregError
 from bayesreg._data.formula.contrasts import as_levels, locate
 from bayesreg._data.formula.expressions import quote
-from bayesreg._data.readers.table import RawTable, row_name
+from bayesreg._data.readers.table import RawTable, as_numbers, row_name
 from bayesreg._data.tables.dates import years_of
 from bayesreg._display.wording import shorten
 
@@ -153,7 +153,7 @@ def kind_of(table: RawTable, name: str, *, any_text: bool, smoothed: bool = Fals
 
     Only a column that is ``smoothed`` may hold dates.
     """
-    column = table.frame[name]
+    column = table.column(name)
     if name in table.unclear:
         raise BayesregError(table.unclear[name])
     if column.dtype.kind in "fiu":
@@ -176,7 +176,7 @@ def _check_scalars(column: pd.Series) -> None:
 
 
 def _kind_of_text(table: RawTable, name: str, smoothed: bool) -> Kind:
-    column = table.frame[name]
+    column = table.column(name)
     declared = isinstance(column.dtype, pd.CategoricalDtype)
     content = types.infer_dtype(column.cat.categories if declared else column, skipna=True)
     counts = column.value_counts(sort=False).iloc[:10_000]
@@ -212,7 +212,7 @@ def _kind_of_text(table: RawTable, name: str, smoothed: bool) -> Kind:
 def _parse_numbers(table: RawTable, name: str, advice: str = "") -> Floats:
     if name in table.faults:
         raise _cell_error(table, name, table.faults[name], advice)
-    codes, distinct = pd.factorize(table.frame[name])
+    codes, distinct = pd.factorize(table.column(name))
     numbers = np.full(len(distinct) + 1, np.nan)
     for j, value in enumerate(distinct):
         text = str(int(value) if isinstance(value, bool | np.bool_) else value).strip()
@@ -224,7 +224,7 @@ def _parse_numbers(table: RawTable, name: str, advice: str = "") -> Floats:
 
 
 def _cell_error(table: RawTable, name: str, position: int, advice: str) -> BayesregError:
-    text = str(table.frame[name].iloc[position])
+    text = str(table.column(name).iloc[position])
     problem = "is not a number. Correct the cell."
     if re.search(r"\d\s*%$", text):
         problem = "is not a number. Remove the % signs, choosing percentages or proportions."
@@ -253,9 +253,7 @@ def _cell_error(table: RawTable, name: str, position: int, advice: str) -> Bayes
 def _numbers(table: RawTable, name: str, column: pd.Series) -> Floats:
     if column.dtype.kind not in "fiub":
         return _parse_numbers(table, name)
-    if isinstance(column.dtype, np.dtype):
-        return np.ascontiguousarray(column.to_numpy(), dtype=float)
-    return column.to_numpy(dtype=float, na_value=np.nan)
+    return np.ascontiguousarray(as_numbers(column))
 
 
 def complete_rows(table: RawTable, kinds: Mapping[str, Kind]) -> tuple[Columns, Bools, list[str]]:
@@ -268,7 +266,7 @@ def complete_rows(table: RawTable, kinds: Mapping[str, Kind]) -> tuple[Columns, 
     complete = np.ones(len(frame), dtype=bool)
     gaps, doubtful = [], []
     for name, kind in kinds.items():
-        column = frame[name]
+        column = table.column(name)
         _check_scalars(column)
         if kind == "text":
             if column.dtype.kind == "f" and column.abs().max() >= 2**53:

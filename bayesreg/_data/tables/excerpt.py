@@ -41,12 +41,13 @@ class Excerpt:
         if schema.roles.frequencies or len(schema.kinds) > MOST_USED:
             return None
         used = schema.training_rows(table)[0] if used is None else used
-        frame, rows = table.spelled(schema.kinds).frame, runs(len(used))
+        table = table.spelled(schema.kinds)
+        frame, rows = table.frame, runs(len(used))
         some = used if len(rows) == len(used) else used.take(rows)
         # A lag's time was made here, so no advice may name it.
         made = {c.column for c in schema.timeline.clocks if c not in schema.timeline.serial}
         some = some.select([name for name in some.values if name not in made])
-        places = {name: j for j, name in enumerate(frame.columns.tolist())}
+        places = {name: j for j, name in enumerate(table.names)}
         spare = [j for n, j in places.items() if not (n in schema.kinds or UNNAMED.fullmatch(n))]
         if not spare:
             return cls(some)

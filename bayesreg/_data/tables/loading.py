@@ -1,21 +1,23 @@
-"""Every accepted kind of data as one table."""
+"""Every accepted kind of data as one table.
 
-from collections.abc import Collection
+A file is opened as far as its names. The formulas turn those into a `Purpose`, with which the
+reader types the cells. Later rows have their purpose from the start.
+"""
+
 from dataclasses import replace
-from typing import Any
 
-import pandas as pd
 from pandas.api import types
 
 from bayesreg._data.readers.memory import table_of
-from bayesreg._data.readers.reading import Purpose, Uses
-from bayesreg._data.readers.source import Data, Request, Source, names_file, open_source, options_of
-from bayesreg._data.readers.table import REMOVED, RawTable
+from bayesreg._data.readers.opening import Files
+from bayesreg._data.readers.purpose import NO_PURPOSE, Purpose
+from bayesreg._data.readers.reading import Reading
+from bayesreg._data.readers.source import Data, Source, names_file, open_source, options_of
+from bayesreg._data.readers.table import RawTable
 from bayesreg._data.readers.totals import without_totals
 from bayesreg._data.tables.columns import has_long_codes
 from bayesreg._data.tables.dates import date_style
-
-__all__ = ["REMOVED", "as_source", "load", "read_frame", "read_labels", "requested", "settled"]
+from bayesreg._data.tables.formulas import Formulas
 
 _TEXT = ("string", "categorical")
 
@@ -32,45 +34,54 @@ def as_source(data: Data) -> Source | None:
     return data if isinstance(data, Source) and names_file(data.path) else None
 
 
-def requested(data: Data, purpose: Purpose) -> Request:
-    """Return the data, and what it is read for."""
-    return Request(**dict[str, Any](vars(with_options(data)), purpose=purpose))
+def earlier_reading(wanted: Purpose | Formulas) -> Reading | None:
+    """Return how the result's own file was read, if these are later rows."""
+    return wanted.earlier if isinstance(wanted, Purpose) else None
 
 
-def load(
-    data: Data, text: Collection[str] = (), *, keep_empty: bool = False, fitted: bool = False
-) -> RawTable:
-    """Read a whole table. In a file, the columns in ``text`` stay text.
+def opened(source: Source, wanted: Purpose | Formulas) -> Files:
+    """Return the readers of a file, told what it is wanted for."""
+    if isinstance(wanted, Purpose):
+        return open_source(source, wanted)
+    files = open_source(source)
+    if files.grid:
+        files.grid.purpose = wanted.purpose(files.grid.names)
+    return files
 
-    Rows that are to be ``fitted`` lose their totals.
-    """
+
+def load(data: Data, wanted: Purpose | Formulas = NO_PURPOSE, *, fitted: bool = False) -> RawTable:
+    """Read a whole table. Rows that are to be ``fitted`` lose their totals."""
     source = with_options(data)
-    options, purpose = options_of(source)
-    files = open_source(source, keep_empty=keep_empty) if names_file(source.path) else None
-    table = files.read(text) if files else table_of(source.path, options)
-    return settled(without_totals(table, files) if fitted else table, purpose)
+    if names_file(source.path):
+        return read_whole(opened(source, wanted), wanted, fitted=fitted)
+    table = table_of(source.path, options_of(source, earlier_reading(wanted)))
+    return settled(without_totals(table) if fitted else table, wanted)
 
 
-def settled(table: RawTable, purpose: Purpose) -> RawTable:
-    """Return a table whose labels and times are read as later ones will be, or earlier were."""
-    if purpose.earlier:
-        return replace(table, reading=replace(table.reading, dates=purpose.earlier.dates))
-    frame, names = table.frame, table.frame.columns.tolist()
-    uses, single = purpose.uses(names), set(frame.columns.drop_duplicates(keep=False))
-    labels = sorted(single.intersection([*uses.factors, *uses.groups]))
-    long = [name for name in labels if has_long_codes(frame[name])]
+def read_whole(files: Files, wanted: Purpose | Formulas, *, fitted: bool) -> RawTable:
+    """Do as `load` does, for a file that has been `opened`."""
+    table = files.read(wanted.text if isinstance(wanted, Purpose) else ())
+    return settled(without_totals(table, files) if fitted else table, wanted)
+
+
+def settled(table: RawTable, wanted: Purpose | Formulas) -> RawTable:
+    """Return a table whose levels and times are read as later ones will be, or earlier were."""
+    if earlier := earlier_reading(wanted):
+        return replace(table, reading=replace(table.reading, dates=earlier.dates))
+    frame, names = table.frame, table.names
+    purpose = wanted if isinstance(wanted, Purpose) else wanted.purpose(names, table.aside)
+    if not (purpose.factors or purpose.groups or purpose.times):
+        return table
+    purpose, single = purpose.spelled(names), set(frame.columns.drop_duplicates(keep=False))
+    coded = sorted(single.intersection([*purpose.factors, *purpose.groups]))
+    long = [name for name in coded if has_long_codes(frame[name])]
     frame = frame.astype(dict.fromkeys(long, "str")) if long else frame
-    texts = tuple(name for name in labels if types.infer_dtype(frame[name]) in _TEXT)
-    dates = {n.casefold(): date_style(table, n) for n in sorted(single.intersection(uses.times))}
-    return replace(table, frame=frame, reading=replace(table.reading, labels=texts, dates=dates))
+    texts = tuple(name for name in coded if types.infer_dtype(frame[name]) in _TEXT)
+    dates = {n.casefold(): date_style(table, n) for n in sorted(single.intersection(purpose.times))}
+    reading = replace(table.reading, kept_as_text=texts, dates=dates)
+    return replace(table, frame=frame, reading=reading)
 
 
-def read_frame(data: Data) -> pd.DataFrame:
-    """Return any accepted data as a pandas frame."""
-    return with_options(data).read()
-
-
-def read_labels(data: Data, name: str) -> RawTable:
+def read_groups(data: Data, name: str) -> RawTable:
     """Read a table as a fit does, with a column that names groups or holds times."""
-    purpose = Purpose(lambda _: (), uses=lambda _: Uses(groups=[name]))
-    return load(requested(data, purpose), fitted=True)
+    return load(data, Purpose(groups=[name]), fitted=True)

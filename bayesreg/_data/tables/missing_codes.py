@@ -128,7 +128,7 @@ class Extremes:
         # A class, a level, a group and a frequency may be any number.
         used = {
             name
-            for expression in every[1 if schema.labels else 0 :]
+            for expression in every[1 if schema.classifies else 0 :]
             if not expression.takes_any_text
             for name in expression.variables
         }

@@ -27,7 +27,7 @@ def check_outcome(schema: Schema, outcome: Variable) -> None:
         raise BayesregError(
             f"The response {name} counts successes and failures, so it needs the family binomial."
         )
-    takes_labels = schema.labels or binomial or isinstance(family, Ordinal)
+    takes_labels = schema.classifies or binomial or isinstance(family, Ordinal)
     if levels is None or (takes_labels and not outcome.expression.beside):
         return
     advice = "To predict a class, use classify."

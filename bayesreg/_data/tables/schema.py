@@ -1,6 +1,5 @@
 """Which columns of a table an analysis reads, and as what."""
 
-import itertools
 import re
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
@@ -16,19 +15,20 @@ from bayesreg._core.families import Family
 from bayesreg._core.likelihoods.censored import SAMPLED_NORMAL
 from bayesreg._core.likelihoods.ordinal import MOST_CATEGORIES, Ordinal
 from bayesreg._data.formula.expressions import Expression, Functions, quote
-from bayesreg._data.formula.parsing import Model, expand
+from bayesreg._data.formula.parsing import Model
 from bayesreg._data.formula.structure import GroupTerm, SpreadTerm, StructureOptions
-from bayesreg._data.readers.reading import Purpose, Reading
+from bayesreg._data.readers.purpose import Purpose
+from bayesreg._data.readers.reading import Reading
 from bayesreg._data.readers.source import Data
-from bayesreg._data.readers.table import UNNAMED, RawTable, respellings
+from bayesreg._data.readers.table import UNNAMED, RawTable
 from bayesreg._data.tables.columns import Columns, Kind, as_factor, complete_rows, kind_of
-from bayesreg._data.tables.loading import load, requested
+from bayesreg._data.tables.formulas import Formulas, row_labels
+from bayesreg._data.tables.loading import load
 from bayesreg._data.tables.roles import Computed, Roles
 from bayesreg._data.tables.subjects import check_controls, check_lags
 from bayesreg._data.tables.timeline import Timeline
 from bayesreg._display.wording import listing, shorten
 
-_ROW_LABELS = re.compile(rf"{UNNAMED.pattern}|rownames|row\.names|\.\.\.1")
 _COUNTER = re.compile("index|id|row|obs", re.I)
 
 
@@ -81,7 +81,7 @@ class Schema:
     roles: Roles
     kinds: Mapping[str, Kind]
     functions: Functions
-    labels: bool
+    classifies: bool
     reading: Reading = field(default_factory=Reading)
     singles: frozenset[str] = frozenset()  # the columns that were stored as float32
     computed: Computed = field(default_factory=Computed)
@@ -99,25 +99,22 @@ class Schema:
     @property
     def reducible(self) -> bool:
         """Whether a triangular factor can stand for the rows."""
-        return not self.labels and self.family is None
+        return not self.classifies and self.family is None
 
     @property
     def has_sigma(self) -> bool:
         """Whether the response is the linear predictor plus noise of a scale σ."""
-        return self.family.has_sigma if self.family else not self.labels
+        return self.family.has_sigma if self.family else not self.classifies
 
-    def inherited_by(self, data: Data) -> Data:
-        """Have a later file read as the training file was, unless it has options of its own."""
-
-        def numbers(names: Sequence[str]) -> list[str]:
-            spelled = respellings(names, self.kinds)
-            return [n for n in names if self.kinds.get(spelled.get(n, n), "text") != "text"]
-
-        return requested(data, Purpose(numbers, self.reading, self.kinds))
+    @property
+    def purpose(self) -> Purpose:
+        """Has a later file read as the training file was, unless it has options of its own."""
+        numbers = self.kinds.keys() - self.text_columns
+        return Purpose(numbers, text=self.text_columns, earlier=self.reading)
 
     def load_new(self, data: Data, scored: bool = False) -> RawTable:
         """Read rows to predict, each in its place. Rows to be ``scored`` lose their totals."""
-        table = load(self.inherited_by(data), self.text_columns, keep_empty=True, fitted=scored)
+        table = load(data, replace(self.purpose, keep_empty=True), fitted=scored)
         return self._spelled(table)
 
     def _spelled(self, table: RawTable) -> RawTable:
@@ -142,7 +139,8 @@ class Schema:
         """Return the complete rows of some columns, as ``complete_rows`` does."""
         sources = self.computed.sources(names)
         table = self.timeline.added(self._spelled(table), sources, self.functions)
-        absent = [name for name in sources if name not in table.frame]
+        present = set(table.names)
+        absent = [name for name in sources if name not in present]
         check_present([*self.timeline.sources(absent), *sources], table)
         wanted = set(sources)
         kinds = {name: kind for name, kind in self.kinds.items() if name in wanted}
@@ -180,7 +178,7 @@ def _count_missing(column: pd.Series) -> int:
 
 def check_present(names: Collection[str], table: RawTable) -> None:
     """Refuse a name that matches no column, or more than one."""
-    counts = Counter(table.frame.columns.tolist())
+    counts = Counter(table.names)
     for name in names:
         if counts[name] > 1:
             raise BayesregError(f"The data has {counts[name]} columns named {name!r}. Rename them.")
@@ -197,32 +195,25 @@ def check_present(names: Collection[str], table: RawTable) -> None:
 
 
 def find_schema(
-    formulas: Sequence[str],
+    formulas: Formulas,
     table: RawTable,
-    roles: Roles,
-    functions: Functions,
-    labels: bool,
+    classifies: bool,
     family: Family | None = None,
     options: StructureOptions | None = None,
 ) -> tuple[Schema, list[str]]:
     """Match formulas to a table, and return notes on what was decided."""
-    names = table.frame.columns.tolist()
-    # A file that has been through several round trips has several such columns.
-    row_labels = list(itertools.takewhile(_ROW_LABELS.fullmatch, names))
-    computed = Computed.of(roles, names, functions)
+    names, roles, functions = table.names, formulas.roles, formulas.functions
+    model, computed = formulas.expanded(names, table.aside)
     taken = computed.sources(roles.columns)
-    skipped = {*row_labels, *taken, *table.aside}
-    free = [name for name in names if name not in skipped]
-    model = expand(formulas, free, functions, controls=options.controls if options else ())
     timeline = Timeline.of(model.structure.clocks, [model.response, *model.inputs, *model.offsets])
     if (matched := table.spelled([*timeline.sources(model.mentioned), *taken])) is not table:
-        return find_schema(formulas, matched, roles, functions, labels, family, options)
+        return find_schema(formulas, matched, classifies, family, options)
     family = family_for(model.response, family, options is not None)
     check_structure(model, options, family)
     check_present(timeline.sources(name for name in timeline.made if name not in names), table)
     timeline = timeline.dated(table)
     as_given, table = table, timeline.added(table, timeline.made, functions)
-    names = table.frame.columns.tolist()
+    names = table.names
     check_present(taken, table)
     if family is not None and not family.has_sigma and roles.weights is not None:
         raise BayesregError(
@@ -233,7 +224,7 @@ def find_schema(
     computed = computed.with_offsets(model.offsets)
     expressions = [model.response, *model.inputs, *computed.expressions.values()]
     used = {name for expression in expressions for name in expression.variables}
-    used.update(model.structure.labels, timeline.made)
+    used.update(model.structure.groups, timeline.made)
     removed = set(table.removed) - used
     named = [n for n in model.mentioned if n not in removed and n not in timeline.made]
     check_present([*named, *sorted(model.dotted)], as_given)
@@ -242,7 +233,9 @@ def find_schema(
             f"Column {names.index(name) + 1} has values but no name. Name it, or leave it out "
             f"with '- {quote(name)}'. If the names are in another row, give header_row."
         )
-    strict = {name for e in expressions[labels:] if not e.takes_any_text for name in e.variables}
+    strict = {
+        name for e in expressions[classifies:] if not e.takes_any_text for name in e.variables
+    }
     kinds: dict[str, Kind] = {}
     for name in names:
         if name in computed.names(roles) and name not in computed.expressions:
@@ -259,7 +252,7 @@ def find_schema(
     check_lags(model, timeline, as_given)
     timeline.check_reached(table)
     notes = list(table.notes)
-    if model.dot and not used.issuperset(row_labels):
+    if model.dot and not used.issuperset(row_labels(names)):
         notes.append("Left out the unnamed first column, which holds row labels.")
     for name in filter(_COUNTER.fullmatch, sorted(model.dotted)):
         column = table.frame[name]
@@ -269,12 +262,12 @@ def find_schema(
     expressions += filter(None, [*model.response.beside, *(c.time for c in timeline.clocks)])
     called = {n.value for e in expressions for n in e.root.walk() if n.kind == "user"}
     functions = {name: functions[name] for name in sorted(called)}
-    stored = {name: getattr(t := table.frame[name].dtype, "numpy_dtype", t) for name in kinds}
+    stored = {name: getattr(t := table.column(name).dtype, "numpy_dtype", t) for name in kinds}
     singles = frozenset(name for name in kinds if stored[name] in (np.float32, np.float16))
     labelled = {n: c for n, c in table.reading.labelled.items() if c and kinds.get(n) == "number"}
     reading = replace(table.reading, labelled=labelled).labelling(kinds, names)
     kinds.update(dict.fromkeys(computed.expressions, "number"))
-    schema = Schema(model, roles, kinds, functions, labels, reading, singles, computed, family)
+    schema = Schema(model, roles, kinds, functions, classifies, reading, singles, computed, family)
     group_prior = options.group_prior if options else None
     return replace(schema, timeline=timeline, group_prior=group_prior), notes
 

@@ -130,7 +130,7 @@ class Timeline:
         return list(dict.fromkeys(notes))
 
     @property
-    def labels(self) -> dict[str, list[str]]:
+    def series_seen(self) -> dict[str, list[str]]:
         """The series that the lags have seen, by the names of their columns."""
         return {
             ":".join(clock.series): [s[:-1].replace("\0", ":") for s in rows["series"].unique()]
@@ -204,7 +204,7 @@ class Timeline:
 
     def added(self, table: RawTable, names: Collection[str], functions: Functions) -> RawTable:
         """Return the table with those of ``names`` that it lacks and can be given."""
-        present, new = set(table.frame.columns), {}
+        present, new = set(table.names), {}
         wanted = set(names) - present
         for clock in self.clocks:
             lags = [lag for lag in self._lags_of(clock) if lag.name in wanted]
@@ -239,7 +239,7 @@ class Timeline:
         past = dict(self.past)
         for clock in self.clocks:
             lags = self._lags_of(clock)
-            if (lags or clock.time is None) and set(clock.variables) <= set(table.frame.columns):
+            if (lags or clock.time is None) and set(clock.variables) <= set(table.names):
                 rows = self._history(table, clock, functions).dropna(subset=_KEYS)
                 if clock in past:
                     self._check_later(table, clock, rows)

@@ -144,14 +144,19 @@ class Variable:
 
     @classmethod
     def learn(
-        cls, expression: Expression, columns: Columns, functions: Functions, *, labels: bool = False
+        cls,
+        expression: Expression,
+        columns: Columns,
+        functions: Functions,
+        *,
+        classes: bool = False,
     ) -> Self:
-        """Find the levels and the transforms' state. With ``labels``, any values are levels."""
+        """Find the levels and the transforms' state. With ``classes``, any values are levels."""
         states: dict[str, State] = {}
         value = _Evaluation(expression, columns, functions, states).run()
         if expression.root.kind != "column" and expression.calls_user:
             _check_row_by_row(value, _Evaluation(expression, columns, functions, states))
-        wants_levels = labels or expression.contrast is not None
+        wants_levels = classes or expression.contrast is not None
         if isinstance(value, Basis):
             if wants_levels or not value.fields:
                 raise BayesregError(f"{expression.label} cannot be used: it is not one column.")
@@ -166,7 +171,7 @@ class Variable:
         levels = as_levels(list(factor.categories))
         if expression.contrast and expression.contrast.levels:
             levels = expression.contrast.levels
-        elif labels:
+        elif classes:
             levels = tuple(sorted(levels))
         _check_levels(expression, len(levels))
         return cls(expression, levels, None, states)
