@@ -27,6 +27,13 @@ from bayesreg._data.tables.loading import read_groups
 from bayesreg._display.cautions import Caution
 from bayesreg._display.wording import counted, listing
 from bayesreg._fitting.estimable import undetermined, unpredictable
+from bayesreg._fitting.observations import (
+    held_out,
+    named_rows,
+    observed_rows,
+    one_row_each,
+    with_observations,  # noqa: F401
+)
 from bayesreg._fitting.series import clocks_of, in_order_of_time, is_one_time, times_of
 
 MAX_FOLDS = 5_000
@@ -176,12 +183,6 @@ def _unpredictable(design: Design, train: Ints, test: Ints) -> tuple[Ints, Ints]
             trained = design.rebuilt(train)
             return unpredictable(trained.rows.x, held_out(design, trained, test).x, intercept)
     return test[:0], test[:0]
-
-
-def named_rows(design: Design, positions: Ints) -> str:
-    """Return the first few of some rows, as their owner would look for them."""
-    more = [f"{len(positions) - 5:,} more"] * (len(positions) > 5)
-    return listing([*(design.kept().row(int(row)) for row in positions[:5]), *more])
 
 
 @dataclass(frozen=True, eq=False)
@@ -421,47 +422,3 @@ def _check_pairs(pairs: list[tuple[Ints, Ints]], n: int) -> None:
                 )
         if np.isin(test, train).any():
             raise BayesregError("The splitter holds out rows that it also trains on.")
-
-
-def observed_rows(design: Design) -> Ints:
-    """Return the row of each observation: a row appears as often as its frequency."""
-    rows = design.rows
-    if rows.frequencies is None:
-        return np.arange(len(rows))
-    if design.summary.n * rows.x.shape[1] > max(limits.REPEATED_CELLS, rows.x.size):
-        raise BayesregError(
-            f"Resampling needs a row for each of the {design.summary.n:,} observations that the "
-            f"frequencies stand for, which is past the limit of {limits.REPEATED_CELLS:,} values."
-        )
-    return np.repeat(np.arange(len(rows)), rows.frequencies.astype(np.intp))
-
-
-def one_row_each(design: Design) -> Design:
-    """Return the design with each row repeated by its frequency, so that folds can part them."""
-    if design.summary.n == len(design.rows):
-        return design
-    return with_observations(design, observed_rows(design))
-
-
-def with_observations(design: Design, positions: Ints) -> Design:
-    """Return a design whose rows are one observation from each position. Its factor is kept."""
-    columns, name = design.kept().take(positions), design.encoder.frequencies
-    ones = {} if name is None else {name: np.ones(len(columns))}
-    return replace(
-        design,
-        summary=replace(design.summary, n_rows=len(columns)),
-        _columns=replace(columns, values={**columns.values, **ones}),
-    )
-
-
-def held_out(design: Design, trained: Design, positions: Ints) -> Rows:
-    """Return some of a design's rows, encoded with the transforms that ``trained`` learned."""
-    if trained.encoder is design.encoder:
-        return design.rows.take(positions)
-    rows, dependence = design.encoded(trained.encoder, positions), trained.encoder.dependence
-    if dependence is not None and dependence.unknown_controls(rows.places).any():
-        raise BayesregError(
-            "It holds out every row of a control's level, about which nothing is then known. Make "
-            "the control a group term, as in (1 | g)."
-        )
-    return rows
