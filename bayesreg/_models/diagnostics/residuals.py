@@ -176,26 +176,28 @@ class Residuals:
         return fresh @ (scale - carried @ scale)
 
     @cached_property
-    def _blocks(self) -> list[sparse.csr_array]:
-        """The columns of the controls and group effects, with their rows of the prior."""
-        blocks = [
-            (self._whitener @ by_level(codes, z), not is_control(term))
-            for (term, codes, values), root in zip(self.placed, self.estimate.roots, strict=False)
-            for z in (values @ root).T
-        ]
-        q, start, found = sum(block.shape[1] for block, shrunk in blocks if shrunk), 0, []
+    def _columns(self) -> tuple[Floats, list[sparse.csr_array]]:
+        """A Z Λ above the prior's I: dense for terms of one level, and in blocks for the rest."""
+        blocks = []
+        for (term, codes, z), root in zip(self.placed, self.estimate.roots, strict=False):
+            own = [by_level(codes, each) for each in (z @ root).T] if np.ptp(codes) else [z @ root]
+            blocks += [(self._whitener @ block, not is_control(term)) for block in own]
+        q, start = sum(block.shape[1] for block, shrunk in blocks if shrunk), 0
+        dense, by_levels = [np.empty((self.n + q, 0))], []
         for block, shrunk in blocks:
             prior = sparse.csr_array((q, block.shape[1]))
             if shrunk:
                 prior, start = sparse.eye_array(*prior.shape, k=-start), start + block.shape[1]
-            found.append(sparse.vstack([block, prior], format="csr"))
-        return found
+            if sparse.issparse(block):
+                by_levels.append(sparse.vstack([block, prior], format="csr"))
+            else:
+                dense.append(np.vstack([block, prior.toarray()]))
+        return np.hstack(dense), by_levels
 
     @cached_property
     def effects(self) -> Span:
-        """The span of the controls and group effects alone."""
-        size = self._blocks[0].shape[0] if self._blocks else self.n
-        return Span.of(np.empty((size, 0)), self._blocks)
+        """The span of the controls, smooths and group effects alone."""
+        return Span.of(*self._columns)
 
     def padded(self, values: Floats) -> Floats:
         """Return (n, ...) values with zeros in the q rows of the prior."""
@@ -225,7 +227,8 @@ class Residuals:
         more = [self._whitener @ block for block in blocks]
         for block in more:
             block.resize(len(extra), block.shape[1])
-        return Span.of(np.hstack([self._basis, extra]), [*self._blocks, *more])
+        dense, own = self._columns
+        return Span.of(np.hstack([dense, self._basis, extra]), [*own, *more])
 
     @cached_property
     def response(self) -> Floats:
