@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 import bayesreg as br
 from bayesreg._data.design.design import Design
+from bayesreg._data.design.updating import extended
 from bayesreg._storage import archive
 from tests.storage.stored_numbers import numbers_of
 
@@ -216,7 +217,7 @@ def test_any_header_of_dependent_rows_gives_a_result_or_a_clear_error(formula, p
             with contextlib.suppress(br.BayesregError):
                 loaded = Design.from_state(meta | parts, arrays)
                 assert len(loaded.encode(panel[23:26])) == 3
-                assert loaded.extended(panel[24:]).summary.n > design.summary.n
+                assert extended(loaded, panel[24:]).summary.n > design.summary.n
         node[key] = right
 
 
