@@ -34,7 +34,7 @@ def rows_to_classify(design: Design, new: Data | None) -> Rows:
     """Return the complete rows to predict, counting those of a file from 1."""
     if new is None:
         return replace(design.rows, index=design.row_labels(design.rows.index))
-    rows = design.encoder.encode(new)
+    rows = design.encode(new)
     if as_source(new) and rows.index.dtype.kind == "i":
         rows = replace(rows, index=rows.index + 1)
     if not rows.complete.any():
