@@ -1,8 +1,9 @@
 """Least squares on thousands of subsets that share their first columns.
 
-Deciding on one column at a time sorts the subsets into a binary tree. Each node that takes a
-column removes it from the later ones, by a step of modified Gram–Schmidt, and all the subsets
-below that node share the step. Nodes lie along the last axis, so that NumPy does a level at once.
+Deciding on one column at a time sorts the subsets into a binary tree. A node holds the triangular
+factor of the columns still to come and the response, given the columns that it has taken, and all
+the subsets below it share that work. Nodes lie along the last axis, so that NumPy does a level at
+once.
 """
 
 from collections.abc import Iterator
@@ -13,7 +14,7 @@ import numpy as np
 
 from bayesreg._core.arrays import Bools, Floats, Ints
 from bayesreg._core.factor import Factor
-from bayesreg._core.subsets import AliasedError, Solution, solve_subsets
+from bayesreg._core.subsets import AliasedError, Solution, solve_subsets, triangles
 
 _FEWEST, _MOST = 256, 2**17  # subsets
 _WIDEST = 40
@@ -61,46 +62,68 @@ class SubsetTree:
             work += nodes * size * (size - level - 1)
         return cls(factor, branches, paths[1:], full.error[0]) if work < _BREAK_EVEN * m else None
 
-    def _descend(self, below: Floats) -> tuple[Floats, Floats, list[Floats]]:
-        """Orthogonalise the columns, and do the same to the rows ``below`` them.
+    def _descend(self) -> tuple[Floats, Floats, list[Floats]]:
+        """Return the subsets' residual and explained sums of squares, and their triangles' rows.
 
-        Returns each leaf's response column and explained sum of squares, and for each level what
-        lies below the unit vectors of the nodes that take its column.
+        Those are, for each level, the first rows of the nodes that take its column.
         """
-        rows = len(self.factor.r)
-        state = np.vstack([self.factor.r[:, 1:], below]).T[:, :, None]
-        explained, units = np.zeros(1), []
+        r = triangles(self.factor.r[None, :, 1:]).transpose(1, 2, 0)
+        explained, rows = np.zeros(1), []
         for without, taking in self.branches:
-            own = state.take(taking, axis=2)
-            unit, rest = own[0], own[1:]
-            unit /= np.sqrt(np.einsum("dn,dn->n", unit[:rows], unit[:rows]))
-            along = np.einsum("cdn,dn->cn", rest[:, :rows], unit[:rows])
-            rest -= along[:, None] * unit
-            state = np.concatenate([state[1:].take(without, axis=2), rest], axis=2)
-            explained = np.concatenate([explained[without], explained[taking] + along[-1] ** 2])
-            units.append(unit[rows:])
-        return state[0], explained, units
+            skipped, taken = _without_first(r.take(without, axis=2)), r.take(taking, axis=2)
+            r = np.concatenate([skipped, taken[1:, 1:]], axis=2)
+            explained = np.concatenate([explained[without], explained[taking] + taken[0, -1] ** 2])
+            rows.append(taken[0])
+        return r[0, 0, self.paths[-1]] ** 2, explained[self.paths[-1]], rows
 
     def sums_of_squares(self) -> tuple[Floats, Floats]:
         """Return each subset's residual and explained sums of squares."""
-        left, explained, _ = self._descend(np.empty((0, len(self.branches) + 1)))
-        return np.einsum("dn,dn->n", left, left)[self.paths[-1]], explained[self.paths[-1]]
+        return self._descend()[:2]
+
+    def _invert(self, rows: list[Floats]) -> tuple[Floats, Floats]:
+        """Return a column of an inverse triangle for each of the ``rows``, and the leaves' slopes.
+
+        Each lists the columns that its node has taken, in their order, and then zeros.
+        """
+        size = len(self.branches)
+        # At each node, the regression of every later column on those that it has taken.
+        slopes, depth, inverse = np.zeros((size + 1, size, 1)), np.zeros(1, np.intp), []
+        for (without, taking), row in zip(self.branches, rows, strict=True):
+            own = slopes.take(taking, axis=2)
+            own[0, depth[taking], np.arange(len(taking))] = -1
+            column = own[0] / -row[0]
+            own[1:] += row[1:, None] * column
+            slopes = np.concatenate([slopes[1:].take(without, axis=2), own[1:]], axis=2)
+            depth = np.concatenate([depth[without], depth[taking] + 1])
+            inverse.append(column.T)
+        return np.vstack(inverse), slopes[0].T
 
     def solutions(self, masks: Bools) -> Iterator[tuple[Ints, Ints, Solution]]:
         """Yield the positions of the subsets of each size, their columns and their solutions."""
-        size, rows = len(self.branches), len(self.factor.r)
-        # An identity below the columns becomes the inverse of each subset's own triangle.
-        left, explained, units = self._descend(np.eye(size, size + 1))
-        rss, inverse = np.einsum("dn,dn->n", left[:rows], left[:rows]), np.hstack(units).T.ravel()
+        rss, explained, rows = self._descend()
+        inverse, slopes = self._invert(rows)
         starts = np.cumsum([0, *(len(taking) for _, taking in self.branches)])[:-1]
         starts -= [len(without) for without, _ in self.branches]
-        sizes = np.count_nonzero(masks, axis=1)
+        inverse, sizes = np.ascontiguousarray(inverse), np.count_nonzero(masks, axis=1)
         for count in np.flatnonzero(np.bincount(sizes)):
             subsets = np.flatnonzero(sizes == count)
-            columns = np.nonzero(masks[subsets])[1].reshape(-1, count)
+            columns = np.flatnonzero(masks[subsets]).reshape(-1, count) % masks.shape[1]
             leaves, levels = self.paths[-1, subsets], columns[:, 1:] - 1
             steps = starts[levels] + self.paths[levels, subsets[:, None]]
-            root = inverse.take(size * steps[:, None, :] + levels[:, :, None])
-            coefficients, error = -left[rows + levels, leaves[:, None]], 0 * leaves + self.error
-            fit = Solution(coefficients, root, rss[leaves], explained[leaves], error)
+            root = inverse[:, : count - 1].take(steps, axis=0).mT
+            error = np.full(len(subsets), self.error)
+            fit = Solution(
+                slopes[leaves, : count - 1], root, rss[subsets], explained[subsets], error
+            )
             yield subsets, columns, fit
+
+
+def _without_first(r: Floats) -> Floats:
+    """Drop the first column of (c, c, n) triangles, and mend them in place by rotations."""
+    r = r[:, 1:]
+    for i in range(r.shape[1]):
+        upper, lower = r[i, i:], r[i + 1, i:]
+        length = np.hypot(upper[0], lower[0])
+        cos, sin = upper[0] / length, lower[0] / length
+        upper[:], lower[:] = cos * upper + sin * lower, cos * lower - sin * upper
+    return r[:-1]
