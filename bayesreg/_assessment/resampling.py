@@ -79,7 +79,7 @@ def accuracy_of(folds: str) -> Accuracy:
 def in_each_fold[T](folds: Folds, fit: Callable[[Design], T]) -> Iterator[tuple[T, Rows]]:
     """Yield what ``fit`` makes of each fold's training rows, with the held-out rows."""
     parts = iter(folds)
-    with progress("Cross-validating", len(folds.pairs)) as advance:
+    with progress("Cross-validating", len(folds.pairs), instead="Use fewer folds.") as advance:
         for number in range(len(folds.pairs)):
             try:
                 trained, rows = next(parts)
@@ -127,7 +127,7 @@ def bootstrap(
     count, weights = int(units.max()) + 1, loss.weights(rows)
     rng, gaps, reason = np.random.default_rng(seed), [], ""
     totals, times = np.zeros((2, len(rows)))
-    with progress("Bootstrapping", resamples) as advance:
+    with progress("Bootstrapping", resamples, instead="Use fewer resamples.") as advance:
         for _ in range(resamples):
             drawn = np.bincount(rng.integers(count, size=count), minlength=count)[units]
             advance(1)

@@ -9,12 +9,11 @@ import pandas as pd
 
 from bayesreg._core.accuracy import Accuracy
 from bayesreg._core.arrays import Floats
+from bayesreg._core.blocks import ROOMY, blocks
 from bayesreg._core.distribution import Distribution
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.facade import inner
 from bayesreg._core.options import check_count, check_level, check_seed
-from bayesreg._core.progress import progress
-from bayesreg._data.design.blocks import CELLS
 from bayesreg._fitting.analysis import Analysis
 from bayesreg._fitting.inference import Inference, analysis_of
 from bayesreg._questions.questions import Question
@@ -58,11 +57,9 @@ class Sampling:
 
     def blocks(self, count: int, width: int) -> Iterator[tuple[int, np.random.Generator]]:
         """Yield the sizes of blocks of draws of ``width`` numbers each, with the generator."""
-        rng, step = np.random.default_rng(self.seed), max(1, CELLS // 4 // width)
-        with progress("Drawing", count) as advance:
-            for start in range(0, count, step):
-                yield min(step, count - start), rng
-                advance(step)
+        rng = np.random.default_rng(self.seed)
+        for some in blocks(count, width, ROOMY, "Drawing", "Ask for fewer draws."):
+            yield some.stop - some.start, rng
 
 
 def drawn_from(posterior: Accuracy, count: int, what: str, error: float) -> Accuracy:
@@ -101,10 +98,10 @@ class Answer:
                 posterior.draw,
                 width + sum(map(len, analysis.model.effects.values())),
             )
-        blocks = (draw(*each) for each in self.sampling.blocks(count, width))
+        drawn = (draw(*each) for each in self.sampling.blocks(count, width))
         if compute:
-            return np.vstack([compute(analysis, draws) for draws in blocks])
-        return np.vstack([targets.at(draws, analysis.design.encoder) for draws in blocks])
+            return np.vstack([compute(analysis, draws) for draws in drawn])
+        return np.vstack([targets.at(draws, analysis.design.encoder) for draws in drawn])
 
     def summary(self, level: float | None = None) -> pd.DataFrame:
         """Return each quantity's mean and sd, or else its median, and its interval."""

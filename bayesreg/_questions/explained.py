@@ -6,8 +6,7 @@ import numpy as np
 import pandas as pd
 
 from bayesreg._core.arrays import Floats
-from bayesreg._core.blocks import blocks
-from bayesreg._data.design.blocks import CELLS
+from bayesreg._core.blocks import ROOMY, blocks
 from bayesreg._data.design.design import Design
 from bayesreg._data.formula.structure import GroupTerm
 from bayesreg._fitting.analysis import Analysis
@@ -74,7 +73,7 @@ def _variances(design: Design, draws: Draws, apart: bool) -> tuple[Floats, Float
     noise, centre = np.zeros(count), None
     bends = {name: draws[name] for name in curves.names(design.encoder) if name in draws}
     versions = [draws, without_groups(design, draws) | bends] if apart else [draws]
-    for part in blocks(len(rows), count, CELLS // 16):
+    for part in blocks(len(rows), count, ROOMY // 4):
         fits = [linear_predictor(design, each, rows.take(part)) for each in versions]
         if scale:
             fits = [np.minimum(eta, _LARGEST_LOG) for eta in fits]

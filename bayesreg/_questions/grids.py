@@ -16,8 +16,8 @@ import pandas as pd
 from scipy.sparse import csr_array
 
 from bayesreg._core.arrays import Floats, Ints
+from bayesreg._core.blocks import blocks
 from bayesreg._core.errors import BayesregError
-from bayesreg._data.design.blocks import CELLS
 from bayesreg._questions.variables import OFFSET, Points, Variables
 
 MOST_SETTINGS = 10_000
@@ -150,12 +150,9 @@ class Grids:
                 own = {name: settings[name] for name in read_by(mixed) if name in settings}
                 own, which = distinct(own, size(settings))
                 means = np.zeros((size(own), len(columns)))
-                step, shares = max(1, CELLS // len(columns)), weights / weights.sum()
-                for place, start in itertools.product(
-                    range(size(own)), range(0, len(shares), step)
-                ):
-                    some = shares[start : start + step]
-                    points = {n: v[start : start + step] for n, v in others.items()}
+                shares, runs = weights / weights.sum(), blocks(len(weights), len(columns))
+                for place, run in itertools.product(range(size(own)), runs):
+                    some, points = shares[run], {n: v[run] for n, v in others.items()}
                     points |= {n: np.full(len(some), v[place]) for n, v in own.items()}
                     means[place] += product(some, self._fill(mixed, moved, slope, columns, points))
                 part = part * means[which]

@@ -5,9 +5,9 @@ from collections.abc import Callable
 import numpy as np
 
 from bayesreg._core.arrays import Bools, Floats, Ints
+from bayesreg._core.blocks import CACHED, blocks
 from bayesreg._questions.scales import Function
 
-_BLOCK = 2**17  # rows times draws, which then stay in the cache
 _FEW_ROWS = 1000  # with no more, every row is evaluated at every draw
 # A parabola meets the function at Gauss and Hermite's three nodes, and is tried 4 sds out. It may
 # miss there by 3% of a usual row's rise, which moves a sum by under 0.01 of its sd.
@@ -29,7 +29,8 @@ def row_sums(
     if more is None and len(x) > _FEW_ROWS:
         total, done = _by_parabolas(f, x, weights, draws)
         rest = rest[~done]
-    for rows in np.array_split(rest, 1 + len(rest) * len(draws) // _BLOCK):
+    for some in blocks(len(rest), len(draws), 4 * CACHED):
+        rows = rest[some]
         eta = x[rows] @ draws.T
         total += weights[rows].T @ f(eta if more is None else eta + more(rows))
     return total

@@ -8,11 +8,11 @@ from scipy.linalg import orth
 
 from bayesreg._averaging.space.spaces import Listed, Space
 from bayesreg._core.arrays import Bools, Floats, Ints
+from bayesreg._core.blocks import blocks
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.factor import Factor
 from bayesreg._data.design.design import Design
 
-_BLOCK = 2**21  # numbers in a batch of matrices
 _LEAST = np.log(1e-300)  # a model with aliased columns keeps a finite weight
 
 
@@ -71,8 +71,9 @@ class Volumes:
         masks, found = members[:, self.owner], np.zeros(len(members))
         sizes = masks.sum(axis=1)
         for size in np.unique(sizes[sizes > 1]):
-            alike, step = np.flatnonzero(sizes == size), _BLOCK // size**2 + 1
-            for rows in np.split(alike, range(step, len(alike), step)):
+            alike = np.flatnonzero(sizes == size)
+            for some in blocks(len(alike), size**2):
+                rows = alike[some]
                 own = np.nonzero(masks[rows])[1].reshape(-1, size)
                 found[rows] = np.linalg.slogdet(self.correlations[own[..., None], own[:, None]])[1]
         return self.power * np.clip(found, _LEAST, 0)

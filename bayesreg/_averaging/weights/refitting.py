@@ -11,7 +11,6 @@ from bayesreg._averaging.weights.sums import KEEP_ALL, TOP, tally
 from bayesreg._core.arrays import Bools, Floats
 from bayesreg._core.blocks import blocks
 from bayesreg._core.joint import pooled_moments
-from bayesreg._core.progress import progress
 from bayesreg._core.quadrature import normalise
 from bayesreg._models.model import Model
 from bayesreg._models.results import ModelScores, Refinement
@@ -27,10 +26,8 @@ def score_models(model: Model, space: Space, models: Bools) -> ModelScores:
     found = np.empty((4, len(models)))
     # Least squares shares work between models, the more the larger the batch.
     step = KEEP_ALL if model.method.curve else _STEP
-    with progress("Scoring models", len(models)) as advance:
-        for part in blocks(len(models), 1, step):
-            found[:, part] = np.broadcast_arrays(*model.score(space.columns(models[part])))
-            advance(len(models[part]))
+    for part in blocks(len(models), 1, step, "Scoring models"):
+        found[:, part] = np.broadcast_arrays(*model.score(space.columns(models[part])))
     return ModelScores(*found)
 
 
