@@ -87,13 +87,30 @@ class Quantities:
 
     def _runs(self, rows: Ints, width: int, most: int = ROOMY) -> Iterator[Ints]:
         most = min(most, self.most * width)
-        return (rows[some] for some in blocks(len(rows), width, most, "Computing distributions"))
+        runs = blocks(len(rows), width, most, "Computing distributions", "Ask for fewer rows.")
+        return (rows[some] for some in runs)
+
+    @property
+    def _thinnable(self) -> Thinnable | None:
+        """What makes coarser mixtures, if the quantities are enough to repay it."""
+        many = len(self.known) >= max(32, CACHED // self.width)
+        return self.mixture if many and isinstance(self.mixture, Thinnable) else None
+
+    def summary(self, probabilities: Floats) -> Floats:
+        """Return the means, the variances and then quantiles, making each mixture only once."""
+        if self.exact_moments or self._thinnable:
+            return np.vstack([*self.moments, self.quantiles(probabilities)])
+        found = np.full((2 + len(probabilities), len(self.index)), np.nan)
+        for rows, mixture in self.blocks():
+            found[:, rows] = *mixture.moments(), *mixture.pooled().quantiles(probabilities)
+        found[:2] = self._existing(*found[:2])
+        return found
 
     def quantiles(self, probabilities: Floats) -> Floats:
         """Return (len(probabilities), r) quantiles."""
         found, todo = np.full((len(probabilities), len(self.index)), np.nan), self.known
-        if isinstance(self.mixture, Thinnable) and len(todo) >= max(32, CACHED // self.width):
-            todo = self._refine(self.mixture, probabilities, found)
+        if self._thinnable:
+            todo = self._refine(self._thinnable, probabilities, found)
         for rows, mixture in replace(self, known=todo).blocks():
             found[:, rows] = mixture.pooled().quantiles(probabilities)
         return found
@@ -127,6 +144,9 @@ class Quantities:
             mean, variance = np.full((2, len(self.index)), np.nan)
             for rows, mixture in self.blocks():
                 mean[rows], variance[rows] = mixture.moments()
+        return self._existing(mean, variance)
+
+    def _existing(self, mean: Floats, variance: Floats) -> tuple[Floats, Floats]:
         if self.orders is None:
             return mean, variance
         return np.where(self.orders > 1, mean, np.nan), np.where(self.orders > 2, variance, np.nan)
@@ -191,9 +211,12 @@ class Distribution(Facade[Quantities]):
         level : float, optional
             The probability inside; by default the fit's, which is 0.95 unless it was set.
         """
-        tail = (1 - (self._inner.level if level is None else check_level(level))) / 2
-        lower, upper = self.quantile([tail, 1 - tail])
+        lower, upper = self.quantile(self._ends(level))
         return lower, upper
+
+    def _ends(self, level: float | None) -> Floats:
+        tail = (1 - (self._inner.level if level is None else check_level(level))) / 2
+        return np.array([tail, 1 - tail])
 
     def cdf(self, x: ArrayLike) -> Floats:
         """Return the probability of a value no greater than ``x``.
@@ -257,6 +280,7 @@ class Distribution(Facade[Quantities]):
             result[:, rows] = mixture.sample(rng, draws)
         return result
 
+    @within_memory
     def summary(self, level: float | None = None) -> pd.DataFrame:
         """Return a table of ``mean``, ``sd``, ``lower`` and ``upper``.
 
@@ -265,8 +289,8 @@ class Distribution(Facade[Quantities]):
         level : float, optional
             As in `interval`.
         """
-        lower, upper = self.interval(level)
-        columns = {"mean": self.mean, "sd": self.sd, "lower": lower, "upper": upper}
+        mean, variance, lower, upper = self._inner.summary(self._ends(level))
+        columns = {"mean": mean, "sd": np.sqrt(variance), "lower": lower, "upper": upper}
         return pd.DataFrame(columns, index=self.index)
 
     def __repr__(self) -> str:

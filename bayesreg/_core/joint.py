@@ -1,5 +1,6 @@
 """The posterior of one model or of an average: moments, quantiles and draws, written once."""
 
+import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -198,8 +199,14 @@ class Joint:
 
     def mixture(self, project: Projection) -> Mixture:
         """Return the mixtures of r quantities."""
-        found = [[a.reshape(len(a), -1) for a in project(part)] for part, _ in self.parts]
-        loc, scale2 = (np.hstack(arrays) for arrays in zip(*found, strict=True))
+        # Each part's numbers are put in place as they come, so that they are never all held twice.
+        end = 0
+        for part, _ in self.parts:
+            own_loc, own_scale2 = project(part)
+            if not end:
+                loc, scale2 = np.empty((2, len(own_loc), len(self.weights)))
+            own = slice(end, end := end + math.prod(own_loc.shape[1:]))
+            loc[:, own], scale2[:, own] = (a.reshape(len(a), -1) for a in (own_loc, own_scale2))
         return Mixture.of(StudentT(self.first.df), self.weights, loc, np.sqrt(scale2, out=scale2))
 
     def combine(self, contrasts: Floats, offset: Floats, noise: Floats) -> Mixture:
@@ -279,7 +286,8 @@ class Joint:
             return mean, variance
 
         if not conditional:
-            found = self.distribution(self.index, mixture, moments, None, self._orders(None))
+            exact = moments if self.overall else None
+            found = self.distribution(self.index, mixture, exact, None, self._orders(None))
             return drawn_by(found, lambda *how: self.draw_components(*how)["coefficients"])
         seen = np.flatnonzero(np.any([each.any(axis=0) for each in present], axis=0))
         return self.distribution(self.index, mixture, None, seen, self._orders(None))

@@ -12,8 +12,9 @@ from bayesreg._core.blocks import CACHED, blocks
 from bayesreg._core.shapes import Shape
 
 MERGE_ABOVE = 4096
-_LEVELS = 2**20  # more than there can be of the scale
-_CELL = 0.03  # merging components this close moves no probability by as much as 1e-4
+# Components this close in log scale, and in location over scale, are merged. That moves the ends
+# of a 95% interval by about 1e-4 sd.
+_SCALE_CELL, _LOC_CELL = 0.03, 0.06
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,31 +36,33 @@ class Mixture:
 
     def moments(self) -> tuple[Floats, Floats]:
         """Return the means and variances."""
-        smooth = self.scale != 0
-        means = self.loc + np.where(smooth, self.scale * self.shape.mean, 0)
-        mean = np.sum(self.weights * means, axis=1)
-        within = np.where(smooth, self.scale**2 * self.shape.variance, 0)
-        return mean, np.sum(self.weights * (within + (means - mean[:, None]) ** 2), axis=1)
+        means = self.loc
+        if self.shape.mean != 0:  # a point mass has its moments, even where the shape has none
+            means = means + np.where(self.scale != 0, self.scale * self.shape.mean, 0)
+        mean = _dot(self.weights, means)
+        gaps = means - mean[:, None]
+        within, between = (_mean_square(self.weights, each) for each in (self.scale, gaps))
+        return mean, np.where(within == 0, 0, within * self.shape.variance) + between
 
     def cdf(self, x: Floats) -> Floats:
         """Return P(X ≤ x) for ``x`` of shape (..., r)."""
-        gap, smooth = x[..., None] - self.loc, self.scale != 0
-        below = np.heaviside(gap, 1)
-        z = gap[..., smooth] / self.scale[smooth]
+        if self._is_ragged:
+            each = [row.cdf(x[..., [j]]) for j, row in enumerate(self._each_row())]
+            return np.concatenate(each, axis=-1)
+        weights, scale, spike, place = self._without_spike()
+        z = np.where(weights > 0, (x[..., None] - self.loc) / scale, 0)
         many = self.loc.shape[1] > MERGE_ABOVE // 4
         tail = (
             self.shape.tail_and_density(z, False, False)[0] if many else self.shape.tail(z, False)
         )
-        below[..., smooth] = tail
-        return np.minimum(np.sum(self.weights * below, axis=-1), 1)
+        return np.minimum(np.vecdot(weights, tail) + spike * np.heaviside(x - place, 1), 1)
 
     def logpdf(self, x: Floats) -> Floats:
         """Return the log density of the continuous part, for ``x`` of shape (..., r)."""
-        point = self.scale == 0
-        scale = np.where(point, 1, self.scale)
+        weights, scale, _, _ = self._without_spike()
         each = self.shape.logpdf((x[..., None] - self.loc) / scale)
         with np.errstate(divide="ignore"):
-            each += np.log(np.where(point, 0, self.weights)) - np.log(scale)
+            each += np.log(weights) - np.log(scale)
             # SciPy's logsumexp makes four times as many passes.
             peak = np.nan_to_num(each.max(axis=-1, keepdims=True), neginf=0)
             each -= peak
@@ -107,6 +110,23 @@ class Mixture:
             return self
         return type(self)(self.shape, self.weights[rows], self.loc[rows], self.scale[rows])
 
+    @property
+    def _is_ragged(self) -> bool:
+        """Whether the rows are so long that it pays to drop each one's weightless components."""
+        return len(self.loc) > 1 and self.loc.shape[1] > MERGE_ABOVE // 2
+
+    def _each_row(self) -> Iterator[Self]:
+        for row in zip(self.weights, self.loc, self.scale, strict=True):
+            kept = np.flatnonzero(row[0] != 0)
+            yield type(self)(self.shape, *(each.take(kept)[None] for each in row))
+
+    def _without_spike(self) -> tuple[Floats, Floats, Floats, Floats]:
+        """Return the continuous part's weights and scales, and each row's point mass and place."""
+        point = self.scale == 0
+        weights, scale = np.where(point, 0, self.weights), np.where(point, 1, self.scale)
+        place = self.loc[np.arange(len(point)), point.argmax(axis=1)]
+        return weights, scale, np.sum(self.weights, axis=1, where=point), place
+
     def _guess(self, probabilities: Floats) -> Floats:
         """Return the quantiles of one component that has about the same centre and spread."""
         centre = _dot(self.weights, self.loc)
@@ -148,33 +168,33 @@ class Mixture:
         """Return weights, locations and scales, merging near components by mean and variance."""
         weights, loc, scale = self.weights[row], self.loc[row], self.scale[row]
         point = scale == 0
+        spike = weights @ point, loc[point.argmax()], 0.0
         smooth = np.flatnonzero(~point & (weights > 0))
-        spike = weights @ point, loc[point.argmax()]
-        weights, loc, scale = weights[smooth], loc[smooth], scale[smooth]
-        step = _CELL * min(1, (self.shape.cut(0.16, True) - self.shape.cut(0.16, False)) / 2)
-        level = np.round(np.log(scale) / step)
-        place = np.round(loc / (_CELL * np.exp(level * step)))
-        cell, _ = pd.factorize(((place - place[:1]) * _LEVELS + level).astype(np.int64))
+        weights, loc, scale = weights.take(smooth), loc.take(smooth), scale.take(smooth)
+        cell = self._cells(loc, scale) if len(smooth) else smooth
         mass = np.bincount(cell, weights)
-        share = weights / mass[cell]
-        centre = np.bincount(cell, share * loc)
-        scale2 = np.bincount(cell, share * (scale**2 + (loc - centre[cell]) ** 2))
-        return np.column_stack([[mass, centre, np.sqrt(scale2)], [*spike, 0]])
+        divisor = np.where(mass > 0, mass, 1)
+        centre = np.bincount(cell, weights * loc) / divisor
+        scale2 = np.bincount(cell, weights * (scale**2 + (loc - centre.take(cell)) ** 2)) / divisor
+        return np.column_stack([np.array([mass, centre, np.sqrt(scale2)])[:, mass > 0], spike])
+
+    def _cells(self, loc: Floats, scale: Floats) -> Ints:
+        """Give components that are nearly the same one number, which is less than their count."""
+        step = _SCALE_CELL * min(1, (self.shape.cut(0.16, True) - self.shape.cut(0.16, False)) / 2)
+        level = np.round(np.log(scale / scale[0]) / step)
+        place = np.round((loc - loc[0]) / (_LOC_CELL * scale[0] * np.exp(level * step)))
+        level -= level.min()
+        cell = ((place - place.min()) * (level.max() + 1) + level).astype(np.int64)
+        return cell if 0 <= cell.min() <= cell.max() < len(cell) else pd.factorize(cell)[0]
 
     def one_quantile(self, p: float) -> Floats:
         """Return each row's quantile at one probability."""
-        if len(self.loc) > 1 and self.loc.shape[1] > MERGE_ABOVE // 2:
-            # Pooled rows differ much in length, so each is solved without its padding.
-            rows = zip(self.weights, self.loc, self.scale, strict=True)
-            own = (type(self)(self.shape, *(a[None, row[0] != 0] for a in row)) for row in rows)
-            return np.concatenate([each.one_quantile(p) for each in own])
+        if self._is_ragged:
+            return np.concatenate([row.one_quantile(p) for row in self._each_row()])
         # Working in the nearer tail keeps small probabilities accurate.
         upper = p > 0.5
         target = np.full(len(self.loc), 1 - p if upper else p)
-        point = self.scale == 0
-        weights, scale = np.where(point, 0, self.weights), np.where(point, 1, self.scale)
-        spike = np.sum(self.weights, axis=1, where=point)
-        result = self.loc[np.arange(len(spike)), point.argmax(axis=1)]
+        weights, scale, spike, result = self._without_spike()
         todo = np.ones(len(spike), bool)
         if spike.any():
             z = (result[:, None] - self.loc) / scale
@@ -198,15 +218,22 @@ def _dot(weights: Floats, values: Floats) -> Floats:
     return np.einsum("rk,rk->r", weights, values)
 
 
+def _mean_square(weights: Floats, values: Floats) -> Floats:
+    return np.einsum("rk,rk,rk->r", weights, values, values)
+
+
 def _solve(
     shape: Shape, weights: Floats, loc: Floats, scale: Floats, target: Floats, upper: bool
 ) -> Floats:
     """Find where each row's tail probability is ``target``: Newton's method inside a bracket."""
     levels, which = np.unique(target, return_inverse=True)
-    cuts = loc + scale * np.array([shape.cut(level, upper) for level in levels])[which, None]
+    standard = np.array([shape.cut(level, upper) for level in levels])[which]
+    cuts = loc + scale * standard[:, None]
     low = np.min(cuts, axis=1, where=weights > 0, initial=np.inf)
     high = np.max(cuts, axis=1, where=weights > 0, initial=-np.inf)
-    x = np.sum(weights * cuts, axis=1)
+    centre = _dot(weights, loc)
+    spread = np.sqrt(_dot(weights, scale**2 + (loc - centre[:, None]) ** 2))
+    x = np.clip(centre + spread * standard, low, high)
     rows = np.flatnonzero(high > low)
     for attempt in range(400):
         if not len(rows):
