@@ -246,7 +246,7 @@ def _against_predictor(figure: Figure, ax: Axes, result: Regression, seed: int) 
     assert sample.y is not None
     levels = bool(encoder.factors) or not pd.api.types.is_float_dtype(x)
     grid = x.drop_duplicates().sort_values() if levels else np.linspace(x.min(), x.max(), _GRID)
-    encoded = encoder.encode(pd.DataFrame({name: grid}), weighted=False, placed=False)
+    encoded = design.encode(pd.DataFrame({name: grid}), weighted=False, placed=False)
     encoded = replace(encoded, weights=np.full(len(grid), np.median(sample.precision)))
     new, mean = _predicted(result, encoded, noise=True), _predicted(result, encoded, noise=False)
     level = f"{100 * result.level:g}%"

@@ -23,7 +23,7 @@ from bayesreg._display.results import Result
 from bayesreg._display.tables import Table, formatted
 from bayesreg._display.wording import counted
 from bayesreg._fitting.fit import Fit
-from bayesreg._fitting.folds import with_observations
+from bayesreg._fitting.observations import with_observations
 from bayesreg._fitting.regression import Regression
 
 MOST_CANDIDATES = 4
