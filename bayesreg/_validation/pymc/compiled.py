@@ -2,9 +2,10 @@
 
 import ctypes
 from collections.abc import Callable
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from hashlib import sha256
 from math import prod
+from types import FunctionType, ModuleType
 from typing import Any
 
 import numba
@@ -14,7 +15,6 @@ import pytensor
 import pytensor.tensor as pt
 import xarray as xr
 from numba import carray, types
-from numba.extending import overload
 from pytensor.graph import clone_replace, rewrite_graph
 
 from bayesreg._core.arrays import Floats, Ints
@@ -22,6 +22,7 @@ from bayesreg._core.caches import remove_damaged
 from bayesreg._validation.pymc import internals
 from bayesreg._validation.pymc.nuts import run_nutpie
 from bayesreg._validation.pymc.packing import Packing, Shapes, Stacks
+from bayesreg._validation.pymc.rewrites import quick_to_compile
 from bayesreg._validation.pymc.settings import cached_on_disk, quiet
 
 TWIN = "_bayesreg_twin"
@@ -63,10 +64,11 @@ class CompiledDensity:
         )
         position, data = pt.dvector("position"), pt.dvector("data")
         parts = self._packing.stand_ins(position, data)
-        outputs = clone_replace([logp.astype(float), slope.astype(float)], parts)
+        outputs = quick_to_compile(clone_replace([logp.astype(float), slope.astype(float)], parts))
         with model:  # whose check_bounds PyMC reads
             function = pm.compile([position, data], outputs, mode="NUMBA", on_unused_input="ignore")
-        return internals.numba_function(function)
+        # For each function that is not inlined, the whole graph is optimised and assembled again.
+        return numba.njit(internals.for_numba(function), inline="always")
 
     def at(
         self, rows: Floats, shapes: Shapes, stacks: Stacks | None = None, which: Ints | None = None
@@ -117,35 +119,36 @@ def _c_function(compile_graph: Callable[[], Any], key: str | None) -> Any:
     With a ``key`` it is kept on disk, and the graph is compiled only if it is not there yet.
     """
 
-    def inner(position: Floats, data: Floats) -> Any:
-        """Stand for the graph until numba asks for it."""
+    class Graph(ModuleType):
+        """A module, since numba reads a module's attribute only when it has to compile."""
 
-    compiled = cache(compile_graph)
+        function = cached_property(lambda _: compile_graph())
+
+    graph = Graph("graph")
     if not key:
-        compiled()
-
-    @overload(inner, strict=False)
-    def _(position: Any, data: Any) -> Any:
-        function = compiled()
-        return lambda position, data: function(position, data)
-
-    def density(size: int, position: Any, slope: Any, value: Any, data: Any) -> int:
-        length, held = int(data[0]), np.empty(size)
-        for i in range(len(held)):
-            held[i] = position[i] if np.isnan(data[length + i]) else data[length + i]
-        try:
-            logp, gradient = inner(held, carray(data, length))
-        except Exception:
-            return 1
-        value[0], finite = logp.item(), np.isfinite(logp.item())
-        for i in range(len(held)):
-            slope[i] = gradient[i]
-            if not np.isnan(data[length + i]):
-                value[0], slope[i] = value[0] - position[i] ** 2 / 2, -position[i]
-            finite &= np.isfinite(slope[i])
-        return 0 if finite else 3
-
+        _ = graph.function  # here, as numba would wrap its errors
+    density = FunctionType(_density.__code__, globals() | {"_graph": graph})
     return _cfunc(density, types.int64(types.uint64, *[_REALS] * 4), key)
+
+
+_graph: Any = None  # each copy of `_density` has its own
+
+
+def _density(size: int, position: Any, slope: Any, value: Any, data: Any) -> int:
+    length, held = int(data[0]), np.empty(size)
+    for i in range(len(held)):
+        held[i] = position[i] if np.isnan(data[length + i]) else data[length + i]
+    try:
+        logp, gradient = _graph.function(held, carray(data, length))
+    except Exception:
+        return 1
+    value[0], finite = logp.item(), np.isfinite(logp.item())
+    for i in range(len(held)):
+        slope[i] = gradient[i]
+        if not np.isnan(data[length + i]):
+            value[0], slope[i] = value[0] - position[i] ** 2 / 2, -position[i]
+        finite &= np.isfinite(slope[i])
+    return 0 if finite else 3
 
 
 @cache

@@ -16,13 +16,15 @@ from pytensor.link.numba.cache import CACHED_SRC_FUNCTIONS
 from bayesreg._core.arrays import Floats
 
 
-def numba_function(function: Any) -> Any:
-    """Return the numba function inside a PyTensor function, for other numba code to call.
+def for_numba(function: Any) -> Any:
+    """Return a PyTensor function as one in Python that numba can compile into other code.
 
     One compilation then serves both sampling and weighing. The public calls need two, and take
     1.9 and 1.2 times as long to a first draw and density.
     """
-    return function.vm.jit_fn
+    from pytensor.link.numba.dispatch import numba_funcify  # which a cached twin does without
+
+    return numba_funcify(function.maker.fgraph).py_func
 
 
 def name_in_cache(function: Any, key: str) -> bool:
