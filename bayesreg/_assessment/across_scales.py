@@ -7,14 +7,16 @@ import numpy as np
 
 from bayesreg._assessment import resampling
 from bayesreg._assessment.candidates import Lineup
+from bayesreg._assessment.caveats import NO_LEAVE_ONE_OUT
 from bayesreg._assessment.loo import Influence, LeaveOneOut
 from bayesreg._assessment.losses import DEVIANCE
-from bayesreg._assessment.scoring import NO_LEAVE_ONE_OUT, Scoreboard, Scorecard, ScoringOptions
+from bayesreg._assessment.scorecards import Scoreboard, Scorecard, ScoringOptions
 from bayesreg._core.arrays import Floats
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.facade import inner
 from bayesreg._data.design.design import Design
-from bayesreg._fitting.folds import Folding, Folds, observed_rows
+from bayesreg._fitting.folds import Folding, Folds
+from bayesreg._fitting.observations import observed_rows
 from bayesreg._fitting.predictor import ClassicalFit, Fitted
 from bayesreg._fitting.response_scale import ResponseScale
 
@@ -52,13 +54,8 @@ def score_across_scales(fitted: Mapping[str, Fitted], options: ScoringOptions) -
         if folds is not None:
             with score.unless_impossible("cross-validated error"):
                 _cross_validate(score, folds, log_jacobian)
-        if not leaves_out:
-            continue
-        loo = score.loo = LeaveOneOut(Influence(result, result.leave_one_out(), log_jacobian))
-        score.cautions += loo.cautions()
-        score.enter({"elpd_loo": loo.elpd, "elpd_loo_se": loo.se}, loo.accuracy)
-        score.enter({"p_loo": loo.p}, result.mixture_accuracy or loo.accuracy)
-        score.pointwise["elpd_loo"] = inner(loo).losses(DEVIANCE)
+        if leaves_out:
+            score.record_elpd(LeaveOneOut(Influence.of(result, log_jacobian)))
     criterion = "the elpd compares" if folds is None else "densities of held-out rows compare"
     note = (
         f"The responses differ, so only {criterion} them. Each density is that of "

@@ -7,12 +7,11 @@ import numpy as np
 import pandas as pd
 
 from bayesreg._assessment import narrative
-from bayesreg._assessment.candidates import (
-    gather,
-)
+from bayesreg._assessment.candidates import gather
 from bayesreg._assessment.criteria import CRITERIA, HEADS, in_order, worth_showing
 from bayesreg._assessment.loo import LeaveOneOut
-from bayesreg._assessment.scoring import Resamples, Scoreboard, Scorecard, ScoringOptions, score_all
+from bayesreg._assessment.scorecards import Resamples, Scoreboard, Scorecard, ScoringOptions
+from bayesreg._assessment.scoring import score_all
 from bayesreg._core.errors import BayesregError, within_memory
 from bayesreg._core.facade import Facade
 from bayesreg._core.options import SEED

@@ -9,9 +9,7 @@ import numpy as np
 import pandas as pd
 
 from bayesreg._assessment import classical, narrative, resampling
-from bayesreg._assessment.candidates import (
-    encode_test,
-)
+from bayesreg._assessment.candidates import encode_test
 from bayesreg._assessment.criteria import HEADS
 from bayesreg._assessment.error_curves import within_one_se
 from bayesreg._assessment.losses import SQUARED

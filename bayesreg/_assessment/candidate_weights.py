@@ -6,11 +6,14 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 
-from bayesreg._assessment.scoring import Scoreboard
+from bayesreg._assessment.scorecards import Scoreboard
+from bayesreg._core.accuracy import BIC_FOR_EVIDENCE, CLOSED_FORM, Accuracy
 from bayesreg._core.arrays import Floats, as_floats
 from bayesreg._core.errors import BayesregError, suggestion
 from bayesreg._core.quadrature import normalise
 from bayesreg._display.cautions import Caution
+from bayesreg._display.formats import bayes_factors, probabilities
+from bayesreg._display.tables import Table, formatted
 from bayesreg._fitting.predictor import Predictor
 
 ModelWeights = Mapping[str, float] | Sequence[float] | str | None
@@ -49,11 +52,39 @@ def prior_probabilities(model_prior: ModelWeights, names: list[str]) -> pd.Serie
     return pd.Series(weights / weights.sum(), names)
 
 
-def softmax(scores: pd.Series) -> pd.Series:
+def _softmax(scores: pd.Series) -> pd.Series:
     """Return weights proportional to exp(score) among the candidates that have a score."""
     known = scores.dropna()
     weights = normalise(known.to_numpy())[0] if len(known) else np.empty(0)
     return pd.Series(weights, known.index, dtype=float).reindex(scores.index)
+
+
+def weigh(criteria: pd.DataFrame, prior: pd.Series, stacking: pd.Series | float) -> pd.DataFrame:
+    """Return the candidates' weights, each shared among those that have its criterion."""
+    log_prior, evidence, columns = np.log(prior), criteria["log_evidence"], {"prior": prior}
+    if "aic" in criteria:
+        columns["aic_weight"] = _softmax(-criteria["aic"] / 2)
+    columns |= {
+        "bic_weight": _softmax(log_prior - criteria["bic"] / 2),
+        "posterior": _softmax(log_prior + evidence),
+        "stacking_weight": stacking,
+        "log_bayes_factor": evidence - evidence.max(),
+    }
+    return pd.DataFrame(columns, criteria.index)
+
+
+def as_table(
+    weights: pd.DataFrame, evidence: Accuracy, others: Mapping[str, Accuracy], caption: str
+) -> Table:
+    """Return the weights that exist, given how the evidence and the ``others`` were obtained."""
+    weights, formats = weights.dropna(axis=1, how="all"), probabilities(*SHARES)
+    if (logs := weights.get("log_bayes_factor")) is not None:
+        weights["bayes_factor"] = np.exp(logs)
+        formats |= bayes_factors("bayes_factor", logs)
+    known = {"prior": CLOSED_FORM, "bic_weight": BIC_FOR_EVIDENCE, **others}
+    ways = {name: known.get(name, evidence) for name in weights if name != "label"}
+    table = Table("Candidates and weights", weights, ways, caption)
+    return formatted(table, formats, HEADS, ["Candidate"])
 
 
 def why_no_likelihood_ratio(results: list[Predictor]) -> Caution | None:

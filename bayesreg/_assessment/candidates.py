@@ -22,7 +22,8 @@ from bayesreg._display.results import Result
 from bayesreg._display.wording import counted
 from bayesreg._fitting.analysis import Analysis
 from bayesreg._fitting.fit import Fit
-from bayesreg._fitting.folds import Folding, Folds, observed_rows, one_row_each
+from bayesreg._fitting.folds import Folding, Folds
+from bayesreg._fitting.observations import observed_rows, one_row_each
 from bayesreg._fitting.predictor import Fitted, Predictor
 from bayesreg._fitting.series import Memory, has_predecessor
 from bayesreg._models.model import Model
@@ -116,7 +117,7 @@ def _fit_formulas(
 
 def _names(results: list[Predictor]) -> list[str]:
     """Name each result by its formula, and by its method too if the methods differ."""
-    names = [f"{'average of ' * (r.kind == 'average')}{r.formula}" for r in results]
+    names = [f"average of {r.formula}" if r.kind == "average" else r.formula for r in results]
     methods = [result.method for result in results]
     families = [result.design.encoder.schema.family for result in results]
     if len(set(families)) > 1:

@@ -11,20 +11,17 @@ import pandas as pd
 from bayesreg._assessment import candidate_weights, narrative
 from bayesreg._assessment.across_scales import on_several_scales, score_across_scales
 from bayesreg._assessment.assess import Assessment
-from bayesreg._assessment.candidates import (
-    Candidates,
-    gather,
-)
+from bayesreg._assessment.candidates import Candidates, gather
 from bayesreg._assessment.criteria import CRITERIA, HEADS, in_order, worth_showing
-from bayesreg._assessment.scoring import Resamples, Scoreboard, ScoringOptions, score_all
+from bayesreg._assessment.scorecards import Resamples, Scoreboard, ScoringOptions
+from bayesreg._assessment.scoring import score_all
 from bayesreg._assessment.solved import compare_solved, solved
-from bayesreg._core.accuracy import BIC_FOR_EVIDENCE, Accuracy
+from bayesreg._core.accuracy import Accuracy
 from bayesreg._core.errors import BayesregError, within_memory
 from bayesreg._core.facade import Facade, inner
 from bayesreg._core.options import SEED
 from bayesreg._data.readers.source import Data
 from bayesreg._display.cautions import Caution
-from bayesreg._display.formats import bayes_factors, probabilities
 from bayesreg._display.records import plain
 from bayesreg._display.results import Result
 from bayesreg._display.tables import Table, formatted
@@ -128,16 +125,7 @@ class Comparison(Result, Facade[Scoreboard]):
         The columns are ``prior``, ``aic_weight``, ``bic_weight``, ``posterior``,
         ``stacking_weight``, and ``log_bayes_factor`` against the greatest evidence.
         """
-        frame, log_prior = self._comparable, np.log(self._prior)
-        columns = {
-            "prior": self._prior,
-            "aic_weight": candidate_weights.softmax(-frame["aic"] / 2),
-            "bic_weight": candidate_weights.softmax(log_prior - frame["bic"] / 2),
-            "posterior": candidate_weights.softmax(log_prior + frame["log_evidence"]),
-            "stacking_weight": self._stacking[0],
-            "log_bayes_factor": frame["log_evidence"] - frame["log_evidence"].max(),
-        }
-        return pd.DataFrame(columns, frame.index)
+        return candidate_weights.weigh(self._comparable, self._prior, self._stacking[0])
 
     @property
     def picks(self) -> pd.Series:
@@ -283,28 +271,20 @@ class Comparison(Result, Facade[Scoreboard]):
             criteria["pick"] = [
                 ", ".join(labels[w] for w in self._winners.get(name, ())) for name in names
             ]
-        weights = self.weights.dropna(axis=1, how="all")
-        formats = probabilities(*candidate_weights.SHARES)
-        if (logs := weights.get("log_bayes_factor")) is not None:
-            weights["bayes_factor"] = np.exp(logs)
-            formats |= bayes_factors("bayes_factor", logs)
-        sources = {"aic_weight": "aic", "bic_weight": "bic", "prior": "prior"}
-        ways = {name: scores.accuracy(sources.get(name, "log_evidence")) for name in weights}
-        if "bic_weight" in ways:
-            ways["bic_weight"] = BIC_FOR_EVIDENCE
-        if "stacking_weight" in ways:
-            method = f"optimised on {self._stacking[1]} densities"
-            exact = self._stacking[1] == "leave-one-out"
-            ways["stacking_weight"] = Accuracy("exact" if exact else "sampled", method)
+        weights, (_, held_out) = self.weights, self._stacking
+        ways = {
+            "aic_weight": scores.accuracy("aic"),
+            "stacking_weight": Accuracy(
+                "exact" if held_out == "leave-one-out" else "sampled",
+                f"optimised on {held_out} densities",
+            ),
+        }
         if any(name != label for name, label in labels.items()):
             weights.insert(0, "label", pd.Series(labels))
         accuracy = {name: scores.accuracy(name) for name in names}
         tables = {
-            "weights": formatted(
-                Table("Candidates and weights", weights, ways, narrative.WEIGHTS),
-                formats,
-                candidate_weights.HEADS,
-                ["Candidate"],
+            "weights": candidate_weights.as_table(
+                weights, scores.accuracy("log_evidence"), ways, narrative.WEIGHTS
             ),
             "criteria": formatted(
                 Table("Criteria", criteria, accuracy, f"{narrative.caption(scores)} {_AMONG}"),

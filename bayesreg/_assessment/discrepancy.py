@@ -4,9 +4,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from bayesreg._assessment.candidates import (
-    check_candidate,
-)
+from bayesreg._assessment.candidates import check_candidate
 from bayesreg._assessment.classical import check_sigma
 from bayesreg._assessment.losses import response_of
 from bayesreg._core.arrays import Floats, as_floats

@@ -7,11 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesreg._assessment.candidates import (
-    Candidates,
-    Lineup,
-    gather,
-)
+from bayesreg._assessment.candidates import Candidates, Lineup, gather
 from bayesreg._assessment.criteria import HEADS
 from bayesreg._assessment.losses import LOSSES, Pointwise
 from bayesreg._assessment.narrative import of_warnings, quoted, with_error
@@ -27,7 +23,8 @@ from bayesreg._display.records import plain, records
 from bayesreg._display.results import Result
 from bayesreg._display.tables import Table, formatted
 from bayesreg._display.wording import counted
-from bayesreg._fitting.folds import Folding, Folds, held_out, one_row_each, shuffling_order
+from bayesreg._fitting.folds import Folding, Folds, shuffling_order
+from bayesreg._fitting.observations import held_out, one_row_each
 from bayesreg._fitting.predictor import Predictor
 from bayesreg.priors import Prior
 

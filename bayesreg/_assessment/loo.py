@@ -2,14 +2,12 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from bayesreg._assessment.candidates import (
-    check_candidate,
-)
+from bayesreg._assessment.candidates import check_candidate
 from bayesreg._assessment.losses import DEVIANCE, SQUARED, LossFunction, Pointwise, response_of
 from bayesreg._core.accuracy import Accuracy
 from bayesreg._core.errors import BayesregError, within_memory
@@ -20,7 +18,7 @@ from bayesreg._display.records import plain
 from bayesreg._display.results import Result
 from bayesreg._display.tables import Table, formatted
 from bayesreg._display.wording import counted
-from bayesreg._fitting.folds import named_rows, observed_rows
+from bayesreg._fitting.observations import named_rows, observed_rows
 from bayesreg._fitting.predictor import Predictor
 from bayesreg._fitting.series import Memory
 from bayesreg._models.diagnostics.advice import for_sparsity
@@ -49,8 +47,7 @@ def leave_one_out(result: Result) -> "LeaveOneOut":
     -------
     LeaveOneOut
     """
-    predictor = inner(check_candidate(result))
-    return LeaveOneOut(Influence(predictor, predictor.leave_one_out()))
+    return LeaveOneOut(Influence.of(inner(check_candidate(result))))
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +59,12 @@ class Influence:
 
     predictor: Predictor
     left_out: LeftOut
-    log_jacobian: np.ndarray | float = 0.0
+    log_jacobian: np.ndarray | float
+
+    @classmethod
+    def of(cls, predictor: Predictor, log_jacobian: np.ndarray | float = 0.0) -> Self:
+        """Leave out each row."""
+        return cls(predictor, predictor.leave_one_out(), log_jacobian)
 
     @property
     def log_density(self) -> np.ndarray:
@@ -225,7 +227,7 @@ class LeaveOneOut(Result, Facade[Influence]):
             )
         if np.isfinite(self.elpd):
             found.append(
-                f"The {'exact ' * (self.accuracy.kind == 'exact')}leave-one-out elpd is "
+                f"The {'exact ' if self.accuracy.kind == 'exact' else ''}leave-one-out elpd is "
                 f"{self.elpd:,.2f}, "
                 f"with a standard error of {self.se:,.2f}."
             )

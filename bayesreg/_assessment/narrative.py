@@ -7,7 +7,7 @@ import pandas as pd
 
 from bayesreg._assessment.criteria import HEADS, in_sentence
 from bayesreg._assessment.losses import LOSSES
-from bayesreg._assessment.scoring import Scoreboard, Scorecard
+from bayesreg._assessment.scorecards import Scoreboard, Scorecard
 from bayesreg._display.cautions import Caution, prefixed
 from bayesreg._display.wording import listing, percent
 from bayesreg._fitting.series import Memory
@@ -33,7 +33,7 @@ def quoted(name: object) -> str:
 
 def with_error(value: float, se: float) -> str:
     """Return an estimate, with its standard error if it has one."""
-    return f"{value:.4g}" + f" (standard error {se:.2g})" * bool(np.isfinite(se))
+    return f"{value:.4g} (standard error {se:.2g})" if np.isfinite(se) else f"{value:.4g}"
 
 
 def settings(scores: Scoreboard) -> dict[str, Any]:

@@ -15,7 +15,8 @@ from bayesreg._core.progress import progress
 from bayesreg._data.design.design import Design
 from bayesreg._data.design.rows import Rows
 from bayesreg._display.cautions import Caution, coded
-from bayesreg._fitting.folds import Folds, held_out, one_row_each
+from bayesreg._fitting.folds import Folds
+from bayesreg._fitting.observations import held_out, one_row_each
 from bayesreg._fitting.predictor import Forecast, Predictor
 
 ON_ROWS = Accuracy("exact", "computed on the rows")

@@ -1,152 +1,31 @@
 """Scoring candidates by every criterion, on the same rows, folds and resamples."""
 
-import warnings
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import Any, Literal
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 
-from bayesreg._assessment import classical, resampling
-from bayesreg._assessment.candidates import (
-    Lineup,
-)
+from bayesreg._assessment import caveats, classical, resampling
+from bayesreg._assessment.candidates import Lineup
 from bayesreg._assessment.criteria import in_sentence
 from bayesreg._assessment.loo import Influence, LeaveOneOut
-from bayesreg._assessment.losses import (
-    DEVIANCE,
-    LossFunction,
-    Pointwise,
-    confusion_counts,
-    response_of,
-)
+from bayesreg._assessment.losses import DEVIANCE, LossFunction, Pointwise, confusion_counts
 from bayesreg._assessment.resampling import BOOTSTRAP, bootstrap
+from bayesreg._assessment.scorecards import Scoreboard, Scorecard, ScoringOptions
 from bayesreg._classification.settings import INTEGRATED
 from bayesreg._core.accuracy import CLOSED_FORM, Accuracy
-from bayesreg._core.arrays import Floats
-from bayesreg._core.errors import BayesregError, BayesregWarning
+from bayesreg._core.arrays import Ints
+from bayesreg._core.errors import BayesregError
 from bayesreg._core.facade import inner
-from bayesreg._core.options import SEED, check_count, check_seed
-from bayesreg._data.design.design import Design
 from bayesreg._data.design.rows import Rows
 from bayesreg._data.readers.source import Data
 from bayesreg._display.cautions import Caution, prefixed
-from bayesreg._fitting.folds import MOST_UNSCORED, Folding, Folds, named_rows
-from bayesreg._fitting.predictor import ClassicalFit, Fitted, Predictor
-from bayesreg._fitting.series import clocks_of
+from bayesreg._fitting.folds import MOST_UNSCORED, Folding, Folds
+from bayesreg._fitting.observations import named_rows
+from bayesreg._fitting.predictor import Fitted
 
 RESAMPLES = 200
-_UNIT_PEAK = -np.log(2 * np.pi) / 2  # the greatest log density of a Gaussian with an sd of 1
-NO_LEAVE_ONE_OUT = (
-    "Leave-one-out is left out, because ar1 or a lagged response would let some candidates use "
-    "the later rows of a series."
-)
 _FOLD_BUDGET, _BOOTSTRAP_BUDGET = 30.0, 10.0  # the most that "auto" spends, in seconds
-
-Resamples = int | Literal["auto"] | None
-
-
-@dataclass(frozen=True, eq=False)
-class ScoringOptions:
-    """What to compute. See `assess` for the fields."""
-
-    loss: str | None = None
-    folds: Any = "auto"
-    groups: Any = None
-    bootstrap: Resamples = "auto"
-    test: Data | None = None
-    sigma: float | None = None
-    seed: int = SEED
-
-    def __post_init__(self) -> None:
-        check_seed(self.seed)
-        classical.check_sigma(self.sigma)
-        if not isinstance(self.bootstrap, Hashable) or self.bootstrap not in ("auto", None, 0):
-            check_count("bootstrap", self.bootstrap, 2, 100_000)
-        if self.folds is not None:
-            Folding(self.folds, self.groups, self.seed)
-
-
-@dataclass(eq=False)
-class Scorecard:
-    """One candidate's criteria, filled in as they are computed."""
-
-    result: Predictor
-    classical: ClassicalFit
-    values: dict[str, float] = field(default_factory=dict)
-    pointwise: dict[str, Pointwise] = field(default_factory=dict)
-    accuracy: dict[str, Accuracy] = field(default_factory=dict)
-    exact_fit: bool = False
-    loo: LeaveOneOut | None = None
-    by_fold: Floats | None = None
-    confusion: tuple[str, Floats] | None = None
-    held_out_density: Pointwise | None = None
-    notes: list[str] = field(default_factory=list)
-    cautions: list[Caution] = field(default_factory=list)
-
-    def enter(self, values: dict[str, float], way: Accuracy) -> None:
-        """Keep some criteria, and how they were obtained."""
-        self.values |= values
-        self.accuracy |= dict.fromkeys(values, way)
-
-    def record(self, name: str, losses: Pointwise, way: Accuracy = CLOSED_FORM) -> None:
-        """Keep a criterion that is a mean over observations, with its standard error."""
-        self.pointwise[name] = losses
-        self.enter({name: losses.mean, f"{name}_se": losses.se}, way)
-
-    @contextmanager
-    def unless_impossible(self, what: str) -> Iterator[None]:
-        """Turn a criterion that cannot be computed into a caution, so that the rest survive.
-
-        Warnings that each refit would repeat become one caution too.
-        """
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always", BayesregWarning)
-            try:
-                yield
-            except BayesregError as error:
-                self.cautions.append(Caution(f"There is no {what}. {error}", "unscored-criterion"))
-        ours = [item for item in caught if item.category is BayesregWarning]
-        self.cautions += [
-            Caution(f"In finding the {what}: {item.message}", "while-scoring") for item in ours[:1]
-        ]
-        for item in caught:
-            if item.category is not BayesregWarning:
-                warnings.warn_explicit(item.message, item.category, item.filename, item.lineno)
-
-
-@dataclass(frozen=True, eq=False)
-class Scoreboard:
-    """Every candidate's criteria, and what was run to get them."""
-
-    by_name: dict[str, Scorecard]
-    options: ScoringOptions
-    loss: LossFunction
-    folds: str | None
-    dependent: bool
-    resamples: int
-    notes: list[str]
-    cautions: list[Caution]
-    incomparable: dict[str, Caution] = field(default_factory=dict)  # by criterion, the reason
-
-    @property
-    def design(self) -> Design:
-        """The first candidate's design."""
-        return next(iter(self.by_name.values())).result.design
-
-    @cached_property
-    def frame(self) -> pd.DataFrame:
-        """A row for each candidate."""
-        rows = [score.values for score in self.by_name.values()]
-        return pd.DataFrame(rows, pd.Index(list(self.by_name), name="candidate"), dtype=float)
-
-    def accuracy(self, criterion: str) -> Accuracy:
-        """Return how a criterion was obtained, for the candidate where that is least exact."""
-        ways = [score.accuracy.get(criterion, CLOSED_FORM) for score in self.by_name.values()]
-        return max(ways, key=lambda way: (way.kind != "exact", way.error or 0, way != CLOSED_FORM))
 
 
 def score_all(
@@ -155,12 +34,8 @@ def score_all(
     """Score candidates. ``data`` is read only for the column that ``options.groups`` names."""
     lineup = Lineup.of(fitted, options.loss)
     loss, notes, cautions = lineup.loss, lineup.notes, lineup.cautions
-    classifies = lineup.design.encoder.classes is not None
-    if classifies and options.sigma is not None:
-        raise BayesregError("sigma is the noise of a regression; a classifier has none.")
-    families = [result.design.encoder.schema.family for result in lineup.by_name.values()]
-    if options.sigma is not None and all(families):
-        raise BayesregError("sigma is the noise of a Gaussian model; these families have none.")
+    if options.sigma is not None:
+        _check_noise(lineup)
     if not loss.weighted:
         cautions.append(
             Caution(
@@ -172,31 +47,18 @@ def score_all(
     folding = Folding(
         "auto" if options.folds is None else options.folds, options.groups, options.seed
     )
-    designs = lineup.designs
-    folding = folding.reading(data).following(designs)
+    folding = folding.reading(data).following(lineup.designs)
     folds, resamples = _resampling(lineup, options, folding)
     groups = folding.group_numbers(lineup.design) if resamples else None
-    dependent = folding.groups is not None or folding.in_time
-    leaves_out = lineup.can_leave_one_out(folding)
-    if not leaves_out:
-        notes.append(NO_LEAVE_ONE_OUT)
-    if folding.in_time and any(map(clocks_of, designs)):
-        notes += [_horizon(lineup)] if folds else []
-    elif any(design.encoder.links_rows or clocks_of(design) for design in designs):
-        notes.append(_what_is_predicted(designs, folding))
-    elif dependent:
-        cautions.append(
-            Caution(
-                "Leave-one-out, the evidence and the classical criteria treat the rows as "
-                "independent. If they are not, go by the cross-validation error.",
-                "dependent-rows",
-            )
-        )
+    meanings, doubts = caveats.on_dependence(lineup, folding, folds is not None)
+    notes += meanings
+    cautions += doubts
     tests, noise = lineup.test_rows(options.test), np.nan
     scores = {name: Scorecard(r, r.classical_fit()) for name, r in lineup.by_name.items()}
     if loss.weighted and options.sigma is None:
         squares = (s.result.design for s in scores.values() if np.isfinite(s.classical.rss))
         noise = classical.noise_of_largest(squares)
+    classifies = lineup.design.encoder.classes is not None
     densities = classifies or len(scores) > 1  # stacking may need them
     reweighted = all(r.method in INTEGRATED for r in lineup.by_name.values())
     for name, score in scores.items():
@@ -209,7 +71,7 @@ def score_all(
         score.cautions += [*lineup.warnings[name], *score.result.scoring_cautions]
         if not classifies or reweighted:
             score.values |= dict.fromkeys(["elpd_loo", "elpd_loo_se", "p_loo"], np.nan)
-            if leaves_out:
+            if lineup.can_leave_one_out(folding):
                 _leave_one_out(score, loss)
             else:
                 score.values |= dict.fromkeys(["loo_error", "loo_error_se"], np.nan)
@@ -220,11 +82,7 @@ def score_all(
         if folds is not None:
             _cross_validate(score, folds, loss, densities)
         if resamples:
-            score.values |= dict.fromkeys(BOOTSTRAP, np.nan)
-            with score.unless_impossible("bootstrap error"):
-                found, way, skips = bootstrap(score.result, loss, resamples, groups, options.seed)
-                score.enter(dict(zip(BOOTSTRAP, found, strict=True)), way)
-                score.cautions += skips
+            _bootstrap(score, loss, resamples, groups, options.seed)
         if tests:
             _on_rows(score, "test", tests[name], loss)
     cautions += folds.cautions if folds else ()
@@ -236,80 +94,20 @@ def score_all(
         replace(options, test=None),
         loss,
         description,
-        dependent,
+        folding.groups is not None or folding.in_time,
         resamples,
         notes,
         cautions,
-        _incomparable(lineup),
+        caveats.incomparable(lineup),
     )
 
 
-def _incomparable(lineup: Lineup) -> dict[str, Caution]:
-    """Return the criteria that are right for each candidate but do not compare them."""
-    found: dict[str, Caution] = {}
-    likelihoods = ["aic", "aicc", "bic", "log_evidence"]
-    if lineup.sets_lag_against_ar1:
-        reason = Caution(
-            "AIC, BIC and the evidence do not compare these candidates: a lag is given the first "
-            "response of each series, and ar1 is not. Go by the cross-validation error, for which "
-            "all know the same responses.",
-            "other-likelihoods",
-        )
-        found |= dict.fromkeys(likelihoods, reason)
-    results = lineup.by_name.values()
-    continuous = [r for r in results if not ((f := r.design.encoder.schema.family) and f.discrete)]
-    if len(continuous) < len(results) and any(map(_is_narrow, continuous)):
-        reason = Caution(
-            "Some candidates give each count a probability, and others a density that is too "
-            "narrow to stand for one, so the elpd, the deviance, AIC and BIC do not compare them. "
-            "Go by the squared or absolute error.",
-            "mixed-scales",
-        )
-        deviances = ["loo_error", "cv_error", "test_error", *BOOTSTRAP]
-        found |= dict.fromkeys([*likelihoods, "elpd_loo", "stacking_weight"], reason)
-        if lineup.loss.name == "deviance":
-            found |= dict.fromkeys(deviances, reason)
-    return found
-
-
-def _is_narrow(result: Predictor) -> bool:
-    """Return whether its density at a whole number may be far from that number's probability."""
-    if not result.design.has_rows:
-        return True
-    rows = result.design.rows
-    return bool(result.forecast(rows).log_density(response_of(rows)).max() > _UNIT_PEAK)
-
-
-def _what_is_predicted(designs: Sequence[Design], folding: Folding) -> str:
-    """Say which errors are for a known group and a known stretch of time, and which are not."""
-    if any(map(clocks_of, designs)):
-        return (
-            "Leave-one-out and shuffled folds predict a row from the rest of its group and from "
-            "its neighbours in time. For a new group use folds='grouped', and for the future "
-            "folds='time'; then go by the cross-validation error."
-        )
-    if folding.groups is not None:
-        return (
-            "Leave-one-out predicts a row from the rest of its group. The folds leave out whole "
-            "groups, so for a new group go by the cross-validation error."
-        )
-    return (
-        "Leave-one-out and shuffled folds predict a row from the rest of its group. For a new "
-        "group use folds='grouped', and go by the cross-validation error."
-    )
-
-
-def _horizon(lineup: Lineup) -> str:
-    """Say how far ahead the folds of a series forecast."""
-    if any(memory.lags for memory in lineup.memories):
-        return (
-            "The cross-validation error is that of forecasts one step ahead, since a lag gives "
-            "the earlier response."
-        )
-    return (
-        "The cross-validation error is that of forecasts for a whole block of times, from the "
-        "responses before the block."
-    )
+def _check_noise(lineup: Lineup) -> None:
+    """Refuse a known σ if no candidate has one."""
+    if lineup.design.encoder.classes is not None:
+        raise BayesregError("sigma is the noise of a regression; a classifier has none.")
+    if all(design.encoder.schema.family for design in lineup.designs):
+        raise BayesregError("sigma is the noise of a Gaussian model; these families have none.")
 
 
 def _resampling(
@@ -404,12 +202,9 @@ def _by_likelihood(score: Scorecard, sigma: float | None) -> None:
 def _leave_one_out(score: Scorecard, loss: LossFunction) -> None:
     result, design, estimate = score.result, score.result.design, score.classical.least_squares
     with score.unless_impossible("leave-one-out error"):
-        loo = score.loo = LeaveOneOut(Influence(result, result.leave_one_out()))
-        score.cautions += loo.cautions()
+        loo = LeaveOneOut(Influence.of(result))
+        score.record_elpd(loo)
         score.record("loo_error", inner(loo).losses(loss), loo.accuracy)
-        score.enter({"elpd_loo": loo.elpd, "elpd_loo_se": loo.se}, loo.accuracy)
-        score.enter({"p_loo": loo.p}, result.mixture_accuracy or loo.accuracy)
-        score.pointwise["elpd_loo"] = inner(loo).losses(DEVIANCE)
         if result.mixture_accuracy and loss.name == "absolute":
             score.accuracy["loo_error"] = Accuracy("approximate", "the mean for the median")
             score.notes.append(
@@ -418,7 +213,7 @@ def _leave_one_out(score: Scorecard, loss: LossFunction) -> None:
             )
     classic = score.loo
     if estimate and estimate is not result and design.has_rows and design.summary.n > 1:
-        classic = LeaveOneOut(Influence(estimate, estimate.leave_one_out()))
+        classic = LeaveOneOut(Influence.of(estimate))
         if np.isnan(classic.mse) and np.isfinite(score.values["elpd_loo"]):
             score.cautions.append(prefixed("For least squares: ", classic.cautions()[0]))
     if classic and np.isfinite(score.classical.rss):
@@ -449,7 +244,7 @@ def _on_rows(score: Scorecard, part: str, blocks: Iterable[Rows], loss: LossFunc
 def _cross_validate(score: Scorecard, folds: Folds, loss: LossFunction, densities: bool) -> None:
     score.values |= {"cv_error": np.nan, "cv_error_se": np.nan}
     with score.unless_impossible("cross-validated error"):
-        losses = [loss, *[DEVIANCE] * (densities and loss.name != "deviance")]
+        losses = [loss, DEVIANCE] if densities and loss.name != "deviance" else [loss]
         found, confusion = resampling.cross_validate(score.result, folds, losses)
         way = resampling.accuracy_of(folds.description)
         score.record("cv_error", found[0].losses, way)
@@ -458,3 +253,13 @@ def _cross_validate(score: Scorecard, folds: Folds, loss: LossFunction, densitie
         if score.result.classifies:
             score.record("cv_deviance", found[-1].losses, way)
             score.confusion = "cv", confusion
+
+
+def _bootstrap(
+    score: Scorecard, loss: LossFunction, resamples: int, groups: Ints | None, seed: int
+) -> None:
+    score.values |= dict.fromkeys(BOOTSTRAP, np.nan)
+    with score.unless_impossible("bootstrap error"):
+        found, way, skips = bootstrap(score.result, loss, resamples, groups, seed)
+        score.enter(dict(zip(BOOTSTRAP, found, strict=True)), way)
+        score.cautions += skips

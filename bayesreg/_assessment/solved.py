@@ -14,13 +14,13 @@ from bayesreg._assessment import candidate_weights, narrative
 from bayesreg._assessment.candidates import check_candidate
 from bayesreg._assessment.criteria import HEADS
 from bayesreg._assessment.losses import response_of
-from bayesreg._assessment.scoring import ScoringOptions, score_all
-from bayesreg._core.accuracy import BIC_FOR_EVIDENCE, CLOSED_FORM, Accuracy
+from bayesreg._assessment.scorecards import ScoringOptions
+from bayesreg._assessment.scoring import score_all
+from bayesreg._core.accuracy import CLOSED_FORM, Accuracy
 from bayesreg._core.arrays import Bools, Floats
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.facade import Facade, inner
 from bayesreg._display.cautions import Caution, coded
-from bayesreg._display.formats import bayes_factors, probabilities
 from bayesreg._display.records import plain
 from bayesreg._display.results import Result
 from bayesreg._display.tables import Table, formatted
@@ -209,18 +209,11 @@ class SolvedComparison(Result):
     @property
     def weights(self) -> pd.DataFrame:
         """The weights by candidate, as in a `Comparison`, but with none from AIC."""
-        frame, log_prior, stacking = self._comparable, np.log(self._prior), np.nan
+        frame, stacking = self._comparable, np.nan
         if frame["elpd_loo"].count():
             shares = candidate_weights.best_mixture(self._rows.to_numpy(), np.ones(self.n))
             stacking = pd.Series(shares, self._rows.columns)
-        columns = {
-            "prior": self._prior,
-            "bic_weight": candidate_weights.softmax(log_prior - frame["bic"] / 2),
-            "posterior": candidate_weights.softmax(log_prior + frame["log_evidence"]),
-            "stacking_weight": stacking,
-            "log_bayes_factor": frame["log_evidence"] - frame["log_evidence"].max(),
-        }
-        return pd.DataFrame(columns, frame.index)
+        return candidate_weights.weigh(frame, self._prior, stacking)
 
     @property
     def picks(self) -> pd.Series:
@@ -273,17 +266,13 @@ class SolvedComparison(Result):
         entrants = self._entrants.values()
         evidence = _worst([each.accuracy for each in entrants])
         loo = _worst([each.held_out.accuracy for each in entrants])
-        weights = self.weights.dropna(axis=1, how="all")
-        formats = probabilities(*candidate_weights.SHARES)
-        if (logs := weights.get("log_bayes_factor")) is not None:
-            weights["bayes_factor"] = np.exp(logs)
-            formats |= bayes_factors("bayes_factor", logs)
-        ways = {"prior": CLOSED_FORM, "bic_weight": BIC_FOR_EVIDENCE, "stacking_weight": loo}
-        shares = Table(
-            "Candidates and weights", weights, {k: ways.get(k, evidence) for k in weights},
+        caption = (
             "The posterior probability assumes that one candidate is true, and BIC approximates "
-            "it. The stacking weight is a share in the mixture that best predicts held-out rows.",
-        )  # fmt: skip
+            "it. The stacking weight is a share in the mixture that best predicts held-out rows."
+        )
+        weights = candidate_weights.as_table(
+            self.weights, evidence, {"stacking_weight": loo}, caption
+        )
         frame = self._criteria.dropna(axis=1, how="all")
         ways = {"bic": Accuracy("exact", "at the likelihood's maximum"), "log_evidence": evidence}
         criteria = Table(
@@ -291,7 +280,7 @@ class SolvedComparison(Result):
             "Higher is better for the log evidence and the elpd, and lower for BIC.",
         )  # fmt: skip
         return {
-            "weights": formatted(shares, formats, candidate_weights.HEADS, ["Candidate"]),
+            "weights": weights,
             "criteria": formatted(criteria, heads=HEADS, stub=["Candidate"]),
         }
 
