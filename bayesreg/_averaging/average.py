@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from bayesreg._averaging import narrative
+from bayesreg._averaging import narrative, tables
 from bayesreg._averaging.averaged import Averaged, average_models
 from bayesreg._averaging.enumeration.checkpoints import predates_submodels
 from bayesreg._averaging.recoding import refuse_recoded_prior
@@ -169,11 +169,9 @@ class Average(Regression[Averaged, Fit]):
     def tables(self) -> dict[str, Table]:
         """Return the tables ``inclusion``, ``top_models``, ``coefficients`` and ``sigma``."""
         return (
-            narrative.tables(self._inner)
-            | ratio_tables(self._inner)
-            | parameter_tables(self._inner)
+            tables.tables(self._inner) | ratio_tables(self._inner) | parameter_tables(self._inner)
         )
 
     def to_dict(self) -> dict[str, Any]:
         """Return what ``--json`` prints: plain values, with None for one that does not exist."""
-        return super().to_dict() | narrative.record(self._inner)
+        return super().to_dict() | tables.record(self._inner)

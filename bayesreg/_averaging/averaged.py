@@ -8,9 +8,10 @@ import pandas as pd
 from scipy.special import expit, logit
 
 from bayesreg._averaging.posterior.leaders import rank_models
+from bayesreg._averaging.posterior.matched import matched_log_bayes_factors
 from bayesreg._averaging.posterior.mixing import mix, sample_accuracy, worth_mixing
+from bayesreg._averaging.posterior.overshadowing import overshadowed
 from bayesreg._averaging.posterior.shapes import shapes
-from bayesreg._averaging.posterior.term_evidence import matched_log_bayes_factors, overshadowed
 from bayesreg._averaging.recoding import recoded_factors
 from bayesreg._averaging.search import Search
 from bayesreg._averaging.space.constraints import Constraints, build_space

@@ -1,0 +1,3 @@
+"""From the user's constraints to a space of models."""
+
+from bayesreg._averaging.space.constraints import build_space  # noqa: F401
