@@ -1,6 +1,6 @@
 """How often each caution about the model appears when the model is right.
 
-python benchmarks/cautions.py [repetitions]
+python benchmarks/cautions.py [repetitions [model ...]]
 """
 
 import sys
@@ -35,6 +35,11 @@ def table(rng, groups, size):
         "binomial groups": 1 * (rng.random(n) < expit(x / 2 + 1.5 * u[g])),
         "binomial crossed": 1 * (rng.random(n) < expit(x / 2 + u[g] + v[t])),
         "poisson groups": rng.poisson(mean * np.exp(u[g])),
+        "smooth": np.sin(1.5 * x) + e / 2,
+        "spread": x + e * np.exp(x / 3),
+        "student": x + rng.standard_t(4, n),
+        "censored": np.maximum(x + e, -1),
+        "ordinal": np.digitize(x + rng.logistic(size=n), [-1.5, 0, 1.5]),
     }
 
 
@@ -49,6 +54,10 @@ MODELS = {
         f"{family} groups": (" + (1 | g)", {"family": family}) for family in ("binomial", "poisson")
     },
     "binomial crossed": (" + (1 | g) + (1 | t)", {"family": "binomial"}),
+    "smooth": (" + s(x)", {}),
+    "spread": (" + spread(x)", {}),
+    "censored": ("", {}),
+    **{family: ("", {"family": family}) for family in ("student", "ordinal")},
 }
 SHAPES = (30, 2), (12, 6), (20, 10)
 
@@ -56,14 +65,16 @@ SHAPES = (30, 2), (12, 6), (20, 10)
 def raised(rng, model, shape):
     """Return the codes of the cautions about one right model."""
     (data, responses), (terms, options) = table(rng, *shape), MODELS[model]
-    fit = br.fit(f"y ~ x + f{terms}", data.assign(y=responses[model]), prior="g", **options)
+    response = "censored(y, left=y <= -1)" if model == "censored" else "y"
+    data["y"] = responses[model]
+    fit = br.fit(f"{response} ~ x + f{terms}", data, prior="g", **options)
     return {caution.code for caution in fit.cautions()}
 
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", br.BayesregWarning)
     rng, count = np.random.default_rng(1), int(sys.argv[1]) if sys.argv[1:] else 50
-    for model in MODELS:
+    for model in sys.argv[2:] or MODELS:
         shapes = SHAPES[1:] if "crossed" in model else SHAPES  # two levels are too few
         found = [raised(rng, model, shape) for shape in shapes for _ in range(count)]
         codes = dict(Counter(code for own in found for code in own).most_common())

@@ -4,11 +4,11 @@ Laplace's approximation replaces the posterior of a logistic regression by a nor
 its mode, which is what the method logistic-map keeps. The method logistic corrects it by importance
 sampling. Here both are checked against PyMC, with seven predictors of diabetes in Pima women.
 
-With 200 women the posterior is nearly normal, so the mode is near the truth. With only the first
-25, the predictors separate the classes perfectly. The likelihood then rises for ever in one
-direction, and only the prior stops it. The posterior is skewed, and its mode is far from its mean.
-The corrected fit still agrees with PyMC, and the fit at the mode does not, so this report's
-overall verdict is "disagree".
+With 200 women the posterior is nearly normal. The fit at the mode is then near the truth, though
+the check is sharp enough to tell them apart in a few comparisons. With only the first 25, the
+predictors separate the classes perfectly. The likelihood then rises for ever in one direction, and
+only the prior stops it. The posterior is skewed, and its mode is far from its mean. The corrected
+fits agree with PyMC, and those at the mode do not, so this report's overall verdict is "disagree".
 
 The checks compare probabilities and decisions on 332 other women, with a missed case costing five
 times a false alarm.
