@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy.special import logit
 
-from bayesreg._averaging.space.constraints import build_space
+from bayesreg._averaging.space.building import build_space
 from bayesreg._averaging.space.spaces import Listed
 from bayesreg._averaging.weights.search_result import ModelSample, ModelSums, SearchResult
 from bayesreg._classification.settings import Settings
