@@ -51,7 +51,7 @@ def test_more_columns_than_rows(monkeypatch):
     square = br.fit("y ~ .", data, prior="nig(a=3, b=2, scale=0.5)")
     monkeypatch.setattr("bayesreg._models.coefficients.conjugate._WIDE", 20)
     wide = br.fit("y ~ .", data, prior="nig(a=3, b=2, scale=0.5)")
-    assert type(inner(wide).posterior.first.root) is not type(inner(square).posterior.first.root)
+    assert type(inner(wide).posterior.first) is not type(inner(square).posterior.first)
     assert wide.log_evidence == pytest.approx(square.log_evidence, abs=1e-10)
     np.testing.assert_allclose(wide.summary(), square.summary(), atol=1e-10)
 

@@ -11,7 +11,7 @@ from bayesreg._core.errors import BayesregError
 _SCAN = np.arange(-70.0, 210.0, 2.5)
 _DEPTH = 36.0  # below exp(-36) of its peak, an integrand is lost in rounding
 _MAX_NODES = 2**14
-_DEGREE = 35
+_DEGREE, _PANEL = 35, 6.0  # of a Chebyshev series, and the width that one spans
 _NODES = chebyshev.chebpts1(_DEGREE + 1)
 _FIT = np.linalg.inv(chebyshev.chebvander(_NODES, _DEGREE))
 
@@ -108,23 +108,37 @@ def _support(grid: Floats, values: Floats, peak: Floats | None = None) -> tuple[
     return grid[rows, first], grid[rows, final]
 
 
-def interpolated(f: Callable[[Floats], Floats], t: Floats, tolerance: float) -> Floats:
-    """Return (m, j) values of a smooth, costly function, from far fewer than m evaluations.
+def interpolated(
+    f: Callable[[Floats], Floats], t: Floats, tolerance: Floats, known: dict[int, Floats | None]
+) -> Floats:
+    """Return (m, j) values of a smooth, costly function of t ≥ 0, from few evaluations.
 
-    The range of ``t`` is split until a Chebyshev series has decayed below ``tolerance``, or
-    rounding. A part that has few points left is evaluated directly.
+    Each panel of t has a Chebyshev series, which ``known`` keeps for later calls. Where that has
+    not decayed below the (j,) ``tolerance``, the function is evaluated directly.
     """
-    if len(t) <= 2 * len(_NODES):
-        return f(t)
-    middle, half = (t.max() + t.min()) / 2, np.ptp(t) / 2
-    values = f(middle + half * _NODES)
-    series = _FIT @ (values - values[0])
-    if np.all(np.abs(series[-4:]) < tolerance + np.finfo(float).eps * np.abs(values).max(axis=0)):
-        return chebyshev.chebvander((t - middle) / (half or 1), _DEGREE) @ series + values[0]
-    found = np.empty((len(t), values.shape[1]))
-    for part in np.array_split(np.argsort(t), 2):
-        found[part] = interpolated(f, t[part], tolerance)
+    panels, found = (t / _PANEL).astype(np.intp), np.empty((len(t), len(tolerance)))
+    for panel in np.flatnonzero(np.bincount(panels)).tolist():
+        if panel not in known:
+            values = f(_PANEL * (panel + (1 + _NODES) / 2))
+            terms = _FIT @ (values - values[0])
+            converged = np.all(np.abs(terms[-3:]) < tolerance)
+            terms[0] += values[0]
+            known[panel] = terms if converged else None
+        own = np.flatnonzero(panels == panel)
+        if (series := known[panel]) is None:
+            found[own] = f(t[own])
+        else:
+            x = 2 * (t[own] / _PANEL - panel) - 1
+            found[own] = chebyshev.chebvander(x, _DEGREE) @ series
     return found
+
+
+def quantiles(log_density: Callable[[Floats], Floats], probabilities: Floats) -> Floats:
+    """Return quantiles of a smooth density on the real line, which is negligible beyond ±200."""
+    t = np.sinh(np.linspace(-6, 6, 2**14 + 1))
+    with np.errstate(over="ignore"):
+        below = np.r_[0, np.cumsum(np.exp(log_density((t[1:] + t[:-1]) / 2)) * np.diff(t))]
+    return np.interp(probabilities * below[-1], below, t)
 
 
 def gauss_rule(points: Floats, weights: Floats, size: int) -> tuple[Floats, Floats]:

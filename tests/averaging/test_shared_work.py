@@ -66,7 +66,7 @@ def test_large_models_use_the_triangle_that_is_there(shuffle):
 def test_interpolated_integrals_are_the_direct_ones(prior, n, k):
     curve, rho = curve_of(prior), np.geomspace(1e-4, 1, 1000)
     direct, thin = curve.shrinkage(n, k, rho), curve.thinly(n, k, rho, 4)
-    for found in (thin, curve.thinly(n, k, rho, 0)):
+    for found in (thin, curve.thinly(n, k, rho, 1)):
         np.testing.assert_allclose(found.log_bayes_factor, direct.log_bayes_factor, 1e-13, 1e-9)
     for power in (0, 1, 2):
         means = [np.sum(g.weights * g.u**power, axis=1) for g in (thin, direct)]

@@ -7,7 +7,7 @@ from bayesreg._core.arrays import Bools, Floats
 from bayesreg._core.subsets import AliasedError, solve_models
 from bayesreg._display.cautions import Caution
 from bayesreg._display.wording import listing
-from bayesreg._models.coefficients.curves import PriorCurve, Projected
+from bayesreg._models.coefficients.curves import PriorCurve, curve_of
 from bayesreg._models.model import Model
 
 _MOST_TERMS = 200
@@ -22,8 +22,7 @@ def overshadowed(model: Model, space: Space) -> list[Caution]:
     if (typical := model.method.typical_curve()) is None:
         return []
     factor, curve = typical
-    own, lost = (curve.curve, curve.lost) if isinstance(curve, Projected) else (curve, 0)
-    assert isinstance(own, PriorCurve)
+    assert isinstance(curve, PriorCurve)
 
     def fitted(terms: Bools) -> tuple[int, Floats]:
         """Return a model's number of slopes, and its 1 − R²."""
@@ -44,7 +43,7 @@ def overshadowed(model: Model, space: Space) -> list[Caution]:
             continue
         shared = curve.shrinkage(factor.n, k, rho).log_bayes_factor[0]
         shared -= curve.shrinkage(factor.n, k0, rho0).log_bayes_factor[0]
-        controlled, left = Projected(own, lost + k0), np.minimum(rho / rho0, 1)
+        controlled, left = curve_of(curve.prior, curve.lost + k0), np.minimum(rho / rho0, 1)
         apart = controlled.shrinkage(factor.n - k0, k - k0, left).log_bayes_factor[0]
         if shared < np.log(_BEYOND_DOUBT) and apart - shared > np.log(_LEAST_LOSS):
             hidden[space.terms[term]] = shared, apart

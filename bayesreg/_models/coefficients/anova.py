@@ -12,19 +12,11 @@ from scipy.special import gammaln
 from bayesreg._core.arrays import Bools, Floats, Ints
 from bayesreg._core.errors import BayesregError
 from bayesreg._data.design.design import Design
-from bayesreg._models.coefficients.base import (
-    EVERY_NODE,
-    Improper,
-    Metric,
-    Null,
-    distinct,
-    log_scale_integral,
-    require_intercept,
-)
+from bayesreg._models.coefficients.base import Improper, Metric, Null, distinct, require_intercept
 from bayesreg._models.integration.climbing import Axis
 from bayesreg._models.solvers.blocked import cholesky
 from bayesreg._models.solvers.reduced import Reduced, log_diagonal
-from bayesreg._models.solvers.stack import DenseRoot, Stack
+from bayesreg._models.solvers.stack import Stack
 from bayesreg.priors import Anova, Prior
 
 MOST_EFFECTS = 400  # in one term
@@ -158,9 +150,9 @@ class AnovaCoefficients(Improper[Anova]):
         gram[:, diagonal, diagonal] += np.exp(-2 * extra[:, owner])
         lower = cholesky(gram)
         log_volume = log_diagonal(lower)[:, :-1].sum(axis=1) + extra[:, owner].sum(axis=1)
-        log_volume += np.log(np.abs(data.matrix[:, 0, 0])) + data.log_det / 2
+        log_volume += np.log(np.abs(data.matrix[:, 0, 0]))
         log_prior = np.sum(log_scale_density(np.exp(extra), scales) + extra, axis=1)
-        return log_scale_integral(df, lower[:, -1, -1] ** 2) - log_volume + log_prior, lower
+        return data.log_evidence(df, lower[:, -1, -1] ** 2) - log_volume + log_prior, lower
 
     def evidence(self, data: Reduced, extra: Floats, columns: Ints) -> tuple[Floats, Floats]:
         """Return the log evidences and the squared scales of σ."""
@@ -169,17 +161,18 @@ class AnovaCoefficients(Improper[Anova]):
         return np.concatenate(logs), misfit / (data.rows - 1)
 
     def condition(
-        self, data: Reduced, extra: Floats, columns: Ints, nodes: int = EVERY_NODE
+        self, data: Reduced, extra: Floats, columns: Ints, nodes: int | None = None
     ) -> Stack:
         """Return the posteriors of one model."""
-        (own,), slopes, df = columns, columns[:, 1:], data.rows - 1
+        (own,), df = columns, data.rows - 1
         log, lower = self._ridge(data, extra, own)
         root = self.effects(own).mapping @ np.linalg.inv(lower[:, :-1, :-1]).mT
-        mean, noise = np.matvec(root, lower[:, -1, :-1]), lower[:, -1, -1] ** 2 / df
+        slopes, misfit = np.matvec(root, lower[:, -1, :-1]), lower[:, -1, -1] ** 2
         if root.shape[2] > root.shape[1]:  # empty cells leave more effects than coefficients
             root = np.linalg.qr(root.mT, mode="r").mT
-        each, centring = slopes.repeat(len(data), axis=0), data.centring(slopes)
-        return Stack.unshrunk(each, log, mean, DenseRoot(root), noise, df, centring)
+        null, shift, root = data.with_intercept(columns, slopes, root)
+        each, noise = columns.repeat(len(data), axis=0), misfit[:, None] / df
+        return Stack(each, log, data.origin, df, null + shift, root, np.ones_like(noise), noise)
 
     def draw(
         self, columns: Bools, sigma: Floats, metric: Metric, rng: np.random.Generator

@@ -7,19 +7,15 @@ from functools import cached_property
 from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
-from scipy.special import gammaln
 
 from bayesreg import priors
 from bayesreg._core.arrays import Bools, Floats, Ints
 from bayesreg._core.errors import BayesregError
-from bayesreg._core.subsets import triangles
 from bayesreg._data.design.design import Design, Encoder
 from bayesreg._models.integration.climbing import Axis
 from bayesreg._models.solvers.reduced import Reduced
 from bayesreg._models.solvers.stack import Stack
 from bayesreg.priors._base import Prior, bind, marginal
-
-EVERY_NODE = 2**14  # more values of g than any integral has
 
 # Maps positions among s prior draws to their problems: one for each, or one for them all.
 Metric = Callable[[Ints], Reduced]
@@ -160,9 +156,9 @@ class Coefficients[P: Prior](ABC):
 
     @abstractmethod
     def condition(
-        self, data: Reduced, extra: Floats, columns: Ints, nodes: int = EVERY_NODE
+        self, data: Reduced, extra: Floats, columns: Ints, nodes: int | None = None
     ) -> Stack:
-        """Return the posterior of each model and problem, on at most ``nodes`` values of g.
+        """Return the posterior of each model and problem, on ``nodes`` values of g or all.
 
         The log evidences include the prior density of ``extra``.
         """
@@ -237,18 +233,6 @@ def require_intercept(design: Design, prior: Prior) -> None:
             f"The prior {prior.name} needs an intercept. Put it back in the formula, "
             f"or use the prior {others}."
         )
-
-
-def log_scale_integral(df: float, misfit: Floats) -> Floats:
-    """Return the log integral of a Gaussian likelihood under p(σ²) = 1/σ²."""
-    return gammaln(df / 2) - df / 2 * np.log(np.pi * misfit)
-
-
-def penalised(x: Floats, residual: Floats) -> Floats:
-    """Return the triangular factors of (m, p, k) columns and their residuals, stacked on I."""
-    m, _, k = x.shape
-    data = np.concatenate([x, residual[:, :, None]], axis=2)
-    return triangles(np.concatenate([data, np.broadcast_to(np.eye(k, k + 1), (m, k, k + 1))], 1))
 
 
 def distinct(columns: Bools) -> Iterator[tuple[Ints, Ints]]:

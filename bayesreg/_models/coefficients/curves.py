@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
@@ -12,7 +12,7 @@ from bayesreg import priors
 from bayesreg._core.arrays import Floats
 from bayesreg._core.errors import BayesregError, NoPosteriorError
 from bayesreg._core.factor import Factor
-from bayesreg._core.quadrature import bracket, gauss_rule, interpolated, trapezoid
+from bayesreg._core.quadrature import bracket, gauss_rule, interpolated, quantiles, trapezoid
 
 _PROBES = np.array([0.2, 0.6, 0.9])
 
@@ -70,7 +70,7 @@ class Curve(ABC):
         return self.with_slopes(n, k, rho) if k else Shrinkage.at(0 * rho, 0 * rho)
 
     def thinly(self, n: int, k: int, rho: Floats, nodes: int) -> Shrinkage:
-        """Return `shrinkage` with at most so many values of g; with 0, perhaps none."""
+        """Return `shrinkage` with at most so many values of g, quickly for many ``rho``."""
         return self.shrinkage(n, k, rho)
 
     def kink(self, n: int, k: int) -> float | None:
@@ -84,16 +84,22 @@ class Curve(ABC):
 
 @dataclass(frozen=True)
 class PriorCurve[P: priors.Prior](Curve):
-    """The Bayes factors of a prior."""
+    """The Bayes factors of a prior.
+
+    Controls may have taken ``lost`` rows, which n leaves out but the prior on g still counts.
+    """
 
     prior: P
+    lost: int = 0
+    _tables: dict[tuple[int, ...], dict] = field(default_factory=dict, compare=False, repr=False)
 
     def identity(self, n: int) -> str:
         """Return the short form. A user's code can change under one name, so add some values."""
+        text = f"{self.prior} less {self.lost}" if self.lost else str(self.prior)
         if type(self.prior).__module__.startswith(priors.__name__):
-            return str(self.prior)
+            return text
         values = [self.shrinkage(n, k, _PROBES).log_bayes_factor for k in (1, 2)]
-        return f"{self.prior} {np.round(values, 7).tolist()}"
+        return f"{text} {np.round(values, 7).tolist()}"
 
     def _refuse_exact_fit(self, rho: Floats) -> None:
         if np.any(rho == 0):
@@ -110,7 +116,7 @@ class FixedG(PriorCurve[priors.G]):
 
     def fixed_g(self, n: int) -> float:
         """Return g."""
-        return float(self.prior.g or n)
+        return float(self.prior.g or n + self.lost)
 
     def with_slopes(self, n: int, k: int, rho: Floats) -> Shrinkage:
         """Return the closed form."""
@@ -140,25 +146,31 @@ class IntegratedG(PriorCurve[priors.MixtureOfG]):
         if k < n - 1:
             self._refuse_exact_fit(rho)
         log_factor, g, weights = self.integrate(
-            lambda g: log_bayes_factor(g, n, k, rho[:, None]), n, k
+            lambda g: log_bayes_factor(g, n, k, rho[:, None]), n + self.lost, k
         )
         return Shrinkage(log_factor, weights, g / (1 + g), 1 / (1 + g))
 
     def thinly(self, n: int, k: int, rho: Floats, nodes: int) -> Shrinkage:
-        """Return Gauss rules for g. Many models of one size share a few integrals."""
+        """Return Gauss's rules for v, interpolated in ``rho`` between a few integrals."""
         if not (0 < k < n - 1 and rho.all()):
             return self.shrinkage(n, k, rho)
 
+        def ceiling(rho: Floats) -> Floats:
+            """The log likelihood ratio, which is all of the log Bayes factor that grows with n."""
+            return -(n - 1) / 2 * np.log(rho)
+
         def smooth(t: Floats) -> Floats:
-            g = self.with_slopes(n, k, n / (n + np.expm1(t)))
-            v, weights = gauss_rule(g.v, g.weights, nodes) if nodes else (g.v[:, :0],) * 2
-            return np.column_stack([g.log_bayes_factor, weights, np.log(v)])
+            g = self.with_slopes(n, k, own := n / (n + np.expm1(t)))
+            v, weights = gauss_rule(g.v, g.weights, nodes)
+            return np.column_stack([g.log_bayes_factor - ceiling(own), weights, np.log(v)])
 
         # This scale opens out the region of width 1/n next to rho = 1.
-        values = interpolated(smooth, np.log1p(n * (1 - rho) / rho), 1e-10 if nodes else 1e-12)
-        weights, log_v = np.hsplit(values[:, 1:], 2)
-        log_v = np.minimum(log_v, 0)
-        return Shrinkage(values[:, 0], np.maximum(weights, 0), -np.expm1(log_v), np.exp(log_v))
+        t, known = np.log1p(n * (1 - rho) / rho), self._tables.setdefault((n, k, nodes), {})
+        # Rounding grows with n. A rule's far nodes are noisy, in ways that leave its moments alone.
+        values = interpolated(smooth, t, np.r_[1e-11 + 1e-15 * n, np.full(2 * nodes, 1e-7)], known)
+        weights, log_v = np.maximum(values[:, 1:-nodes], 0), np.minimum(values[:, -nodes:], 0)
+        weights /= weights.sum(axis=1, keepdims=True)
+        return Shrinkage(values[:, 0] + ceiling(rho), weights, -np.expm1(log_v), np.exp(log_v))
 
     def integrate(
         self, log_likelihood: Callable[[Floats], Floats], n: int, k: int
@@ -176,11 +188,9 @@ class IntegratedG(PriorCurve[priors.MixtureOfG]):
         return log_integral, self.unbounded(t, n, k)[0], weights
 
     def quantiles(self, probabilities: Floats, n: int, k: int) -> Floats:
-        """Return quantiles of the prior on g, by interpolation on a fine grid."""
-        t = np.sinh(np.linspace(-6, 6, 2**14 + 1))
-        middle = self.unbounded((t[None, 1:] + t[None, :-1]) / 2, n, k)[1][0]
-        below = np.r_[0, np.cumsum(np.exp(middle) * np.diff(t))]
-        return self.unbounded(np.interp(probabilities * below[-1], below, t)[None], n, k)[0][0]
+        """Return quantiles of the prior on g."""
+        t = quantiles(lambda t: self.unbounded(t[None], n, k)[1][0], probabilities)
+        return self.unbounded(t[None], n, k)[0][0]
 
     def unbounded(self, t: Floats, n: int, k: int) -> tuple[Floats, Floats]:
         """Map the real line to the support. Return g, and the log density of t."""
@@ -214,38 +224,6 @@ CURVES: dict[type, type[PriorCurve]] = {
 }
 
 
-def curve_of(prior: priors.Prior) -> PriorCurve:
+def curve_of(prior: priors.Prior, lost: int = 0) -> PriorCurve:
     """Return how a prior of the g family deals with g."""
-    return next(CURVES[base] for base in type(prior).__mro__ if base in CURVES)(prior)
-
-
-@dataclass(frozen=True)
-class Projected(Curve):
-    """A curve for rows that have lost some degrees of freedom. The prior on g counts them all."""
-
-    curve: PriorCurve
-    lost: int
-
-    def identity(self, n: int) -> str:
-        """Return text by which a checkpoint tells this curve from any other."""
-        return f"{self.curve.identity(n + self.lost)} less {self.lost}"
-
-    def fixed_g(self, n: int) -> float | None:
-        """Return g, if it is the same in every model."""
-        return self.curve.fixed_g(n + self.lost)
-
-    def kink(self, n: int, k: int) -> float | None:
-        """Return the ``rho`` at which the curve is not smooth, if there is one."""
-        return self.curve.kink(n, k)
-
-    def with_slopes(self, n: int, k: int, rho: Floats) -> Shrinkage:
-        """Return the weights and the shrinkage of models that have k > 0 slopes."""
-        if isinstance(self.curve, FixedG):
-            g = np.full(len(rho), self.fixed_g(n))
-            return Shrinkage.at(g, log_bayes_factor(g, n, k, rho))
-        if not isinstance(self.curve, IntegratedG):
-            return self.curve.with_slopes(n, k, rho)
-        log_factor, g, weights = self.curve.integrate(
-            lambda g: log_bayes_factor(g, n, k, rho[:, None]), n + self.lost, k
-        )
-        return Shrinkage(log_factor, weights, g / (1 + g), 1 / (1 + g))
+    return next(CURVES[base] for base in type(prior).__mro__ if base in CURVES)(prior, lost)

@@ -4,9 +4,9 @@ import numpy as np
 
 from bayesreg._core.arrays import Bools, Floats, Ints
 from bayesreg._core.errors import BayesregError, NoPosteriorError
-from bayesreg._models.coefficients.base import EVERY_NODE, Improper, Metric, log_scale_integral
+from bayesreg._models.coefficients.base import Improper, Metric
 from bayesreg._models.solvers.reduced import Reduced, log_diagonal
-from bayesreg._models.solvers.stack import Centring, DenseRoot, Stack
+from bayesreg._models.solvers.stack import Stack
 from bayesreg.priors import Flat
 
 
@@ -17,22 +17,23 @@ class FlatCoefficients(Improper[Flat]):
     evidence_scale = None
 
     def condition(
-        self, data: Reduced, extra: Floats, columns: Ints, nodes: int = EVERY_NODE
+        self, data: Reduced, extra: Floats, columns: Ints, nodes: int | None = None
     ) -> Stack:
         """Return the posteriors, with the restricted likelihoods as their evidences."""
-        (m, k), intercept = columns.shape, self.design.encoder.has_intercept
-        intercept = intercept and k > 0 and columns[0, 0] == 0
-        fit, df, slopes = data.fit(columns, intercept), data.rows - k, columns[:, int(intercept) :]
+        intercept = self.design.encoder.has_intercept and 0 in columns[0]
+        fit, df = data.fit(columns, intercept), data.rows - columns.shape[1]
         if np.any(fit.rss == 0):
             raise NoPosteriorError(
                 "The model fits the response exactly, so the posterior of σ does not exist under "
                 "the prior flat. Use least_squares, or a proper prior such as nig."
             )
-        centring = data.centring(slopes) if intercept else Centring(data.origin)
-        log = log_scale_integral(df, fit.rss) + log_diagonal(fit.root).sum(axis=1)
-        log += (np.log(centring.variance) if intercept else 0) / 2 - data.each(data.log_det, m) / 2
-        slopes, root = slopes.repeat(len(data), axis=0), DenseRoot(fit.root)
-        return Stack.unshrunk(slopes, log, fit.coefficients, root, fit.rss / df, df, centring)
+        mean, root = fit.coefficients, fit.root
+        if intercept:
+            null, shift, root = data.with_intercept(columns, mean, root)
+            mean = null + shift
+        log = data.log_evidence(df, fit.rss) + log_diagonal(root).sum(axis=1)
+        own, noise = columns.repeat(len(data), axis=0), fit.rss[:, None] / df
+        return Stack(own, log, data.origin, df, mean, root, np.ones_like(noise), noise)
 
     def draw(
         self, columns: Bools, sigma: Floats, metric: Metric, rng: np.random.Generator

@@ -4,7 +4,7 @@ X̃ is X whitened by the rows' covariance, with the intercept and the controls p
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -12,19 +12,17 @@ import numpy as np
 
 from bayesreg import priors
 from bayesreg._core.arrays import Bools, Floats, Ints
-from bayesreg._core.errors import BayesregError
+from bayesreg._core.errors import BayesregError, warn
 from bayesreg._core.factor import Factor
 from bayesreg._core.quadrature import gauss_rule
 from bayesreg._core.subsets import Solution, triangles
 from bayesreg._data.design.design import Design
 from bayesreg._data.formula.structure import GroupTerm
 from bayesreg._models.coefficients.base import (
-    EVERY_NODE,
     Improper,
     Metric,
     NormalForm,
     Null,
-    log_scale_integral,
     require_intercept,
 )
 from bayesreg._models.coefficients.curves import (
@@ -34,18 +32,17 @@ from bayesreg._models.coefficients.curves import (
     IntegratedG,
     MaximisedG,
     PriorCurve,
-    Projected,
     Shrinkage,
     curve_of,
     null_log_evidence,
 )
 from bayesreg._models.integration.climbing import Axis
 from bayesreg._models.solvers.reduced import Plain, Reduced, log_diagonal
-from bayesreg._models.solvers.stack import DenseRoot, Stack
+from bayesreg._models.solvers.stack import Stack
 from bayesreg.priors import Prior
 from bayesreg.priors._g import GPrior
 
-TABULATED = 4  # Gauss's rules of more points are not smooth enough in R² to be interpolated
+_WORTH_INTERPOLATING = 72  # models of one size: twice the integrals that a series takes
 _BLOCK = 2**21  # numbers gathered at once
 _REACH = 80.0  # in the log of g's distance from its least value
 
@@ -54,7 +51,7 @@ _REACH = 80.0  # in the log of g's distance from its least value
 class GCoefficients(Improper[GPrior]):
     """Least squares, shrunk by g / (1 + g). The `curve` says how g is dealt with."""
 
-    _tables: dict[tuple[int, int, int], tuple[float, Any]] = field(default_factory=dict)
+    _curves: dict[int, PriorCurve] = field(default_factory=dict)
 
     declarations = (
         priors.G,
@@ -82,9 +79,9 @@ class GCoefficients(Improper[GPrior]):
         """The Bayes factor as a function of a model's size and R²."""
         return curve_of(self.prior)
 
-    def curve_for(self, rows: int) -> Curve:
+    def curve_for(self, rows: int) -> PriorCurve:
         """Return the same for a problem that the controls have left with so many rows."""
-        return Projected(self.curve, self.null.observations - rows)
+        return self._curves.setdefault(rows, curve_of(self.prior, self.null.observations - rows))
 
     @property
     def evidence_is_maximum(self) -> bool:
@@ -113,55 +110,31 @@ class GCoefficients(Improper[GPrior]):
         )
 
     def condition(
-        self, data: Reduced, extra: Floats, columns: Ints, nodes: int = EVERY_NODE
-    ) -> Stack:
+        self, data: Reduced, extra: Floats, columns: Ints, nodes: int | None = None
+    ) -> "Shrunk":
         """Return the posteriors."""
         fit, k = data.fit(columns, intercept=True), columns.shape[1] - 1
-        return shrunk(data, columns, fit, self._shrinkage(data, k, fit.rss, fit.explained, nodes))
+        return Shrunk.of(data, columns, fit, self.shrinkage(data, k, fit.rss, fit.explained, nodes))
 
     def evidence(self, data: Reduced, extra: Floats, columns: Ints) -> tuple[Floats, Floats]:
         """Return the log evidences and the squared scales of σ, from sums of squares alone."""
         r, df = data.triangles(columns), data.rows - 1
         rss, explained = np.maximum(r[:, -1, -1] ** 2, 1e-300), np.sum(r[:, 1:-1, -1] ** 2, axis=1)
-        g = self._shrinkage(data, columns.shape[1] - 1, rss, explained, 1)
+        g = self.shrinkage(data, columns.shape[1] - 1, rss, explained, 1)
         log = data.each(_null_evidence(data), len(columns)) + g.log_bayes_factor
         return log, (rss + g.v[:, 0] * explained) / df
 
-    def _shrinkage(
-        self, data: Reduced, k: int, rss: Floats, explained: Floats, nodes: int
+    def shrinkage(
+        self, data: Reduced, k: int, rss: Floats, explained: Floats, nodes: int | None
     ) -> Shrinkage:
-        """Return the posterior of g. Across many values of θ it is read from a spline in R²."""
+        """Return the posterior of g in models of k slopes, on at least ``nodes`` values or all."""
         if isinstance(data, Plain):
             null_log_evidence(data.source)  # refuses a constant response
-            return self.curve.shrinkage(data.rows, k, rss / (rss + explained))
-        odds = np.minimum(explained / rss, 1e26)
-        if k and nodes <= TABULATED and isinstance(self.curve, IntegratedG):
-            at = np.log(odds + 1 / data.rows)
-            found = self._table(data.rows, k, nodes, at.max())(at)
-        else:
-            found = self._rule(data.rows, k, nodes, odds)
-        log_v, weights = np.split(found[:, 1:], 2, axis=1)
-        log_v, weights = np.minimum(log_v, 0), np.maximum(weights, 0)
-        weights /= weights.sum(axis=1, keepdims=True)
-        return Shrinkage(found[:, 0], weights, -np.expm1(log_v), np.exp(log_v))
-
-    def _rule(self, rows: int, k: int, nodes: int, odds: Floats) -> Floats:
-        """Return the log Bayes factor, and Gauss's rule for 1 - u: its log points and weights."""
-        found = self.curve_for(rows).shrinkage(rows, k, 1 / (1 + odds))
-        v, weights = found.v, found.weights
-        if v.shape[1] > nodes:
-            v, weights = gauss_rule(v, weights, nodes)
-        return np.column_stack([found.log_bayes_factor, np.log(v), weights])
-
-    def _table(self, rows: int, k: int, nodes: int, top: float) -> Any:
-        from scipy.interpolate import make_interp_spline
-
-        if top > self._tables.get((rows, k, nodes), (-np.inf,))[0]:
-            # A spline of degree 7 on these steps is good to about 1e-10.
-            at = np.arange(-np.log(rows), max(top, 0) + 3, min(0.06, 0.2 / np.sqrt(k)))
-            values = self._rule(rows, k, nodes, np.maximum(np.exp(at) - 1 / rows, 0))
-            self._tables[rows, k, nodes] = at[-6], make_interp_spline(at, values, k=7)
-        return self._tables[rows, k, nodes][1]
+            nodes = nodes if len(rss) > _WORTH_INTERPOLATING else None
+        else:  # far out in θ, a fit may be exact to rounding
+            rss = np.maximum(rss, 1e-26 * explained)
+        curve, n, rho = self.curve_for(data.rows), data.rows, rss / (rss + explained)
+        return curve.shrinkage(n, k, rho) if nodes is None else curve.thinly(n, k, rho, nodes)
 
     def normal_axes(self, columns: Ints) -> list[Axis]:
         """Return the range of log g, unless g is fixed or there are no slopes."""
@@ -262,27 +235,83 @@ class GCoefficients(Improper[GPrior]):
 
 def _null_evidence(data: Reduced) -> Floats:
     """Return each problem's log evidence for the intercept alone."""
-    total = np.maximum(np.sum(data.matrix[:, 1:, -1] ** 2, axis=1), 1e-300)
-    log_volume = np.log(np.abs(data.matrix[:, 0, 0])) + data.log_det / 2
-    return log_scale_integral(data.rows - 1, total) - log_volume
+    total = np.sum(data.matrix[:, 1:, -1] ** 2, axis=1)
+    return data.log_evidence(data.rows - 1, total) - np.log(np.abs(data.matrix[:, 0, 0]))
 
 
-def shrunk(data: Reduced, columns: Ints, fit: Solution, g: Shrinkage) -> Stack:
-    """Return posteriors, given their least squares and their posteriors of g."""
-    df, slopes = data.rows - 1, columns[:, 1:]
-    return Stack(
-        columns=slopes if len(data) == 1 else slopes.repeat(len(data), axis=0),
-        log_evidence=data.each(_null_evidence(data), len(columns)) + g.log_bayes_factor,
-        shift=fit.coefficients,
-        root=DenseRoot(fit.root),
-        weights=g.weights,
-        u=g.u,
-        v=g.v,
-        floor=fit.rss / df,
-        slope=fit.explained / df,
-        df=df,
-        centring=data.centring(slopes),
-    )
+@dataclass(frozen=True, eq=False)
+class Shrunk(Stack):
+    """Posteriors under the g family, at (m, q) values of u = g / (1 + g) and v = 1 - u.
+
+    Least squares adds the (m, k) ``shift`` to the fit without slopes, and the posterior adds u of
+    it. Every axis but the intercept's keeps u of its variance, and df σ² has the scale
+    ``rss + v * explained``.
+    """
+
+    shift: Floats
+    u: Floats
+    v: Floats
+    rss: Floats
+    explained: Floats
+
+    @classmethod
+    def of(cls, data: Reduced, columns: Ints, fit: Solution, g: Shrinkage) -> Self:
+        """Return posteriors, given their least squares and their posteriors of g."""
+        null, shift, root = data.with_intercept(columns, fit.coefficients, fit.root)
+        log = data.each(_null_evidence(data), len(columns)) + g.log_bayes_factor
+        own, df = columns.repeat(len(data), axis=0), data.rows - 1
+        rss, explained = fit.rss[:, None], fit.explained[:, None]
+        shared = own, log, data.origin, df, null, root, g.weights, (rss + g.v * explained) / df
+        return cls(*shared, shift, g.u, g.v, rss, explained)
+
+    def at(self, u: Floats, v: Floats, weights: Floats) -> Self:
+        """Return the posteriors at other values of g."""
+        noise = (self.rss + v * self.explained) / self.df
+        return replace(self, u=u, v=v, weights=weights, noise=noise)
+
+    @cached_property
+    def given(self) -> tuple[Floats, Floats]:
+        """The (m, k, q) moves and variances."""
+        variances = (self.u * self.noise)[:, None].repeat(self.shift.shape[1], axis=1)
+        variances[:, 0] = self.noise
+        return np.einsum("mk,mq->mkq", self.shift, self.u), variances
+
+    @property
+    def shrinkage(self) -> Floats:  # type: ignore[override]
+        """The (m,) means of u."""
+        return np.vecdot(self.weights, self.u)
+
+    def thinned(self, size: int) -> Self:
+        """Return the same posteriors on ``size`` values of u. Means and variances stay exact."""
+        if self.weights.shape[1] <= size:
+            return self
+        v, weights = gauss_rule(self.v, self.weights, size)
+        return self.at(1 - v, v, weights)
+
+    def mode(self) -> Floats:
+        """Return the mode of one model, with σ and g integrated out. It is at c times ``shift``.
+
+        Every component is centred on that line and has the same shape, so the mode is on it too. EM
+        climbs from c = 1 to the nearest mode. That matters under hyper-g and hyper-g-n, whose
+        density also has an unbounded spike at zero whenever there are two slopes or more.
+        """
+        alive = self.weights[0] > 0
+        weights, u, noise = self.weights[0, alive], self.u[0, alive], self.noise[0, alive]
+        if len(u) == 1:
+            return self.mean[0]
+        k, c = self.columns.shape[1] - 1, 1.0
+        steepness = self.explained[0] / (self.df * u * noise)
+        log_height = np.log(weights) - k / 2 * np.log(u) - (k + 1) / 2 * np.log(noise)
+        for _ in range(100_000):
+            log_pull = log_height - (self.df + k + 3) / 2 * np.log(1 + steepness * (c - u) ** 2)
+            pull = np.exp(log_pull - log_pull.max()) * steepness
+            c, previous = float(pull @ u / pull.sum()), c
+            if c < 1e-9:
+                warn("This posterior has no mode but its peak at zero, so the MAP slopes are 0.")
+                return self.start[0]
+            if abs(c - previous) < 1e-15 * c:
+                break
+        return self.start[0] + c * self.shift[0]
 
 
 def under_curve(factor: Factor, curve: Curve, columns: Ints) -> Stack:
@@ -290,4 +319,4 @@ def under_curve(factor: Factor, curve: Curve, columns: Ints) -> Stack:
     data = Plain.of(factor, np.append(0.0, factor.means[1:-1]))
     fit = data.fit(columns, intercept=True)
     g = curve.shrinkage(factor.n, columns.shape[1] - 1, fit.rss / (fit.rss + fit.explained))
-    return shrunk(data, columns, fit, g)
+    return Shrunk.of(data, columns, fit, g)

@@ -13,7 +13,6 @@ from bayesreg._core.errors import BayesregError
 from bayesreg._core.factor import Factor
 from bayesreg._data.design.design import Design, Encoder
 from bayesreg._models.coefficients.base import (
-    EVERY_NODE,
     Coefficients,
     Metric,
     NormalForm,
@@ -24,7 +23,7 @@ from bayesreg._models.coefficients.conjugate import update
 from bayesreg._models.integration.climbing import Axis
 from bayesreg._models.solvers.aliasing import factor_of
 from bayesreg._models.solvers.reduced import Reduced
-from bayesreg._models.solvers.stack import Centring, Stack
+from bayesreg._models.solvers.stack import Stack
 from bayesreg.priors import Independent, Prior
 from bayesreg.priors._base import spread
 from bayesreg.priors._independent import describe_on_link
@@ -88,16 +87,15 @@ class NormalCoefficients[P: Prior](Coefficients[P]):
         return [Axis(-25.0, 25.0)]
 
     def condition(
-        self, data: Reduced, extra: Floats, columns: Ints, nodes: int = EVERY_NODE
+        self, data: Reduced, extra: Floats, columns: Ints, nodes: int | None = None
     ) -> Stack:
         """Return the posteriors, each given its σ."""
         scales, own, t = self.scales, columns.repeat(len(data), 0), data.each(extra, len(columns))
         sigma = scales.sigma * np.exp(t[:, 0])
-        prior_root = scales.sd[own] / sigma[:, None]
-        mean, root, log_volume, misfit = update(data, columns, scales.mean[own], prior_root)
-        log = -(data.rows * np.log(2 * np.pi * sigma**2) + misfit / sigma**2) / 2 - log_volume
-        log += self.log_sigma_density(sigma) + np.log(sigma)
-        return Stack.unshrunk(own, log, mean, root, sigma**2, np.inf, Centring(self.origin))
+        unit, misfit = update(data, columns, scales.mean[own], scales.sd[own] / sigma[:, None])
+        log = unit.log_evidence - (data.rows - 1) * np.log(sigma) - misfit / sigma**2 / 2
+        log += self.log_sigma_density(sigma)
+        return replace(unit, log_evidence=log, noise=sigma[:, None] ** 2)
 
     def normal_form(self, metric: Metric, extra: Floats, columns: Ints) -> NormalForm:
         """Return one model's prior, which has no hyperparameters."""

@@ -10,7 +10,6 @@ from bayesreg._display.cautions import Caution
 from bayesreg._display.wording import listing
 from bayesreg._models.coefficients.base import Coefficients
 from bayesreg._models.coefficients.independent import NormalCoefficients, Scales
-from bayesreg._models.exact.principal_axes import Axes
 from bayesreg._models.solvers.stack import Stack
 from bayesreg.priors import Prior, ZellnerSiow
 from bayesreg.priors._g import GPrior
@@ -67,7 +66,7 @@ def near_aliases(design: Design) -> list[Caution]:
     ]
 
 
-def prior_and_rounding(coefficients: Coefficients, posterior: Stack | Axes) -> list[Caution]:
+def prior_and_rounding(coefficients: Coefficients, posterior: Stack) -> list[Caution]:
     """Compare the posterior with least squares, from the factor alone."""
     design = coefficients.design
     factor, size = design.factor, len(design.encoder.names)
@@ -78,10 +77,9 @@ def prior_and_rounding(coefficients: Coefficients, posterior: Stack | Axes) -> l
     except AliasedError:
         return [ALIASED]
     found = near_aliases(design) + rounding(fit)
-    if isinstance(posterior, Stack):
-        return found + _moved(design, coefficients.prior, posterior, fit)
-    assert isinstance(coefficients, NormalCoefficients)
-    return found + _contradicted(design, coefficients.scales, fit)
+    if isinstance(coefficients, NormalCoefficients):
+        return found + _contradicted(design, coefficients.scales, fit)
+    return found + _moved(design, coefficients.prior, posterior, fit)
 
 
 def _moved(design: Design, prior: Prior, stack: Stack, fit: Solution) -> list[Caution]:
@@ -89,7 +87,7 @@ def _moved(design: Design, prior: Prior, stack: Stack, fit: Solution) -> list[Ca
     factor, size, found = design.factor, len(design.encoder.names), []
     df = factor.n - size
     residual = np.sqrt(fit.rss[0] / df)
-    believed = float(np.sqrt(stack.expect(stack.noise)[0]))
+    believed = float(np.sqrt(stack.weights[0] @ stack.noise[0]))
     ratio = residual / believed
     tail = min(special.chdtr(df, df * ratio**2), special.chdtrc(df, df * ratio**2))
     if tail < _RARE and not 2 / 3 < ratio < 3 / 2:
@@ -107,8 +105,8 @@ def _moved(design: Design, prior: Prior, stack: Stack, fit: Solution) -> list[Ca
         )
     elif residual > 0:
         mean = np.zeros(size)
-        mean[stack.columns[0]] = stack.expect(stack.u)[0] * stack.shift[0]
-        mean[0] += stack.centring.level - stack.origin @ mean
+        mean[stack.columns[0]] = stack.mean[0]
+        mean[0] -= stack.origin @ mean
         misfit = np.sum((factor.uncentred @ np.r_[mean, -1]) ** 2) - fit.rss[0]
         on_intercept = design.encoder.has_intercept and not isinstance(prior, GPrior)
         if special.fdtrc(size, df, max(misfit, 0) / size / residual**2) < _RARE:

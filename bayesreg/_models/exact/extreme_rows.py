@@ -16,7 +16,7 @@ from bayesreg._data.design.blocks import Blocks
 from bayesreg._data.design.design import Design
 from bayesreg._data.design.rows import Rows
 from bayesreg._models.coefficients.curves import Curve, IntegratedG, null_log_evidence
-from bayesreg._models.solvers.stack import Stack
+from bayesreg._models.coefficients.g import Shrunk
 
 _CACHED = 2**23  # numbers
 
@@ -46,17 +46,18 @@ class Remainders:
         return factor
 
 
-def under_g(curve: Curve, stack: Stack, others: Factor, one: Rows) -> Floats:
+def under_g(curve: Curve, stack: Shrunk, others: Factor, one: Rows) -> Floats:
     """Divide the evidence by that of the other rows, under the prior that all the rows define."""
-    (m, k), n, root = stack.columns.shape, others.n + 1, stack.root.matrix
+    slopes, root = stack.columns[:, 1:], stack.root[:, 1:, 1:]
+    (m, k), n = slopes.shape, others.n + 1
     null_log_evidence(others)  # refuses a response that is constant without the row
     # In these coordinates the slopes' prior is N(0, g σ² I).
-    whitened = np.swapaxes(others.r.T[stack.columns], 1, 2) @ root
+    whitened = np.swapaxes(others.r.T[slopes], 1, 2) @ root
     response = np.broadcast_to(others.r[:, -1:], (m, len(others.r), 1))
     r = triangles(np.concatenate([whitened, response], axis=2))
     left, gains, right = np.linalg.svd(r[:, :k, :k])
     along = np.einsum("mij,mi->mj", left, r[:, :k, k])
-    own = np.einsum("mi,mij,mlj->ml", (one.x[0] - others.means[:-1])[stack.columns], root, right)
+    own = np.einsum("mi,mij,mlj->ml", (one.x[0] - others.means[:-1])[slopes], root, right)
     half = (n - 2) / 2
 
     def log_evidence(g: Floats) -> Floats:

@@ -1,7 +1,7 @@
 """The fast path for a Gaussian likelihood and independent rows, which needs only their factor."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -23,7 +23,7 @@ from bayesreg._models.coefficients.curves import (
     log_bayes_factor,
     null_log_evidence,
 )
-from bayesreg._models.coefficients.g import GCoefficients, shrunk
+from bayesreg._models.coefficients.g import GCoefficients, Shrunk
 from bayesreg._models.coefficients.independent import NormalCoefficients
 from bayesreg._models.exact.conflict import near_aliases, prior_and_rounding
 from bayesreg._models.exact.extreme_rows import Remainders, reach, under_g
@@ -83,14 +83,14 @@ class FromFactor(Method):
     def _batches(self, columns: Bools) -> Iterator[tuple[Ints, Ints, bool]]:
         return batches(self.design.factor, columns, self.design.encoder.has_intercept)
 
-    def _posteriors(self, data: Plain, columns: Ints) -> Stack | Axes:
+    def _posteriors(self, data: Plain, columns: Ints) -> Stack:
         coefficients = self.parts.coefficients
         if isinstance(coefficients, NormalCoefficients):
             return Axes.of(data, coefficients.scales, columns)
         with naming_aliases(self.design):
             return coefficients.condition(data, np.zeros((1, 0)), columns)
 
-    def condition(self, columns: Bools) -> Iterator[tuple[Ints, Stack | Axes]]:
+    def condition(self, columns: Bools) -> Iterator[tuple[Ints, Stack]]:
         """Yield positions among the models, with their posteriors."""
         for rows, own, _ in self._batches(columns):
             yield rows, self._posteriors(self.parts.plain, own)
@@ -103,19 +103,19 @@ class FromFactor(Method):
 
     def condition_thinly(self, columns: Bools, size: int) -> Iterator[tuple[Ints, Components]]:
         """Yield positions among the models, with their posteriors on ``size`` values of g or σ."""
-        if self._g is None:
+        prior, data = self.parts.coefficients, self.parts.plain
+        if not isinstance(prior, GCoefficients):
             yield from super().condition_thinly(columns, size)
             return
         tree = SubsetTree.of(self.design.factor, columns)
         for rows, own, fit in tree.solutions(columns) if tree else self._solve_each(columns):
-            rho = fit.rss / (fit.rss + fit.explained)
-            g = self._g.thinly(self.design.factor.n, own.shape[1] - 1, rho, size)
-            yield rows, shrunk(self.parts.plain, own, fit, g).thinned(size)
+            g = prior.shrinkage(data, own.shape[1] - 1, fit.rss, fit.explained, size)
+            yield rows, Shrunk.of(data, own, fit, g).thinned(size)
 
     def score(self, columns: Bools) -> ModelScores:
         """Score m models."""
-        if self._g is not None:
-            return self._score_by_curve(columns, self._g)
+        if isinstance(prior := self.parts.coefficients, GCoefficients):
+            return self._score_by_curve(columns, prior)
         factor, (evidence, rss, ranks) = self.design.factor, np.full((3, len(columns)), np.nan)
         for rows, own, intercept in self._batches(columns):
             evidence[rows] = self._posteriors(self.parts.plain, own).log_evidence
@@ -123,7 +123,7 @@ class FromFactor(Method):
                 rss[rows], ranks[rows] = residuals_and_ranks(factor, own, intercept)
         return ModelScores(evidence, max_log_likelihood(factor, rss), ranks + 1)
 
-    def _score_by_curve(self, columns: Bools, curve: PriorCurve) -> ModelScores:
+    def _score_by_curve(self, columns: Bools, prior: GCoefficients) -> ModelScores:
         factor, sizes = self.design.factor, np.count_nonzero(columns, axis=1)
         evidence = np.full(len(columns), null_log_evidence(factor))
         rss, explained, error = np.empty((3, len(columns)))
@@ -132,10 +132,10 @@ class FromFactor(Method):
         else:
             for rows, _, fit in self._solve_each(columns):
                 rss[rows], explained[rows], error[rows] = fit.rss, fit.explained, fit.error
-        rho = rss / (rss + explained)
         for size in np.flatnonzero(np.bincount(sizes)).tolist():
             own = sizes == size
-            evidence[own] += curve.thinly(factor.n, size - 1, rho[own], 0).log_bayes_factor
+            g = prior.shrinkage(self.parts.plain, size - 1, rss[own], explained[own], 1)
+            evidence[own] += g.log_bayes_factor
         return ModelScores(evidence, max_log_likelihood(factor, rss), sizes + 1.0, factor.n * error)
 
     def leave_one_out(self, columns: Bools, log_prior: Floats) -> LeftOut:
@@ -167,7 +167,7 @@ class FromFactor(Method):
                         advance(len(models) * len(some))
         return sums.result(way)
 
-    def _omit(self, part: Stack | Axes, rows: Rows, some: Ints, remainders: Remainders) -> Omitted:
+    def _omit(self, part: Stack, rows: Rows, some: Ints, remainders: Remainders) -> Omitted:
         x, y = rows.x[some] - part.origin, rows.target[some]
         loc, scale2 = part.project(x)
         found = omit(part, y[:, None, None] - loc, scale2, 1 / rows.precision[some, None, None])
@@ -184,12 +184,11 @@ class FromFactor(Method):
             found.log_density[row, which], found.error[row, which] = afresh
         return found
 
-    def _afresh(self, part: Stack | Axes, others: Factor, one: Rows) -> Floats:
+    def _afresh(self, part: Stack, others: Factor, one: Rows) -> Floats:
         """Return a row's (2, m) log densities and errors, from the factor of the other rows."""
-        if self._g is not None and isinstance(part, Stack):
+        if self._g is not None and isinstance(part, Shrunk):
             return under_g(self._g, part, others, one)
-        columns = np.nonzero(part.present())[1].reshape(len(part.columns), -1)
-        rest = self._posteriors(Plain.of(others, part.origin), columns)
+        rest = self._posteriors(Plain.of(others, part.origin), part.columns)
         fitted = np.vecdot(rest.weights, rest.project(one.x - rest.origin)[0][0])
         return np.stack([part.log_evidence - rest.log_evidence, one.target - fitted])
 
@@ -202,7 +201,7 @@ class FromFactor(Method):
         matrix, squares = self.parts.plain.matrix[0], 0.0
         residual, scaled = np.zeros((2, len(matrix)))
         for whole, p in posterior.parts:
-            assert isinstance(whole, Stack | Axes)
+            assert isinstance(whole, Stack)
             for some in blocks(len(p), len(matrix) * whole.weights.shape[1]):
                 models = np.arange(len(p))[some]
                 part = whole.take(models)
@@ -218,21 +217,25 @@ class FromFactor(Method):
 
     def log_posterior(self, posterior: Components, values: Mapping[str, Floats]) -> Floats:
         """Return one model's log p(coefficients, σ or σ², g | y). A fixed value is absent."""
-        factor, coefficients = self.design.factor, values["coefficients"]
-        if isinstance(posterior, Axes):
-            return posterior.log_density(coefficients, values["sigma"], factor.log_weight)
         assert isinstance(posterior, Stack)
-        density = posterior.log_density(coefficients, values.get("sigma2"), values.get("g"))
-        if self._g is None or "g" not in values:
-            return density
-        g, n, k = values["g"], factor.n, posterior.columns.shape[1]
-        rho = posterior.floor / (posterior.floor + posterior.slope)
-        joint = log_bayes_factor(g, n, k, rho) + self._g.prior.log_density(g, n, k)
-        return density + joint - self._g.shrinkage(n, k, rho).log_bayes_factor
+        factor, points = self.design.factor, values["coefficients"]
+        if isinstance(posterior, Axes):
+            sigma = values["sigma"]
+            joint = posterior.log_joint([0], np.log(sigma)[None])[0] + factor.log_weight / 2
+            given = replace(posterior, noise=sigma[None] ** 2).log_density(points)
+            return given + joint - np.log(sigma) - posterior.log_evidence
+        if self._g is None or "g" not in values or not isinstance(posterior, Shrunk):
+            return posterior.log_density(points, values.get("sigma2"))
+        g, n, k = values["g"][None], factor.n, posterior.columns.shape[1] - 1
+        given = posterior.at(g / (1 + g), 1 / (1 + g), np.ones_like(g))
+        rho = posterior.rss[0] / (posterior.rss[0] + posterior.explained[0])
+        joint = log_bayes_factor(g[0], n, k, rho) + self._g.prior.log_density(g[0], n, k)
+        of_g = joint - self._g.shrinkage(n, k, rho).log_bayes_factor
+        return of_g + given.log_density(points, values["sigma2"])
 
     def cautions(self, posterior: Components | None) -> list[Caution]:
         """Name columns that are nearly aliased, and compare a posterior with least squares."""
-        if not isinstance(posterior, Stack | Axes):
+        if not isinstance(posterior, Stack):
             return near_aliases(self.design)
         return prior_and_rounding(self.parts.coefficients, posterior)
 

@@ -10,9 +10,8 @@ from bayesreg._core.blocks import ROOMY, blocks
 from bayesreg._core.progress import progress
 from bayesreg._core.shapes import StudentT
 from bayesreg._data.design.rows import Rows
-from bayesreg._models.coefficients.g import TABULATED
 from bayesreg._models.exact.integral import Integral, Integrated
-from bayesreg._models.exact.mixed import Mixed
+from bayesreg._models.exact.mixed import TABULATED, Mixed
 from bayesreg._models.posterior.leave_one_out import RowMeans, omit
 from bayesreg._models.solvers.effects import Combinations, noise_left
 
@@ -41,7 +40,7 @@ def leave_out(
                 for some in blocks(len(chosen), part.weights.size + part.shares.size * x.shape[1]):
                     loc, scale2 = part.expect(wanted := every.take(chosen[some]))
                     own = noise_left(solver, part.theta, wanted).T
-                    own = own.repeat(part.stack.u.shape[1], axis=1)[:, None]
+                    own = own.repeat(part.stack.weights.shape[1], axis=1)[:, None]
                     gap = rows.target[chosen[some], None, None] - loc
                     sums.add(some, log_weight, omit(part, gap, scale2 - own * part.noise, own))
                     each = np.exp(StudentT(part.df).logpdf(gap / np.sqrt(scale2))) / np.sqrt(scale2)

@@ -12,8 +12,6 @@ from bayesreg._core.arrays import Bools, Floats, Ints
 from bayesreg._core.components import Components, Parameter
 from bayesreg._core.mixture import Mixture
 from bayesreg._core.shapes import InverseChi, StudentT
-from bayesreg._models.coefficients.base import EVERY_NODE
-from bayesreg._models.coefficients.g import TABULATED
 from bayesreg._models.exact.integral import Integral, Integrated
 from bayesreg._models.integration.grid import Grid
 from bayesreg._models.integration.marginals import LINKS, Segments, Tabulated, segments
@@ -28,6 +26,8 @@ FINE, IN_BULK, COARSE = 130, 60, 20  # points that stand in for a rule's
 _PATIENCE = 1e8  # nanoseconds for the equations at every point, past which a few stand in
 _ONE_ROW = 2000  # nanoseconds for a row's quantiles, at one point
 _FEW = 1100  # models times points, up to which g has many values
+TABULATED = 4
+EVERY_NODE = None
 _STEPS = 5  # of Metropolis's method, for each draw of θ
 
 
@@ -132,9 +132,10 @@ class Mixed(WithTerms):
         pull, variance = expect(self.integral.solver, self.theta, wanted)
         weights, (m, q) = wanted.x - pull[..., :-1], self.shares.shape
         own = np.moveaxis(weights[:, :, self.stack.columns[::q]], 2, 0)
-        first, offset, added = (np.tile(a.T, m) for a in (weights[..., 0], pull[..., -1], variance))
-        own = own.reshape(m * q, *own.shape[2:])
-        return self._by_model(self.stack.combine(own, first, offset, added))
+        loc, scale2 = self.stack.combine(own.reshape(m * q, *own.shape[2:]))
+        loc += np.tile(pull[..., -1].T, m)[..., None]
+        scale2 += np.tile(variance.T, m)[..., None] * self.stack.noise
+        return self._by_model((loc, scale2))
 
     def moments(self) -> tuple[Ints, Floats, Floats]:
         """Return (m, k) positions of coefficients, their means, and (m, k, k) covariance roots."""
@@ -150,7 +151,7 @@ class Mixed(WithTerms):
 
     def draw(self, models: Ints, nodes: Ints, stretch: Floats, rng: np.random.Generator) -> Floats:
         """Return a draw of the K coefficients from each of some components, given its stretch."""
-        points, nodes = np.divmod(nodes, self.stack.u.shape[1])
+        points, nodes = np.divmod(nodes, self.stack.weights.shape[1])
         return self.stack.draw(models * len(self.points) + points, nodes, stretch, rng)
 
     def _draw_points(self, found: Integrated, count: int, rng: np.random.Generator) -> Floats:
@@ -228,7 +229,7 @@ class Mixed(WithTerms):
         order: Floats | float = np.inf
         for power, far in self.tails:
             near, further = np.moveaxis(
-                size(far).reshape(-1, *far.shares.shape, far.stack.u.shape[1])[..., 0], 2, 0
+                size(far).reshape(-1, *far.shares.shape, far.stack.weights.shape[1])[..., 0], 2, 0
             )
             order = np.minimum(order, np.where(further > np.e * near, power, np.inf).min(axis=1))
         return order
@@ -253,7 +254,7 @@ class Mixed(WithTerms):
     @cached_property
     def _parameters(self) -> Mapping[str, Parameter]:
         found = dict(super().parameters())
-        points = np.repeat(self.points, self.stack.u.shape[1], axis=0)
+        points = np.repeat(self.points, self.stack.weights.shape[1], axis=0)
         sigma = ["sigma"] if self.integral.coefficients.varies_sigma else []
         for name in [*sigma, *self.covariance.quantities]:
             found[name] = self.distribution_of(*self.linked(name, points, self.noise))
@@ -308,7 +309,9 @@ class Mixed(WithTerms):
     def blur(self) -> Floats:
         """The (m,) variances, given θ, of the log of σ's scale."""
         log = np.log(self.stack.noise) / 2
-        variance = self.stack.expect((log - self.stack.expect(log)[:, None]) ** 2)
+        variance = np.vecdot(
+            self.stack.weights, (log - np.vecdot(self.stack.weights, log)[:, None]) ** 2
+        )
         return np.sum(self.shares * variance.reshape(self.shares.shape), axis=1)
 
 

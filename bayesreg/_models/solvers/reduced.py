@@ -4,11 +4,11 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+from scipy.special import gammaln
 
 from bayesreg._core.arrays import Floats, Ints
 from bayesreg._core.factor import Factor
 from bayesreg._core.subsets import Solution, solve_models, triangles
-from bayesreg._models.solvers.stack import Centring
 
 
 def log_diagonal(r: Floats) -> Floats:
@@ -72,13 +72,27 @@ class Reduced:
         explained = np.sum(fitted**2, axis=1)
         return Solution(np.matvec(root, fitted), root, rss, explained, np.zeros(len(r)))
 
-    def centring(self, slopes: Ints) -> Centring:
-        """Return the posterior of a flat intercept, given each model's other columns."""
-        first, m = self.matrix[:, 0], len(slopes)
+    def with_intercept(self, columns: Ints, slopes: Floats, root: Floats) -> tuple[Floats, ...]:
+        """Put a flat intercept before the slopes β, which are N(``slopes``, σ² root rootᵀ).
+
+        Given β, it is N(ȳ - x̄ β, σ² / w), with each problem's means and its total weight w. Return
+        the (m q, k) coefficients at β = 0, what ``slopes`` add to those, and the root.
+        """
+        first, (m, k) = self.matrix[:, 0], columns.shape
         means = first / first[:, :1]
-        lean = np.swapaxes(means[:, slopes], 0, 1).reshape(m * len(self), slopes.shape[1])
-        level, variance = self.each(means[:, -1], m), self.each(first[:, 0] ** -2, m)
-        return Centring(self.origin, True, level, variance, lean)
+        lean = np.swapaxes(means[:, columns[:, 1:]], 0, 1).reshape(slopes.shape)
+        null, whole = np.zeros((len(lean), k)), np.zeros((len(lean), k, k))
+        null[:, 0], whole[:, 0, 0] = self.each(means[:, -1], m), self.each(1 / first[:, 0], m)
+        whole[:, 0, 1:], whole[:, 1:, 1:] = -np.vecmat(lean, root), root
+        return null, np.column_stack([-np.vecdot(lean, slopes), slopes]), whole
+
+    def log_evidence(self, df: float, misfit: Floats) -> Floats:
+        """Return each entry's log integral over σ under p(σ²) = 1/σ², given its sum of squares.
+
+        That is the log evidence, less the log volume that the coefficients take.
+        """
+        log_det = self.each(self.log_det, len(misfit) // len(self))
+        return gammaln(df / 2) - df / 2 * np.log(np.pi * np.maximum(misfit, 1e-300)) - log_det / 2
 
     def factor(self, problem: int) -> Factor:
         """Return one problem of a design with an intercept, as the compiled searches take it."""
@@ -105,9 +119,3 @@ class Plain(Reduced):
     def fit(self, columns: Ints, intercept: bool) -> Solution:
         """Return least squares. An ``intercept`` is the first column, and is left out of it."""
         return solve_models(self.source, columns, intercept)
-
-    def centring(self, slopes: Ints) -> Centring:
-        """Return the posterior of a flat intercept, which the slopes leave alone at the means."""
-        if self.matrix[0, 0, 1:-1].any():
-            return super().centring(slopes)
-        return Centring(self.origin, True, self.source.means[-1], 1 / self.source.weight)
