@@ -219,7 +219,7 @@ def test_the_equations_at_any_hyperparameters(layout, seed, in_time, balanced):
     w, columns = rng.uniform(0.5, 2, n), np.column_stack([np.ones(n), rng.normal(3, 1, (n, 3))])
     w = np.ones(n) if balanced else w
     covariance = Covariance(
-        terms, Autoregression("ar1()", Times(lead, times)) if in_time else None, w, np.ones(n)
+        terms, Autoregression(None, Times(lead, times)) if in_time else None, w, np.ones(n)
     )
     solver, theta = Blocked(covariance, columns, nest=True), rng.normal(size=(1, covariance.size))
     assert (2 in solver.leading, solver.step == 1) == (layout == "nested", layout == "sparse")

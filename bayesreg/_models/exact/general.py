@@ -15,7 +15,6 @@ from bayesreg._core.errors import BayesregError, NoPosteriorError
 from bayesreg._core.factor import Factor
 from bayesreg._core.progress import duration, progress
 from bayesreg._core.subsets import solve_models
-from bayesreg._data.design.dependence import Serial
 from bayesreg._display.cautions import Caution
 from bayesreg._display.wording import counted
 from bayesreg._models.coefficients.curves import Curve, IntegratedG, null_log_evidence
@@ -24,12 +23,12 @@ from bayesreg._models.diagnostics.advice import repeated_measures
 from bayesreg._models.exact.conflict import near_aliases
 from bayesreg._models.exact.integral import Integral, Integrated
 from bayesreg._models.exact.left_out import leave_out
-from bayesreg._models.exact.mixed import COARSE, FINE, IN_BULK, Mixed
+from bayesreg._models.exact.mixed import COARSE, FINE, IN_BULK, Mixed, standing_in
 from bayesreg._models.integration.grid import Grid
 from bayesreg._models.method import KINDS_OF_NUMBER, Method, pass_seconds
 from bayesreg._models.results import LeftOut, ModelScores, Slices
 from bayesreg._models.solvers.aliasing import check_controls, check_rank, naming_aliases
-from bayesreg._models.terms import cautions
+from bayesreg._models.terms.cautions import about_terms, coded_controls
 
 _MANY_TERMS = 6  # from which an average is a large one
 _MOST_SECONDS, _MOST_LEAVING_OUT = 3600, 300
@@ -85,8 +84,8 @@ class OverHyperparameters(Method):
     def _dimension(self) -> int:
         return self._main.dimension(self._largest)
 
-    def _integrated(self, models: Bools) -> Iterator[tuple[Ints, Integral, Integrated]]:
-        """Yield positions among models, with their equations and their integrals."""
+    def _integrated(self, models: Bools) -> Iterator[tuple[Ints, Integrated]]:
+        """Yield positions among models, with their integrals."""
         size, groups = len(self.design.encoder.names), []
         for alike, optional in self.parts.by_terms(models):
             integral, sizes = self._integral(optional), models[alike, :size].sum(axis=1)
@@ -106,11 +105,9 @@ class OverHyperparameters(Method):
         with progress("Integrating over the hyperparameters", len(models), seconds) as advance:
             for integral, rows, columns in groups:
                 for some, found in integral.integrate(columns):
-                    rule = found.nodes.rule
-                    self._errors.add(
-                        (found.errors.max(), len(rule.axes), not isinstance(rule, Grid))
-                    )
-                    yield rows[some], integral, found
+                    sampled = not isinstance(found.rule, Grid)
+                    self._errors.add((found.errors.max(), len(found.rule.axes), sampled))
+                    yield rows[some], found
                     advance(len(some))
 
     def _check(self, integral: Integral, columns: Ints) -> None:
@@ -150,19 +147,20 @@ class OverHyperparameters(Method):
 
     def condition(self, columns: Bools) -> Iterator[tuple[Ints, Mixed]]:
         """Yield positions among the models, with their posteriors."""
-        for rows, integral, found in self._integrated(columns):
+        for rows, found in self._integrated(columns):
             q, k = len(found.significant()[0]), found.columns.shape[1]
             most = IN_BULK if self.in_bulk else FINE
             whole = not self.in_bulk and q <= _MOST_POINTS and q * k**2 <= 4 * ROOMY
             for some in blocks(len(rows), (q if whole else most) * k * columns.shape[1], 4 * ROOMY):
-                yield rows[some], Mixed.of(integral, found.take(some), None if whole else most)
+                own = found.take(some)
+                yield rows[some], Mixed(own, *standing_in(own, None if whole else most))
 
     def score(self, columns: Bools) -> ModelScores:
         """Score m models. The likelihood is maximised over the hyperparameters too."""
         keys, known = [model.tobytes() for model in columns], self._scores
         new = np.flatnonzero([key not in known for key in keys])
-        for rows, integral, found in self._integrated(columns[new]):
-            likelihood = integral.max_log_likelihood(found, self.design.summary.n)
+        for rows, found in self._integrated(columns[new]):
+            likelihood = (integral := found.integral).max_log_likelihood(found)
             count = found.columns.shape[1] + integral.solver.n_controls + integral.size + 1
             for row, *values in zip(new[rows], found.log_evidence, likelihood, strict=True):
                 known[keys[row]] = [*values, count]
@@ -198,7 +196,7 @@ class OverHyperparameters(Method):
     def seconds(self, models: int) -> float:
         """Return roughly the time to fit some models."""
         integral = self._main
-        points, cost = integral.points(self._dimension), 1e-9 * integral.cost
+        points, cost = integral.plan(self._dimension).points, 1e-9 * integral.cost
         # Finding a rule takes about as many points again as it has.
         rule, each = 0.02 + 2 * points * cost, 1e-3 + points * (cost - 1e-9 * integral.solving)
         rules = models**0.4 if integral.shares_rules(self._largest) else models
@@ -227,15 +225,16 @@ class OverHyperparameters(Method):
 
         data, volume = integral.reduce(rule.points[used]), rule.log_volume[used]
         factors = [data.factor(i) for i in range(len(used))]
-        scale = volume - integral.log_det(rule.points[used]) / 2
+        theta, plain = rule.points[used], integral.solver.uncontrolled
+        scale = volume + integral.covariance.log_prior(theta) - plain.whiten(theta)[1] / 2
         return Slices(curve, factors, volume, scale, error)
 
     def typical_curve(self) -> tuple[Factor, Curve] | None:
         """Return the slice at the most probable hyperparameters of the largest model."""
         if (curve := self._curve()) is None:
             return None
-        ((_, integral, found),) = self._integrated(self.design.encoder.listed[:1])
-        return integral.reduce(found.nodes.rule.points[found.log_f.argmax(axis=1)]).factor(0), curve
+        ((_, found),) = self._integrated(self.design.encoder.listed[:1])
+        return found.integral.reduce(found.peaks).factor(0), curve
 
     def leave_one_out(self, columns: Bools, log_prior: Floats) -> LeftOut:
         """Predict each row from the others, its own group and its neighbours in time included.
@@ -251,7 +250,7 @@ class OverHyperparameters(Method):
                 f"{duration(seconds)}. Use folds."
             )
         integrals, todo = list(self._integrated(columns)), np.arange(n)
-        d = max(len(found.nodes.rule.axes) for *_, found in integrals)
+        d = max(len(found.rule.axes) for _, found in integrals)
         sampled = self.accuracies["log_evidence"].kind == "sampled"
         error, values = 3e-2 if d > 6 else 1e-2 if sampled else 1e-3, np.full((5, n), np.nan)
         for most in [None] if d < 2 else [*sizes, None]:
@@ -266,18 +265,11 @@ class OverHyperparameters(Method):
 
     def cautions(self, posterior: Components | None) -> list[Caution]:
         """Say what the data leave to the priors, and whether the integral fell short."""
-        found = near_aliases(self.design) + cautions.coded_controls(self.design)
+        found = near_aliases(self.design) + coded_controls(self.design)
         if not isinstance(posterior, Mixed):
             return found
-        covariance, dependence = posterior.covariance, self.design.encoder.dependence
-        found += cautions.few_groups(covariance, posterior.order_of)
-        if covariance.scales and getattr(self.parts.coefficients.prior, "sigma", None) is None:
-            found += cautions.far_weights(self.design)
-        found += cautions.few_knots(covariance, posterior.theta, posterior.shares[0])
-        if covariance.times is not None and dependence is not None:
-            term, t = dependence.terms[-1], posterior.theta[:, -1]
-            assert isinstance(term, Serial)
-            found += cautions.serial(term, covariance.times, t, posterior.shares[0])
+        own = posterior.covariance, posterior.theta, posterior.shares[0], posterior.order_of
+        found += about_terms(self.design, self.parts.coefficients.prior, *own)
         if (error := posterior.integrated.errors[0]) > _WORTH_SAYING:
             text = f"The integral over the hyperparameters has an error of about {error:.1%}."
             found.append(Caution(f"{text} Fewer group terms would give a smaller one.", "integral"))

@@ -1,9 +1,13 @@
-"""The integral over the hyperparameters, for one structure and any subsets of the columns."""
+"""The integral over the hyperparameters, for one set of terms and any subsets of the columns.
+
+A *point* holds the terms' θ, and then any hyperparameters of the prior's own: d numbers in all.
+Up to three take a grid, and more take importance sampling. Either is a *rule*. The equations at a
+point do not depend on the columns, so models share a rule wherever it is accurate for them.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+from dataclasses import dataclass
 from itertools import compress
 from typing import NamedTuple
 
@@ -29,30 +33,26 @@ from bayesreg._models.integration.grid import Grid, Integrands, Rule, fit_grid, 
 from bayesreg._models.integration.scatter import Scatter, fit_scatter
 from bayesreg._models.solvers.blocked import Blocked
 from bayesreg._models.solvers.reduced import Reduced, log_diagonal
-from bayesreg._models.terms.covariance import Covariance
 
-# By the number of hyperparameters: the error that a grid aims at, and how far apart, in sds, the
-# peaks of models that share one may lie.
-_TOLERANCE = {1: 1e-10, 2: 1e-8, 3: 3e-5}
-_APART = {1: 60, 2: 10, 3: 3}
-_LOOSEST = 1e-4
-# The standard error that sampling aims at: up to six hyperparameters, the same in a large average,
-# and beyond six.
+# By d: the error that a grid aims at, and how many sds apart the peaks that share one may lie.
+_TOLERANCE, _APART = {1: 1e-10, 2: 1e-8, 3: 3e-5}, {1: 60, 2: 10, 3: 3}
+_LOOSEST = 1e-4  # error of a grid, which is still well below what sampling would give
+# The standard error that sampling aims at: up to d = 6, the same in a large average, and beyond.
 _SAMPLED, _SAMPLED_IN_BULK, _SAMPLED_MANY = 2.5e-4, 2e-3, 7e-3
-_WORST = 0.05
-_CHEAP = 1e6  # nanoseconds for one value of θ, up to which the climb has several starts
+_WORST = 0.05  # error, beyond which the integral is refused
+_CHEAP = 1e6  # nanoseconds for one point, up to which the climb has several starts
 _PATIENCE = 1e9  # nanoseconds for one rule, past which a looser one will do
-_PILOTS = 5
+_PILOTS = 5  # models, which a new rule is made to suit
 _GLANCE = 128  # points, which show whether a sample suits a model
-_MOST_SHARED = 24  # rules
+_MOST_SHARED = 24  # rules, each of which every new model may have to try
 
 
-@dataclass(frozen=True, eq=False)
-class Nodes:
-    """A rule, with two far points, (2, d), for each λ whose tail may leave a moment undefined."""
+class Plan(NamedTuple):
+    """The error for a grid, if there is to be one, and for sampling; and the likely points."""
 
-    rule: Rule
-    tails: Sequence[Floats] = ()
+    tolerance: float | None
+    aim: float
+    points: int
 
 
 class _Shared(NamedTuple):
@@ -61,7 +61,7 @@ class _Shared(NamedTuple):
     A model needs an error of at most ``allowed``, and in a sample weights that are so ``even``.
     """
 
-    nodes: Nodes
+    rule: Rule
     data: Reduced | None
     allowed: float
     even: float
@@ -71,8 +71,9 @@ class _Shared(NamedTuple):
 class Integrated:
     """m models on one rule: (m, q) log integrands and squared scales of σ, and (m,) errors."""
 
+    integral: "Integral"
+    rule: Rule
     columns: Ints
-    nodes: Nodes
     log_f: Floats
     noise: Floats
     errors: Floats
@@ -80,70 +81,62 @@ class Integrated:
     @property
     def log_evidence(self) -> Floats:
         """The (m,) log integrals."""
-        return logsumexp(self.log_f + self.nodes.rule.log_volume, axis=1)
+        return logsumexp(self.log_f + self.rule.log_volume, axis=1)
 
-    def significant(self) -> tuple[Ints, Floats]:
-        """Return the positions of the points that matter, and the models' shares of them."""
-        importance = self.nodes.rule.importance(self.log_f)
+    @property
+    def peaks(self) -> Floats:
+        """Each model's best point, (m, d)."""
+        return self.rule.points[self.log_f.argmax(axis=1)]
+
+    def significant(self) -> tuple[Floats, Floats]:
+        """Return the (q, d) points that matter, and the models' (m, q) shares of them."""
+        importance = self.rule.importance(self.log_f)
         order = np.argsort(importance)
         slight = np.cumsum(importance[order]) < np.clip(self.errors.max() / 10, 1e-11, 1e-6)
         kept = np.sort(order[~slight])
-        return kept, softmax((self.log_f + self.nodes.rule.log_volume)[:, kept], axis=1)
+        return self.rule.points[kept], softmax((self.log_f + self.rule.log_volume)[:, kept], axis=1)
 
     def take(self, rows: Ints | slice) -> "Integrated":
         """Return some of the models."""
-        arrays = {
-            name: getattr(self, name)[rows] for name in ("columns", "log_f", "noise", "errors")
-        }
-        return replace(self, **arrays)
+        arrays = self.columns, self.log_f, self.noise, self.errors
+        return Integrated(self.integral, self.rule, *(each[rows] for each in arrays))
 
 
-@dataclass(frozen=True, eq=False)
 class Integral:
-    """Models share a rule, and so its factors, wherever it is accurate for them.
+    """The integrand of every model that has the ``solver``'s terms, and the rules found so far.
 
-    ``in_bulk`` says that they are those of a large average, for which looser rules will do.
+    Attributes
+    ----------
+    in_bulk
+        Whether the models are those of a large average, for which looser rules will do.
+    size, rows
+        The length of θ; and the number of observations, less the rank of the controls.
+    solving, cost
+        Roughly the nanoseconds at one point: for the equations, and with one model's evidence.
     """
 
-    solver: Blocked
-    coefficients: Coefficients
-    in_bulk: bool = False
-    _shared: list[_Shared] = field(default_factory=list)
-    _done: dict[bytes, tuple[Integrated, int]] = field(default_factory=dict)
-
-    @property
-    def covariance(self) -> Covariance:
-        """The terms."""
-        return self.solver.covariance
-
-    @property
-    def size(self) -> int:
-        """The number of the terms' hyperparameters. In a point, the prior's own come after them."""
-        return self.covariance.size
-
-    @property
-    def rows(self) -> int:
-        """The number of observations, less the rank of the controls."""
-        return self.coefficients.design.summary.n - self.solver.n_controls
+    def __init__(self, solver: Blocked, coefficients: Coefficients, in_bulk: bool) -> None:
+        self.solver, self.coefficients, self.in_bulk = solver, coefficients, in_bulk
+        self.covariance, self.size = solver.covariance, solver.covariance.size
+        self.rows = coefficients.design.summary.n - solver.n_controls
+        p, k = solver.coordinates.shape
+        self.solving = solver.cost if self.size else 0.0
+        self.cost = self.solving + 500 + 12 * p * k + p * k**2 / 4
+        self._shared: list[_Shared] = []
+        self._done: dict[bytes, tuple[Integrated, int]] = {}
 
     def reduce(self, points: Floats) -> Reduced:
         """Return the problems at points. Their ``log_det`` is less twice the log prior of θ."""
         theta = points[:, : self.size]
-        if self.size == 0:
-            matrix, log_det = (
-                np.broadcast_to(each, (len(points), *each.shape[1:])) for each in self._fixed
-            )
-        elif self.size < points.shape[1] <= max(_TOLERANCE):  # a grid repeats them
+        if not self.size:  # the problem is the same at every point
+            matrix, log_det = (a.repeat(len(points), axis=0) for a in self.solver.controlled)
+        elif self.size < points.shape[1] <= max(_TOLERANCE):  # a grid repeats each θ
             distinct, which = np.unique(theta, axis=0, return_inverse=True)
             matrix, log_det = (each[which] for each in self.solver.whiten(distinct))
         else:
             matrix, log_det = self.solver.whiten(theta)
         log_det = log_det - 2 * self.covariance.log_prior(theta)
         return Reduced(matrix, log_det, self.rows, self.coefficients.origin)
-
-    @cached_property
-    def _fixed(self) -> tuple[Floats, Floats]:
-        return self.solver.whiten(np.zeros((1, 0)))
 
     def evaluate(
         self, points: Floats, columns: Sequence[Ints] | Ints, data: Reduced | None = None
@@ -165,6 +158,19 @@ class Integral:
     def dimension(self, columns: Ints) -> int:
         """Return the number of a model's hyperparameters, with the prior's own."""
         return self.size + len(self.coefficients.axes(columns))
+
+    def plan(self, d: int) -> Plan:
+        """Choose how to integrate over d hyperparameters."""
+        aim = _SAMPLED_MANY if d > 6 else _SAMPLED_IN_BULK if self.in_bulk else _SAMPLED
+        slow = 40**d * self.cost > _PATIENCE  # a fine grid has about 40 points along each axis
+        if d < 3 and slow:
+            return Plan(_LOOSEST, aim, 20**d)
+        if d < 3 or (d == 3 and not self.in_bulk and not slow):
+            usual = _LOOSEST / 100 if self.in_bulk and d == 2 else _TOLERANCE.get(d, _LOOSEST)
+            return Plan(usual, aim, 30**d)
+        least = 1024 * 2 ** min(d // 4, 3)  # what the loose aims have taken, as measured
+        affordable = int(np.clip(_PATIENCE / self.cost, least, 2**16))
+        return Plan(None, aim, affordable if aim == _SAMPLED else least)
 
     def shares_rules(self, columns: Ints) -> bool:
         """Return whether models like one may use each other's rules."""
@@ -197,7 +203,7 @@ class Integral:
         todo, tried = np.arange(len(columns)), 0
         if not all(map(self.shares_rules, columns)):
             for row in todo[:, None]:
-                yield row, self._on(self._nodes(columns[row]), columns[row])
+                yield row, self._on(self._rule(columns[row]), columns[row])
             return
         while len(todo):
             if tried == len(self._shared):
@@ -205,11 +211,11 @@ class Integral:
                 yield todo[:1], self._share(columns[pilots])
                 todo = todo[1:]
             shared, tried, left = self._shared[tried], tried + 1, np.ones(len(todo), bool)
-            for run in blocks(len(todo), len(shared.nodes.rule.points)):
+            for run in blocks(len(todo), len(shared.rule.points)):
                 some = run.start + self._promising(shared, columns[todo[run]])
                 if not len(some):
                     continue
-                found = self._on(shared.nodes, columns[todo[some]], shared.data)
+                found = self._on(shared.rule, columns[todo[some]], shared.data)
                 if len(good := np.flatnonzero(found.errors <= shared.allowed)):
                     yield todo[some[good]], found.take(good)
                 left[some[good]] = False
@@ -219,73 +225,42 @@ class Integral:
 
     def _share(self, pilots: Ints) -> Integrated:
         """Make a rule that others may use, and return the first model's integral on it."""
-        rule = (nodes := self._nodes(pilots)).rule
+        rule = self._rule(pilots)
         small = len(rule.points) * self.solver.coordinates.size < 2 * ROOMY
-        found = self._on(nodes, pilots[:1], data := self.reduce(rule.points) if small else None)
-        allowed, even = min(100 * self._tolerance(len(rule.axes)), _LOOSEST), 0.0
+        found = self._on(rule, pilots[:1], data := self.reduce(rule.points) if small else None)
+        plan = self.plan(len(rule.axes))
+        allowed, even = min(100 * (plan.tolerance or _LOOSEST), _LOOSEST), 0.0
         if isinstance(rule, Scatter):
-            allowed, even = 2 * self._aim(len(rule.axes)), rule.evenness(found.log_f)[0] / 2
-        self._shared.append(_Shared(nodes, data, max(allowed, 2 * found.errors[0]), even))
+            allowed, even = 2 * plan.aim, rule.evenness(found.log_f)[0] / 2
+        self._shared.append(_Shared(rule, data, max(allowed, 2 * found.errors[0]), even))
         return found
 
     def _promising(self, shared: _Shared, columns: Ints) -> Ints:
         """Return the positions of the models that a rule may suit."""
-        if not isinstance(rule := shared.nodes.rule, Scatter):
+        if not isinstance(rule := shared.rule, Scatter):
             return np.arange(len(columns))
         log_f = self.evaluate(rule.points[:_GLANCE], columns, shared.data)[0]
         return np.flatnonzero(rule.evenness(log_f) > shared.even)
 
     def covering(self, columns: Ints) -> tuple[Rule, Ints]:
         """Return a rule for a model and its subsets, and the points that may matter to them."""
-        rule = self._nodes(pilots := [columns, columns[:1]], _LOOSEST / 100).rule
+        rule = self._rule(pilots := [columns, columns[:1]], _LOOSEST / 100)
         ends = self.evaluate(rule.points, pilots)[0]
         # The subsets lie between the largest model and the smallest.
         between = np.vstack([ends, ends.mean(axis=0)])
         return rule, np.flatnonzero(rule.importance(between) > 1e-10)
 
-    def _on(self, nodes: Nodes, columns: Ints, data: Reduced | None = None) -> Integrated:
-        log_f, noise = self.evaluate(nodes.rule.points, columns, data)
-        return Integrated(columns, nodes, log_f, noise, nodes.rule.errors(log_f))
+    def _on(self, rule: Rule, columns: Ints, data: Reduced | None = None) -> Integrated:
+        log_f, noise = self.evaluate(rule.points, columns, data)
+        return Integrated(self, rule, columns, log_f, noise, rule.errors(log_f))
 
-    @property
-    def solving(self) -> float:
-        """Roughly the nanoseconds that the equations take at one point."""
-        return self.solver.cost if self.size else 0.0
-
-    @cached_property
-    def cost(self) -> float:
-        """And those that they take with one model's evidence."""
-        p, k = self.solver.coordinates.shape
-        return self.solving + 500 + 12 * p * k + p * k**2 / 4
-
-    def _is_slow(self, d: int) -> bool:
-        """Return whether a fine grid would try the user's patience."""
-        return 40**d * self.cost > _PATIENCE
-
-    def _tolerance(self, d: int) -> float:
-        if self._is_slow(d):
-            return _LOOSEST
-        return _LOOSEST / 100 if self.in_bulk and d == 2 else _TOLERANCE.get(d, _LOOSEST)
-
-    def _has_grid(self, d: int) -> bool:
-        return d < 3 or (d == 3 and not self.in_bulk and not self._is_slow(d))
-
-    def _aim(self, d: int) -> float:
-        return _SAMPLED_MANY if d > 6 else _SAMPLED_IN_BULK if self.in_bulk else _SAMPLED
-
-    def points(self, d: int) -> int:
-        """Return roughly how many points a rule for d hyperparameters has."""
-        if self._has_grid(d):
-            return (20 if self._is_slow(d) else 30) ** d
-        usual = 1024 * 2 ** (d // 4)
-        return usual if self.in_bulk or d > 6 else int(np.clip(_PATIENCE / self.cost, usual, 2**16))
-
-    def _nodes(self, pilots: Sequence[Ints] | Ints, tolerance: float = 0.0) -> Nodes:
+    def _rule(self, pilots: Sequence[Ints] | Ints, tolerance: float = 0.0) -> Rule:
         """Return a rule for the first of some models, and for the others that are like it."""
         axes = [*self.covariance.axes, *self.coefficients.axes(pilots[0])]
         if not (d := len(axes)):
-            return Nodes(single_point())
-        pilots = list(pilots if self._has_grid(d) else pilots[:1])
+            return single_point()
+        plan = self.plan(d)
+        pilots = list(pilots if plan.tolerance else pilots[:1])
 
         def each(rows: Ints, points: Floats) -> Floats:
             pairs = zip(rows, points, strict=True)
@@ -303,18 +278,23 @@ class Integral:
         near = np.sum(gaps @ own.curvature[0] * gaps, axis=1) <= _APART.get(d, 0) ** 2
         pilots = [pilots[0], *compress(pilots[1:], near)]
         peaks = _joined(own, peaks.take(1 + np.flatnonzero(near)))
-        axes, tails = self._tails(f, axes, own.points[0], max(map(len, pilots)))
-        most = int(np.clip(40 * _PATIENCE / self.cost, 4096, 2**17))
-        found: tuple[Rule, Floats] | None = None
-        if self._has_grid(d):
-            tolerance = max(self._tolerance(d), tolerance)
+        axes = self._with_moments(f, axes, own.points[0], max(map(len, pilots)))
+        affordable, found = _PATIENCE / self.cost, None
+        most = int(np.clip(40 * affordable, 4096, 2**17))
+        if plan.tolerance:
+            tolerance = max(plan.tolerance, tolerance)
             found = fit_grid(f, axes, peaks.points, peaks.curvature, tolerance, most)
         if found is None and len(pilots) > 1:
-            return self._nodes(pilots[:1], tolerance)
-        affordable = _PATIENCE / self.cost
-        rule, values = found or fit_scatter(first, axes, own, self._aim(d), most, affordable)
-        self._check(rule, values[:1])
-        return Nodes(rule, tails)
+            return self._rule(pilots[:1], tolerance)
+        rule, values = found or fit_scatter(first, axes, own, plan.aim, most, affordable)
+        if isinstance(rule, Grid) and rule.faults(values[:1], tilted=False)[..., 1:].max() > 1e-3:
+            raise _exact_fit()  # the integrand is still high where the arithmetic gives out
+        if not rule.errors(values[:1])[0] < _WORST:
+            raise BayesregError(
+                "The integral over the group sds and correlations did not converge. Use fewer "
+                "group terms, or a group prior with a lighter tail, such as half-normal."
+            )
+        return rule
 
     def _all_peaks(self, f: Callable[[Floats], Floats], axes: list[Axis], known: Peaks) -> Peaks:
         """Return the peaks of one log integrand, the highest first, given one of them."""
@@ -332,48 +312,31 @@ class Integral:
             return known
         return separate(f, climb(one_function(f), found.points, axes, 0.01))
 
-    def _tails(
-        self, f: Integrands, axes: list[Axis], peak: Floats, columns: int
-    ) -> tuple[list[Axis], list[Floats]]:
-        """Find which moments of each λ exist. Its density falls as a whole power of it."""
-        axes, tails, covariance = list(axes), [], self.covariance
-        levels = [t.count for t in covariance.effects for _ in range(t.n_scales)]
-        effects = sum(t.count * t.width for t in covariance.effects if not t.is_flat)
-        lost = self.solver.n_controls + columns
-        for j, count in zip(covariance.scales, levels, strict=True):
+    def far_out(self, peak: Floats, j: int) -> Floats:
+        """Return two points in the tail of the λ on axis j, at which it differs by a factor e."""
+        far = np.tile(peak, (2, 1))
+        far[:, j] = self.covariance.axes[j].high - np.array([2.5, 1.5])
+        return far
+
+    def _with_moments(self, f: Integrands, axes: list[Axis], peak: Floats, k: int) -> list[Axis]:
+        """Tilt each λ's axis only for the moments that exist, in models of up to k columns."""
+        axes, terms, lost = list(axes), self.covariance.effects, self.solver.n_controls + k
+        levels = [t.count for t in terms for _ in range(t.n_scales)]
+        effects = sum(t.count * t.width for t in terms if not t.is_flat)
+        for j, count in zip(self.covariance.scales, levels, strict=True):
             if peak[j] > axes[j].high - 3:
                 raise _exact_fit()
-            # Each level that other columns do not explain adds a power, unless σ can vanish.
-            if count > lost + 2 and self.rows > effects + lost + 2:
-                continue
-            far = np.tile(peak, (2, 1))
-            far[:, j] = axes[j].high - np.array([2.5, 1.5])
-            power = np.round(-np.diff(f(far)).max())
-            if power <= 0:
-                raise _exact_fit()
-            axes[j] = axes[j]._replace(tilt=min(2, power - 1))
-            if power <= 2:
-                tails.append(far)
-        return axes, tails
+            # The density falls as a whole power of λ. Each level that other columns do not explain
+            # adds one, unless σ can vanish.
+            if count <= lost + 2 or self.rows <= effects + lost + 2:
+                if (power := np.round(-np.diff(f(self.far_out(peak, j))).max())) <= 0:
+                    raise _exact_fit()
+                axes[j] = axes[j]._replace(tilt=min(2, power - 1))
+        return axes
 
-    def _check(self, rule: Rule, values: Floats) -> None:
-        if isinstance(rule, Grid) and rule.faults(values, tilted=False)[..., 1:].max() > 1e-3:
-            raise _exact_fit()
-        if not rule.errors(values)[0] < _WORST:
-            raise BayesregError(
-                "The integral over the group sds and correlations did not converge. Use fewer "
-                "group terms, or a group prior with a lighter tail, such as half-normal."
-            )
-
-    def log_det(self, theta: Floats) -> Floats:
-        """Return log |V|, less twice the log prior of θ."""
-        solver = self.solver.uncontrolled if self.solver.n_controls else self.solver
-        prior = self.covariance.log_prior(theta)
-        return solver.whiten(theta)[1] - 2 * prior
-
-    def max_log_likelihood(self, found: Integrated, observations: int) -> Floats:
+    def max_log_likelihood(self, found: Integrated) -> Floats:
         """Return each model's greatest log likelihood over the coefficients, σ and θ."""
-        solver, covariance = self.solver, self.covariance
+        solver, axes, n = self.solver, self.covariance.axes, self.coefficients.design.summary.n
         chosen = np.column_stack([found.columns, np.full(len(found.columns), -1)])
 
         def profile(rows: Ints, theta: Floats) -> Floats:
@@ -386,17 +349,14 @@ class Integral:
                 own = np.repeat(chosen[rows[some]], theta.shape[1], axis=0)
                 r = np.linalg.qr(np.take_along_axis(factor, own[:, None], axis=2), mode="r")
                 log_rss = 2 * log_diagonal(r[:, -1:, -1:])[:, 0]
-                constant = np.log(2 * np.pi / observations) + 1
-                values[some].flat = -(observations * (log_rss + constant) + log_det) / 2
+                values[some].flat = -(n * (log_rss + np.log(2 * np.pi / n) + 1) + log_det) / 2
             return values
 
-        start = found.nodes.rule.points[found.log_f.argmax(axis=1), : self.size]
+        start = found.peaks[:, : self.size]
         if not self.size:
             return profile(np.arange(len(start)), start[:, None])[:, 0]
-        sampled = isinstance(found.nodes.rule, Scatter)
-        enough = 1e-4 if sampled and (self.in_bulk or self.size > 6) else 1e-8
-        start = np.clip(start, *bounds(covariance.axes))
-        return climb(profile, start, covariance.axes, enough).heights
+        rough = isinstance(found.rule, Scatter) and (self.in_bulk or self.size > 6)
+        return climb(profile, np.clip(start, *bounds(axes)), axes, 1e-4 if rough else 1e-8).heights
 
 
 def _joined(first: Peaks, second: Peaks) -> Peaks:

@@ -6,12 +6,12 @@ import numpy as np
 from scipy.special import logsumexp
 
 from bayesreg._core.arrays import Floats, Ints
-from bayesreg._core.blocks import ROOMY, blocks
+from bayesreg._core.blocks import blocks
 from bayesreg._core.progress import progress
 from bayesreg._core.shapes import StudentT
 from bayesreg._data.design.rows import Rows
-from bayesreg._models.exact.integral import Integral, Integrated
-from bayesreg._models.exact.mixed import TABULATED, Mixed
+from bayesreg._models.exact.integral import Integrated
+from bayesreg._models.exact.mixed import Mixed, standing_in
 from bayesreg._models.posterior.leave_one_out import RowMeans, omit
 from bayesreg._models.solvers.effects import Combinations, noise_left
 
@@ -19,7 +19,7 @@ from bayesreg._models.solvers.effects import Combinations, noise_left
 def leave_out(
     rows: Rows,
     chosen: Ints,
-    integrals: Sequence[tuple[Ints, Integral, Integrated]],
+    integrals: Sequence[tuple[Ints, Integrated]],
     log_prior: Floats,
     most: int | None,
 ) -> Floats:
@@ -29,13 +29,13 @@ def leave_out(
     """
     sums, within = RowMeans(len(chosen)), np.full(len(chosen), -np.inf)
     with progress("Leaving out each row", len(log_prior) * len(chosen)) as advance:
-        for positions, integral, found in integrals:
-            solver, covariance = integral.solver, integral.covariance
+        for positions, found in integrals:
+            solver, covariance = found.integral.solver, found.integral.covariance
             codes, z = [t.codes for t in covariance.effects], [t.z for t in covariance.effects]
             scaling = None if covariance.spread is None else covariance.spread.z
             x, noise = solver.columns[:, :-1], 1 / rows.precision
             every = Combinations(x, codes, z, noise, covariance.times, True, scaling)
-            for models, part, share in _pieces(integral, found, most):
+            for models, part, share in _pieces(found, most):
                 log_weight = log_prior[positions[models]] + part.log_evidence + np.log(share)
                 for some in blocks(len(chosen), part.weights.size + part.shares.size * x.shape[1]):
                     loc, scale2 = part.expect(wanted := every.take(chosen[some]))
@@ -52,25 +52,14 @@ def leave_out(
     return np.array([residual, leverage, error, mass - sums.log_tilted, within - mass])
 
 
-def _pieces(
-    integral: Integral, whole: Integrated, most: int | None
-) -> Iterator[tuple[slice, Mixed, Floats]]:
+def _pieces(whole: Integrated, most: int | None) -> Iterator[tuple[slice, Mixed, Floats]]:
     """Yield some models' posteriors on some points, with the share of each that those hold."""
-    each, (m, q) = integral.solver.coordinates.size, whole.log_f.shape
+    each, (m, q) = whole.integral.solver.coordinates.size, whole.log_f.shape
+    size = 6 if whole.integral.in_bulk else 12 if most else 24  # for `thinned`: ever finer in g too
     for models in blocks(m, (most or q) * each):
-        found = whole.take(models)
-        if most or q * each < ROOMY:
-            part = Mixed.of(integral, found, most)
-            yield (
-                models,
-                part.thinned(6 if integral.in_bulk else 12 if most else 24),
-                np.ones(len(found.columns)),
-            )
-            continue
-        kept, shares = found.significant()
+        points, shares = standing_in(found := whole.take(models), most)
         # Each piece is spread over the whole rule, so that none holds only its far tails.
-        step = len(list(blocks(len(kept), each)))
+        step = len(list(blocks(len(points), each)))
         for own in (slice(first, None, step) for first in range(step)):
-            points = found.nodes.rule.points[kept[own]]
-            part = Mixed.on(integral, found, points, shares[:, own], TABULATED)
-            yield models, part, shares[:, own].sum(axis=1)
+            part = Mixed(found, points[own], shares[:, own])
+            yield models, part.thinned(size), shares[:, own].sum(axis=1)

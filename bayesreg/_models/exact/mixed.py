@@ -1,7 +1,6 @@
 """Gaussian models with hyperparameters θ: a mixture of the linear posteriors at each value."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -12,9 +11,9 @@ from bayesreg._core.arrays import Bools, Floats, Ints
 from bayesreg._core.components import Components, Parameter
 from bayesreg._core.mixture import Mixture
 from bayesreg._core.shapes import InverseChi, StudentT
-from bayesreg._models.exact.integral import Integral, Integrated
+from bayesreg._models.exact.integral import Integrated
 from bayesreg._models.integration.grid import Grid
-from bayesreg._models.integration.marginals import LINKS, Segments, Tabulated, segments
+from bayesreg._models.integration.marginals import Segments, Tabulated, segments
 from bayesreg._models.integration.matching import matched
 from bayesreg._models.posterior.with_terms import WithTerms, or_zero
 from bayesreg._models.solvers.effects import Combinations, draw_effects, expect
@@ -25,55 +24,33 @@ from bayesreg._models.terms.covariance import Covariance
 FINE, IN_BULK, COARSE = 130, 60, 20  # points that stand in for a rule's
 _PATIENCE = 1e8  # nanoseconds for the equations at every point, past which a few stand in
 _ONE_ROW = 2000  # nanoseconds for a row's quantiles, at one point
-_FEW = 1100  # models times points, up to which g has many values
-TABULATED = 4
-EVERY_NODE = None
+# Values of g at each point. Up to `_FEW` models times points can afford many, though only a rule
+# of a few is smooth enough in R² to be interpolated.
+_MANY_NODES, _NODES, _FEW = 16, 4, 1100
 _STEPS = 5  # of Metropolis's method, for each draw of θ
 
 
-@dataclass(frozen=True, eq=False)
 class Mixed(WithTerms):
-    """m models at the (q, d) ``points``, which have the (m, q) probabilities ``shares``.
+    """m integrated models at (q, d) ``points``, which have the (m, q) probabilities ``shares``.
 
-    ``stack`` has an entry for each model and point. ``tails`` pairs the (m,) power at which some
-    λ's tail falls with the posteriors far out in it. Unless it ``is_whole``, its few points
-    stand in for those of the rule.
+    ``stack`` has an entry for each model and point, and the values of g change fastest among the
+    components. The points are those of the rule, or a few that stand in for them.
     """
 
-    integral: Integral
-    integrated: Integrated
-    points: Floats
-    shares: Floats
-    stack: Stack
-    tails: Sequence[tuple[Floats, "Mixed"]] = ()
-    is_whole: bool = True
-
-    @classmethod
-    def of(cls, integral: Integral, found: Integrated, most: int | None = None) -> "Mixed":
-        """Condition on the points of a rule that matter, or on about ``most`` that stand in."""
-        rule, m = found.nodes.rule, len(found.columns)
-        kept, shares = found.significant()
-        most = most if len(rule.axes) > 1 else None
-        if most is not None:
-            few, shares = _few(integral, rule.points[kept], shares, most)
-            kept = kept[few]
-        nodes = 16 if m * len(kept) <= _FEW and not integral.in_bulk else TABULATED
-        tails = []
-        for far in found.nodes.tails:
-            power = np.round(-np.diff(integral.evaluate(far, found.columns)[0]))[:, 0]
-            tails.append((power, cls.on(integral, found, far, np.ones((m, 2)), nodes)))
-        own = cls.on(integral, found, rule.points[kept], shares, nodes)
-        return replace(own, tails=tails, is_whole=most is None)
-
-    @classmethod
-    def on(
-        cls, integral: Integral, found: Integrated, points: Floats, shares: Floats, nodes: int
-    ) -> "Mixed":
-        """Condition on some points, weighted as ``shares`` are, with so many values of g."""
-        data, extra = integral.reduce(points), points[:, integral.size :]
-        nodes = nodes if points.shape[1] else EVERY_NODE
-        stack = integral.coefficients.condition(data, extra, found.columns, nodes)
-        return cls(integral, found, points, shares / shares.sum(axis=1, keepdims=True), stack)
+    def __init__(
+        self, found: Integrated, points: Floats, shares: Floats, stack: Stack | None = None
+    ) -> None:
+        integral, m = found.integral, len(shares)
+        if stack is None:
+            nodes = _MANY_NODES if shares.size <= _FEW and not integral.in_bulk else _NODES
+            data, extra = integral.reduce(points), points[:, integral.size :]
+            size = nodes if points.shape[1] else None
+            stack = integral.coefficients.condition(data, extra, found.columns, size)
+        self.integrated, self.integral, self.stack = found, integral, stack
+        self.points, self.theta = points, points[:, : integral.size]
+        self.shares = shares / shares.sum(axis=1, keepdims=True)
+        self.weights = (self.shares.reshape(-1, 1) * stack.weights).reshape(m, -1)
+        self.df, self.origin, self.noise = stack.df, stack.origin, stack.noise.reshape(m, -1)
 
     @property
     def covariance(self) -> Covariance:
@@ -85,35 +62,10 @@ class Mixed(WithTerms):
         """The (m,) log evidences."""
         return self.integrated.log_evidence
 
-    @cached_property
-    def weights(self) -> Floats:  # type: ignore[override]
-        """The weight of each component; the shrinkage changes fastest."""
-        return (self.shares.reshape(-1, 1) * self.stack.weights).reshape(len(self.shares), -1)
-
-    @property
-    def df(self) -> float:  # type: ignore[override]
-        """The degrees of freedom of σ."""
-        return self.stack.df
-
-    @property
-    def origin(self) -> Floats:  # type: ignore[override]
-        """The row at which the intercept is held."""
-        return self.stack.origin
-
-    @property
-    def noise(self) -> Floats:  # type: ignore[override]
-        """The squared scale of σ in each component."""
-        return self.stack.noise.reshape(len(self.shares), -1)
-
     @property
     def shrinkage(self) -> Floats:  # type: ignore[override]
         """The (m,) means of g / (1 + g)."""
         return np.vecdot(self.shares, self.stack.shrinkage.reshape(self.shares.shape))
-
-    @property
-    def theta(self) -> Floats:
-        """The points without the prior's own hyperparameters."""
-        return self.points[:, : self.integral.size]
 
     def present(self) -> Bools:
         """Return the coefficients, (m, K), that each model has."""
@@ -156,7 +108,7 @@ class Mixed(WithTerms):
 
     def _draw_points(self, found: Integrated, count: int, rng: np.random.Generator) -> Floats:
         """Draw θ. Points spread over a grid's cells are the proposals of Metropolis steps."""
-        rule, slow = found.nodes.rule, count * self.integral.cost > 10 * _PATIENCE
+        rule, slow = found.rule, count * self.integral.cost > 10 * _PATIENCE
         weights = softmax(found.log_f[0] + rule.log_volume)
         if slow or not (isinstance(rule, Grid) and rule.axes):
             return rule.points[rng.choice(len(weights), count, p=weights)]
@@ -179,10 +131,7 @@ class Mixed(WithTerms):
         integral, found = self.integral, self.integrated.take(np.array([model]))
         points = self._draw_points(found, count, rng)
         distinct, which = np.unique(points, axis=0, return_inverse=True)
-        extra, size = distinct[:, integral.size :], TABULATED if points.shape[1] else EVERY_NODE
-        stack = integral.coefficients.condition(
-            integral.reduce(distinct), extra, found.columns, size
-        )
+        stack = Mixed(found, distinct, np.ones((1, len(distinct)))).stack
         nodes = np.sum(rng.random((count, 1)) > stack.weights.cumsum(axis=1)[which, :-1], axis=1)
         stretch = np.ones(count) if np.isinf(self.df) else InverseChi(self.df).sample(rng, (count,))
         held = stack.draw(which, nodes, stretch, rng)
@@ -195,9 +144,10 @@ class Mixed(WithTerms):
         return self.stack.outright()
 
     def thinned(self, size: int) -> Self:
-        """Return nearly the same posteriors, on a third of ``size`` values of the shrinkage."""
+        """Return nearly the same posteriors, on a third of ``size`` values of g."""
         stack = self.stack.thinned(max(2, size // 3 if len(self.points) > 1 else size))
-        return self if stack is self.stack else replace(self, stack=stack)
+        own = self.integrated, self.points, self.shares
+        return self if stack is self.stack else type(self)(*own, stack)
 
     def light(self, rows: int) -> Self:
         """Return nearly the same posteriors on fewer points, if they are slow for so many rows."""
@@ -207,18 +157,25 @@ class Mixed(WithTerms):
 
     @cached_property
     def _lighter(self) -> Self:
-        q, integral = len(self.points), self.integral
-        kept, shares = _few(
-            integral, self.points, self.shares, COARSE if integral.in_bulk else FINE
-        )
-        stack = self.stack.take((q * np.arange(len(shares))[:, None] + kept).ravel())
-        stack = stack.thinned(2 if integral.in_bulk else TABULATED)
-        return replace(self, points=self.points[kept], shares=shares, stack=stack)
+        most, nodes = (COARSE, 2) if self.integral.in_bulk else (FINE, _NODES)
+        kept, shares = _few(self.points, self.shares, self.covariance, most)
+        stack = self.stack.take((len(self.points) * np.arange(len(shares))[:, None] + kept).ravel())
+        return type(self)(self.integrated, self.points[kept], shares, stack.thinned(nodes))
+
+    @cached_property
+    def _tails(self) -> list[tuple[Floats, "Mixed"]]:
+        """For each λ that lacks a moment: the (m,) powers of its tail, and posteriors out there."""
+        found, tails = self.integrated, []
+        for j in (j for j in self.covariance.scales if found.rule.axes[j].tilt < 2):
+            far = self.integral.far_out(found.peaks[0], j)
+            log_f = self.integral.evaluate(far, found.columns)[0]
+            tails.append((np.round(log_f @ [1, -1]), Mixed(found, far, np.ones_like(log_f))))
+        return tails
 
     @property
     def lacks_moments(self) -> bool:
         """Whether some quantities may lack a mean or a variance that each component has."""
-        return bool(self.tails)
+        return bool(self._tails)
 
     def moment_bound(self, contrasts: Floats) -> Floats:
         """Return the order from which (r, K) linear combinations have no moments."""
@@ -227,11 +184,9 @@ class Mixed(WithTerms):
     def orders(self, size: Callable[["Mixed"], Floats]) -> Floats | float:
         """Do the same given (r, m, q) squared scales. Only those that grow with a λ lack any."""
         order: Floats | float = np.inf
-        for power, far in self.tails:
-            near, further = np.moveaxis(
-                size(far).reshape(-1, *far.shares.shape, far.stack.weights.shape[1])[..., 0], 2, 0
-            )
-            order = np.minimum(order, np.where(further > np.e * near, power, np.inf).min(axis=1))
+        for power, far in self._tails:
+            near, further = (half[..., 0] for half in np.split(size(far), 2, axis=-1))
+            order = np.minimum(order, np.where(further > np.e * near, power, np.inf).min(axis=-1))
         return order
 
     def order_of(self, name: str) -> float:
@@ -240,12 +195,18 @@ class Mixed(WithTerms):
             return np.inf
         return float(np.min(self.orders(lambda far: np.hypot(*far.parameters()[name][1:]) ** 2)))
 
-    def linked(self, name: str, points: Floats, noise: Floats) -> tuple[Quantity, Floats]:
-        """Return a parameter, and its values on its link's scale, given (m, q) noise at points."""
+    def quantity(self, name: str) -> Quantity:
+        """Return a parameter as a function of θ. Like any sd, σ is given over σ."""
         sigma = Quantity(name, name, "log", None, lambda theta: np.zeros(len(theta)))
-        quantity = sigma if name == "sigma" else self.covariance.quantities[name]
-        log_sigma = np.log(noise) / 2 if quantity.link == "log" else np.zeros_like(noise)
-        return quantity, quantity.linked(points) + log_sigma
+        return sigma if name == "sigma" else self.covariance.quantities[name]
+
+    def _parameter(self, name: str, points: Floats, noise: Floats) -> Parameter:
+        """Return a parameter in each component, given their points and their (m, q) noise."""
+        quantity, zero = self.quantity(name), np.zeros_like(noise)
+        values = quantity.values(points, np.sqrt(noise)) + zero
+        if quantity.link == "log" and self.df < np.inf:
+            return InverseChi(self.df), zero, values
+        return StudentT(np.inf), values, zero
 
     def parameters(self) -> Mapping[str, Parameter]:
         """Return σ, the group sds and the correlations. Only `smoothed` has their quantiles."""
@@ -253,19 +214,41 @@ class Mixed(WithTerms):
 
     @cached_property
     def _parameters(self) -> Mapping[str, Parameter]:
-        found = dict(super().parameters())
         points = np.repeat(self.points, self.stack.weights.shape[1], axis=0)
-        sigma = ["sigma"] if self.integral.coefficients.varies_sigma else []
-        for name in [*sigma, *self.covariance.quantities]:
-            found[name] = self.distribution_of(*self.linked(name, points, self.noise))
-        return found
+        unknown = self.df < np.inf or self.integral.coefficients.varies_sigma
+        names = [*(["sigma"] if unknown else []), *self.covariance.quantities]
+        return {name: self._parameter(name, points, self.noise) for name in names}
 
-    def distribution_of(self, quantity: Quantity, linked: Floats) -> Parameter:
-        """Return a parameter in each component, given what `linked` returns."""
-        values, zero = LINKS[quantity.link].inverse(linked), np.zeros_like(linked)
-        if quantity.link == "log" and self.df < np.inf:
-            return InverseChi(self.df), zero, values
-        return StudentT(np.inf), values, zero
+    @cached_property
+    def blur(self) -> Floats:
+        """The (m,) variances, given θ, of the log of σ's scale. Only g moves it."""
+        log, weights = np.log(self.stack.noise) / 2, self.stack.weights
+        variance = np.vecdot(weights, (log - np.vecdot(weights, log)[:, None]) ** 2)
+        return np.vecdot(self.shares, variance.reshape(self.shares.shape))
+
+    def moments_of(self, name: str) -> tuple[Floats, Floats]:
+        """Return a parameter's (m,) means and variances, from all the rule's points."""
+        found, rule = self.integrated, self.integrated.rule
+        if len(self.points) == len(found.significant()[0]):
+            shape, loc, scale = self.parameters()[name]
+            return Mixture(shape, self.weights, loc, scale).moments()
+        shape, loc, scale = self._parameter(name, rule.points, found.noise)
+        shares = softmax(found.log_f + rule.log_volume, axis=1)
+        means, variances = Mixture(shape, shares, loc, scale).moments()
+        if not isinstance(shape, InverseChi):
+            return means, variances
+        # That scale is the root of a mean over g, so put back what g moves it by.
+        moved = means**2 * -np.expm1(-self.blur)
+        return np.sqrt(means**2 - moved), variances + moved
+
+    def segments_of(self, name: str, mass: Floats) -> Segments:
+        """Spread the models' ``mass`` over a parameter's values, on the scale of its link."""
+        found, quantity = self.integrated, self.quantity(name)
+        log_sigma = np.log(found.noise) / 2 if quantity.link == "log" else 0 * found.noise
+        linked = quantity.linked(found.rule.points) + log_sigma
+        if not found.rule.axes:
+            return Segments(linked[:, 0], linked[:, 0], mass)
+        return segments(found.rule, found.log_f, linked, mass, quantity.axis)
 
     def smoothed(self, name: str, parts: Sequence[tuple[Components, Floats]]) -> Mixture | None:
         """Interpolate between the points. A model that lacks the parameter has it at zero."""
@@ -274,50 +257,35 @@ class Mixed(WithTerms):
             return or_zero(StudentT(np.inf), 0.0)
         if not any(part.points.shape[1] for part, _ in having):
             return None
-        mass, spans, moments, order, blur = sum(p.sum() for _, p in having), [], [], np.inf, 0.0
-        for part, p in having:
-            p = p / mass if mass else np.full(len(p), 1 / len(p) / len(having))
-            order, found = min(order, part.order_of(name)), part.integrated
-            rule, (shape, loc, scale) = found.nodes.rule, part.parameters()[name]
-            quantity, linked = part.linked(name, rule.points, found.noise)
-            weights, shares = part.weights, softmax(found.log_f + rule.log_volume, axis=1)
-            if not part.is_whole:
-                weights, (_, loc, scale) = shares, part.distribution_of(quantity, linked)
-            means, variances = Mixture(shape, weights, loc, scale).moments()
-            if not part.is_whole and isinstance(shape, InverseChi):
-                # That scale is the root of a mean over g, so put back what g moves it by.
-                moved = means**2 * -np.expm1(-part.blur)
-                means, variances = np.sqrt(means**2 - moved), variances + moved
-            moments.append([p, means, variances])
-            if not part.points.shape[1]:
-                spans.append(Segments(linked[:, 0], linked[:, 0], p))
-            else:
-                spans.append(segments(rule, found.log_f, linked, p, quantity.axis))
-            blur += float(p @ part.blur)
-        p, means, variances = np.hstack(moments)
-        mean = p @ means
-        variance = p @ (variances + (means - mean) ** 2)
-        mean, variance = mean if order > 1 else np.nan, variance if order > 2 else np.nan
-        # The little that g moves σ is taken into the stretch, and its mean put right.
-        df = 1 / (1 / self.df + 2 * blur) if isinstance(shape, InverseChi) else np.inf
-        if df < np.inf:
-            spans = [Segments(a - 2 * blur, b - 2 * blur, w) for a, b, w in spans]
-        table = Tabulated.of(quantity.link, spans, df, mean, variance)
+        mass, first = sum(p.sum() for _, p in having), having[0][0]
+        having = [(c, p / mass if mass else 0 * p + 1 / len(p) / len(having)) for c, p in having]
+        p, blurs, means, variances = np.hstack(
+            [(p, c.blur, *c.moments_of(name)) for c, p in having]
+        )
+        order = min(part.order_of(name) for part, _ in having)
+        mean = p @ means if order > 1 else np.nan
+        variance = p @ (variances + (means - mean) ** 2) if order > 2 else np.nan
+        spans, df = [part.segments_of(name, own) for part, own in having], np.inf
+        if isinstance(first.parameters()[name][0], InverseChi):
+            # The little that g moves σ is taken into the stretch, and its mean put right.
+            df = 1 / (1 / self.df + (shift := 2 * p @ blurs))
+            spans = [Segments(a - shift, b - shift, w) for a, b, w in spans]
+        table = Tabulated.of(first.quantity(name).link, spans, df, mean, variance)
         return or_zero(table, 1.0 if len(having) == len(parts) else mass)
 
-    @cached_property
-    def blur(self) -> Floats:
-        """The (m,) variances, given θ, of the log of σ's scale."""
-        log = np.log(self.stack.noise) / 2
-        variance = np.vecdot(
-            self.stack.weights, (log - np.vecdot(self.stack.weights, log)[:, None]) ** 2
-        )
-        return np.sum(self.shares * variance.reshape(self.shares.shape), axis=1)
+
+def standing_in(found: Integrated, most: int | None) -> tuple[Floats, Floats]:
+    """Return about ``most`` points with their shares. For None or one axis, return them all."""
+    points, shares = found.significant()
+    if most is None or len(found.rule.axes) < 2:
+        return points, shares
+    kept, shares = _few(points, shares, found.integral.covariance, most)
+    return points[kept], shares
 
 
-def _few(integral: Integral, points: Floats, shares: Floats, most: int) -> tuple[Ints, Floats]:
+def _few(points: Floats, shares: Floats, covariance: Covariance, most: int) -> tuple[Ints, Floats]:
     """Return the positions of a few points that stand in for all, and m models' shares of them."""
     mean = shares.mean(axis=0)
-    kept, weights = matched(points, mean, integral.covariance.scales, most)
+    kept, weights = matched(points, mean, covariance.scales, most)
     shares = shares[:, kept] * (weights / np.maximum(mean[kept], 1e-300))
     return kept, shares / shares.sum(axis=1, keepdims=True)

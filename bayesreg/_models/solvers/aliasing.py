@@ -112,7 +112,7 @@ def check_controls(design: Design, solver: Blocked, columns: Ints) -> None:
     def pivots(factor: Floats) -> Floats:
         return np.diag(np.linalg.qr(factor[:, chosen], mode="r")) ** 2
 
-    after, before = pivots(solver.controlled), pivots(solver.coordinates)
+    after, before = pivots(solver.controlled[0][0]), pivots(solver.coordinates)
     lost = chosen[: len(after)][after < ALIASED * before]
     if len(lost) and lost[0] < 0:
         raise NoPosteriorError(

@@ -233,13 +233,15 @@ class Blocked:
         return theta
 
     @cached_property
-    def controlled(self) -> Floats:
-        """The factor of [X y] with the controls projected out, as if the rows were independent."""
-        return self.whiten(self._without_groups())[0][0]
+    def controlled(self) -> tuple[Floats, Floats]:
+        """What `whiten` gives with the controls alone, as if the rows were independent."""
+        return self.whiten(self._without_groups())
 
     @cached_property
     def uncontrolled(self) -> "Blocked":
         """The equations without the controls, whose ``log_det`` is log |V|."""
+        if not self.n_controls:
+            return self
         groups = tuple(term for term in self.covariance.effects if not term.is_flat)
         return type(self)(replace(self.covariance, effects=groups), self.columns[:, -1:], True)
 

@@ -67,11 +67,14 @@ class Expected(NamedTuple):
 
 def solve_lower(lower: Floats, right: Floats, transposed: bool = False) -> Floats:
     """Solve with (q, D, D) triangular matrices, for each of the (q, r, D) rows on the right."""
-    if lower.shape[1] < 40:
-        inverse = np.linalg.inv(lower)
-        return right @ (inverse if transposed else inverse.mT)
-    options = {"lower": True, "trans": int(transposed), "check_finite": False}
-    return linalg.solve_triangular(lower, right.mT, **options).mT
+    if len(lower) <= (size := lower.shape[1]):
+        options = {"lower": True, "trans": int(transposed), "check_finite": False}
+        return linalg.solve_triangular(lower, right.mT, **options).mT
+    # SciPy would loop over the many matrices, so substitute in them all at once.
+    x, matrix = np.zeros((len(lower), *right.shape[1:])), lower.mT if transposed else lower
+    for i in range(size)[:: -1 if transposed else 1]:
+        x[..., i] = (right[..., i] - np.matvec(x, matrix[:, i])) / lower[:, i, i, None]
+    return x
 
 
 def _reach(found: Elimination, columns: Ints) -> Floats:

@@ -2,12 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import betaln
 
 from bayesreg._core.arrays import Floats
+from bayesreg._data.design.dependence import Learned
 from bayesreg._models.integration.climbing import Axis
 from bayesreg._models.integration.marginals import LINKS, Link
 
@@ -42,24 +44,26 @@ class Quantity(NamedTuple):
 class Term(ABC):
     """A term on the fitted rows. Its methods take its own ``size`` columns of θ, (q, size)."""
 
-    code: str  # as the formula has it
+    source: Learned  # the term as the design has it
+
+    @property
+    def code(self) -> str:
+        """The term as the formula has it."""
+        return self.source.code
 
     @property
     @abstractmethod
+    def log_priors(self) -> list[Callable[[Floats], Floats]]:
+        """The log density of each of its hyperparameters, which are independent before the data."""
+
+    @cached_property
     def size(self) -> int:
         """The number of its hyperparameters."""
+        return len(self.log_priors)
 
     @abstractmethod
     def axes(self, weight: Floats) -> list[Axis]:
         """Return the range of each hyperparameter, for rows of some (n,) weights."""
-
-    @abstractmethod
-    def log_prior(self, theta: Floats) -> Floats:
-        """Return the (q,) log prior densities."""
-
-    @abstractmethod
-    def draw(self, count: int, rng: np.random.Generator) -> Floats:
-        """Return (count, size) draws from the prior."""
 
     @abstractmethod
     def quantities(self) -> dict[str, Quantity]:
@@ -67,15 +71,10 @@ class Term(ABC):
 
     @abstractmethod
     def recover(self, draws: Mapping[str, Floats], sigma: Floats) -> tuple[Floats, Floats]:
-        """Invert `quantities`. Return θ, and the log prior density of the reported values."""
+        """Invert `quantities`. Return θ, and the log of its volume over theirs."""
 
 
 def log_correlation_density(t: Floats, shape: float) -> Floats:
     """Return the log density of t, if (tanh t + 1) / 2 is Beta(shape, shape)."""
     log_sech2 = 2 * (np.log(2) - np.logaddexp(t, -t))
     return shape * log_sech2 - (2 * shape - 1) * np.log(2) - betaln(shape, shape)
-
-
-def draw_correlation(shape: float, count: int, rng: np.random.Generator) -> Floats:
-    """Return draws of that t."""
-    return np.log(rng.gamma(shape, size=count) / rng.gamma(shape, size=count)) / 2

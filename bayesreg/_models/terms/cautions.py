@@ -15,9 +15,28 @@ from bayesreg._display.cautions import Caution
 from bayesreg._display.wording import listing
 from bayesreg._models.terms.covariance import Covariance
 from bayesreg._models.terms.series import Times, powers
+from bayesreg.priors import Prior
 
 _FAR_WEIGHT = 10  # it moves the prior's scale threefold
 _NEARLY_FULL = 0.97  # the share of a smooth's columns that the data may use up
+
+
+def about_terms(
+    design: Design,
+    prior: Prior,
+    covariance: Covariance,
+    theta: Floats,
+    shares: Floats,
+    order_of: Callable[[str], float],
+) -> list[Caution]:
+    """Return the doubts about one model's terms, given (q, d) values of θ with (q,) ``shares``."""
+    found = few_groups(covariance, order_of)
+    if covariance.scales and getattr(prior, "sigma", None) is None:
+        found += _far_weights(design)
+    found += _few_knots(covariance, theta, shares)
+    if covariance.serial is not None:
+        found += _serial(covariance.serial.source, covariance.serial.times, theta[:, -1], shares)
+    return found
 
 
 def few_groups(covariance: Covariance, order_of: Callable[[str], float]) -> list[Caution]:
@@ -41,7 +60,7 @@ def few_groups(covariance: Covariance, order_of: Callable[[str], float]) -> list
     return found
 
 
-def far_weights(design: Design) -> list[Caution]:
+def _far_weights(design: Design) -> list[Caution]:
     """Say if weights far from 1 move the prior of λ, which is relative to the σ of weight 1."""
     if (name := design.encoder.schema.roles.weights) is None:
         return []
@@ -57,7 +76,7 @@ def far_weights(design: Design) -> list[Caution]:
     return [Caution(text, "far-weights")]
 
 
-def few_knots(covariance: Covariance, theta: Floats, shares: Floats) -> list[Caution]:
+def _few_knots(covariance: Covariance, theta: Floats, shares: Floats) -> list[Caution]:
     """Say if a smooth uses nearly all its degrees of freedom, given weighted values of θ."""
     found = []
     for term, part in covariance.spans():
@@ -77,7 +96,7 @@ def few_knots(covariance: Covariance, theta: Floats, shares: Floats) -> list[Cau
     return found
 
 
-def serial(term: Serial, times: Times, t: Floats, shares: Floats) -> list[Caution]:
+def _serial(term: Serial, times: Times, t: Floats, shares: Floats) -> list[Caution]:
     """Say if the steps are too short or ρ may be ±1, given weighted values t of atanh ρ."""
     (first, later, before), found = times.steps, list[Caution]()
     gaps = times.times[later] - times.times[before]

@@ -3,12 +3,14 @@
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property, partial
+from operator import call
 from typing import Self
 
 import numpy as np
 
 from bayesreg._core.arrays import Bools, Floats
 from bayesreg._core.errors import BayesregError
+from bayesreg._core.quadrature import quantiles
 from bayesreg._data.design.dependence import Placed, Scaling, Serial, Varying
 from bayesreg._data.design.design import Design
 from bayesreg._data.design.rows import Rows
@@ -75,22 +77,19 @@ class Covariance:
             if isinstance(term, Varying)
         )
         serial = None
-        if (times := times_of(found)) is not None:
-            check_series(design, found[-1].term, times)
-            serial = Autoregression(found[-1].term.code, times)
+        if (times := times_of(found)) is not None and isinstance(last := found[-1].term, Serial):
+            check_series(design, last, times)
+            serial = Autoregression(last, times)
         has_sigma = design.encoder.schema.reducible
         spread = next((Spread(term, z) for term, _, z in found if isinstance(term, Scaling)), None)
         covariance = cls(effects, serial, rows.precision, rows.counts, has_sigma, spread)
-        if spread and covariance.size > _MOST_HYPERPARAMETERS:
-            raise BayesregError(
-                f"With {spread.code} there are {covariance.size} hyperparameters, and the limit is "
-                f"{_MOST_HYPERPARAMETERS}. Give it fewer terms, or merge some levels."
-            )
-        if covariance.size > _MOST_HYPERPARAMETERS:
-            raise BayesregError(
-                f"The group terms have {covariance.size} sds and correlations, and the limit is "
-                f"{_MOST_HYPERPARAMETERS}. Write (x || g) for (x | g), or use fewer slopes."
-            )
+        if (size := covariance.size) > _MOST_HYPERPARAMETERS:
+            cause = f"The group terms have {size} sds and correlations"
+            remedy = "Write (x || g) for (x | g), or use fewer slopes"
+            if spread:
+                cause = f"With {spread.code} there are {size} hyperparameters"
+                remedy = "Give it fewer terms, or merge some levels"
+            raise BayesregError(f"{cause}, and the limit is {_MOST_HYPERPARAMETERS}. {remedy}.")
         check_groups(design, found, known_noise or bool(np.ptp(rows.precision)) or bool(serial))
         return covariance
 
@@ -118,9 +117,6 @@ class Covariance:
         """Yield each term that has effects, with its part of θ."""
         return zip(self.effects, self._parts, strict=False)
 
-    def _each(self) -> Iterator[tuple[Term, slice]]:
-        return zip(self.terms, self._parts, strict=True)
-
     @cached_property
     def axes(self) -> list[Axis]:
         """The range of each hyperparameter."""
@@ -142,20 +138,24 @@ class Covariance:
         delta = theta[:, self._parts[len(self.effects)]]
         return log_scales(delta, self.spread.z if z is None else z)
 
+    @cached_property
+    def _log_priors(self) -> list[Callable[[Floats], Floats]]:
+        return [each for term in self.terms for each in term.log_priors]
+
     def log_prior(self, theta: Floats) -> Floats:
         """Return the log prior density of (q, d) values of θ."""
-        return sum((t.log_prior(theta[:, part]) for t, part in self._each()), np.zeros(len(theta)))
+        return sum(map(call, self._log_priors, theta.T), np.zeros(len(theta)))
 
     def draw(self, count: int, rng: np.random.Generator) -> Floats:
         """Return (count, d) prior draws of θ, within the range where the arithmetic holds."""
-        theta = np.hstack([np.zeros((count, 0)), *(term.draw(count, rng) for term in self.terms)])
-        return np.clip(theta, *bounds(self.axes))
+        theta = [quantiles(each, rng.random(count)) for each in self._log_priors]
+        return np.clip(np.reshape(theta, (self.size, count)).T, *bounds(self.axes))
 
     def recover(self, draws: Mapping[str, Floats], sigma: Floats) -> tuple[Floats, Floats]:
         """Return the θ of some draws, and the log prior density of their `quantities`."""
         found = [term.recover(draws, sigma) for term in self.terms]
         theta = np.hstack([np.zeros((len(sigma), 0)), *(own for own, _ in found)])
-        return theta, sum((log for _, log in found), np.zeros(len(sigma)))
+        return theta, sum((log for _, log in found), self.log_prior(theta))
 
     @cached_property
     def quantities(self) -> dict[str, Quantity]:
@@ -165,7 +165,7 @@ class Covariance:
         alike = np.ptp(self.precision) == 0 and not any(term.source.inputs for term in groups)
         alike &= self.spread is None
         found = {}
-        for term, part in self._each():
+        for term, part in zip(self.terms, self._parts, strict=True):
             for name, own in term.quantities().items():
                 axis = None if own.axis is None else part.start + own.axis
                 found[name] = own._replace(axis=axis, linked=partial(_on_part, own.linked, part))

@@ -15,12 +15,7 @@ from bayesreg._core.arrays import Floats, Ints
 from bayesreg._data.design.dependence import Varying
 from bayesreg._data.formula.bases import BEND
 from bayesreg._models.integration.climbing import Axis
-from bayesreg._models.terms.base import (
-    Quantity,
-    Term,
-    draw_correlation,
-    log_correlation_density,
-)
+from bayesreg._models.terms.base import Quantity, Term, log_correlation_density
 from bayesreg.priors import HalfCauchy
 
 # Past this ratio of a group's variance to that of its mean's noise, rounding swamps the noise.
@@ -57,11 +52,6 @@ class Effects(Term):
     is_diagonal: ClassVar[bool] = True  # whether Λ is
 
     @property
-    def code(self) -> str:  # type: ignore[override]
-        """The term as the formula has it."""
-        return self.source.code
-
-    @property
     def key(self) -> str:
         """Text that is the same for terms that share their levels."""
         return self.source.grouping.key
@@ -82,9 +72,9 @@ class Effects(Term):
         return self.width
 
     @property
-    def size(self) -> int:
-        """The number of hyperparameters."""
-        return self.n_scales
+    def log_priors(self) -> list[Callable[[Floats], Floats]]:
+        """The log density of each log λ."""
+        return [lambda t: self.log_density(np.exp(t)) + t] * self.n_scales
 
     def root(self, theta: Floats) -> Floats:
         """Return Λ, (q, s, s)."""
@@ -105,22 +95,10 @@ class Effects(Term):
         highs = np.log(_WIDEST / np.array(information)) / 2
         return [Axis(min(high - 70, -60), high, 2) for high in highs[: self.n_scales]]
 
-    def log_prior(self, theta: Floats) -> Floats:
-        """Return the log density of the log λ's."""
-        t = theta[:, : self.n_scales]
-        return np.sum(self.log_density(np.exp(t)) + t, axis=1)
-
-    def draw(self, count: int, rng: np.random.Generator) -> Floats:
-        """Draw each log λ, by inverting its distribution function on a fine line."""
-        t, step = np.linspace(-60, 60, 24_001, retstep=True)
-        with np.errstate(over="ignore"):
-            below = np.cumsum(np.exp(self.log_density(np.exp(t)) + t))
-        return np.interp(rng.random((count, self.n_scales)) * below[-1], below, t + step / 2)
-
     def quantities(self) -> dict[str, Quantity]:
         """Return the sd of each effect, in its column's own unit."""
-        names, basis = self.source.names, self.source.basis
-        return {f"sd({n})": self._sd("groups", n, row) for n, row in zip(names, basis, strict=True)}
+        each = zip(self.source.names[: self.n_scales], self.source.basis, strict=False)
+        return {f"sd({name})": self._sd("groups", name, row) for name, row in each}
 
     def _sd(self, kind: str, label: str, weights: Floats) -> Quantity:
         """Return the sd of a combination of one level's effects."""
@@ -132,10 +110,10 @@ class Effects(Term):
         return Quantity(kind, label, "log", int(used[0]) if len(used) == 1 else None, linked)
 
     def recover(self, draws: Mapping[str, Floats], sigma: Floats) -> tuple[Floats, Floats]:
-        """Return the log λ's, and the log density of the sds."""
-        sds = np.column_stack([draws[name] for name in self.quantities()])
-        theta = np.log(sds / sigma[:, None] / np.diag(self.source.basis)[: self.n_scales])
-        return theta, self.log_prior(theta) - np.log(sds).sum(axis=1)
+        """Return the log λ's, and the log of their volume over that of the sds."""
+        logs = np.log([draws[name] for name in self.quantities()]).reshape(-1, len(sigma)).T
+        units = np.outer(sigma, np.diag(self.source.basis)[: self.n_scales])
+        return logs - np.log(units), -logs.sum(axis=1)
 
     def named_effects(self, effects: Floats) -> dict[str, Floats]:
         """Return (draws, s, count) effects by name, in the units of the data's columns."""
@@ -157,14 +135,6 @@ class Control(Effects):
         """Return I, which leaves the effects in their own units."""
         return np.tile(np.eye(self.width), (len(theta), 1, 1))
 
-    def quantities(self) -> dict[str, Quantity]:
-        """Return nothing."""
-        return {}
-
-    def recover(self, draws: Mapping[str, Floats], sigma: Floats) -> tuple[Floats, Floats]:
-        """Return an empty θ."""
-        return np.zeros((len(sigma), 0)), np.zeros(len(sigma))
-
 
 class Correlated(Effects):
     """Correlated effects. After the log λ's, θ has the inverse tanh of each partial correlation."""
@@ -177,14 +147,10 @@ class Correlated(Effects):
         return [(a, b) for b in range(self.width) for a in range(b + 1, self.width)]
 
     @property
-    def _shapes(self) -> list[float]:
-        """Beta shapes that make every correlation matrix equally likely (Lewandowski, 2009)."""
-        return [(self.width - b) / 2 for _, b in self._pairs]
-
-    @property
-    def size(self) -> int:
-        """The number of hyperparameters."""
-        return self.width + len(self._pairs)
+    def log_priors(self) -> list[Callable[[Floats], Floats]]:
+        """These shapes make every correlation matrix equally likely (Lewandowski, 2009)."""
+        shapes = [(self.width - b) / 2 for _, b in self._pairs]
+        return super().log_priors + [partial(log_correlation_density, shape=a) for a in shapes]
 
     def root(self, theta: Floats) -> Floats:
         """Return Λ, which is each λ times a row of the correlations' Cholesky factor."""
@@ -197,16 +163,6 @@ class Correlated(Effects):
     def axes(self, weight: Floats) -> list[Axis]:
         """Return the ranges of the log λ's and of the partial correlations."""
         return super().axes(weight) + [Axis(-_NEAR_ONE, _NEAR_ONE)] * len(self._pairs)
-
-    def log_prior(self, theta: Floats) -> Floats:
-        """Return the log density of θ."""
-        each = map(log_correlation_density, theta[:, self.width :].T, self._shapes)
-        return sum(each, super().log_prior(theta))
-
-    def draw(self, count: int, rng: np.random.Generator) -> Floats:
-        """Draw the log λ's and the partial correlations."""
-        scales = super().draw(count, rng)
-        return np.column_stack([scales, *(draw_correlation(a, count, rng) for a in self._shapes)])
 
     def quantities(self) -> dict[str, Quantity]:
         """Return the sds and correlations where the columns are zero.
@@ -239,7 +195,7 @@ class Correlated(Effects):
         return np.log(np.maximum(along, 1e-150) / np.maximum(across, 1e-150))
 
     def recover(self, draws: Mapping[str, Floats], sigma: Floats) -> tuple[Floats, Floats]:
-        """Return θ, and the log density of the reported sds and correlations."""
+        """Return θ, and the log of its volume over that of the reported sds and correlations."""
         s, basis = self.width, self.source.basis
         sds = np.column_stack([draws[f"sd({name})"] for name in self.source.names])
         matrix = np.tile(np.eye(s), (len(sds), 1, 1))
@@ -255,10 +211,11 @@ class Correlated(Effects):
             for a, b in self._pairs
         ]
         # The covariance matrix changes linearly with the basis. Its volume is ∏ sdˢ times that of
-        # the sds and correlations, whose density is constant in the correlations.
-        uniform = sum(log_correlation_density(np.zeros(1), shape) for shape in self._shapes)
-        volume = (s + 1) * (s * np.log(sigma) + np.linalg.slogdet(basis)[1])
-        log = np.sum(self.log_density(ratios) + s * np.log(sds / ratios), axis=1) + uniform - volume
+        # the sds and correlations, and the correlations' is as their prior, which is uniform.
+        log = np.sum(s * np.log(sds / ratios) - np.log(ratios), axis=1)
+        log -= (s + 1) * (s * np.log(sigma) + np.linalg.slogdet(basis)[1])
+        for density, t in zip(self.log_priors[s:], partials, strict=True):
+            log += density(0 * t) - density(t)
         return np.column_stack([np.log(ratios), *partials]), log
 
 

@@ -1,19 +1,15 @@
 """Noise whose correlation at the times t and s of one series is ρ^|t - s|."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
 from bayesreg._core.arrays import Floats, Ints
+from bayesreg._data.design.dependence import Serial
 from bayesreg._models.integration.climbing import Axis
-from bayesreg._models.terms.base import (
-    Quantity,
-    Term,
-    draw_correlation,
-    log_correlation_density,
-)
+from bayesreg._models.terms.base import Quantity, Term, log_correlation_density
 
 _SHAPE = 2.0  # (ρ + 1) / 2 is Beta(2, 2)
 
@@ -54,34 +50,25 @@ class Times:
 class Autoregression(Term):
     """An ``ar1`` term. θ is the inverse tanh of ρ."""
 
-    code: str
+    source: Serial
     times: Times
 
     @property
-    def size(self) -> int:
-        """The number of hyperparameters."""
-        return 1
+    def log_priors(self) -> list[Callable[[Floats], Floats]]:
+        """The log density of θ."""
+        return [partial(log_correlation_density, shape=_SHAPE)]
 
     def axes(self, weight: Floats) -> list[Axis]:
         """Return the range within which 1 - ρ² keeps a few digits."""
         return [Axis(-13.0, 14.0, 2)]
-
-    def log_prior(self, theta: Floats) -> Floats:
-        """Return the log density of θ."""
-        return log_correlation_density(theta[:, 0], _SHAPE)
-
-    def draw(self, count: int, rng: np.random.Generator) -> Floats:
-        """Draw θ."""
-        return draw_correlation(_SHAPE, count, rng)[:, None]
 
     def quantities(self) -> dict[str, Quantity]:
         """Return ρ."""
         return {"rho": Quantity("rho", "rho", "atanh", 0, lambda theta: theta[:, 0])}
 
     def recover(self, draws: Mapping[str, Floats], sigma: Floats) -> tuple[Floats, Floats]:
-        """Return θ, and the log density of ρ."""
-        theta = np.arctanh(draws["rho"])[:, None]
-        return theta, self.log_prior(theta) - np.log1p(-(draws["rho"] ** 2))
+        """Return θ, and the log of its slope in ρ."""
+        return np.arctanh(draws["rho"])[:, None], -np.log1p(-(draws["rho"] ** 2))
 
 
 def powers(t: Floats, gaps: Floats) -> tuple[Floats, Floats, Floats]:

@@ -1,12 +1,13 @@
 """Noise whose scale differs between rows: σ exp(zᵀδ), with δ ~ N(0, I)."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
 from bayesreg._core.arrays import Floats
+from bayesreg._core.shapes import StudentT
 from bayesreg._data.design.dependence import Placed, Scaling
 from bayesreg._data.design.design import Design
 from bayesreg._data.design.rows import Rows
@@ -40,44 +41,27 @@ class Spread(Term):
     z: Floats
 
     @property
-    def code(self) -> str:  # type: ignore[override]
-        """The term as the formula has it."""
-        return self.source.code
-
-    @property
-    def size(self) -> int:
-        """The number of hyperparameters."""
-        return self.z.shape[1]
+    def log_priors(self) -> list[Callable[[Floats], Floats]]:
+        """The log density of each δ."""
+        return [StudentT(np.inf).logpdf] * self.z.shape[1]
 
     def axes(self, weight: Floats) -> list[Axis]:
         """Return the range of each δ."""
         return [Axis(-_FARTHEST, _FARTHEST)] * self.size
-
-    def log_prior(self, theta: Floats) -> Floats:
-        """Return the log density of δ."""
-        return -np.sum(theta**2 + np.log(2 * np.pi), axis=1) / 2
-
-    def draw(self, count: int, rng: np.random.Generator) -> Floats:
-        """Draw δ."""
-        return rng.standard_normal((count, self.size))
 
     def quantities(self) -> dict[str, Quantity]:
         """Return the log ratio of the scale for each level, and for each sd of a number."""
         found, noise = {}, self.source.noise
         for label, row in zip(noise.names, noise.reported, strict=True):
             axis = int(row.argmax()) if np.count_nonzero(row) == 1 and row.max() > 0 else None
-            linked = partial(_along, row)
+            linked = partial(np.vecdot, row)
             found[spread_name(label)] = Quantity("spread", label, "identity", axis, linked)
         return found
 
     def recover(self, draws: Mapping[str, Floats], sigma: Floats) -> tuple[Floats, Floats]:
-        """Return δ and its log density."""
+        """Return δ, which has the volume of the ratios."""
         theta = np.column_stack([draws[n] for n in self.quantities()]) @ self.source.noise.reported
-        return theta, self.log_prior(theta)
-
-
-def _along(row: Floats, theta: Floats) -> Floats:
-    return theta @ row
+        return theta, np.zeros(len(theta))
 
 
 def noise_precision(design: Design, draws: Mapping[str, Floats], rows: Rows) -> Floats:
