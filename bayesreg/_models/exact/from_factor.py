@@ -227,11 +227,11 @@ class FromFactor(Method):
         if self._g is None or "g" not in values or not isinstance(posterior, Shrunk):
             return posterior.log_density(points, values.get("sigma2"))
         g, n, k = values["g"][None], factor.n, posterior.columns.shape[1] - 1
-        given = posterior.at(g / (1 + g), 1 / (1 + g), np.ones_like(g))
+        at_g = posterior.at(g / (1 + g), 1 / (1 + g), np.ones_like(g))
         rho = posterior.rss[0] / (posterior.rss[0] + posterior.explained[0])
         joint = log_bayes_factor(g[0], n, k, rho) + self._g.prior.log_density(g[0], n, k)
         of_g = joint - self._g.shrinkage(n, k, rho).log_bayes_factor
-        return of_g + given.log_density(points, values["sigma2"])
+        return of_g + at_g.log_density(points, values["sigma2"])
 
     def cautions(self, posterior: Components | None) -> list[Caution]:
         """Name columns that are nearly aliased, and compare a posterior with least squares."""

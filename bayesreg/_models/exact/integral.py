@@ -98,8 +98,8 @@ class Integrated:
 
     def take(self, rows: Ints | slice) -> "Integrated":
         """Return some of the models."""
-        arrays = self.columns, self.log_f, self.noise, self.errors
-        return Integrated(self.integral, self.rule, *(each[rows] for each in arrays))
+        own = self.columns[rows], self.log_f[rows], self.noise[rows], self.errors[rows]
+        return Integrated(self.integral, self.rule, *own)
 
 
 class Integral:

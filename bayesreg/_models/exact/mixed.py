@@ -37,6 +37,8 @@ class Mixed(WithTerms):
     components. The points are those of the rule, or a few that stand in for them.
     """
 
+    noise: Floats
+
     def __init__(
         self, found: Integrated, points: Floats, shares: Floats, stack: Stack | None = None
     ) -> None:
