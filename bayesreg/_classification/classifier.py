@@ -18,6 +18,7 @@ from bayesreg._core.arrays import Floats, Ints
 from bayesreg._core.errors import BayesregError, warn, within_memory
 from bayesreg._core.options import SEED
 from bayesreg._data.design.blocks import Blocks
+from bayesreg._data.design.updating import extended
 from bayesreg._data.formula.contrasts import Level
 from bayesreg._data.readers.source import Data
 from bayesreg._data.tables.loading import as_source
@@ -188,7 +189,7 @@ class Classifier(Inference[Trained, "Classifier"]):
         """
         design = self._inner.design
         design.kept()  # unlike a regression, this needs the earlier rows themselves
-        return type(self)(self._inner.refit(design.extended(data)).warned())
+        return type(self)(self._inner.refit(extended(design, data)).warned())
 
     def _outcomes(self, new: Data) -> tuple[Ints | None, Floats]:
         """Return new rows' classes, if they have any, and frequencies."""

@@ -14,7 +14,7 @@ import pandas as pd
 from bayesreg._core.arrays import Floats
 from bayesreg._core.errors import BayesregError, suggestion
 from bayesreg._data.design.design import Encoder
-from bayesreg._data.formula.expressions import Aliases
+from bayesreg._data.formula.compiler import Aliases
 from bayesreg._display.wording import listing
 
 _NUMBER = r"(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"

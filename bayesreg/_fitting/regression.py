@@ -14,6 +14,7 @@ from bayesreg._core.facade import inner
 from bayesreg._core.families import GAUSSIAN
 from bayesreg._data.design.blocks import Blocks
 from bayesreg._data.design.design import Design
+from bayesreg._data.design.updating import extended
 from bayesreg._data.readers.source import Data
 from bayesreg._display.cautions import Caution
 from bayesreg._display.records import plain
@@ -130,7 +131,7 @@ class Regression[A: Analysis, One](Inference[A, One]):
         data : DataFrame, path or Source
             More rows, with the same columns.
         """
-        again: Any = self._inner.refit(self._inner.design.extended(data))
+        again: Any = self._inner.refit(extended(self._inner.design, data))
         return type(self)(again.warned())
 
     def summary(

@@ -10,6 +10,7 @@ import pytest
 import bayesreg as br
 from bayesreg._data.design.building import build_design
 from bayesreg._data.design.design import Design
+from bayesreg._data.design.updating import extended
 from bayesreg._data.formula.structure import StructureOptions
 from bayesreg._data.readers.table import RawTable
 from bayesreg._display.cautions import Caution
@@ -91,7 +92,7 @@ def test_many_dropped_rows_are_a_caution_with_counts(people, tmp_path):
     for same in [
         design,
         build_design("y ~ x + w", br.Source(tmp_path / "data.csv", chunk_rows=20)),
-        build_design("y ~ x + w", data[:20]).extended(data[20:]),
+        extended(build_design("y ~ x + w", data[:20]), data[20:]),
         Design.from_state(*design.to_state(rows=False)),
     ]:
         (caution,) = same.cautions
@@ -109,7 +110,7 @@ def test_a_readers_doubt_stays_a_caution(people, monkeypatch):
     table = RawTable(people, notes=("A note.", Caution("A doubt.", "doubt")))
     monkeypatch.setattr("bayesreg._data.design.building.open_data", lambda *_, **__: table)
     design = build_design("y ~ x", people)
-    for same in design.extended(people), Design.from_state(*design.to_state(rows=False)):
+    for same in extended(design, people), Design.from_state(*design.to_state(rows=False)):
         assert [(caution, caution.code) for caution in same.cautions] == [("A doubt.", "doubt")]
 
 

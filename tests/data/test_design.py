@@ -6,6 +6,7 @@ import pytest
 
 from bayesreg import BayesregError, BayesregWarning
 from bayesreg._data.design.building import build_design
+from bayesreg._data.design.updating import extended
 
 
 @pytest.mark.parametrize(
@@ -99,7 +100,7 @@ def test_a_column_that_is_no_predictor_is_named(values, message, table):
 def test_dates_become_a_factor_on_request(table):
     dated = table.assign(day=pd.to_datetime(["2024-01-01", "2024-02-01"] * 30))
     design = build_design("y ~ C(day)", dated)
-    assert design.encoder.encode(dated[1:3]).x[:, 1].tolist() == [1, 0]
+    assert design.encode(dated[1:3]).x[:, 1].tolist() == [1, 0]
 
 
 def test_levels_keep_a_given_order_and_near_twins_are_noted(table):
@@ -165,30 +166,30 @@ def test_new_rows_line_up_and_need_no_response(table):
     new = table.loc[[9, 4, 7], ["k", "x", "f"]].astype({"k": float})
     new.loc[4, "x"] = np.nan
     with pytest.warns(BayesregWarning, match="1 new row with a missing value in x.*index 4"):
-        rows = design.encoder.encode(new)
+        rows = design.encode(new)
     assert (rows.index.tolist(), rows.complete.tolist()) == ([9, 4, 7], [True, False, True])
     assert np.isnan(rows.x[1]).all()
     np.testing.assert_array_equal(rows.x[[0, 2]], design.rows.x[[9, 7]])
     with pytest.warns(BayesregWarning):
-        assert not design.encoder.encode({"k": 4, "x": None, "f": None}).complete.any()
+        assert not design.encode({"k": 4, "x": None, "f": None}).complete.any()
 
 
 def test_new_rows_that_cannot_be_encoded(table):
-    encoder = build_design("y ~ f + bs(x, df=4)", table, weights="k", offset="z").encoder
+    design = build_design("y ~ f + bs(x, df=4)", table, weights="k", offset="z")
     row = {"f": "low", "x": 5, "z": 0, "k": 2}
     with pytest.raises(BayesregError, match="f has the level 'huge'"):
-        encoder.encode(row | {"f": "huge"})
+        design.encode(row | {"f": "huge"})
     with pytest.raises(BayesregError, match="offset column 'z'"):
-        encoder.encode(table.drop(columns="z"))
+        design.encode(table.drop(columns="z"))
     with pytest.warns(BayesregWarning, match="extrapolated"):
-        assert np.isfinite(encoder.encode(row | {"x": 20}).x).all()
+        assert np.isfinite(design.encode(row | {"x": 20}).x).all()
 
 
 def test_extending_equals_the_design_of_all_rows(table, assert_same_design):
     table.loc[50, "x"] = np.nan
     formula = "y ~ f * log(x) + poly(z, 2, raw=True) + scale(x, 5, 2)"
     whole = build_design(formula, table, weights="k")
-    grown = build_design(formula, table[:40], weights="k").extended(table[40:])
+    grown = extended(build_design(formula, table[:40], weights="k"), table[40:])
     assert_same_design(grown, whole)
     assert grown.summary == whole.summary
     np.testing.assert_array_equal(grown.rows.x, whole.rows.x)
@@ -196,9 +197,9 @@ def test_extending_equals_the_design_of_all_rows(table, assert_same_design):
 
 def test_extending_refuses_what_would_differ(table):
     with pytest.raises(BayesregError, match=r"center\(x\) learned from the first rows"):
-        build_design("y ~ center(x)", table).extended(table)
+        extended(build_design("y ~ center(x)", table), table)
     with pytest.raises(BayesregError, match="level 'top'"):
-        build_design("y ~ f", table[table.f != "top"]).extended(table)
+        extended(build_design("y ~ f", table[table.f != "top"]), table)
 
 
 def test_a_submodel_needs_only_its_own_columns(table, assert_same_design):
@@ -206,7 +207,7 @@ def test_a_submodel_needs_only_its_own_columns(table, assert_same_design):
     assert_same_design(chosen, build_design("y ~ f + z", table))
     assert (chosen.encoder.formula, list(chosen.summary.factors)) == ("y ~ f + z", ["f"])
     assert chosen.encoder.owner.tolist() == [-1, 0, 0, 1]
-    np.testing.assert_array_equal(chosen.encoder.encode(table[["z", "f"]]).x, chosen.rows.x)
+    np.testing.assert_array_equal(chosen.encode(table[["z", "f"]]).x, chosen.rows.x)
 
 
 def test_a_fold_relearns_transforms_and_keeps_levels(table):

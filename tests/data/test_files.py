@@ -179,9 +179,9 @@ def test_a_missing_file_suggests_its_neighbour(write):
 
 @pytest.mark.filterwarnings("ignore:Left out 1 empty row")
 def test_new_rows_in_a_file_keep_their_places_and_their_codes(write):
-    encoder = build_design("y ~ f", write("y,f\n1,01\n2,a\n3,b\n4,a\n")).encoder
+    design = build_design("y ~ f", write("y,f\n1,01\n2,a\n3,b\n4,a\n"))
     with pytest.warns(BayesregWarning, match="data row 2"):
-        rows = encoder.encode(write("f\n01\n\n01\n\n", "new.csv"))
+        rows = design.encode(write("f\n01\n\n01\n\n", "new.csv"))
     assert rows.complete.tolist() == [True, False, True]
 
 

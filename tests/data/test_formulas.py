@@ -22,7 +22,7 @@ def assert_matches_formulaic(formula, table):
     if design.encoder.dropped:
         assert np.linalg.matrix_rank(kept) == np.linalg.matrix_rank(expected.rhs)
     np.testing.assert_allclose(design.rows.y, expected.lhs.iloc[:, 0])
-    np.testing.assert_allclose(design.encoder.encode(table[7:8]).x, design.rows.x[7:8], atol=1e-13)
+    np.testing.assert_allclose(design.encode(table[7:8]).x, design.rows.x[7:8], atol=1e-13)
 
 
 @pytest.mark.parametrize(
@@ -254,7 +254,7 @@ def test_natural_spline_has_full_rank_beside_an_intercept(table):
 
 def test_own_functions_come_in_explicitly_and_act_row_by_row(table):
     design = build_design("y ~ shift(x, by=2)", table, functions={"shift": lambda x, by: x + by})
-    np.testing.assert_array_equal(design.encoder.encode({"x": 1}).x, [[1, 3]])
+    np.testing.assert_array_equal(design.encode({"x": 1}).x, [[1, 3]])
     with pytest.raises(BayesregError, match="depends on the other rows"):
         build_design("y ~ demean(x)", table, functions={"demean": lambda x: x - x.mean()})
 

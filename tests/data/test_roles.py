@@ -114,5 +114,5 @@ def test_a_binomial_design_keeps_its_trials(table):
     again = Design.from_state(json.loads(json.dumps(meta)), arrays)
     assert again.encoder.schema.family.name == "binomial"
     np.testing.assert_array_equal([again.rows.y, again.rows.trials], [table.s, table.k])
-    np.testing.assert_array_equal(again.encoder.encode(table[["k", "z"]]).trials, table.k)
-    assert again.encoder.encode(table[["z"]]).trials is None
+    np.testing.assert_array_equal(again.encode(table[["k", "z"]]).trials, table.k)
+    assert again.encode(table[["z"]]).trials is None

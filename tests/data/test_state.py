@@ -38,9 +38,7 @@ def test_a_reloaded_design_is_identical(formula, options, table):
     np.testing.assert_array_equal(loaded.rows.x, design.rows.x)
     np.testing.assert_array_equal(loaded.rows.target, design.rows.target)
     bare = reloaded(design, rows=False)
-    np.testing.assert_array_equal(
-        bare.encoder.encode(table[:2]).x, design.encoder.encode(table[:2]).x
-    )
+    np.testing.assert_array_equal(bare.encode(table[:2]).x, design.encode(table[:2]).x)
     assert not bare.can_sample
     with pytest.raises(BayesregError, match="saved without"):
         _ = bare.rows
@@ -102,7 +100,7 @@ def test_any_damage_gives_a_design_or_a_clear_error(table):
         with contextlib.suppress(BayesregError), warnings.catch_warnings(action="ignore"):
             design = Design.from_state(meta, arrays)
             assert design.summary.sentences()
-            assert np.isfinite(design.encoder.encode(table[:3]).x).all()
+            assert np.isfinite(design.encode(table[:3]).x).all()
             assert np.isfinite(design.rows.x).all()
 
     check()

@@ -8,6 +8,7 @@ from bayesreg import BayesregError, Source
 from bayesreg._data import limits
 from bayesreg._data.design import reduction, streaming
 from bayesreg._data.design.building import build_design
+from bayesreg._data.design.updating import extended
 from bayesreg._data.readers import delimited
 
 FORMULA = "y ~ f * poly(x, 2) + bs(z, df=4) + C(k) + I(g == 'a')"
@@ -69,7 +70,7 @@ def test_a_streamed_design_extends_and_is_extended(table, tmp_path, assert_same_
     table[30:].to_csv(tmp_path / "b.csv", index=False)
     first, second = (Source(tmp_path / name, chunk_rows=8) for name in ("a.csv", "b.csv"))
     for a, b in ((first, table[30:]), (table[:30], second)):
-        grown = build_design("y ~ .", a).extended(b)
+        grown = extended(build_design("y ~ .", a), b)
         assert_same_design(grown, build_design("y ~ .", table))
         np.testing.assert_array_equal(grown.sample_rows(99, 0).y, table.y)
 

@@ -43,7 +43,7 @@ def survey():
 
 
 def new_x(result, new):
-    return result._inner.design.encoder.encode(new).x[:, 1].tolist()
+    return result._inner.design.encode(new).x[:, 1].tolist()
 
 
 @pytest.mark.parametrize("options", [{}, {"thousands": ".", "decimal": ","}])

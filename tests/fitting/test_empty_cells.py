@@ -8,6 +8,7 @@ import pytest
 
 import bayesreg as br
 from bayesreg._averaging import search
+from bayesreg._data.design.notes import column_notes
 
 
 def layout(rows="abc", columns="pqr"):
@@ -105,7 +106,9 @@ def test_later_rows_may_fill_the_cell(tmp_path, analyse, rows):
         grown = br.load(tmp_path / "first.npz").update(later)
         whole = analyse("y ~ g * h + x", pd.concat([first, later]))
         pd.testing.assert_frame_equal(grown.summary(), whole.summary())
-        assert grown._inner.design.encoder.notes == whole._inner.design.encoder.notes
+        assert column_notes(grown._inner.design.encoder) == column_notes(
+            whole._inner.design.encoder
+        )
         assert "h = q" not in " ".join(grown.findings())
 
 

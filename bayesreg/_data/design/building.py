@@ -8,20 +8,22 @@ from dataclasses import replace
 
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.families import family_named
-from bayesreg._data.design.design import STREAMED, Design, check_functions, files_of, tally_notes
+from bayesreg._data.design.design import Design
 from bayesreg._data.design.encoder import Encoder
+from bayesreg._data.design.learning import learn_encoder, with_groups
+from bayesreg._data.design.notes import column_notes
 from bayesreg._data.design.reduction import factorise
 from bayesreg._data.design.rows import Rows
 from bayesreg._data.design.streaming import Stream, open_data
-from bayesreg._data.design.summary import DataSummary, Fingerprint
+from bayesreg._data.design.summary import STREAMED, DataSummary, Fingerprint, tally_notes
 from bayesreg._data.formula.expressions import Functions, quote
-from bayesreg._data.formula.parsing import check_formulas
+from bayesreg._data.formula.parsing import check_formulas, check_functions
 from bayesreg._data.formula.structure import StructureOptions
 from bayesreg._data.readers.source import Data
 from bayesreg._data.tables.columns import Columns
 from bayesreg._data.tables.excerpt import Excerpt
 from bayesreg._data.tables.formulas import Formulas
-from bayesreg._data.tables.loading import as_source, load
+from bayesreg._data.tables.loading import as_source, files_of, load
 from bayesreg._data.tables.missing_codes import refuse_codes
 from bayesreg._data.tables.roles import Roles
 from bayesreg._data.tables.schema import Tally, find_schema
@@ -99,7 +101,7 @@ def build_design(
             tally.rows,
             tally.dropped,
             encoder.factors,
-            tuple(dict.fromkeys([*tally_notes(tally), *notes, *encoder.notes])),
+            tuple(dict.fromkeys([*tally_notes(tally), *notes, *column_notes(encoder)])),
             os.fspath(source.path) if source else None,
             fingerprint,
             files_of(data),
@@ -119,8 +121,8 @@ def build_design(
     tally.check()
     refuse_codes(schema, columns)
     refuse_stray_spellings(found_levels(columns))
-    encoder = scoped(Encoder.learn(schema.after(head), lambda _: columns, tally.rows))
-    encoder = encoder.placing(columns)
+    encoder = scoped(learn_encoder(schema.after(head), lambda _: columns, tally.rows))
+    encoder = with_groups(encoder, columns)
     if empty := encoder.empty_cells(columns):
         encoder = encoder.scoped(empty=empty)
     with ThreadPoolExecutor(1) as pool:

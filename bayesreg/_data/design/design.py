@@ -1,6 +1,5 @@
 """Encoded data: all that a fit needs."""
 
-import os
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -13,27 +12,25 @@ from bayesreg._core.arrays import Bools, Floats, Ints
 from bayesreg._core.errors import BayesregError, warn
 from bayesreg._core.factor import Factor
 from bayesreg._data.design import state
-from bayesreg._data.design.cells import Empty, empty_in_both
-from bayesreg._data.design.encoder import FIXED_TRANSFORMS, Encoder
-from bayesreg._data.design.reduction import Reduction, Sample, draw, factorise
+from bayesreg._data.design.cells import Empty
+from bayesreg._data.design.encoder import Encoder
+from bayesreg._data.design.learning import relearned
+from bayesreg._data.design.new_rows import encode_table
+from bayesreg._data.design.notes import column_notes, extrapolations
+from bayesreg._data.design.reduction import Sample, draw, factorise
 from bayesreg._data.design.rows import Rows
-from bayesreg._data.design.streaming import Stream, open_data
-from bayesreg._data.design.summary import DataSummary, Fingerprint, chain, dropped_rows
+from bayesreg._data.design.summary import DataSummary, Fingerprint, dropped_rows
 from bayesreg._data.formula.expressions import Functions
+from bayesreg._data.formula.parsing import check_functions
 from bayesreg._data.readers.source import Data
-from bayesreg._data.readers.table import REMOVED, RawTable
+from bayesreg._data.readers.table import REMOVED
 from bayesreg._data.tables.columns import Columns
 from bayesreg._data.tables.excerpt import Excerpt
-from bayesreg._data.tables.loading import as_source
-from bayesreg._data.tables.missing_codes import refuse_codes, refuse_new_codes
-from bayesreg._data.tables.schema import Tally
-from bayesreg._data.tables.spellings import found_levels, refuse_stray_spellings
+from bayesreg._data.tables.missing_codes import refuse_new_codes
 from bayesreg._display.cautions import Caution
-from bayesreg._display.wording import counted, listing
+from bayesreg._display.wording import listing
 
 __all__ = ["DataSummary", "Design", "Encoder", "Rows"]
-
-STREAMED = "The rows were streamed, and only a random sample of them is kept."
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -61,7 +58,7 @@ class Design:
         """The reasons for care about the data. A reader gives its doubts among the notes."""
         doubts = [note for note in self.summary.notes if isinstance(note, Caution)]
         if self.can_sample:
-            doubts += self.encoder.extrapolations(self.at_hand())
+            doubts += extrapolations(self.encoder, self.at_hand())
         return [*dropped_rows(self.summary), *doubts]
 
     @property
@@ -151,10 +148,10 @@ class Design:
         """Return the same rows under another encoder. Only columns that are new need the rows."""
         columns = self.positions(encoder)
         if self._factor is None:
-            return self._with(encoder, None)
+            return self.with_encoder(encoder, None)
         if columns is None:
-            return self._with(encoder, factorise(encoder, encoder.rows(self.kept())))
-        return self._with(encoder, self._factor.select(columns))
+            return self.with_encoder(encoder, factorise(encoder, encoder.rows(self.kept())))
+        return self.with_encoder(encoder, self._factor.select(columns))
 
     def positions(self, encoder: Encoder) -> Ints | None:
         """Return where this design has another encoder's columns, or None if it lacks any."""
@@ -163,24 +160,19 @@ class Design:
             return None
         return np.array([place[name] for name in encoder.names], np.intp)
 
-    def _with(self, encoder: Encoder, factor: Factor | None) -> "Design":
-        stale = self.encoder.notes
-        notes = (*(note for note in self.summary.notes if note not in stale), *encoder.notes)
+    def with_encoder(self, encoder: Encoder, factor: Factor | None) -> "Design":
+        """Return the same rows under another encoder, given their factor under that."""
+        stale = column_notes(self.encoder)
+        notes = (
+            *(note for note in self.summary.notes if note not in stale),
+            *column_notes(encoder),
+        )
         summary = replace(self.summary, factors=encoder.factors, notes=notes)
         return replace(self, encoder=encoder, summary=summary, _factor=factor)
 
     def lacking(self, empty: Empty) -> "Design":
         """Return the design without the columns that these empty cells make redundant."""
         return self.recoded(self.encoder.scoped(empty=empty)) if empty else self
-
-    def _completed(self) -> "Design":
-        """Return the design with those columns back, since more rows may fill the cells."""
-        encoder, factor = self.encoder, self._factor
-        if not encoder.scope.empty:
-            return self
-        if factor is not None and encoder.dropped:
-            factor = factor.transformed(encoder.gaps.completion(encoder.kept))
-        return self._with(encoder.scoped(empty={}), factor)
 
     def rebuilt(self, positions: Ints | Bools, frequencies: Floats | None = None) -> "Design":
         """Return the design of some of the rows: the same columns, with transforms relearned.
@@ -193,7 +185,7 @@ class Design:
             columns = replace(columns, values={**columns.values, name: counts}).take(counts > 0)
         if not len(columns):
             raise BayesregError("A fold has no rows to fit. Use fewer folds.")
-        encoder = self.encoder.relearned(columns)
+        encoder = relearned(self.encoder, columns)
         rows = encoder.rows(columns)
         summary = replace(
             self.summary,
@@ -227,13 +219,18 @@ class Design:
         weighted: bool = True,
         placed: bool = True,
     ) -> Rows:
-        """Encode new rows. If ``weighted`` but without weights, they get a typical fitted row's."""
+        """Encode new rows, one for each row given.
+
+        A row that is incomplete, or in an empty cell, is NaN, with a warning. ``packed`` is as in
+        `Encoder.rows`. If ``weighted``, rows without weights get a typical fitted row's. Unless
+        ``placed``, the rows belong to no group or series, and need no controls.
+        """
         schema = self.encoder.schema
         table = schema.load_new(new, scored=response)
         if self.can_sample and (response or table.from_file):
             refuse_new_codes(schema, self.at_hand(), table)
-        rows = self.encoder.encode_table(
-            table, response=response, packed=packed, weighted=weighted, placed=placed
+        rows = encode_table(
+            self.encoder, table, response=response, packed=packed, weighted=weighted, placed=placed
         )
         if not weighted or self.encoder.weights is None or rows.weights is not None:
             return rows
@@ -246,91 +243,6 @@ class Design:
         )
         return replace(rows, weights=np.full(len(rows), typical))
 
-    def extended(self, data: Data) -> "Design":
-        """Return the design of these rows and more."""
-        grown, empty = self._completed()._extended(data)
-        grown = grown.lacking(empty_in_both(self.encoder.scope.empty, empty))
-        files = (*self.summary.inputs, *files_of(data))
-        return replace(grown, summary=replace(grown.summary, _files=files))
-
-    def _extended(self, data: Data) -> tuple["Design", Empty]:
-        """Return the design of all the rows, and the cells that the new ones leave empty."""
-        encoder, old = self.encoder, self.summary
-        if encoder.learned:
-            raise BayesregError(
-                f"Cannot add rows: {listing(encoder.learned)} learned from the first rows, and "
-                f"would be different on all of them. Fit all the rows together. {FIXED_TRANSFORMS}"
-            )
-        opened = open_data(data, encoder.schema.purpose, whole=not encoder.schema.streams)
-        if isinstance(opened, Stream):
-            added, digest = opened.reduce(encoder, seed=old.n_rows)
-        else:
-            columns, tally = encoder.schema.training_rows(opened)
-            if self._columns is not None:
-                return self._with_rows(self._columns, columns, tally, opened)
-            refuse_codes(encoder.schema, columns, opened.reading.given)
-            added = Reduction.of(encoder, columns, tally, np.random.default_rng([old.n_rows, 0]))
-            digest = str(Fingerprint().update(columns))
-        added.tally.check()
-        sample = self._sample
-        if self._columns is not None:
-            sample = Sample.of(encoder, self._columns, np.random.default_rng([0, 0]))
-        both = Reduction(Tally(), self._factor, sample).merge(added, encoder)
-        summary = self._grown(added.tally, chain([old.fingerprint, digest]))
-        if both.sample is not None:
-            summary = replace(summary, notes=tuple(dict.fromkeys([*summary.notes, STREAMED])))
-        grown = Design(encoder, summary, both.factor, None, both.sample, self.excerpt)
-        return grown if isinstance(opened, Stream) else grown._after(opened), added.empty
-
-    def _after(self, table: RawTable) -> "Design":
-        """Return the design whose series continue from the end of a table."""
-        old = self.encoder
-        if not old.schema.timeline.clocks:
-            return self
-        return replace(self, encoder=old.with_schema(old.schema.after(table)))
-
-    def _with_rows(
-        self, kept: Columns, columns: Columns, tally: Tally, table: RawTable
-    ) -> tuple["Design", Empty]:
-        """Return what `_extended` does, for a design that has its rows."""
-        added = Excerpt.of(self.encoder.schema, table, columns)
-        encoder = self._after(table).encoder
-        timeline, released = encoder.schema.timeline.released()
-        if released is not None:
-            encoder = encoder.with_schema(replace(encoder.schema, timeline=timeline))
-            earlier, theirs = encoder.schema.training_rows(released)
-            columns = Columns.join([columns, earlier])
-            tally += replace(theirs, dropped=theirs.dropped - len(released.frame))
-        if not (timeline.lags and tally.dropped):  # or else they may give later rows their lags
-            tally.check()
-        rows, factor = encoder.rows(columns), self._factor
-        if factor is not None and len(rows):
-            factor = factor.merge(factorise(encoder, rows))
-        joined = Columns.join([kept, columns])
-        refuse_codes(encoder.schema, joined, table.reading.given)
-        refuse_stray_spellings(found_levels(joined), but=found_levels(kept))
-        if not joined.index.is_unique:
-            joined = replace(joined, index=pd.RangeIndex(len(joined)))
-        summary = self._grown(tally, str(Fingerprint().update(joined)))
-        excerpt = self.excerpt and self.excerpt.followed_by(added)
-        grown = replace(self, summary=summary, _columns=joined, excerpt=excerpt)
-        return grown._with(encoder.placing(joined), factor), encoder.empty_cells(
-            columns if len(rows) else kept
-        )
-
-    def _grown(self, tally: Tally, fingerprint: str) -> DataSummary:
-        old = self.summary
-        return replace(
-            old,
-            n=old.n + tally.observations,
-            n_rows=old.n_rows + tally.rows,
-            n_dropped=old.n_dropped + tally.dropped,
-            notes=tuple(dict.fromkeys([*old.notes, *tally_notes(tally)])),
-            source=None,
-            fingerprint=fingerprint,
-            _missing=old.missing + tally.missing,
-        )
-
     def to_state(self, rows: bool) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         """Return strict JSON and float arrays. With ``rows``, they include the rows or sample."""
         columns, sample = (self._columns, self._sample) if rows else (None, None)
@@ -342,28 +254,3 @@ class Design:
     ) -> Self:
         """Rebuild a design from ``to_state``, trusting none of it."""
         return cls(*state.read(meta, arrays, check_functions(functions)))
-
-
-def files_of(data: Data) -> tuple[str, ...]:
-    """Return the path of the data, if it is a file."""
-    source = as_source(data)
-    return (os.path.abspath(os.path.expanduser(source.path)),) if source else ()
-
-
-def check_functions(functions: object) -> Functions:
-    """Return the user's own functions for formulas, or refuse them."""
-    if functions is None:
-        return {}
-    if not isinstance(functions, Mapping) or not all(
-        isinstance(name, str) and callable(function) for name, function in functions.items()
-    ):
-        raise BayesregError("functions must map names to functions, as in {'logit': logit}.")
-    return functions
-
-
-def tally_notes(tally: Tally) -> list[str]:
-    """Return the notes on the rows that were left out."""
-    notes = [f"Values were missing in {listing(sorted(tally.gaps))}."] if tally.gaps else []
-    if tally.unobserved:
-        notes.append(f"Left out {counted(tally.unobserved, 'row')} with a frequency of zero.")
-    return [*notes, *tally.notes]

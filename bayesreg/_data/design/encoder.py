@@ -2,49 +2,38 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import compress
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 
 from bayesreg._core.arrays import Bools, Floats, Ints
-from bayesreg._core.errors import BayesregError, suggestion, warn
+from bayesreg._core.errors import BayesregError, suggestion
 from bayesreg._core.factor import ROUNDING, SINGLE_ROUNDING
 from bayesreg._core.likelihoods.ordinal import Ordinal
 from bayesreg._data import limits
 from bayesreg._data.design.cells import Empty, Gaps, find_empty
 from bayesreg._data.design.dependence import Dependence
-from bayesreg._data.design.layout import Layout, Submodels, lay_out
+from bayesreg._data.design.layout import Submodels, lay_out
 from bayesreg._data.design.rows import Rows
-from bayesreg._data.formula.contrasts import Level, locate
+from bayesreg._data.formula.contrasts import Level
 from bayesreg._data.formula.expressions import Expression, Functions
 from bayesreg._data.formula.heredity import find_parents
 from bayesreg._data.formula.parsing import expand
 from bayesreg._data.formula.structure import BasisTerm
-from bayesreg._data.readers.source import Data
-from bayesreg._data.readers.table import RawTable, row_name
 from bayesreg._data.tables.columns import Columns
 from bayesreg._data.tables.responses import (
     censoring_of,
     check_outcome,
     check_response,
-    ordered,
     trials_of,
     with_categories,
 )
-from bayesreg._data.tables.schema import Schema, check_identifier
-from bayesreg._data.tables.variables import Variable, values_of
-from bayesreg._display.cautions import Caution, coded
-from bayesreg._display.wording import counted, listing
-
-FIXED_TRANSFORMS = (
-    "Use fixed numbers instead, as in I(x - 50), poly(x, 2, raw=True) or "
-    "bs(x, knots=[2, 5], lower_bound=0, upper_bound=10)."
-)
+from bayesreg._data.tables.schema import Schema
+from bayesreg._data.tables.variables import Variable
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,6 +78,10 @@ class Encoder:
         The names of columns, which may be computed ones.
     classes : tuple or None
         The sorted labels of a response that is a class.
+    inputs, active : mapping
+        The variables of the formulas by code, and those of them that these terms use.
+    whole, layout : Layout
+        Before and after empty cells take columns. ``kept`` marks those that remain.
     dependence : Dependence or None
         The group terms, controls and ``ar1``.
     """
@@ -105,32 +98,32 @@ class Encoder:
         self.outcome = outcome
         self.inputs = inputs
         self.scope = scope = scope or Scope()
-        self._whole = lay_out(model.terms, inputs, scope.submodels, model.structure.controls)
+        self.whole = lay_out(model.terms, inputs, scope.submodels, model.structure.controls)
         dependence = scope.dependence
         if dependence is not None and scope.parts is not None:
             dependence = dependence.narrowed(scope.parts)
         elif dependence is not None and scope.submodels and len(model.formulas) == 1:
             dependence = replace(dependence, chooses_curves=scope.selection is None)
         self.dependence: Dependence | None = dependence if dependence and dependence.terms else None
-        self._places = np.arange(len(self._whole.names)), np.arange(len(self._whole.terms))
+        self._places = np.arange(len(self.whole.names)), np.arange(len(self.whole.terms))
         if (selection := scope.selection) is not None:
-            _check_selection(selection, len(self._whole.names))
-            terms = self._whole.terms
-            self._whole = self._whole.select(selection, scope.terms)
+            _check_selection(selection, len(self.whole.names))
+            terms = self.whole.terms
+            self.whole = self.whole.select(selection, scope.terms)
             place = {term: j for j, term in enumerate(terms)}
-            self._places = selection, np.array([place[t] for t in self._whole.terms], np.intp)
-        self.gaps = Gaps(self._whole, inputs, scope.empty)
-        formulas = self.gaps.narrow(self._whole.candidates)
+            self._places = selection, np.array([place[t] for t in self.whole.terms], np.intp)
+        self.gaps = Gaps(self.whole, inputs, scope.empty)
+        formulas = self.gaps.narrow(self.whole.candidates)
         self.kept = self._needed(formulas)
-        self.layout = replace(self._whole, candidates=formulas).keep(self.kept)
+        self.layout = replace(self.whole, candidates=formulas).keep(self.kept)
         self.dropped: tuple[str, ...] = tuple(
-            self._whole.names[j] for j in np.flatnonzero(~self.kept)
+            self.whole.names[j] for j in np.flatnonzero(~self.kept)
         )
-        self._active = {code: inputs[code] for term in self.layout.terms for code in term}
+        self.active = {code: inputs[code] for term in self.layout.terms for code in term}
         self.response: str = model.response.label
         self.response_variables: tuple[str, ...] = model.response.variables
         curves = dependence.curves if dependence else ()
-        read = [*self._active.values(), *(v for curve in curves for v in curve.inputs.values())]
+        read = [*self.active.values(), *(v for curve in curves for v in curve.inputs.values())]
         self.variables: tuple[str, ...] = tuple(
             dict.fromkeys(name for v in read for name in v.expression.variables)
         )
@@ -156,34 +149,6 @@ class Encoder:
         self.classes: tuple[Level, ...] | None = outcome.levels if schema.classifies else None
         check_outcome(schema, outcome)
 
-    @classmethod
-    def learn(cls, schema: Schema, rows_for: Callable[[Expression], Columns], n_rows: int) -> Self:
-        """Learn each expression from the training rows that ``rows_for`` gives for it."""
-
-        def learn(expression: Expression, classes: bool = False) -> Variable:
-            columns = _observations(schema, expression, rows_for(expression))
-            if expression.is_column and expression.label in schema.text_columns and not classes:
-                distinct = len(np.unique(columns.values[expression.label].codes))
-                check_identifier(schema, expression, distinct, n_rows)
-            return Variable.learn(expression, columns, schema.functions, classes=classes)
-
-        outcome = learn(schema.model.response, schema.classifies)
-        if isinstance(schema.family, Ordinal):
-            outcome = ordered(outcome, rows_for(outcome.expression), schema)
-        return cls(schema, outcome, {c: learn(e) for c, e in schema.model.expressions.items()})
-
-    def placing(self, columns: Columns) -> Self:
-        """Return the encoder with the groups and series of some training rows."""
-        if not (structure := self.schema.model.structure):
-            return self
-        counts = (
-            None
-            if self.frequencies is None
-            else np.asarray(columns.values[self.frequencies], float)
-        )
-        learned = Dependence.learn(structure, columns, counts, self.functions, self.schema.centred)
-        return self.scoped(dependence=learned)
-
     @cached_property
     def listed(self) -> Bools:
         """Each formula's columns, and then which it has of the `Dependence.optional` terms."""
@@ -193,7 +158,7 @@ class Encoder:
 
     def _needed(self, formulas: Bools) -> Bools:
         """Mark the columns that empty cells do not make redundant in every model that has them."""
-        whole, submodels = self._whole, self.scope.submodels
+        whole, submodels = self.whole, self.scope.submodels
         needed = formulas.any(axis=0) | ~whole.candidates.any(axis=0)
         if needed.all() or not submodels or len(formulas) > 1 or self.scope.selection is not None:
             return needed
@@ -259,17 +224,12 @@ class Encoder:
     def columns_of(self, models: Bools) -> Bools:
         """Return the columns, (m, k), of m subsets of one formula's terms, and any curves."""
         terms, curves = np.split(models, [len(self.terms)], axis=1)
-        return np.hstack([self.gaps.narrow(self._whole.columns_of(terms))[:, self.kept], curves])
-
-    @property
-    def whole(self) -> Layout:
-        """The layout before empty cells take columns from it. ``kept`` marks those that remain."""
-        return self._whole
+        return np.hstack([self.gaps.narrow(self.whole.columns_of(terms))[:, self.kept], curves])
 
     @property
     def recodes(self) -> bool:
         """Whether a term's columns depend on which other terms are in the model."""
-        return bool(self._whole.recodings) or not self.candidates.all()
+        return bool(self.whole.recodings) or not self.candidates.all()
 
     def select(self, columns: Ints) -> Self:
         """Return the encoder of the model with some of these columns."""
@@ -282,7 +242,7 @@ class Encoder:
         terms, curves = np.split(terms.copy(), [len(self.terms)])
         for curve in compress(self.curves, curves):
             terms[self.straight_part(curve)] = True
-        found = self._model(self._whole.columns_of(terms[None])[0], terms)
+        found = self._model(self.whole.columns_of(terms[None])[0], terms)
         if self.dependence is None or not self.curves:
             return found
         dropped = {curve.code for curve in compress(self.curves, ~curves)}
@@ -290,7 +250,7 @@ class Encoder:
 
     def candidate(self, position: int) -> Self:
         """Return the encoder of one of the formulas."""
-        found = self._model(self._whole.candidates[position], self._whole.members[position])
+        found = self._model(self.whole.candidates[position], self.whole.members[position])
         if self.dependence is None:
             return found
         return found.scoped(parts=tuple(self.dependence.codes_of(position)))
@@ -314,87 +274,11 @@ class Encoder:
         """Return the combinations of levels that the terms cross and these rows lack."""
         return find_empty(self.layout, self.inputs, columns, self.functions)
 
-    @property
-    def notes(self) -> list[str]:
-        """What a reader of the coefficients must know about the columns."""
-        labels: dict[str, Sequence[Level]] = {**self.schema.timeline.series_seen, **self.factors}
-        labels |= {_column_name(factor): levels for factor, levels in self._groups}
-        notes = [note for name, levels in labels.items() for note in _twins(name, levels)]
-        notes += self.dependence.notes if self.dependence else []
-        if self.layout.centred:
-            notes.append(
-                "Without strong heredity, interactions have sum-to-zero contrasts, so a main "
-                "effect is an average over the levels of the factors that it interacts with."
-            )
-        if self.gaps.unknown:
-            note = f"What depends on {self.gaps.describe()} is not estimable."
-            if self.dropped:
-                note += f" Dropped as redundant: {listing(self.dropped)}."
-            resting = self.gaps.undetermined.any(axis=1)[self.kept]
-            if resting.any():
-                names = listing(np.array(self.names)[resting])
-                note += f" Alone, these coefficients are not estimable either: {names}."
-            notes.append(note)
-        return notes
-
-    @property
-    def _groups(self) -> list[tuple[Expression, Sequence[Level]]]:
-        """The factors of the group terms, the controls and the series, with their levels."""
-        groupings = [term.grouping for term in self.dependence.terms] if self.dependence else []
-        return [pair for each in groupings for pair in zip(each.factors, each.levels, strict=True)]
-
-    def _near_groups(self, columns: Columns) -> list[str]:
-        """Say if new rows name a group that is spelled almost as a fitted one is."""
-        notes = {}
-        for factor, levels in self._groups:
-            name = _column_name(factor)
-            if not isinstance(given := columns.values.get(name), pd.Categorical):
-                continue
-            own = list(given.remove_unused_categories().categories)
-            new = [level for level, j in zip(own, locate(own, levels), strict=True) if j < 0]
-            fitted = {_folded(level): level for level in levels} if new else {}
-            for level in (level for level in new if _folded(level) in fitted):
-                notes[name] = (
-                    f"In {name}, {fitted[_folded(level)]!r} and {level!r} count as different "
-                    f"levels, so {level!r} is a new one. To use what was fitted, spell them alike."
-                )
-        return list(notes.values())
-
-    def extrapolations(self, columns: Columns) -> list[Caution]:
-        """Name the splines whose given bounds leave out some of the fitted rows."""
-        found = []
-        for variable in self._active.values():
-            root = variable.expression.root
-            if root.kind == "transform" and root.value.options.keys() & {
-                "lower_bound",
-                "upper_bound",
-            }:
-                argument = replace(variable.expression, root=root.arguments[0])
-                x = np.asarray(values_of(argument, columns, self.functions), float)
-                doubt = root.value.extrapolation(x, variable.states[root.value.text])
-                found += coded(extrapolated_spline=doubt)
-        return found
-
-    def relearned(self, columns: Columns) -> Self:
-        """Return the same columns, with transforms learned from other rows and levels kept."""
-        if not self.learned:
-            return self.placing(columns)
-
-        def again(variable: Variable) -> Variable:
-            expression = variable.expression
-            if expression.label not in self.learned:
-                return variable
-            rows = _observations(self.schema, expression, columns)
-            return replace(variable, states=Variable.learn(expression, rows, self.functions).states)
-
-        inputs = {code: again(variable) for code, variable in self.inputs.items()}
-        return type(self)(self.schema, again(self.outcome), inputs, self.scope).placing(columns)
-
     @cached_property
     def parents(self) -> tuple[tuple[int, ...], ...]:
         """For each term, the others that divide it: its margins, and lower powers."""
         powers = self.scope.submodels is not None
-        return find_parents(self._whole.terms, self.schema.model.expressions, powers=powers)
+        return find_parents(self.whole.terms, self.schema.model.expressions, powers=powers)
 
     @property
     def rounding(self) -> Floats:
@@ -414,15 +298,15 @@ class Encoder:
     def factors(self) -> dict[str, tuple[Level, ...]]:
         """The levels of each factor, under its column's name where it is just a column."""
         found: dict[str, tuple[Level, ...]] = {}
-        for variable in self._active.values():
+        for variable in self.active.values():
             if variable.levels is not None:
-                found.setdefault(_column_name(variable.expression), variable.levels)
+                found.setdefault(variable.expression.name, variable.levels)
         return found
 
     @cached_property
     def learned(self) -> list[str]:
         """The expressions whose value for a row depends on the other training rows."""
-        variables = [self.outcome, *self._active.values()]
+        variables = [self.outcome, *self.active.values()]
         return [v.expression.label for v in variables if v.expression.learns]
 
     def term_index(self, name: str) -> int:
@@ -446,10 +330,10 @@ class Encoder:
     def rows(self, columns: Columns, *, response: bool = True, packed: bool = False) -> Rows:
         """Encode complete rows. If ``packed``, ``x`` holds only what `unpack` needs."""
         n = len(columns)
-        limits.check_cells(n, sum(v.expression.width for v in self._active.values()))
+        limits.check_cells(n, sum(v.expression.width for v in self.active.values()))
         x, y = np.empty((0, len(self.names))), np.empty(0)
         if n:
-            values = {c: v.evaluate(columns, self.functions) for c, v in self._active.items()}
+            values = {c: v.evaluate(columns, self.functions) for c, v in self.active.items()}
             x = np.column_stack([np.ones(n), *values.values()]) if packed else self._fill(values, n)
             if response:
                 y = np.full(n, self.outcome.evaluate(columns, self.functions), float)
@@ -490,131 +374,11 @@ class Encoder:
             x[known] = self.unpack(packed[known]) if known.any() else 0.0
             return x
         values, start = dict[str, Floats | Ints](), 1
-        for code, variable in self._active.items():
+        for code, variable in self.active.items():
             stop = start + len(variable.fields or [code])
             part, start = packed[:, start:stop] if variable.fields else packed[:, start], stop
             values[code] = part if variable.levels is None else part.astype(np.intp)
         return self._fill(values, len(packed))
-
-    def encode(self, new: Data, **options: bool) -> Rows:
-        """Read new rows, and do as `encode_table` does."""
-        return self.encode_table(self.schema.load_new(new), **options)
-
-    def encode_table(
-        self,
-        table: RawTable,
-        *,
-        response: bool = False,
-        packed: bool = False,
-        weighted: bool = True,
-        placed: bool = True,
-    ) -> Rows:
-        """Encode new rows, one for each row given.
-
-        A row that is incomplete, or in an empty cell, is NaN, with a warning. Unless ``placed``,
-        the rows belong to no group or series, and need no controls. `Design.encode` also gives
-        weights to rows that lack them.
-        """
-        frame = table.frame
-        if not len(frame):
-            raise BayesregError("The new data has no rows.")
-        names = [*self.variables, *(self.response_variables if response else ())]
-        sources = self.schema.computed.sources
-        if self.offset is not None:
-            given = {*frame.columns, *self.schema.timeline.lags}
-            for name in (name for name in sources([self.offset]) if name not in given):
-                raise BayesregError(f"The new data needs the offset column {name!r}.")
-            names.append(self.offset)
-        optional = (self.weights if weighted else None, self.frequencies if response else None)
-        names += self.schema.computed.available(optional, frame.columns)
-        trials = self.outcome.expression.trials
-        if trials and all(n in frame and frame[n].notna().any() for n in trials.variables):
-            names += trials.variables
-        if self.dependence is not None and placed:
-            names += [*self.dependence.needed, *self._given(self.dependence.wanted, frame.columns)]
-        elif self.dependence is not None:
-            names += [name for name in self.dependence.needed if name in frame.columns]
-        columns, complete, gaps = self.schema.read(table, names)
-        if self.dependence is not None and not placed:
-            rows = self.scoped(dependence=None).rows(columns, response=response, packed=packed)
-            rows = replace(rows, places=self.dependence.typical(columns, self.functions))
-        else:
-            rows = self.rows(columns, response=response, packed=packed)
-        for note in self._near_groups(columns):
-            warn(note)
-        if gaps:
-            warn(
-                f"{counted(int((~complete).sum()), 'new row')} with a missing value in "
-                f"{listing(gaps)} will have no result; the first is "
-                f"{row_name(frame.index, int(np.argmin(complete)), table.from_file)}."
-            )
-        unknown, cause = self._unknown(columns), "a new level of a control"
-        cause = self.gaps.describe() if unknown.any() else cause
-        if self.dependence is not None and rows.places is not None:
-            unknown |= self.dependence.unknown_controls(rows.places)
-        if unknown.any():
-            positions = np.flatnonzero(complete)[unknown]
-            warn(
-                f"What depends on {cause} is not estimable, so "
-                f"{counted(len(positions), 'new row')} will have no result; the first is "
-                f"{row_name(frame.index, int(positions[0]), table.from_file)}."
-            )
-            rows, complete = rows.take(~unknown), complete.copy()
-            complete[positions] = False
-        if complete.all():
-            return rows
-
-        def spread(values: Floats, fill: float) -> Floats:
-            full = np.full((len(complete), *values.shape[1:]), fill)
-            full[complete] = values
-            return full
-
-        fills = dict.fromkeys(("x", "y", "offset"), np.nan)
-        fills |= dict.fromkeys(("weights", "frequencies", "trials"), 1.0) | {"places": -1.0}
-        fills["censoring"] = 0.0
-        arrays = {
-            name: spread(values, fill)
-            for name, fill in fills.items()
-            if (values := getattr(rows, name)) is not None
-        }
-        return replace(rows, index=frame.index, complete=complete, **arrays)
-
-    def _given(self, wanted: Sequence[str], present: Collection[str]) -> list[str]:
-        """Return the columns of groups and times that a table can give, and warn of the rest."""
-        sources = self.schema.timeline.sources
-        lacking = {n: set(sources([n])).difference(present) for n in wanted if n not in present}
-        if absent := sorted({repr(name) for names in lacking.values() for name in names}):
-            warn(
-                f"The new data has no column {listing(absent)}, so each row is predicted as in a "
-                "new group or series. Add it to use what is known of the fitted ones."
-            )
-        return [name for name in wanted if not lacking.get(name)]
-
-    def _unknown(self, columns: Columns) -> Bools:
-        """Mark the rows that lie in a cell for which there is no prediction."""
-        found = np.zeros(len(columns), bool)
-        for factors, table in self.gaps.unknown.items() if len(columns) else ():
-            codes = (self.inputs[code].evaluate(columns, self.functions) for code in factors)
-            found |= table[tuple(each.astype(np.intp) for each in codes)]
-        return found
-
-
-def _column_name(expression: Expression) -> str:
-    return expression.root.value if expression.root.kind == "column" else expression.label
-
-
-def _folded(level: Level) -> str:
-    text = " ".join(str(level).casefold().split()).rstrip(".,;")
-    return text.lstrip("0") if text.isdigit() else text
-
-
-def _twins(name: str, levels: Sequence[Level]) -> list[str]:
-    """Name the first two levels that differ only in case, spaces, leading zeros or a full stop."""
-    seen: dict[str, Level] = {}
-    for level in levels:
-        if (twin := seen.setdefault(_folded(level), level)) is not level:
-            return [f"In {name}, {twin!r} and {level!r} count as different levels."]
-    return []
 
 
 def _in_term(expression: Expression) -> str:
@@ -629,23 +393,3 @@ def _check_selection(columns: Ints, count: int) -> None:
     inside = columns.ndim == 1 and ((columns >= 0) & (columns < count)).all()
     if not inside or (np.diff(columns) <= 0).any():
         raise BayesregError(f"A submodel's columns must be ascending positions below {count}.")
-
-
-def _observations(schema: Schema, expression: Expression, columns: Columns) -> Columns:
-    """Repeat rows by their frequencies, so that a mean or a knot is that of the observations."""
-    if not expression.learns or schema.roles.frequencies is None:
-        return columns
-    frequencies = columns.values[schema.roles.frequencies]
-    check_learnable([expression], int(frequencies.sum()))
-    positions = np.repeat(np.arange(len(columns)), frequencies.astype(np.intp))
-    return columns.select(expression.variables).take(positions)
-
-
-def check_learnable(expressions: Sequence[Expression], observations: int) -> None:
-    """Refuse transforms that would have to gather too many observations."""
-    width = sum(len(e.variables) + e.width for e in expressions)
-    if observations * width > limits.LEARNING_VALUES:
-        raise BayesregError(
-            f"{listing(e.label for e in expressions)} must learn from all observations at once, "
-            f"and {limits.LEARNING_VALUES // width:,} is the limit for that. {FIXED_TRANSFORMS}"
-        )

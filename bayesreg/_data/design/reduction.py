@@ -1,15 +1,18 @@
 """Reducing rows to pieces that merge, so that no step needs all of them."""
 
 from dataclasses import dataclass, field, replace
+from functools import reduce
 from typing import Self
 
 import numpy as np
 
 from bayesreg._core.arrays import Floats
+from bayesreg._core.blocks import blocks
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.factor import Factor
 from bayesreg._data.design.cells import Empty, empty_in_both
-from bayesreg._data.design.encoder import Encoder, check_learnable
+from bayesreg._data.design.encoder import Encoder
+from bayesreg._data.design.learning import check_learnable, learn_encoder
 from bayesreg._data.design.rows import Rows
 from bayesreg._data.formula.expressions import Expression
 from bayesreg._data.tables.columns import Columns
@@ -103,10 +106,8 @@ class Reduction:
         if not len(columns):
             return cls(tally)
         step = max(CHUNK_VALUES // (len(encoder.names) + 1), len(encoder.names))
-        factor = factorise(encoder, encoder.rows(columns.take(slice(step))))
-        for start in range(step, len(columns), step):
-            rows = encoder.rows(columns.take(slice(start, start + step)))
-            factor = factor.merge(factorise(encoder, rows))
+        parts = (encoder.rows(columns.take(some)) for some in blocks(len(columns), 1, step))
+        factor = reduce(Factor.merge, (factorise(encoder, rows) for rows in parts))
         return cls(tally, factor, Sample.of(encoder, columns, rng), encoder.empty_cells(columns))
 
     def merge(self, other: Self, encoder: Encoder) -> Self:
@@ -177,4 +178,4 @@ class Survey:
             parts = self.rows.get(expression.code)
             return Columns.join(parts) if parts else first
 
-        return Encoder.learn(schema, rows_for, self.tally.rows)
+        return learn_encoder(schema, rows_for, self.tally.rows)

@@ -21,6 +21,7 @@ from bayesreg._core.families import family_named
 from bayesreg._data import limits
 from bayesreg._data.design.encoder import Encoder, Scope
 from bayesreg._data.design.layout import Submodels
+from bayesreg._data.design.learning import with_groups
 from bayesreg._data.design.reduction import Sample
 from bayesreg._data.design.summary import DataSummary
 from bayesreg._data.formula.contrasts import Level, is_level
@@ -304,7 +305,7 @@ def read(
             sample = Sample(columns, _array(arrays, "keys", len(columns)))
             return encoder, summary, factor, None, sample
         _require(len(columns) == summary.n_rows, "n_rows")
-        return encoder.placing(columns), summary, factor, columns, None
+        return with_groups(encoder, columns), summary, factor, columns, None
     except _DamagedError as error:
         raise BayesregError(f"The saved design is damaged: {error} is missing or wrong.") from None
     except (

@@ -12,10 +12,12 @@ import pandas as pd
 
 from bayesreg._data.formula.contrasts import Level
 from bayesreg._data.tables.columns import Columns
+from bayesreg._data.tables.schema import Tally
 from bayesreg._display.cautions import Caution, coded
 from bayesreg._display.records import plain
 from bayesreg._display.wording import counted, listing
 
+STREAMED = "The rows were streamed, and only a random sample of them is kept."
 _MANY_DROPPED = 0.1  # the share beyond which complete cases are commonly held to risk bias
 
 
@@ -79,6 +81,14 @@ class DataSummary:
     def to_dict(self) -> dict[str, Any]:
         """Return the same facts as plain values."""
         return plain({key: value for key, value in vars(self).items() if not key.startswith("_")})
+
+
+def tally_notes(tally: Tally) -> list[str]:
+    """Return the notes on the rows that were left out."""
+    notes = [f"Values were missing in {listing(sorted(tally.gaps))}."] if tally.gaps else []
+    if tally.unobserved:
+        notes.append(f"Left out {counted(tally.unobserved, 'row')} with a frequency of zero.")
+    return [*notes, *tally.notes]
 
 
 def dropped_rows(summary: DataSummary) -> list[Caution]:

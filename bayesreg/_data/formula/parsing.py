@@ -6,7 +6,7 @@ formulaic parses the text. Its operators are expanded here, where the work can b
 import itertools
 import re
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
@@ -17,18 +17,14 @@ from formulaic.parser.types import Token
 
 from bayesreg._core.errors import BayesregError
 from bayesreg._data import limits
-from bayesreg._data.formula.expressions import (
-    CONSTANTS,
+from bayesreg._data.formula.advice import CONSTANTS, other_spelling
+from bayesreg._data.formula.compiler import (
     Aliases,
-    Clock,
-    Expression,
-    Functions,
     check_conditions,
     compile_clock,
     compile_expression,
-    other_spelling,
-    quote,
 )
+from bayesreg._data.formula.expressions import Clock, Expression, Functions, quote
 from bayesreg._data.formula.structure import BasisTerm, Part, Structure, Term, read_parts, separate
 from bayesreg._display.wording import shorten
 
@@ -316,6 +312,17 @@ def check_formulas(formulas: object) -> tuple[str, ...]:
             "Write . for all other columns."
         )
     return tuple(texts)
+
+
+def check_functions(functions: object) -> Functions:
+    """Return the user's own functions for formulas, or refuse them."""
+    if functions is None:
+        return {}
+    if not isinstance(functions, Mapping) or not all(
+        isinstance(name, str) and callable(function) for name, function in functions.items()
+    ):
+        raise BayesregError("functions must map names to functions, as in {'logit': logit}.")
+    return functions
 
 
 def expand(

@@ -4,6 +4,7 @@ A file is opened as far as its names. The formulas turn those into a `Purpose`, 
 reader types the cells. Later rows have their purpose from the start.
 """
 
+import os
 from dataclasses import replace
 
 from pandas.api import types
@@ -32,6 +33,12 @@ def as_source(data: Data) -> Source | None:
     if names_file(data):
         return Source(data)
     return data if isinstance(data, Source) and names_file(data.path) else None
+
+
+def files_of(data: Data) -> tuple[str, ...]:
+    """Return the path of the data, if it is a file."""
+    source = as_source(data)
+    return (os.path.abspath(os.path.expanduser(source.path)),) if source else ()
 
 
 def earlier_reading(wanted: Purpose | Formulas) -> Reading | None:

@@ -8,14 +8,8 @@ import numpy as np
 
 from bayesreg._core.errors import BayesregError
 from bayesreg._data import limits
-from bayesreg._data.formula.expressions import (
-    Aliases,
-    Expression,
-    Functions,
-    Node,
-    check_conditions,
-    compile_expression,
-)
+from bayesreg._data.formula.compiler import Aliases, check_conditions, compile_expression
+from bayesreg._data.formula.expressions import Expression, Functions, Node
 from bayesreg._data.readers.table import respellings
 from bayesreg._data.tables.columns import Columns, require
 from bayesreg._data.tables.variables import Variable

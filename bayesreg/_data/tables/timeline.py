@@ -11,15 +11,9 @@ import numpy as np
 import pandas as pd
 
 from bayesreg._core.errors import BayesregError
+from bayesreg._data.formula.compiler import Aliases, compile_clock
 from bayesreg._data.formula.contrasts import is_level
-from bayesreg._data.formula.expressions import (
-    Aliases,
-    Clock,
-    Expression,
-    Functions,
-    Lag,
-    compile_clock,
-)
+from bayesreg._data.formula.expressions import Clock, Expression, Functions, Lag
 from bayesreg._data.readers.table import RawTable, row_name
 from bayesreg._data.tables import calendars
 from bayesreg._data.tables.calendars import Calendar
