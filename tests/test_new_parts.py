@@ -8,7 +8,7 @@ import pytest
 from scipy import integrate, stats
 
 import bayesreg as br
-from bayesreg._core.families import FAMILIES
+from bayesreg._core.families import FAMILIES, Family
 from bayesreg._data.formula.bases import BASES
 from bayesreg._validation.twins.likelihoods import LIKELIHOODS
 
@@ -51,10 +51,8 @@ def test_the_toys_reach_the_rest_of_the_package(page, tmp_path):
 
 def test_a_parameter_of_a_new_likelihood_is_reported(monkeypatch):
     gamma = type(FAMILIES["gamma"])
-    own = (gamma.parameters[0]._replace(name="width"),)
-    monkeypatch.setitem(
-        FAMILIES, "toy", type("Toy", (gamma,), {"name": "toy", "parameters": own})()
-    )
+    own = {"parameters": (gamma.parameters[0]._replace(name="width"),), "heading": Family.heading}
+    monkeypatch.setitem(FAMILIES, "toy", type("Toy", (gamma,), {"name": "toy", **own})())
     table = {"y": np.random.default_rng(0).gamma(4, size=50)}
     expected = br.fit("y ~ 1", table, family="gamma").dispersion.mean[0]
     found = br.fit("y ~ 1", table, family="toy").tables()["parameters"].frame

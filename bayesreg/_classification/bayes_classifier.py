@@ -12,6 +12,7 @@ from scipy.special import ndtr, softmax
 from bayesreg._classification.labels import ClassPriors, read_class_priors
 from bayesreg._core.accuracy import CLOSED_FORM, Accuracy
 from bayesreg._core.arrays import Floats, Ints
+from bayesreg._core.blocks import blocks
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.gaussian import Gaussian
 from bayesreg._core.options import SEED, check_count, check_seed
@@ -23,7 +24,7 @@ from bayesreg._display.results import Result
 from bayesreg._display.tables import Table, formatted
 
 _GRID = ndtr(np.linspace(-8, 8, 4001))
-_BLOCK = 100_000
+_DRAWN_AT_ONCE = 100_000
 
 
 class BayesClassifier(Result):
@@ -158,8 +159,8 @@ class BayesClassifier(Result):
     def _error_by_sampling(self) -> tuple[float, Accuracy]:
         """Average each point's own chance of error, which varies less than counting errors."""
         rng, total, squares = np.random.default_rng(self._seed), 0.0, 0.0
-        for start in range(0, self._draws, _BLOCK):
-            points, _ = self._sample(min(_BLOCK, self._draws - start), rng)
+        for some in blocks(self._draws, 1, _DRAWN_AT_ONCE):
+            points, _ = self._sample(some.stop - some.start, rng)
             errors = np.sort(softmax(self._log_joint(points), axis=1), axis=1)[:, :-1].sum(axis=1)
             total, squares = total + errors.sum(), squares + errors @ errors
         mean = total / self._draws

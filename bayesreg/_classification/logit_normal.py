@@ -4,11 +4,12 @@ import numpy as np
 from scipy.special import expit, log_expit, log_ndtr, logsumexp
 
 from bayesreg._core.arrays import Floats
+from bayesreg._core.blocks import blocks
 
-_BLOCK = 2**18  # numbers held at once for each working array
 # The trapezoid rule's step must shrink as the logistic function's poles close in on the real line.
 _SPREADS = np.array([0.0, 0.25, 0.7, 1.4, 2.8])
 _STEP = 0.5
+_MOST_NODES = 164  # that any of the rules below has
 
 
 def log_class_probabilities(mean: Floats, sd: Floats) -> Floats:
@@ -29,7 +30,7 @@ def _log_mean(mean: Floats, sd: Floats) -> Floats:
     result, tiers = np.empty(len(mean)), np.searchsorted(_SPREADS, sd)
     for tier in np.unique(tiers):
         chosen = np.flatnonzero(tiers == tier)
-        for part in np.array_split(chosen, 1 + 128 * len(chosen) // _BLOCK):
+        for part in (chosen[some] for some in blocks(len(chosen), _MOST_NODES)):
             if tier == 0:
                 result[part] = log_expit(mean[part])
             elif tier == 1:

@@ -11,7 +11,6 @@ from scipy.linalg import lapack
 from bayesreg._core.arrays import Floats, Ints
 from bayesreg._core.blocks import CACHED, blocks
 
-# Blocks of rows stay in the cache, and are too small for BLAS to start threads, which slow them.
 # A column is aliased if changing the data by this much could make it exactly so: in their 13th
 # digit or, if they were stored as float32, by two units in their last place.
 ROUNDING = 1e-13
@@ -79,6 +78,7 @@ class Factor:
         scaled = weights is not None or frequencies is not None
         # Measuring from the first row leaves a constant column exactly zero.
         origin = np.append(x[0], y[0]).astype(float)
+        # A block stays in the cache, and is too small for BLAS to start threads, which slow it.
         step = max(CACHED // (k + 1), 2 * (k + 1))
         r = np.zeros((k + 1, k + 1), order="F") if n > step else None
         centre, weight = np.zeros(k + 1), 0.0

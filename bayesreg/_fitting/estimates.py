@@ -41,33 +41,19 @@ def coefficient_table(analysis: Analysis, title: str, frame: pd.DataFrame, capti
 
 
 def parameter_tables(analysis: Analysis) -> dict[str, Table]:
-    """Return the table ``sigma``, or ``dispersion``, and those of any hyperparameters."""
-    if "dispersion" in analysis.posterior.first.parameters():
-        frame = analysis.posterior.parameter("dispersion").summary().rename_axis("parameter")
-        counts = analysis.model.likelihood.discrete
-        caption = f"d, where the variance is {'μ + d²μ²' if counts else 'd²μ²'}."
-        table = estimates_table(analysis, "Dispersion", frame, caption)
-        return {"dispersion": formatted(table, stub=["Parameter"])} | hyperparameters.tables(
-            analysis
-        )
-    if not (family := analysis.model.likelihood).has_sigma:
-        found = hyperparameters.tables(analysis)
-        if family.parameters and not family.categories:  # cutpoints have a table of their own
-            frame = pd.concat(
-                analysis.posterior.parameter(p.name).summary() for p in family.parameters
-            )
-            table = estimates_table(analysis, "Parameters", frame, "Those of the likelihood.")
-            found = {"parameters": formatted(table, stub=["Parameter"])} | found
-        return found
-    sigma = analysis.posterior.parameter("sigma")
-    frame = sigma.summary().rename_axis("parameter")
-    caption = "The sd of the noise, σ."
-    if "nu" in analysis.posterior.first.parameters():
-        frame.loc["nu"] = analysis.posterior.parameter("nu").summary().iloc[0]
-        caption = "The scale of the Student noise, σ, and its degrees of freedom, ν."
-    table = estimates_table(analysis, "Noise", frame, caption)
-    table = formatted(replace(table, accuracy=sigma.accuracy), stub=["Parameter"])
-    return {"sigma": table} | hyperparameters.tables(analysis)
+    """Return the table of the likelihood's own parameters, and those of any hyperparameters."""
+    family, terms = analysis.model.likelihood, hyperparameters.tables(analysis)
+    names = [each.name for each in family.parameters]
+    if family.has_sigma and not names:  # a Gaussian's σ belongs to the prior
+        names = ["sigma"]
+    if not names or family.categories:  # cutpoints have a table of their own
+        return terms
+    each, (key, title, caption) = list(map(analysis.posterior.parameter, names)), family.heading
+    frame = pd.concat(one.summary() for one in each).rename_axis("parameter")
+    table = estimates_table(analysis, title, frame, caption)
+    if family.has_sigma:
+        table = replace(table, accuracy=each[0].accuracy)
+    return {key: formatted(table, stub=["Parameter"])} | terms
 
 
 def clear_signs(analysis: Analysis) -> tuple[list[str], list[str], int]:

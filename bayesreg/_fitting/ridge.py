@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from bayesreg._core.accuracy import CLOSED_FORM, Accuracy
 from bayesreg._core.arrays import Floats, as_floats
+from bayesreg._core.blocks import blocks
 from bayesreg._core.errors import BayesregError, within_memory
 from bayesreg._core.facade import Facade
 from bayesreg._core.options import SEED
@@ -41,7 +42,6 @@ _HEADS = {
     "evidence": "Log evidence",
 }
 _MAX_RIDGES = 10_000
-_BLOCK = 2**21
 
 
 @within_memory
@@ -157,13 +157,12 @@ def _best_position(criterion: str, scores: Floats) -> int:
 def _mean_square(smoother: Smoother, rows: Rows, ridges: Floats, leave_out: bool) -> Floats:
     weights = rows.precision * rows.counts
     coefficients, total = smoother.coefficients(ridges), np.zeros(len(ridges))
-    step = max(1, _BLOCK // max(coefficients.shape))
-    for start in range(0, len(rows), step):
-        part = rows.take(slice(start, start + step))
+    for some in blocks(len(rows), max(coefficients.shape)):
+        part = rows.take(some)
         errors = part.target[:, None] - part.x @ coefficients
         if leave_out:
             errors /= 1 - smoother.leverages(part, ridges)
-        total += weights[start : start + step] @ errors**2
+        total += weights[some] @ errors**2
     return total / weights.sum()
 
 

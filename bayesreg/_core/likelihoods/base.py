@@ -46,6 +46,14 @@ DISPERSION = Parameter(
 SIGMA = Parameter("sigma", np.zeros_like, lambda rng, count: np.ones(count))
 
 
+class Heading(NamedTuple):
+    """The key, title and caption of the table in which results show a family's parameters."""
+
+    key: str
+    title: str
+    caption: str
+
+
 class Guess(NamedTuple):
     """A fit without slopes: its intercept, its parameters, and the g-prior's (n,) weights."""
 
@@ -70,6 +78,7 @@ class Family(ABC):
     wanted: ClassVar[str] = "a whole number from 0 to 10^12"
     link_name: ClassVar[str] = "log"
     parameters: ClassVar[tuple[Parameter, ...]] = ()
+    heading: ClassVar[Heading] = Heading("parameters", "Parameters", "Those of the likelihood.")
     discrete: ClassVar[bool] = True
     # Whether a response counts the successes among some trials.
     bounded: ClassVar[bool] = False
@@ -199,6 +208,7 @@ class Noise(Linear):
 
     quantity, ratio, link_name, discrete, has_sigma = "mean", "", "identity", False, True
     ends = "all censored on one side"
+    heading = Heading("sigma", "Noise", "The sd of the noise, σ.")
 
     def admits(self, y: Floats) -> Bools:
         return np.isfinite(y)

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import special
 
 from bayesreg._core.arrays import Floats
-from bayesreg._core.likelihoods.base import DISPERSION, HALF_LOG_2PI, Family, stirling
+from bayesreg._core.likelihoods.base import DISPERSION, HALF_LOG_2PI, Family, Heading, stirling
 from bayesreg._core.likelihoods.binomial import logistic_higher
 from bayesreg._core.likelihoods.gamma import Gamma
 
@@ -48,6 +48,7 @@ class NegativeBinomial(Family):
     """Counts whose variance is μ + d²μ²."""
 
     name, title, parameters = "negative-binomial", "negative binomial", (DISPERSION,)
+    heading = Heading("dispersion", "Dispersion", "d, where the variance is μ + d²μ².")
 
     def kernel(self, y: Floats, trials: Any, eta: Floats, d: Any) -> Floats:
         size = d**-2.0

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import special
 
 from bayesreg._core.arrays import Bools, Floats
-from bayesreg._core.likelihoods.base import DISPERSION, HALF_LOG_2PI, Family, stirling
+from bayesreg._core.likelihoods.base import DISPERSION, HALF_LOG_2PI, Family, Heading, stirling
 
 
 class Gamma(Family):
@@ -15,6 +15,7 @@ class Gamma(Family):
     name = title = "gamma"
     quantity, ratio, wanted, discrete = "mean", "mean ratio", "positive", False
     parameters, ends = (DISPERSION,), "all censored on one side"
+    heading = Heading("dispersion", "Dispersion", "d, where the variance is d²μ².")
 
     def admits(self, y: Floats) -> Bools:
         return y > 0

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import special
 
 from bayesreg._core.arrays import Floats
-from bayesreg._core.likelihoods.base import SIGMA, Noise, Parameter
+from bayesreg._core.likelihoods.base import SIGMA, Heading, Noise, Parameter
 
 _RATE = 0.1
 NU = Parameter(
@@ -23,6 +23,9 @@ class Student(Noise):
     """``d`` is (σ, ν), where σ is the row's scale."""
 
     name, title, parameters, concave = "student", "Student", (SIGMA, NU), False
+    heading = Heading(
+        "sigma", "Noise", "The scale of the Student noise, σ, and its degrees of freedom, ν."
+    )
 
     def row_weight(self, y: Floats, eta: Floats, d: Any, censoring: Floats | None = None) -> Floats:
         """Return the mean of the precision weight that would make a row's noise Gaussian."""

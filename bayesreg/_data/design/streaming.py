@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import batched
 from typing import Any
 
 import numpy as np
@@ -170,8 +171,7 @@ class Stream:
             # The shape of the tree is fixed, so the result does not depend on the workers.
             layer = [delayed(work)(part, number) for number, part in enumerate(parts)]
             while len(layer) > 1:
-                groups = range(0, len(layer), _FAN_IN)
-                layer = [delayed(merge)(*layer[j : j + _FAN_IN]) for j in groups]
+                layer = [delayed(merge)(*some) for some in batched(layer, _FAN_IN)]
             with connected(self.scheduler) as client:
                 return layer[0].compute(scheduler=client)
 

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 import pyarrow.parquet
 
+from bayesreg._core.blocks import blocks
 from bayesreg._core.errors import BayesregError
 from bayesreg._data.readers.cell_style import listed_numbers
 from bayesreg._data.readers.purpose import Purpose
@@ -81,9 +82,9 @@ class Labelled:
                 labelled[name] = {code: labels[code] for code in codes if code in labels}
             frame[name] = column
         reading = Reading(self.options, ReadOptions(labels=column_labels), labelled)
-        step = rows or len(frame) or 1
-        for start in range(0, len(frame) or 1, step):
-            yield RawTable(frame.iloc[start : start + step], True, reading=reading)
+        count = len(frame) or 1  # a file without rows still gives a table
+        for some in blocks(count, 1, rows or count):
+            yield RawTable(frame.iloc[some], True, reading=reading)
 
 
 def _levels(codes: list[Any], labels: dict[Any, str]) -> dict[Any, str]:
@@ -116,12 +117,12 @@ class Parquet:
             unnamed = re.compile(r"__(index_level_\d+|null_dask_index)__")
             wanted = [name for name in schema.names if not unnamed.fullmatch(name)]
             if rows and file.metadata.num_rows:
-                blocks = file.iter_batches(rows, columns=wanted)
+                batches = file.iter_batches(rows, columns=wanted)
             else:  # a batch for each list of categories, as when streaming
-                blocks = (whole := file.read(wanted)).to_batches() or [whole]
+                batches = (whole := file.read(wanted)).to_batches() or [whole]
             index = (schema.pandas_metadata or {}).get("index_columns", ())
             start, aside = self.start, tuple(name for name in wanted if name in index)
-            for block in blocks:
+            for block in batches:
                 frame = block.to_pandas(ignore_metadata=True)
                 for name, value in self.keys.items():
                     frame[name] = str(value) if name in text and type(value) is float else value
