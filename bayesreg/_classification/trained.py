@@ -106,7 +106,7 @@ class Trained(Predictor):
 
     @property
     def analysis(self) -> Analysis | None:
-        """Its posterior over models and coefficients, if it has one from a class of models."""
+        """Its posterior over models and coefficients, if it is logistic."""
         return None
 
     @property
@@ -165,10 +165,12 @@ class Trained(Predictor):
     @property
     def scoring_cautions(self) -> list[Caution]:
         """Say if the classes are expected in other proportions than the rows have."""
+        if not self.settings.class_priors:
+            return []
         return coded(
             class_balance="The errors are for classes as common as they are in the rows scored, "
             "not as class_priors says. To judge it fairly, give test rows with that balance."
-        ) * bool(self.settings.class_priors)
+        )
 
     @cached_property
     def confusion(self) -> Floats | None:

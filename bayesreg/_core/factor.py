@@ -68,6 +68,7 @@ class Factor:
     rounding: Floats | float = ROUNDING
 
     @classmethod
+    @np.errstate()  # which also restores the size of the buffer
     def from_rows(
         cls, x: Floats, y: Floats, weights: Floats | None = None, frequencies: Floats | None = None
     ) -> Self:
@@ -81,6 +82,8 @@ class Factor:
         # A block stays in the cache, and is too small for BLAS to start threads, which slow it.
         step = max(CACHED // (k + 1), 2 * (k + 1))
         r = np.zeros((k + 1, k + 1), order="F") if n > step else None
+        # NumPy copies a column that is shorter than its buffer, which triples a subtraction's time.
+        np.setbufsize(256)
         centre, weight = np.zeros(k + 1), 0.0
         for rows in blocks(n, 1, step):
             block = np.empty((len(w[rows]) + 1, k + 1), order="F")

@@ -18,7 +18,7 @@ from bayesreg._core.options import LEVEL, as_names, check_choice
 from bayesreg._data.design.blocks import Blocks
 from bayesreg._data.design.design import Design
 from bayesreg._data.design.rows import Rows
-from bayesreg._display.cautions import Caution
+from bayesreg._display.cautions import Caution, coded
 from bayesreg._fitting.point_estimate import unpenalised
 from bayesreg._fitting.predictor import ClassicalFit, Forecast, Predictor, ScaledEvidence
 from bayesreg._models.diagnostics.examine import before_residuals, examine, testable
@@ -36,7 +36,7 @@ MOST_REWEIGHTED = 2**17  # models, in leave-one-out
 
 @dataclass(frozen=True, eq=False)
 class Analysis(Predictor):
-    """The model with every column of a class's design. See `Inference` for what members mean."""
+    """The model with every column of a design. See `Inference` for what members mean."""
 
     model: Model
     level: float
@@ -327,13 +327,12 @@ class Analysis(Predictor):
     @property
     def scoring_cautions(self) -> list[Caution]:
         """Say if the prior was tuned on the rows."""
-        return [
-            Caution(
-                "g was chosen on all the rows, so the evidence and the elpd flatter the model. "
-                "Cross-validation by folds chooses it afresh.",
-                "tuned-prior",
-            )
-        ] * self.model.coefficients.evidence_is_maximum
+        if not self.model.coefficients.evidence_is_maximum:
+            return []
+        return coded(
+            tuned_prior="g was chosen on all the rows, so the evidence and the elpd flatter the "
+            "model. Cross-validation by folds chooses it afresh."
+        )
 
     def seconds(self, densities: bool = False) -> float:
         """Return roughly the time to refit it and, if asked, to find each row's density."""

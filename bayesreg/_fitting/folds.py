@@ -332,7 +332,7 @@ class Folding:
             pairs = [(np.asarray(a), np.asarray(b)) for a, b in itertools.islice(found, most + 1)]
         except (ValueError, TypeError, UserWarning) as error:
             ignored = isinstance(error, UserWarning)
-            remedy = ". Use GroupKFold, folds='grouped' or folds='time'." * ignored
+            remedy = ". Use GroupKFold, folds='grouped' or folds='time'." if ignored else ""
             raise BayesregError(f"The folds could not be made: {error}{remedy}") from error
         if len(pairs) > most:
             raise BayesregError(

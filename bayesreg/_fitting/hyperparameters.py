@@ -72,8 +72,8 @@ def group_effects(analysis: Analysis, name: str | None) -> Distribution:
 
 
 def _listed(analysis: Analysis, most: int) -> list[str]:
-    models = analysis.model
-    return [n for n in models.hyperparameters.get("groups", ()) if len(models.effects[n]) <= most]
+    model = analysis.model
+    return [n for n in model.hyperparameters.get("groups", ()) if len(model.effects[n]) <= most]
 
 
 def _slopes(analysis: Analysis, group: str) -> list[tuple[Varying, int]]:
@@ -90,14 +90,14 @@ def _slopes(analysis: Analysis, group: str) -> list[tuple[Varying, int]]:
 def origin(analysis: Analysis, name: str) -> str:
     """Return " at x = 0" for a group's intercept, if the group also has slopes."""
     zeros = [f"{term.layout.names[column]} = 0" for term, column in _slopes(analysis, name)]
-    return f" at {listing(zeros, 3)}" * bool(zeros)
+    return f" at {listing(zeros, 3)}" if zeros else ""
 
 
 def origin_note(analysis: Analysis) -> str:
     """Say, for a caption, where the groups' intercepts apply."""
     names = analysis.model.hyperparameters.get("groups", ())
     places = [f"{name} is the intercept{at}" for name in names if (at := origin(analysis, name))]
-    return f" The effect named {listing(places)}." * bool(places)
+    return f" The effect named {listing(places)}." if places else ""
 
 
 def _centring(analysis: Analysis, group: str) -> str:
@@ -110,9 +110,10 @@ def _centring(analysis: Analysis, group: str) -> str:
             decimals = 1 - int(np.floor(np.log10(high - low)))
             middle = round(float(x.mean()), max(decimals, 0))
             example = f", as in I({name} {'-' if middle > 0 else '+'} {abs(middle):.12g})"
+            example = example if name.isidentifier() else ""
             return (
                 f" That is outside the data, where {name} runs from {low:g} to {high:g}. To "
-                f"compare the groups within the data, centre {name}{example * name.isidentifier()}."
+                f"compare the groups within the data, centre {name}{example}."
             )
     return ""
 
@@ -205,7 +206,7 @@ def tables(analysis: Analysis) -> dict[str, Table]:
             marks |= dict.fromkeys(
                 ["mean", "sd"], analysis.accuracy["sets" if gaussian else "moments"]
             )
-            note = origin_note(analysis) * (kind in ("groups", "correlations", "icc"))
+            note = origin_note(analysis) if kind in ("groups", "correlations", "icc") else ""
             table = Table(title, frame, marks, caption + note + level)
             found[kind] = formatted(table, SUMMARY, heads, ["Parameter"])
     effects = {name: group_effects(analysis, name) for name in _listed(analysis, _SHOWN)}

@@ -58,5 +58,5 @@ def held_out(design: Design, trained: Design, positions: Ints) -> Rows:
 
 def named_rows(design: Design, positions: Ints) -> str:
     """Return the first few of some rows, as their owner would look for them."""
-    more = [f"{len(positions) - 5:,} more"] * (len(positions) > 5)
+    more = [f"{len(positions) - 5:,} more"] if len(positions) > 5 else []
     return listing([*(design.kept().row(int(row)) for row in positions[:5]), *more])

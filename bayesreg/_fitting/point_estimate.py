@@ -149,7 +149,7 @@ class PointEstimate(Predictor):
         unknown, rss = np.full(len(coefficients), np.nan), float(np.sum((y - x @ slopes) ** 2))
         trace = smoother.centred + penalised_trace(x, slopes, how.penalty, how.norm)
         way = Accuracy("approximate", "iterative solver; as a relative duality gap", gap)
-        notes = tuple(stalled) * (gap > 1e-6)
+        notes = tuple(stalled) if gap > 1e-6 else ()
         return cls(design, how, coefficients, unknown, rss, trace, 0.0, way, notes)
 
     def refit(self, design: Design) -> Self:
@@ -227,8 +227,9 @@ class PointEstimate(Predictor):
         tuned = coded(
             tuned_on_all="Leave-one-out keeps the ridge penalty that was tuned on all the rows, so "
             "it is optimistic. Cross-validation by folds tunes it afresh."
-        ) * isinstance(self.how.ridge, str)
-        return LeftOut(residual, leverage, error, cautions=tuple(tuned))
+        )
+        notes = tuple(tuned) if isinstance(self.how.ridge, str) else ()
+        return LeftOut(residual, leverage, error, cautions=notes)
 
     @cached_property
     def cautions(self) -> list[Caution]:

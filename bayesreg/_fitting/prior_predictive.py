@@ -68,9 +68,8 @@ def prior_predictive(
 
 def holding(held: dict[str, str]) -> str:
     """Say what an improper prior's draws hold fixed."""
-    return f"The prior is improper, so these are held fixed: {'; '.join(held.values())}." * bool(
-        held
-    )
+    fixed = "; ".join(held.values())
+    return f"The prior is improper, so these are held fixed: {fixed}." if held else ""
 
 
 @dataclass(frozen=True, eq=False)
@@ -167,7 +166,7 @@ class PriorPredictive(Result, Facade[Imagined]):
         if len(rows) < (n := analysis.design.summary.n):
             found.append(f"The data sets cover a random {len(rows):,} of the {n:,} observations.")
         found.append(f"The prior is {analysis.method}.")
-        return found + [holding(self.held)] * bool(self.held)
+        return [*found, holding(self.held)] if self.held else found
 
     def cautions(self) -> list[Caution]:
         """Return the reasons for care with this result, each with what to do about it."""

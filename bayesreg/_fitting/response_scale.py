@@ -110,7 +110,8 @@ def _peel(node: Node, outcome: Variable) -> tuple[list[_Step], Node] | None:
             elif c := _constant(left):
                 pairs = {"add": (1, c), "subtract": (-1, c), "multiply": (c, 0), "divide": (c, 0)}
                 if name in pairs:
-                    return [_affine(*pairs[name]), *[_power(-1)] * (name == "divide")], right
+                    inverted = [_power(-1)] if name == "divide" else []
+                    return [_affine(*pairs[name]), *inverted], right
     return None
 
 
@@ -272,6 +273,5 @@ class _Undone:
                 gap = self.scale.inverse(mixed.loc + node * mixed.scale) - centre
                 first += mass * np.sum(mixed.weights * gap, axis=1)
                 second += mass * np.sum(mixed.weights * gap**2, axis=1)
-        return centre[:, 0] + first, np.maximum(second - first**2, 0) if exists[
-            1
-        ] else np.nan * first
+        variance = np.maximum(second - first**2, 0) if exists[1] else np.nan * first
+        return centre[:, 0] + first, variance

@@ -29,6 +29,8 @@ from bayesreg._data.tables.roles import Roles
 from bayesreg._data.tables.schema import Tally, find_schema
 from bayesreg._data.tables.spellings import found_levels, refuse_stray_spellings
 
+_FEW_ROWS = 5_000  # which are hashed sooner than a thread starts
+
 
 def _check_effects(encoder: Encoder, most: int) -> None:
     """Refuse a term of factors with too many effects, before its columns take time and memory."""
@@ -125,12 +127,15 @@ def build_design(
     encoder = with_groups(encoder, columns)
     if empty := encoder.empty_cells(columns):
         encoder = encoder.scoped(empty=empty)
+    fingerprint = Fingerprint()
     with ThreadPoolExecutor(1) as pool:
-        # Hashing releases the interpreter's lock, so it runs beside the factorisation.
-        fingerprint = pool.submit(Fingerprint().update, columns)
+        # Hashing releases the interpreter's lock, so it can run beside the factorisation.
+        hashed = pool.submit(fingerprint.update, columns) if len(columns) > _FEW_ROWS else None
         rows = encoder.rows(columns)
         factor = factorise(encoder, rows) if schema.reducible else None
-    summary = summarise(encoder, tally, str(fingerprint.result()))
+    summary = summarise(
+        encoder, tally, str(hashed.result() if hashed else fingerprint.update(columns))
+    )
     columns = _owned(encoder, columns, rows)
     design = Design(encoder, summary, factor, columns, None, Excerpt.of(schema, head, columns))
     vars(design)["rows"] = rows  # fills the cached property

@@ -19,6 +19,8 @@ from bayesreg._data.tables.columns import Columns
 from bayesreg._data.tables.variables import Variable
 from bayesreg._display.wording import counted, listing
 
+_FEW_GROUPS = 20
+
 
 @dataclass(frozen=True, eq=False)
 class Varying:
@@ -263,8 +265,8 @@ class Dependence:
         last = placed[-1]
         within = last.values[:, 0] if isinstance(last.term, Serial) else rng.random(len(codes))
         # A few large groups are sampled within, so that all of them stay.
-        level = rng.permutation(len(term.grouping))[codes] * (len(term.grouping) > 20)
-        return np.lexsort([within, level])
+        level = rng.permutation(len(term.grouping))[codes]
+        return np.lexsort([within, level] if len(term.grouping) > _FEW_GROUPS else [within])
 
     @property
     def notes(self) -> list[str]:

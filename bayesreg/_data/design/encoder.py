@@ -164,7 +164,8 @@ class Encoder:
             return needed
         for term in np.unique(whole.owner[~needed]):
             least = np.zeros((1, len(whole.terms)), bool)
-            least[0, [term, *submodels.forced, *self.parents[term] * submodels.heredity]] = True
+            parents = self.parents[term] if submodels.heredity else ()
+            least[0, [term, *submodels.forced, *parents]] = True
             columns = whole.columns_of(least)
             needed |= (whole.owner == term) & (self.gaps.narrow(columns) | ~columns)[0]
         return needed

@@ -152,10 +152,11 @@ class _Expander:
 
     def parse(self, text: str) -> Any:
         try:
-            self.check_operators(text)
+            tokens = list(tokenize(text))
+            self.check_operators(tokens)
             with warnings.catch_warnings(action="ignore", category=SyntaxWarning):
                 # The parser drops brackets, so look first. A saved formula keeps its meaning.
-                for token in tokenize(text) if self.typed else ():
+                for token in tokens if self.typed else ():
                     if token.kind is Token.Kind.PYTHON and re.search("[&|]", token.token):
                         check_conditions(token.token, self.aliases)
                 return _PARSER.get_ast(text, context={})
@@ -170,9 +171,9 @@ class _Expander:
             )
             self.refuse(f"{shorten(self.aliases.restore(reason)).rstrip('.')}. {advice}")
 
-    def check_operators(self, text: str) -> None:
+    def check_operators(self, tokens: Sequence[Token]) -> None:
         """Refuse what is not supported, and the chains on which the parser would be slow."""
-        signs = [t.token for t in tokenize(text) if t.kind is Token.Kind.OPERATOR]
+        signs = [t.token for t in tokens if t.kind is Token.Kind.OPERATOR]
         text = " ".join(signs)
         if "|" in text:
             self.refuse("a group term is added by itself, in brackets, as in y ~ x + (1 | g).")

@@ -34,8 +34,8 @@ class GroupTerm:
     @property
     def code(self) -> str:
         """The term as a formula would have it."""
-        left = [":".join(term) for term in self.terms if term]
-        left = ["0"] * (() not in self.terms) + (left or ["1"])
+        slopes = [":".join(term) for term in self.terms if term]
+        left = (slopes or ["1"]) if () in self.terms else ["0", *slopes]
         bar = "|" if self.correlated or self.terms == ((),) else "||"
         return f"({' + '.join(left)} {bar} {':'.join(map(quote, self.factors))})"
 

@@ -50,9 +50,9 @@ def _separator(lines: list[str]) -> str:
     spaces = sum(bool(re.search(r"(^| )[-+]?[\d.]+ | [-+]?[\d.]+$", line)) for line in lines)
     text = re.sub(r" *([\t;|,]) *", r"\1", "\n".join(lines))
     text = re.sub(r"(?<=[\t;|])-?[\d.]+,\d+|(?<![^\n])-?[\d.]+,\d+(?=[\t;|])", "0", text)
-    spaced = " " * (3 * spaces >= len(lines))
+    spaced = " " if 3 * spaces >= len(lines) else ""
     text = re.sub(" +", " ", re.sub(rf"[^\t;|,\n{spaced}]+", "0", text))
-    dialect = clevercsv.Detector().detect(text, "\t;|" + "," * commas + spaced)
+    dialect = clevercsv.Detector().detect(text, ("\t;|," if commas else "\t;|") + spaced)
     return (dialect.delimiter or "") if dialect else ","
 
 

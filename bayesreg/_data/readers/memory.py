@@ -67,7 +67,10 @@ def table_of(data: Any, options: ReadOptions) -> RawTable:
     if frame.columns.nlevels > 1:
         raise BayesregError("The columns have several levels of names. Flatten them to one.")
     removed = tuple(frame.attrs.get(REMOVED, ()))
-    frame = frame.set_axis([str(name) for name in frame.columns.tolist()], axis="columns")
+    if all(type(name) is str for name in frame.columns.tolist()):
+        frame = frame.copy(deep=False)
+    else:
+        frame = frame.set_axis([str(name) for name in frame.columns.tolist()], axis="columns")
     # pandas would copy these on every access to a column.
     frame.attrs = {}
     names = list(frame.index.names)

@@ -59,6 +59,17 @@ class RawTable:
         """Gives a column by its name. Each is read several times, and pandas is slow to make it."""
         return cache(self.frame.__getitem__)
 
+    def column_at(self, position: int) -> pd.Series:
+        """Return a column by its position, since its name may not be its own."""
+        if self.frame.columns.is_unique:
+            return self.column(self.names[position])
+        return self.frame.iloc[:, position]
+
+    @cached_property
+    def dtype_kinds(self) -> list[str]:
+        """NumPy's letter for the type of each column."""
+        return [dtype.kind for dtype in self.frame.dtypes]
+
     def spelled(self, wanted: Collection[str]) -> "RawTable":
         """Return the table with the wanted names for columns that differ only in letter case."""
         names = respellings(self.names, wanted)
@@ -84,6 +95,11 @@ def as_numbers(column: pd.Series) -> Floats:
     if isinstance(column.dtype, np.dtype):
         return np.asarray(column.array, dtype=float)
     return column.to_numpy(dtype=float, na_value=np.nan)
+
+
+def sum_of(values: Floats) -> float:
+    """Add up a column roughly, at twice the speed of NumPy's pairwise sum and without warnings."""
+    return float(np.einsum("i->", values))
 
 
 def respellings(present: Collection[str], wanted: Collection[str]) -> dict[str, str]:

@@ -1,5 +1,6 @@
 """Rows that sum up the other rows of a table, and so are no observations."""
 
+import math
 import re
 from collections.abc import Collection, Iterator
 from contextlib import suppress
@@ -8,16 +9,19 @@ from itertools import islice, takewhile
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from bayesreg._core.arrays import Bools, Floats, Ints
 from bayesreg._core.errors import BayesregError
 from bayesreg._data.readers.grid import LAST_ROWS
 from bayesreg._data.readers.opening import Files
-from bayesreg._data.readers.table import RawTable, as_numbers, row_name
+from bayesreg._data.readers.table import RawTable, as_numbers, row_name, sum_of
 from bayesreg._display.wording import counted, listing
 
 _WORD = r"(sub|grand )?-?(total|totals|totale|totaal|totalt|sum|summe|somme|gesamt|insgesamt)"
 _TOTAL = rf"(?i)^\s*(.*[\s(]{_WORD}\)?|{_WORD}([\s:(].*)?|zwischensumme|gesamtergebnis)\s*$"
+_TOTAL_STEM = "(?i)tota|sum|somme|gesamt"  # which all those have, and is far quicker to compile
 _AVERAGE = re.compile(r"(mean|average|avg|mittelwert|durchschnitt|moyenne)\W?", re.I)
 _OTHER_STATISTIC = re.compile(r"(median|std?\.? ?dev|std|standard deviation)\W?", re.I)
 # These are also names and codes: Max, South Dakota, Sweden or north.
@@ -46,32 +50,33 @@ _INNER_MEAN, _UNDER = 64, 128
 _GUESSES = (_LABELLED | _BLANK, _LABELLED, _LABELLED | _LAST, _BLANK, _LAST, _FIRST)
 
 
-def _labels(frame: pd.DataFrame) -> Iterator[tuple[Ints, pd.Series]]:
+def _labels(table: RawTable) -> Iterator[tuple[Ints, pa.Array]]:
     """Yield the first columns of text, and the index if it is text, as codes and their texts."""
-    texts = [j for j, dtype in enumerate(frame.dtypes) if dtype.kind in "OU"][:_TEXT_COLUMNS]
-    index = [frame.index.get_level_values(j) for j in range(frame.index.nlevels)]
-    for column in [*(frame.iloc[:, j] for j in texts), *(i for i in index if i.dtype.kind == "O")]:
+    index = table.frame.index
+    levels = (index.get_level_values(j) for j in range(index.nlevels))
+    columns = (table.column_at(j) for j, kind in enumerate(table.dtype_kinds) if kind in "OU")
+    for column in [*islice(columns, _TEXT_COLUMNS), *(i for i in levels if i.dtype.kind == "O")]:
         hashable = column.astype("str") if column.dtype == object else column
         with suppress(NotImplementedError):  # Arrow's lists, which are no labels
-            codes, distinct = pd.factorize(hashable, use_na_sentinel=False)
-            yield codes, pd.Series(distinct.astype("str")).fillna("")
+            codes, distinct = hashable.array.factorize(use_na_sentinel=False)
+            yield codes, pa.array(pd.array(distinct, dtype="str")).fill_null("")
 
 
-def _marks(frame: pd.DataFrame, first: bool, last: bool) -> np.ndarray:
+def _marks(table: RawTable, first: bool, last: bool) -> np.ndarray:
     """Return each row's reasons to be taken for a total, as bits."""
-    marks, statistics = np.zeros((2, len(frame)), np.uint32)
-    ending = range(len(frame) - 1, max(len(frame) - 1 - LAST_ROWS, 0), -1) if last else ()
-    for codes, texts in _labels(frame):
-        marks[texts.str.match(_TOTAL).to_numpy()[codes]] |= _LABELLED
-        marks[(texts == "").to_numpy()[codes]] |= _BLANK
+    count = len(table.frame)
+    marks, statistics = np.zeros((2, count), np.uint32)
+    ending = range(count - 1, max(count - 1 - LAST_ROWS, 0), -1) if last else ()
+    for codes, texts in _labels(table):
+        if pc.any(pc.match_substring_regex(texts, _TOTAL_STEM)).as_py():
+            marks[np.asarray(pc.match_substring_regex(texts, _TOTAL))[codes]] |= _LABELLED
+        marks[np.asarray(pc.binary_length(texts))[codes] == 0] |= _BLANK
+        # "Average" is a level of a rating if it comes twice.
+        lone = np.bincount(codes) == 1
         for row, short in zip(ending, _SHORT, strict=False):
-            for pattern, mark in (
-                (_SHORT_STATISTIC, short),
-                (_AVERAGE, _MEAN),
-                (_OTHER_STATISTIC, _OTHER),
-            ):
-                # "Average" is a level of a rating if it comes twice.
-                if pattern.fullmatch(texts.iat[codes[row]]) and np.sum(codes == codes[row]) == 1:
+            patterns = {_SHORT_STATISTIC: short, _AVERAGE: _MEAN, _OTHER_STATISTIC: _OTHER}
+            for pattern, mark in patterns.items() if lone[codes[row]] else ():
+                if pattern.fullmatch(texts[codes[row]].as_py()):
                     statistics[row] = mark
     footer = list(takewhile(lambda row: statistics[row] or marks[row] & _LABELLED, ending))
     for row in footer:
@@ -83,7 +88,7 @@ def _marks(frame: pd.DataFrame, first: bool, last: bool) -> np.ndarray:
     for row in (row for row in ending[len(footer) :] if statistics[row] == _MEAN):
         marks[row] |= _INNER_MEAN
         marks[row + 1 :] |= _UNDER
-    if len(frame):
+    if count:
         marks[0] |= _FIRST if first else 0
         marks[-1] |= _LAST if last else 0
     return marks
@@ -91,15 +96,11 @@ def _marks(frame: pd.DataFrame, first: bool, last: bool) -> np.ndarray:
 
 def _numbers(table: RawTable) -> Iterator[tuple[str, Floats]]:
     """Yield the first columns of numbers, with their names."""
-    frame = table.frame
-    dtypes = zip(table.names, frame.dtypes, strict=True)
-    numeric = {name: j for j, (name, dtype) in enumerate(dtypes) if dtype.kind in "fiu"}
+    numeric = {table.names[j]: j for j, kind in enumerate(table.dtype_kinds) if kind in "fiu"}
     for name, j in islice(numeric.items(), _NUMBER_COLUMNS):
-        column = table.column(name) if frame.columns.is_unique else frame.iloc[:, j]
-        yield name, as_numbers(column)
+        yield name, as_numbers(table.column_at(j))
 
 
-@np.errstate(all="ignore")
 def _has_suspect(table: RawTable, marks: np.ndarray) -> bool:
     """Return whether a row has a suspect label, or lies at an end and is near the others' sum.
 
@@ -108,9 +109,10 @@ def _has_suspect(table: RawTable, marks: np.ndarray) -> bool:
     if len(marks) < 2 or marks[0] != _FIRST or marks[-1] != _LAST or marks[1:-1].any():
         return True
     for _, values in _numbers(table):
-        if not np.isfinite(total := values.sum()):
-            total = values.sum(where=np.isfinite(values))
-        if any(abs(end / (total - end) - 1) < 2 * _ROUNDING for end in (values[0], values[-1])):
+        if not math.isfinite(total := sum_of(values)):
+            total = sum_of(values[np.isfinite(values)])
+        ends = values.item(0), values.item(-1)
+        if any(abs(end - (total - end)) < 2 * _ROUNDING * abs(end) for end in ends):
             return True
     return False
 
@@ -351,7 +353,7 @@ def without_totals(table: RawTable, files: Files | None = None) -> RawTable:
     choice = table.reading.given.totals
     if choice == "keep":
         return table
-    marks = _marks(table.frame, True, True)
+    marks = _marks(table, True, True)
     if not _has_suspect(table, marks):
         return table
     return Sums.of(table, marks).verdict(choice).applied(table, marks, files)
@@ -387,7 +389,7 @@ class Screened:
         """Yield the rows, as `Files.tables` does."""
         sums = Sums()
         for table, first, last in with_ends(self.files.tables(rows, text)):
-            marks = _marks(table.frame, first, last)
+            marks = _marks(table, first, last)
             if self.verdict is None:
                 sums, before = sums + Sums.of(table, marks), sums
                 if last:
@@ -402,7 +404,7 @@ class Screened:
 
 def sums_of_part(table: RawTable, first: bool, last: bool) -> Sums:
     """Add up some rows, which may be the first or the last of a table."""
-    return Sums.of(table, _marks(table.frame, first, last))
+    return Sums.of(table, _marks(table, first, last))
 
 
 def late_totals(verdict: Verdict) -> BayesregError:

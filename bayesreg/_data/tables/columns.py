@@ -1,5 +1,6 @@
 """From a table's columns to complete rows of numbers, flags and levels."""
 
+import math
 import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -13,7 +14,7 @@ from bayesreg._core.arrays import Bools, Floats, Ints
 from bayesreg._core.errors import BayesregError
 from bayesreg._data.formula.contrasts import as_levels, locate
 from bayesreg._data.formula.expressions import quote
-from bayesreg._data.readers.table import RawTable, as_numbers, row_name
+from bayesreg._data.readers.table import RawTable, as_numbers, row_name, sum_of
 from bayesreg._data.tables.dates import years_of
 from bayesreg._display.wording import shorten
 
@@ -143,9 +144,10 @@ def as_factor(column: Any) -> pd.Categorical:
     if len({isinstance(level, str) for level in levels}) > 1:
         levels = tuple(map(str, levels))
     found = [level for level in dict.fromkeys(levels) if str(level).strip()]
-    known = pd.Index(found if given else _sorted(found), dtype=object)
-    lookup = np.append(known.get_indexer(pd.Index(levels, dtype=object)), -1)
-    return pd.Categorical.from_codes(lookup[codes], known, ordered=given)
+    known = found if given else _sorted(found)
+    place = {level: j for j, level in enumerate(known)}
+    lookup = np.array([*(place.get(level, -1) for level in levels), -1])
+    return pd.Categorical.from_codes(lookup[codes], pd.Index(known, dtype=object), ordered=given)
 
 
 def kind_of(table: RawTable, name: str, *, any_text: bool, smoothed: bool = False) -> Kind:
@@ -179,8 +181,8 @@ def _kind_of_text(table: RawTable, name: str, smoothed: bool) -> Kind:
     column = table.column(name)
     declared = isinstance(column.dtype, pd.CategoricalDtype)
     content = types.infer_dtype(column.cat.categories if declared else column, skipna=True)
-    counts = column.value_counts(sort=False).iloc[:10_000]
-    texts = [str(value).strip() for value in counts.index]
+    seen = column.value_counts(sort=False).iloc[:10_000]
+    texts, counts = [str(value).strip() for value in seen.index], seen.to_numpy()
 
     def most(*patterns: re.Pattern[str]) -> bool:
         hit = np.array([len(t) < 64 and any(p.fullmatch(t) for p in patterns) for t in texts], bool)
@@ -279,9 +281,8 @@ def complete_rows(table: RawTable, kinds: Mapping[str, Kind]) -> tuple[Columns, 
         else:
             years = years_of(table, name) if kind == "date" else None
             values[name] = _numbers(table, name, column) if years is None else years
-            with np.errstate(all="ignore"):
-                if np.isfinite(values[name].sum()):
-                    continue
+            if math.isfinite(sum_of(values[name])):
+                continue
             missing = np.isnan(values[name])
             doubtful.append(name)
         if missing.any():

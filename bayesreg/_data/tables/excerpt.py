@@ -52,7 +52,7 @@ class Excerpt:
         if not spare:
             return cls(some)
         if len(spare) > _MOST_UNUSED:  # measurements are the least likely to be times or groups
-            kinds = [dtype.kind for dtype in frame.dtypes]
+            kinds = table.dtype_kinds
             spare = sorted(spare, key=lambda j: (kinds[j] == "f", kinds[j] in "iub"))[:_MOST_UNUSED]
             frame, spare = frame.take(spare, axis=1), list(range(_MOST_UNUSED))
         if len(used) < len(frame) and frame.index.is_unique:

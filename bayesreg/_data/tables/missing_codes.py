@@ -46,9 +46,10 @@ def _stored(codes: Collection[float]) -> set[float]:
 _USUAL_STORED = _stored(_USUAL)
 
 
-def _among(values: Floats, codes: list[float]) -> Bools:
-    """Mark the codes."""
-    found = np.isin(values, list(_stored(codes)))
+def _among(values: Floats, codes: set[float]) -> Bools:
+    """Mark some `_stored` codes."""
+    low, high = float(values.min()), float(values.max())
+    found = np.isin(values, [code for code in codes if low <= code <= high])
     if (huge := abs(values) >= _LEAST_HUGE).any():  # these are written with any number of digits
         for code in codes:
             found[huge] |= abs(values[huge] / 2 - code / 2) < 1e-3 * abs(code / 2)
@@ -66,17 +67,16 @@ class _Column:
 
     @classmethod
     def of(cls, values: Floats, labelled: Collection[float]) -> "_Column":
-        low, high = values.min(), values.max()
+        low, high = float(values.min()), float(values.max())
         plain = cls(Counter(), len(values), low, high)
         # Only a column that ends in a code is searched.
-        exact = {low, high} & _USUAL_STORED or {low, high} & _stored(labelled)
-        if not exact and max(-low, high) < _LEAST_HUGE:
+        possible = _USUAL_STORED | _stored(labelled) if labelled else _USUAL_STORED
+        if possible.isdisjoint([low, high]) and max(-low, high) < _LEAST_HUGE:
             return plain
-        coded = _among(values, [*_USUAL, *labelled])
+        coded = _among(values, possible)
         if not coded[[values.argmin(), values.argmax()]].any():
             return plain
-        found, counts = np.unique(values[coded], return_counts=True)
-        codes, others = Counter(dict(zip(found, counts, strict=True))), values[~coded]
+        codes, others = Counter(values[coded].tolist()), values[~coded]
         return cls(codes, len(others), others.min(initial=np.inf), others.max(initial=-np.inf))
 
     def __add__(self, other: "_Column") -> "_Column":
@@ -152,7 +152,7 @@ class Extremes:
         """Say which codes each column holds, and what to do. ``later`` is for added rows."""
         options = later or schema.reading.given
         real = [*(schema.reading.given.not_missing or ()), *(options.not_missing or ())]
-        allowed, found = listed_numbers(real), {}
+        allowed, found = _stored(listed_numbers(real)), {}
         for name, column in self.columns.items():
             apart = column.apart().items()
             if codes := {c: n for c, n in apart if not _among(np.array([c]), allowed).any()}:

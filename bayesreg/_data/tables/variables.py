@@ -205,7 +205,7 @@ class Variable:
             raise BayesregError(f"{self.expression.label} no longer gives the columns it gave.")
         if self.levels is None:
             return value.values if fields else np.asarray(value, dtype=float)
-        factor = as_factor(value)
+        factor = value if isinstance(value, pd.Categorical) else as_factor(value)
         lookup = np.array([*locate(list(factor.categories), self.levels), -1])
         codes = lookup[factor.codes]
         if codes.min() < 0:
