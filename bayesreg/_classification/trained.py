@@ -13,7 +13,7 @@ from bayesreg._classification.rule import Rule
 from bayesreg._classification.settings import Settings
 from bayesreg._core.accuracy import Accuracy
 from bayesreg._core.arrays import Floats
-from bayesreg._core.errors import BayesregError, warn
+from bayesreg._core.errors import BayesregError
 from bayesreg._data.design.blocks import Blocks
 from bayesreg._data.design.codes import labelled_codes, suspected_codes
 from bayesreg._data.design.design import Design, Rows
@@ -122,12 +122,6 @@ class Trained(Predictor):
     def refit(self, design: Design) -> Self:
         """Return the same method on other rows, without warnings."""
         return replace(self.of(design, self.settings), rule=self.rule)
-
-    def warned(self) -> Self:
-        """Raise the warnings, and return the classifier."""
-        for message in self.warnings:
-            warn(message)
-        return self
 
     def lacks(self, what: str, methods: str) -> BayesregError:
         """Return the error for a call that means nothing for this method."""

@@ -12,7 +12,7 @@ import pandas as pd
 from bayesreg._core.accuracy import Accuracy
 from bayesreg._core.arrays import Bools, Floats
 from bayesreg._core.distribution import Distribution, in_blocks
-from bayesreg._core.errors import BayesregError, warn, within_memory
+from bayesreg._core.errors import BayesregError, within_memory
 from bayesreg._core.joint import Joint
 from bayesreg._core.options import LEVEL, as_names, check_choice
 from bayesreg._data.design.blocks import Blocks
@@ -363,9 +363,3 @@ class Analysis(Predictor):
         if not testable(self.design) or any(each.code == "rounding" for each in self.warnings):
             return examine(self.design, None)
         return examine(self.design, estimate_of(self.model, self.posterior))
-
-    def warned(self) -> Self:
-        """Raise the warnings, and return the analysis."""
-        for caution in self.warnings:
-            warn(caution)
-        return self

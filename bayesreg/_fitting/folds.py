@@ -32,7 +32,6 @@ from bayesreg._fitting.observations import (
     named_rows,
     observed_rows,
     one_row_each,
-    with_observations,  # noqa: F401
 )
 from bayesreg._fitting.series import clocks_of, in_order_of_time, is_one_time, times_of
 

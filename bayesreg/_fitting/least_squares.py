@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from bayesreg._core.accuracy import Accuracy
-from bayesreg._core.errors import BayesregError, warn, within_memory
+from bayesreg._core.errors import BayesregError, within_memory
 from bayesreg._core.options import SEED
 from bayesreg._core.subsets import max_log_likelihood
 from bayesreg._data.design.blocks import Blocks
@@ -71,10 +71,7 @@ def least_squares(
     design = build_design(
         formula, data, weights=weights, frequencies=frequencies, offset=offset, functions=functions
     )
-    estimate = PointEstimate.of(design, how)
-    for caution in estimate.warnings:
-        warn(caution)
-    return LeastSquares(estimate)
+    return LeastSquares(PointEstimate.of(design, how).warned())
 
 
 class LeastSquares(Fitted[PointEstimate]):

@@ -3,13 +3,13 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from bayesreg._core.accuracy import CLOSED_FORM, Accuracy
 from bayesreg._core.arrays import Floats
-from bayesreg._core.errors import BayesregError
+from bayesreg._core.errors import BayesregError, warn
 from bayesreg._core.facade import Facade
 from bayesreg._core.families import Family
 from bayesreg._data.design.design import Design
@@ -92,6 +92,12 @@ class Predictor(ABC):
     def warnings(self) -> Sequence[Caution]:
         """The cautions that are raised as soon as the result is made."""
         return ()
+
+    def warned(self) -> Self:
+        """Raise the warnings, and return itself."""
+        for caution in self.warnings:
+            warn(caution)
+        return self
 
     @property
     @abstractmethod

@@ -224,5 +224,5 @@ def test_a_fold_may_hold_some_of_a_rows_observations(table):
     design = build_design("y ~ center(x)", table, frequencies="k")
     fold = design.rebuilt(np.array([0, 1, 1]), np.array([3, 1, 2]))
     assert fold.factor.n == 6
-    held_out = design.encoded(fold.encoder, np.array([5]))
+    held_out = fold.encoder.rows(design.kept().take(np.array([5])))
     assert held_out.x[0, 1] == pytest.approx(table.x[5] - table.x[:2].mean())

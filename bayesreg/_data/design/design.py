@@ -199,10 +199,6 @@ class Design:
         """Return rows as their owner would look for them: in a file, counting data rows from 1."""
         return index + 1 if self.summary.source and index.dtype.kind == "i" else index
 
-    def encoded(self, encoder: Encoder, positions: Ints | Bools) -> Rows:
-        """Return some of the rows as a fold's encoder sees them."""
-        return encoder.rows(self.kept().take(positions))
-
     @property
     def typical_weight(self) -> float:
         """The geometric mean: it follows the weights' unit, and a few huge ones hardly move it."""

@@ -9,8 +9,9 @@ from typing import Any, Self
 import numpy as np
 from scipy import linalg
 
-from bayesreg._core.arrays import Floats
+from bayesreg._core.arrays import Bools, Floats
 from bayesreg._core.errors import BayesregError
+from bayesreg._core.factor import ROUNDING
 from bayesreg._data.formula.bases import Smooth
 from bayesreg._data.formula.expressions import Functions
 from bayesreg._data.formula.structure import Term
@@ -18,6 +19,13 @@ from bayesreg._data.tables.columns import Columns
 from bayesreg._data.tables.variables import Variable
 
 _BENDS = 6  # of a smooth. Each is a hyperparameter, and finer ones would have almost no prior sd.
+
+
+def moments(x: Floats, counts: Floats) -> tuple[Floats, Floats, Bools]:
+    """Return the columns' means and sds over the observations, and which vary only by rounding."""
+    mean = counts @ x / counts.sum()
+    sd = np.sqrt(counts @ (x - mean) ** 2 / max(counts.sum() - 1, 1))
+    return mean, sd, ~(sd > ROUNDING * np.abs(mean))
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,9 +52,8 @@ class Coded:
             names = [f"{label}[{level}]" for level in variable.levels]
             return cls(variable, names, linalg.helmert(len(names)).T)
         x = x.reshape(len(x), -1)
-        mean = counts @ x / counts.sum()
-        sd = np.sqrt(counts @ (x - mean) ** 2 / max(counts.sum() - 1, 1))
-        if not np.all(sd > 1e-13 * np.abs(mean)):
+        mean, sd, constant = moments(x.astype(float), counts)
+        if constant.any():
             raise BayesregError(f"{label} is constant, so it says nothing of the spread.")
         return cls(variable, variable.coding(False)[0], np.eye(len(sd)), mean, sd)
 

@@ -48,10 +48,7 @@ def draw(encoder: Encoder, columns: Columns, limit: int, rng: np.random.Generato
     ends = np.cumsum(np.ones(len(columns)) if name is None else columns.values[name])
     total = int(ends[-1])
     chosen = np.sort(rng.choice(total, limit, replace=False)) if total > limit else np.arange(total)
-    drawn = columns.take(np.searchsorted(ends, chosen, side="right"))
-    if name is None:
-        return drawn
-    return replace(drawn, values={**drawn.values, name: np.ones(len(drawn))})
+    return columns.take(np.searchsorted(ends, chosen, side="right")).once_each(name)
 
 
 def _sample_size(encoder: Encoder) -> int:

@@ -87,15 +87,20 @@ class Rows:
         arrays = {name: array[positions] for name, array in self._arrays().items()}
         return replace(self, index=self.index[positions], **arrays)
 
-    def repeated(self) -> Self:
-        """Return each row as often as its frequency."""
+    def observations(self) -> Ints:
+        """Return the row of each observation: a row appears as often as its frequency."""
         if self.frequencies is None:
-            return self
+            return np.arange(len(self))
         total = int(self.frequencies.sum())
-        if total * self.x.shape[1] > limits.REPEATED_CELLS:
+        if total * self.x.shape[1] > max(limits.REPEATED_CELLS, self.x.size):
             raise BayesregError(
                 f"This needs a row for each of the {total:,} observations that the frequencies "
                 f"stand for, which is past the limit of {limits.REPEATED_CELLS:,} values."
             )
-        positions = np.repeat(np.arange(len(self)), self.frequencies.astype(np.intp))
-        return replace(self.take(positions), frequencies=None)
+        return np.repeat(np.arange(len(self)), self.frequencies.astype(np.intp))
+
+    def repeated(self) -> Self:
+        """Return each row as often as its frequency."""
+        if self.frequencies is None:
+            return self
+        return replace(self.take(self.observations()), frequencies=None)

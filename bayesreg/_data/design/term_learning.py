@@ -8,6 +8,7 @@ import numpy as np
 
 from bayesreg._core.arrays import Floats
 from bayesreg._core.errors import BayesregError
+from bayesreg._core.factor import ROUNDING
 from bayesreg._data.design.dependence import (
     Dependence,
     Expanded,
@@ -20,7 +21,7 @@ from bayesreg._data.design.dependence import (
 )
 from bayesreg._data.design.grouping import Grouping
 from bayesreg._data.design.layout import lay_out
-from bayesreg._data.design.noise import Coded, NoiseColumns
+from bayesreg._data.design.noise import Coded, NoiseColumns, moments
 from bayesreg._data.formula.bases import BASES
 from bayesreg._data.formula.expressions import Expression, Functions, quote
 from bayesreg._data.formula.heredity import find_parents
@@ -69,7 +70,7 @@ def _standardising(term: Varying, x: Floats, counts: Floats) -> Floats:
                 basis[:, [j]] -= margins @ along
         z = x @ basis[:, j]
         sd = np.sqrt(np.cov(z, fweights=counts.astype(np.int64)))
-        if not sd > 1e-13 * np.abs(x[:, j]).max():
+        if not sd > ROUNDING * np.abs(x[:, j]).max():
             raise BayesregError(
                 f"In {term.code}, the other columns determine {layout.names[j]}. Leave it out."
             )
@@ -125,10 +126,8 @@ class _Learner:
         zero, slopes = np.zeros(len(layout.names)), layout.owner >= 0
         found = Varying(code, kind, grouping, inputs, layout, zero, np.eye(len(zero)))
         x = found.columns(self.columns, self.functions)
-        counts = self.counts
-        means = counts @ x / counts.sum()
-        sd = np.sqrt(counts @ (x - means) ** 2 / max(counts.sum() - 1, 1))
-        constant = slopes & ~(sd > 1e-13 * np.abs(means))
+        means, sd, constant = moments(x, self.counts)
+        constant &= slopes
         if kind != "flat" and constant.any():
             name = layout.names[int(constant.argmax())]
             raise BayesregError(f"In {code}, {name} is constant, so it has no slope. Leave it out.")
@@ -137,7 +136,7 @@ class _Learner:
         if kind == "flat":
             return found
         if kind == "correlated" and self.centred:
-            return replace(found, basis=_standardising(found, x, counts))
+            return replace(found, basis=_standardising(found, x, self.counts))
         return replace(found, basis=np.diag(1 / np.where(slopes, sd, 1)))
 
     def control(self, term: Term) -> Varying:

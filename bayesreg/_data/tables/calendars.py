@@ -13,7 +13,7 @@ Scale = Literal["clock", "workday", "week", "third of a month", "half month", "m
 
 _DAY = 86_400_000_000  # in microseconds
 _MINUTE = _DAY // 1440
-_YEARS = (1600, 2199)  # a code outside these years is just a number
+YEARS = (1600, 2199)  # a code outside these years is just a number
 _CHANCE = 0.01  # how rarely scattered dates may fit a pattern that is taken for theirs
 # A period's days, how far its date may wander, and the starts to try. The third Friday of a month
 # wanders by 6 days, and a holiday moves a weekly date by one or two.
@@ -169,7 +169,7 @@ def of_numbers(numbers: pd.Series, series: Ints) -> Calendar | None:
     for coding, (digits, _) in _CODES.items():
         if distinct.between(10 ** (digits - 1), 10**digits - 1).all():
             dates = decoded(distinct, coding)
-            if dates.dt.year.between(*_YEARS).all():
+            if dates.dt.year.between(*YEARS).all():
                 found = of_dates(decoded(numbers, coding), series)._replace(coding=coding)
                 readings[found] = np.ptp(found.steps(dates))
     if readings:
@@ -219,7 +219,7 @@ def _check_periods(codes: pd.Series, coding: str) -> None:
     if years.nunique() < 2 or periods.nunique() < 2 or periods.min() < 1:
         return
     short_years = years.between(0, 99).all() and last == 12 and periods.min() == 1
-    other_weeks = years.between(*_YEARS).all() and last == 53
+    other_weeks = years.between(*YEARS).all() and last == 53
     unclear = {"YYYYQ": last < 4, "YYYYMM": last <= 4, "": short_years or other_weeks}
     if not unclear.get(coding):
         return
@@ -235,7 +235,7 @@ def _check_periods(codes: pd.Series, coding: str) -> None:
 def _check_year_last(codes: pd.Series) -> None:
     """Refuse dates such as 31122023 or 122023, whose order as numbers is not their order."""
     starts, years = codes // 10_000, codes % 10_000
-    if years.between(*_YEARS).all() and starts.between(1, 3112).all() and starts.nunique() > 2:
+    if years.between(*YEARS).all() and starts.between(1, 3112).all() and starts.nunique() > 2:
         raise BayesregError(
             f"The time {codes.name!r} looks like dates with the year last, as in "
             f"{codes.max():.0f}. Write them as 2023-12-31 or 2023-12. If it just counts, write "

@@ -15,15 +15,11 @@ from bayesreg._core.errors import BayesregError
 from bayesreg._data.formula.contrasts import as_levels, locate
 from bayesreg._data.formula.expressions import quote
 from bayesreg._data.readers.table import RawTable, as_numbers, row_name, sum_of
-from bayesreg._data.tables.dates import years_of
+from bayesreg._data.tables.dates import MONTHS, years_of
 from bayesreg._display.wording import shorten
 
 Kind = Literal["number", "flag", "text", "date"]  # a date is held as a number of years
 
-_MONTHS = (
-    "january", "february", "march", "april", "may", "june",
-    "july", "august", "september", "october", "november", "december",
-)  # fmt: skip
 _WEEKDAYS = "monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?|[-+]?inf(inity)?", re.I | re.A)
 # Unicode's currency signs, some with a country's letters, and the commonest abbreviations.
@@ -77,6 +73,11 @@ class Columns:
         """Return some of the columns."""
         return replace(self, values={name: self.values[name] for name in names})
 
+    def once_each(self, frequencies: str | None) -> Self:
+        """Return the rows as one observation each, given the column of frequencies, if any."""
+        ones = {} if frequencies is None else {frequencies: np.ones(len(self))}
+        return replace(self, values={**self.values, **ones})
+
     def to_frame(self) -> pd.DataFrame:
         """Return a copy as a frame."""
         return pd.DataFrame(dict(self.values), index=self.index)
@@ -125,7 +126,7 @@ def has_long_codes(column: pd.Series) -> bool:
 
 def _sorted(levels: Collection[Any], alike: bool = True) -> list[Any]:
     """Sort levels. English months and weekdays, whole or abbreviated, take the calendar's order."""
-    for names in _MONTHS, _WEEKDAYS:
+    for names in MONTHS, _WEEKDAYS:
         places = {name[:length]: j for j, name in enumerate(names) for length in (3, 4, 5, 9)}
         found = {level: places.get(str(level).lower().rstrip(".")) for level in levels}
         if None not in found.values():

@@ -15,7 +15,10 @@ from bayesreg._data.readers.reading import DATE_ORDERS, DateStyle
 from bayesreg._data.readers.table import RawTable, row_name
 from bayesreg._display.wording import shorten
 
-_MONTHS = "january february march april may june july august september october november december"
+MONTHS = (
+    "january", "february", "march", "april", "may", "june",
+    "july", "august", "september", "october", "november", "december",
+)  # fmt: skip
 _WEEKDAY = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,?\s+")
 _CLOCK = re.compile(
     r"(?:t|[\s,:]+(?:at )?)(\d\d?):(\d\d)(?::(\d\d(?:\.\d+)?))?\s*(?:([ap])\.?m\.?)?$"
@@ -57,9 +60,7 @@ def _day(text: str, order: str) -> datetime.date:
         case _:
             raise ValueError(text)
     if month.isalpha():
-        (number,) = (
-            j for j, name in enumerate(_MONTHS.split(), 1) if name.startswith(month) and month[2:]
-        )
+        (number,) = (j for j, name in enumerate(MONTHS, 1) if name.startswith(month) and month[2:])
         month = str(number)
     return datetime.date(_year(year), int(month), int(day))
 

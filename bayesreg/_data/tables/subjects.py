@@ -13,6 +13,7 @@ from bayesreg._data.formula.expressions import Clock, Lag, quote
 from bayesreg._data.formula.parsing import Model
 from bayesreg._data.formula.structure import GroupTerm
 from bayesreg._data.readers.table import RawTable
+from bayesreg._data.tables.calendars import YEARS
 from bayesreg._data.tables.columns import as_factor
 from bayesreg._data.tables.dates import dates_of
 from bayesreg._data.tables.timeline import Timeline
@@ -31,7 +32,6 @@ _TIMES = re.compile(
 _AMOUNTS = re.compile(r"\b(age|dose|size|count|score|level|grade|rating|n|x|z)\d*\b")
 _FEWEST_CODES = 5  # fewer equally common numbers are more often a designed dose than subjects
 _MOST_SEASONS = 12
-_YEARS = (1600, 2199)
 
 
 def _words(name: str) -> str:
@@ -108,7 +108,7 @@ def _check_order(lag: Lag, clock: Clock, table: RawTable, measured: set[str]) ->
             return
         once = not pd.DataFrame({"series": series, "time": times}).dropna().duplicated().any()
         # Numbers that are uneven may be durations, and months or hours start again once.
-        dated = times.dtype.kind == "M" or times.dropna().between(*_YEARS).all()
+        dated = times.dtype.kind == "M" or times.dropna().between(*YEARS).all()
         counted = not dated and back > 1 and np.ptp(np.diff(np.unique(times.dropna()))) == 0
         reversed_ = not forward and (dated or back > 1)
         if back and (reversed_ or (once and (dated or counted))):
@@ -165,7 +165,7 @@ def _subjects(model: Model, table: RawTable, lagged: set[str]) -> Iterator[Seque
 def _restarts_time(table: RawTable, name: str) -> bool:
     """Return whether each value of a column has the same times, and it is no longer period."""
     column, times = table.frame[name], _times(table, set())
-    years = column.dtype.kind in "fiu" and column.dropna().between(*_YEARS).all()
+    years = column.dtype.kind in "fiu" and column.dropna().between(*YEARS).all()
     one_series = any(t.is_unique and t.is_monotonic_increasing for t in times.values())
     if years or one_series or name in times:
         return False
