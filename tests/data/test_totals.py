@@ -157,3 +157,10 @@ def test_a_last_row_with_the_name_of_a_statistic_stays(name):
     rows = ROWS.assign(region=[*ROWS.region[:-1], name])
     for table in rows, pd.concat([rows, summary(rows, region="Total")]):
         assert len(load(table, fitted=True).frame) == 24
+
+
+@pytest.mark.parametrize("word", ["Totaal", "Zwischensumme", "Somme", "Gesamtergebnis"])
+def test_a_word_in_any_language_marks_a_total_among_the_rows(word):
+    total = pd.DataFrame([{"region": word, "y": ROWS.y.sum()}])
+    table = pd.concat([ROWS[:5], total, ROWS[5:]], ignore_index=True)[["region", "y"]]
+    assert len(load(table, fitted=True).frame) == len(ROWS)
