@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import logsumexp
 
-from bayesreg._averaging import narrative
+from bayesreg._averaging import narrative, tables
 from bayesreg._averaging.averaged import Averaged, average_models
 from bayesreg._averaging.recoding import refuse_recoded_prior
 from bayesreg._classification.logit_normal import log_class_probabilities
@@ -234,7 +234,7 @@ class Logistic(Trained):
             "columns."
         )
         if isinstance(self.fitted, Averaged):
-            return narrative.tables(self.fitted, f"{caption} ")
+            return tables.tables(self.fitted, f"{caption} ")
         if self.settings.prior is None:
             caption += " The mean is the estimate, and the SD is its standard error."
         frame = self.summary(None)
@@ -243,7 +243,7 @@ class Logistic(Trained):
 
     def record(self) -> dict[str, Any]:
         """Return the coefficients, and what an average adds."""
-        averaged = narrative.record(self.fitted) if isinstance(self.fitted, Averaged) else {}
+        averaged = tables.record(self.fitted) if isinstance(self.fitted, Averaged) else {}
         return {"coefficients": self.fitted.estimates.to_dict("index")} | averaged
 
 

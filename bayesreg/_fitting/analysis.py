@@ -15,6 +15,7 @@ from bayesreg._core.distribution import Distribution, in_blocks
 from bayesreg._core.errors import BayesregError, within_memory
 from bayesreg._core.joint import Joint
 from bayesreg._core.options import LEVEL, as_names, check_choice
+from bayesreg._core.progress import progress
 from bayesreg._data.design.blocks import Blocks
 from bayesreg._data.design.design import Design
 from bayesreg._data.design.rows import Rows
@@ -44,9 +45,10 @@ class Analysis(Predictor):
     @staticmethod
     def of(model: Model, level: float = LEVEL) -> "Analysis":
         """Fit the model now, so that a refusal comes now."""
-        model.method.check_identified()
         analysis = Analysis(model, level)
-        analysis.posterior  # noqa: B018
+        with progress("Fitting the model"):
+            model.method.check_identified()
+            analysis.posterior  # noqa: B018
         return analysis
 
     def refit(self, design: Design) -> "Analysis":
