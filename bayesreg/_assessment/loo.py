@@ -12,6 +12,7 @@ from bayesreg._assessment.losses import DEVIANCE, SQUARED, LossFunction, Pointwi
 from bayesreg._core.accuracy import Accuracy
 from bayesreg._core.errors import BayesregError, within_memory
 from bayesreg._core.facade import Facade, inner
+from bayesreg._core.progress import progress
 from bayesreg._data.design.design import Design
 from bayesreg._display.cautions import Caution, coded
 from bayesreg._display.records import plain
@@ -64,7 +65,8 @@ class Influence:
     @classmethod
     def of(cls, predictor: Predictor, log_jacobian: np.ndarray | float = 0.0) -> Self:
         """Leave out each row."""
-        return cls(predictor, predictor.leave_one_out(), log_jacobian)
+        with progress("Leave-one-out"):
+            return cls(predictor, predictor.leave_one_out(), log_jacobian)
 
     @property
     def log_density(self) -> np.ndarray:

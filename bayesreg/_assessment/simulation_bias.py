@@ -87,7 +87,9 @@ def bias_variance(
     means = np.array([one_for_each(truth(x), x, "truth") for x in designs])
     responses = means + noise * rng.standard_normal(means.shape)
     estimates, errors, exact = {}, {}, {}
-    with progress("Simulating", len(named) * repetitions) as advance:
+    with progress(
+        "Simulating", len(named) * repetitions, instead="Use fewer repetitions."
+    ) as advance:
         for name, given in named.items():
             learn = as_learner(str(name), given)
             found = np.empty((repetitions, n + len(points)))
@@ -198,7 +200,7 @@ class BiasVariance(Result, Facade[Trials]):
         best, flattered = self.means["test_error"].idxmin(), self.means["train_error"].idxmin()
         row, error = self.means.loc[best], self.errors.at[best, "test_error"]
         found = [
-            f"The {'lowest ' * (len(self.means) > 1)}test error is {row['test_error']:.4g} ± "
+            f"The {'lowest ' if len(self.means) > 1 else ''}test error is {row['test_error']:.4g} ± "
             f"{error:.1g}, for {best}: bias² {row['bias2']:.2g}, variance {row['variance']:.2g} "
             f"and noise {row['noise']:.4g}.",
             f"Its training error is {row['train_error']:.4g} and its optimism "

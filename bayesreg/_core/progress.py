@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from math import inf
 from threading import Event, RLock, Thread
 from time import monotonic, thread_time
 from typing import ClassVar
@@ -62,7 +63,7 @@ class _Task:
     bar: TaskID | None = None
     finished: Event = field(default_factory=Event)
 
-    last_line: ClassVar[float] = -LONG  # of any task, since one may run inside another
+    last_line: ClassVar[float] = -inf  # of any task, since one may run inside another
 
     def advance(self, amount: float) -> None:
         self.done += amount
@@ -103,8 +104,10 @@ class _Task:
             if self.total and 0 < self.done < self.total:
                 left = spent * (self.total / self.done - 1)
                 text = f"{self.done / self.total:.0%}, about {duration(left)} left"
-            # Lines grow rarer, so that a run of hours does not flood a log.
-            if spent + left > LONG and monotonic() - _Task.last_line > max(LONG, spent / 10):
+            # Lines grow rarer, so that a run of hours does not flood a log. A task that cannot
+            # say how far it is waits longer, so that one inside it speaks first.
+            pause = max(LONG, spent / 10) * (1 if left else 1.5)
+            if spent + left > LONG and monotonic() - _Task.last_line > pause:
                 _Task.last_line = monotonic()
                 announce(f"{self.description}: {text}.")
 
