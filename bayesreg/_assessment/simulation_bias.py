@@ -199,8 +199,9 @@ class BiasVariance(Result, Facade[Trials]):
         """Return the main conclusions in plain sentences, the most important first."""
         best, flattered = self.means["test_error"].idxmin(), self.means["train_error"].idxmin()
         row, error = self.means.loc[best], self.errors.at[best, "test_error"]
+        which = "lowest test error" if len(self.means) > 1 else "test error"
         found = [
-            f"The {'lowest ' if len(self.means) > 1 else ''}test error is {row['test_error']:.4g} ± "
+            f"The {which} is {row['test_error']:.4g} ± "
             f"{error:.1g}, for {best}: bias² {row['bias2']:.2g}, variance {row['variance']:.2g} "
             f"and noise {row['noise']:.4g}.",
             f"Its training error is {row['train_error']:.4g} and its optimism "

@@ -22,7 +22,7 @@ from bayesreg._core.errors import BayesregError
 from bayesreg._core.factor import Factor
 from bayesreg._core.files import PathLike
 from bayesreg._core.options import SEED, check_count, check_seed
-from bayesreg._core.progress import announce, progress
+from bayesreg._core.progress import announce, duration, progress
 from bayesreg._display.wording import counted
 from bayesreg._models.coefficients.curves import Curve, FixedG, null_log_evidence
 from bayesreg.priors import G
@@ -123,7 +123,7 @@ def _sum_all(
         if stage.done:
             announce(f"Resuming with {left:,} of {prior_sums.n_models:,} models left.")
         if seconds > _WORTH_ANNOUNCING:
-            announce(f"Enumerating {left:,} models, which should take about {_in_words(seconds)}.")
+            announce(f"Enumerating {left:,} models, which should take about {duration(seconds)}.")
         saved = time.monotonic()
         try:
             with progress("Enumerating models", left) as advance:
@@ -169,10 +169,3 @@ def _stages(
         stage = stage.after(chunk, sums)
         advance(sums.visited)
         yield stage
-
-
-def _in_words(seconds: float) -> str:
-    for unit, length in [("days", 86400), ("hours", 3600), ("minutes", 60)]:
-        if seconds >= 2 * length:
-            return f"{seconds / length:,.0f} {unit}"
-    return f"{seconds:.0f} seconds"

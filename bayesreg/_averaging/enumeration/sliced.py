@@ -54,9 +54,8 @@ def enumerate_slices(
     def search(factor: Factor, curve: Curve) -> SearchResult:
         return enumerate_models(factor, curve, space, prior_sums, seed=seed, threads=threads)
 
-    with progress(
-        "Enumerating at each value of the hyperparameters", len(slices.factors)
-    ) as advance:
+    doing = "Enumerating at each value of the hyperparameters"
+    with progress(doing, len(slices.factors)) as advance:
         for factor in slices.factors:
             found.append(search(factor, slices.curve))
             sums, null = found[-1].bic, max_log_likelihood(factor, factor.tss) - np.log(n)

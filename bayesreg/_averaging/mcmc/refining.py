@@ -7,9 +7,11 @@ import numpy as np
 from bayesreg._averaging.space.spaces import Space
 from bayesreg._averaging.weights.search_result import SearchResult
 from bayesreg._averaging.weights.sums import reweighted
+from bayesreg._core.progress import progress
 from bayesreg._models.model import Model
 
 
+@progress("Refining the evidences")
 def refine_sampled(model: Model, space: Space, searched: SearchResult) -> SearchResult:
     """Reweight a sampler's estimates by the change in the evidence of each model that it kept."""
     sample = searched.exact.sample

@@ -8,6 +8,7 @@ from bayesreg._core.accuracy import MERGED, Accuracy, compounded
 from bayesreg._core.arrays import Ints
 from bayesreg._core.joint import Joint, Moments
 from bayesreg._core.mixture import MERGE_ABOVE
+from bayesreg._core.progress import progress
 from bayesreg._models.model import Model
 
 _LEADING = 128  # these keep every quadrature node
@@ -23,6 +24,7 @@ def worth_mixing(sample: ModelSample, model: Model) -> Ints:
     return order[from_here_on > model.method.negligible]
 
 
+@progress("Fitting the probable models")
 def mix(
     model: Model,
     space: Space,

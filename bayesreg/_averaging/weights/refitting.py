@@ -11,6 +11,7 @@ from bayesreg._averaging.weights.sums import KEEP_ALL, TOP, tally
 from bayesreg._core.arrays import Bools, Floats
 from bayesreg._core.blocks import blocks
 from bayesreg._core.joint import pooled_moments
+from bayesreg._core.progress import progress
 from bayesreg._core.quadrature import normalise
 from bayesreg._models.model import Model
 from bayesreg._models.results import ModelScores, Refinement
@@ -31,6 +32,7 @@ def score_models(model: Model, space: Space, models: Bools) -> ModelScores:
     return ModelScores(*found)
 
 
+@progress("Weighing the models")
 def refit_all(
     model: Model,
     space: Space,
