@@ -16,7 +16,8 @@ from bayesreg._assessment.losses import SQUARED
 from bayesreg._averaging.enumeration.run import best_subsets as enumerate_subsets
 from bayesreg._averaging.enumeration.run import estimate_seconds
 from bayesreg._averaging.search import PATIENCE
-from bayesreg._averaging.space.constraints import Constraints, build_space
+from bayesreg._averaging.space.building import build_space
+from bayesreg._averaging.space.constraints import Constraints
 from bayesreg._averaging.space.spaces import Subsets, can_list, too_many_to_list
 from bayesreg._core.accuracy import CLOSED_FORM
 from bayesreg._core.arrays import Bools

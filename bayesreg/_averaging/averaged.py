@@ -14,7 +14,8 @@ from bayesreg._averaging.posterior.overshadowing import overshadowed
 from bayesreg._averaging.posterior.shapes import shapes
 from bayesreg._averaging.recoding import recoded_factors
 from bayesreg._averaging.search import Search
-from bayesreg._averaging.space.constraints import Constraints, build_space
+from bayesreg._averaging.space.building import build_space
+from bayesreg._averaging.space.constraints import Constraints
 from bayesreg._averaging.space.prior_sums import draw_models
 from bayesreg._averaging.space.spaces import Listed, PriorSums, Space
 from bayesreg._averaging.weights.refitting import score_models
