@@ -1,6 +1,7 @@
 """The workings of a fit. An average has the same members, so a fit is an average of one model."""
 
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cache, cached_property
 from itertools import chain
@@ -46,7 +47,8 @@ class Analysis(Predictor):
     def of(model: Model, level: float = LEVEL) -> "Analysis":
         """Fit the model now, so that a refusal comes now."""
         analysis = Analysis(model, level)
-        with progress("Fitting the model"):
+        # A plain linear fit is so brief that watching it would be a fair part of its time.
+        with nullcontext() if model.least_squares else progress("Fitting the model"):
             model.method.check_identified()
             analysis.posterior  # noqa: B018
         return analysis
