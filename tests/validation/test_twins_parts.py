@@ -16,7 +16,7 @@ from bayesreg._models.registry import as_prior, structure_options
 from bayesreg._validation.pymc.bridge import bridge
 from bayesreg._validation.pymc.reuse import reused
 from bayesreg._validation.pymc.sampler import sampler_for
-from bayesreg._validation.twins import likelihoods
+from bayesreg._validation.twins import likelihoods, terms
 from bayesreg._validation.twins.base import Twin
 
 CASES = Path(__file__).parents[1] / "cases"
@@ -80,8 +80,8 @@ def test_groups_and_controls_have_the_stated_density_in_every_family(
     graphs = graphs_of(twin)
     # Given the hyperparameters the effects are linear in white, so unit steps give the Jacobian.
     free = {"ratio_0": [0.7], "dispersion": 0.6, "log_variance_ratio": 0.2}
-    free = {name: np.array([free[name]] * 8) for name in graphs.names if name != "white"}
-    free["white"] = 0.3 + np.eye(8, 7, k=-1)
+    free = {name: np.array([free[name]] * 8) for name in graphs.names if "white" not in name}
+    free["white"], free["white_levels"] = np.hsplit(0.3 + np.eye(8, 7, k=-1), [3])
 
     def read(name, size):
         return graphs.simulate(name, np.arange(size), free, predictive=False, seed=0)
@@ -121,6 +121,19 @@ def test_the_origin_of_x_changes_no_density_where_the_prior_applies_at_its_mean(
     near, far = (graphs_of(twin_of(formula, data.assign(x=data["x"] + s), prior)) for s in (0, 50))
     points = near.scatter(3, np.random.default_rng(0))
     np.testing.assert_allclose(far.log_joint(points), near.log_joint(points), rtol=1e-8)
+
+
+@pytest.mark.parametrize("prior", ["hyper-g", "nig(2, 3, 1)"])
+def test_factorising_level_by_level_gives_the_dense_factors_density(data, prior, monkeypatch):
+    formula = "y ~ x + (x + c | g) + (1 | f)"
+    by_levels = graphs_of(twin_of(formula, data, prior))
+    monkeypatch.setattr(terms, "_MOST_UNROLLED", 0)
+    dense = graphs_of(twin_of(formula, data, prior))
+    points = by_levels.scatter(4, np.random.default_rng(0))
+    found = by_levels.log_joint(points)
+    points["white"] = np.hstack([points.pop("white_levels"), points["white"]])
+    # The two roots of a level's effects differ by a rotation, which the standard normals hide.
+    np.testing.assert_allclose(found, dense.log_joint(points), rtol=1e-9)
 
 
 @pytest.mark.parametrize(

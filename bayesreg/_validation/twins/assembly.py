@@ -63,13 +63,14 @@ class Assembly:
 
     @cached_property
     def terms(self) -> list[Term]:
-        """The fragments for the group terms, the controls and ``ar1``."""
+        """The fragments for the terms, with the largest group term first."""
         dependence = self.design.encoder.dependence
         prior = self.prior if isinstance(self.prior, Anova) else self.group_prior
-        return [
+        found = [
             _look_up(TERMS, getattr(term, "kind", type(term)), term.code)(self.design, j, prior)
             for j, term in enumerate(dependence.terms if dependence else ())
         ]
+        return sorted(found, key=lambda term: -term.separable)
 
     @cached_property
     def _fragment(self) -> type[Coefficients]:
@@ -160,24 +161,28 @@ class Assembly:
 
     def _joint_numbers(self, basis: Floats, target: Floats, level: int) -> Values:
         """Return what `effects.together` needs for one model."""
-        whole, prior = np.hstack([self.term_columns(), basis]), self.coefficients
+        whole, prior, terms = np.hstack([self.term_columns(), basis]), self.coefficients, self.terms
         weighted = np.vstack([whole.T * self.weight, target])
-        normal = [np.full(prod(term.columns.shape[1:]), not term.flat) for term in self.terms]
-        first_slope = len(whole.T) - len(basis.T) + level
-        slopes = np.arange(len(whole.T)) >= first_slope
-        found: dict[str, Any] = {
-            "basis": whole,
-            "places": root_places(self.terms, len(basis.T)),
-            "normal": np.concatenate([*normal, np.zeros(len(basis.T))]),
-        }
-        if slopes.any() and not prior.flat:
-            found["first_slope"] = first_slope
-            kind = "shared" if prior.follows_terms else "normal"
-            found[kind] = found.get(kind, 0.0) + slopes
-        if any(term.changes_noise for term in self.terms):
+        found: dict[str, Any] = {"basis": whole}
+        if any(term.changes_noise for term in terms):
             found["weighted"] = weighted
         else:
+            if terms and terms[0].separable and basis.size:
+                (_, size, levels), terms = terms[0].columns.shape, terms[1:]
+                own, weighted = np.split(weighted, [size * levels])
+                own = own.reshape(size, levels, -1)
+                found["across"] = weighted @ own.mT
+                found["within"] = np.vecdot(own[:, None], own)
             found["products"] = weighted @ weighted.T
+        normal = [np.full(prod(term.columns.shape[1:]), not term.flat) for term in terms]
+        found["normal"] = np.concatenate([*normal, np.zeros(len(basis.T))])
+        if found["normal"].any():
+            found["places"] = root_places(terms, len(basis.T))
+        if (count := len(basis.T) - level) and not prior.flat:
+            found["first_slope"] = len(found["normal"]) - count
+            kind = "shared" if prior.follows_terms else "normal"
+            slopes = np.arange(len(found["normal"])) >= found["first_slope"]
+            found[kind] = found.get(kind, 0.0) + slopes
         return {name: np.asarray(value)[None] for name, value in found.items()}
 
     def varying(self, columns: Bools, data: Observations | None = None, least: int = 0) -> Values:

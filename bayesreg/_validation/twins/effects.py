@@ -5,6 +5,7 @@ problem. The prior and the Jacobian are stated outright, so a poor map could onl
 """
 
 from collections.abc import Mapping, Sequence
+from operator import mul
 from typing import Any
 
 import numpy as np
@@ -66,27 +67,82 @@ def together(given: Mapping[str, Any], scales: Scales, covariances: Sequence[Cov
     """Add the effects of the terms and then those of the coefficients, and return them.
 
     Those marked ``normal`` are independent, and those marked ``shared`` have the g-prior. The
-    others are flat. ``products`` are those of the ``weighted`` columns and the response.
+    others are flat. ``products`` are those of the ``weighted`` columns and the response. A first
+    term that is factorised level by level has ``within`` and ``across``, and no part in the rest.
     """
     (sigma, spread), normal, shared = scales, given["normal"], given.get("shared")
     if (gram := given.get("products")) is None:
         independent = whitened(given["weighted"], covariances)[0]
         gram = independent @ independent.T
-    entries = [pt.as_tensor([0.0, 1.0]), *(found.root.ravel() for found in covariances)]
-    mixing, sd = pt.concatenate(entries)[given["places"]], pt.ones_like(normal)
+    roots, levels = [found.root for found in covariances], None
+    if "within" in given:
+        levels = _Levels(given["within"], given["across"], roots.pop(0))
+        gram -= levels.across @ levels.across.T
+    products, along, sd = gram[:-1, :-1], gram[:-1, -1], pt.ones_like(normal)
+    if "places" in given:
+        mixing = pt.concatenate([[0.0, 1.0], *(root.ravel() for root in roots)])[given["places"]]
+        products, along = mixing.T @ products @ mixing, mixing.T @ along
     if shared is None and spread is not None:
         sd = sd[given["first_slope"] :].set(spread)
-    tight = lower = pt.linalg.cholesky(mixing.T @ gram[:-1, :-1] @ mixing + pt.diag(normal / sd**2))
+    lower, shrink = pt.linalg.cholesky(products + pt.diag(normal / sd**2)), pt.ones_like(normal)
     if shared is not None:
         spread = pt.maximum(spread, 1e-6)  # empirical Bayes may give 0
-        tight = lower * pt.sqrt(1 + shared / spread**2)
-    centre = pt.linalg.solve_triangular(tight, mixing.T @ gram[:-1, -1], lower=True)
-    white = pm.Flat("white", shape=normal.shape)
-    effects = pt.linalg.solve_triangular(tight.T, centre + sigma * white, lower=False)
-    pm.Potential("jacobian", pt.sum(pt.log(sigma / pt.diag(tight))))
-    pm.Potential("effects_prior", normal @ pm.logp(pm.Normal.dist(0, sigma * sd), effects))
+        shrink = pt.where(shared, spread / pt.sqrt(1 + spread**2), 1.0)
+    centre, white = (
+        pt.linalg.solve_triangular(lower, along, lower=True),
+        pm.Flat("white", shape=normal.shape),
+    )
+    turned = shrink * (shrink * centre + sigma * white)
+    effects = pt.linalg.solve_triangular(lower.T, turned, lower=False)
+    log_diagonal = pt.log(pt.diag(lower))
+    pm.Potential("jacobian", pt.log(sigma * shrink) - log_diagonal)
+    pm.Potential("effects_prior", normal * pm.logp(pm.Normal.dist(0, sigma * sd), effects))
     if shared is not None:
         # The slopes come last, so their block of the factor is a root of X̃ᵀX̃.
-        density = pm.logp(pm.Normal.dist(0, sigma * spread), lower.T @ effects)
-        pm.Potential("slopes_prior", shared @ (density + pt.log(pt.diag(lower))))
-    return mixing @ effects
+        density = pm.logp(pm.Normal.dist(0, sigma * spread), turned) + log_diagonal
+        pm.Potential("slopes_prior", shared * density)
+    if "places" in given:
+        effects = mixing @ effects
+    return pt.concatenate([levels.declare(effects, sigma), effects]) if levels else effects
+
+
+class _Levels:
+    """A group term's rows of the Cholesky factor. Its levels share no rows, so they go at once.
+
+    The cost is then linear in the J levels, where a dense factor's is cubic. ``within`` is
+    (s, s, J), with the products among each level's s columns. ``across`` is (s, k, J), with their
+    products with the k other columns, the last of which is the response.
+    """
+
+    def __init__(self, within: Any, across: Any, root: Any) -> None:
+        size, lower = root.type.shape[0], dict[Any, Any]()
+        inverse = [_solved(root, column) for column in np.eye(size)]
+        for a in range(size):
+            for b in range(a + 1):
+                left = within[a, b] + sum(map(mul, inverse[a], inverse[b]))
+                left -= sum(lower[a, c] * lower[b, c] for c in range(b))
+                lower[a, b] = pt.sqrt(left) if a == b else left / lower[b, b]
+        self.root, self.lower, self.shape = root, lower, (size, within.shape[2])
+        self.across = pt.concatenate(_solved(lower, [across[a] for a in range(size)]), axis=1)
+
+    def declare(self, others: Any, sigma: Any) -> Any:
+        """Add the term's s × J effects, given the other effects, and return them."""
+        (size, count), lower, found = self.shape, self.lower, dict[int, Any]()
+        centre = pt.concatenate([-others, [1.0]]) @ self.across
+        turned = (centre + sigma * pm.Flat("white_levels", shape=size * count)).reshape(self.shape)
+        for a in reversed(range(size)):
+            found[a] = (turned[a] - sum(lower[b, a] * found[b] for b in found)) / lower[a, a]
+        effects = [found[a] for a in range(size)]
+        # Their prior is N(0, σ² root rootᵀ), whose 1 / σ cancels the Jacobian's σ.
+        prior = sum(pm.logp(pm.Normal.dist(), z / sigma) for z in _solved(self.root, effects))
+        volume = sum(pt.log(self.root[a, a] * lower[a, a]) for a in found)
+        pm.Potential("levels_prior", prior - volume)
+        return pt.concatenate(effects)
+
+
+def _solved(lower: Any, parts: Any) -> list[Any]:
+    """Solve a small triangular system entry by entry, so that each entry may be an array."""
+    found: list[Any] = []
+    for a, part in enumerate(parts):
+        found.append((part - sum(lower[a, b] * found[b] for b in range(a))) / lower[a, a])
+    return found

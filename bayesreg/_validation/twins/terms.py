@@ -21,6 +21,7 @@ from bayesreg._data.formula.heredity import find_parents
 from bayesreg._validation.twins.observations import Values
 
 SLASH = "\N{DIVISION SLASH}"  # stands for "/", which PyMC allows in no name
+_MOST_UNROLLED = 4  # effects of a level. The graph that factorises them grows as their cube
 
 
 class Covariance(NamedTuple):
@@ -62,6 +63,11 @@ class Term:
     def columns(self) -> Floats:
         """What each effect adds to each row's η, (n, s, levels)."""
         return np.empty((len(self.design.rows), 1, 0))
+
+    @property
+    def separable(self) -> int:
+        """The number of its effects, if they can be factorised level by level, and else 0."""
+        return 0
 
     def declare(self) -> Covariance:
         """Add the hyperparameters to the PyMC model."""
@@ -131,6 +137,11 @@ class Groups(Term):
         (term, codes, _), x = self.placed(), self._raw(self.design.rows)
         return _by_level(codes, len(term.grouping), x @ self._standardising)
 
+    @property
+    def separable(self) -> int:
+        term = self.placed().term
+        return len(term.names) * len(term.grouping) if len(term.names) <= _MOST_UNROLLED else 0
+
     def declare(self) -> Covariance:
         term, tag = self.placed().term, len(pm.modelcontext(None).free_RVs)
         size, root = len(term.names), pt.eye(len(term.names))
@@ -144,7 +155,7 @@ class Groups(Term):
             lengths = pt.sqrt(pm.ChiSquared(f"lengths_{tag}", size + 1 - np.arange(size)))
             root = pt.diag(lengths)[below].set(pm.Normal(f"pairs_{tag}", shape=len(below[0])))
             root = root / pt.sqrt(pt.sum(root**2, axis=1, keepdims=True))
-        return Covariance(ratio[:, None] * root)
+        return Covariance(pt.specify_shape(ratio[:, None] * root, (size, size)))
 
     def _pairs(self) -> dict[str, tuple[int, int]]:
         """Return the names of the correlations, with the two effects of each."""
