@@ -42,7 +42,9 @@ class CompiledDensity:
     """
 
     def __init__(self, model: Any) -> None:
-        self._packing = Packing(model)
+        # The log density's own graph is slow to make, and one that is on the disk needs none.
+        observed = [model.rvs_to_values[rv] for rv in model.observed_RVs]
+        self._packing = Packing(model, [*model.basic_RVs, *model.potentials, *observed])
         if key := vars(model)[TWIN]:
             key = sha256(f"{key} {self._packing.shared}".encode()).hexdigest()
         compile_graph = partial(self._compile, model)
@@ -57,7 +59,7 @@ class CompiledDensity:
             self._function, self._copy = _c_function(compile_graph, None), _copy()
 
     def _compile(self, model: Any) -> Any:
-        logp = rewrite_graph(self._packing.logp, include=["canonicalize", "stabilize"])
+        logp = rewrite_graph(_log_density(model), include=["canonicalize", "stabilize"])
         slopes = pt.grad(logp, model.value_vars, disconnected_inputs="ignore")
         slope = pt.concatenate(
             [pt.as_tensor(each, allow_xtensor_conversion=True).ravel() for each in slopes]
@@ -111,6 +113,16 @@ class CompiledDensity:
             lambda seed: centre + np.random.default_rng(seed).uniform(-1, 1, len(centre)),
         )  # fmt: skip
         return run_nutpie(model, **options)
+
+
+def _log_density(model: Any) -> Any:
+    """Return ``model.logp()`` with one copy of the work that the potentials share with the data.
+
+    PyMC rewrites the data's copy first, after which the compiler may not see that they are equal.
+    """
+    observed = [pm.logp(rv, model.rvs_to_values[rv]) for rv in model.observed_RVs]
+    terms = model.replace_rvs_by_values([*observed, *model.potentials])
+    return model.logp(model.free_RVs) + sum(term.sum() for term in terms)
 
 
 def _c_function(compile_graph: Callable[[], Any], key: str | None) -> Any:

@@ -24,8 +24,9 @@ class PublicNuts:
     """
 
     def __init__(self, model: Any) -> None:
-        self._packing, self._check_bounds = Packing(model), model.check_bounds
-        pt.grad(self._packing.logp, model.value_vars, disconnected_inputs="ignore")
+        self._logp, self._check_bounds = model.logp(), model.check_bounds
+        self._packing = Packing(model, [self._logp])
+        pt.grad(self._logp, model.value_vars, disconnected_inputs="ignore")
         self._compiled: dict[int, Any] = {}
 
     def sample(
@@ -48,7 +49,7 @@ class PublicNuts:
             pins, centre = data[-2 * size : -size], data[-size:]
             free = pt.isnan(pins)
             parts = self._packing.stand_ins(pt.where(free, centre + offset, pins), data)
-            pm.Potential("model", graph_replace(self._packing.logp, parts, strict=False))
+            pm.Potential("model", graph_replace(self._logp, parts, strict=False))
             pm.Potential("pinned", pt.where(free, 0, -(offset**2) / 2))
         return model
 

@@ -20,19 +20,20 @@ class Packing:
     """How a model's variables are cut from a vector of coordinates and a vector of data.
 
     The data hold their own length, each length that the graph leaves open, and the values of the
-    shared variables. After that length comes one pin for each coordinate, which is NaN if the
-    coordinate is free. Raises NotImplementedError for sparse data.
+    shared variables in some ``graphs``. After that length comes one pin for each coordinate, which
+    is NaN if the coordinate is free. Raises NotImplementedError for sparse data.
     """
 
-    def __init__(self, model: Any) -> None:
-        self.logp, self._values = model.logp(), model.value_vars
-        self.shared = [v for v in graph_inputs([self.logp]) if isinstance(v, SharedVariable)]
+    def __init__(self, model: Any, graphs: Sequence[Any]) -> None:
+        shared = (v for v in graph_inputs(graphs) if isinstance(v, SharedVariable))
+        self.shared = [v for v in shared if hasattr(v, "dtype")]  # and so no random generator
+        self._values = model.value_vars
         if any(hasattr(variable, "format") for variable in self.shared):
             raise NotImplementedError("sparse data")
         self._open = [n is None for v in self._values + self.shared for n in v.type.shape]
 
     def stand_ins(self, position: Any, data: Any) -> dict[Any, Any]:
-        """Return the part of the two vectors that stands for each input of ``logp``."""
+        """Return the part of the two vectors that stands for each input of the log density."""
         lengths = (data[i].astype("int64") for i in count(1))
         parts = _cut(position, 0, self._values, lengths)
         return parts | _cut(data, 1 + sum(self._open), self.shared, lengths)
