@@ -105,13 +105,13 @@ def test_only_a_narrow_failure_gets_a_second_look(scores, verdict):
 
 @pytest.mark.parametrize("result", ["fit", "average"])
 def test_a_check_looks_again_after_unlucky_draws(result, request, monkeypatch):
-    right = check_fit.validate
+    right = check_fit.validate_once
 
-    def unlucky(*arguments, seed, **claims):
-        row = compare_estimate("x", "mean", 5.0 if seed == 0 else 0.0, 0.0, 1.0)
-        return extended(right(*arguments, seed=seed, **claims), [row])
+    def unlucky(model, sampling, **claims):
+        row = compare_estimate("x", "mean", 5.0 if sampling["seed"] == 0 else 0.0, 0.0, 1.0)
+        return extended(right(model, sampling, **claims), [row])
 
-    monkeypatch.setattr(check_fit, "validate", unlucky)
+    monkeypatch.setattr(check_fit, "validate_once", unlucky)
     found = br.check(request.getfixturevalue(result), draws=500, chains=2)
     assert found.verdict == "agree"
     assert found.trace["posterior"].sizes["draw"] == 2000

@@ -9,11 +9,12 @@ from bayesreg._core.arrays import Floats
 from bayesreg._core.options import SEED
 from bayesreg._data.design.blocks import Blocks
 from bayesreg._fitting.analysis import Analysis
+from bayesreg._validation.claims.case import Case
 from bayesreg._validation.claims.result import Validation, extended
-from bayesreg._validation.claims.validate import validate
 from bayesreg._validation.pymc.diagnostics import effective_size
 from bayesreg._validation.pymc.reuse import reused
 from bayesreg._validation.pymc.sampler import sampler_for
+from bayesreg._validation.pymc.settings import quiet
 from bayesreg._validation.twins.base import Twin
 from bayesreg._validation.twins.observations import Values
 from bayesreg._validation.twins.terms import SLASH
@@ -42,9 +43,10 @@ def mcse(values: Floats) -> float:
 
 def validate_once(model: Any, sampling: Mapping[str, Any], **claims: Any) -> Validation:
     """Validate some claims on one run of draws. A check takes its second look as a whole."""
-    if (trace := sampling.get("trace")) is None:
-        trace = sampler_for(model).sample_well(**sampling)[0]
-    return validate(model, trace=trace, seed=sampling.get("seed", SEED), **claims)
+    tolerance, normalised = claims.pop("tolerance", None), claims.pop("normalised", None)
+    run = {"trace": None, "draws": USUAL_DRAWS, "chains": 4, "seed": SEED, **sampling}
+    with quiet():
+        return Case(sampler_for(model), claims, normalised, {}, tolerance).judge("", **run)
 
 
 def check_model(

@@ -55,18 +55,18 @@ class Case:
         self._claims = [
             claim
             for name in _OF_THE_POSTERIOR
-            for claim in read_claims(quantities, name, arguments[name])
+            for claim in read_claims(quantities, name, arguments.get(name))
         ]
         with sampler.graphs.with_data(new_data):
-            self._predictions = read_claims(quantities, "predictive", arguments["predictive"])
-        self._conditionals = read_conditionals(arguments["conditionals"], quantities)
+            self._predictions = read_claims(quantities, "predictive", arguments.get("predictive"))
+        self._conditionals = read_conditionals(arguments.get("conditionals"), quantities)
         self._joint = {} if tolerance else densities_of_claims(self._claims, quantities)
         self._densities = list(dict.fromkeys(self._joint.values()))
-        if (function := arguments["log_density"]) is not None:
+        if (function := arguments.get("log_density")) is not None:
             self._densities.append(density_of_function(function, normalised, sampler.graphs))
         self._curve: MarginalLikelihood | None = None
         self._evidence: float | None = None
-        if callable(evidence := arguments["log_evidence"]):
+        if callable(evidence := arguments.get("log_evidence")):
             self._curve = MarginalLikelihood(evidence, sampler)
         elif evidence is not None:
             self._evidence = read_number("log_evidence", evidence)

@@ -79,6 +79,7 @@ class Draws:
         self._posterior, self._graphs, self._seed = trace["posterior"], graphs, seed
         self._layout = self._posterior.sizes["chain"], self._posterior.sizes["draw"]
         self._series: dict[tuple[str, bool, int], Series] = {}
+        self._simulated: dict[tuple[str, bool], np.ndarray] = {}
         self.points = {name: self._stacked(name) for name in graphs.names}
 
     def series(self, claim: Claim, elements: Ints) -> list[Series]:
@@ -107,6 +108,9 @@ class Draws:
                 self._values(name, np.arange(prod(shape)), claim.predictive, rows)
                 for name, shape in claim.shapes.items()
             ]
+            if step >= prod(self._layout):  # they are all here, and `series` will want some again
+                keys = [(name, claim.predictive) for name in claim.shapes]
+                self._simulated.update(zip(keys, parts, strict=True))
             yield np.hstack(parts, dtype=float)
 
     def _values(
@@ -114,6 +118,8 @@ class Draws:
     ) -> np.ndarray:
         if not predictive and name in self._posterior.data_vars:
             return self._stacked(name).reshape(prod(self._layout), -1)[rows, elements]
+        if (name, predictive) in self._simulated:
+            return self._simulated[name, predictive][rows, elements]
         points = {free: values[rows] for free, values in self.points.items()}
         try:
             return self._graphs.simulate(
