@@ -20,6 +20,14 @@ settings.load_profile("quick")
 ROOT = Path(__file__).parents[1]
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _reports_in_one_process():
+    """The tests keep every core busy, and a second process would not see what they patch."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("bayesreg._reporting.aside.usable_cores", lambda: 1)
+        yield
+
+
 @pytest.fixture
 def interruptible():
     """Let Ctrl-C reach a test and its children even in a background job, which ignores it."""

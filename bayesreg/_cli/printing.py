@@ -9,7 +9,7 @@ from typing import Any
 
 from bayesreg._cli.streams import complain, write
 from bayesreg._core.errors import BayesregWarning
-from bayesreg._display.results import as_text
+from bayesreg._display.results import Result, as_text
 
 
 @dataclass
@@ -18,7 +18,7 @@ class Printer:
 
     as_json: bool
     record: dict[str, Any] = field(default_factory=dict)
-    blocks: list[str] = field(default_factory=list)
+    blocks: list[str | Result] = field(default_factory=list)
     warned: dict[str, None] = field(default_factory=dict)
 
     def show(self, result: Any, key: str | None = None) -> None:
@@ -27,7 +27,7 @@ class Printer:
         if self.as_json:
             self.record |= result.to_dict() if key is None else {key: result.to_dict()}
         else:
-            self.blocks.append(as_text(result, cautions=False))
+            self.blocks.append(result)  # laid out last, since a report's summary may replace it
 
     def warn(self, messages: Iterable[str]) -> None:
         """Add warnings; each is printed once."""
@@ -39,8 +39,9 @@ class Printer:
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", BayesregWarning)
             yield
+            texts = [b if isinstance(b, str) else as_text(b, cautions=False) for b in self.blocks]
         self.warn(str(warning.message) for warning in caught)
         record = json.dumps(self.record, indent=2, allow_nan=False) if self.as_json else ""
-        write(record or "\n\n".join(self.blocks))
+        write(record or "\n\n".join(texts))
         for message in self.warned:
             complain("warning", message)

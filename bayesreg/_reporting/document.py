@@ -1,7 +1,5 @@
 """A report's contents, in order."""
 
-import importlib
-import pkgutil
 import platform
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -16,9 +14,8 @@ from bayesreg._data.readers.source import Data
 from bayesreg._display.results import Result
 from bayesreg._display.tables import Table
 from bayesreg._fitting.regression import Regression
-from bayesreg._reporting import sections
 from bayesreg._reporting.outcome import Entry, opening
-from bayesreg._reporting.parts import Chart, Section, chapter, described, report_seed
+from bayesreg._reporting.parts import Chapter, Picture, Section
 from bayesreg._reporting.references import Citations
 from bayesreg._reporting.sections.predictions import predictions
 from bayesreg.plots._style import NARROW
@@ -27,9 +24,6 @@ MOST_ROWS = 200  # of a table on the page; an export has them all
 _BEFORE_EXTRA = 4  # sections: the outcomes, the mended model, the effects and the curves
 _ONE_PARAGRAPH = 900  # characters of methods
 _LIBRARIES = ("PyMC", "nutpie", "ArviZ", "NumPy", "SciPy", "pandas", "formulaic")
-
-for _module in pkgutil.iter_modules(sections.__path__):
-    importlib.import_module(f"{sections.__name__}.{_module.name}")
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,20 +50,11 @@ def predicted(result: Result, new: Data | None, whole: bool) -> list[Section]:
     return []
 
 
-def lay_out(entries: Sequence[Entry], extras: Sequence[list[Section]], seed: int) -> list[Part]:
-    """Draw every entry, with its extra sections after the result's own."""
-    token, shown = report_seed.set(seed), described.set(set())
-    try:
-        pairs = enumerate(zip(entries, extras, strict=True))
-        return [_part(entry, extra, place == 0) for place, (entry, extra) in pairs]
-    finally:
-        report_seed.reset(token)
-        described.reset(shown)
-
-
-def _part(entry: Entry, extra: list[Section], is_first: bool) -> Part:
-    results = list(entry.results.values())
-    chapters = [chapter(result) for result in results]
+def lay_out(
+    entry: Entry, chapters: Sequence[Chapter], extra: list[Section], is_first: bool
+) -> Part:
+    """Arrange the chapters of an entry's results, with some extra sections after the first's."""
+    entry, results = replace(entry, fit=chapters[0].fit), list(entry.results.values())
     own, said = list(chapters[0].sections), chapters[0].findings
     lead = next((each for each in [*extra, *own] if each.leads and any(each.blocks)), None)
     found = sorted(
@@ -85,7 +70,7 @@ def _part(entry: Entry, extra: list[Section], is_first: bool) -> Part:
     filled = [replace(section, blocks=list(filter(None, section.blocks))) for section in found]
     figure = Section("", [])
     if lead:
-        charts = [block for block in next(lines(filled[0])) if isinstance(block, Chart)]
+        charts = [block for block in next(lines(filled[0])) if isinstance(block, Picture)]
         figure = replace(figure, blocks=charts)
         filled[0] = replace(filled[0], blocks=filled[0].blocks[len(charts) :])
     cite = Citations()
@@ -119,7 +104,7 @@ def _companion(result: Result, sections: Sequence[Section], is_check: bool) -> I
 
 def is_narrow(block: object) -> bool:
     """Return whether a block is a figure of half the page's width."""
-    return isinstance(block, Chart) and block.figure.get_figwidth() <= NARROW
+    return isinstance(block, Picture) and block.width <= NARROW
 
 
 def lines(section: Section) -> Iterator[list[object]]:
@@ -131,12 +116,12 @@ def lines(section: Section) -> Iterator[list[object]]:
         del blocks[:count]
 
 
-def numbered(parts: Sequence[Part]) -> Iterator[tuple[str, int, Table | Chart]]:
+def numbered(parts: Sequence[Part]) -> Iterator[tuple[str, int, Table | Picture]]:
     """Yield the tables and the figures, each with its kind and its number."""
     counts = {"Table": 0, "Figure": 0}
     shown = (section for part in parts for section in [part.figure, *part.sections, *part.appendix])
     for block in (block for section in shown for block in section.blocks):
-        if isinstance(block, Table | Chart):
+        if isinstance(block, Table | Picture):
             kind = "Table" if isinstance(block, Table) else "Figure"
             counts[kind] += 1
             yield kind, counts[kind], block

@@ -8,7 +8,6 @@ from bayesreg._core.errors import BayesregError
 from bayesreg._core.files import PathLike, whole_file
 from bayesreg._display.tables import SUFFIXES, Table
 from bayesreg._reporting.document import Part, numbered
-from bayesreg._reporting.images import as_png, as_svg
 
 
 def write(parts: Sequence[Part], folder: Path, inputs: Sequence[PathLike]) -> None:
@@ -23,7 +22,7 @@ def write(parts: Sequence[Part], folder: Path, inputs: Sequence[PathLike]) -> No
         if isinstance(block, Table):
             files = {end: getattr(block, method)().encode() for end, method in SUFFIXES.items()}
         else:
-            files = {".svg": as_svg(block.figure), ".png": as_png(block.figure)}
+            files = dict(block.files)
         for suffix, content in files.items():
             with whole_file(folder / f"{stem}{suffix}", inputs) as draft:
                 draft.write_bytes(content)

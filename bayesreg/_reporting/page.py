@@ -13,9 +13,8 @@ from bayesreg._display.tables import Table, table_html
 from bayesreg._display.wording import printable
 from bayesreg._reporting.document import MOST_ROWS, Part, is_narrow, lines, numbered
 from bayesreg._reporting.facts import Verbatim
-from bayesreg._reporting.images import as_svg, compact
 from bayesreg._reporting.outcome import Report
-from bayesreg._reporting.parts import Chart
+from bayesreg._reporting.parts import Picture
 
 _PIXELS = 100  # to the inch
 _SENTENCE_END = re.compile(r"(?<=\.) (?=[A-Z“])")
@@ -72,8 +71,8 @@ def _once(said: set[str], text: str) -> str:
     return " ".join(fresh)
 
 
-def _image(chart: Chart) -> Markup:
-    width, height = (round(_PIXELS * inches) for inches in chart.figure.get_size_inches())
+def _image(picture: Picture) -> Markup:
+    width, height = round(_PIXELS * picture.width), round(_PIXELS * picture.height)
     tag = Markup('<img alt="{}" width="{}" height="{}" src="data:image/svg+xml;base64,{}">')
-    encoded = base64.b64encode(compact(as_svg(chart.figure))).decode()
-    return tag.format(printable(chart.title), width, height, encoded)
+    encoded = base64.b64encode(picture.svg).decode()
+    return tag.format(printable(picture.title), width, height, encoded)

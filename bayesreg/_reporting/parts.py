@@ -12,6 +12,7 @@ from bayesreg._core.errors import BayesregError
 from bayesreg._core.options import SEED
 from bayesreg._display.results import Result
 from bayesreg._display.tables import Table
+from bayesreg._reporting.adequacy import Adequacy
 
 # The seed of the report being written, for figures that draw or subsample.
 report_seed = ContextVar("report_seed", default=SEED)
@@ -29,6 +30,19 @@ class Chart:
     figure: Figure
     accuracy: Accuracy | Mapping[str, Accuracy]
     caption: str
+
+
+@dataclass(frozen=True)
+class Picture:
+    """A chart that has been drawn: its size in inches, the page's SVG, and any files to export."""
+
+    title: str
+    accuracy: Accuracy | Mapping[str, Accuracy]
+    caption: str
+    width: float
+    height: float
+    svg: bytes
+    files: Mapping[str, bytes]  # by suffix
 
 
 def attempt(
@@ -53,7 +67,7 @@ class Section:
     """
 
     title: str
-    blocks: Sequence[Table | Chart | str | None]
+    blocks: Sequence[Table | Chart | Picture | str | None]
     technical: bool = False
     findings: Sequence[str] = ()
     leads: bool = False
@@ -74,6 +88,8 @@ class Chapter:
         The works that ``methods`` cites.
     findings : list of str, optional
         The sentences that open the report, in place of the result's own. The last is on the data.
+    fit : Adequacy, optional
+        How well a model fits its data.
     """
 
     sections: Sequence[Section]
@@ -81,6 +97,7 @@ class Chapter:
     facts: Mapping[str, str] = field(default_factory=dict)
     references: Collection[str] = ()
     findings: Sequence[str] | None = None
+    fit: Adequacy | None = None
 
 
 @singledispatch

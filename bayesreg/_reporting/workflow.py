@@ -2,7 +2,9 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import nullcontext
 from dataclasses import fields, is_dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -21,15 +23,15 @@ from bayesreg._data.readers.source import Data, Source
 from bayesreg._display.results import Result
 from bayesreg._fitting.fit import Fit
 from bayesreg._fitting.inference import Inference
-from bayesreg._fitting.regression import Regression
 from bayesreg._questions.estimates import Estimates
 from bayesreg._questions.hypothesis import Hypothesis
-from bayesreg._reporting.adequacy import Adequacy, adequacy
+from bayesreg._reporting.aside import aside
 from bayesreg._reporting.outcome import Entry, Report, Unchecked
 from bayesreg._validation.claims.result import Validation
-from bayesreg._validation.export.psis import exact_values, psis_loo
+from bayesreg._validation.export.psis import PsisLoo, exact_values, psis_loo
 
 _CHEAP_MODELS = 2**16  # the largest average that is repeated under other priors unasked
+_Planned = dict[str, Callable[[], Result]]  # companions of a result, by name
 
 
 @within_memory
@@ -92,15 +94,20 @@ def report(
     protected = [*_files(inputs), *_files([new]), *_data_files(named.values())]
     check_report_paths(path, export, protected)
 
-    from bayesreg._reporting import document, exports, page
+    with progress("Making the report"):
+        from bayesreg._reporting import document, drawing, exports, page
 
-    # Predicting comes first, so that unusable rows are refused before the long work.
-    extras = [document.predicted(result, new, export is not None) for result in named.values()]
-    entries = [_examined(*item, check, sensitivity, sampling) for item in named.items()]
-    entries = [_without_repeats(entry, named.values()) for entry in entries]
-    default = entries[0].heading if len(entries) == 1 else "Report"
-    with progress("Drawing the report"):
-        parts = document.lay_out(entries, extras, seed)
+        exported = export is not None
+        # Predicting comes first, so that unusable rows are refused before the long work.
+        extras = [document.predicted(result, new, exported) for result in named.values()]
+        entries = [_varied(heading, result, sensitivity) for heading, result in named.items()]
+        draw = partial(drawing.chapters, seed=seed, exported=exported)
+        parts: list[document.Part] = []
+        for entry, chapters in _checked_and_drawn(entries, check, sampling, draw):
+            entry = _without_repeats(entry, named.values())
+            extra = drawing.drawn(extras[len(parts)], exported)
+            parts.append(document.lay_out(entry, chapters, extra, is_first=not parts))
+        default = entries[0].heading if len(entries) == 1 else "Report"
         written = Report(Path(path).expanduser(), title or default, tuple(p.entry for p in parts))
         html = page.render(written, parts, introduction or "", document.record(seed), command)
     with whole_file(path, protected) as draft:
@@ -190,45 +197,69 @@ def _can_check(result: Result) -> bool:
     return isinstance(result, Inference) or solved(result) is not None
 
 
-def _examined(
-    heading: str,
-    result: Result,
-    check: bool | Validation,
-    sensitivity: bool | Sensitivity | None,
-    sampling: dict[str, Any],
-) -> Entry:
-    planned: dict[str, Callable[[], Result]] = {}
-    notes = []
+def _varied(heading: str, result: Result, sensitivity: bool | Sensitivity | None) -> Entry:
+    """Return a result's entry, with its repeats under other priors if it is to have them."""
+    entry = Entry(heading, result, {}, ())
     if isinstance(sensitivity, Sensitivity):
-        planned["sensitivity"] = lambda: sensitivity
-    elif sensitivity is not False and isinstance(result, Average) and result.n_models > 1:
+        return replace(entry, companions={"sensitivity": sensitivity})
+    if sensitivity is not False and isinstance(result, Average) and result.n_models > 1:
         if sensitivity or (result.search == "enumerate" and result.n_models <= _CHEAP_MODELS):
-            planned["sensitivity"] = lambda: vary_priors(result)
-        else:
-            notes.append("Other priors were not tried, as that is slow here. Ask for sensitivity.")
-    elif sensitivity and isinstance(result, Fit):
-        planned["sensitivity"] = lambda: vary_priors(result)
+            return _with(entry, {"sensitivity": partial(vary_priors, result)})
+        note = "Other priors were not tried, as that is slow here. Ask for sensitivity."
+        return replace(entry, notes=(note,))
+    if sensitivity and isinstance(result, Fit):
+        return _with(entry, {"sensitivity": partial(vary_priors, result)})
+    return entry
+
+
+def _checked_and_drawn[T](
+    entries: list[Entry],
+    check: bool | Validation,
+    sampling: dict[str, Any],
+    draw: Callable[[list[Result]], list[T]],
+) -> list[tuple[Entry, list[T]]]:
+    """Return each entry with its check, and with what ``draw`` makes of each of its results.
+
+    While this process runs the checks, a second one draws all the other results.
+    """
+    planned = [_planned_check(entry.result, check, sampling) for entry in entries]
+    draw_others = partial(draw, [result for result in _results(entries) if not _is_check(result)])
+    with aside(draw_others) if check is True and any(planned) else nullcontext(draw_others) as wait:
+        entries = [_with(entry, own) for entry, own in zip(entries, planned, strict=True)]
+        checks = iter(draw([result for result in _results(entries) if _is_check(result)]))
+        others = iter(wait())
+    return [
+        (entry, [next(checks if _is_check(result) else others) for result in _results([entry])])
+        for entry in entries
+    ]
+
+
+def _planned_check(result: Result, check: bool | Validation, sampling: dict[str, Any]) -> _Planned:
     if isinstance(check, Validation):
-        planned["check"] = lambda: check
-    elif check and _can_check(result):
-        planned["check"] = lambda: _checked(result, sampling)
-    elif check and exact_values(result):
-        planned["PSIS estimate"] = lambda: psis_loo(result, **sampling)
-    companions = {}
+        return {"check": lambda: check}
+    if check and _can_check(result):
+        return {"check": partial(_checked, result, sampling)}
+    if check and exact_values(result):
+        return {"PSIS estimate": partial(psis_loo, result, **sampling)}
+    return {}
+
+
+def _with(entry: Entry, planned: _Planned) -> Entry:
+    """Return an entry with more companions, or with notes that say why they are left out."""
     for name, run in planned.items():
         try:
-            companions[name] = run()
+            entry = replace(entry, companions=entry.companions | {name: run()})
         except BayesregError as error:
-            notes.append(f"The {name} is left out. {error}")
-    return Entry(heading, result, companions, tuple(notes), fit=_fit(result, sampling["seed"]))
+            entry = replace(entry, notes=(*entry.notes, f"The {name} is left out. {error}"))
+    return entry
 
 
-def _fit(result: Result, seed: int) -> Adequacy | None:
-    if isinstance(result, Regression):
-        return adequacy(result, seed)
-    if isinstance(result, Classifier):
-        return Adequacy(remark="No test is made for a classifier. See its figure of calibration.")
-    return None
+def _results(entries: Iterable[Entry]) -> list[Result]:
+    return [result for entry in entries for result in entry.results.values()]
+
+
+def _is_check(result: Result) -> bool:
+    return isinstance(result, Validation | Unchecked | PsisLoo)
 
 
 def _without_repeats(entry: Entry, results: Iterable[Result]) -> Entry:

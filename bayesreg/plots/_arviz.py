@@ -10,13 +10,13 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from bayesreg._core.errors import BayesregError, BayesregWarning
+from bayesreg._core.errors import BayesregError
 from bayesreg._core.facade import inner
-from bayesreg._core.options import SEED
+from bayesreg._core.options import SEED, check_seed
 from bayesreg._fitting.regression import Regression
 from bayesreg._validation.calibration.result import Calibration
 from bayesreg._validation.claims.result import FALSE_ALARM_RATE, Validation
-from bayesreg._validation.export.results import drawn_tree
+from bayesreg._validation.export.trees import as_datatree
 from bayesreg._validation.pymc.diagnostics import element_labels
 from bayesreg.plots._style import (
     BLUE,
@@ -43,7 +43,7 @@ from bayesreg.plots._validation import SOURCE, short
 _MOST_PANELS = 4
 _MOST_CALIBRATED, _MOST_SIMULATIONS = 8, 2000
 _RANKED_DRAWS = 200  # in each chain
-_PREDICTIVE_DRAWS = 250  # in each of four chains
+_CHAINS, _PREDICTIVE_DRAWS = 4, 250  # in each chain
 MOST_REPLICATED = 500
 _REPLICATES = 25
 _MOST_COUNTS = 40  # in a rootogram
@@ -163,10 +163,10 @@ def energy(result: Validation) -> Figure:
 def replicates(result: Regression, seed: int) -> xr.DataTree:
     """Return exact draws for a manageable number of rows."""
     expect(result, Regression, "fit or average")
-    inner(result).design.sample_rows(1, SEED)  # refuses a result that has no rows
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", BayesregWarning)  # the figure states the subsampling
-        return drawn_tree(result, draws=_PREDICTIVE_DRAWS, rows=MOST_REPLICATED, seed=seed)
+    analysis = inner(result)
+    rows = analysis.design.sample_rows(MOST_REPLICATED, check_seed(seed))
+    drawn = analysis.posterior.draw(_CHAINS * _PREDICTIVE_DRAWS, np.random.default_rng(seed))
+    return as_datatree(analysis, drawn, _CHAINS, rows, seed)
 
 
 def _uncensored(result: Regression, seed: int) -> xr.DataTree:

@@ -17,7 +17,7 @@ from bayesreg._core.facade import inner
 from bayesreg._display.formats import evenly
 from bayesreg._display.wording import relabelled
 from bayesreg._fitting.meta_analysis import MetaAnalysis
-from bayesreg._reporting import page
+from bayesreg._reporting import drawing
 from bayesreg._reporting.sections import remedies
 from bayesreg._reporting.sizes import sizes_of
 
@@ -28,7 +28,7 @@ CASES = Path(__file__).parents[1] / "cases"
 @pytest.fixture
 def read(tmp_path, monkeypatch):
     """Write a report without its pictures, which take most of the time, and return its text."""
-    monkeypatch.setattr(page, "_image", lambda chart: "")
+    monkeypatch.setattr(drawing, "as_svg", lambda figure: b"<svg/>")
 
     def text_of(result, **options):
         path = br.report(result, tmp_path / "r.html", check=False, **options).path

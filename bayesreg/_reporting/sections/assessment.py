@@ -10,7 +10,7 @@ from bayesreg._assessment.loo import LeaveOneOut
 from bayesreg._assessment.losses import LOSSES
 from bayesreg._assessment.narrative import quoted
 from bayesreg._assessment.resampling import accuracy_of
-from bayesreg._assessment.scoring import Scoreboard
+from bayesreg._assessment.scorecards import Scoreboard
 from bayesreg._core.accuracy import CLOSED_FORM
 from bayesreg._core.facade import inner
 from bayesreg._display.wording import counted, listing

@@ -113,7 +113,7 @@ def _estimate(
     import arviz as az
 
     from bayesreg._validation.checks.fit import stacked
-    from bayesreg._validation.export.results import as_datatree
+    from bayesreg._validation.export.trees import as_datatree
     from bayesreg._validation.pymc.reuse import reused
     from bayesreg._validation.pymc.sampler import sampler_for
     from bayesreg._validation.pymc.settings import in_turn, quiet

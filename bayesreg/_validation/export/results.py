@@ -1,6 +1,5 @@
 """A result as a PyMC model, or as draws in the form that ArviZ reads."""
 
-from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
@@ -16,25 +15,20 @@ from bayesreg._core.errors import BayesregError, warn
 from bayesreg._core.facade import inner
 from bayesreg._core.options import SEED, check_count, check_seed
 from bayesreg._data.design.rows import Rows
-from bayesreg._fitting.analysis import Analysis
 from bayesreg._fitting.inference import Inference
-from bayesreg._models.terms.effects import effects_name
 from bayesreg._validation.checks import generative
 from bayesreg._validation.claims.validate import MOST_CHAINS
 from bayesreg._validation.export.prior_groups import add_groups
+from bayesreg._validation.export.trees import Values, as_datatree, group, of_rows, with_known
 from bayesreg._validation.pymc.settings import in_turn
 from bayesreg._validation.twins import twin_for
-from bayesreg._validation.twins.assembly import row_labels
 from bayesreg._validation.twins.choices import MOST_MODELS, Choices, few_models
-from bayesreg._validation.twins.observations import Values
 from bayesreg.priors._base import label
 
 MOST_COEFFICIENTS = 2000
 _MOST_CLASSIFIERS = 2**16  # their twin needs only a mask for each model
 _USUAL_VALUES = 2 * 10**7  # in one array of draws by rows, unless more rows are asked for
 _MOST_VALUES = 2 * 10**8
-_SAMPLE = ("chain", "draw")
-_DIMS = {"coefficients": ("coefficient",), "y": ("row",)} | generative.DIMS
 
 
 def with_posterior(function: str, result: object) -> Any:
@@ -133,13 +127,6 @@ def to_datatree(
             raise BayesregError("A solution's draws cover all its observations. Leave out rows.")
         chains = check_count("chains", chains, 1, MOST_CHAINS)
         return solution.datatree(draws, chains, check_seed(seed))
-    return drawn_tree(result, draws=draws, chains=chains, rows=rows, seed=seed, whole=True)
-
-
-def drawn_tree(
-    result: Any, *, draws: int, chains: int = 4, rows: int | None, seed: int, whole: bool = False
-) -> xr.DataTree:
-    """Return what `to_datatree` does; unless ``whole``, without the groups that plots can spare."""
     predictor, seed = with_posterior("to_datatree", result), check_seed(seed)
     analysis, design, n = predictor.analysis, predictor.design, result.n
     size = len(design.encoder.names) if analysis else generative.size(predictor)
@@ -162,8 +149,9 @@ def drawn_tree(
     draw = analysis.posterior.draw if analysis else partial(generative.draw, predictor)
     chosen = design.sample_rows(most, seed) if design.can_sample else None
     drawn = draw(count, np.random.default_rng(seed))
-    tree = as_datatree(predictor, drawn, chains, chosen, seed)
-    if whole and analysis and chosen is not None:
+    lay_out = partial(as_datatree, analysis) if analysis else partial(_of_classes, predictor)
+    tree = lay_out(drawn, chains, chosen, seed)
+    if analysis and chosen is not None:
         add_groups(tree, analysis, with_known(analysis, drawn), chosen, seed)
     if chosen is None:
         about["note"] = "The result was saved without its rows, so there is only a posterior."
@@ -178,54 +166,10 @@ def drawn_tree(
     return tree
 
 
-def as_datatree(
+def _of_classes(
     predictor: Any, drawn: Values, chains: int, rows: Rows | None, seed: int
 ) -> xr.DataTree:
-    """Lay out draws, ours or a twin's, with the log likelihood and predictive of some rows."""
-    count, analysis = len(next(iter(drawn.values()))), predictor.analysis
-
-    def group(values: Mapping[str, np.ndarray], labels: Mapping[str, Any]) -> xr.Dataset:
-        variables = {
-            name: (
-                (*_SAMPLE, *_DIMS.get(name, [f"{name}_dim_{i}" for i in range(v.ndim - 1)])),
-                v.reshape(chains, count // chains, *v.shape[1:]),
-            )
-            for name, v in values.items()
-        }
-        return xr.Dataset(
-            variables, {"chain": range(chains), "draw": range(count // chains), **labels}
-        )
-
-    if analysis:
-        replicate, drawn = analysis.model.replicate, with_known(analysis, drawn)
-        known = {"sigma"} - analysis.posterior.first.parameters().keys()
-        shown = {name: values for name, values in drawn.items() if name not in known}
-        levels = {
-            f"{effects_name(name)}_dim_0": row_labels(index)
-            for name, index in analysis.model.effects.items()
-            if effects_name(name) in shown
-        }
-        groups = {
-            "posterior": group(shown, {"coefficient": list(analysis.posterior.names)} | levels)
-        }
-    else:
-        replicate = partial(generative.replicate, predictor)
-        groups = {"posterior": group(drawn, generative.coords(predictor))}
-    if rows is not None:
-        # A stream of its own, so that the noise is independent of draws made with the same seed.
-        log_likelihood, replicates = replicate(drawn, rows, np.random.default_rng([seed, 1]))
-        labels = {"row": row_labels(rows.index)}
-        observed = rows.codes if predictor.design.encoder.classes else np.array(rows.y)
-        observed = observed.astype(replicates.dtype)
-        groups["log_likelihood"] = group({"y": log_likelihood}, labels)
-        groups["posterior_predictive"] = group({"y": replicates}, labels)
-        groups["observed_data"] = xr.Dataset({"y": ("row", observed)}, labels)
-    return xr.DataTree.from_dict(groups)
-
-
-def with_known(analysis: Analysis, drawn: Values) -> Values:
-    """Add σ to draws that lack it because it is known."""
-    noise, count = analysis.posterior.first.noise, len(drawn["coefficients"])
-    if noise is None or "sigma" in drawn:
-        return drawn
-    return drawn | {"sigma": np.full(count, noise[0, 0] ** 0.5)}
+    """Lay out the draws of a classifier that models each class's predictors."""
+    posterior = group(drawn, chains, generative.coords(predictor), generative.DIMS)
+    others = of_rows(partial(generative.replicate, predictor), drawn, chains, rows, seed, True)
+    return xr.DataTree.from_dict({"posterior": posterior} | others)
