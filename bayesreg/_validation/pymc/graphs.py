@@ -107,6 +107,8 @@ class Graphs:
         """Return the shape of a named variable, or of an expression, under the current data."""
         if name in self.names:
             return self._like_free[self.names.index(name)].shape
+        if not self.model.named_vars.get(name, name).ndim:
+            return ()
         if ("shape", name) not in self._functions:
             (variable,) = self._given([self.model.named_vars.get(name, name)], self._free)
             lengths = plain([variable.shape], "ShapeOpt", "canonicalize")

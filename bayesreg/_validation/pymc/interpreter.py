@@ -19,10 +19,12 @@ from pytensor.graph import (
     rewrite_graph,
     vectorize_graph,
 )
+from pytensor.graph.rewriting.basic import in2out
 from pytensor.graph.rewriting.db import RewriteDatabaseQuery
 from pytensor.scan.op import Scan
 from pytensor.tensor.random.op import RandomVariable
 from pytensor.tensor.random.type import RandomGeneratorType
+from pytensor.tensor.rewriting.basic import local_view_op
 
 from bayesreg._core.arrays import Floats, Ints
 from bayesreg._core.errors import BayesregError
@@ -103,7 +105,10 @@ def _stacked(variable: Any, stacks: Mapping[Any, Any]) -> Any:
     ):
         return None
     try:
-        return vectorize_graph(variable, stacks)
+        # Or else a named variable would be copied point by point, and a draw's size be found by
+        # broadcasting its parameters number by number.
+        variable = rewrite_graph(variable, (), in2out(local_view_op), clone=True)
+        return plain([vectorize_graph(variable, stacks)], "local_second_to_alloc")[0]
     except (ValueError, NotImplementedError):
         return None
 
