@@ -127,22 +127,27 @@ def findings(analysis: Analysis) -> list[str]:
         found[kind] = dict(zip(each.index, in_words(each, level), strict=True))
     sentences, encoder = [], analysis.design.encoder
     named = partial(relabelled, encoder.schema.reading.column_labels)
+    link, response = analysis.model.likelihood.link_name, named(encoder.response)
+    scale = "" if link == "identity" else f", on the {link} scale,"
     if "groups" in found and encoder.names == ("Intercept",):
         (overall,) = in_words(analysis.posterior.marginals(), level)
-        sentences.append(f"Over all groups, {named(encoder.response)} is {overall}.")
+        subject = "the log odds are" if link == "logit" else f"{response}{scale} is"
+        sentences.append(f"Over all groups, {subject} {overall}.")
     for name, values in found.get("groups", {}).items():
         slope, _, group = name.rpartition(" | ")
-        what = (
-            f"The slope of {named(slope)}" if slope else f"The level of {named(encoder.response)}"
-        )
-        if not (slope or analysis.model.likelihood.link_name == "identity"):
-            what += f", on the {analysis.model.likelihood.link_name} scale,"
+        what, varies = f"The level of {response}{scale}", "varies"
+        if slope:
+            what = f"The slope of {named(slope)}"
+        elif link == "logit":
+            what, varies = "The log odds", "vary"
         where, advice = origin(analysis, name), _centring(analysis, name)
         if name in found.get("at the mean", {}):
             slopes = [term.layout.names[column] for term, column in _slopes(analysis, name)]
             where, advice = f" at the mean of {listing(slopes, 3)}", ""
             values = found["at the mean"][name]
-        sentences.append(f"{what}{where} varies by {named(group)} with an sd of {values}.{advice}")
+        sentences.append(
+            f"{what}{where} {varies} by {named(group)} with an sd of {values}.{advice}"
+        )
         if name in found.get("icc", {}):
             sentences[-1] += f" Its intraclass correlation is {found['icc'][name]}."
     sentences += _spread_findings(analysis)
