@@ -2,7 +2,8 @@
 
 python benchmarks/startup.py
 
-The demo's first run gets empty caches, so it includes all compilation.
+The demo's first run gets empty caches, so it includes all compilation. The checked report of a
+mixed model comes after it, and compiles only what the demo did not.
 """
 
 import compileall
@@ -28,6 +29,8 @@ with pm.Model():
     pm.Normal("y", mean, pm.HalfNormal("sigma"), observed=y)
     print(az.summary(pm.sample(chains=4)))
 """
+SLOPES = "Reaction ~ Days + (Days | Subject)"
+MIXED = [*BAYESREG, "fit", DATA / "sleepstudy.csv", SLOPES, "-o", "sleepstudy.html"]
 COMMANDS = {
     "import pandas": (9, [sys.executable, "-c", "import pandas"]),
     "--help": (9, [*BAYESREG, "--help"]),
@@ -38,6 +41,8 @@ COMMANDS = {
     "plain PyMC, later runs": (3, [sys.executable, "-c", PLAIN]),
     "demo, first run": (1, [*BAYESREG, "demo"]),
     "demo, later runs": (3, [*BAYESREG, "demo"]),
+    "mixed report, first run": (1, MIXED),
+    "mixed report, later runs": (3, MIXED),
 }
 
 
@@ -55,7 +60,9 @@ if __name__ == "__main__":
         for name, (repeats, command) in COMMANDS.items():
             folder = theirs if PLAIN in command else ours
             times[name] = statistics.median(seconds(command, folder) for _ in range(repeats))
-            print(f"{name:24}{times[name]:7.2f} s   median of {repeats}", flush=True)
+            print(f"{name:26}{times[name]:7.2f} s   median of {repeats}", flush=True)
     for run in ("first run", "later runs"):
         ratio = times[f"demo, {run}"] / times[f"plain PyMC, {run}"]
         print(f"Demo over plain PyMC, {run}: {ratio:.2f}")
+    ratio = times["mixed report, later runs"] / times["demo, later runs"]
+    print(f"Mixed report over the demo, later runs: {ratio:.2f}")

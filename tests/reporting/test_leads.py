@@ -214,8 +214,15 @@ def test_survival_curves_lead_and_censoring_is_no_misfit(read):
     true, end = np.exp((data.arm == "b") + rng.normal(size=300)), rng.uniform(0.5, 4, 300)
     data = data.assign(time=np.minimum(true, end), alive=true > end)
     fit = br.fit("censored(log(time), right=alive) ~ arm", data)
-    lines = br.plots.survival(fit, "arm").axes[0].lines
-    for line, mean in zip(lines, [0, 0, 1, 1], strict=True):  # a curve, and then its steps
+    (ax,) = br.plots.survival(fit, "arm").axes
+    # In the first arm, the share lasting beyond t is Φ((intercept − log t) / σ).
+    draws = br.to_datatree(fit)["posterior"]
+    outline = ax.collections[0].get_paths()[0].vertices
+    t = ax.lines[0].get_xdata()[20]
+    shares = stats.norm.cdf((draws["coefficients"][..., 0] - np.log(t)) / draws["sigma"])
+    band = np.sort(outline[outline[:, 0] == t, 1])
+    assert band == pytest.approx(np.quantile(shares, [0.025, 0.975]), abs=0.4 * shares.std())
+    for line, mean in zip(ax.lines, [0, 0, 1, 1], strict=True):  # a curve, and then its steps
         time, lasting = line.get_xydata()[:-10].T
         np.testing.assert_allclose(lasting, stats.norm.sf(np.log(time), mean), atol=0.12)
     text = read(fit)
@@ -229,9 +236,15 @@ def test_the_categories_probabilities_lead(read):
     data = br.dataset("housing")
     formula = "C(Sat, levels=['Low', 'Medium', 'High']) ~ Infl"
     fit = br.fit(formula, data, family="ordinal", frequencies="Freq")
-    widths = [bar.get_width() for bar in br.plots.categories(fit).axes[0].patches]
+    (ax,) = br.plots.categories(fit).axes
+    widths = [bar.get_width() for bar in ax.patches]
     counts = data.pivot_table("Freq", "Sat", "Infl", "sum").loc[["Low", "Medium", "High"]]
     np.testing.assert_allclose(np.reshape(widths, (3, 4))[:, 1:], counts / counts.sum(), atol=0.02)
+    # Over all the rows, a boundary is about as well known as a binomial share.
+    below = counts.sum(axis=1).cumsum().to_numpy()[:2] / fit.n
+    interval = np.transpose(stats.norm.interval(0.95, below, np.sqrt(below * (1 - below) / fit.n)))
+    whiskers = np.array(ax.collections[0].get_segments())[..., 0]
+    np.testing.assert_allclose(whiskers, interval, atol=0.006)
     text = read(fit, new={"Infl": ["Low"]})
     said = numbers(r"Infl Low Medium High 0 Low (\S+) (\S+) (\S+) ", text)
     assert said == pytest.approx(list(counts["Low"] / counts["Low"].sum()), abs=0.02)

@@ -3,6 +3,7 @@
 from functools import partial
 
 from bayesreg import plots
+from bayesreg._core.accuracy import Accuracy
 from bayesreg._core.facade import inner
 from bayesreg._fitting.ratios import ratio_name
 from bayesreg._fitting.regression import Regression
@@ -10,8 +11,10 @@ from bayesreg._questions.variables import Variables
 from bayesreg._reporting.parts import Chart, Section, attempt, report_seed
 from bayesreg._reporting.references import Citations
 from bayesreg._reporting.sizes import Sizes
+from bayesreg.plots._responses import BAND_DRAWS
 
 _MOST_PREDICTORS = 4
+_BANDS = Accuracy("sampled", f"{BAND_DRAWS} draws from the posterior")
 
 
 def is_survival(result: Regression) -> bool:
@@ -23,7 +26,8 @@ def is_survival(result: Regression) -> bool:
 def outcomes(result: Regression, sizes: Sizes) -> Section:
     """Draw the survival curves, or the categories' probabilities."""
     analysis, seed = inner(result), report_seed.get()
-    names, accuracy = list(sizes.predictors), result.posterior.accuracy
+    names, level = list(sizes.predictors), f"{100 * result.level:g}%"
+    accuracy = {"each estimate": result.posterior.accuracy, "each interval": _BANDS}
     chart: Chart | str | None = None
     if analysis.design.has_rows and is_survival(result):
         by = next(filter(Variables(analysis.design).is_discrete, names), next(iter(names), None))
@@ -32,8 +36,8 @@ def outcomes(result: Regression, sizes: Sizes) -> Section:
             partial(plots.survival, result, by, seed=seed),
             accuracy,
             "Each thick curve is the share of a group's rows that the model expects to last beyond "
-            "a time. The thin steps are Kaplan and Meier's estimate from the data alone, which a "
-            "sound model follows.",
+            f"a time, with its {level} interval at each time. The thin steps are Kaplan and "
+            "Meier's estimate from the data alone, which a sound model follows.",
         )
     elif analysis.design.has_rows and analysis.model.likelihood.categories:
         chart = attempt(
@@ -41,7 +45,8 @@ def outcomes(result: Regression, sizes: Sizes) -> Section:
             partial(plots.categories, result, names[:_MOST_PREDICTORS], seed=seed),
             accuracy,
             "Each bar sets one predictor, and averages over the others as observed. A numeric "
-            "predictor with many values is taken at its quartiles.",
+            "predictor with many values is taken at its quartiles. "
+            f"A whisker is the {level} interval for the boundary between two categories.",
         )
     return Section("Outcomes", [chart] if isinstance(chart, Chart) else [], leads=True)
 
