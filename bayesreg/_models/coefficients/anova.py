@@ -12,7 +12,13 @@ from scipy.special import gammaln
 from bayesreg._core.arrays import Bools, Floats, Ints
 from bayesreg._core.errors import BayesregError
 from bayesreg._data.design.design import Design
-from bayesreg._models.coefficients.base import Improper, Metric, Null, distinct, require_intercept
+from bayesreg._models.coefficients.base import (
+    Coefficients,
+    Metric,
+    Null,
+    distinct,
+    require_intercept,
+)
 from bayesreg._models.integration.climbing import Axis
 from bayesreg._models.solvers.blocked import cholesky
 from bayesreg._models.solvers.reduced import Reduced, log_diagonal
@@ -36,7 +42,7 @@ class _Effects(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class AnovaCoefficients(Improper[Anova]):
+class AnovaCoefficients(Coefficients[Anova]):
     """Its own hyperparameters are the logarithms of each √g."""
 
     _known: dict[bytes, _Effects] = field(default_factory=dict)

@@ -180,13 +180,13 @@ class Coefficients[P: Prior](ABC):
 
     # Before the data
 
-    @abstractmethod
     def draw_sigma(self, count: int, rng: np.random.Generator) -> Floats | None:
-        """Return draws of σ, or None if its prior is improper."""
+        """Return draws of σ. By default p(σ²) = 1/σ², which is improper and has none."""
+        return None
 
-    @abstractmethod
     def log_sigma_density(self, sigma: Floats) -> Floats:
         """Return the log prior density of σ."""
+        return -np.log(sigma)
 
     @abstractmethod
     def draw(
@@ -206,18 +206,6 @@ class Coefficients[P: Prior](ABC):
         """
         symmetric = self.evidence_scale not in (None, "proper")
         return np.full(len(columns), 0.5) if symmetric and not constant else None
-
-
-@dataclass(frozen=True, eq=False)
-class Improper[P: Prior](Coefficients[P]):
-    """A prior with p(σ²) = 1/σ², and a flat intercept."""
-
-    def draw_sigma(self, count: int, rng: np.random.Generator) -> None:
-        """Return nothing, since the prior is improper."""
-
-    def log_sigma_density(self, sigma: Floats) -> Floats:
-        """Return the log of 1/σ."""
-        return -np.log(sigma)
 
 
 def all_have_intercepts(design: Design) -> bool:

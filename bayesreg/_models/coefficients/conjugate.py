@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import gammaln
 
 from bayesreg._core.arrays import Bools, Floats, Ints
+from bayesreg._core.components import spread_out
 from bayesreg._core.shapes import StudentT
 from bayesreg._core.subsets import triangles
 from bayesreg._models.coefficients.base import Coefficients, Metric, distinct
@@ -147,13 +148,20 @@ class Wide(Stack):
     def _along_axes(self, models: Ints, z: Floats) -> Floats:
         return self._narrow(z) * self.scale
 
-    def _squared_scales(self) -> Floats:
+    def marginals(self, positions: Ints) -> tuple[Floats, Floats]:
+        """Return what `project` would for single coefficients."""
+        size = len(self.origin)
+        mean, scale2 = (spread_out(self.columns, a, size).T for a in (self.start, self._variances))
+        return mean[positions, None], self.noise * scale2[positions, None]
+
+    @cached_property
+    def _variances(self) -> Floats:
         share = 1 - self.root[0] ** 2 @ (1 - self.kept[0] ** 2)
         # The subtraction cancels for the few coefficients that the data pin down.
         pinned = np.flatnonzero(share < 1e-4)
         units = (pinned[:, None] == np.arange(len(share))).astype(float)
         share[pinned] = np.sum(self._narrow(units) ** 2, axis=1)
-        return (self.scale**2 * share * self.noise)[..., None]
+        return self.scale**2 * share
 
     @property
     def axes(self) -> Floats:

@@ -14,7 +14,8 @@ from bayesreg._core.errors import BayesregError, NoPosteriorError
 from bayesreg._core.factor import Factor
 from bayesreg._core.quadrature import bracket, gauss_rule, interpolated, quantiles, trapezoid
 
-_PROBES = np.array([0.2, 0.6, 0.9])
+_SMOOTH = 8  # nodes of Gauss's rule for g, beyond which it is too noisy in R² to be interpolated
+_PROBES = np.array([0.2, 0.6, 0.9])  # values of rho at which a checkpoint records a user's curve
 
 
 def log_bayes_factor(g: Floats, n: int, k: int, rho: Floats) -> Floats:
@@ -53,6 +54,13 @@ class Shrinkage:
         column = g[:, None]
         return cls(log_factor, np.ones_like(column), column / (1 + column), 1 / (1 + column))
 
+    def thinned(self, nodes: int | None) -> Self:
+        """Return Gauss's rule for v on so many nodes, if there are more."""
+        if nodes is None or self.v.shape[1] <= nodes:
+            return self
+        v, weights = gauss_rule(self.v, self.weights, nodes)
+        return type(self)(self.log_bayes_factor, weights, 1 - v, v)
+
 
 class Curve(ABC):
     """A model's weight as a function of k and rho = 1 − R². The compiled searches sum any such."""
@@ -68,10 +76,6 @@ class Curve(ABC):
     def shrinkage(self, n: int, k: int, rho: Floats) -> Shrinkage:
         """Return the weights and the shrinkage of models. Without slopes g plays no part."""
         return self.with_slopes(n, k, rho) if k else Shrinkage.at(0 * rho, 0 * rho)
-
-    def thinly(self, n: int, k: int, rho: Floats, nodes: int) -> Shrinkage:
-        """Return `shrinkage` with at most so many values of g, quickly for many ``rho``."""
-        return self.shrinkage(n, k, rho)
 
     def kink(self, n: int, k: int) -> float | None:
         """Return the ``rho`` at which the curve is not smooth, if there is one."""
@@ -152,17 +156,16 @@ class IntegratedG(PriorCurve[priors.MixtureOfG]):
 
     def thinly(self, n: int, k: int, rho: Floats, nodes: int) -> Shrinkage:
         """Return Gauss's rules for v, interpolated in ``rho`` between a few integrals."""
-        if not (0 < k < n - 1 and rho.all()):
-            return self.shrinkage(n, k, rho)
+        if not (0 < k < n - 1 and rho.all() and nodes <= _SMOOTH):
+            return self.shrinkage(n, k, rho).thinned(nodes)
 
         def ceiling(rho: Floats) -> Floats:
             """The log likelihood ratio, which is all of the log Bayes factor that grows with n."""
             return -(n - 1) / 2 * np.log(rho)
 
         def smooth(t: Floats) -> Floats:
-            g = self.with_slopes(n, k, own := n / (n + np.expm1(t)))
-            v, weights = gauss_rule(g.v, g.weights, nodes)
-            return np.column_stack([g.log_bayes_factor - ceiling(own), weights, np.log(v)])
+            g = self.with_slopes(n, k, own := n / (n + np.expm1(t))).thinned(nodes)
+            return np.column_stack([g.log_bayes_factor - ceiling(own), g.weights, np.log(g.v)])
 
         # This scale opens out the region of width 1/n next to rho = 1.
         t, known = np.log1p(n * (1 - rho) / rho), self._tables.setdefault((n, k, nodes), {})

@@ -4,13 +4,13 @@ import numpy as np
 
 from bayesreg._core.arrays import Bools, Floats, Ints
 from bayesreg._core.errors import BayesregError, NoPosteriorError
-from bayesreg._models.coefficients.base import Improper, Metric
+from bayesreg._models.coefficients.base import Coefficients, Metric
 from bayesreg._models.solvers.reduced import Reduced, log_diagonal
 from bayesreg._models.solvers.stack import Stack
 from bayesreg.priors import Flat
 
 
-class FlatCoefficients(Improper[Flat]):
+class FlatCoefficients(Coefficients[Flat]):
     """Generalised least squares. Its evidence weighs values of θ, and cannot compare models."""
 
     declarations = (Flat,)

@@ -12,14 +12,14 @@ import numpy as np
 
 from bayesreg import priors
 from bayesreg._core.arrays import Bools, Floats, Ints
+from bayesreg._core.components import spread_out
 from bayesreg._core.errors import BayesregError, warn
 from bayesreg._core.factor import Factor
-from bayesreg._core.quadrature import gauss_rule
 from bayesreg._core.subsets import Solution, triangles
 from bayesreg._data.design.design import Design
 from bayesreg._data.formula.structure import GroupTerm
 from bayesreg._models.coefficients.base import (
-    Improper,
+    Coefficients,
     Metric,
     NormalForm,
     Null,
@@ -42,13 +42,13 @@ from bayesreg._models.solvers.stack import Stack
 from bayesreg.priors import Prior
 from bayesreg.priors._g import GPrior
 
-_WORTH_INTERPOLATING = 72  # models of one size: twice the integrals that a series takes
+_MANY = 72  # models of one size that make it worth interpolating: twice the integrals it takes
 _BLOCK = 2**21  # numbers gathered at once
-_REACH = 80.0  # in the log of g's distance from its least value
+_REACH = 80.0  # in the log of g's distance from its least value; no posterior gets so far
 
 
 @dataclass(frozen=True, eq=False)
-class GCoefficients(Improper[GPrior]):
+class GCoefficients(Coefficients[GPrior]):
     """Least squares, shrunk by g / (1 + g). The `curve` says how g is dealt with."""
 
     _curves: dict[int, PriorCurve] = field(default_factory=dict)
@@ -114,7 +114,8 @@ class GCoefficients(Improper[GPrior]):
     ) -> "Shrunk":
         """Return the posteriors."""
         fit, k = data.fit(columns, intercept=True), columns.shape[1] - 1
-        return Shrunk.of(data, columns, fit, self.shrinkage(data, k, fit.rss, fit.explained, nodes))
+        g = self.shrinkage(data, k, fit.rss, fit.explained, nodes)
+        return Shrunk.of(data, columns, fit, g)
 
     def evidence(self, data: Reduced, extra: Floats, columns: Ints) -> tuple[Floats, Floats]:
         """Return the log evidences and the squared scales of σ, from sums of squares alone."""
@@ -127,14 +128,16 @@ class GCoefficients(Improper[GPrior]):
     def shrinkage(
         self, data: Reduced, k: int, rss: Floats, explained: Floats, nodes: int | None
     ) -> Shrinkage:
-        """Return the posterior of g in models of k slopes, on at least ``nodes`` values or all."""
+        """Return the posterior of g in models of k slopes, on ``nodes`` values or on all."""
         if isinstance(data, Plain):
             null_log_evidence(data.source)  # refuses a constant response
-            nodes = nodes if len(rss) > _WORTH_INTERPOLATING else None
         else:  # far out in θ, a fit may be exact to rounding
             rss = np.maximum(rss, 1e-26 * explained)
         curve, n, rho = self.curve_for(data.rows), data.rows, rss / (rss + explained)
-        return curve.shrinkage(n, k, rho) if nodes is None else curve.thinly(n, k, rho, nodes)
+        few = isinstance(data, Plain) and len(rho) < _MANY
+        if nodes and isinstance(curve, IntegratedG) and not few:
+            return curve.thinly(n, k, rho, nodes)
+        return curve.shrinkage(n, k, rho).thinned(nodes)
 
     def normal_axes(self, columns: Ints) -> list[Axis]:
         """Return the range of log g, unless g is fixed or there are no slopes."""
@@ -264,10 +267,10 @@ class Shrunk(Stack):
         shared = own, log, data.origin, df, null, root, g.weights, (rss + g.v * explained) / df
         return cls(*shared, shift, g.u, g.v, rss, explained)
 
-    def at(self, u: Floats, v: Floats, weights: Floats) -> Self:
+    def at(self, g: Shrinkage) -> Self:
         """Return the posteriors at other values of g."""
-        noise = (self.rss + v * self.explained) / self.df
-        return replace(self, u=u, v=v, weights=weights, noise=noise)
+        noise = (self.rss + g.v * self.explained) / self.df
+        return replace(self, u=g.u, v=g.v, weights=g.weights, noise=noise)
 
     @cached_property
     def given(self) -> tuple[Floats, Floats]:
@@ -276,6 +279,21 @@ class Shrunk(Stack):
         variances[:, 0] = self.noise
         return np.einsum("mk,mq->mkq", self.shift, self.u), variances
 
+    @cached_property
+    def _unshrunk(self) -> list[Floats]:
+        """Each coefficient's shift, and its variance over σ² along the slopes' axes, (K, m)."""
+        variance = np.einsum("mij,mij->mi", self.root[..., 1:], self.root[..., 1:])
+        return [spread_out(self.columns, a, len(self.origin)).T for a in (self.shift, variance)]
+
+    def marginals(self, positions: Ints) -> tuple[Floats, Floats]:
+        """Return what `project` would for single coefficients, quickly for many models."""
+        shift, variance = (each[positions] for each in self._unshrunk)
+        loc = np.einsum("rm,mq->rmq", shift, self.u, order="C")
+        scale2 = np.einsum("rm,mq->rmq", variance, self.u * self.noise, order="C")
+        loc[positions == 0] += self.start[:, :1]
+        scale2[positions == 0] += self.root[:, 0, :1] ** 2 * self.noise
+        return loc, scale2
+
     @property
     def shrinkage(self) -> Floats:  # type: ignore[override]
         """The (m,) means of u."""
@@ -283,10 +301,8 @@ class Shrunk(Stack):
 
     def thinned(self, size: int) -> Self:
         """Return the same posteriors on ``size`` values of u. Means and variances stay exact."""
-        if self.weights.shape[1] <= size:
-            return self
-        v, weights = gauss_rule(self.v, self.weights, size)
-        return self.at(1 - v, v, weights)
+        g = Shrinkage(self.log_evidence, self.weights, self.u, self.v)
+        return self if self.weights.shape[1] <= size else self.at(g.thinned(size))
 
     def mode(self) -> Floats:
         """Return the mode of one model, with σ and g integrated out. It is at c times ``shift``.

@@ -20,6 +20,7 @@ from bayesreg._display.cautions import Caution
 from bayesreg._models.coefficients.curves import (
     IntegratedG,
     PriorCurve,
+    Shrinkage,
     log_bayes_factor,
     null_log_evidence,
 )
@@ -110,7 +111,7 @@ class FromFactor(Method):
         tree = SubsetTree.of(self.design.factor, columns)
         for rows, own, fit in tree.solutions(columns) if tree else self._solve_each(columns):
             g = prior.shrinkage(data, own.shape[1] - 1, fit.rss, fit.explained, size)
-            yield rows, Shrunk.of(data, own, fit, g).thinned(size)
+            yield rows, Shrunk.of(data, own, fit, g)
 
     def score(self, columns: Bools) -> ModelScores:
         """Score m models."""
@@ -205,11 +206,8 @@ class FromFactor(Method):
             for some in blocks(len(p), len(matrix) * whole.weights.shape[1]):
                 models = np.arange(len(p))[some]
                 part = whole.take(models)
-                (loc, scale2), weights = (
-                    part.project(matrix[:, :-1]),
-                    p[models, None] * part.weights,
-                )
-                left = matrix[:, -1, None, None] - loc
+                loc, scale2 = part.project(matrix[:, :-1])
+                left, weights = matrix[:, -1, None, None] - loc, p[models, None] * part.weights
                 squares += float(np.sum(weights / part.noise * (scale2 + left**2).sum(axis=0)))
                 residual += np.tensordot(left, weights)
                 scaled += np.tensordot(left, weights / part.noise)
@@ -227,7 +225,7 @@ class FromFactor(Method):
         if self._g is None or "g" not in values or not isinstance(posterior, Shrunk):
             return posterior.log_density(points, values.get("sigma2"))
         g, n, k = values["g"][None], factor.n, posterior.columns.shape[1] - 1
-        at_g = posterior.at(g / (1 + g), 1 / (1 + g), np.ones_like(g))
+        at_g = posterior.at(Shrinkage(0 * g, np.ones_like(g), g / (1 + g), 1 / (1 + g)))
         rho = posterior.rss[0] / (posterior.rss[0] + posterior.explained[0])
         joint = log_bayes_factor(g[0], n, k, rho) + self._g.prior.log_density(g[0], n, k)
         of_g = joint - self._g.shrinkage(n, k, rho).log_bayes_factor

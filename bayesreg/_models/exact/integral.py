@@ -56,13 +56,12 @@ class Plan(NamedTuple):
 
 
 class _Shared(NamedTuple):
-    """A rule that other models may use, with the problems at its points if they are small.
+    """A rule that other models may use.
 
     A model needs an error of at most ``allowed``, and in a sample weights that are so ``even``.
     """
 
     rule: Rule
-    data: Reduced | None
     allowed: float
     even: float
 
@@ -138,16 +137,14 @@ class Integral:
         log_det = log_det - 2 * self.covariance.log_prior(theta)
         return Reduced(matrix, log_det, self.rows, self.coefficients.origin)
 
-    def evaluate(
-        self, points: Floats, columns: Sequence[Ints] | Ints, data: Reduced | None = None
-    ) -> tuple[Floats, Floats]:
+    def evaluate(self, points: Floats, columns: Sequence[Ints] | Ints) -> tuple[Floats, Floats]:
         """Return the (m, q) log integrands of some models, and the squared scales of σ.
 
         They are of one size if ``columns`` is an array.
         """
         found, each = np.empty((2, len(columns), len(points))), self.solver.coordinates.size
         for at in blocks(len(points), each):
-            own = self.reduce(points[at]) if data is None else data.take(at)
+            own = self.reduce(points[at])
             most = ROOMY // 4 if isinstance(columns, np.ndarray) else 1
             for some in blocks(len(columns), each * len(own), most):
                 models = np.asarray(columns[some])
@@ -215,7 +212,7 @@ class Integral:
                 some = run.start + self._promising(shared, columns[todo[run]])
                 if not len(some):
                     continue
-                found = self._on(shared.rule, columns[todo[some]], shared.data)
+                found = self._on(shared.rule, columns[todo[some]])
                 if len(good := np.flatnonzero(found.errors <= shared.allowed)):
                     yield todo[some[good]], found.take(good)
                 left[some[good]] = False
@@ -225,21 +222,19 @@ class Integral:
 
     def _share(self, pilots: Ints) -> Integrated:
         """Make a rule that others may use, and return the first model's integral on it."""
-        rule = self._rule(pilots)
-        small = len(rule.points) * self.solver.coordinates.size < 2 * ROOMY
-        found = self._on(rule, pilots[:1], data := self.reduce(rule.points) if small else None)
+        found = self._on(rule := self._rule(pilots), pilots[:1])
         plan = self.plan(len(rule.axes))
         allowed, even = min(100 * (plan.tolerance or _LOOSEST), _LOOSEST), 0.0
         if isinstance(rule, Scatter):
             allowed, even = 2 * plan.aim, rule.evenness(found.log_f)[0] / 2
-        self._shared.append(_Shared(rule, data, max(allowed, 2 * found.errors[0]), even))
+        self._shared.append(_Shared(rule, max(allowed, 2 * found.errors[0]), even))
         return found
 
     def _promising(self, shared: _Shared, columns: Ints) -> Ints:
         """Return the positions of the models that a rule may suit."""
         if not isinstance(rule := shared.rule, Scatter):
             return np.arange(len(columns))
-        log_f = self.evaluate(rule.points[:_GLANCE], columns, shared.data)[0]
+        log_f = self.evaluate(rule.points[:_GLANCE], columns)[0]
         return np.flatnonzero(rule.evenness(log_f) > shared.even)
 
     def covering(self, columns: Ints) -> tuple[Rule, Ints]:
@@ -250,8 +245,8 @@ class Integral:
         between = np.vstack([ends, ends.mean(axis=0)])
         return rule, np.flatnonzero(rule.importance(between) > 1e-10)
 
-    def _on(self, rule: Rule, columns: Ints, data: Reduced | None = None) -> Integrated:
-        log_f, noise = self.evaluate(rule.points, columns, data)
+    def _on(self, rule: Rule, columns: Ints) -> Integrated:
+        log_f, noise = self.evaluate(rule.points, columns)
         return Integrated(self, rule, columns, log_f, noise, rule.errors(log_f))
 
     def _rule(self, pilots: Sequence[Ints] | Ints, tolerance: float = 0.0) -> Rule:

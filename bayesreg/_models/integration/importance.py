@@ -16,12 +16,12 @@ from scipy.special import gammaincinv, gammaln, logsumexp, ndtri, softmax
 
 from bayesreg._core.arrays import Floats, Ints
 
-REPLICATES = 16
+REPLICATES = 16  # enough for their spread to give an error to within a fifth
 LOG_2PI = np.log(2 * np.pi)
 # So large a share of a Student t bounds the weights, and wastes few points if it is not needed.
 _HEAVY_SHARE, _HEAVY_DF, _HEAVY_SCALE = 1 / 8, 3.0, 1.3
 _EVEN = 0.6  # the effective share of the points at which a proposal is left alone
-_ROUNDS = 12
+_ROUNDS = 12  # of refitting a proposal, at the most
 
 # Maps (Q, size) proposed points, their strata and those strata's centres to the unknowns that they
 # stand for, and to the (Q,) log integrand with the Jacobian of that map.

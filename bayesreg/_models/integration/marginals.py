@@ -13,8 +13,8 @@ from bayesreg._core.arrays import Floats
 from bayesreg._core.shapes import InverseChi
 from bayesreg._models.integration.grid import Grid, Rule
 
-_BINS = 4096
-_NEGLIGIBLE = 1e-10
+_BINS = 4096  # in a table, which are then far finer than the interpolation is accurate
+_NEGLIGIBLE = 1e-10  # a probability
 _ALIKE = 0.03  # sds between models that are merged, which narrows the result by 4e-5 sd
 
 Link = Literal["log", "atanh", "logit", "identity"]

@@ -15,7 +15,7 @@ from bayesreg._models.integration.scores import Sliced
 
 _PILOT = 100  # points for each unknown, from which the proposal learns
 ACCEPTABLE = 1e-2  # an error at which sampling may stop, if more would be slow
-_FEWEST_EFFECTIVE = 300
+_FEWEST_EFFECTIVE = 300  # points, below which the replicates' spread is no guide to the error
 
 
 @dataclass(frozen=True, eq=False)

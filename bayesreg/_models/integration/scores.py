@@ -10,7 +10,7 @@ from scipy.special import ndtri
 from bayesreg._core.arrays import Bools, Floats
 from bayesreg._models.integration.climbing import Axis, bounds
 
-_KNOTS = 1024
+_KNOTS = 1024  # of a map, which is straight between them
 _LAST_SCORE = 4.5  # beyond this the map is a straight line
 _WIDEST = 2.0  # the greatest sd that a curvature is believed to give
 _STEPS = np.linspace(-4, 4, 25)  # a slice reaches 2 sinh(4), or 55, sds

@@ -15,7 +15,7 @@ from bayesreg._display.wording import counted, listing
 from bayesreg._models.solvers.blocked import ALIASED, Blocked
 
 _PROPER_PRIOR = "use the prior normal or nig"
-_MOST_NAMED = 5
+_MOST_NAMED = 5  # dependences in one message
 
 
 @contextmanager

@@ -22,12 +22,12 @@ from bayesreg._models.solvers.patterns import Patterns, whiten_rows
 from bayesreg._models.terms.covariance import Covariance
 from bayesreg._models.terms.series import powers
 
-MOST_CROSSED = 4_000
+MOST_CROSSED = 4_000  # effects, whose dense factor then takes about a second for each θ
 _MOST_HELD = 400_000_000  # numbers in the sums of products
-_WORKING = 8 * CACHED  # numbers
-_SPARSE_START, _SPARSE_PRODUCT = 1e6, 10  # nanoseconds
-_WORTH_KEEPING = 2e4  # nanoseconds for one value of θ
-_JITTER = 2e-15
+_WORKING = 8 * CACHED  # numbers in the arrays for one batch of θ
+_SPARSE_START, _SPARSE_PRODUCT = 1e6, 10  # nanoseconds: SciPy's overhead, and one product
+_WORTH_KEEPING = 2e4  # nanoseconds for one value of θ, from which its factor is remembered
+_JITTER = 2e-15  # a few roundings, added to a diagonal so that it survives a subtraction
 ALIASED = 1e-10  # a column that keeps less of its sum of squares than this is only rounding
 
 

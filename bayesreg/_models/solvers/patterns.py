@@ -82,20 +82,16 @@ class Patterns:
     def absorb(self, root: Floats) -> tuple[Floats, Floats]:
         """Return the (q, F, F) products that are left, and log |V|, given the (q, s, s) Λ."""
         (patterns, r, s), q = self.roots.shape, len(root)
-        spread = (self.roots.reshape(-1, s) @ root).reshape(q, patterns, r, s)
-        a = np.ascontiguousarray(_gram(spread))
+        a = _gram((self.roots.reshape(-1, s) @ root).reshape(q, patterns, r, s).T.copy())
         inverse = np.zeros_like(a)
         for i in range(r):
             a[i, i] += 1
             inverse[i, i] = 1
         log_det = self.counts @ whiten_rows(a, inverse, np.ones(r))
-        inverse = np.einsum("kapq,kbpq->abpq", inverse, inverse).reshape(-1, q)
+        inverse = _gram(inverse).reshape(-1, q)
         return (inverse.T @ self.between).reshape(q, *self.within.shape) + self.within, log_det
 
 
-def _gram(spread: Floats) -> Floats:
-    """Return the (r, r, P, q) products of (q, P, r, s) rows."""
-    if spread.shape[3] > 4:
-        return (spread @ spread.mT).T
-    rows = np.ascontiguousarray(spread.T)
-    return np.einsum("kapq,kbpq->abpq", rows, rows)
+def _gram(matrices: Floats) -> Floats:
+    """Return AᵀA for each matrix A on the first two axes."""
+    return np.einsum("kapq,kbpq->abpq", matrices, matrices)

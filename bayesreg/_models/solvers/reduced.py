@@ -1,6 +1,6 @@
 """What a solver hands to a prior: ordinary linear problems, one at each value of θ."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -43,10 +43,6 @@ class Reduced:
 
     def __len__(self) -> int:
         return len(self.matrix)
-
-    def take(self, problems: Ints | slice) -> Self:
-        """Return some of the problems."""
-        return replace(self, matrix=self.matrix[problems], log_det=self.log_det[problems])
 
     def each(self, values: Floats, models: int) -> Floats:
         """Return one value for each entry, given one for each problem."""

@@ -78,26 +78,6 @@ class Stack(Components):
         """Return the same for (r, K) linear combinations, which every entry shares."""
         return self.combine(np.ascontiguousarray(contrasts.T)[self.columns].mT)
 
-    def _squared_scales(self) -> Floats:
-        """Return the (m, k, q) squared scales of the coefficients themselves."""
-        return self.root**2 @ self.given[1]
-
-    @cached_property
-    def _table(self) -> tuple[Ints, Floats]:
-        """Each coefficient's row, (K, m), in a table of locations and squared scales. 0 is none."""
-        (m, k), q = self.columns.shape, self.weights.shape[1]
-        table = np.zeros((2, 1 + m * k, q))
-        np.add(self.start[..., None], self.given[0], out=table[0, 1:].reshape(m, k, q))
-        table[1, 1:] = self._squared_scales().reshape(-1, q)
-        rows = np.arange(1, 1 + m * k, dtype=np.int32).reshape(m, k)
-        return spread_out(self.columns, rows, len(self.origin)).T, table
-
-    def marginals(self, positions: Ints) -> tuple[Floats, Floats]:
-        """Return what `project` would for single coefficients."""
-        rows, table = self._table
-        loc, scale2 = table.take(rows[positions], axis=1)
-        return loc, scale2
-
     def moments(self) -> tuple[Ints, Floats, Floats]:
         """Return (m, k) positions of coefficients, their means, and (m, k, j) covariance roots."""
         moves, variances = self.given

@@ -21,7 +21,7 @@ from bayesreg._models.terms.refusals import check_groups, check_series
 from bayesreg._models.terms.series import Autoregression, Times
 from bayesreg._models.terms.spread import Spread, log_scales
 
-_MOST_HYPERPARAMETERS = 20
+_MOST_HYPERPARAMETERS = 20  # beyond which importance sampling is no longer reliable
 
 
 def placed(design: Design, rows: Rows) -> list[Placed]:
