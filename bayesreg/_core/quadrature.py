@@ -11,7 +11,8 @@ from bayesreg._core.errors import BayesregError
 _SCAN = np.arange(-70.0, 210.0, 2.5)
 _DEPTH = 36.0  # below exp(-36) of its peak, an integrand is lost in rounding
 _MAX_NODES = 2**14
-_DEGREE, _PANEL = 35, 6.0  # of a Chebyshev series, and the width that one spans
+_DEGREE, _PANEL = 35, 6.0  # of a Chebyshev series, and the widest span of one
+_HALVINGS = 4  # of a span, after which it is noise that keeps a series from converging
 _NODES = chebyshev.chebpts1(_DEGREE + 1)
 _FIT = np.linalg.inv(chebyshev.chebvander(_NODES, _DEGREE))
 
@@ -109,27 +110,32 @@ def _support(grid: Floats, values: Floats, peak: Floats | None = None) -> tuple[
 
 
 def interpolated(
-    f: Callable[[Floats], Floats], t: Floats, tolerance: Floats, known: dict[int, Floats | None]
+    f: Callable[[Floats], Floats],
+    t: Floats,
+    tolerance: Floats,
+    known: dict[tuple[int, int], Floats | None],
+    halvings: int = 0,
 ) -> Floats:
     """Return (m, j) values of a smooth, costly function of t ≥ 0, from few evaluations.
 
-    Each panel of t has a Chebyshev series, which ``known`` keeps for later calls. Where that has
-    not decayed below the (j,) ``tolerance``, the function is evaluated directly.
+    Each panel of t has a Chebyshev series, which ``known`` keeps for later calls. A panel is halved
+    until its series decays below the (j,) ``tolerance``, or else is evaluated directly.
     """
-    panels, found = (t / _PANEL).astype(np.intp), np.empty((len(t), len(tolerance)))
+    if halvings > _HALVINGS:
+        return f(t)
+    width = _PANEL / 2**halvings
+    panels, found = (t / width).astype(np.intp), np.empty((len(t), len(tolerance)))
     for panel in np.flatnonzero(np.bincount(panels)).tolist():
-        if panel not in known:
-            values = f(_PANEL * (panel + (1 + _NODES) / 2))
+        if (halvings, panel) not in known:
+            values = f(width * (panel + (1 + _NODES) / 2))
             terms = _FIT @ (values - values[0])
-            converged = np.all(np.abs(terms[-3:]) < tolerance)
             terms[0] += values[0]
-            known[panel] = terms if converged else None
+            known[halvings, panel] = terms if np.all(np.abs(terms[-3:]) < tolerance) else None
         own = np.flatnonzero(panels == panel)
-        if (series := known[panel]) is None:
-            found[own] = f(t[own])
+        if (series := known[halvings, panel]) is None:
+            found[own] = interpolated(f, t[own], tolerance, known, halvings + 1)
         else:
-            x = 2 * (t[own] / _PANEL - panel) - 1
-            found[own] = chebyshev.chebvander(x, _DEGREE) @ series
+            found[own] = chebyshev.chebvander(2 * (t[own] / width - panel) - 1, _DEGREE) @ series
     return found
 
 

@@ -73,6 +73,17 @@ def test_interpolated_integrals_are_the_direct_ones(prior, n, k):
         np.testing.assert_allclose(*means, atol=1e-9)
 
 
+@pytest.mark.parametrize("prior", [br.priors.HyperG(), br.priors.HyperGN(), br.priors.Robust()])
+def test_many_models_share_a_few_integrals(prior, monkeypatch):
+    curve, counts = curve_of(prior), []
+    direct = type(curve).with_slopes
+    monkeypatch.setattr(
+        type(curve), "with_slopes", lambda *all: counts.append(len(all[-1])) or direct(*all)
+    )
+    curve.thinly(47, 7, np.linspace(0.1, 1, 5000), 4)
+    assert sum(counts) < 500
+
+
 @pytest.mark.parametrize("df", [1, 4.5, 300, np.inf])
 def test_the_table_of_students_t_is_as_good_as_it_says(df):
     z = np.random.default_rng(0).uniform(-20, 20, 5000)

@@ -14,7 +14,7 @@ from bayesreg._core.errors import BayesregError, NoPosteriorError
 from bayesreg._core.factor import Factor
 from bayesreg._core.quadrature import bracket, gauss_rule, interpolated, quantiles, trapezoid
 
-_SMOOTH = 8  # nodes of Gauss's rule for g, beyond which it is too noisy in R² to be interpolated
+_SMOOTH = 4  # nodes of Gauss's rule for g, beyond which it is too noisy in R² to be interpolated
 _PROBES = np.array([0.2, 0.6, 0.9])  # values of rho at which a checkpoint records a user's curve
 
 
@@ -170,7 +170,7 @@ class IntegratedG(PriorCurve[priors.MixtureOfG]):
         # This scale opens out the region of width 1/n next to rho = 1.
         t, known = np.log1p(n * (1 - rho) / rho), self._tables.setdefault((n, k, nodes), {})
         # Rounding grows with n. A rule's far nodes are noisy, in ways that leave its moments alone.
-        values = interpolated(smooth, t, np.r_[1e-11 + 1e-15 * n, np.full(2 * nodes, 1e-7)], known)
+        values = interpolated(smooth, t, np.r_[1e-11 + 1e-15 * n, np.full(2 * nodes, 1e-6)], known)
         weights, log_v = np.maximum(values[:, 1:-nodes], 0), np.minimum(values[:, -nodes:], 0)
         weights /= weights.sum(axis=1, keepdims=True)
         return Shrinkage(values[:, 0] + ceiling(rho), weights, -np.expm1(log_v), np.exp(log_v))

@@ -279,20 +279,34 @@ class Shrunk(Stack):
         variances[:, 0] = self.noise
         return np.einsum("mk,mq->mkq", self.shift, self.u), variances
 
+    # A fast path for the thousands of models of an average, which makes no use of `given`
+
+    def _at_nodes(self, first: Floats, shift: Floats, variance: Floats) -> tuple[Floats, Floats]:
+        """Return `combine`, given (r, m) weights on the intercept, shifts and slopes' variances."""
+        # Models and nodes share one axis, since NumPy is slow along a short last one.
+        loc, scale2 = (each.repeat(self.u.shape[1], axis=1) for each in (shift, variance))
+        loc *= self.u.ravel()
+        scale2 *= (self.u * self.noise).ravel()
+        loc, scale2 = loc.reshape(-1, *self.u.shape), scale2.reshape(-1, *self.u.shape)
+        some = slice(None) if first.any(axis=1).all() else first.any(axis=1)
+        loc[some] += first[some, :, None] * self.start[:, :1]
+        scale2[some] += first[some, :, None] ** 2 * (self.root[:, 0, :1] ** 2 * self.noise)
+        return loc, scale2
+
+    def combine(self, own: Floats) -> tuple[Floats, Floats]:
+        """Return what `Stack.combine` would."""
+        shift, slopes = np.matvec(own, self.shift), own @ self.root[..., 1:]
+        return self._at_nodes(own[..., 0].T, shift.T, np.einsum("mrk,mrk->rm", slopes, slopes))
+
     @cached_property
-    def _unshrunk(self) -> list[Floats]:
-        """Each coefficient's shift, and its variance over σ² along the slopes' axes, (K, m)."""
+    def _by_coefficient(self) -> list[Floats]:
         variance = np.einsum("mij,mij->mi", self.root[..., 1:], self.root[..., 1:])
         return [spread_out(self.columns, a, len(self.origin)).T for a in (self.shift, variance)]
 
     def marginals(self, positions: Ints) -> tuple[Floats, Floats]:
-        """Return what `project` would for single coefficients, quickly for many models."""
-        shift, variance = (each[positions] for each in self._unshrunk)
-        loc = np.einsum("rm,mq->rmq", shift, self.u, order="C")
-        scale2 = np.einsum("rm,mq->rmq", variance, self.u * self.noise, order="C")
-        loc[positions == 0] += self.start[:, :1]
-        scale2[positions == 0] += self.root[:, 0, :1] ** 2 * self.noise
-        return loc, scale2
+        """Return what `project` would for single coefficients."""
+        first = 1.0 * (positions[:, None] == 0)
+        return self._at_nodes(first, *(each[positions] for each in self._by_coefficient))
 
     @property
     def shrinkage(self) -> Floats:  # type: ignore[override]

@@ -315,11 +315,12 @@ class Blocked:
         values, spans = values.mT.copy(), list(self.covariance.spans())
         for j in self.crossed:
             (term, part), places = spans[j], self.arrangement.places[j]
-            root, own = term.root(theta[:, part]), values[:, places[0, 0] : places[-1, -1] + 1]
+            own = values[:, places[0, 0] : places[-1, -1] + 1]
             split = own.reshape(len(own), term.width, -1)
             if term.is_diagonal:
-                split *= np.einsum("qaa->qa", root)[..., None]
+                split *= term.sds(theta[:, part])[..., None]
             else:
+                root = term.root(theta[:, part])
                 split[:] = (root if transposed else root.mT) @ split
         values[:, np.flatnonzero(~self._kept)] = 0
         return values.mT

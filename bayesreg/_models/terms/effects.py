@@ -76,9 +76,14 @@ class Effects(Term):
         """The log density of each log λ."""
         return [lambda t: self.log_density(np.exp(t)) + t] * self.n_scales
 
+    def sds(self, theta: Floats) -> Floats:
+        """Return each effect's λ, (q, s). A control's is 1, which leaves it in its own units."""
+        logs = theta[:, : self.n_scales] if self.n_scales else 0.0
+        return np.broadcast_to(np.exp(logs), (len(theta), self.width))
+
     def root(self, theta: Floats) -> Floats:
         """Return Λ, (q, s, s)."""
-        return np.exp(theta[:, : self.n_scales, None]) * np.eye(self.width)
+        return self.sds(theta)[:, :, None] * np.eye(self.width)
 
     def indicators(self) -> sparse.csr_array:
         """Return Z, (n, s × count): all the levels of the first effect, then of the second."""
@@ -104,7 +109,8 @@ class Effects(Term):
         """Return the sd of a combination of one level's effects."""
 
         def linked(theta: Floats) -> Floats:
-            return np.log(np.linalg.norm(weights @ self.root(theta), axis=1))
+            rows = weights * self.sds(theta) if self.is_diagonal else weights @ self.root(theta)
+            return np.log(np.linalg.norm(rows, axis=1))
 
         (used,) = np.nonzero(weights)
         return Quantity(kind, label, "log", int(used[0]) if len(used) == 1 else None, linked)
@@ -130,10 +136,6 @@ class Control(Effects):
     def n_scales(self) -> int:
         """There is no λ."""
         return 0
-
-    def root(self, theta: Floats) -> Floats:
-        """Return I, which leaves the effects in their own units."""
-        return np.tile(np.eye(self.width), (len(theta), 1, 1))
 
 
 class Correlated(Effects):
