@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 from pathlib import Path
@@ -26,6 +27,12 @@ def _reports_in_one_process():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("bayesreg._reporting.aside.usable_cores", lambda: 1)
         yield
+
+
+@pytest.fixture(autouse=True)
+def _collect_seldom():
+    """Compiling is quicker so. The command line's own threshold is too high for a long process."""
+    gc.set_threshold(200_000)
 
 
 @pytest.fixture

@@ -21,8 +21,8 @@ _BAD_INPUT, _INTERNAL_ERROR, _INTERRUPTED, _PIPE_CLOSED = 2, 70, 130, 141
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command and return its exit status."""
-    # Importing PyMC and drawing make millions of lasting objects, which the collector would rescan.
-    gc.set_threshold(200_000)
+    # Importing PyMC and drawing make a million lasting objects, which the collector would rescan.
+    gc.set_threshold(1_000_000)
     atexit.register(gc.freeze)  # or freeing them one by one would take a second
     words = list(sys.argv[1:] if argv is None else argv)
     try:

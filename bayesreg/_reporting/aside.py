@@ -96,7 +96,7 @@ class _Pickler(cloudpickle.Pickler):
 
 def serve(call: bytes) -> None:
     """In the second process, make a pickled call and write out its answer and its warnings."""
-    gc.set_threshold(200_000)  # imports and figures make lasting objects, which it would rescan
+    gc.set_threshold(1_000_000)  # imports and figures make lasting objects, which it would rescan
     requests, answers = os.fdopen(_withdrawn(0), "rb"), os.fdopen(_withdrawn(1), "wb")
     threading.Thread(target=_end_with, args=[requests], daemon=True).start()
     try:
