@@ -63,7 +63,7 @@ class Components(ABC):
         return columns, means, roots
 
     def marginals(self, positions: Ints) -> tuple[Floats, Floats]:
-        """Return what `project` would for single coefficients."""
+        """Return what `project` would for single slopes. `Joint` replaces the row of position 0."""
         return self.project((positions[:, None] == np.arange(len(self.origin))).astype(float))
 
     @property

@@ -13,6 +13,7 @@ from bayesreg._core.shapes import Shape
 
 MERGE_ABOVE = 4096
 _CELL = 0.03  # merging components this close moves no probability by as much as 1e-4
+_CROWDED = 2**15  # components, which fill cells so evenly that twice the width in location serves
 
 
 @dataclass(frozen=True, eq=False)
@@ -180,7 +181,7 @@ class Mixture:
         """Give components that are nearly the same one number, which is less than their count."""
         step = _CELL * min(1, (self.shape.cut(0.16, True) - self.shape.cut(0.16, False)) / 2)
         level = np.round(np.log(scale) / step)
-        width = _CELL * np.exp(level * step)
+        width = (2 * _CELL if len(loc) > _CROWDED else _CELL) * np.exp(level * step)
         place = np.round(loc / width) - np.round(loc[0] / width)
         level -= level.min()
         cell = ((place - place.min()) * (level.max() + 1) + level).astype(np.int64)
@@ -201,6 +202,8 @@ class Mixture:
             todo = (spike == 0) | (target < beyond) | (target > beyond + spike)
             todo &= weights.any(axis=1)
             target = np.where(target > beyond, target - spike, target)
+        if not todo.any():
+            return result
         mass = weights[todo].sum(axis=1)
         result[todo] = _solve(
             self.shape,

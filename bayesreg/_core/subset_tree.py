@@ -96,7 +96,7 @@ class SubsetTree:
             slopes = np.concatenate([slopes[1:].take(without, axis=2), own[1:]], axis=2)
             depth = np.concatenate([depth[without], depth[taking] + 1])
             inverse.append(column.T)
-        return np.vstack(inverse), slopes[0].T
+        return np.ascontiguousarray(np.vstack(inverse)), np.ascontiguousarray(slopes[0].T)
 
     def solutions(self, masks: Bools) -> Iterator[tuple[Ints, Ints, Solution]]:
         """Yield the positions of the subsets of each size, their columns and their solutions."""
@@ -104,17 +104,16 @@ class SubsetTree:
         inverse, slopes = self._invert(rows)
         starts = np.cumsum([0, *(len(taking) for _, taking in self.branches)])[:-1]
         starts -= [len(without) for without, _ in self.branches]
-        inverse, sizes = np.ascontiguousarray(inverse), np.count_nonzero(masks, axis=1)
+        # By subset and by column that it takes, the row of that column's node in the inverse.
+        steps, sizes = np.ascontiguousarray(self.paths.T) + starts, masks.sum(axis=1)
         for count in np.flatnonzero(np.bincount(sizes)):
-            subsets = np.flatnonzero(sizes == count)
+            subsets, k = np.flatnonzero(sizes == count), count - 1
             columns = np.flatnonzero(masks[subsets]).reshape(-1, count) % masks.shape[1]
-            leaves, levels = self.paths[-1, subsets], columns[:, 1:] - 1
-            steps = starts[levels] + self.paths[levels, subsets[:, None]]
-            root = inverse[:, : count - 1].take(steps, axis=0).mT
+            own = steps.take(subsets[:, None] * steps.shape[1] + columns[:, 1:] - 1)
+            root = inverse.take(own, axis=0)[:, :, :k].mT
+            coefficients = slopes.take(self.paths[-1, subsets], axis=0)[:, :k]
             error = np.full(len(subsets), self.error)
-            fit = Solution(
-                slopes[leaves, : count - 1], root, rss[subsets], explained[subsets], error
-            )
+            fit = Solution(coefficients, root, rss[subsets], explained[subsets], error)
             yield subsets, columns, fit
 
 
