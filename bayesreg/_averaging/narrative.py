@@ -4,7 +4,7 @@ import numpy as np
 
 from bayesreg._averaging.averaged import Averaged
 from bayesreg._averaging.posterior.shapes import SHAPES
-from bayesreg._averaging.tables import model_name, record, tables  # noqa: F401
+from bayesreg._averaging.tables import model_name
 from bayesreg._display.wording import counted, listing, percent
 from bayesreg.priors._base import label
 

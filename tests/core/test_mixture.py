@@ -31,8 +31,8 @@ def test_pooling_keeps_probabilities_and_quantiles(count, spread):
     points = np.array([[0.0, -1], [2, 0.5]])
     np.testing.assert_allclose(mixed.cdf(points), below(mixed, points), atol=1e-11)
     ends, step = mixed.pooled().quantiles(levels), MERGED.error * np.sqrt(mixed.moments()[1])
-    assert (below(mixed, ends - step).T < levels).all()
-    assert (below(mixed, ends + step).T > levels).all()
+    assert (levels > below(mixed, ends - step).T).all()
+    assert (levels < below(mixed, ends + step).T).all()
 
 
 def test_a_summary_makes_each_mixture_once():
