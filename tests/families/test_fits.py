@@ -14,7 +14,7 @@ from bayesreg import BayesregError, BayesregWarning
 from bayesreg._cli.main import main
 from bayesreg._display.cautions import code_of
 from bayesreg._models.integration.importance import Proposal
-from bayesreg._models.laplace import plain
+from bayesreg._models.laplace import estimates
 
 ROOT = Path(__file__).parents[2]
 DATA = ROOT / "models" / "data"
@@ -220,7 +220,7 @@ def test_weights_with_a_heavy_tail_say_so(monkeypatch):
         return narrow, narrow.draw(count)
 
     monkeypatch.setattr(Proposal, "adapted", too_narrow)
-    monkeypatch.setattr(plain, "MOST_DRAWS", 2**12)
+    monkeypatch.setattr(estimates, "MOST_DRAWS", 2**12)
     with pytest.warns(BayesregWarning, match="Pareto k is"):
         br.fit(CLAIMS, DATA / "insurance.csv", family="poisson")
 

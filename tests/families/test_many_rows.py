@@ -61,12 +61,15 @@ def test_leaving_out_many_rows_agrees_with_all_the_points(counts, monkeypatch):
         return inner(counts).model.method.leave_one_out(np.ones((1, 3), bool), np.zeros(1))
 
     quick = left_out()
-    monkeypatch.setattr(reweighting, "summary_of", lambda *_: None)
+    monkeypatch.setattr(reweighting, "on_fewer_points", lambda posterior, _: posterior)
+    monkeypatch.setattr(reweighting, "MANY_ROWS", np.inf)
     whole = left_out()
-    assert "a normal" in quick.accuracy.method
+    assert not np.array_equal(quick.log_density, whole.log_density)
     assert abs(quick.log_density.sum() - whole.log_density.sum()) < quick.accuracy.error
     np.testing.assert_allclose(quick.log_density, whole.log_density, atol=2e-3)
     np.testing.assert_allclose(quick.leverage, whole.leverage, rtol=0.03)
+    seen = counts.predict().logpdf(inner(counts).design.rows.y)
+    np.testing.assert_allclose(quick.fitted_density, seen, atol=2e-3)
 
 
 def test_the_expected_time_grows_with_the_width_of_a_group_term(table, counts):

@@ -69,6 +69,10 @@ def test_the_bic_is_that_of_the_likelihood_with_the_effects_integrated_out(herds
     assert herds.top_models["bic"][0] == pytest.approx(5 * np.log(842) - 2 * best, abs=0.01)
 
 
+def test_the_herds_are_said_to_differ_in_their_log_odds(herds):
+    assert any(said.startswith("The log odds vary by herd with an sd") for said in herds.findings())
+
+
 def test_three_groups_match_a_grid_in_the_tail_that_samplers_miss():
     table = simulate(3, 60, [0.7], seed=5)
     fit, (x, y) = br.fit("y ~ x + (1 | g)", table, family="binomial"), table[["x", "y"]].T.values
@@ -153,9 +157,10 @@ def test_leaving_out_a_row_or_a_herd_is_as_refitting_without_it(cbpp):
     fit, few = br.fit(HERDS, cbpp, **options), cbpp[cbpp["herd"].isin(["h1", "h5", "h7", "h9"])]
     rows = br.leave_one_out(fit).rows
     for row in 0, rows["cooks_distance"].idxmax():
-        predicted = br.fit(HERDS, cbpp.drop(row), **options).predict(cbpp.loc[[row]])
+        others = br.fit(HERDS, cbpp.drop(row), **options)
+        predicted = others.predict(cbpp.loc[[row]])
         # The prior is set by the rows, so a refit moves it a little.
-        assert rows["elpd"][row] == pytest.approx(predicted.logpdf(cbpp.incidence[row])[0], abs=0.1)
+        assert rows["elpd"][row] == pytest.approx(fit.log_evidence - others.log_evidence, abs=0.05)
         assert rows["predicted"][row] == pytest.approx(predicted.mean[0], rel=0.04)
     assessed = br.assess(br.fit(HERDS, few, **options), folds="loo", groups="herd")
     errors = [

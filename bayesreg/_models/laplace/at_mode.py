@@ -71,10 +71,8 @@ class AtMode(Method):
         """Refuse data for which no one set of coefficients maximises the likelihood."""
         if self._has_prior or self.saved is not None:
             return
-        remedy, top = (
-            "use the Bayesian fit, method logistic, which stays finite",
-            self.fitter.maximum,
-        )
+        remedy = "use the Bayesian fit, method logistic, which stays finite"
+        top = self.fitter.maximum
         if top.separation:
             raise BayesregError(
                 f"{top.separation}. Maximum likelihood would make a coefficient infinite, "
@@ -128,22 +126,15 @@ class AtMode(Method):
     def condition(self, columns: Bools) -> Iterator[tuple[Ints, Cloud]]:
         """Yield positions among the models, with their posteriors."""
         for models, own in by_size(columns, self.design.summary.n_rows):
-            fit, (m, k) = self._fit(columns[models]), own.shape
-            if not np.isfinite(
-                fit.modes
-            ).all():  # format 1 has only the scores of improbable models
+            fit, each = self._fit(columns[models]), np.arange(len(own))[:, None]
+            if not np.isfinite(fit.modes).all():  # format 1 has only scores for improbable models
                 fit = self._afresh(columns[models])
-            each = np.arange(m)[:, None]
             mode, root = (
                 fit.modes[each, own],
                 fit.roots[each[..., None], own[..., None], own[:, None]],
             )
-            points = np.ones((m, 1)), mode[:, None], root, np.zeros((m, 1)), np.zeros(m)
-            tails = np.zeros((m, k, k)), np.full(m, np.inf), np.zeros((m, k))
-            yield (
-                models,
-                Cloud(own, fit.scores[:, 0], *points, *tails, np.zeros(m), fit.origin, mode[0]),
-            )
+            cloud = Cloud.normal(own, fit.scores[:, 0], mode, root, fit.origin)
+            yield models, replace(cloud, peak=mode[0])
 
     def leave_one_out(self, columns: Bools, log_prior: Floats) -> LeftOut:
         """Refuse, since there are no weighted points."""

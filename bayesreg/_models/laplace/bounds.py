@@ -1,5 +1,7 @@
 """Whether the responses bound a family's group effects and controls, and how tightly."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from bayesreg._core.arrays import Bools, Floats, Ints
@@ -8,6 +10,7 @@ from bayesreg._core.likelihoods.ordinal import Ordinal
 from bayesreg._display.wording import listing
 from bayesreg._models.coefficients.g import GCoefficients
 from bayesreg._models.laplace.marginal import Marginal
+from bayesreg._models.posterior.cloud import Cloud
 from bayesreg._models.terms.effects import Effects
 
 _MOST_CROSSED = 1000  # effects that are sampled
@@ -45,10 +48,21 @@ def _with_wide_gaps(family: Ordinal, y: Floats, term: Effects) -> float:
     return int(np.sum(low < high)) - free - 1 if free else np.inf
 
 
-def least_informative(model: Marginal) -> Effects:
+def _least_informative(model: Marginal) -> Effects:
     """Return the group term that has the fewest such levels."""
     groups = [term for term in model.covariance.effects if term.count > 1 and term.size]
     return min(groups, key=lambda term: _informative(model, term.codes, term.count).sum())
+
+
+def with_heavy_groups(model: Marginal, posterior: Cloud) -> Cloud:
+    """Take from a posterior of β the moments that a heavy group sd takes."""
+    heavy = min(sd_orders(model).values(), default=np.inf)
+    if heavy > 2 or not isinstance(model.parts.coefficients, GCoefficients):
+        return posterior
+    # The intercept grows with a group sd, and so do the slopes between groups.
+    _, first, level = np.unique(_least_informative(model).codes, True, True)
+    loose = posterior.loose + np.diag((model.x == model.x[first[level]]).all(axis=0))
+    return replace(posterior, loose=loose, order=np.minimum(posterior.order, heavy))
 
 
 def check_effects(model: Marginal) -> None:
@@ -65,7 +79,7 @@ def check_effects(model: Marginal) -> None:
     if min(sd_orders(model).values(), default=1) <= 0:
         ends = "nearly all in one category" if family.categories else ends
         raise NoPosteriorError(
-            f"In every level of {least_informative(model).key} the responses are {ends}, so "
+            f"In every level of {_least_informative(model).key} the responses are {ends}, so "
             "nothing bounds the group sd. Give group_prior='half-normal(scale=1)', or fit one row "
             "for each level."
         )

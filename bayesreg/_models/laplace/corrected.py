@@ -1,6 +1,6 @@
 """Laplace's approximation, corrected by importance sampling where the models matter."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
@@ -14,8 +14,6 @@ from bayesreg._core.arrays import Arrays, Bools, Floats, Ints
 from bayesreg._core.components import Components
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.factor import Factor
-from bayesreg._core.joint import Joint
-from bayesreg._core.options import LEVEL
 from bayesreg._data.design.design import Design
 from bayesreg._display.cautions import Caution
 from bayesreg._display.wording import listing, percent
@@ -23,21 +21,20 @@ from bayesreg._models.coefficients.independent import IndependentCoefficients
 from bayesreg._models.diagnostics.advice import for_sparsity
 from bayesreg._models.exact.conflict import far_from_prior
 from bayesreg._models.laplace import refinement, reweighting
-from bayesreg._models.laplace.estimates import GOAL, MOST_K, USUAL_DRAWS, Estimate
+from bayesreg._models.laplace.estimates import GOAL, MOST_K, USUAL_DRAWS, Estimate, batches
 from bayesreg._models.laplace.fitter import REMEDY, Fitter
 from bayesreg._models.laplace.general import GeneralFitter
 from bayesreg._models.laplace.levels import ORDERS, work_of
 from bayesreg._models.laplace.plain import PlainFitter
 from bayesreg._models.laplace.sampled import Sampled
 from bayesreg._models.laplace.saved import Saved
-from bayesreg._models.likelihoods.newton import LEAST_LOG_DISPERSION
 from bayesreg._models.method import KINDS_OF_NUMBER, Method
 from bayesreg._models.parts import Parts
 from bayesreg._models.posterior.cloud import Cloud
 from bayesreg._models.posterior.predictions import named_effects
 from bayesreg._models.results import LeftOut, ModelScores, Refinement
 from bayesreg._models.solvers.aliasing import check_rank
-from bayesreg._models.terms.cautions import coded_controls, few_groups
+from bayesreg._models.terms.cautions import about_terms, coded_controls
 from bayesreg.priors import MixtureOfG
 
 
@@ -93,7 +90,7 @@ class Corrected(Method):
         """Return the method of one model on its own, with its saved posterior if there is one."""
         if self.saved is None or columns is None:
             return self.of(parts)
-        model = np.isin(np.arange(len(self.saved.origin)), columns)
+        model = np.isin(np.arange(len(self.design.encoder.names)), columns)
         return replace(self.of(parts), saved=self.saved.of_model(model))
 
     def check_identified(self) -> None:
@@ -116,8 +113,6 @@ class Corrected(Method):
     @property
     def _advice(self) -> str:
         """What to do about a poor correction."""
-        if not self.saved and self._is_plain and _like_poisson(self.fitter):
-            return "The counts vary no more than Poisson counts do, so use the family poisson."
         if isinstance(self.parts.coefficients.prior, MixtureOfG):
             return "Use fewer terms or the prior g, and run check."
         return "Use fewer terms, and run check."
@@ -172,9 +167,13 @@ class Corrected(Method):
         for j, (key, each) in enumerate(zip(keys, found, strict=True)):
             draws, points = self._allotted.get(key, (0, 0))
             if draws:
-                found[j] = self.fitter.sampled(columns[j], draws).thinned(points)
+                each = self.fitter.sampled(columns[j], draws)
+                # A posterior that is far from normal needs all its points.
+                posterior = each.posterior if each.roughness > 0.5 else each.posterior.fewer(points)
             else:
-                found[j] = each._replace(log_evidence=each.log_evidence + slope * each.skew**2)
+                log_evidence = each.posterior.log_evidence + slope * each.skew**2
+                posterior = replace(each.posterior, log_evidence=log_evidence)
+            found[j] = each._replace(posterior=posterior)
         return found
 
     def score(self, columns: Bools) -> ModelScores:
@@ -196,27 +195,11 @@ class Corrected(Method):
             free[rows] += solver.covariance.size + solver.n_controls
         return ModelScores(evidence, likelihood, free + len(self.parts.likelihood.parameters))
 
-    def _clouds(self, columns: Bools, found: list[Estimate]) -> Iterator[tuple[Ints, Cloud]]:
-        """Yield positions among m models, with the posteriors of those that have the same shape."""
-        origin, shapes = (self.saved or self.parts.coefficients).origin, defaultdict(list)
-        for position, each in enumerate(found):
-            shapes[each.centres.shape, columns[position, len(origin) :].tobytes()].append(position)
-        for alike in shapes.values():
-            own = np.nonzero(columns[alike, : len(origin)])[1].reshape(len(alike), -1)
-            arrays: Any = map(np.array, zip(*(found[j][:10] for j in alike), strict=True))
-            samples = [found[j].sample for j in alike]
-            cloud: Any = Cloud if self._is_plain else partial(Sampled, samples=samples)
-            yield np.array(alike), cloud(own, *arrays, origin=origin)
-
     def condition(self, columns: Bools) -> Iterator[tuple[Ints, Cloud]]:
         """Yield positions among the models, with their posteriors."""
-        found = self.estimates(columns)
-        for models, cloud in self._clouds(columns, found):
-            if len(columns) == 1 and self.saved:
-                cloud = replace(cloud, peak=self.saved.peaks.get(bytes(columns[0])))
-            elif len(columns) == 1 and isinstance(self.fitter, PlainFitter):
-                density = partial(self.fitter.log_density, cloud.columns[0], found[0])
-                cloud = replace(cloud, density=density)
+        for models, cloud in batches(self.estimates(columns)):
+            if len(columns) == 1 and isinstance(self.fitter, PlainFitter) and not self.saved:
+                cloud = replace(cloud, density=partial(self.fitter.log_density, cloud))
             yield models, cloud
 
     @cached_property
@@ -236,8 +219,10 @@ class Corrected(Method):
             moot = found.pareto_k > MOST_K and not found.doubtful
             guard = "no large weight" if moot else f"Pareto k {found.pareto_k:.2f}"
             method = f"importance sampling, {found.draws:,} draws, {guard}"
-            if found.sample is not None and len(found.sample.levels.proper):
-                method += f", quadrature on {found.sample.order} nodes for each group's effect"
+            if isinstance(found.posterior, Sampled):
+                (sample,) = found.posterior.samples
+                if sample.model.levels is not None:
+                    method += f", quadrature on {sample.work.order} nodes for each group's effect"
             method = method if found.draws else "Laplace's method to second order"
             errors, draws = [0.0, *found.errors], bool(found.draws)
         units = ["", "", "; in posterior sds", "; in posterior sds"]
@@ -251,13 +236,8 @@ class Corrected(Method):
         weights = softmax(log_prior + self.score(columns).log_evidence)
         kept = weights > self.negligible / len(weights)
         columns, weights = columns[kept], weights[kept] / weights[kept].sum()
-
-        def mixing(columns: Bools, found: list[Estimate], weights: Floats) -> Joint:
-            parts = [(cloud, weights[models]) for models, cloud in self._clouds(columns, found)]
-            return Joint(self.design.encoder.names, parts, self.accuracies["intervals"], LEVEL)
-
-        found = self.estimates(columns)
-        return reweighting.leave_one_out(self.fitter, mixing, columns, found, weights)
+        found, way = self.estimates(columns), self.accuracies["intervals"]
+        return reweighting.leave_one_out(self.fitter, columns, found, weights, way)
 
     def _separation(self) -> list[Caution]:
         """Say if some terms separate the rows."""
@@ -290,7 +270,11 @@ class Corrected(Method):
             return found
         found, whole = found + self._conflict(), self._whole
         if isinstance(posterior, Sampled):
-            found += few_groups(posterior.covariance, posterior.order_of)
+            (sample,), prior = posterior.samples, self.parts.coefficients.prior
+            weighted = sample.model.split(sample.points)[2], posterior.weights[0]
+            found += about_terms(
+                self.design, prior, posterior.covariance, *weighted, posterior.order_of
+            )
         if self.saved and posterior.loose.any():
             names = np.array(self.design.encoder.names)[posterior.loose[0].any(axis=1)]
             text = f"There is separation: only the prior limits {listing(names)} on one side."
@@ -322,17 +306,13 @@ class Corrected(Method):
         if self.saved:
             return self.saved.to_state()
         keys, found = list(map(bytes, columns)), self.estimates(columns)
-        peaks = {}
-        most = max(len(each.weights) for each in found)
         # The most probable model is among those that keep the most points.
-        for j in np.flatnonzero([len(each.weights) == most for each in found])[:8]:
+        points = np.array([each.posterior.weights.size for each in found])
+        for j in np.flatnonzero(points == points.max())[:8]:
             ((_, cloud),) = self.condition(columns[[j]])
-            peaks[keys[j]] = cloud.mode()
+            found[j] = found[j]._replace(posterior=replace(cloud, peak=cloud.mode()))
         likelihoods = dict(zip(keys, self.fitter.laplace(columns)[1].tolist(), strict=True))
-        estimates, origin = dict(zip(keys, found, strict=True)), self.fitter.problem.origin
-        return Saved(
-            estimates, likelihoods, peaks, origin, self.parts.responses.observations
-        ).to_state()
+        return Saved(dict(zip(keys, found, strict=True)), likelihoods, self.observations).to_state()
 
     def restored(self, state: Arrays) -> Self:
         """Return the method of a result that was saved without its rows, trusting no array."""
@@ -346,15 +326,3 @@ def _breadth(design: Design) -> float:
         if term.kind != "flat":
             widths[term.grouping.key] += 1
     return work_of(max(widths.values(), default=1), ORDERS[2]) / work_of(1, ORDERS[2])
-
-
-def _like_poisson(fitter: Fitter) -> bool:
-    """Return whether counts with a dispersion are fitted about as well without it."""
-    data, top = fitter.parts.responses, fitter.maximum
-    if not (data.family.dispersed and data.family.discrete):
-        return False
-    eta = fitter.problem.x @ top.coefficients + data.offset
-    fitted, plain = data.total(
-        np.array([eta, eta]), np.array([np.log(top.dispersion), LEAST_LOG_DISPERSION])
-    )
-    return bool(fitted - plain < 2)

@@ -1,54 +1,51 @@
-"""One model with any likelihood and any terms, with its leading effects integrated out.
+"""The posterior density of one model with any likelihood and terms, less its leading effects.
 
-A point holds the other unknowns: the k coefficients β, then the hyperparameters h, and last the
-crossed effects. h is the φ of each of the likelihood's parameters, then θ, and then any log g.
+A point holds the other unknowns: the k coefficients β, then the hyperparameters h, and last the D
+crossed effects Λ v. h is the φ of each of the likelihood's parameters, then θ, and then any log g.
 
-Near its mode the likelihood is like a weighted least-squares problem. Given h, the blocked solver
-then makes β and the crossed effects a linear function of standard normals, which are ``white``.
-Newton's method is to renew the weights until the true gradient in those is zero.
+Near its mode the likelihood is like a weighted least-squares problem. Given h, that and the prior
+make R (v, β) - c standard normal, for a triangular R from the blocked solver. Those D + k normals
+are ``white``, and the density is taken over them and h.
 """
 
-from collections.abc import Iterator
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import pairwise
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from bayesreg._core.arrays import Bools, Floats, Ints
-from bayesreg._core.blocks import blocks
-from bayesreg._core.errors import BayesregError
+from bayesreg._core.blocks import CACHED, blocks
 from bayesreg._core.subsets import triangles
-from bayesreg._models.integration.climbing import Axis, Peaks, bounds, climb, one_function
+from bayesreg._models.integration.climbing import Axis
 from bayesreg._models.integration.importance import LOG_2PI
-from bayesreg._models.laplace.levels import ORDERS, Levels, Quadrature
+from bayesreg._models.laplace.levels import ORDERS, Given, Levels
 from bayesreg._models.likelihoods.newton import LEAST_LOG_DISPERSION, Responses
 from bayesreg._models.parts import Parts, positive
 from bayesreg._models.solvers.blocked import Blocked
 from bayesreg._models.solvers.effects import solve_lower
 from bayesreg._models.solvers.reduced import log_diagonal
 from bayesreg._models.terms.covariance import Covariance
+from bayesreg._models.terms.effects import Effects
 
-_BLOCK = 2**16  # rows times points in a working array, which then stays in the cache
 _WIDEST = 8.0  # the greatest log λ, atanh of a correlation, or rise of a φ from its typical value
-_QUADRATURE = 1e-3  # the error in the log likelihood that the number of nodes aims at
-_SETTLED = 0.01  # the rise that one more of Newton's steps may promise
 _TIGHT, _LOOSE = 1e-4, 0.2  # sds from a level's mode: for differences in h, and for draws
+_MUTED = 0.08  # a λ or a δ at which a term does next to nothing
 _PROBES = 200  # rows whose weights show how the likelihood's parameters scale them all
 
 
-@dataclass(frozen=True, eq=False)
-class Working:
-    """The least-squares problem: ``levels`` has its weights and response, and ``solver`` its sums.
+class Working(NamedTuple):
+    """The least-squares problem: its (n,) ``weight`` and ``target``, and their sums in ``solver``.
 
     It was made at the (n,) linear predictor ``eta`` and the hyperparameters ``h``. ``order`` is
     the number of nodes for the leading effects, and ``error`` what they leave in the evidence.
     """
 
     solver: Blocked
-    levels: Levels
+    weight: Floats
+    target: Floats
     eta: Floats
     h: Floats
     order: int = ORDERS[1]
@@ -56,7 +53,7 @@ class Working:
 
 
 class Evaluated(NamedTuple):
-    """Q points, the log integrand over ``white`` and h, and perhaps its gradient in the first.
+    """Q points, their log densities, and perhaps the (Q, D + k) gradients of those in ``white``.
 
     ``expected`` is then the (3, n, Q) means of η, and of the rows' first derivatives and weights.
     """
@@ -72,6 +69,7 @@ class Marginal:
     """The model with some ``columns`` and ``optional`` terms.
 
     With ``profile`` it has no prior, and β and the controls are maximised over, as BIC needs.
+    If it is ``muted``, `log_margin` has a penalty that draws a climb to where no term acts.
     """
 
     parts: Parts
@@ -79,6 +77,7 @@ class Marginal:
     optional: Bools
     columns: Ints
     profile: bool = False
+    muted: bool = False
 
     @property
     def covariance(self) -> Covariance:
@@ -103,12 +102,25 @@ class Marginal:
         extra = [] if self.profile else self.parts.coefficients.normal_axes(self.columns)
         return own + terms + extra
 
+    @property
+    def scales(self) -> Ints:
+        """The positions in h of the log λ's."""
+        return len(self.data.typical) + np.array(self.covariance.scales, np.intp)
+
+    @property
+    def n_white(self) -> int:
+        """The number of standard normals, D + k."""
+        return self.layout.n_crossed + len(self.columns)
+
     def split(self, points: Floats) -> list[Floats]:
-        """Return the (Q, ·) β, log parameters, θ, any log g, and crossed effects."""
-        k, p = len(self.columns), len(self.data.family.parameters)
-        return np.split(
-            points, [k, k + p, k + p + self.covariance.size, k + len(self.axes)], axis=1
-        )
+        """Return the (Q, ·) β, φ, θ, any log g, and crossed effects."""
+        k, p = len(self.columns), len(self.data.typical)
+        return np.hsplit(points, [k, k + p, k + p + self.covariance.size, k + len(self.axes)])
+
+    def sigma(self, points: Floats) -> Floats:
+        """Return the (Q,) values of σ, which is 1 in a family without one."""
+        has_sigma = self.data.family.has_sigma
+        return np.exp(points[:, len(self.columns)]) if has_sigma else np.ones(len(points))
 
     @cached_property
     def x(self) -> Floats:
@@ -116,30 +128,29 @@ class Marginal:
         return self.layout.columns[:, self.columns]
 
     @cached_property
-    def _z(self) -> sparse.csr_array:
+    def _z(self) -> Any:
         """The (n, D) columns of the crossed effects."""
-        blocks = [self.covariance.effects[j].indicators() for j in self.layout.crossed]
-        return sparse.hstack([sparse.csr_array((len(self.x), 0)), *blocks], format="csr")
+        terms = [self.covariance.effects[j] for j in self.layout.crossed]
+        return columns_of(terms) if terms else self.x[:, :0]
 
-    def rest_of_eta(self, points: Floats, rows: Ints | None = None) -> Floats:
-        """Return η without the leading effects, (n, Q), at all the rows or at some."""
-        beta, *_, crossed = self.split(points)
-        x, z, offset = self.x, self._z, self.data.offset
-        if rows is not None:
-            x, z, offset = x[rows], z[rows], offset[rows]
-        found = x @ beta.T + offset[:, None]
-        return found + z @ crossed.T if crossed.shape[1] else found
+    @cached_property
+    def redundant(self) -> Bools:
+        """The (s, J) leading effects of controls that the others determine, and so are zero."""
+        terms = [self.covariance.effects[j] for j in self.layout.leading]
+        flat = np.repeat([term.is_flat for term in terms], [term.width for term in terms])
+        return flat.astype(bool)[:, None] & ~self.layout.flat_leading
 
-    def sigma(self, points: Floats) -> Floats:
-        """Return the (Q,) values of σ, which is 1 in a family without one."""
-        has_sigma = self.data.family.has_sigma
-        return np.exp(points[:, len(self.columns)]) if has_sigma else np.ones(len(points))
+    def loadings(self, terms: Sequence[Effects]) -> tuple[Ints, Floats]:
+        """Return some rows' leading levels and their loadings on them, given every term there."""
+        codes, leading = terms[self.layout.leading[0]].codes, self.layout.leading
+        return codes, np.hstack([terms[j].z for j in leading]) * ~self.redundant.T[codes]
 
-    def _times(self, theta: Floats, factor: Floats) -> Floats:
-        """Return θ with every λ multiplied by a (Q,) factor."""
-        theta = theta.copy()
-        theta[:, self.covariance.scales] += np.log(factor)[:, None]
-        return theta
+    @cached_property
+    def levels(self) -> Levels | None:
+        """The leading factor, if there is one."""
+        if not self.layout.leading:
+            return None
+        return Levels(self.data, *self.loadings(self.covariance.effects), ~self.layout.flat_leading)
 
     def own(self, h: Floats, rows: Any = slice(None)) -> list[Floats]:
         """Return the family's (Q,) parameters. A σ that differs between rows is (rows, Q)."""
@@ -152,47 +163,34 @@ class Marginal:
             values[0] = values[0] * np.exp(self.covariance.log_scales(theta, spread.z[rows]).T)
         return values
 
-    def given(self, points: Floats, rows: Any = slice(None)) -> tuple[Floats, list[Floats]]:
-        """Return what `Levels` takes of Q points: the leading σΛ, and the family's parameters."""
-        theta = self._times(self.split(points)[2], self.sigma(points))
-        return self.layout.leading_root(theta), self.own(points[:, len(self.columns) :], rows)
+    def given(self, work: Working, points: Floats, rows: Any = slice(None)) -> Given:
+        """Return what Q points give all the rows, or some."""
+        beta, _, theta, _, crossed = self.split(points)
+        eta = self.x[rows] @ beta.T + self.data.offset[rows, None]
+        if crossed.shape[1]:
+            eta += (self._z if isinstance(rows, slice) else self._z[rows]) @ crossed.T
+        root = self.layout.leading_root(self._times(theta, self.sigma(points)))
+        own, start = self.own(points[:, len(self.columns) :], rows), (work.weight, work.target)
+        return Given(
+            eta, np.moveaxis(root, 0, -1)[:, :, None], own, *(a[rows, None] for a in start)
+        )
 
-    def blocks(self, count: int, rows: int) -> Iterator[slice]:
-        """Yield runs of points that are worked on together."""
-        step = max(4, _BLOCK // max(rows, 1))
-        return blocks(count, 1, step)
+    def _times(self, theta: Floats, factor: Floats) -> Floats:
+        """Return θ with every λ multiplied by a (Q,) factor."""
+        theta = theta.copy()
+        theta[:, self.covariance.scales] += np.log(factor)[:, None]
+        return theta
 
-    def working(self, eta: Floats, score: Floats, weight: Floats, h: Floats) -> Working:
-        """Return the problem that has these derivatives for one observation of each row, at η."""
+    def working(self, eta: Floats, h: Floats, *slopes: Floats) -> Working:
+        """Return the problem that is like the likelihood at one η and h, or has given slopes."""
+        score, weight = map(
+            np.ravel, slopes or self.data.row_slopes(eta[:, None], self.own(h[None]))
+        )
         layout, weight = self.layout, positive(weight)
         target = eta + score / weight
         covariance = replace(self.covariance, precision=weight, counts=self.data.counts + 1e-12)
         solver = type(layout)(covariance, np.c_[layout.columns[:, :-1], target - self.data.offset])
-        terms = [self.covariance.effects[j] for j in layout.leading]
-        codes = terms[0].codes if terms else np.zeros(len(eta), np.intp)
-        z = np.hstack([np.zeros((len(eta), 0)), *(term.z for term in terms)])
-        proper = ~layout.flat_leading if terms else np.ones((0, 1), bool)
-        # A control's effect that the others determine is held at zero.
-        flat = np.repeat([t.is_flat for t in terms], [t.width for t in terms]).astype(bool)
-        z = np.where(flat & proper.T[codes], 0.0, z)
-        return Working(solver, Levels(self.data, codes, z, proper, weight, target), eta, h)
-
-    def working_at(self, eta: Floats, h: Floats) -> Working:
-        """Return the problem that is like the likelihood at one η and h."""
-        data, d = self.data, self.data.family.given(self.own(h[None]))
-        score, weight = data.family.slopes(data.y[:, None], data.trials[:, None], eta[:, None], d)
-        return self.working(eta, score[:, 0], weight[:, 0], h)
-
-    def first_guess(self) -> tuple[Working, Floats]:
-        """Return a problem at or near the null fit, and a first h."""
-        data, family, (level, phi) = self.data, self.data.family, self.data.null
-        eta, p = level + data.offset, len(data.typical)
-        if not family.is_linear:
-            eta = family.link((data.y + family.mean(eta)) / (data.trials + 1))
-        h = np.r_[data.typical + max(phi, -2.0), np.zeros(len(self.axes) - p)]
-        h[p + np.array(self.covariance.scales, np.intp)] = -0.5
-        h[p + self.covariance.size :] = np.log(data.observations / 4)
-        return self.working_at(eta, h), np.clip(h, *bounds(self.axes))
+        return Working(solver, weight, target, eta, h)
 
     def _noise(self, work: Working, phi: Floats) -> Floats:
         """Return the (Q,) factors by which the parameters rescale the sds of the working rows."""
@@ -201,196 +199,127 @@ class Marginal:
         if self.data.family.has_sigma:
             return np.exp(phi[:, 0] - work.h[0])
         data = self.data.take(rows := slice(None, None, 1 + len(work.eta) // _PROBES))
-        d = data.family.given(data.family.at(np.vstack([work.h[: phi.shape[1]], phi]).T[..., None]))
-        eta = np.broadcast_to(work.eta[rows], (len(phi) + 1, len(data.y)))
-        total = data.family.slopes(data.y, data.trials, eta, d)[1] @ data.counts
+        own = data.family.at(np.vstack([work.h[: phi.shape[1]], phi]).T)
+        eta = np.broadcast_to(work.eta[rows, None], (len(data.y), len(phi) + 1))
+        total = data.counts @ data.row_slopes(eta, own)[1]
         return np.sqrt(total[0] / np.maximum(total[1:], 1e-300))
 
+    def _prior(self, points: Floats) -> tuple[Floats, Floats]:
+        """Return the prior on β given h, and the (Q,) log density of h with that one's constant.
+
+        The first is (Q, j, k + 1) rows, whose products with (β, -1) are standard normal.
+        """
+        (_, phi, theta, extra, _), k, prior = self.split(points), len(self.columns), self.parts
+        if self.profile:
+            return np.zeros((len(points), 0, k + 1)), np.zeros(len(points))
+        metric = prior.metric(self.optional, theta)
+        mean, root, log = prior.coefficients.normal_form(metric, extra, self.columns)
+        if not prior.coefficients.varies_sigma:
+            root = root / self.sigma(points)[:, None, None]
+        log = log + log_diagonal(root[:, :, k - root.shape[1] :]).sum(axis=1)
+        log += self.covariance.log_prior(theta)
+        log += sum(each.log_prior(own) for each, own in zip(prior.parameters, phi.T, strict=True))
+        return np.dstack([root, root @ mean]), log
+
     def evaluate(
-        self, work: Working, h: Floats, white: Floats, tolerance: float, gradient: bool = False
+        self, work: Working, h: Floats, white: Floats, gradient: bool = False
     ) -> Evaluated:
-        """Return the points for (Q, ·) hyperparameters and standard normals, with the integrand."""
-        k, solver, size = len(self.columns), work.solver, white.shape[1]
-        points = np.column_stack([white[:, :k], h, white[:, k:]])
-        _, phi, theta, extra, _ = self.split(points)
-        noise, sigma = self._noise(work, phi), self.sigma(points)
-        scaled = self._times(theta, sigma / noise)
+        """Return the points for Q values of h and of ``white``, with their log densities."""
+        k, d, solver = len(self.columns), self.layout.n_crossed, work.solver
+        points = np.column_stack([white[:, d:], h, white[:, :d]])
+        (prior, log), (_, phi, theta, _, _) = self._prior(points), self.split(points)
+        noise, flat = self._noise(work, phi), self.layout.flat_crossed
+        scaled = self._times(theta, self.sigma(points) / noise)
         if (spread := self.covariance.spread) is not None:  # the weights have their own δ in them
             scaled[:, -spread.size :] -= work.h[phi.shape[1] :][: theta.shape[1]][-spread.size :]
-        log, slopes = np.zeros(len(h)), np.zeros((len(h), size))
+        slopes = np.zeros(white.shape)
         expected = np.zeros((3, len(self.x), len(h) if gradient else 0))
-        mean, root = np.zeros(k), np.zeros((len(h), 0, k))
-        if not self.profile:
-            metric = self.parts.metric(self.optional, theta)
-            mean, root, log = self.parts.coefficients.normal_form(metric, extra, self.columns)
-            if not self.parts.coefficients.varies_sigma:
-                root = root / sigma[:, None, None]
-            log = log + log_diagonal(root[:, :, k - root.shape[1] :]).sum(axis=1)
-            log += self.covariance.log_prior(theta)
-            for parameter, values in zip(self.parts.parameters, phi.T, strict=True):
-                log += parameter.log_prior(values)
-        for some, found in solver.eliminations(scaled):
-            linear = _Linear.of(self, solver, found, noise[some], mean, root[some])
-            beta, v, crossed, log_prior = linear.at(white[some])
-            points[some, :k], points[some, k + h.shape[1] :] = beta, crossed
-            likelihood, means = self._likelihood(work, points[some], tolerance, gradient)
-            log[some] += log_prior + likelihood
+        # Without θ, one elimination serves every point.
+        runs: Any = [(slice(None), solver.eliminate(scaled[:1]))] if not scaled.size else None
+        for some, found in runs or solver.eliminations(scaled):
+            sd, own, at = noise[some, None], prior[some], scaled[some]
+            lower, c = _triangle(found.lower, solver.coordinates[:, [*self.columns, -1]], sd, own)
+            v, beta = np.hsplit(solve_lower(lower, (white[some] + c)[:, None], True)[:, 0], [d])
+            points[some, :k] = beta
+            points[some, k + h.shape[1] :] = sd * solver.rescale(v[:, None], at, True)[:, 0]
+            standard = np.matvec(own[..., :k], beta) - own[..., k]
+            volumes = -log_diagonal(lower)
+            volumes[:, :d] += np.log(sd) * flat
+            if self.profile:  # what is maximised over has no volume
+                volumes[:, np.r_[flat, np.ones(k, bool)]] = -LOG_2PI / 2
+            lengths = np.sum(np.hstack([standard, v[:, ~flat]]) ** 2 + LOG_2PI, axis=1)
+            likelihood, means = self.likelihood(work, points[some], gradient)
+            log[some] += likelihood + volumes.sum(axis=1) - lengths / 2
             if gradient:
-                expected[..., some], score = means, means[1] * self.data.counts[:, None]
-                slopes[some] = linear.gradient(beta, v, score.T @ self.x, (self._z.T @ score).T)
+                expected[..., some], score = means, means[1].T * self.data.counts
+                by_v = sd * solver.rescale((score @ self._z)[:, None], at)[:, 0] - v * ~flat
+                by_beta = score @ self.x - np.vecmat(standard, own[..., :k])
+                slopes[some] = solve_lower(lower, np.hstack([by_v, by_beta])[:, None])[:, 0]
         return Evaluated(points, np.nan_to_num(log, nan=-np.inf, neginf=-np.inf), slopes, expected)
 
-    def _likelihood(
-        self, work: Working, points: Floats, tolerance: float, gradient: bool
-    ) -> tuple[Floats, Any]:
-        """Return the (Q,) log likelihoods and, if asked, the means of `Levels.expected`."""
-        levels, logs, means = work.levels, [], []
-        flat = self.profile and not levels.proper.all()
-        for some in self.blocks(len(points), len(self.x)):
-            base, (root, own) = self.rest_of_eta(points[some]), self.given(points[some])
-            with np.errstate(all="ignore"):
-                found = levels.integrate(base, root, own, 1 if flat else work.order, tolerance)
-                d = self.data.family.given([np.atleast_2d(values).T for values in own])
-                logs.append(found.log_integrals.sum(axis=0) + self.data.constants(d))
-                logs[-1] -= _flat_volume(levels, found) if flat else 0
-                means += [levels.expected(base, found, own)] if gradient else []
-        return np.concatenate(logs), np.concatenate(means, axis=2) if gradient else None
-
-    @property
-    def n_white(self) -> int:
-        """The number of standard normals: one for each coefficient and crossed effect."""
-        return len(self.columns) + self.layout.n_crossed
+    @np.errstate(all="ignore")  # a wild point has no weight
+    def likelihood(self, work: Working, points: Floats, slopes: bool = False) -> tuple[Floats, Any]:
+        """Return the (Q,) log likelihoods and, with ``slopes``, `Evaluated.expected`."""
+        data, levels, logs, means = self.data, self.levels, [], []
+        for some in runs_of_points(len(points), len(self.x)):
+            given = self.given(work, points[some])
+            log = data.constants(data.family.given([np.atleast_2d(d).T for d in given.own]))
+            if levels is None:
+                logs.append(log + data.counts @ data.row_kernels(given.eta, given.own))
+                means += (
+                    [np.array([given.eta, *data.row_slopes(given.eta, given.own)])]
+                    if slopes
+                    else []
+                )
+                continue
+            flat = self.profile and not levels.proper.all()
+            found = levels.integrate(given, 1 if flat else work.order, _TIGHT if slopes else _LOOSE)
+            logs.append(log + found.log_integrals.sum(axis=0))
+            if flat:  # take back the volumes that Laplace's method gave to the controls
+                sds = np.einsum("aajq->ajq", found.spread)[~levels.proper]
+                logs[-1] -= np.sum(np.log(sds) + LOG_2PI / 2, axis=0)
+            means += [levels.expected(given, found)] if slopes else []
+        return np.concatenate(logs), np.concatenate(means, axis=2) if slopes else None
 
     def steps(self, work: Working, h: Floats) -> Evaluated:
         """Evaluate Q values of h with ``white`` at zero. The gradient is then Newton's step."""
-        return self.evaluate(work, h, np.zeros((len(h), self.n_white)), _TIGHT, gradient=True)
+        return self.evaluate(work, h, np.zeros((len(h), self.n_white)), gradient=True)
 
     def log_margin(self, work: Working, h: Floats) -> Floats:
         """Return Laplace's approximation to the log integral over all but h, at (Q, ·) values."""
-        first = self.steps(work, h)
-        second = self.evaluate(work, h, np.nan_to_num(first.gradient), _TIGHT)
-        return np.maximum(first.log, second.log) + self.n_white / 2 * LOG_2PI
-
-    def draws(self, work: Working, h: Floats, white: Floats) -> Evaluated:
-        """Evaluate importance draws."""
-        return self.evaluate(work, h, white, _LOOSE)
-
-    def settled(self, work: Working, h: Floats, steps: int = 50) -> Working:
-        """Renew the weights at one h until the mode stays where it is."""
-        for attempt in range(steps):
-            found = self.steps(work, h[None])
-            if not np.isfinite(found.log + found.gradient.sum()).all():
-                break
-            if attempt and np.sum(found.gradient**2) < 2 * _SETTLED:
-                return work
-            eta, score, weight = found.expected[..., 0]
-            renewed = self.working(eta, score, weight, h)
-            work = replace(renewed, order=work.order, error=work.error)
-        raise BayesregError(
-            f"The {self.data.family.title} fit did not converge. Look for an extreme offset or "
-            "prior, or for terms that nearly repeat each other."
-        )
-
-    def with_enough_nodes(self, work: Working, h: Floats, sd: Floats) -> Working:
-        """Choose the quadrature, at the mode of h and where every λ is an sd larger."""
-        if not self.layout.leading:
-            return work
-        points, scales = (
-            np.array([h, h]),
-            len(self.data.typical) + np.array(self.covariance.scales, np.intp),
-        )
-        points[1, scales] += np.minimum(sd[scales], 0.5)
-        points = self.evaluate(work, points, np.zeros((2, self.n_white)), _LOOSE).points
-
-        def on(order: int) -> Floats:
-            return self._likelihood(replace(work, order=order), points, _LOOSE, False)[0]
-
-        coarse = on(ORDERS[0])
-        for order, finer in pairwise(ORDERS):
-            error = float(np.abs(coarse - (coarse := on(finer))).mean())
-            if error < _QUADRATURE:
-                return replace(work, order=order, error=error)
-        return replace(work, order=ORDERS[-1], error=error)
-
-    def mode(self, work: Working, h: Floats) -> tuple[Working, Peaks]:
-        """Climb from a first guess to the peak of `log_margin`, and return the problem there."""
-        work = self.settled(work, h)
-        if not self.axes:
-            work = self.with_enough_nodes(work, h, h)
-            return work, Peaks(h[None], self.log_margin(work, h[None]), np.zeros((1, 0, 0)))
-        for _ in range(20):
-            f = one_function(lambda points, own=work: self.log_margin(own, points))  # type: ignore[misc]
-            peak = climb(f, h[None], self.axes, 1e-3 if self.profile else 0.02, nudge=0.02)
-            gap, h, order = peak.points[0] - h, peak.points[0], work.order
-            sd = np.sqrt(np.diag(np.linalg.inv(peak.curvature[0])))
-            work = self.with_enough_nodes(work, h, sd)
-            # The weights need renewing unless the climb hardly moved.
-            if gap @ peak.curvature[0] @ gap < 0.5 and work.order <= max(order, ORDERS[3]):
-                break
-            work = self.settled(work, h)
-        return work, peak
+        _, log, step, _ = self.steps(work, h)
+        rise = np.sum(step**2, axis=1) / 2
+        if len(far := np.flatnonzero(~(rise < 1))):  # a long step may promise more than it gives
+            reached = self.evaluate(work, h[far], np.nan_to_num(step[far])).log
+            log[far], rise[far] = np.maximum(log[far], reached), 0
+        if self.muted:
+            theta = h[:, len(self.data.typical) :][:, : self.covariance.size].copy()
+            theta[:, self.covariance.scales] = np.exp(h[:, self.scales])
+            log -= np.sum((theta / _MUTED) ** 2, axis=1) / 2
+        return log + rise + self.n_white / 2 * LOG_2PI
 
 
-def _flat_volume(levels: Levels, found: Quadrature) -> Floats:
-    """Return the (Q,) log volumes that Laplace's method gave to the flat effects."""
-    each = np.log(np.einsum("aajq->ajq", found.normals.root)) + LOG_2PI / 2
-    return each[~levels.proper].sum(axis=0)
+def columns_of(terms: Sequence[Effects]) -> Any:
+    """Return Z for some terms. It is sparse, unless they are all bases."""
+    if all(term.count == 1 for term in terms):
+        return np.hstack([term.z for term in terms])
+    return sparse.hstack([term.indicators() for term in terms], format="csr")
 
 
-class _Linear(NamedTuple):
-    """At q values of h, the map from standard normals (a, b) to β and the crossed effects Λ v.
+def runs_of_points(count: int, rows: int) -> list[slice]:
+    """Return runs of points whose arrays stay in the cache, but are never too thin to be quick."""
+    return list(blocks(count, min(rows, CACHED // 2), 2 * CACHED))
 
-    β is ``centre + inverse @ a``, and ``lower.T @ v`` is ``b + link @ (-β, 1)``. The prior makes
-    ``root @ (β - mean)`` standard normal, and v too where it is not flat.
+
+def _triangle(lower: Floats, columns: Floats, sd: Floats, prior: Floats) -> tuple[Floats, Floats]:
+    """Return Rᵀ and c, given the solver's factors, its basis for [X y], and the noise's sds.
+
+    The solver has eliminated v. What it leaves of [X y] is stacked on the prior, and factored.
     """
-
-    model: Marginal
-    solver: Blocked
-    theta: Floats
-    noise: Floats
-    mean: Floats
-    root: Floats
-    centre: Floats
-    inverse: Floats
-    lower: Floats
-    link: Floats
-
-    @classmethod
-    def of(
-        cls, model: Marginal, solver: Blocked, found: Any, noise: Floats, mean: Floats, root: Floats
-    ) -> Self:
-        """Combine the solver's equations, for noise of some sds, with the prior on β."""
-        d, k = solver.n_crossed, len(model.columns)
-        coordinates = solver.coordinates[:, np.r_[model.columns, -1]] / noise[:, None, None]
-        prior = np.concatenate([root, (root @ mean)[..., None]], axis=2)
-        r = triangles(np.concatenate([found.lower[:, d:, d:].mT @ coordinates, prior], axis=1))
-        inverse = np.linalg.inv(r[:, :k, :k])
-        centre, link = np.matvec(inverse, r[:, :k, k]), found.lower[:, d:, :d].mT @ coordinates
-        lower = found.lower[:, :d, :d]
-        return cls(model, solver, found.theta, noise, mean, root, centre, inverse, lower, link)
-
-    def _rescale(self, values: Floats, transposed: bool) -> Floats:
-        scaled = self.solver.rescale(values[:, None], self.theta, transposed)[:, 0]
-        return scaled * self.noise[:, None]
-
-    def at(self, white: Floats) -> tuple[Floats, Floats, Floats, Floats]:
-        """Return β, v, the crossed effects, and the log of their prior times the map's Jacobian."""
-        k, flat = len(self.mean), self.model.layout.flat_crossed
-        beta = self.centre + np.matvec(self.inverse, white[:, :k])
-        v = white[:, k:] + self.link[..., k] - np.matvec(self.link[..., :k], beta)
-        v = solve_lower(self.lower, v[:, None], transposed=True)[:, 0]
-        standard = np.column_stack([np.matvec(self.root, beta - self.mean), v[:, ~flat]])
-        volumes = -log_diagonal(self.lower) + np.outer(np.log(self.noise), flat)
-        volumes = np.column_stack([log_diagonal(self.inverse), volumes])
-        if self.model.profile:  # what is maximised over has no volume
-            volumes[:, np.r_[np.ones(k, bool), flat]] = -LOG_2PI / 2
-        log = volumes.sum(axis=1) - np.sum(standard**2 + LOG_2PI, axis=1) / 2
-        return beta, v, self._rescale(v, transposed=True), log
-
-    def gradient(self, beta: Floats, v: Floats, by_beta: Floats, by_effects: Floats) -> Floats:
-        """Return the gradient in (a, b), given the log likelihood's in β and the effects."""
-        by_v = self._rescale(by_effects, transposed=False) - v * ~self.model.layout.flat_crossed
-        by_b = solve_lower(self.lower, by_v[:, None])[:, 0]
-        by_beta = by_beta - np.vecmat(np.matvec(self.root, beta - self.mean), self.root)
-        by_beta -= np.vecmat(by_b, self.link[..., :-1])
-        return np.column_stack([np.vecmat(by_beta, self.inverse), by_b])
+    d, k = lower.shape[1] - len(columns), columns.shape[1] - 1
+    rows = lower[:, d:].mT @ columns / sd[:, :, None]
+    r = triangles(np.hstack([rows[:, d:], prior]))[:, :k]
+    r *= np.sign(np.einsum("qii->qi", r[..., :k]))[..., None]  # so that β is smooth in h
+    found = np.zeros((len(r), d + k + 1, d + k))
+    found[:, :d, :d], found[:, d:, :d], found[:, d:, d:] = lower[:, :d, :d], rows[:, :d].mT, r.mT
+    return found[:, :-1], found[:, -1]

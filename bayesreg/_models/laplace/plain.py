@@ -1,24 +1,22 @@
 """The fast path for independent rows and at most a dispersion, which fits models in batches."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
-from scipy.special import logsumexp
+from scipy.special import logsumexp, softmax
 
 from bayesreg._core.arrays import Bools, Floats, Ints
 from bayesreg._core.families import DISPERSION
-from bayesreg._models.integration.importance import LOG_2PI, REPLICATES, Proposal, WeightedPoints
+from bayesreg._models.integration.importance import LOG_2PI, Proposal, WeightedPoints, pareto_k
 from bayesreg._models.laplace.estimates import (
-    FEWEST_DRAWS,
     GOAL,
-    MOST_DRAWS,
     USUAL_DRAWS,
-    WORK,
     Errors,
     Estimate,
     correct,
-    power_of_two,
+    draws_within,
     summarise,
 )
 from bayesreg._models.laplace.fitter import Fitter
@@ -27,10 +25,11 @@ from bayesreg._models.laplace.screening import Screen
 from bayesreg._models.laplace.separation import moment_orders
 from bayesreg._models.laplace.series import Problem, expand, locate, most_likely
 from bayesreg._models.likelihoods.newton import by_size
-from bayesreg._models.posterior.cloud import moments_of
+from bayesreg._models.posterior.cloud import Cloud, moments_of
 
 _MANY = 2**11  # more models than this are scored in single precision
 _MOST_SAMPLED = 500  # coefficients, beyond which importance weights say nothing
+_FEWEST_EFFECTIVE = 30  # points, below which a sample is worse than the series
 
 
 class PlainFitter(Fitter):
@@ -76,8 +75,7 @@ class PlainFitter(Fitter):
 
     def _sampled(self, model: Bools, draws: int | None) -> Estimate:
         (series,), columns, problem = self.series(model[None]), np.flatnonzero(model), self.problem
-        cost = len(problem.x) * (1 + len(columns) / 200)
-        most = int(np.clip(power_of_two(WORK / cost / 2), FEWEST_DRAWS, MOST_DRAWS))
+        most = draws_within(len(problem.x) * (1 + len(columns) / 200))
         # With many rows the draws are few and dear, and the series may be better than they are.
         enough = not draws and most < USUAL_DRAWS and np.less_equal(series.errors, GOAL).all()
         if enough or not 0 < len(columns) <= _MOST_SAMPLED:
@@ -85,27 +83,33 @@ class PlainFitter(Fitter):
         white = problem.whitened(columns[None])
         near, mixed = locate(problem, white)
         proposal = proposal_for(problem, white, near, mixed, expand(problem, white.x, near, mixed))
-        (users,), k = _to_users(problem, columns[None], white.back), len(columns)
+        (back,), k = white.back, len(columns)
 
         def read(drawn: WeightedPoints, own: Proposal) -> Estimate:
-            kernel, g = own.roots[own.shares.argmax(), :k], np.exp(own.places)[drawn.strata]
-            dispersed = problem.responses.family.dispersed
-            found = summarise(drawn, series, kernel, white.back[0], users, dispersed)
-            return found._replace(shrinkage=float(drawn.weights @ (g / (1 + g))))
+            if not drawn.effective > _FEWEST_EFFECTIVE:
+                return series._replace(pareto_k=pareto_k(drawn.log_weights), doubtful=True)
+            root, g = back @ own.roots[own.shares.argmax(), :k], np.exp(own.places)[drawn.strata]
+            shrinkage = drawn.weights[None] @ (g / (1 + g))
+            like = replace(series.posterior, root=root[None], shrinkage=shrinkage)
+            return summarise(drawn, like, back, problem.responses.family.dispersed)
 
         return correct(proposal, read, draws or USUAL_DRAWS, most, None if draws else GOAL)
 
-    def log_density(self, columns: Ints, found: Estimate, points: Floats) -> Floats:
+    def log_density(self, found: Cloud, points: Floats) -> Floats:
         """Return one model's log posterior density at (s, k) held coefficients."""
-        problem, white = self.problem, self.problem.whitened(columns[None])
+        problem, white, (columns,) = (
+            self.problem,
+            self.problem.whitened(found.columns),
+            found.columns,
+        )
         theta, line = np.linalg.solve(white.back[0], points.T).T, problem.line(len(columns) - 1)
         length = (theta - white.mean) ** 2 @ white.precision(line.g).T
         given = -(length + (len(columns) - 1) * (LOG_2PI + np.log(line.g))) / 2
         prior = logsumexp(line.log_mass + given, axis=1) + problem.log_unit
         phis, log_weights = np.zeros(1), np.zeros(1)
         if found.dispersion.any():
-            centre, spread = moments_of(found.weights, np.log(found.dispersion)[:, None])
-            step = np.sqrt(spread[0, 0] + found.blur**2) / 2
+            centre, spread = moments_of(found.weights[0], np.log(found.dispersion).T)
+            step = np.sqrt(spread[0, 0] + found.blur[0] ** 2) / 2
             phis = centre + step * np.arange(-26, 20)  # the left tail is the longer
             log_weights = DISPERSION.log_prior(phis) + np.log(step)
         every = np.repeat(theta, len(phis), 0), np.tile(phis, len(theta))
@@ -116,67 +120,41 @@ class PlainFitter(Fitter):
 
 def _without_columns(problem: Problem) -> Estimate:
     """Return the model that has no coefficient, as a formula without an intercept allows."""
-    data, none = problem.responses, np.zeros((0, 0))
-    phis = np.linspace(-20, 5, 501) if data.family.dispersed else np.zeros(1)
+    data, none, step = problem.responses, np.zeros((1, 0), np.intp), 0.05
+    phis = np.arange(-20, 5, step) if data.family.dispersed else np.zeros(1)
     logs = data.total(np.tile(data.offset, (len(phis), 1)), phis)
-    logs += DISPERSION.log_prior(phis) + np.log(0.05) if data.family.dispersed else 0
-    total = float(logsumexp(logs))
-    d = np.exp(phis) if data.family.dispersed else phis
-    points = np.exp(logs - total), np.zeros((len(phis), 0)), none, d, 0.05
-    exact = Errors(0, 0, 0), 1e-6, np.full((REPLICATES, 1), total)
-    return Estimate(total, *points, none, np.inf, np.zeros(0), 0.0, *exact)
-
-
-def _to_users(problem: Problem, columns: Ints, back: Floats) -> Floats:
-    """Return the maps from whitened coefficients to the user's."""
-    found = back.copy()
-    found[:, 0] -= (problem.origin[columns][:, None] @ back)[:, 0]
-    return found
+    found = Cloud.normal(none, logs, np.zeros((1, 0)), np.zeros((1, 0, 0)), problem.origin)
+    if data.family.dispersed:
+        logs = logs[None] + DISPERSION.log_prior(phis) + np.log(step)
+        found = replace(found, log_evidence=logsumexp(logs, 1), weights=softmax(logs, 1))
+        found = replace(found, centres=np.zeros((*logs.shape, 0)), dispersion=np.exp(phis)[None])
+    return Estimate(replace(found, blur=np.full(1, step)), Errors(0, 0, 0), 1e-6)
 
 
 def by_series(problem: Problem, columns: Ints) -> Iterator[Estimate]:
     """Yield the second-order Laplace approximation of each of m models with k columns."""
     models = problem.whitened(columns)
-    x, back, (near, mixed) = models.x, models.back, locate(problem, models)
-    loose, order, drift = np.zeros(back.shape), np.full(len(x), np.inf), np.zeros(columns.shape)
-    if problem.separated and problem.has_g:
-        top = most_likely(problem, x, near)
-        free, order = moment_orders(problem, columns, x, top)
-        loose = back @ free
-        loose *= (
-            np.linalg.norm(loose, axis=2)[..., None]
-            > 1e-7 * np.linalg.norm(back, axis=2)[..., None]
+    back, (near, mixed) = models.back, locate(problem, models)
+    series = expand(problem, models.x, near, mixed)
+    normal = series.log_evidence, np.matvec(back, series.mean), back @ series.root
+    found = replace(Cloud.normal(columns, *normal, problem.origin), shrinkage=series.shrinkage)
+    if problem.responses.family.dispersed:
+        # Like a sample, log d is held as points that are each a little blurred.
+        z, weights = np.polynomial.hermite_e.hermegauss(7)
+        blur = np.minimum(0.45 * series.phi_sd, 0.2)
+        phi = (series.phi + blur**2 / 2)[:, None] + np.outer(np.sqrt(series.phi_sd**2 - blur**2), z)
+        weights, centres = (
+            np.tile(weights / weights.sum(), (len(phi), 1)),
+            found.centres.repeat(7, 1),
         )
-        drift = (loose @ top.theta[..., None])[..., 0]
-    series, users = expand(problem, x, near, mixed), _to_users(problem, columns, back)
-    # Like a sample, log d is held as points that are each a little blurred.
-    z, weights = np.polynomial.hermite_e.hermegauss(7 if series.phi_sd.any() else 1)
-    weights, blur = weights / weights.sum(), np.minimum(0.45 * series.phi_sd, 0.2)
-    d = np.exp(
-        (series.phi + blur**2 / 2)[:, None] + np.sqrt(series.phi_sd**2 - blur**2)[:, None] * z
-    )
-    d *= series.phi_sd[:, None] > 0
-    centres = np.repeat((back @ series.mean[..., None]).mT, len(z), axis=1)
-    means, variances = (
-        (users @ series.mean[..., None])[..., 0],
-        np.sum((users @ series.root) ** 2, 2),
-    )
-    replicates = np.column_stack([series.log_evidence, means, variances])[:, None]
-    skew = series.skew
-    errors = map(Errors, skew**2 / 2, skew**2 / 2, skew / 2)
-    return map(
-        Estimate,
-        series.log_evidence.tolist(),
-        [weights] * len(x),
-        centres,
-        back @ series.root,
-        d,
-        blur,
-        loose,
-        order,
-        drift,
-        series.shrinkage,
-        errors,
-        skew,
-        replicates,
-    )
+        found = replace(found, weights=weights, centres=centres, dispersion=np.exp(phi), blur=blur)
+    if problem.separated and problem.has_g:
+        top = most_likely(problem, models.x, near)
+        free, order = moment_orders(problem, columns, models.x, top)
+        loose = back @ free
+        loose[np.linalg.norm(loose, axis=2) <= 1e-7 * np.linalg.norm(back, axis=2)] = 0
+        found = replace(found, loose=loose, order=order, drift=np.matvec(loose, top.theta))
+    for j, skew in enumerate(series.skew.tolist()):
+        yield Estimate(
+            found.take(slice(j, j + 1)), Errors(skew**2 / 2, skew**2 / 2, skew / 2), skew
+        )

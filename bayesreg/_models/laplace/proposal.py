@@ -11,6 +11,7 @@ import numpy as np
 from scipy.special import softmax
 
 from bayesreg._core.arrays import Floats, Ints
+from bayesreg._core.blocks import ROOMY, blocks
 from bayesreg._core.families import DISPERSION
 from bayesreg._models.integration.importance import LOG_2PI, Proposal
 from bayesreg._models.integration.scores import ScoreMap
@@ -23,7 +24,7 @@ from bayesreg._models.laplace.series import (
     Whitened,
     dispersion_precision,
 )
-from bayesreg._models.likelihoods.newton import BLOCK, Quadratics, Responses, maximise
+from bayesreg._models.likelihoods.newton import Quadratics, Responses, maximise
 
 _BENT = 0.5  # a second-order change in the variance at which the series is no guide
 _LINE = np.linspace(-4.0, 4.0, 25)
@@ -58,22 +59,14 @@ def proposal_for(
     last = max(np.searchsorted(whole.g, best * _WIDEST), low + 1)
     starts = mixed.base + mixed.means[0] @ mixed.axes[0].T
     bent = series.bend[0] > _BENT
+    tolerance = 1e-12 if bent else 0.01
     while True:
         g = whole.g[low : min(high, last)]
         start = starts[np.minimum(np.searchsorted(mixed.g, g), len(starts) - 1)]
-        precision, step = models.precision(g), max(1, 64 * BLOCK // x.shape[1])
-        found = [
-            maximise(
-                problem.responses,
-                x[None],
-                precision[part],
-                start[part],
-                np.full(len(g[part]), near.phi[0]),
-                mean=mean,
-                tolerance=1e-12 if bent else 0.01,
-            )
-            for part in (slice(j, j + step) for j in range(0, len(g), step))
-        ]
+        precision, phi = models.precision(g), np.full(len(g), near.phi[0])
+        fit = partial(maximise, problem.responses, x[None], mean=mean, tolerance=tolerance)
+        runs = blocks(len(g), x.shape[1], 2 * ROOMY)
+        found = [fit(precision[run], start[run], phi[run]) for run in runs]
         peaks = Quadratics(*map(np.concatenate, zip(*found, strict=True)))
         # Axes that follow the posterior make the points the same for any order of the terms.
         axes = mixed.axes[0] * np.where(mixed.means[0].sum(axis=0) < 0, -1, 1)

@@ -13,13 +13,9 @@ from scipy.special import softmax
 
 from bayesreg._core.arrays import Bools, Floats, Ints
 from bayesreg._models.integration.importance import REPLICATES
-from bayesreg._models.laplace.estimates import (
-    FEWEST_DRAWS,
-    USUAL_DRAWS,
-    Estimate,
-    power_of_two,
-)
+from bayesreg._models.laplace.estimates import FEWEST_DRAWS, USUAL_DRAWS, Estimate, power_of_two
 from bayesreg._models.laplace.fitter import Fitter
+from bayesreg._models.posterior.cloud import Cloud, systematic
 
 NEGLIGIBLE = 1e-6  # the probability of the models that a posterior leaves out
 POINTS = 2**15  # that the models of an average share
@@ -103,9 +99,7 @@ def traits(columns: Bools) -> Floats:
 
 def _probes(models: Ints, weights: Floats, count: int) -> Ints:
     """Return a systematic sample of some models, in proportion to their weights."""
-    edges = np.cumsum(weights[models])
-    places = np.searchsorted(edges, (np.arange(count) + 0.5) / count * edges[-1:].sum())
-    return np.unique(models[places[: len(models)]])
+    return np.unique(models[systematic(weights[models], count)[: len(models)]])
 
 
 def _expand(
@@ -139,12 +133,7 @@ def _expand(
         error = float(rest * np.sqrt(np.sum(misses**2) / max(len(misses), 1)))
         if error < fitter.tolerated or count >= 2**15:
             values[chosen] = found
-            return (
-                chosen,
-                trends,
-                np.array([first, 0 * first]) + values.T.clip([[-np.inf], [1e-12]]),
-                error,
-            )
+            return chosen, trends, np.array([first + values[:, 0], values[:, 1].clip(1e-12)]), error
         count *= 4
 
 
@@ -156,9 +145,7 @@ def _measure(
     pairs: dict[int, tuple[Estimate, Estimate]],
 ) -> tuple[Floats, float, Floats]:
     """Return the best log evidences, the slope, and the errors of sampling and of the series."""
-    (m, size), own = columns.shape, np.array(list(pairs))
-    done = {model: each for model, (_, each) in pairs.items()}
-    found = list(done.values())
+    own, found = np.array(list(pairs)), [sampled for _, sampled in pairs.values()]
     gaps = np.array([each.log_evidence for each in found]) - expanded[own]
     noise = np.array([each.errors for each in found])
     slope = float(np.mean(gaps / skew2[own]))
@@ -170,44 +157,22 @@ def _measure(
 
     evidence = expanded + slope * skew2
     evidence[own] = [each.log_evidence for each in found]
-    p, rest = softmax(log_prior + evidence), ~np.isin(np.arange(m), own)
+    p, rest = softmax(log_prior + evidence), ~np.isin(np.arange(len(columns)), own)
 
     # The sums are repeated with each replicate in turn, since the models share their points.
-    logs, misses = np.tile(evidence, (REPLICATES, 1)), []
-    first, second = np.zeros((2, REPLICATES, size))
-    for model, each in done.items():
-        logs[:, model] = each.replicates[:, 0]
-    relative = p * np.exp(logs - evidence)
+    relative = np.tile(p, (REPLICATES, 1))
+    for model, each in zip(own, found, strict=True):
+        relative[:, model] *= each.replicates
     totals = relative.sum(axis=1, keepdims=True)
-    shares, heavy = relative / totals, np.zeros(size, bool)
-    for model, each in done.items():
-        mean, variance = np.split(each.replicates[:, 1:], 2, axis=1)
-        first[:, columns[model]] += shares[:, [model]] * mean
-        second[:, columns[model]] += shares[:, [model]] * (variance + mean**2)
-        # Only the unbounded slopes lack moments, and the intercept may go with them.
-        lacking = (each.loose.any(axis=1) | (np.arange(len(each.loose)) == 0)) & (each.order <= 2)
-        heavy[columns[model]] |= lacking
-        old_mean, old = np.split(pairs[model][0].replicates[0, 1:], 2)
-        moved, sd = np.abs(mean.mean(axis=0) - old_mean), np.sqrt(variance.mean(axis=0))
-        misses.append(
-            np.max(np.maximum(moved, np.abs(sd - np.sqrt(old))) / sd * ~lacking, initial=0)
-        )
-    held = shares[:, own].sum(axis=1, keepdims=True)
-    first, second = first / held, second / held
-    sd = np.sqrt(np.maximum(second - first**2, 1e-300))
-    # A coefficient that is rarely in has an sd far below that given inclusion, which is the unit.
-    included = np.maximum(p[own] @ columns[own] / p[own].sum(), 1e-300)
-    unit = np.maximum(sd.mean(axis=0) / np.sqrt(included), 1e-150)
-    moments = np.maximum(first.std(axis=0, ddof=1), sd.std(axis=0, ddof=1)) / unit
-    spreads = [
-        np.hstack([shares @ columns, shares[:, own]]).std(axis=0, ddof=1).max(),
-        totals.std(ddof=1),
-        max(moments[~heavy].max(initial=0), 0) * p[own].sum(),
-    ]
-    kept = np.minimum(np.maximum(p[own] * POINTS, 64), [1 / np.sum(e.weights**2) for e in found])
+    shares = np.hstack([relative @ columns, relative[:, own]]) / totals
+    spreads = np.array([shares.std(axis=0, ddof=1).max(), totals.std(ddof=1)]) / np.sqrt(REPLICATES)
+    effective = [1 / np.sum(each.posterior.weights**2) for each in found]
+    kept = np.minimum(np.maximum(p[own] * POINTS, 64), effective)
     thinning = 2.7 * np.sqrt(np.sum(p[own] ** 2 / kept))  # the error of a normal's 2.5% point
-    sampling = [*np.divide(spreads, np.sqrt(REPLICATES)), max(thinning, p[own] @ noise[:, 2] / 2)]
+    _, moments, intervals = p[own] @ noise
+    sampling = [*spreads, np.hypot(moments, spreads[0]), max(thinning, intervals / 2)]
 
+    misses = [_miss(series.posterior, sampled.posterior) for series, sampled in pairs.values()]
     exposed = p[rest] @ skew2[rest]
     doubt = exposed * unexplained(gaps - slope * skew2[own], noise[:, 0]) + NEGLIGIBLE
     rough = np.array([min(each.roughness, 2) for each in found]) / np.sqrt(skew2[own])
@@ -218,3 +183,12 @@ def _measure(
         doubt + p[rest] @ np.sqrt(skew2[rest]) * rough.mean(),
     ]
     return evidence, slope, np.array([sampling, left])
+
+
+def _miss(series: Cloud, sampled: Cloud) -> float:
+    """Return the most, in sds, by which the series missed one model's means and sds."""
+    (_, old_mean, old), (_, mean, root) = series.moments(), sampled.moments()
+    old, sd = np.linalg.norm(old, axis=2), np.linalg.norm(root, axis=2)
+    # Only the unbounded slopes lack moments, and the intercept may go with them.
+    lacking = (sampled.loose.any(axis=2) | (sampled.columns == 0)) & sampled.lacks_moments
+    return float((np.maximum(abs(mean - old_mean), abs(sd - old)) / sd)[~lacking].max(initial=0))

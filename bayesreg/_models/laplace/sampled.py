@@ -17,9 +17,10 @@ from bayesreg._core.mixture import Mixture
 from bayesreg._core.shapes import StudentT
 from bayesreg._models.integration.marginals import LINKS, Tabulated, scattered
 from bayesreg._models.laplace.bounds import sd_orders
-from bayesreg._models.laplace.levels import Levels, Quadrature
-from bayesreg._models.laplace.marginal import Marginal
-from bayesreg._models.posterior.cloud import Cloud, moments_of, thin
+from bayesreg._models.laplace.levels import Given, Levels, Quadrature
+from bayesreg._models.laplace.marginal import Marginal, Working, columns_of, runs_of_points
+from bayesreg._models.posterior.cloud import Cloud, matched, moments_of, systematic
+from bayesreg._models.posterior.responses import capped
 from bayesreg._models.posterior.with_terms import WithTerms, or_zero
 from bayesreg._models.solvers.effects import Combinations
 from bayesreg._models.terms.covariance import Covariance
@@ -32,32 +33,28 @@ _COARSE = 256  # points, at the least, for predictions of many rows
 
 @dataclass(frozen=True, eq=False)
 class Sample:
-    """One model's (Q, ·) points, as `Marginal` lays them out, and the quadrature that they had."""
+    """One model's (Q, ·) points, as `Marginal` lays them out, and its problem at the mode."""
 
     model: Marginal
-    levels: Levels
-    order: int
+    work: Working
     points: Floats
 
     def take(self, points: Ints) -> Self:
         """Return some of the points."""
         return replace(self, points=self.points[points])
 
-    def integrals(self, levels: Levels, rows: Ints) -> Iterator[tuple[slice, Floats, Quadrature]]:
-        """Yield runs of points, with the rest of η and the integrals of levels of some rows."""
-        for some in self.model.blocks(len(self.points), len(rows)):
-            points = self.points[some]
-            base, given = self.model.rest_of_eta(points, rows), self.model.given(points, rows)
+    def integrals(self, levels: Levels, rows: Ints) -> Iterator[tuple[slice, Given, Quadrature]]:
+        """Yield runs of points, with what they give some rows and the integrals of levels."""
+        for some in runs_of_points(len(self.points), len(rows)):
+            given = self.model.given(self.work, self.points[some], rows)
             with np.errstate(all="ignore"):  # a wild point has no weight
-                yield some, base, levels.integrate(base, *given, max(self.order, 5), _NEAR)
+                yield some, given, levels.integrate(given, max(self.work.order, 5), _NEAR)
 
-    def _leading(self, codes: Ints, z: Floats) -> Floats:
+    def _leading(self, levels: Levels, codes: Ints, z: Floats) -> Floats:
         """Return the (3, r, Q) mean, variance and third moment of z @ u, in some fitted levels."""
         wanted, own = np.unique(codes, return_inverse=True)
-        rows = np.flatnonzero(np.isin(self.levels.codes, wanted))
-        levels = self.levels.take(rows, np.searchsorted(wanted, self.levels.codes[rows]), wanted)
         found = np.empty((3, len(codes), len(self.points)))
-        for some, _, quadrature in self.integrals(levels, rows):
+        for some, _, quadrature in self.integrals(*levels.copies(wanted)):
             values, shares = quadrature.values(own, z), quadrature.shares[:, own]
             values -= (mean := np.sum(shares * values, axis=0))
             shares *= values * values
@@ -66,30 +63,24 @@ class Sample:
 
     def expect(self, wanted: Combinations, weights: Floats) -> tuple[Floats, Floats]:
         """Return the (r, Q) means and variances of normals that mix to r quantities."""
-        model, layout, terms = self.model, self.model.layout, self.model.covariance.effects
+        model, layout = self.model, self.model.layout
         beta, _, theta, _, crossed = model.split(self.points)
-        loc, start = wanted.x[:, model.columns] @ beta.T, 0
-        variance = np.zeros_like(loc)
-        for root, codes, z in zip(
-            model.covariance.roots(theta), wanted.codes, wanted.z, strict=True
+        variance, split = np.zeros((2, len(wanted.x), len(beta)))
+        terms = []  # as they are in these rows, where a new level has no effect but a variance
+        for (term, part), codes, z in zip(
+            model.covariance.spans(), wanted.codes, wanted.z, strict=True
         ):
-            variance[codes < 0] += np.sum((z[codes < 0] @ root) ** 2, axis=2).T
-        variance *= model.sigma(self.points) ** 2
-        for j in layout.crossed:
-            seen = wanted.codes[j] >= 0
-            for z in wanted.z[j][seen].T:
-                loc[seen] += z[:, None] * crossed[:, start + wanted.codes[j][seen]].T
-                start += terms[j].count
-        split = np.zeros_like(loc)
-        if layout.leading:
-            codes, z = (
-                wanted.codes[layout.leading[0]],
-                np.hstack([wanted.z[j] for j in layout.leading]),
-            )
-            # Only the redundant effects of a control have a prior and are flat.
-            z = np.where(self._held.T[np.maximum(codes, 0)], 0.0, z)
-            if len(known := np.flatnonzero((codes >= 0) & z.any(axis=1))):
-                mean, own, third = self._leading(codes[known], z[known])
+            if (new := codes < 0).any():
+                root = model.sigma(self.points)[:, None, None] * term.root(theta[:, part])
+                variance[new] += np.sum((z[new] @ root) ** 2, axis=2).T
+            terms.append(replace(term, codes=np.maximum(codes, 0), z=np.where(new[:, None], 0, z)))
+        loc = wanted.x[:, model.columns] @ beta.T
+        if layout.crossed:
+            loc += columns_of([terms[j] for j in layout.crossed]) @ crossed.T
+        if model.levels is not None:
+            codes, z = model.loadings(terms)
+            if len(known := np.flatnonzero(z.any(axis=1))):
+                mean, own, third = self._leading(model.levels, codes[known], z[known])
                 # Each point takes one of two normals that together have these three moments.
                 side = np.empty(len(weights))
                 side[np.argsort(weights)] = 1 - 2 * ((np.arange(len(weights)) + 1) // 2 % 2)
@@ -101,12 +92,27 @@ class Sample:
         loc, blur = _blurred(loc, weights)
         return loc + split, variance + blur
 
-    @cached_property
-    def _held(self) -> Any:
-        """The (s, J) leading effects of controls that are held at zero."""
-        terms = [self.model.covariance.effects[j] for j in self.model.layout.leading]
-        flat = np.repeat([t.is_flat for t in terms], [t.width for t in terms]).astype(bool)
-        return flat[:, None] & self.levels.proper
+    def without(self, rows: Ints) -> Floats:
+        """Return fitted rows' (2, r, Q) log densities and means, given each point and the others.
+
+        Each row gets a copy of its level, whose integral is taken with the row and without it.
+        """
+        model, data, found = self.model, self.model.data.take(rows), []
+        family, y, trials = data.family, data.y[:, None], data.trials[:, None]
+        if model.levels is None:  # as in some of a list of formulas
+            given = model.given(self.work, self.points, rows)
+            arguments = trials, capped(family, given.eta), family.given(given.own)
+            return np.nan_to_num([family.log_density(y, *arguments), family.expected(*arguments)])
+        whole, copied = model.levels.copies(model.levels.codes[rows])
+        own = copied == rows[whole.codes]
+        fewer = replace(whole, data=replace(whole.data, counts=whole.data.counts - own))
+        pairs = zip(self.integrals(whole, copied), self.integrals(fewer, copied), strict=True)
+        for (some, given, before), (_, _, after) in pairs:
+            d = family.given(model.own(self.points[some, len(model.columns) :], rows))
+            eta = capped(family, given.eta[own] + after.values(np.arange(len(rows)), whole.z[own]))
+            log = before.log_integrals - after.log_integrals + family.constant(y, trials, d)
+            found.append([log, np.sum(after.shares * family.expected(trials, eta, d), axis=0)])
+        return np.nan_to_num(np.dstack(found))
 
     @cached_property
     def own(self) -> dict[str, Floats]:
@@ -133,12 +139,15 @@ class Sample:
         """Return every unknown by name, with one draw of the leading effects at each point."""
         model, layout = self.model, self.model.layout
         beta, _, theta, _, crossed = model.split(self.points)
-        leading = np.zeros((*self.levels.proper.shape, len(beta)))
-        for some in model.blocks(len(beta), len(model.data.y)) if layout.leading else ():
-            base, given = model.rest_of_eta(self.points[some]), model.given(self.points[some])
-            with np.errstate(all="ignore"):
-                leading[..., some] = self.levels.draw(base, *given, rng) * ~self._held[..., None]
-        effects = layout.by_term(leading.reshape(self._held.size, len(beta)).T, crossed)
+        leading = np.zeros((*layout.flat_leading.shape, len(beta)))
+        if model.levels is not None:
+            for some in runs_of_points(len(beta), len(model.x)):
+                with np.errstate(all="ignore"):
+                    leading[..., some] = model.levels.draw(
+                        model.given(self.work, self.points[some]), rng
+                    )
+            leading[model.redundant] = 0
+        effects = layout.by_term(leading.reshape(layout.flat_leading.size, len(beta)).T, crossed)
         columns = np.broadcast_to(model.columns, beta.shape)
         found = {"coefficients": spread_out(columns, beta, layout.columns.shape[1] - 1)}
         named = model.covariance.named(theta, model.sigma(self.points), effects)
@@ -166,25 +175,29 @@ class Sampled(Cloud, WithTerms):
         """The terms."""
         return self.samples[0].model.covariance
 
+    def joined(self, others: Sequence[Any]) -> Self:
+        """Return these models and then others, which have as many coefficients and points."""
+        samples = [sample for each in (self, *others) for sample in each.samples]
+        return replace(super().joined(others), samples=samples)
+
+    def fewer(self, count: int) -> Self:
+        """Return nearly the same posteriors on fewer points, with the moments of every unknown."""
+        if (found := super().fewer(max(count, 4 * self.samples[0].points.shape[1]))) is self:
+            return self
+        samples = []
+        for sample, weights, order in zip(self.samples, self.weights, self.order, strict=True):
+            few = sample.points[systematic(weights, found.weights.shape[1])]
+            if order > 2:
+                points = np.where(weights[:, None] > 1e-200, sample.points, 0)
+                sds = np.sqrt(np.diag(moments_of(weights, points)[1]))
+                few = matched(few, weights, points, np.diag(np.where(sds > 0, sds, 1)))
+            samples.append(replace(sample, points=few))
+        return replace(found, samples=samples)
+
     @cached_property
     def coarse(self) -> Self:
-        """The posteriors on fewer points, which are moved to keep the moments of every unknown."""
-        count = max(_COARSE, 4 * self.samples[0].points.shape[1])
-        if 2 * count > self.weights.shape[1]:
-            return self
-        samples, picks = [], np.empty((len(self.samples), count), np.intp)
-        for j, (sample, weights) in enumerate(zip(self.samples, self.weights, strict=True)):
-            points = np.where(weights[:, None] > 1e-200, sample.points, 0)
-            sds = np.sqrt(np.diag(moments_of(weights, points)[1]))
-            picks[j], points = thin(weights, points, np.diag(np.where(sds > 0, sds, 1)), count)
-            samples.append(replace(sample, points=points))
-        return replace(
-            self,
-            weights=np.full(picks.shape, 1 / count),
-            centres=np.take_along_axis(self.centres, picks[..., None], 1),
-            dispersion=np.take_along_axis(self.dispersion, picks, 1),
-            samples=samples,
-        )
+        """The posteriors on very few points."""
+        return self.fewer(_COARSE)
 
     def expect(self, wanted: Combinations) -> tuple[Floats, Floats]:
         """Return the (r, m, q) locations and squared scales of quantities that have effects."""
@@ -197,8 +210,7 @@ class Sampled(Cloud, WithTerms):
 
     def draw_model(self, model: int, count: int, rng: np.random.Generator) -> dict[str, Floats]:
         """Return joint draws of one model's unknowns, from a systematic sample of its points."""
-        edges = np.cumsum(self.weights[model])
-        picks = np.searchsorted(edges, (np.arange(count) + rng.random()) / count * edges[-1])
+        picks = systematic(self.weights[model], count, rng.random())
         return self.samples[model].take(rng.permutation(picks)).draw(rng)
 
     def parameters(self) -> Mapping[str, Parameter]:

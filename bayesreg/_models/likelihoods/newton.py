@@ -9,13 +9,13 @@ import numpy as np
 from scipy.special import logsumexp
 
 from bayesreg._core.arrays import Bools, Floats, Ints
+from bayesreg._core.blocks import CACHED, blocks
 from bayesreg._core.errors import BayesregError, NoPosteriorError
 from bayesreg._core.families import DISPERSION, Family, Guess
 from bayesreg._core.likelihoods.censored import with_censoring
 from bayesreg._data.design.rows import Rows
 from bayesreg._models.likelihoods.spans import Shared, Stacked
 
-BLOCK = 2**15  # numbers in each working array, which then stays in the processor's cache
 LEAST_LOG_DISPERSION = -18.0
 NEGLIGIBLE = 1e-14  # a ridge, relative to the likelihood's curvature, that keeps the steps defined
 _MOST_STEPS = 500
@@ -141,6 +141,18 @@ class Responses:
         score, weight = self.family.slopes(self.y, self.trials, eta, self.own(phi))
         return (score * self.counts, weight * self.counts) if self._repeats else (score, weight)
 
+    def row_kernels(self, eta: Floats, own: list[Floats]) -> Floats:
+        """Return the kernel for one observation of each row, given an (n, Q) η and parameters."""
+        return self.family.kernel(
+            self.y[:, None], self.trials[:, None], eta, self.family.given(own)
+        )
+
+    def row_slopes(self, eta: Floats, own: list[Floats]) -> tuple[Floats, Floats]:
+        """Return its first derivative, and minus its second."""
+        return self.family.slopes(
+            self.y[:, None], self.trials[:, None], eta, self.family.given(own)
+        )
+
     def constants(self, d: Any) -> Floats | float:
         """Return the part of m log likelihoods that has no η in it, given (m, 1) parameters.
 
@@ -161,11 +173,11 @@ class Responses:
 
     def at(self, x: Floats, theta: Floats, phi: Floats, rough: bool = False) -> Floats:
         """Return the log likelihood of one model, whose columns are (k, n), at many points."""
-        step, own = max(4, BLOCK // len(self.y)), (rough and self.narrowed) or self
+        own = (rough and self.narrowed) or self
         with np.errstate(all="ignore"):
             values = [
                 own.total((theta[part] @ x + self.offset).astype(own.y.dtype), phi[part])
-                for part in (slice(j, j + step) for j in range(0, len(theta), step))
+                for part in blocks(len(theta), min(len(self.y), CACHED // 4), CACHED)
             ]
         return np.nan_to_num(np.concatenate(values), nan=-np.inf, posinf=-np.inf, neginf=-np.inf)
 
@@ -175,9 +187,10 @@ def by_size(columns: Bools, rows: int) -> Iterator[tuple[Ints, Ints]]:
     sizes = columns.sum(axis=1)
     for size in np.unique(sizes):
         alike = np.flatnonzero(sizes == size)
-        step = max(1, min(4 * BLOCK // rows, 32 * BLOCK // max(size, 1) ** 3 + 1))
-        for part in np.split(alike, range(step, len(alike), step)):
-            yield part, np.nonzero(columns[part])[1].reshape(len(part), size)
+        # A model has a value for each row, and an array of third derivatives.
+        step = min(4 * CACHED // rows, 32 * CACHED // max(size, 1) ** 3 + 1)
+        for some in (alike[run] for run in blocks(len(alike), 1, step)):
+            yield some, np.nonzero(columns[some])[1].reshape(len(some), size)
 
 
 class Quadratics(NamedTuple):
@@ -295,7 +308,12 @@ def maximise(
             active = active[~(np.isfinite(height[active]) & (2 * peaks.rise[active] <= least))]
             if not len(active):
                 return peaks
-    raise BayesregError(
-        f"The {data.family.title} fit did not converge. Look for an extreme offset or "
-        "prior, or for terms that nearly repeat each other."
+    raise not_converged(data.family)
+
+
+def not_converged(family: Family) -> BayesregError:
+    """Return the error for Newton's steps that never settle."""
+    return BayesregError(
+        f"The {family.title} fit did not converge. Look for an extreme offset or prior, or for "
+        "terms that nearly repeat each other."
     )

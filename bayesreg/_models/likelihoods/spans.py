@@ -7,8 +7,7 @@ from typing import Self
 import numpy as np
 
 from bayesreg._core.arrays import Floats, Ints
-
-_BLOCK = 2**21  # numbers held at once
+from bayesreg._core.blocks import ROOMY, blocks
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,8 +27,8 @@ class Stacked:
     def sums(self, score: Floats, weight: Floats) -> tuple[Floats, Floats]:
         """Return Xᵀs and XᵀWX."""
         x, (_, k, n), m = self.x, self.x.shape, max(len(self.x), len(weight))
-        information, step = np.zeros((m, k, k)), max(64, _BLOCK // max(m * k, 1))
-        for part in (slice(start, start + step) for start in range(0, n, step)):
+        information = np.zeros((m, k, k))
+        for part in blocks(n, m * k, 2 * ROOMY):
             information += (x[..., part] * weight[:, None, part]) @ x[..., part].mT
         return (x @ score[..., None])[..., 0], information
 

@@ -1,9 +1,9 @@
 """Corrected posteriors, held as weighted points that are each blurred by one narrow normal."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -12,6 +12,11 @@ from bayesreg._core.components import Components, Parameter, spread_out
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.families import DISPERSION
 from bayesreg._core.shapes import StudentT
+
+# The fields that have a value for each model: one number, or else an array.
+NUMBERS = ("log_evidence", "blur", "order", "shrinkage")
+ARRAYS = ("weights", "centres", "root", "dispersion", "loose", "drift")
+_BY_MODEL = ("columns", *NUMBERS, *ARRAYS)
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,6 +62,23 @@ class Cloud(Components):
     df = np.inf
     noise = None
 
+    @classmethod
+    def normal(cls, columns: Ints, log: Floats, mean: Floats, root: Floats, origin: Floats) -> Self:
+        """Return one normal for each model, given their log evidences."""
+        one, zero = np.ones((len(mean), 1)), np.zeros(len(mean))
+        tails = np.zeros(root.shape), zero + np.inf, np.zeros(mean.shape)
+        return cls(columns, log, one, mean[:, None], root, 0 * one, zero, *tails, zero, origin)
+
+    def take(self, models: slice) -> Self:
+        """Return some of the models."""
+        return replace(self, **{name: getattr(self, name)[models] for name in _BY_MODEL})
+
+    def joined(self, others: Sequence[Any]) -> Self:
+        """Return these models and then others, which have as many coefficients and points."""
+        every: Any = {name: [getattr(each, name) for each in (self, *others)] for name in _BY_MODEL}
+        every = {name: np.concatenate(arrays) for name, arrays in every.items()}
+        return replace(self, **every)
+
     def present(self) -> Bools:
         """Return the coefficients, (m, K), that each model has."""
         return spread_out(self.columns, np.ones(self.columns.shape, bool), len(self.origin))
@@ -71,25 +93,25 @@ class Cloud(Components):
         """Return (m, k) positions of coefficients, their means, and (m, k, k) covariance roots."""
         mean = (self.weights[:, None] @ self.centres)[:, 0]
         if self.weights.shape[1] == 1:
-            return self.columns, mean, self.root
+            return self.columns, mean, self.root.copy()
         gaps = (self.centres - mean[:, None]) * np.sqrt(self.weights)[..., None]
         return self.columns, mean, np.linalg.qr(np.hstack([gaps, self.root.mT]), mode="r").mT
 
     def fewer(self, count: int) -> Self:
-        """Return nearly the same posteriors of the coefficients, on about ``count`` points each."""
+        """Return nearly the same posteriors on about ``count`` points each, of equal weight.
+
+        The points are moved to keep the means and covariances, if those exist.
+        """
         count = max(count, 8 * self.columns.shape[1])
         if 2 * count > self.weights.shape[1]:
             return self
-        # In the order of their weights, the choice does not depend on how the points were made.
-        order = np.argsort(self.weights)
-        weights, d = (
-            np.take_along_axis(each, order, 1) for each in (self.weights, self.dispersion)
-        )
-        centres = np.take_along_axis(self.centres, order[..., None], 1)
-        each = [thin(*own, count) for own in zip(weights, centres, self.root, strict=True)]
-        picks, centres = map(np.array, zip(*each, strict=True))
-        weights, d = np.full(picks.shape, 1 / count), np.take_along_axis(d, picks, 1)
-        return replace(self, weights=weights, centres=centres, dispersion=d)
+        picks = np.array([systematic(weights, count) for weights in self.weights])
+        centres = np.take_along_axis(self.centres, picks[..., None], 1)
+        for j in np.flatnonzero(self.order > 2):
+            centres[j] = matched(centres[j], self.weights[j], self.centres[j], self.root[j])
+        d = np.take_along_axis(self.dispersion, picks, 1)
+        d *= (np.vecdot(self.weights, self.dispersion) / np.maximum(d.mean(1), 1e-300))[:, None]
+        return replace(self, weights=np.full(d.shape, 1 / count), centres=centres, dispersion=d)
 
     @cached_property
     def coarse(self) -> Self:
@@ -171,15 +193,19 @@ class Cloud(Components):
         return self.density(self.held(points)) if self.density else super().logpdf(points)
 
 
-def thin(weights: Floats, centres: Floats, root: Floats, count: int) -> tuple[Ints, Floats]:
-    """Choose ``count`` of some weighted points, and move them so that their moments stay."""
+def systematic(weights: Floats, count: int, start: float = 0.5) -> Ints:
+    """Return ``count`` positions, evenly spaced along the sum of some weights."""
     edges = np.cumsum(weights)
-    picks = np.searchsorted(edges, (np.arange(count) + 0.5) / count * edges[-1])
-    mean, spread = moments_of(weights, centres)
-    own_mean, own = moments_of(np.full(count, 1 / count), centres[picks])
+    return np.searchsorted(edges, (np.arange(count) + start) / count * edges[-1:].sum())
+
+
+def matched(few: Floats, weights: Floats, points: Floats, root: Floats) -> Floats:
+    """Move a few points to the mean and covariance of weighted ones; least, in units of a root."""
+    mean, spread = moments_of(weights, points)
+    own_mean, own = moments_of(np.full(len(few), 1 / len(few)), few)
     inverse = np.linalg.inv(root)
     new, old = (_power(inverse @ s @ inverse.T, p) for s, p in ((spread, 0.5), (own, -0.5)))
-    return picks, mean + (centres[picks] - own_mean) @ (root @ new @ old @ inverse).T
+    return mean + (few - own_mean) @ (root @ new @ old @ inverse).T
 
 
 def moments_of(weights: Floats, points: Floats) -> tuple[Floats, Floats]:

@@ -5,6 +5,7 @@ The summary is tried against all the points on a few of the rows, and is used on
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 from scipy.special import ndtri
@@ -17,8 +18,11 @@ from bayesreg._data.design.rows import Rows
 from bayesreg._models.parts import Parts
 from bayesreg._models.posterior.cloud import Cloud
 from bayesreg._models.posterior.responses import POINTS, through_link
+from bayesreg._models.posterior.with_terms import WithTerms
 
-FEWEST_ROWS = 1000  # below this, every row visits every point
+# Below so many rows, each visits every point. A point costs far more if the model has terms.
+MANY_ROWS, _MANY_WITH_TERMS = 1000, 200
+_FEWEST_POINTS = 32  # for one model; with fewer, only its mean and covariance matter
 _PROBES = 12  # rows of each of two kinds
 # The disagreement that is allowed in η's sds, unless the points' own error is larger; and in those
 # of a new observation.
@@ -26,20 +30,17 @@ _OF_ETA, _OF_OBSERVATION = 0.05, 0.01
 _TAILS = np.array([0.025, 0.5, 0.975])
 
 
-def summary_of(posterior: Joint, rows: Rows) -> Joint | None:
-    """Return the posterior on far fewer points, if the rows are many and it has light tails."""
-    clouds = [(part, p) for part, p in posterior.parts if isinstance(part, Cloud)]
-    if len(rows) < FEWEST_ROWS or len(clouds) < len(posterior.parts):
-        return None
-    if any(np.isfinite(cloud.order).any() for cloud, _ in clouds):
-        return None
-    found = replace(posterior, parts=[(cloud.coarse, p) for cloud, p in clouds])
-    # Even one normal is otherwise spread over many points.
-    width = max(len(posterior.weights), POINTS // 8)
-    return found if 4 * len(found.weights) <= width else None
+def on_fewer_points(posterior: Joint, count: int) -> Joint:
+    """Return a family's posterior on about ``count`` points, or on the fewest that will serve."""
+    parts = []
+    for part, p in posterior.parts:
+        assert isinstance(part, Cloud)
+        own = int(count * p.max())
+        parts.append((part.fewer(own) if own > _FEWEST_POINTS else part.coarse, p))
+    return replace(posterior, parts=parts)
 
 
-def probes(rows: Rows, known: Ints) -> Ints:
+def _probes(rows: Rows, known: Ints) -> Ints:
     """Return some of the ``known`` rows: evenly spaced ones, and the farthest from the centre."""
     gaps = (rows.x[known] - rows.x[known].mean(axis=0)) ** 2
     distance = gaps @ (1 / np.maximum(gaps.mean(axis=0), 1e-300))
@@ -53,20 +54,21 @@ def predict_many(
     """Do as `through_link` does, given what makes the rows' η from a posterior."""
     whole = eta(posterior)
     found, known = through_link(parts, posterior, whole, rows, noise), inner(whole).known
-    if len(known) < FEWEST_ROWS or (summary := summary_of(posterior, rows)) is None:
+    fewest = _MANY_WITH_TERMS if isinstance(posterior.first, WithTerms) else MANY_ROWS
+    if len(known) < fewest or any(cast(Cloud, c).order.min() < np.inf for c, _ in posterior.parts):
         return found
-    if not noise and len(summary.weights) == len(posterior.weights):
+    summary, tried, own = on_fewer_points(posterior, 1), _probes(rows, known), posterior.accuracy
+    # Even one normal is spread over many points for a new observation.
+    if 4 * len(summary.weights) > max(len(posterior.weights), POINTS // 8 if noise else 0):
         return found
-    tried, own, linear = probes(rows, known), posterior.accuracy, eta(summary)
-    if not (error := _gap(whole, linear, tried)) <= max(_OF_ETA, 2 * (own.error or 0)):
-        return found
-    coarse = through_link(parts, summary, linear, rows, noise, coarse=True)
-    if not (further := _gap(found, coarse, tried) if noise else 0.0) <= _OF_OBSERVATION:
+    coarse = through_link(parts, summary, linear := eta(summary), rows, noise, coarse=True)
+    error = _gap(found, coarse, tried) if noise else _gap(whole, linear, tried)
+    if not error <= (_OF_OBSERVATION if noise else max(_OF_ETA, 2 * (own.error or 0))):
         return found
     accuracy = replace(
         own,
         method=f"fewer points, tried on {len(tried)} rows, from {own.method}",
-        error=None if own.error is None else float(np.hypot(own.error, max(error, further))),
+        error=None if own.error is None else float(np.hypot(own.error, error)),
     )
     return Distribution(replace(inner(coarse), accuracy=accuracy))
 

@@ -49,7 +49,8 @@ class MeanResponse:
         eta = self.eta
         if eta.loc.shape[1] <= _FEW:
             return self
-        levels = np.round(np.log(eta.scale / eta.scale.min(axis=1, keepdims=True)) / 0.3)
+        scale = np.maximum(eta.scale, 1e-30)  # a model with no coefficient has none
+        levels = np.round(np.log(scale / scale.min(axis=1, keepdims=True)) / 0.3)
         cells = _cells(eta.loc, _ETA_CELL) * (int(levels.max()) + 1) + levels.astype(np.intp)
         centre = eta.loc[:, :1]
         gap = eta.loc - centre
@@ -102,7 +103,10 @@ class MeanResponse:
 
 @dataclass(frozen=True, eq=False)
 class Observation:
-    """For r rows with (r, 1) ``trials``: the family's distribution, mixed over (r, K) points."""
+    """For r rows with (r, 1) ``trials``: the family's distribution, mixed over (r, K) points.
+
+    This class serves a positive number, and its subclasses the other kinds of response.
+    """
 
     family: Family
     trials: Floats
@@ -127,7 +131,8 @@ class Observation:
         )
         weights, loc, *rest = np.broadcast_arrays(weights, capped(family, loc), *values)
         trials = np.ones(len(rows)) if rows.trials is None else rows.trials
-        kind = _Category if family.categories else _Noisy if family.has_sigma else cls
+        kind = _Count if family.discrete else _Noisy if family.has_sigma else cls
+        kind = _Category if family.categories else kind
         return kind(family, trials[:, None], weights, loc, tuple(rest))
 
     @property
@@ -160,10 +165,11 @@ class Observation:
 
     def cdf(self, x: Floats) -> Floats:
         """Return P(Y ≤ x) for ``x`` of shape (..., r)."""
-        y = np.clip(np.floor(x) if self.family.discrete else x, 0, 1e300)[..., None]
+        least = -np.inf if self.family.has_sigma else 0
+        y = np.clip(np.floor(x) if self.family.discrete else x, least, 1e300)[..., None]
         with np.errstate(over="ignore", invalid="ignore"):
             each = self.family.cdf(y, self.trials, self.loc, self.d)
-        return np.where(x < 0, 0.0, np.minimum(np.sum(self.weights * each, axis=-1), 1))
+        return np.where(x < least, 0.0, np.minimum(np.sum(self.weights * each, axis=-1), 1))
 
     @property
     def _possible(self) -> float:
@@ -181,22 +187,23 @@ class Observation:
         return np.where(possible, found, np.where(np.isnan(x), np.nan, -np.inf))
 
     def quantiles(self, probabilities: Floats) -> Floats:
-        """Return the least values at which the distribution functions reach each probability."""
-        target, whole = probabilities[:, None], self.family.discrete
-        with np.errstate(over="ignore"):
-            centre = self.family.mean(np.sum(self.weights * self.loc, axis=1)) * self.trials[:, 0]
-        high = np.broadcast_to(np.ceil(centre) if whole else centre, (len(target), len(centre)))
-        low, growth = np.full(high.shape, -1.0 if whole else 0.0), 2.0
-        while (short := (self.cdf(high) < target - 1e-12) & (high < 1e140)).any():
-            low, high = np.where(short, high, low), np.where(short, growth * high + whole, high)
-            growth *= 2
-        for _ in range(1000):
-            if not (high - low > np.maximum(1e-7 * high, whole)).any():
-                break
-            middle = np.ceil((low + high) / 2) if whole else (low + high) / 2
-            short = self.cdf(middle) < target - 1e-12
-            low, high = np.where(short, middle, low), np.where(short, high, middle)
-        return np.where(high < 1e120, high, np.inf) + 0.0
+        """Take Newton's steps on the log odds, which are nearly straight on the link's scale."""
+        family, centre = self.family, np.sum(self.weights * self.loc, axis=1)
+        noise = self.own[0] if self.own else 1.0  # roughly its sd on that scale
+        sd = np.sqrt(np.sum(self.weights * ((self.loc.T - centre).T ** 2 + noise**2), axis=1))
+        target, t = logit(probabilities)[:, None], centre + sd * ndtri(probabilities)[:, None]
+        low, high = np.full(t.shape, -np.inf), np.full(t.shape, np.inf)
+        with np.errstate(all="ignore"):
+            for _ in range(100):
+                below = self.cdf(x := family.mean(t))
+                miss, reach = target - logit(below), 3 * (np.abs(t - centre) + sd)
+                low, high = np.where(miss > 0, t, low), np.where(miss > 0, high, t)
+                new = t + miss * below * (1 - below) / np.exp(self.logpdf(x) + family.log_slope(t))
+                new = np.where((new >= low) & (new <= high), new, (low + high) / 2)
+                t = np.clip(new, t - reach, t + reach)
+                if not (np.abs(miss) > 3e-4).any():  # the last step squares that
+                    break
+            return family.mean(np.where(np.isinf(target), target, t))
 
     def sample(self, rng: np.random.Generator, size: int) -> Floats:
         """Return (size, r) draws, independent from row to row."""
@@ -216,28 +223,25 @@ class _Noisy(Observation):
         cells = np.round(np.arcsinh(gap / 8) * 8 / _NOISE_CELL)
         return self._pooled((cells - cells.min(axis=1, keepdims=True)).astype(np.intp))
 
-    def cdf(self, x: Floats) -> Floats:
-        """Return P(Y ≤ x) for ``x`` of shape (..., r)."""
-        each = self.family.cdf(x[..., None], 1, self.loc, self.d)
-        return np.minimum(np.sum(self.weights * each, axis=-1), 1)
+
+class _Count(Observation):
+    """A whole number."""
 
     def quantiles(self, probabilities: Floats) -> Floats:
-        """Take Newton's steps on the log odds, which are nearly straight, within brackets."""
-        centre = np.sum(self.weights * self.loc, axis=1)
-        sd = np.sqrt(np.sum(self.weights * ((self.loc.T - centre).T ** 2 + self.own[0] ** 2), 1))
-        target = logit(probabilities)[:, None]
-        x = centre + sd * ndtri(probabilities)[:, None]
-        low, high = np.full(x.shape, -np.inf), np.full(x.shape, np.inf)
+        """Search ever farther from a guess until each quantile is passed, and then bisect."""
+        target, z = probabilities[:, None] - 1e-12, ndtri(probabilities)[:, None]
         with np.errstate(all="ignore"):
-            for _ in range(100):
-                below = self.cdf(x)
-                miss = target - logit(below)
-                low, high = np.where(miss > 0, x, low), np.where(miss > 0, high, x)
-                new = x + miss * below * (1 - below) / np.exp(self.logpdf(x))
-                x = np.where((new >= low) & (new <= high), new, (low + high) / 2)
-                if not (np.abs(miss) > 1e-3).any():  # the last step squares that
-                    break
-        return np.where(np.isinf(target), target, x)
+            mean, variance = self.moments()
+            skew = 0 if self.family.bounded else 2 * variance / mean - 1  # times the sd
+            guess = np.round(mean + np.sqrt(variance) * z + skew * (z**2 - 1) / 6)
+        x = np.nan_to_num(guess, posinf=0).clip(0, 1e100)
+        low, high, step, growth = np.full(x.shape, -1.0), np.full(x.shape, np.inf), 1.0, 1.0
+        while ((high - low > np.maximum(1e-7 * low, 1)) & (low < 1e120)).any():
+            short = self.cdf(x) < target
+            low, high = np.where(short, x, low), np.where(short, high, x)
+            x = np.clip(np.ceil((low + high) / 2), x - step, x + step)
+            step, growth = min(step * growth, 1e130), min(2 * growth, 1e10)
+        return np.where(high < 1e120, high, np.inf) + 0.0
 
 
 class _Category(Observation):
