@@ -283,20 +283,20 @@ class Shrunk(Stack):
 
     def _at_nodes(self, first: Floats, shift: Floats, variance: Floats) -> tuple[Floats, Floats]:
         """Return `combine`, given (r, m) weights on the intercept, shifts and slopes' variances."""
+        (m, q), some = self.u.shape, slice(None) if first.all() else first.any(axis=1)
         # Models and nodes share one axis, since NumPy is slow along a short last one.
-        loc, scale2 = (each.repeat(self.u.shape[1], axis=1) for each in (shift, variance))
+        loc, scale2 = shift.repeat(q, axis=1), variance.repeat(q, axis=1)
         loc *= self.u.ravel()
-        scale2 *= (self.u * self.noise).ravel()
-        loc, scale2 = loc.reshape(-1, *self.u.shape), scale2.reshape(-1, *self.u.shape)
-        some = slice(None) if first.any(axis=1).all() else first.any(axis=1)
-        loc[some] += first[some, :, None] * self.start[:, :1]
-        scale2[some] += first[some, :, None] ** 2 * (self.root[:, 0, :1] ** 2 * self.noise)
-        return loc, scale2
+        loc[some] += (first[some] * self.start[:, 0]).repeat(q, axis=1)
+        scale2 *= self.u.ravel()
+        scale2[some] += np.square(first[some] * self.root[:, 0, 0]).repeat(q, axis=1)
+        scale2 *= self.noise.ravel()
+        return loc.reshape(-1, m, q), scale2.reshape(-1, m, q)
 
     def combine(self, own: Floats) -> tuple[Floats, Floats]:
         """Return what `Stack.combine` would."""
-        shift, slopes = np.matvec(own, self.shift), own @ self.root[..., 1:]
-        return self._at_nodes(own[..., 0].T, shift.T, np.einsum("mrk,mrk->rm", slopes, slopes))
+        shift, slopes = (self.shift[:, None] @ own.mT)[:, 0].T, self.root.mT[:, 1:] @ own.mT
+        return self._at_nodes(own[..., 0].T, shift, np.einsum("mkr,mkr->rm", slopes, slopes))
 
     @cached_property
     def _by_coefficient(self) -> list[Floats]:

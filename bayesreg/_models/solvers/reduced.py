@@ -76,11 +76,13 @@ class Reduced:
         """
         first, (m, k) = self.matrix[:, 0], columns.shape
         means = first / first[:, :1]
-        lean = np.swapaxes(means[:, columns[:, 1:]], 0, 1).reshape(slopes.shape)
-        null, whole = np.zeros((len(lean), k)), np.zeros((len(lean), k, k))
+        (null, shift), whole = np.zeros((2, len(root), k)), np.zeros((len(root), k, k))
         null[:, 0], whole[:, 0, 0] = self.each(means[:, -1], m), self.each(1 / first[:, 0], m)
-        whole[:, 0, 1:], whole[:, 1:, 1:] = -np.vecmat(lean, root), root
-        return null, np.column_stack([-np.vecdot(lean, slopes), slopes]), whole
+        shift[:, 1:], whole[:, 1:, 1:] = slopes, root
+        if means[:, 1:-1].any():  # x̄ is zero at the origin of independent rows
+            x = np.swapaxes(means[:, columns[:, 1:]], 0, 1).reshape(slopes.shape)
+            shift[:, 0], whole[:, 0, 1:] = -np.vecdot(x, slopes), -np.vecmat(x, root)
+        return null, shift, whole
 
     def log_evidence(self, df: float, misfit: Floats) -> Floats:
         """Return each entry's log integral over σ under p(σ²) = 1/σ², given its sum of squares.
