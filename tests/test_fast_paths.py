@@ -10,6 +10,7 @@ from bayesreg._models.exact.general import OverHyperparameters
 from bayesreg._models.laplace.corrected import Corrected
 from bayesreg._models.laplace.general import GeneralFitter
 from bayesreg._models.model import Model
+from bayesreg._models.solvers.stack import Stack
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayesreg.BayesregWarning")
 
@@ -43,6 +44,15 @@ def test_the_factor_of_independent_rows(simulate, prior):
     np.testing.assert_allclose(*scores, atol=1e-8)
     one, other = (m.method.leave_one_out(SUBSETS, np.zeros(4)) for m in (fast.model, general))
     np.testing.assert_allclose(other.log_density, one.log_density, atol=other.accuracy.error)
+
+
+def test_the_one_direction_of_the_g_family(simulate):
+    data = simulate(30).assign(g=np.arange(30) ** 2 % 7)
+    fast = inner(br.fit("y ~ x0 + x1 + (1 | g)", data)).posterior.first.stack
+    own = np.random.default_rng(0).normal(size=(len(fast.columns), 4, 3))
+    np.testing.assert_allclose(fast.combine(own), Stack.combine(fast, own))
+    units = np.broadcast_to(np.eye(3), (len(own), 3, 3))
+    np.testing.assert_allclose(fast.marginals(np.arange(3)), Stack.combine(fast, units))
 
 
 def test_more_columns_than_rows(monkeypatch):

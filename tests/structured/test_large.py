@@ -128,3 +128,15 @@ def test_hours_of_work_are_refused_at_once():
     terms = " + ".join(f"x{j}" for j in range(12))
     with pytest.raises(br.BayesregError, match="Use fewer terms, or set max_size or always"):
         br.average(f"rt ~ {terms} + (A*B | subj) + (A*B | item)", data)
+
+
+def test_the_time_of_the_maximal_model_is_foreseen(monkeypatch):
+    """It takes about four seconds, in 36,000 evaluations."""
+
+    def stop(description, total, seconds):
+        raise InterruptedError(seconds)
+
+    monkeypatch.setattr(general, "progress", stop)
+    with pytest.raises(InterruptedError) as caught:
+        br.fit("rt ~ A*B + (A*B | subj) + (A*B | item)", pd.read_csv(CASES / "subjects_items.csv"))
+    assert 2 < caught.value.args[0] < 8

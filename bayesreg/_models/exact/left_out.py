@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import logsumexp
 
 from bayesreg._core.arrays import Floats, Ints
-from bayesreg._core.blocks import blocks
+from bayesreg._core.blocks import ROOMY, blocks
 from bayesreg._core.progress import progress
 from bayesreg._core.shapes import StudentT
 from bayesreg._data.design.rows import Rows
@@ -55,7 +55,8 @@ def leave_out(
 def _pieces(whole: Integrated, most: int | None) -> Iterator[tuple[slice, Mixed, Floats]]:
     """Yield some models' posteriors on some points, with the share of each that those hold."""
     each, (m, q) = whole.integral.solver.coordinates.size, whole.log_f.shape
-    size = 6 if whole.integral.in_bulk else 12 if most else 24  # for `thinned`: ever finer in g too
+    # For `thinned`. The last round is finer in g too, if that is affordable.
+    size = 6 if whole.integral.in_bulk else 12 if most or q * each > ROOMY else 24
     for models in blocks(m, (most or q) * each):
         points, shares = standing_in(found := whole.take(models), most)
         # Each piece is spread over the whole rule, so that none holds only its far tails.
