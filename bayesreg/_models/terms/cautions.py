@@ -30,7 +30,7 @@ def about_terms(
     order_of: Callable[[str], float],
 ) -> list[Caution]:
     """Return the doubts about one model's terms, given (q, d) values of θ with (q,) ``shares``."""
-    found = few_groups(covariance, order_of)
+    found = _few_groups(covariance, order_of)
     if covariance.scales and getattr(prior, "sigma", None) is None:
         found += _far_weights(design)
     found += _few_knots(covariance, theta, shares)
@@ -39,7 +39,7 @@ def about_terms(
     return found
 
 
-def few_groups(covariance: Covariance, order_of: Callable[[str], float]) -> list[Caution]:
+def _few_groups(covariance: Covariance, order_of: Callable[[str], float]) -> list[Caution]:
     """Say if a group sd rests on its prior, given the order of each one's first missing moment."""
     missing, found = {name: order_of(name) for name in covariance.quantities}, []
     if heavy := [name for name, order in missing.items() if order <= 2]:
