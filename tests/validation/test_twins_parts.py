@@ -5,7 +5,6 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import pymc as pm
 import pytest
 from scipy import stats
 from scipy.special import expit
@@ -50,36 +49,22 @@ def law(family, eta, d, sigma):
     }[family]()
 
 
-class Student(likelihoods.Likelihood):
-    """A likelihood with a scale, which the closed forms need not have."""
-
-    def law(self, eta, scale):
-        return pm.StudentT, {"nu": 4, "mu": eta, "sigma": scale}
-
-    def draw(self, eta, scale, draws, rows, rng):
-        return eta + scale * rng.standard_t(4, eta.shape)
-
-
 @pytest.mark.parametrize(
     ("family", "prior"),
     [
-        *product(likelihoods.LIKELIHOODS, ["g(5)"]),
-        ("student", "g(5)"),
+        *product(sorted(likelihoods.LIKELIHOODS.keys() - {"ordinal"}), ["g(5)"]),
         ("poisson", "independent(sd={'x': 0.3})"),
     ],
 )
-def test_groups_and_controls_have_the_stated_density_in_every_family(
-    data, family, prior, monkeypatch
-):
+def test_groups_and_controls_have_the_stated_density_in_every_family(data, family, prior):
     y, x, c = (data[name].to_numpy() for name in "yxc")
     response = "cbind(y, 40 - y)" if family == "binomial" else "y"
-    named = None if family in ("gaussian", "student") else family
-    if family == "student":
-        monkeypatch.setitem(likelihoods.LIKELIHOODS, "gaussian", Student)
-    twin = twin_of(f"{response} ~ x + (1 | g)", data, prior, named, "c")
+    twin = twin_of(
+        f"{response} ~ x + (1 | g)", data, prior, None if family == "gaussian" else family, "c"
+    )
     graphs = graphs_of(twin)
     # Given the hyperparameters the effects are linear in white, so unit steps give the Jacobian.
-    free = {"ratio_0": [0.7], "dispersion": 0.6, "log_variance_ratio": 0.2}
+    free = {"ratio_0": [0.7], "dispersion": 0.6, "log_variance_ratio": 0.2, "nu_above_2": 2.0}
     free = {name: np.array([free[name]] * 8) for name in graphs.names if "white" not in name}
     free["white"], free["white_levels"] = np.hsplit(0.3 + np.eye(8, 7, k=-1), [3])
 
@@ -88,10 +73,12 @@ def test_groups_and_controls_have_the_stated_density_in_every_family(
 
     effects = np.hstack([read("coefficients", 2), read("effects(c)", 1), read("effects(g)", 4)])
     (a, slope, control, *u), z = effects[0], pd.get_dummies(data["g"]).to_numpy(float)
-    sigma = 1.0 if named else read("sigma", 1)[0, 0]
+    sigma = read("sigma", 1)[0, 0] if family in ("gaussian", "student") else 1.0
     eta = a + slope * x + control * (c - c.mean()) + z @ u
     expected = law(family, eta, 0.6, sigma)(y).sum() + stats.halfcauchy.logpdf(0.7)
     expected += stats.norm.logpdf(u, 0, 0.7 * sigma).sum() - 0.6 * ("dispersion" in free)
+    if family == "student":
+        expected += stats.gamma.logpdf(2, 2, scale=10)
     expected += np.linalg.slogdet(effects[1:] - effects[0])[1]
     mean, size = y.mean(), 1.0
     if "dispersion" in free:

@@ -7,7 +7,6 @@ from math import prod
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import pymc as pm
 import pytensor.tensor as pt
 
@@ -15,14 +14,19 @@ from bayesreg._core.arrays import Bools, Floats, Ints
 from bayesreg._core.errors import BayesregError
 from bayesreg._data.design.dependence import Varying
 from bayesreg._data.design.design import Design
+from bayesreg._validation.labels import row_labels
 from bayesreg._validation.twins import effects
-from bayesreg._validation.twins.censored import CENSORED
 from bayesreg._validation.twins.coefficients import PRIORS, Coefficients
-from bayesreg._validation.twins.likelihoods import LIKELIHOODS, Gaussian, Likelihood, offset_of
-from bayesreg._validation.twins.observations import BLOCK, Batch, Observations, Values
-from bayesreg._validation.twins.ordinal import Ordinal
+from bayesreg._validation.twins.likelihoods import LIKELIHOODS, Gaussian, Likelihood
+from bayesreg._validation.twins.observations import (
+    BLOCK,
+    Batch,
+    Given,
+    Observations,
+    Values,
+    offset_of,
+)
 from bayesreg._validation.twins.proposals import NODES, Scales
-from bayesreg._validation.twins.student import Student
 from bayesreg._validation.twins.terms import TERMS, Term, report_shares, root_places
 from bayesreg.priors import Anova, Independent, Prior
 from bayesreg.priors._groups import GroupPrior
@@ -56,10 +60,7 @@ class Assembly:
     def _law(self) -> type[Likelihood]:
         encoder = self.design.encoder
         name = "binomial" if encoder.classes else getattr(encoder.schema.family, "name", "gaussian")
-        known = LIKELIHOODS | {"student": Student, "ordinal": Ordinal}
-        return _look_up(
-            CENSORED if encoder.outcome.expression.censoring else known, name, f"The family {name}"
-        )
+        return _look_up(LIKELIHOODS, name, f"The family {name}")
 
     @cached_property
     def terms(self) -> list[Term]:
@@ -104,9 +105,14 @@ class Assembly:
         return self._fragment.orthogonal and not self.terms
 
     @property
+    def gaussian(self) -> bool:
+        """Whether the noise is Gaussian, and no response is censored."""
+        return self._law is Gaussian and not self.design.encoder.outcome.expression.censoring
+
+    @property
     def linear(self) -> bool:
         """Whether it is a Gaussian linear model, whose rows can be compressed."""
-        return self.orthogonal and self._law is Gaussian
+        return self.orthogonal and self.gaussian
 
     def observations(self, most_seen: int) -> Observations:
         """Return the working problem, with some of its rows one by one."""
@@ -125,12 +131,12 @@ class Assembly:
         """The fewest rows that have the same sums of squares."""
         return self.observations(0)
 
-    def blocks(self, columns: Bools) -> Iterator[Ints]:
+    def blocks(self, columns: Bools, data: Observations) -> Iterator[Ints]:
         """Yield the positions of a few models at a time, all of one size and kind."""
         kinds = 2 * columns.sum(axis=1) + columns[:, 0]
         for kind in np.unique(kinds):
             alike = np.flatnonzero(kinds == kind)
-            step = max(1, BLOCK // ((kind // 2 + 2) * (NODES + len(self.compressed.y))))
+            step = max(1, BLOCK // ((kind // 2 + 2) * (NODES + len(data.y))))
             yield from np.split(alike, range(step, len(alike), step))
 
     def batch(self, data: Observations, columns: Bools, least: int = 0) -> Batch:
@@ -235,7 +241,7 @@ class Assembly:
         labels = row_labels(self.design.rows.index[data.seen])
         return pm.Model(coords={"coefficient": names, "row": labels})
 
-    def _declare(self, given: Mapping[str, Any], data: Observations) -> None:
+    def _declare(self, given: Given, data: Observations) -> None:
         """Add the hyperparameters, the effects and the response to the PyMC model."""
         prior, covariances = self.coefficients, [term.declare() for term in self.terms]
         sigma = pt.as_tensor(1.0)
@@ -265,16 +271,18 @@ class Assembly:
                 report_shares(self.terms, scale[0])
         for noise in (found.noise for found in covariances if found.noise):
             eta, scale = noise(eta, scale, observed)
-        law, arguments = self.likelihood.law(eta, scale)
+        law, arguments = self.likelihood.law(eta, scale, self.likelihood.declare())
         law("y", **arguments, observed=observed, dims="row")
         if "other_basis" in given:
             misfit = pt.sum(((given["other_target"] - given["other_basis"] @ every) / sigma) ** 2)
             log_scale = pm.Data("n_other", float(data.n - len(rows))) * pt.log(2 * np.pi * sigma**2)
             log_weight = pm.Data("other_log_weight", data.log_weight)
             pm.Potential("other_rows", (log_weight - log_scale - misfit) / 2)
-        if rows.frequencies is not None and not self.linear:
-            repeats = pm.Data("repeats", rows.counts - 1) * pm.logp(law.dist(**arguments), observed)
-            pm.Potential("repeated_rows", repeats.sum())
+        if not self.linear and (rows.frequencies is not None or rows.censoring is not None):
+            # y has each row once, and keeps the uncensored law, which is what results predict.
+            each = self.likelihood.log_densities((law, arguments), observed)
+            counted = pm.logp(law.dist(**arguments), observed)
+            pm.Potential("repeated_or_censored", pm.Data("counts", rows.counts) * each - counted)
 
 
 def _look_up[T](fragments: Mapping[Any, T], key: Any, what: str) -> T:
@@ -287,10 +295,3 @@ def count_effects(design: Design) -> int:
     """Return the number of effects of a design's groups and controls."""
     terms = design.encoder.dependence.terms if design.encoder.dependence else ()
     return sum(len(t.grouping) * len(t.names) for t in terms if isinstance(t, Varying))
-
-
-def row_labels(index: pd.Index) -> np.ndarray:
-    """Return the rows' own labels if they are distinct whole numbers or text, or else positions."""
-    if index.is_unique and index.inferred_type in ("integer", "string") and not index.hasnans:
-        return np.array(index.tolist())
-    return np.arange(len(index))

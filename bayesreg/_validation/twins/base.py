@@ -17,8 +17,7 @@ from bayesreg._validation.pymc.sampler import sampler_for
 from bayesreg._validation.twins import effects, maxima
 from bayesreg._validation.twins.assembly import Assembly
 from bayesreg._validation.twins.importance import Weigher
-from bayesreg._validation.twins.likelihoods import offset_of
-from bayesreg._validation.twins.observations import BLOCK, Values
+from bayesreg._validation.twins.observations import BLOCK, Values, offset_of
 from bayesreg._validation.twins.proposals import Evidence, Scales
 from bayesreg._validation.twins.terms import SLASH
 
@@ -87,7 +86,7 @@ class Twin(Assembly):
     def _exact_draws(self, columns: Bools, models: Ints, rng: Any) -> Iterator[Any]:
         """Yield the same from linear models' posteriors, a block of models at a time."""
         sampler = sampler_for(reused(self.build(columns[0], self.compressed, least=2)))
-        for block in self.blocks(columns):
+        for block in self.blocks(columns, self.compressed):
             own = np.flatnonzero(np.isin(models, block, kind="table"))
             which = block.searchsorted(models[own])
             batch = self.batch(self.compressed, columns[block], least=2)
@@ -157,7 +156,7 @@ class Twin(Assembly):
 
         eta, scale = eta_of(rows), scale_of(rows)
         if not noise:
-            return self.likelihood.expected(eta, draws)
+            return self.likelihood.mean(eta, draws)
         for term in self.terms:
             mean, sd = term.forecast(draws, rows, residuals)
             eta, scale = eta + scale * mean, scale * sd

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy.special import gammaln, log_softmax, logsumexp, softmax
+from scipy.special import gammaln, log_softmax, logit, logsumexp, softmax
 
 from bayesreg import priors
 from bayesreg._averaging.averaged import Averaged
@@ -197,14 +197,17 @@ class Choices:
         prior, terms, free = self.base, self.design.encoder.terms, self.leads & ~self.forced
         if type(prior) is priors.Size:
             return self._by_size(prior), np.zeros(len(terms))
-        if type(prior) in _DERIVED:
-            sizes, each = _DERIVED[type(prior)](prior, terms, free)
-        else:  # a user's own prior, whose weights are its definition
-            sizes, each = (
-                prior.size_weights(int(free.sum())),
-                prior.term_weights(terms, self.forced),
-            )
-        return sizes + np.zeros(free.sum() + 1), np.where(free, each, 0.0)
+        inside = np.arange(free.sum() + 1)
+        sizes, each = np.zeros(len(inside)), np.zeros(len(terms))
+        if type(prior) is priors.BetaBinomial:
+            sizes += gammaln(prior.a + inside) + gammaln(prior.b + inside[::-1])
+        elif type(prior) is priors.Bernoulli:
+            p: Any = prior.p
+            each += logit([p.get(term, 0.5) for term in terms] if isinstance(p, dict) else p)
+        elif type(prior) is not priors.Uniform:  # a user's own, whose weights are its definition
+            sizes += prior.size_weights(int(free.sum()))
+            each += prior.term_weights(terms, self.forced)
+        return sizes, np.where(free, each, 0.0)
 
     def _by_size(self, prior: priors.Size) -> Floats:
         """Divide each size's probability among the models of that size."""
@@ -233,24 +236,6 @@ class Choices:
         if isinstance(self.prior, priors.Dilution):
             found += self.prior.power * self._volumes(members)
         return found
-
-
-def _beta_binomial(prior: priors.BetaBinomial, terms: tuple[str, ...], free: Bools) -> Any:
-    inside = np.arange(free.sum() + 1)
-    return gammaln(prior.a + inside) + gammaln(prior.b + inside[::-1]), 0.0
-
-
-def _bernoulli(prior: priors.Bernoulli, terms: tuple[str, ...], free: Bools) -> Any:
-    given: Any = prior.p
-    p = np.array([given.get(term, 0.5) for term in terms] if isinstance(given, dict) else given)
-    return 0.0, np.log(p) - np.log1p(-p)
-
-
-_DERIVED: dict[type, Callable[[Any, tuple[str, ...], Bools], Any]] = {
-    priors.Uniform: lambda prior, terms, free: (0.0, 0.0),
-    priors.BetaBinomial: _beta_binomial,
-    priors.Bernoulli: _bernoulli,
-}
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,7 +5,7 @@ independent. An effect's *spread* is its prior sd over σ.
 """
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, reduce
 from typing import Any, ClassVar, NamedTuple
@@ -22,11 +22,9 @@ from bayesreg._core.errors import BayesregError
 from bayesreg._data.design.design import Design
 from bayesreg._data.design.rows import Rows
 from bayesreg._validation.twins.likelihoods import Family, Likelihood
-from bayesreg._validation.twins.observations import Batch, Values
+from bayesreg._validation.twins.observations import Batch, Given, Values
 from bayesreg._validation.twins.proposals import Evidence, Scales, on_a_grid
 from bayesreg.priors._logistic import LogisticNormal
-
-Given = Mapping[str, Any]
 
 
 @dataclass(frozen=True, eq=False)
@@ -199,10 +197,8 @@ class EmpiricalBayes(GFamily):
     law = None
 
     def mixing(self, batch: Batch) -> Mixing:
-        columns, slopes = batch.columns(), batch.active.sum(axis=1) - 1
+        columns, slopes = batch.columns(self.controls), batch.active.sum(axis=1) - 1
         first = 1 + self.controls.shape[1]
-        if first > 1:
-            columns = np.dstack([np.tile(self.controls, (len(columns), 1, 1)), columns])
         squares = np.linalg.qr(columns, mode="r")[:, first:, -1] ** 2
         fitted = np.arange(squares.shape[1]) < slopes[:, None]
         noise = squares.sum(axis=1, where=~fitted) / (self.likelihood.n - first - slopes)

@@ -4,7 +4,7 @@ Given the hyperparameters, the free variables are standard normal under the like
 problem. The prior and the Jacobian are stated outright, so a poor map could only slow the sampler.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from operator import mul
 from typing import Any
 
@@ -12,11 +12,12 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
+from bayesreg._validation.twins.observations import Given
 from bayesreg._validation.twins.proposals import Scales
 from bayesreg._validation.twins.terms import Covariance, whitened
 
 
-def placement(given: Mapping[str, Any], scales: Scales) -> tuple[Any, Any]:
+def placement(given: Given, scales: Scales) -> tuple[Any, Any]:
     """Return the centre and the width for which orthogonal effects are centre + width × theta.
 
     ``gain`` is the length of each effect's weighted column, and ``along`` its product with y.
@@ -25,11 +26,11 @@ def placement(given: Mapping[str, Any], scales: Scales) -> tuple[Any, Any]:
     return ratio**2 * given["along"], ratio * scales.sigma
 
 
-def _stretch(given: Mapping[str, Any], scales: Scales) -> Any:
+def _stretch(given: Given, scales: Scales) -> Any:
     return (1 + (scales.spread * given["gain"]) ** 2) ** 0.5
 
 
-def one_by_one(given: Mapping[str, Any], scales: Scales) -> Any:
+def one_by_one(given: Given, scales: Scales) -> Any:
     """Add effects that are orthogonal, and return them. A proper prior stays generative."""
     parts = []
     if "level_sd" in given:
@@ -50,7 +51,7 @@ def one_by_one(given: Mapping[str, Any], scales: Scales) -> Any:
     return pt.concatenate(parts)
 
 
-def from_free(given: Mapping[str, Any], scales: Scales, point: Mapping[str, Any]) -> Any:
+def from_free(given: Given, scales: Scales, point: Given) -> Any:
     """Return the same effects from arrays of the free variables, and their widths."""
     parts = []
     if "level_sd" in given:
@@ -63,7 +64,7 @@ def from_free(given: Mapping[str, Any], scales: Scales, point: Mapping[str, Any]
     )
 
 
-def together(given: Mapping[str, Any], scales: Scales, covariances: Sequence[Covariance]) -> Any:
+def together(given: Given, scales: Scales, covariances: Sequence[Covariance]) -> Any:
     """Add the effects of the terms and then those of the coefficients, and return them.
 
     Those marked ``normal`` are independent, and those marked ``shared`` have the g-prior. The

@@ -6,78 +6,73 @@ import numpy as np
 from scipy import optimize
 from scipy.linalg import lapack
 
-from bayesreg._core.arrays import Bools, Floats, Ints
-from bayesreg._validation.twins import likelihoods
+from bayesreg._core.arrays import Bools, Floats
 from bayesreg._validation.twins.assembly import Assembly
-from bayesreg._validation.twins.likelihoods import Family, Gaussian, offset_of
-from bayesreg._validation.twins.observations import BLOCK, Batch
+from bayesreg._validation.twins.likelihoods import (
+    Family,
+    NegativeBinomial,
+    Ordinal,
+)
+from bayesreg._validation.twins.observations import Batch, offset_of
 from bayesreg._validation.twins.terms import Term, root_places, whitened
 
-# Past 100 models, the most multiplications spent on linear models, and on a step in the others.
-_FEW_MODELS, _MOST_LINEAR_WORK, _MOST_NEWTON_WORK = 100, 10**10, 2 * 10**8
+_FEW_MODELS, _MOST_LINEAR_WORK = 100, 10**10  # past so many models, the most multiplications
 _MOST_SEARCHED = 256  # models, where each needs a search over hyperparameters
-_STEPS, _HALVINGS, _LEVEL = 60, 20, 1e-10  # a rise in the log likelihood that counts as none
+_MOST_CLIMBED = 2**20  # models times rows in a family, where under 1,000 rows are no quicker
+_LEAST_DISPERSION = 1e-3  # at which rounding leaves a log likelihood its fifth decimal
 
 
 def greatest(twin: Assembly, columns: Bools) -> tuple[Floats, Floats] | None:
     """Return m models' greatest log likelihoods and their numbers of parameters, if it is quick."""
-    likelihood, rows, controls = twin.likelihood, twin.design.rows, twin.term_columns(flat=True)
+    likelihood, rows, controls = twin.likelihood, twin.design.rows, twin.coefficients.controls
     terms, many = [term for term in twin.terms if not term.flat], len(columns) > _FEW_MODELS
-    sizes = columns.sum(axis=1, dtype=float) + controls.shape[1]
-    if isinstance(likelihood, Family) and likelihood.climbs and not terms:
-        x, start = np.hstack([rows.x, controls]), offset_of(rows)
-        columns = np.pad(columns, [(0, 0), (0, controls.shape[1])], constant_values=True)
-        if many and columns.size * x.size > _MOST_NEWTON_WORK:
-            return None
-        if twin.design.encoder.has_intercept and columns[:, 0].all():
-            x, start = x - np.append(0, x[:, 1:].mean(axis=0)), start + likelihood.null[0]
-        x = x / np.abs(x).max(axis=0).clip(1e-300)
-        blocks = np.array_split(columns, min(len(columns), 1 + len(columns) * x.size // BLOCK))
-        each = [_climb(likelihood, x * block[:, None], start) for block in blocks]
-        return np.concatenate(each), sizes + likelihood.dispersed
-    if type(likelihood) is not Gaussian or any(term.start is None for term in terms):
+    sizes, found = columns.sum(axis=1) + controls.shape[1], np.full(len(columns), np.nan)
+    climbs = isinstance(likelihood, Family) and not (terms or isinstance(likelihood, Ordinal))
+    data = twin.compressed if twin.linear else twin.data
+    slow = np.sum(1.0 * sizes**2) * len(data.y) > _MOST_LINEAR_WORK
+    slow |= climbs and len(columns) * max(len(rows), 1000) > _MOST_CLIMBED
+    slow |= bool(terms) and len(columns) > _MOST_SEARCHED
+    if (many and slow) or not (climbs or twin.gaussian):
         return None
-    slow = sizes @ sizes * len(twin.data.y if twin.terms else twin.compressed.y) > _MOST_LINEAR_WORK
-    if (many and slow) or (terms and len(columns) > _MOST_SEARCHED):
-        return None
-    # Each is the log of the residual sum of squares, with any determinant's share.
-    n, logs = likelihood.n, np.empty(len(columns))
-    for block in twin.blocks(columns):
-        if twin.terms:
-            logs[block] = [_profile(twin, terms, model) for model in columns[block]]
-        else:
-            logs[block] = _least_squares(twin.batch(twin.compressed, columns[block]))
-    found = rows.counts @ np.log(rows.precision) - n * (logs + np.log(2 * np.pi / n) + 1)
-    return found / 2, sizes + 1 + sum(np.asarray(term.start).size for term in terms)
+    n = likelihood.n
+    constant = rows.counts @ np.log(rows.precision) - n * (np.log(2 * np.pi / n) + 1)
+    for block in twin.blocks(columns, data):
+        batch = twin.batch(data, columns[block])
+        whole = batch.columns(controls)
+        lengths = _lengths(batch, whole)
+        if climbs:
+            for i, own, clear in zip(block, whole, np.isfinite(lengths), strict=True):
+                found[i] = _climb(twin, likelihood, own, batch.has_intercept) if clear else np.nan
+            continue
+        found[block] = constant / 2 - n * np.log(np.where(lengths > 0, lengths, np.nan))
+        for i, own in zip(block, whole, strict=True) if terms else ():
+            found[i] -= _profile(twin, terms, own) / 2 if np.isfinite(found[i]) else 0
+    noise = bool(likelihood.least_dispersion) if isinstance(likelihood, Family) else 1
+    return found, sizes + float(noise + sum(term.start.size for term in terms))
 
 
-def _least_squares(batch: Batch) -> Floats:
-    data, r = batch.data, np.abs(np.diagonal(np.linalg.qr(batch.columns(), mode="r"), 0, 1, 2))
-    if r.shape[1] <= batch.places.shape[1]:
+def _lengths(batch: Batch, whole: Floats) -> Floats:
+    """Return the length of each model's least-squares residual, or NaN if it has an alias."""
+    data, r = batch.data, np.abs(np.diagonal(np.linalg.qr(whole, mode="r"), 0, 1, 2))
+    if r.shape[1] < whole.shape[2]:
         return np.full(len(r), np.nan)
     # Beside the columns as they are stored, whose rounding is what can hide an alias.
     stored = 1e-3 * np.linalg.norm(data.ones) * data.x_mean
     lengths = batch.each(np.hypot(np.linalg.norm(data.x, axis=0), stored))
-    clear = np.all(r[:, :-1] > 1e-6 * lengths, axis=1) & (r[:, -1] > 0)
-    return 2 * np.log(np.where(clear, r[:, -1], np.nan))
+    clear = np.all(r[:, -1 - lengths.shape[1] : -1] > 1e-6 * lengths, axis=1)
+    return np.where(clear, r[:, -1], np.nan)
 
 
-def _profile(twin: Assembly, terms: Sequence[Term], model: Bools) -> float:
-    """Minimise over the hyperparameters of some terms, at the best coefficients for each."""
-    (own,), n = twin.batch(twin.data, model[None]).columns(), twin.likelihood.n
+def _profile(twin: Assembly, terms: Sequence[Term], columns: Floats) -> float:
+    """Return the least that some terms add to the deviance of the columns and the response."""
     # Orthonormal columns, and their residual, leave the products little to lose.
-    basis, triangle = np.linalg.qr(np.hstack([twin.coefficients.controls, own]))
-    lengths = np.abs(np.diag(triangle))
-    if len(own) < len(triangle.T) or np.any(lengths < 1e-9 * np.linalg.norm(triangle, axis=0)):
-        return np.nan
-    if not terms:
-        return 2 * np.log(lengths[-1])
+    basis, n, size = np.linalg.qr(columns)[0], twin.likelihood.n, columns.shape[1]
     blocks = [term.columns * twin.weight[:, None, None] for term in terms]
     blocks = [z / np.linalg.norm(z, axis=(0, 2), keepdims=True) * len(z.T) ** 0.5 for z in blocks]
     whole = np.hstack([*(z.reshape(len(z), -1) for z in blocks), basis]).T
-    count, plain = len(whole) - len(lengths), whole @ whole.T
-    places, unit = root_places(terms, len(lengths)), np.diag(np.arange(len(whole)) < count)
-    starts = [np.asarray(term.start) for term in terms]
+    count, plain = len(whole) - size, whole @ whole.T
+    places, unit = root_places(terms, size), np.diag(np.arange(len(whole)) < count)
+    starts = [term.start for term in terms]
     ends, changes_noise = np.cumsum(list(map(len, starts))), any(t.changes_noise for t in terms)
 
     def deviance(point: Floats) -> float:
@@ -95,46 +90,16 @@ def _profile(twin: Assembly, terms: Sequence[Term], model: Bools) -> float:
     options = {"method": "BFGS", "jac": "3-point", "options": {"gtol": 1e-5}}
     best = min((optimize.minimize(deviance, p, **options) for p in points), key=lambda r: r.fun)
     reached = np.abs(best.x).max() < 9 and np.abs(best.jac).max() < 1e-3
-    return best.fun / n + 2 * np.log(lengths[-1]) if reached else np.nan
+    return best.fun if reached else np.nan
 
 
-def _climb(family: Family, x: Floats, start: Floats) -> Floats:
-    """Take Newton's steps in the coefficients of (m, n, K) columns and in the size, in turn."""
-    counts, largest = family.rows.counts, family.largest_size
-    eta, size = np.tile(start, (len(x), 1)), np.full((len(x), 1), min(family.null[1], 1e3))
-
-    def height_at(eta: Floats, size: Floats) -> Floats:
-        return np.nan_to_num(family.log_density(eta, size) @ counts, nan=-np.inf)
-
-    def advance(at: Ints, move: Floats, turn: Floats) -> None:
-        """Take a step in some models, halved until it does not descend."""
-        for _ in range(_HALVINGS):
-            new = eta[at] + move, np.minimum(size[at] * np.exp(turn), largest)
-            better = (found := height_at(*new)) >= height[at]
-            eta[at[better]], size[at[better]] = new[0][better], new[1][better]
-            height[at[better]], left = found[better], found < height[at] - _LEVEL
-            if not left.any():
-                break
-            at, move, turn = at[left], move[left] / 2, turn[left] / 2
-
-    height, rise = height_at(eta, size), np.full(len(x), np.inf)
-    for _ in range(_STEPS):
-        if not len(at := np.flatnonzero(rise > _LEVEL)):
-            break
-        own, before, (slope, bend) = x[at], height[at], family.derivatives(eta[at], size[at])
-        information = own.mT * (counts * bend)[:, None] @ own
-        information += 1e-13 * (bend @ counts)[:, None, None] * np.eye(x.shape[2])
-        step = np.linalg.solve(information, np.vecmat(counts * slope, own)[..., None])
-        advance(at, (own @ step)[..., 0], np.zeros((len(at), 1)))
-        if family.dispersed:
-            # The likelihood flattens as the size outgrows the counts, and needs a wider look.
-            h = np.sqrt(size[at] / largest / 10).clip(1e-3, 0.1)
-            up, down = (height_at(eta[at], size[at] * np.exp(each)) for each in (h, -h))
-            turn = (up - down) / np.abs(2 * height[at] - up - down).clip(1e-300) / 2
-            advance(at, 0 * slope, (h * turn[:, None]).clip(-2, 2))
-        rise[at] = height[at] - before
-    height[(rise > _LEVEL) | (far := size[:, 0] > largest / 10)] = np.nan
-    if far.any() and isinstance(family, likelihoods.NegativeBinomial):
-        # Without overdispersion the maximum is Poisson's, at a size that no step reaches.
-        height[far] = _climb(likelihoods.Poisson(family.rows), x[far], start)
-    return height
+def _climb(twin: Assembly, family: Family, columns: Floats, has_intercept: bool) -> float:
+    """Maximise a family's likelihood in some weighted columns, from the fit without slopes."""
+    x, (level, log_d) = np.linalg.qr(columns[:, :-1])[0] / twin.weight[:, None], family.null
+    start = offset_of(family.rows) + (level if has_intercept else 0.0)
+    # From a smaller dispersion, a count's likelihood would be too flat to climb.
+    eta, log_d, reached = family.climb(x, start, max(log_d, -3))
+    if isinstance(family, NegativeBinomial) and np.exp(log_d) < 3 * family.least_dispersion:
+        return _climb(twin, family.limit, columns, has_intercept)
+    sharp = reached and np.exp(log_d) > _LEAST_DISPERSION
+    return family.rows.counts @ family.log_density(eta, log_d) if sharp else np.nan

@@ -1,7 +1,8 @@
 """The rows as a twin holds them, some one by one and the rest compressed, and models of them."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -11,6 +12,12 @@ from bayesreg._data.design.rows import Rows
 BLOCK = 2**20  # numbers in one working array
 
 Values = dict[str, Floats]
+Given = Mapping[str, Any]  # arrays or tensors, by name
+
+
+def offset_of(rows: Rows) -> Floats:
+    """Return the offsets, or zeros."""
+    return np.zeros(len(rows)) if rows.offset is None else rows.offset
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,12 +109,18 @@ class Batch:
         fitted = np.matvec(self.take(self.data.x), origin)
         return self.data.y - fitted + np.outer(level, self.data.ones)
 
-    def columns(self) -> Floats:
-        """Return the weighted columns and then the response, centred if there is an intercept."""
-        data = self.data
-        both = np.dstack([self.take(data.x), np.tile(data.y, (len(self.places), 1))])
+    def columns(self, controls: Floats | None = None) -> Floats:
+        """Return any ``controls``, the weighted columns and then the response, (m, rows, ·).
+
+        The last two are centred if there is an intercept.
+        """
+        data, m = self.data, len(self.places)
+        both = np.dstack([self.take(data.x), np.tile(data.y, (m, 1))])
         if self.has_intercept:
             both[..., 0] = data.ones
+        else:
+            means = np.column_stack([self.each(data.x_mean), np.full(m, data.y_mean)])
+            both += data.ones[:, None] * means[:, None]
+        if controls is None or not controls.size:
             return both
-        means = np.column_stack([self.each(data.x_mean), np.full(len(both), data.y_mean)])
-        return both + data.ones[:, None] * means[:, None]
+        return np.dstack([np.tile(controls, (m, 1, 1)), both])

@@ -92,9 +92,9 @@ class Term:
         return 0.0, 1.0
 
     @property
-    def start(self) -> Floats | None:
-        """Where to begin maximising the likelihood, for BIC. With None, that is not tried."""
-        return None
+    def start(self) -> Floats:
+        """Where to begin maximising the likelihood over the hyperparameters, for BIC."""
+        return np.empty(0)
 
     def at(self, point: Floats) -> Covariance:
         """Return the covariance at a point like `start`."""
@@ -145,7 +145,7 @@ class Groups(Term):
     def declare(self) -> Covariance:
         term, tag = self.placed().term, len(pm.modelcontext(None).free_RVs)
         size, root = len(term.names), pt.eye(len(term.names))
-        ratio = _RATIOS[type(self.prior)](self.prior, tag, size)
+        ratio = _ratios(self.prior, tag, size)
         if term.kind == "correlated" and size == 2:
             r = pm.Uniform(f"pair_{tag}", -1, 1)
             root = pt.stack([pt.as_tensor([1.0, 0.0]), pt.stack([r, pt.sqrt(1 - r**2)])])
@@ -169,12 +169,12 @@ class Groups(Term):
         root, effects = back @ found.root, back @ effects
         sds = pt.sqrt(pt.sum(root**2, axis=1))
         for a, name in enumerate(self.placed().term.names):
-            _named(f"sd({name})", sigma * sds[a])
-            _named(f"effects({name})", effects[a])
+            named(f"sd({name})", sigma * sds[a])
+            named(f"effects({name})", effects[a])
         if self._standardising[0, 1:].any() and (term := self.placed().term).layout.owner[0] < 0:
-            _named(f"sd({term.names[0]} at the mean)", sigma * found.root[0, 0])
+            named(f"sd({term.names[0]} at the mean)", sigma * found.root[0, 0])
         for name, (a, b) in self._pairs().items():
-            _named(name, root[a] @ root[b] / (sds[a] * sds[b]))
+            named(name, root[a] @ root[b] / (sds[a] * sds[b]))
 
     def predict(self, draws: Values, rows: Rows, rng: np.random.Generator) -> Any:
         term, codes, _ = self.placed(rows)
@@ -192,7 +192,7 @@ class Groups(Term):
         return np.tril_indices(size) if self._pairs() else np.diag_indices(size)
 
     @property
-    def start(self) -> Floats | None:
+    def start(self) -> Floats:
         return np.equal(*self._entries).astype(float)
 
     def at(self, point: Floats) -> Covariance:
@@ -201,21 +201,13 @@ class Groups(Term):
         return Covariance(root)
 
 
-def _half(law: Any, prior: Any, tag: int, size: int) -> Any:
+def _ratios(prior: Any, tag: int, size: int) -> Any:
+    """Add λ, the sds of some effects over σ, to the PyMC model."""
+    if isinstance(prior, priors.Anova):
+        mixing = pm.Gamma(f"group_mixing_{tag}", 0.5, 0.5, shape=size)
+        return pm.Data(f"scale_{tag}", prior.random) / pt.sqrt(mixing)
+    law = {priors.HalfCauchy: pm.HalfCauchy, priors.HalfNormal: pm.HalfNormal}[type(prior)]
     return law(f"ratio_{tag}", pm.Data(f"scale_{tag}", prior.scale), shape=size)
-
-
-def _inverse_chi(prior: priors.Anova, tag: int, size: int) -> Any:
-    mixing = pm.Gamma(f"group_mixing_{tag}", 0.5, 0.5, shape=size)
-    return pm.Data(f"scale_{tag}", prior.random) / pt.sqrt(mixing)
-
-
-# The priors on λ, the sd of some effects over σ.
-_RATIOS: dict[type, Callable[[Any, int, int], Any]] = {
-    priors.HalfCauchy: partial(_half, pm.HalfCauchy),
-    priors.HalfNormal: partial(_half, pm.HalfNormal),
-    priors.Anova: _inverse_chi,
-}
 
 
 class Penalised(Term):
@@ -232,9 +224,9 @@ class Penalised(Term):
         return Covariance(pm.HalfCauchy(f"ratio_{tag}", BEND, shape=1)[:, None])
 
     def report(self, found: Covariance, effects: Any, sigma: Any) -> None:
-        _named(f"sd({self.placed().term.code})", sigma * found.root[0, 0])
+        named(f"sd({self.placed().term.code})", sigma * found.root[0, 0])
         # One variable, since each takes seconds to compile. The curve is compared in predictions.
-        _named(f"bends_{self.position}", effects[0])
+        named(f"bends_{self.position}", effects[0])
 
     def predict(self, draws: Values, rows: Rows, rng: np.random.Generator) -> Any:
         return draws[f"bends_{self.position}"] @ self.placed(rows).values.T
@@ -246,7 +238,7 @@ class Penalised(Term):
 class Controls(Term):
     """Effects with a flat prior. One that the intercept and larger controls determine is zero."""
 
-    flat, start = True, np.empty(0)
+    flat = True
 
     @cached_property
     def _kept(self) -> tuple[Ints, Floats]:
@@ -276,7 +268,7 @@ class Controls(Term):
         every = pm.Data(f"zeros_{self.position}", np.zeros(len(term.names) * len(term.grouping)))
         every = every[kept].set(effects[0]).reshape((len(term.names), -1))
         for a, name in enumerate(term.names):
-            _named(f"effects({name})", every[a])
+            named(f"effects({name})", every[a])
 
     def predict(self, draws: Values, rows: Rows, rng: np.random.Generator) -> Any:
         term, codes, values = self.placed(rows)
@@ -288,25 +280,21 @@ class Spread(Term):
 
     changes_noise = True
 
-    def _loadings(self, rows: Rows) -> Floats:
-        """Return the rows' loadings on the reported log ratios."""
-        term, _, z = self.placed(rows)
-        return z @ term.noise.reported.T
-
     def declare(self) -> Covariance:
         noise, z = self.placed().term.noise, self.placed().values
         delta = pm.Normal("delta", shape=z.shape[1])
         ratios = pm.Data("reported_ratios", noise.reported) @ delta
         for j, name in enumerate(noise.names):
-            _named(f"spread({name})", ratios[j])
+            named(f"spread({name})", ratios[j])
         return Covariance(noise=partial(_rescaled, pt.exp(pm.Data("scaling", z) @ delta)))
 
     def rescale(self, draws: Values, rows: Rows) -> Any:
-        ratios = np.array([draws[f"spread({name})"] for name in self.placed().term.noise.names])
-        return np.exp(self._loadings(rows) @ ratios).T
+        term, _, z = self.placed(rows)
+        ratios = np.array([draws[f"spread({name})"] for name in term.noise.names])
+        return np.exp(z @ term.noise.reported.T @ ratios).T
 
     @property
-    def start(self) -> Floats | None:
+    def start(self) -> Floats:
         return np.zeros(self.placed().values.shape[1])
 
     def at(self, point: Floats) -> Covariance:
@@ -387,7 +375,7 @@ def report_shares(terms: Sequence[Term], noise_scale: Any) -> None:
         model, names = pm.modelcontext(None), [term.names[0] for term in groups]
         variances = [model[f"sd({name})".replace("/", SLASH)] ** 2 for name in names]
         for name, variance in zip(names, variances, strict=True):
-            _named(f"icc({name})", variance / (noise_scale**2 + sum(variances)))
+            named(f"icc({name})", variance / (noise_scale**2 + sum(variances)))
 
 
 def root_places(terms: Sequence[Term], after: int) -> Ints:
@@ -419,5 +407,6 @@ def _known(draws: Values, names: Sequence[str], codes: Ints, x: Floats) -> Any:
     return sum(draws[f"effects({name})"][:, codes] * x[a] for a, name in enumerate(names))
 
 
-def _named(name: str, value: Any) -> None:
+def named(name: str, value: Any) -> None:
+    """Add a variable that has the name of one in the results."""
     pm.Deterministic(name.replace("/", SLASH), value)
