@@ -15,6 +15,7 @@ import bayesreg as br
 from bayesreg._core.facade import inner
 from bayesreg._data.design.building import build_design
 from bayesreg._validation.checks.fit import claimed_density
+from bayesreg._validation.pymc.compiled import TWIN
 from bayesreg._validation.pymc.reuse import reused
 from bayesreg._validation.pymc.sampler import sampler_for
 from bayesreg._validation.twins import twin_for
@@ -145,6 +146,16 @@ def test_a_model_is_reused_only_if_all_but_its_data_is_the_same():
     assert (list(first["x"].get_value()), first.coords["row"]) == ([5.0], (0,))
     assert reused(model([5.0], sd=1 + 1e-12)) is not first
     assert reused(model([5.0], initval=3.0)) is not first
+
+
+def test_other_names_share_a_compiled_density_and_another_prior_does_not(data):
+    table = data.assign(g=np.resize([*"uvw"], 30), h=np.resize([*"pqrst"], 30))
+    first, renamed, other = (
+        reused(br.to_pymc(br.fit(f"y ~ a + (1 | {group})", table, prior=prior)))
+        for group, prior in [("g", "g"), ("h", "g"), ("g", "hyper-g")]
+    )
+    assert renamed is not first
+    assert vars(first)[TWIN] == vars(renamed)[TWIN] != vars(other)[TWIN]
 
 
 @pytest.mark.parametrize(

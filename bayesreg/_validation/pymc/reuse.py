@@ -1,6 +1,7 @@
 """Keeping compiled twins, so that one with the same graph and other data compiles nothing."""
 
 import threading
+from collections.abc import Iterable
 from functools import cache
 from hashlib import sha256
 from importlib.metadata import version
@@ -27,11 +28,10 @@ def reused(model: pm.Model) -> pm.Model:
 
     It holds those data until the next call in the same thread. Its density is kept on disk too.
     """
-    text, fixed = _described(model)
-    digest = sha256(b"".join([_versions(), text.encode(), *map(np.ndarray.tobytes, fixed)]))
-    holds_data = any(values.size > _MOST_FIXED for values in fixed)
-    setattr(model, TWIN, None if holds_data else digest.hexdigest())
-    key = threading.get_ident(), digest.hexdigest()
+    # The density owes nothing to the variables that are only reported, or to their names.
+    digest, holds_data = _described(model, [*model.basic_RVs, *model.potentials])
+    setattr(model, TWIN, None if holds_data else digest)
+    key = threading.get_ident(), _described(model, model.named_vars.values())[0]
     kept = _kept[key] = _kept.pop(key, model)
     for old in list(_kept)[:-_MOST_KEPT]:
         _kept.pop(old, None)
@@ -42,9 +42,9 @@ def reused(model: pm.Model) -> pm.Model:
     return kept
 
 
-def _described(model: pm.Model) -> tuple[str, list[np.ndarray]]:
-    """Return a model's graph as text, and the numbers in it that are not its data."""
-    outputs: list[Any] = [*model.named_vars.values(), *model.rvs_to_values.values()]
+def _described(model: pm.Model, variables: Iterable[Any]) -> tuple[str, bool]:
+    """Return a digest of some variables' graph, and whether its constants seem to be data."""
+    outputs = [*variables, *model.rvs_to_values.values()]
     known, fixed = {*model.data_vars, *model.dim_lengths.values()}, []
     for leaf in graph_inputs(outputs):
         if isinstance(leaf, TensorConstant):
@@ -54,7 +54,9 @@ def _described(model: pm.Model) -> tuple[str, list[np.ndarray]]:
         elif isinstance(leaf, SharedVariable) and leaf not in known:
             fixed.append(np.asarray(leaf.get_value()))
     graph = pytensor.dprint(outputs, file="str", print_type=True)
-    return f"{graph} {model.rvs_to_initial_values} {model.named_vars_to_dims}", fixed
+    text = f"{graph} {model.rvs_to_initial_values} {model.named_vars_to_dims}"
+    digest = sha256(b"".join([_versions(), text.encode(), *map(np.ndarray.tobytes, fixed)]))
+    return digest.hexdigest(), any(values.size > _MOST_FIXED for values in fixed)
 
 
 @cache

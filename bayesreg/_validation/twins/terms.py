@@ -281,12 +281,12 @@ class Spread(Term):
     changes_noise = True
 
     def declare(self) -> Covariance:
-        noise, z = self.placed().term.noise, self.placed().values
+        noise, z = self.placed().term.noise, pm.Data("scaling", self.placed().values)
         delta = pm.Normal("delta", shape=z.shape[1])
         ratios = pm.Data("reported_ratios", noise.reported) @ delta
         for j, name in enumerate(noise.names):
             named(f"spread({name})", ratios[j])
-        return Covariance(noise=partial(_rescaled, pt.exp(pm.Data("scaling", z) @ delta)))
+        return Covariance(noise=partial(_rescaled, pt.exp(z @ delta)))
 
     def rescale(self, draws: Values, rows: Rows) -> Any:
         term, _, z = self.placed(rows)
