@@ -25,6 +25,7 @@ from bayesreg._validation.checks.derived import compare_derived
 from bayesreg._validation.checks.draws import Comparer, Weighted
 from bayesreg._validation.checks.fit import USUAL_DRAWS, ChainOptions, check_model
 from bayesreg._validation.checks.indicators import check_indicators
+from bayesreg._validation.checks.leaders import check_leaders
 from bayesreg._validation.checks.stated_errors import with_stated_errors
 from bayesreg._validation.claims.draws import FEWEST_DRAWS
 from bayesreg._validation.claims.reading import read_tolerance
@@ -101,13 +102,6 @@ def check(
         return solution.check(**sampling)
     predictor = with_posterior("check", result)
     analysis, classes = predictor.analysis, predictor.design.encoder.classes
-    partly = []
-    if isinstance(analysis, Averaged) and _differs_in_terms(analysis) and indicators is False:
-        predictor = analysis = analysis.best
-        partly.append(
-            "These models differ in their smooths, group terms, spread or ar1, so only the most "
-            f"probable was checked, {analysis.formula}, and not the models' probabilities."
-        )
     twin = analysis and twin_for(analysis.model)
     logistic, allowed = bool(classes and analysis), None
     if analysis and logistic:
@@ -155,7 +149,7 @@ def check(
     notes += [numbering(predictor.design, new)] if classes else []
     return extended(
         found,
-        notes=[*(_gaps(found, allowed) if allowed else []), *partly, *notes],
+        notes=[*(_gaps(found, allowed) if allowed else []), *notes],
         title=f"Check of {result.formula}{method} against PyMC",
         design=inner(result).design,
         statement=None,
@@ -167,6 +161,9 @@ def _of_posterior(
 ) -> tuple[Validation, Weighted]:
     """Check the most probable model and then the whole. Return the twin's draws of the whole."""
     twin = twin_for(analysis.best.model)
+    if isinstance(analysis, Averaged) and _differs_in_terms(analysis):
+        found, drawn = _of_posterior(analysis.best, allowed, sampling)
+        return check_leaders(found, analysis, sampling), drawn
     if isinstance(analysis, Averaged) and analysis.design.encoder.terms:
         # An average's own predictions are compared in place of its best model's.
         found = check_model(analysis.best, twin, allowed, False, **sampling)

@@ -228,13 +228,27 @@ def test_a_closed_form_that_is_wrong_only_in_large_models_disagrees(
     assert "log evidence" in failed(whole(average(data)))
 
 
-def test_a_twin_that_only_builds_is_weighed_and_says_whose_bics_those_are(data, monkeypatch):
-    monkeypatch.setattr(Twin, "exact", False)
-    monkeypatch.setattr(Twin, "score", lambda *arguments: None)
-    found = whole(average(data, "y ~ a + c + d", always="a"))
+def test_hills_with_student_noise_agrees_alone_and_averaged():
+    formula, hills = "time ~ dist + climb", br.dataset("hills")
+    assert br.check(br.fit(formula, hills, family="student"), **SAMPLING).verdict == "agree"
+    found = whole(br.average(formula, hills, family="student"))
+    assert found.verdict == "agree"
+    assert "averaged nu" in set(found.comparisons["quantity"])
+    assert "from bayesreg's own BIC" in " ".join(found.findings())
+
+
+@pytest.mark.parametrize(
+    ("response", "family", "k"),
+    [("censored(seen, right=seen >= 2.5)", "gaussian", None), ("rating", "ordinal", "k")],
+    ids=["censored", "ordinal"],
+)
+def test_censored_and_ordinal_averages_agree(data, response, family, k):
+    table = data.assign(seen=data["y"].clip(upper=2.5), rating=np.digitize(data["y"], [1.3, 2.3]))
+    found = whole(
+        br.average(f"{response} ~ a + c + d", table, family=family, always="a", frequencies=k)
+    )
     assert found.verdict == "agree"
     assert (found.comparisons["detail"] == "by importance sampling").sum() == 5
-    assert "from bayesreg's own BIC" in " ".join(found.findings())
 
 
 def test_uneven_weights_give_way_to_bridge_sampling_and_it_says_so(data, monkeypatch):

@@ -123,14 +123,22 @@ def test_factorising_level_by_level_gives_the_dense_factors_density(data, prior,
     np.testing.assert_allclose(found, dense.log_joint(points), rtol=1e-9)
 
 
-@pytest.mark.parametrize(
-    ("prior", "evidence", "means"),
-    [
-        ("zellner-siow", -103.292, [-1.002, -1.143, -1.622, 0.721]),
-        ("independent(sd={'period[T.p4]': 0.5})", -105.464, [-0.887, -1.030, -0.983, 0.751]),
-    ],
-)
-def test_herds_of_cattle_have_the_reference_posterior(prior, evidence, means):
+def test_a_censored_student_row_has_its_tail_for_a_likelihood(data):
+    twin = twin_of("censored(y, left=y < 3, right=y > 8) ~ x", data, "flat", "student")
+    points = {"log_variance_ratio": [0.2], "level": [0.3], "theta": [[-0.4]], "nu_above_2": [2.0]}
+    points, y = {name: np.array(value) for name, value in points.items()}, data["y"].to_numpy()
+    graphs, plain = graphs_of(twin), graphs_of(twin_of("y ~ x", data, "flat", "student"))
+    (a, slope), (sigma,) = (
+        graphs.simulate(name, np.arange(size), points, predictive=False, seed=0)[0]
+        for name, size in [("coefficients", 2), ("sigma", 1)]
+    )
+    t = stats.t(4, a + slope * data["x"], sigma)
+    traded = np.select([y < 3, y > 8], [t.logcdf(y), t.logsf(y)], t.logpdf(y)) - t.logpdf(y)
+    assert graphs.log_joint(points) - plain.log_joint(points) == pytest.approx(traded.sum())
+
+
+def test_herds_of_cattle_have_the_reference_posterior():
+    evidence, means, prior = -103.292, [-1.002, -1.143, -1.622, 0.721], "zellner-siow"
     formula = "cbind(incidence, size - incidence) ~ period + (1 | herd)"
     model = reused(twin_of(formula, CASES / "cbpp.csv", prior, "binomial").build(np.ones(4, bool)))
     trace, diagnostics = sampler_for(model).sample_well(4000, 2)

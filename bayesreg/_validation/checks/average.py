@@ -1,6 +1,6 @@
 """All that an average holds and prints, against sums and draws over all its models."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -13,19 +13,16 @@ from bayesreg._averaging.enumeration.sliced import WORTH_SLICING
 from bayesreg._averaging.weights.search_result import ModelSums
 from bayesreg._core.arrays import Bools, Floats, Ints
 from bayesreg._core.joint import Joint
-from bayesreg._core.progress import progress
 from bayesreg._display.wording import counted
 from bayesreg._validation.checks.derived import compare_derived
 from bayesreg._validation.checks.draws import Comparer, Weighted, compare_averaged
+from bayesreg._validation.checks.evidences import bridged, weighed
 from bayesreg._validation.checks.fit import USUAL_DRAWS, ChainOptions
 from bayesreg._validation.checks.model_chains import sum_by_chains
 from bayesreg._validation.claims.comparisons import Compared, compare_estimate
 from bayesreg._validation.claims.result import Validation, extended
 from bayesreg._validation.claims.second_look import LONGER
-from bayesreg._validation.pymc.bridge import bridge
 from bayesreg._validation.pymc.diagnostics import SMALLEST_ESS
-from bayesreg._validation.pymc.reuse import reused
-from bayesreg._validation.pymc.sampler import sampler_for
 from bayesreg._validation.twins import twin_for
 from bayesreg._validation.twins.base import Twin
 from bayesreg._validation.twins.choices import Choices, Sums, sum_listed, sum_prior
@@ -36,7 +33,7 @@ _MOST_VALUES = 2**23  # draws times coefficients
 _LIMIT = 1e-5  # an enumeration promises a tenth of this in a log Bayes factor
 _SLICING = 1e-4  # the error of a sum over slices, beyond which it carries a caution
 _SHOWN = 20  # of many like comparisons, the worst are listed
-_WEIGHED, _FEWEST_EACH = 20, 1000  # leading models whose evidences get importance sampling
+_WEIGHED = 20  # leading models whose evidences get importance sampling
 _VAGUEST = 0.03  # a log evidence that may have a larger error is not compared by itself
 _BRIDGED, _BRIDGED_LEADING = 8, 5
 _MOST_WEIGHED, _MOST_WITH_TERMS = 600, 400  # models that each get a proposal fitted to them
@@ -53,15 +50,15 @@ def check_average(
     """Add the comparisons of a whole average to those of its best model. Return its draws too."""
     check = _Check(average, twin_for(average.model), Choices.of(average), sampling)
     rows = [*check.of_prior(), *check.of_posterior(), *check.of_bic()]
-    drawn, weighed = check.draws()
-    evidences, problems = check.of_evidences(weighed is not None)
+    drawn, weighing = check.draws()
+    evidences, problems = check.of_evidences(weighing is not None)
     rows += evidences
-    if weighed is not None:
-        rows += check.of_weights(drawn, weighed)
+    if weighing is not None:
+        rows += check.of_weights(drawn, weighing)
         if (worth := drawn.weights.size / np.mean(drawn.weights**2)) < SMALLEST_ESS:
             problems.append(f"The weighted draws of the average are worth {worth:.0f}. Take more.")
     comparer = Comparer(average, drawn, (tolerance or {}).get("quantile", 0))
-    notes = [*check.notes(drawn, weighed is not None), *compare_averaged(comparer, average)]
+    notes = [*check.notes(drawn, weighing is not None), *compare_averaged(comparer, average)]
     notes += compare_derived(comparer, check.twin, check.rng)
     return extended(found, [*rows, *comparer.rows], problems=problems, notes=notes), drawn
 
@@ -357,16 +354,16 @@ class _Check:
         if self.average.model.method.is_rough:
             # Only the total's error is stated, to which a model adds by its probability.
             stated = self.within / self.table["probability"].to_numpy().clip(1e-300)
-        chosen = np.arange(max(1, int(np.sum(stated <= _VAGUEST))))
+        chosen, run = np.arange(max(1, int(np.sum(stated <= _VAGUEST)))), (self.sampling, self.rng)
         if self._leading[1][_EVIDENCE]:
             estimate, error = estimate[chosen], error[chosen]
-        elif proposes and (weighed := self._weighed(columns[chosen[:_WEIGHED]])):
-            chosen, (estimate, error), how = chosen[:_WEIGHED], weighed, "by importance sampling"
+        elif proposes and (found := weighed(self.twin, columns[chosen[:_WEIGHED]], *run)):
+            chosen, (estimate, error), how = chosen[:_WEIGHED], found, "by importance sampling"
         else:
             others = np.linspace(_BRIDGED_LEADING, chosen[-1], _BRIDGED - _BRIDGED_LEADING)
             chosen = np.intersect1d(chosen, np.r_[:_BRIDGED_LEADING, others].astype(int))
             labels, how = [labels[i] for i in chosen], "by bridge sampling"
-            estimate, error = self._bridged(columns[chosen], labels, problems.append)
+            estimate, error = bridged(self.twin, columns[chosen], labels, *run, problems.append)
         error = np.hypot(error, stated[chosen])
         rows = self._rows(labels, "log evidence", claimed[chosen], estimate, error)
         problems += [
@@ -374,30 +371,7 @@ class _Check:
         ]
         return [replace(row, detail=how) for row in rows], problems
 
-    def _weighed(self, columns: Bools) -> tuple[Floats, Floats] | None:
-        """Return a few models' evidences and the errors, if their weights are even."""
-        each = max(_FEWEST_EACH, self.sampling["draws"] * self.sampling["chains"] // len(columns))
-        which = np.repeat(np.arange(len(columns)), each)
-        if not (proposed := self.twin.propose(columns, which, self.rng)):
-            return None
-        logs = proposed.log_weight.reshape(-1, each)
-        estimate = logsumexp(logs, axis=1) - np.log(each)
-        return estimate, np.exp(logs - estimate[:, None]).std(axis=1) / np.sqrt(each)
-
-    def _bridged(self, columns: Bools, labels: list[str], report: Callable[[str], None]) -> Floats:
-        """Sample each of a few models, and return their evidences and the errors."""
-        found, draws, chains = [], self.sampling["draws"], self.sampling["chains"]
-        with progress("Sampling the leading models", len(columns)) as advance:
-            for own, label in zip(columns, labels, strict=True):
-                model, seed = reused(self.twin.build(own)), int(self.rng.integers(2**32))
-                trace, diagnostics = sampler_for(model).sample_well(draws, chains, seed)
-                found.append(bridge(model, trace, seed=seed))
-                for problem in diagnostics.problems[:1]:
-                    report(f"In {label}: {problem}")
-                advance(1)
-        return np.array(found).T
-
-    def notes(self, drawn: Weighted, weighed: bool) -> Iterator[str]:
+    def notes(self, drawn: Weighted, has_weights: bool) -> Iterator[str]:
         """Say what was tested, and against what."""
         average, sums = self.average, self.posterior
         best = self.labels[0].removeprefix("the model ")
@@ -416,7 +390,7 @@ class _Check:
             f"from {source} and a model prior derived anew."
         )
         draws = f"{drawn.weights.size:,} draws from {counted(self.n_drawn, 'model')}"
-        if weighed:
+        if has_weights:
             tests = "" if self.own[_EVIDENCE] else " Those weights test the evidences too."
             yield (
                 f"The averages were compared with {draws}, each weighted by PyMC's log density."

@@ -239,6 +239,8 @@ class Ordinal(Family):
             law = pm.Exponential if self.proper else pm.HalfFlat
             gaps = law("gaps", **({"scale": 2.5} if self.proper else {}), shape=count)
             cuts = pt.concatenate([cuts, pt.cumsum(gaps)])
+            for j, label in enumerate(self.categories[1:-1]):
+                named(f"gap({label})", gaps[j])
         cuts, intercept = cuts - cuts.mean(), pm.modelcontext(None)["coefficients"][0]
         for j, name in enumerate(self.names):
             named(name, cuts[j] - intercept)
