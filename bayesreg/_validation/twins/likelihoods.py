@@ -152,7 +152,7 @@ class Family(Likelihood):
                 up, down = (self.log_density(eta, at + h) for h in (_BEND_STEP, -_BEND_STEP))
                 turn = counts @ (up - down) / (2 * _BEND_STEP) * unit
             slopes = np.r_[turn, counts * self._slopes(eta, at) @ x]
-            return np.nan_to_num(-counts @ self.log_density(eta, at), nan=np.inf), -slopes
+            return float(np.nan_to_num(-counts @ self.log_density(eta, at), nan=np.inf)), -slopes
 
         found = optimize.minimize(
             depth, np.r_[log_d / unit, np.zeros(len(x.T))], jac=True, method="L-BFGS-B",
@@ -165,7 +165,8 @@ class Family(Likelihood):
     def null(self) -> tuple[float, float]:
         """The intercept and the log d that maximise the likelihood without slopes or terms."""
         rows, offset = self.rows, offset_of(self.rows)
-        start = np.log(rows.counts @ rows.y / (rows.counts * _trials(rows) @ np.exp(offset)))
+        exposure = rows.counts * _trials(rows) @ np.exp(offset)
+        start = np.log(rows.counts @ np.asarray(rows.y) / exposure)
         eta, log_d, _ = self.climb(np.full((len(rows), 1), self.n**-0.5), start + offset, 0.0)
         return eta[0] - offset[0], log_d
 
@@ -296,7 +297,8 @@ class Ordinal(Family):
         return np.diff(below, prepend=0, append=1) @ self.numbers
 
     def draw(self, eta: Floats, scale: Floats, draws: Values, rows: Rows, rng: Any) -> Floats:
-        return self.numbers[super().draw(eta, scale, {"cuts": self._cuts(draws)}, rows, rng)]
+        codes = super().draw(eta, scale, {"cuts": self._cuts(draws)}, rows, rng)
+        return self.numbers[codes.astype(np.intp)]
 
 
 LIKELIHOODS: dict[str, type[Likelihood]] = {

@@ -40,7 +40,7 @@ def greatest(twin: Assembly, columns: Bools) -> tuple[Floats, Floats] | None:
         batch = twin.batch(data, columns[block])
         whole = batch.columns(controls)
         lengths = _lengths(batch, whole)
-        if climbs:
+        if isinstance(likelihood, Family):
             for i, own, clear in zip(block, whole, np.isfinite(lengths), strict=True):
                 found[i] = _climb(twin, likelihood, own, batch.has_intercept) if clear else np.nan
             continue
@@ -102,4 +102,4 @@ def _climb(twin: Assembly, family: Family, columns: Floats, has_intercept: bool)
     if isinstance(family, NegativeBinomial) and np.exp(log_d) < 3 * family.least_dispersion:
         return _climb(twin, family.limit, columns, has_intercept)
     sharp = reached and np.exp(log_d) > _LEAST_DISPERSION
-    return family.rows.counts @ family.log_density(eta, log_d) if sharp else np.nan
+    return float(family.rows.counts @ family.log_density(eta, log_d)) if sharp else np.nan
