@@ -129,7 +129,7 @@ def test_checks_in_threads_leave_the_process_as_it_was(fit, checked):
 
 
 def wider(fit, stack):
-    return replace(stack, root=replace(stack.root, matrix=1.05 * stack.root.matrix))
+    return replace(stack, root=1.05 * stack.root)
 
 
 def without_prior_mean(fit, stack):

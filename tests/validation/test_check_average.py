@@ -13,7 +13,7 @@ from scipy.signal import lfilter
 from scipy.special import expit, logit
 
 import bayesreg as br
-from bayesreg._averaging.space import constraints
+from bayesreg._averaging.space import building
 from bayesreg._averaging.space.spaces import Subsets
 from bayesreg._core.facade import inner
 from bayesreg._models.exact.from_factor import FromFactor
@@ -171,13 +171,13 @@ def test_a_chunk_left_out_of_the_enumeration_disagrees(data, monkeypatch, chains
 def test_a_model_prior_not_renormalised_under_heredity_disagrees(
     data, monkeypatch, chains, request
 ):
-    right = constraints.sum_prior
+    right = building.sum_prior
 
     def unconstrained(space):
         free = right(replace(space, parents=((),) * len(space.terms)))
         return replace(right(space), log_total=free.log_total)
 
-    monkeypatch.setattr(constraints, "sum_prior", unconstrained)
+    monkeypatch.setattr(building, "sum_prior", unconstrained)
     if chains:
         request.getfixturevalue("by_chains")
     assert {"model prior", "total log evidence"} <= failed(whole(average(data)))
@@ -248,7 +248,9 @@ def test_censored_and_ordinal_averages_agree(data, response, family, k):
         br.average(f"{response} ~ a + c + d", table, family=family, always="a", frequencies=k)
     )
     assert found.verdict == "agree"
-    assert (found.comparisons["detail"] == "by importance sampling").sum() == 5
+    weighed = set(found.comparisons.query("detail == 'by importance sampling'")["quantity"])
+    assert {"the average"} < weighed
+    assert "each weighted by PyMC's log density" in " ".join(found.findings())
 
 
 def test_uneven_weights_give_way_to_bridge_sampling_and_it_says_so(data, monkeypatch):
