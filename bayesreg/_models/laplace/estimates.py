@@ -88,23 +88,20 @@ def correct(
     draws: int,
     most: int,
     goal: Errors | None,
-    costly: bool = False,
+    pilot: int = 0,
 ) -> Estimate:
     """Sample one model with ``draws`` points, or up to ``most`` if they miss a ``goal``.
 
-    If they are ``costly``, the pilot is the first sample, and a near miss only doubles them.
+    The proposal learns from a ``pilot`` sample, which is the first sample if it is as large.
     """
-    draws = min(draws, most)
-    pilot = min(max(2 * FEWEST_DRAWS, power_of_two(64 * proposal.centres.shape[1])), most // 2)
-    proposal, drawn = proposal.adapted(draws if costly else min(draws, max(pilot, FEWEST_DRAWS)))
+    draws, size = min(draws, most), proposal.centres.shape[1]
+    pilot = pilot or min(max(2 * FEWEST_DRAWS, power_of_two(64 * size)), most // 2)
+    proposal, drawn = proposal.adapted(min(draws, max(pilot, FEWEST_DRAWS)))
     if len(drawn.strata) < draws:
         drawn = proposal.draw(draws, seed=100)
     found = read(drawn, proposal)
-    while draws < most:
-        miss = np.divide(found.errors, goal or np.inf).max()
-        if not (found.doubtful or miss > 1):
-            break
-        draws = min(draws * (2 if costly and 1 < miss < np.sqrt(2) else 4), most)
+    while draws < most and (found.doubtful or (goal and np.greater(found.errors, goal).any())):
+        draws = min(4 * draws, most)
         proposal = proposal.refitted(drawn) if found.doubtful else proposal
         found = read(drawn := proposal.draw(draws, seed=101), proposal)
         if goal is None:

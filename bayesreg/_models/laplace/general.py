@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, lru_cache
+from math import hypot
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from bayesreg._models.integration.importance import Proposal, WeightedPoints
 from bayesreg._models.laplace.bounds import check_effects, with_heavy_groups
 from bayesreg._models.laplace.estimates import (
     FEWEST_DRAWS,
+    USUAL_DRAWS,
     Errors,
     Estimate,
     correct,
@@ -143,7 +145,7 @@ class GeneralFitter(Fitter):
             if isinstance(prior := self.parts.coefficients, GCoefficients):
                 g = prior.g_at(model.split(drawn.points)[3], len(model.columns) - 1)[0]
                 posterior = replace(posterior, shrinkage=posterior.weights @ (g / (1 + g)))
-            errors = found.errors._replace(evidence=np.hypot(found.errors.evidence, work.error))
+            errors = found.errors._replace(evidence=hypot(found.errors.evidence, work.error))
             return found._replace(posterior=posterior, errors=errors)
 
         if draws == _QUICK:
@@ -151,6 +153,5 @@ class GeneralFitter(Fitter):
         cost, goal = len(model.data.y), GOAL if model.covariance.effects else PLAIN_GOAL
         if model.levels is not None:
             cost *= work_of(len(model.levels.proper), work.order)
-        usual = min(draws_within(cost, _USUAL_WORK), draws or np.inf, 4 * FEWEST_DRAWS)
-        most = draws_within(cost)
-        return correct(proposal, read, int(usual), most, None if draws else goal, costly=True)
+        usual = min(draws_within(cost, _USUAL_WORK), draws or USUAL_DRAWS, 4 * FEWEST_DRAWS)
+        return correct(proposal, read, usual, draws_within(cost), None if draws else goal, usual)

@@ -24,9 +24,9 @@ from bayesreg._models.integration.importance import LOG_2PI
 from bayesreg._models.laplace.levels import ORDERS, Given, Levels
 from bayesreg._models.likelihoods.newton import LEAST_LOG_DISPERSION, Responses
 from bayesreg._models.parts import Parts, positive
-from bayesreg._models.solvers.blocked import Blocked
+from bayesreg._models.solvers.blocked import Blocked, Elimination
 from bayesreg._models.solvers.effects import solve_lower
-from bayesreg._models.solvers.reduced import log_diagonal
+from bayesreg._models.solvers.reduced import Reduced, log_diagonal
 from bayesreg._models.terms.covariance import Covariance
 from bayesreg._models.terms.effects import Effects
 
@@ -44,6 +44,7 @@ class Working(NamedTuple):
     """
 
     solver: Blocked
+    only: Elimination | None  # if there is no θ
     weight: Floats
     target: Floats
     eta: Floats
@@ -190,7 +191,8 @@ class Marginal:
         target = eta + score / weight
         covariance = replace(self.covariance, precision=weight, counts=self.data.counts + 1e-12)
         solver = type(layout)(covariance, np.c_[layout.columns[:, :-1], target - self.data.offset])
-        return Working(solver, weight, target, eta, h)
+        only = None if covariance.size else solver.eliminate(np.zeros((1, 0)))
+        return Working(solver, only, weight, target, eta, h)
 
     def _noise(self, work: Working, phi: Floats) -> Floats:
         """Return the (Q,) factors by which the parameters rescale the sds of the working rows."""
@@ -204,6 +206,11 @@ class Marginal:
         total = data.counts @ data.row_slopes(eta, own)[1]
         return np.sqrt(total[0] / np.maximum(total[1:], 1e-300))
 
+    @cached_property
+    def _only_metric(self) -> Reduced:
+        """The columns as the prior takes them, if there is no θ."""
+        return self.parts.metric(self.optional, np.zeros((1, 0)))(np.arange(1))
+
     def _prior(self, points: Floats) -> tuple[Floats, Floats]:
         """Return the prior on β given h, and the (Q,) log density of h with that one's constant.
 
@@ -212,7 +219,7 @@ class Marginal:
         (_, phi, theta, extra, _), k, prior = self.split(points), len(self.columns), self.parts
         if self.profile:
             return np.zeros((len(points), 0, k + 1)), np.zeros(len(points))
-        metric = prior.metric(self.optional, theta)
+        metric = prior.metric(self.optional, theta) if theta.size else lambda _: self._only_metric
         mean, root, log = prior.coefficients.normal_form(metric, extra, self.columns)
         if not prior.coefficients.varies_sigma:
             root = root / self.sigma(points)[:, None, None]
@@ -234,9 +241,8 @@ class Marginal:
             scaled[:, -spread.size :] -= work.h[phi.shape[1] :][: theta.shape[1]][-spread.size :]
         slopes = np.zeros(white.shape)
         expected = np.zeros((3, len(self.x), len(h) if gradient else 0))
-        # Without θ, one elimination serves every point.
-        runs: Any = [(slice(None), solver.eliminate(scaled[:1]))] if not scaled.size else None
-        for some, found in runs or solver.eliminations(scaled):
+        runs: Any = [(slice(None), work.only)] if work.only else solver.eliminations(scaled)
+        for some, found in runs:
             sd, own, at = noise[some, None], prior[some], scaled[some]
             lower, c = _triangle(found.lower, solver.coordinates[:, [*self.columns, -1]], sd, own)
             v, beta = np.hsplit(solve_lower(lower, (white[some] + c)[:, None], True)[:, 0], [d])

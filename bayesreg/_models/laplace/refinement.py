@@ -169,8 +169,9 @@ def _measure(
     effective = [1 / np.sum(each.posterior.weights**2) for each in found]
     kept = np.minimum(np.maximum(p[own] * POINTS, 64), effective)
     thinning = 2.7 * np.sqrt(np.sum(p[own] ** 2 / kept))  # the error of a normal's 2.5% point
-    _, moments, intervals = p[own] @ noise
-    sampling = [*spreads, np.hypot(moments, spreads[0]), max(thinning, intervals / 2)]
+    # Models of one size share their points, and so their errors.
+    moments = np.linalg.norm(np.bincount(columns[own].sum(axis=1), p[own] * noise[:, 1]))
+    sampling = [*spreads, np.hypot(moments, spreads[0]), max(thinning, p[own] @ noise[:, 2] / 2)]
 
     misses = [_miss(series.posterior, sampled.posterior) for series, sampled in pairs.values()]
     exposed = p[rest] @ skew2[rest]

@@ -128,13 +128,13 @@ def _bent(mode: Mode) -> tuple[Floats, list[ScoreMap]]:
     directions = np.linalg.svd(gaps)[2]
 
     def along(lines: Floats, t: Floats) -> Floats:
-        white = np.kron(lines, t[:, None])
+        white = (t[:, None] * lines[:, None]).reshape(-1, model.n_white)
         return model.evaluate(work, h.repeat(len(white), 0), white).log.reshape(-1, len(t))
 
     tried = along(directions[:_MOST_BENT], np.array([0, -_FAR, _FAR]))
     bent = np.flatnonzero(tried[:, 1:].max(axis=1) - tried[:, 0] + _FAR**2 / 2 > _BENT)
-    if not len(bent):
-        return np.eye(model.n_white), []
+    if not len(bent):  # β comes first, since Sobol's first coordinates are the most even
+        return np.roll(np.eye(model.n_white), len(model.columns), axis=0), []
     slices = along(directions[bent], t := _SCALE * np.sinh(_STEPS))
     slices = _widened(slices - slices.max(axis=1, keepdims=True))
     slices = np.logaddexp(slices, np.log(_NORMAL) - t**2 / 2)

@@ -7,6 +7,7 @@ from itertools import product
 from typing import Any, Self, cast
 
 import numpy as np
+import pandas as pd
 from scipy.special import expit, logit, logsumexp, ndtri
 
 from bayesreg._core.arrays import Floats, Ints
@@ -338,15 +339,13 @@ def _cells(values: Floats, width: float) -> Ints:
 
 def _merged(cells: Ints, weights: Floats, *values: Floats) -> list[Floats]:
     """Return the weight of each row's cells, and the means of some values in them."""
-    rows, count = len(cells), int(cells.max()) + 1
-    flat = (cells + count * np.arange(rows)[:, None]).ravel()
-    sums = [
-        np.bincount(flat, each.ravel(), rows * count).reshape(rows, count)
-        for each in (weights, *(weights * value for value in values))
-    ]
-    order = np.argsort(sums[0] == 0, axis=1, kind="stable")[:, : (sums[0] > 0).sum(axis=1).max()]
-    mass, *others = (np.take_along_axis(each, order, axis=1) for each in sums)
-    return [mass, *(each / np.where(mass > 0, mass, 1) for each in others)]
+    count = int(cells.max()) + 1
+    which, keys = pd.factorize((cells + count * np.arange(len(cells))[:, None]).ravel(), sort=True)
+    place = np.arange(len(keys)) - np.searchsorted(row := keys // count, row)
+    sums = np.zeros((1 + len(values), len(cells), place.max() + 1))
+    for own, each in zip(sums, (weights, *(weights * value for value in values)), strict=True):
+        own[row, place] = np.bincount(which, each.ravel())
+    return [sums[0], *(sums[1:] / np.where(sums[0] > 0, sums[0], 1))]
 
 
 def through_link(
