@@ -32,7 +32,6 @@ from bayesreg._models.terms.effects import Effects
 
 _WIDEST = 8.0  # the greatest log λ, atanh of a correlation, or rise of a φ from its typical value
 _TIGHT, _LOOSE = 1e-4, 0.2  # sds from a level's mode: for differences in h, and for draws
-_MUTED = 0.08  # a λ or a δ at which a term does next to nothing
 _PROBES = 200  # rows whose weights show how the likelihood's parameters scale them all
 
 
@@ -70,7 +69,6 @@ class Marginal:
     """The model with some ``columns`` and ``optional`` terms.
 
     With ``profile`` it has no prior, and β and the controls are maximised over, as BIC needs.
-    If it is ``muted``, `log_margin` has a penalty that draws a climb to where no term acts.
     """
 
     parts: Parts
@@ -78,7 +76,6 @@ class Marginal:
     optional: Bools
     columns: Ints
     profile: bool = False
-    muted: bool = False
 
     @property
     def covariance(self) -> Covariance:
@@ -298,10 +295,6 @@ class Marginal:
         if len(far := np.flatnonzero(~(rise < 1))):  # a long step may promise more than it gives
             reached = self.evaluate(work, h[far], np.nan_to_num(step[far])).log
             log[far], rise[far] = np.maximum(log[far], reached), 0
-        if self.muted:
-            theta = h[:, len(self.data.typical) :][:, : self.covariance.size].copy()
-            theta[:, self.covariance.scales] = np.exp(h[:, self.scales])
-            log -= np.sum((theta / _MUTED) ** 2, axis=1) / 2
         return log + rise + self.n_white / 2 * LOG_2PI
 
 

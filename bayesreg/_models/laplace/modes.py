@@ -5,7 +5,7 @@ those weights held, h then climbs, and so on in turn. A likelihood that is not c
 other modes, which take other rows for the outliers.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -31,6 +31,7 @@ _APART = 6.0  # the squared distance, in sds, at which two fits count as differe
 # The search for other modes: its starts, its steps, its rows, and the starts that are followed.
 _STARTS, _STEPS, _MOST_ROWS, _MOST_RIVALS = 64, 12, 400, 3
 _NU = 2.5  # tails so heavy that every mode shows
+_MUTED = 0.08  # a λ or a δ at which a term does next to nothing
 _HOPELESS = 10.0  # a start this far below the best, in log likelihood, is not followed
 
 Start = tuple[Working, Floats]  # a least-squares problem, and h
@@ -57,12 +58,6 @@ class Mode(NamedTuple):
         near = self.model.evaluate(self.work, self.peak.points.repeat(k + 1, 0), white).points
         return near[-1, :k], (near[:-1, :k] - near[-1, :k]).T
 
-    def distance(self, other: "Mode") -> float:
-        """Return how far another mode is, in squared sds of the rows' η and of h."""
-        gap, weight = self.peak.points[0] - other.peak.points[0], other.work.weight
-        of_rows = self.model.data.counts * weight @ (self.work.eta - other.work.eta) ** 2
-        return float(of_rows + gap @ other.peak.curvature[0] @ gap)
-
     def start_for(self, model: Marginal) -> Start:
         """Return a start for another model, which may have fewer hyperparameters."""
         return self.work, np.clip(self.peak.points[0, : len(model.axes)], *bounds(model.axes))
@@ -77,24 +72,38 @@ class Mode(NamedTuple):
 
 def find_modes(model: Marginal, start: Start | None) -> list[Mode]:
     """Return the modes that matter, the heaviest first."""
-    found = [_climbed(model, *(start or _first_guess(model)))]
-    if not model.data.family.concave:
-        starts = [(model, *rival) for rival in _rivals(found[0])]
-        # A smooth or a spread may explain an outlier, which is one again where it does nothing.
-        if model.covariance.spread or any(term.count == 1 for term in model.covariance.effects):
-            work, h = _first_guess(model)
-            h[model.scales] = -5.0
-            starts.append((replace(model, muted=True), work, h))
-        for each in starts:
-            with suppress(BayesregError):
-                found.append(_climbed(*each))
+    found, concave = [_climbed(model, *(start or _first_guess(model)))], model.data.family.concave
+    for rival in () if concave else _rivals(found[0]):
+        with suppress(BayesregError):
+            found.append(_climbed(model, *rival))
     check_sigma(model, min(mode.peak.points[0, :1].sum() for mode in found))
-    best, *others = sorted(found, key=lambda mode: -mode.log_mass)
-    kept = [best]
-    for mode in (mode for mode in others if mode.log_mass > best.log_mass - _DEPTH):
-        if all(mode.distance(other) > _APART for other in kept):
+    kept: list[Mode] = []
+    for mode in sorted(found, key=lambda mode: -mode.log_mass):
+        weight = mode.work.weight * model.data.counts
+        if all(weight @ (mode.work.eta - other.work.eta) ** 2 > _APART for other in kept):
             kept.append(mode)
-    return kept
+    terms = model.covariance
+    if not concave and (terms.spread or any(term.count == 1 for term in terms.effects)):
+        with suppress(BayesregError):
+            kept.append(_muted(model))
+    return [mode for mode in kept if mode.log_mass > kept[0].log_mass - _DEPTH]
+
+
+def _muted(model: Marginal) -> Mode:
+    """Return the best fit in which the terms do next to nothing, although it is no true mode.
+
+    A smooth or a spread may explain a row that is otherwise an outlier. The posterior then has a
+    shoulder there, with other weights for the rows.
+    """
+
+    def penalty(h: Floats) -> Floats:
+        sizes = np.where(np.isin(np.arange(h.shape[1]), model.scales), np.exp(h), h)
+        theta = sizes[:, len(model.data.typical) :][:, : model.covariance.size]
+        return np.sum((theta / _MUTED) ** 2, axis=1) / 2
+
+    work, h = _first_guess(model)
+    h[model.scales] = np.log(_MUTED / 10)
+    return _climbed(model, work, h, lambda work, h: model.log_margin(work, h) - penalty(h))
 
 
 def _first_guess(model: Marginal) -> Start:
@@ -109,15 +118,15 @@ def _first_guess(model: Marginal) -> Start:
     return model.working(eta, h), np.clip(h, *bounds(model.axes))
 
 
-def _climbed(model: Marginal, work: Working, h: Floats) -> Mode:
-    """Climb to a peak of `Marginal.log_margin`."""
+def _climbed(model: Marginal, work: Working, h: Floats, height: Callable | None = None) -> Mode:
+    """Climb to a peak of `Marginal.log_margin`, or of another ``height`` like it."""
     for _ in range(20):
         work = _settled(model, work, h)
         if not model.axes:
             work = _with_enough_nodes(model, work, h, h)
             peak = Peaks(h[None], model.log_margin(work, h[None]), np.zeros((1, 0, 0)))
             break
-        f = one_function(partial(model.log_margin, work))
+        f = one_function(partial(height or model.log_margin, work))
         peak = climb(f, h[None], model.axes, 1e-3 if model.profile else 0.02, nudge=0.02)
         gap, h, order = peak.points[0] - h, peak.points[0], work.order
         work = _with_enough_nodes(

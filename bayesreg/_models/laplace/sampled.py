@@ -45,10 +45,12 @@ class Sample:
 
     def integrals(self, levels: Levels, rows: Ints) -> Iterator[tuple[slice, Given, Quadrature]]:
         """Yield runs of points, with what they give some rows and the integrals of levels."""
+        # One level needs fewer nodes than the sum of them all.
+        order = min(self.work.order, max(2 * self.work.order // 3, 5))
         for some in runs_of_points(len(self.points), len(rows)):
             given = self.model.given(self.work, self.points[some], rows)
             with np.errstate(all="ignore"):  # a wild point has no weight
-                yield some, given, levels.integrate(given, max(self.work.order, 5), _NEAR)
+                yield some, given, levels.integrate(given, order, _NEAR)
 
     def _leading(self, levels: Levels, codes: Ints, z: Floats) -> Floats:
         """Return the (3, r, Q) mean, variance and third moment of z @ u, in some fitted levels."""

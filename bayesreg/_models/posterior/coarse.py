@@ -24,8 +24,8 @@ from bayesreg._models.posterior.with_terms import WithTerms
 MANY_ROWS, _MANY_WITH_TERMS = 1000, 200
 _FEWEST_POINTS = 32  # for one model; with fewer, only its mean and covariance matter
 _PROBES = 12  # rows of each of two kinds
-# The disagreement that is allowed in η's sds, unless the points' own error is larger; and in those
-# of a new observation.
+# The disagreement that is allowed, in the sds of η and of a new observation, unless the points' own
+# error is larger.
 _OF_ETA, _OF_OBSERVATION = 0.05, 0.01
 _TAILS = np.array([0.025, 0.5, 0.975])
 
@@ -63,7 +63,8 @@ def predict_many(
         return found
     coarse = through_link(parts, summary, linear := eta(summary), rows, noise, coarse=True)
     error = _gap(found, coarse, tried) if noise else _gap(whole, linear, tried)
-    if not error <= (_OF_OBSERVATION if noise else max(_OF_ETA, 2 * (own.error or 0))):
+    noisy = own.error or 0.0
+    if not error <= (max(_OF_OBSERVATION, noisy) if noise else max(_OF_ETA, 2 * noisy)):
         return found
     accuracy = replace(
         own,

@@ -202,7 +202,7 @@ class Observation:
                 new = t + miss * below * (1 - below) / np.exp(self.logpdf(x) + family.log_slope(t))
                 new = np.where((new >= low) & (new <= high), new, (low + high) / 2)
                 t = np.clip(new, t - reach, t + reach)
-                if not (np.abs(miss) > 3e-4).any():  # the last step squares that
+                if not (np.abs(miss) > 1e-3).any():  # the last step squares that
                     break
             return family.mean(np.where(np.isinf(target), target, t))
 
