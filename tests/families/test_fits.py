@@ -214,6 +214,14 @@ def test_a_rate_in_an_unbounded_direction_has_no_mean():
     assert summary["lower"].notna().all()
 
 
+def test_an_average_with_a_model_of_no_coefficient_has_mean_responses():
+    table = pd.DataFrame({"x": np.linspace(-1, 1, 12), "y": [0, 0, 1, 0, 0, 1, 3, 0, 1, 3, 2, 4]})
+    average = br.average("y ~ 0 + x", table, family="poisson", prior="independent")
+    share, alone = average.inclusion.at["x", "posterior"], average.model(["x"])
+    found, given = average.predict_mean(table[-1:]).summary(), alone.predict_mean(table[-1:])
+    assert found["mean"].iloc[0] == pytest.approx(1 + share * (given.mean[0] - 1), rel=0.01)
+
+
 def test_weights_with_a_heavy_tail_say_so(monkeypatch):
     def too_narrow(self, count):
         narrow = type(self)(**vars(self) | {"roots": self.roots / 12})

@@ -106,6 +106,15 @@ def test_three_groups_match_a_grid_in_the_tail_that_samplers_miss():
     np.testing.assert_allclose(found[2:], ends, atol=3 * errors["intervals"] * sd)
 
 
+def test_a_separating_column_beside_a_group_term_has_even_weights():
+    table = simulate(30, 5, [0.7])
+    table["z"] = 1 * ((table.y == 0) & (table.x > 0.5))
+    fit = br.fit("y ~ x + z + (1 | g)", table, family="binomial")
+    (weights,) = inner(fit).posterior.first.weights
+    assert 1 / (weights @ weights) > 0.75 * len(weights)
+    assert {"separation", "pareto-k"} & {each.code for each in fit.cautions()} == {"separation"}
+
+
 def test_a_known_a_new_and_a_typical_group_are_predicted_apart(herds, draws):
     new = pd.DataFrame({"herd": ["h1", "another"], "period": "p1", "size": 20})
     level, fresh = draws["coefficients"][:, 0], np.random.default_rng(2).normal(size=20_000)

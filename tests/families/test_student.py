@@ -23,6 +23,8 @@ def test_hills_has_its_reference_posterior(hills):
     known = {"dist": (6.570843, 0.279325), "climb": (0.00742859, 0.00137391)}
     for name, (mean, sd) in (known | {"sigma": (5.507790, 1.297186)}).items():
         np.testing.assert_allclose(found.loc[name, ["mean", "sd"]], [mean, sd], atol=0.02 * sd)
+    predicted = hills.predict(br.dataset("hills")[:3])
+    np.testing.assert_allclose(predicted.cdf(predicted.quantile(0.975)), 0.975, atol=1e-3)
 
 
 def test_hills_names_its_outliers_and_weighs_gaussian_noise(hills):
@@ -78,6 +80,40 @@ def test_both_modes_are_found_and_weighed():
     np.testing.assert_allclose(
         predicted.cdf(predicted.quantile([0.01, 0.6])), [[0.01], [0.6]], atol=2e-3
     )
+
+
+def test_a_spread_that_may_explain_an_outlier_is_weighed_against_one_that_does_not():
+    table, rng = br.dataset("hills"), np.random.default_rng(0)
+    fit = br.fit("time ~ dist + climb + spread(climb)", table, family="student")
+    errors = {kind: way.error for kind, way in fit.accuracy.items()}
+    assert errors["moments"] < 0.008
+    assert "pareto-k" not in {each.code for each in fit.cautions()}
+    # Plain importance sampling, over the fit at the means, the slopes, log σ, log(ν - 2) and δ.
+    x = (table[["dist", "climb"]] - table[["dist", "climb"]].mean()).to_numpy()
+    drawn = inner(fit).posterior.draw(4000, rng)
+    beta, (delta,) = drawn["coefficients"], (v for k, v in drawn.items() if "spread" in k)
+    level = beta @ [1, *table[["dist", "climb"]].mean()]
+    pilot = np.c_[level, beta[:, 1:], np.log([drawn["sigma"], drawn["nu"] - 2]).T, delta]
+    law = stats.multivariate_t(pilot.mean(axis=0), np.cov(pilot.T), df=3)
+    points = law.rvs(200_000, rng)
+    points = points[np.abs(points[:, 3:]).max(axis=1) < 20]
+    (a, _, climb, s, phi, delta), b = points.T[..., None], points[:, 1:3]
+    log_scale, nu = s + delta * x[:, 1] / x[:, 1].std(ddof=1), 2 + np.exp(phi)
+    z = (table["time"].to_numpy() - a - b @ x.T) / np.exp(log_scale)
+    log = np.sum(stats.t.logpdf(0, nu) - (nu + 1) / 2 * np.log1p(z**2 / nu) - log_scale, axis=1)
+    log += (stats.gamma.logpdf(nu - 2, 2, scale=10) + phi + stats.norm.logpdf(delta))[:, 0]
+    w = np.exp(-2 * log_scale)[..., None]
+    centred = x - (w * x).sum(axis=1, keepdims=True) / w.sum(axis=1, keepdims=True)
+    precision = (w * centred).mT @ centred / len(x)  # of the slopes' Cauchy prior
+    length = np.vecdot(b, np.matvec(precision, b))
+    log += np.linalg.slogdet(precision)[1] / 2 - 1.5 * np.log1p(length) - np.log(np.pi)
+    log -= law.logpdf(points)
+    weights = softmax(log)
+    room = 4 * np.hypot(errors["log_evidence"], np.linalg.norm(weights))
+    assert fit.log_evidence == pytest.approx(logsumexp(log) - np.log(200_000), abs=room)
+    mean, found = weights @ climb[:, 0], fit.summary().loc["climb"]
+    sd = np.sqrt(weights @ (climb[:, 0] - mean) ** 2)
+    np.testing.assert_allclose(found[["mean", "sd"]], [mean, sd], atol=room * sd)
 
 
 @pytest.mark.parametrize("terms", ["x", "x + (1 | g) + spread(x)"])

@@ -129,10 +129,8 @@ class AtMode(Method):
             fit, each = self._fit(columns[models]), np.arange(len(own))[:, None]
             if not np.isfinite(fit.modes).all():  # format 1 has only scores for improbable models
                 fit = self._afresh(columns[models])
-            mode, root = (
-                fit.modes[each, own],
-                fit.roots[each[..., None], own[..., None], own[:, None]],
-            )
+            mode = fit.modes[each, own]
+            root = fit.roots[each[..., None], own[..., None], own[:, None]]
             cloud = Cloud.normal(own, fit.scores[:, 0], mode, root, fit.origin)
             yield models, replace(cloud, peak=mode[0])
 

@@ -26,6 +26,7 @@ from bayesreg._models.laplace.fitter import REMEDY, Fitter
 from bayesreg._models.laplace.general import GeneralFitter
 from bayesreg._models.laplace.levels import ORDERS, work_of
 from bayesreg._models.laplace.plain import PlainFitter
+from bayesreg._models.laplace.refinement import Effort
 from bayesreg._models.laplace.sampled import Sampled
 from bayesreg._models.laplace.saved import Saved
 from bayesreg._models.method import KINDS_OF_NUMBER, Method
@@ -43,7 +44,7 @@ class Corrected(Method):
     """The method of every likelihood but the Gaussian.
 
     ``effort`` is None for a fit, which is corrected in full. In an average it is empty during the
-    search, which uses plain Laplace, and then records what `refine` chose.
+    search, which uses plain Laplace, and then holds the `Effort` that `refine` chose.
     """
 
     fitter: Fitter = field(kw_only=True)
@@ -102,52 +103,35 @@ class Corrected(Method):
 
     def with_effort(self, effort: Arrays) -> Self:
         """Return the method as an average has it."""
-        if effort:
-            m, k = len(effort["columns"]), self.design.encoder.listed.shape[1]
-            shapes = {"columns": (m, k), "draws": (m,), "points": (m,), "errors": (4,)}
-            for name, shape in (shapes | {"slope": (), "trend": (k + 1,)}).items():
-                if effort[name].shape != shape or not np.isfinite(effort[name]).all():
-                    raise ValueError("the record of the corrections is damaged")
+        m, k = len(effort.get("columns", ())), self.design.encoder.listed.shape[1]
+        shapes = [(m, k), (m,), (m,), (4,), (), (k + 1,)]
+        for name, shape in zip(Effort._fields, shapes, strict=True) if effort else ():
+            if effort[name].shape != shape or not np.isfinite(effort[name]).all():
+                raise ValueError("the record of the corrections is damaged")
         return replace(self, effort=effort)
 
-    @property
-    def _advice(self) -> str:
-        """What to do about a poor correction."""
-        if isinstance(self.parts.coefficients.prior, MixtureOfG):
-            return "Use fewer terms or the prior g, and run check."
-        return "Use fewer terms, and run check."
+    def _poor(self, text: str, code: str) -> Caution:
+        """Return a caution about a poor correction, with what to do."""
+        other = " or the prior g" if isinstance(self.parts.coefficients.prior, MixtureOfG) else ""
+        return Caution(f"{text} Use fewer terms{other}, and run check.", code)
 
     def refine(self, columns: Bools, weights: Floats, log_evidence: Floats) -> Refinement:
         """Correct the models that carry an average."""
-        found = refinement.allot(self.fitter, columns, weights, log_evidence)
+        evidence, effort, doubtful = refinement.allot(self.fitter, columns, weights, log_evidence)
         cautions = []
-        if found.doubtful > 0.01:
-            cautions.append(
-                Caution(
-                    "Importance sampling is unreliable in models that hold "
-                    f"{percent(found.doubtful)} of the probability (Pareto k above {MOST_K}), so "
-                    f"the errors may be larger than stated. {self._advice}",
-                    "pareto-k",
-                )
+        if doubtful > 0.01:
+            text = (
+                f"Importance sampling is unreliable in models that hold {percent(doubtful)} of the "
+                f"probability (Pareto k above {MOST_K}), so the errors may be larger than stated."
             )
-        if found.errors[0] > 0.01:
-            cautions.append(
-                Caution(
-                    "Laplace's approximation is poor here, and there were too many models to "
-                    f"correct them all, so probabilities have errors of {found.errors[0]:.1g}. "
-                    f"{self._advice}",
-                    "large-errors",
-                )
+            cautions.append(self._poor(text, "pareto-k"))
+        if effort.errors[0] > 0.01:
+            text = (
+                "Laplace's approximation is poor here, and there were too many models to correct "
+                f"them all, so probabilities have errors of {effort.errors[0]:.1g}."
             )
-        effort = {
-            "columns": columns[found.chosen],
-            "draws": found.draws,
-            "points": found.points,
-            "errors": found.errors,
-            "slope": np.array(found.slope),
-            "trend": found.trend,
-        }
-        return Refinement(found.change, effort, tuple(cautions))
+            cautions.append(self._poor(text, "large-errors"))
+        return Refinement(evidence - log_evidence, effort._asdict(), tuple(cautions))
 
     @cached_property
     def _allotted(self) -> dict[bytes, tuple[int, int]]:
@@ -284,14 +268,14 @@ class Corrected(Method):
                 f"Importance sampling is unreliable here: the weights' Pareto k is "
                 f"{whole.pareto_k:.2f}, above {MOST_K}, so the errors may be larger than stated."
             )
-            found.append(Caution(f"{text} {self._advice}", "pareto-k"))
+            found.append(self._poor(text, "pareto-k"))
         elif np.greater(whole.errors, np.multiply(10, GOAL)).any():
             text = (
                 f"The posterior is far from normal, so the errors are large: "
                 f"{whole.errors.evidence:.1g} in the log evidence, and {whole.errors.moments:.1g} "
                 f"and {whole.errors.intervals:.1g} sds in the moments and the intervals."
             )
-            found.append(Caution(f"{text} {self._advice}", "large-errors"))
+            found.append(self._poor(text, "large-errors"))
         return found
 
     def state(self, columns: Bools) -> Arrays:

@@ -125,7 +125,8 @@ def summarise(drawn: WeightedPoints, like: Cloud, back: Floats, dispersed: bool)
     z = gaps @ (users @ back).T
     z /= np.sqrt(weights @ z**2)
     # These are the terms of Cornish and Fisher's expansion at the 2.5% point.
-    roughness = np.max(0.47 * abs(weights @ (z * z * z)) + 0.07 * abs(weights @ (z * z) ** 2 - 3))
+    misses = 0.47 * abs(weights @ (z * z * z)) + 0.07 * abs(weights @ (z * z) ** 2 - 3)
+    roughness = misses.max(initial=0)
     total = np.logaddexp.reduce(drawn.log_evidences) - np.log(REPLICATES)
     replicates = np.exp(drawn.log_evidences - total)
     heavy = like.moment_bound(spread_out(like.columns.repeat(k, 0), users, len(like.origin))) <= 2
@@ -163,7 +164,7 @@ def summarise(drawn: WeightedPoints, like: Cloud, back: Floats, dispersed: bool)
 def _spreads(log_weights: Floats, z: Floats, heavy: Bools) -> tuple[float, float]:
     """Return the most that the moments and interval ends of (Q, k) scores vary over replicates."""
     weights = softmax(log_weights.reshape(REPLICATES, 1, -1), axis=2)
-    z = z.reshape(REPLICATES, -1, z.shape[1])
+    z = z.reshape(REPLICATES, weights.shape[2], z.shape[1])
     moments = np.maximum(
         (weights @ z).std(axis=0, ddof=1), (weights @ z**2).std(axis=0, ddof=1) / 2
     )
@@ -171,4 +172,4 @@ def _spreads(log_weights: Floats, z: Floats, heavy: Bools) -> tuple[float, float
     ends = np.quantile(z, _TAILS, axis=1, weights=each, method="inverted_cdf")
     # Where there is no sd, a quarter of the interval stands for it.
     unit = np.where(heavy, np.ptp(ends.mean(axis=1), axis=0) / 4, 1)
-    return moments[0, ~heavy].max(initial=0), np.max(ends.std(axis=1, ddof=1) / unit)
+    return moments[0, ~heavy].max(initial=0), np.max(ends.std(axis=1, ddof=1) / unit, initial=0)

@@ -213,16 +213,16 @@ class Marginal:
 
         The first is (Q, j, k + 1) rows, whose products with (β, -1) are standard normal.
         """
-        (_, phi, theta, extra, _), k, prior = self.split(points), len(self.columns), self.parts
+        (_, phi, theta, extra, _), k, parts = self.split(points), len(self.columns), self.parts
         if self.profile:
             return np.zeros((len(points), 0, k + 1)), np.zeros(len(points))
-        metric = prior.metric(self.optional, theta) if theta.size else lambda _: self._only_metric
-        mean, root, log = prior.coefficients.normal_form(metric, extra, self.columns)
-        if not prior.coefficients.varies_sigma:
+        metric = parts.metric(self.optional, theta) if theta.size else lambda _: self._only_metric
+        mean, root, log = parts.coefficients.normal_form(metric, extra, self.columns)
+        if not parts.coefficients.varies_sigma:
             root = root / self.sigma(points)[:, None, None]
         log = log + log_diagonal(root[:, :, k - root.shape[1] :]).sum(axis=1)
         log += self.covariance.log_prior(theta)
-        log += sum(each.log_prior(own) for each, own in zip(prior.parameters, phi.T, strict=True))
+        log += sum(each.log_prior(own) for each, own in zip(parts.parameters, phi.T, strict=True))
         return np.dstack([root, root @ mean]), log
 
     def evaluate(
@@ -251,38 +251,35 @@ class Marginal:
             if self.profile:  # what is maximised over has no volume
                 volumes[:, np.r_[flat, np.ones(k, bool)]] = -LOG_2PI / 2
             lengths = np.sum(np.hstack([standard, v[:, ~flat]]) ** 2 + LOG_2PI, axis=1)
-            likelihood, means = self.likelihood(work, points[some], gradient)
+            likelihood, *means = self.likelihood(work, points[some], gradient)
             log[some] += likelihood + volumes.sum(axis=1) - lengths / 2
             if gradient:
-                expected[..., some], score = means, means[1].T * self.data.counts
+                expected[..., some], score = means[0], means[0][1].T * self.data.counts
                 by_v = sd * solver.rescale((score @ self._z)[:, None], at)[:, 0] - v * ~flat
                 by_beta = score @ self.x - np.vecmat(standard, own[..., :k])
                 slopes[some] = solve_lower(lower, np.hstack([by_v, by_beta])[:, None])[:, 0]
         return Evaluated(points, np.nan_to_num(log, nan=-np.inf, neginf=-np.inf), slopes, expected)
 
-    @np.errstate(all="ignore")  # a wild point has no weight
-    def likelihood(self, work: Working, points: Floats, slopes: bool = False) -> tuple[Floats, Any]:
+    def likelihood(self, work: Working, points: Floats, slopes: bool = False) -> list[Floats]:
         """Return the (Q,) log likelihoods and, with ``slopes``, `Evaluated.expected`."""
-        data, levels, logs, means = self.data, self.levels, [], []
-        for some in runs_of_points(len(points), len(self.x)):
-            given = self.given(work, points[some])
-            log = data.constants(data.family.given([np.atleast_2d(d).T for d in given.own]))
-            if levels is None:
-                logs.append(log + data.counts @ data.row_kernels(given.eta, given.own))
-                means += (
-                    [np.array([given.eta, *data.row_slopes(given.eta, given.own)])]
-                    if slopes
-                    else []
-                )
-                continue
-            flat = self.profile and not levels.proper.all()
-            found = levels.integrate(given, 1 if flat else work.order, _TIGHT if slopes else _LOOSE)
-            logs.append(log + found.log_integrals.sum(axis=0))
-            if flat:  # take back the volumes that Laplace's method gave to the controls
-                sds = np.einsum("aajq->ajq", found.spread)[~levels.proper]
-                logs[-1] -= np.sum(np.log(sds) + LOG_2PI / 2, axis=0)
-            means += [levels.expected(given, found)] if slopes else []
-        return np.concatenate(logs), np.concatenate(means, axis=2) if slopes else None
+        runs = runs_of_points(len(points), len(self.x))
+        found = [self._likelihood(work, self.given(work, points[run]), slopes) for run in runs]
+        return [np.concatenate(each, axis=-1) for each in zip(*found, strict=True)]
+
+    @np.errstate(all="ignore")  # a wild point has no weight
+    def _likelihood(self, work: Working, given: Given, slopes: bool) -> list[Any]:
+        data, levels = self.data, self.levels
+        log = data.constants(data.family.given([np.atleast_2d(d).T for d in given.own]))
+        if levels is None:
+            log = log + data.counts @ data.row_kernels(given.eta, given.own)
+            return [log, [given.eta, *data.row_slopes(given.eta, given.own)]] if slopes else [log]
+        flat = self.profile and not levels.proper.all()
+        found = levels.integrate(given, 1 if flat else work.order, _TIGHT if slopes else _LOOSE)
+        log = log + found.log_integrals.sum(axis=0)
+        if flat:  # take back the volumes that Laplace's method gave to the controls
+            sds = np.einsum("aajq->ajq", found.spread)[~levels.proper]
+            log -= np.sum(np.log(sds) + LOG_2PI / 2, axis=0)
+        return [log, levels.expected(given, found)] if slopes else [log]
 
     def steps(self, work: Working, h: Floats) -> Evaluated:
         """Evaluate Q values of h with ``white`` at zero. The gradient is then Newton's step."""

@@ -97,11 +97,8 @@ class PlainFitter(Fitter):
 
     def log_density(self, found: Cloud, points: Floats) -> Floats:
         """Return one model's log posterior density at (s, k) held coefficients."""
-        problem, white, (columns,) = (
-            self.problem,
-            self.problem.whitened(found.columns),
-            found.columns,
-        )
+        problem, (columns,) = self.problem, found.columns
+        white = problem.whitened(found.columns)
         theta, line = np.linalg.solve(white.back[0], points.T).T, problem.line(len(columns) - 1)
         length = (theta - white.mean) ** 2 @ white.precision(line.g).T
         given = -(length + (len(columns) - 1) * (LOG_2PI + np.log(line.g))) / 2
@@ -143,10 +140,8 @@ def by_series(problem: Problem, columns: Ints) -> Iterator[Estimate]:
         z, weights = np.polynomial.hermite_e.hermegauss(7)
         blur = np.minimum(0.45 * series.phi_sd, 0.2)
         phi = (series.phi + blur**2 / 2)[:, None] + np.outer(np.sqrt(series.phi_sd**2 - blur**2), z)
-        weights, centres = (
-            np.tile(weights / weights.sum(), (len(phi), 1)),
-            found.centres.repeat(7, 1),
-        )
+        weights = np.tile(weights / weights.sum(), (len(phi), 1))
+        centres = found.centres.repeat(len(z), axis=1)
         found = replace(found, weights=weights, centres=centres, dispersion=np.exp(phi), blur=blur)
     if problem.separated and problem.has_g:
         top = most_likely(problem, models.x, near)

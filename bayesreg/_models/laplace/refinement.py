@@ -26,37 +26,36 @@ _GOAL = np.array([0.001, 0.003, 0.005, 0.02])
 _WORK, _HARD_WORK = 1.5e7, 1e9
 
 
-class Allotment(NamedTuple):
-    """The outcome for m models.
+class Effort(NamedTuple):
+    """How an average's models are corrected. A saved result holds these arrays.
 
     Attributes
     ----------
-    change : (m,) array
-        What to add to each log evidence.
-    chosen, draws, points : int arrays
+    columns, draws, points : (m, K), (m,) and (m,) arrays
         The models that get the series, with their draws, if any, and the points that they keep.
-    slope
-        What is added to the series' log evidence of those not sampled, for each unit of skew².
-    trend : array
-        What is added to the log evidence of those not chosen, for each of their `traits`.
     errors : (4,) array
         In the order of `_GOAL`.
-    doubtful
-        The probability of the sampled models whose weights are not to be trusted.
+    slope : () array
+        What is added to the series' log evidence of those not sampled, for each unit of skew².
+    trend : (K + 1,) array
+        What is added to the log evidence of all other models, for each of their `traits`.
     """
 
-    change: Floats
-    chosen: Ints
+    columns: Bools
     draws: Ints
     points: Ints
-    slope: float
-    trend: Floats
     errors: Floats
-    doubtful: float
+    slope: Floats
+    trend: Floats
 
 
-def allot(fitter: Fitter, columns: Bools, weights: Floats, log_evidence: Floats) -> Allotment:
-    """Correct models that have these probabilities under these first log evidences."""
+def allot(
+    fitter: Fitter, columns: Bools, weights: Floats, log_evidence: Floats
+) -> tuple[Floats, Effort, float]:
+    """Correct models that have these probabilities under these first log evidences.
+
+    Returns their log evidences, the effort, and the probability of those with doubtful samples.
+    """
     series, sample, rows = fitter.series, fitter.sampled, fitter.draw_cost
     chosen, trends, (second, skew2), unexpanded = _expand(fitter, columns, weights, log_evidence)
     columns_only = columns[:, : len(fitter.problem.origin)]
@@ -80,16 +79,10 @@ def allot(fitter: Fitter, columns: Bools, weights: Floats, log_evidence: Floats)
         if shortfall.max() <= 1 or room < 1 or not len(left):
             break
         batch = list(left[: int(room)])
-    return Allotment(
-        evidence - log_evidence,
-        chosen,
-        draws[chosen],
-        2 ** np.ceil(np.log2(np.maximum(final[chosen] * POINTS, 64))).astype(int),
-        slope,
-        trends @ [1, slope],
-        np.hypot(*errors) + unexpanded * np.array([0.5, 1, 1, 1]),
-        float(sum(final[model] for model, (_, each) in done.items() if each.doubtful)),
-    )
+    points = 2 ** np.ceil(np.log2(np.maximum(final[chosen] * POINTS, 64))).astype(int)
+    errors = np.hypot(*errors) + unexpanded * np.array([0.5, 1, 1, 1])
+    effort = Effort(columns[chosen], draws[chosen], points, errors, slope, trends @ [1, slope])
+    return evidence, effort, sum(final[model] for model, (_, own) in done.items() if own.doubtful)
 
 
 def traits(columns: Bools) -> Floats:
@@ -143,12 +136,12 @@ def _measure(
     expanded: Floats,
     skew2: Floats,
     pairs: dict[int, tuple[Estimate, Estimate]],
-) -> tuple[Floats, float, Floats]:
+) -> tuple[Floats, Floats, Floats]:
     """Return the best log evidences, the slope, and the errors of sampling and of the series."""
     own, found = np.array(list(pairs)), [sampled for _, sampled in pairs.values()]
     gaps = np.array([each.log_evidence for each in found]) - expanded[own]
     noise = np.array([each.errors for each in found])
-    slope = float(np.mean(gaps / skew2[own]))
+    slope = np.array(np.mean(gaps / skew2[own]))
 
     def unexplained(gap: Floats, error: Floats) -> float:
         """Return the size of some gaps for each unit of skew squared, less their own noise."""

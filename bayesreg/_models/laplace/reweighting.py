@@ -25,6 +25,7 @@ from bayesreg._display.wording import counted
 from bayesreg._models.integration.importance import pareto_k
 from bayesreg._models.laplace.estimates import FEWEST_DRAWS, Estimate, batches
 from bayesreg._models.laplace.fitter import Fitter
+from bayesreg._models.laplace.levels import Levels
 from bayesreg._models.laplace.sampled import Sample, Sampled
 from bayesreg._models.parts import Parts
 from bayesreg._models.posterior.coarse import MANY_ROWS, on_fewer_points
@@ -36,7 +37,8 @@ from bayesreg._models.results import LeftOut
 # Shares of the effective points that a row keeps. Above the first two, it hardly moves a normal
 # posterior, or its own level. Between the last two, its Pareto k decides whether it is refitted.
 _UNMOVED, _SLIGHT, _EVEN, _UNEVEN, _MOST_K = 0.97, 0.85, 0.6, 0.3, 0.5
-_FEW_WORK, _FEWEST_POINTS = 2**22, 256  # points times rows, and points, before all are used
+_FEW_WORK, _FEWEST_POINTS = 2**21, 256  # points times rows, and points, before all are used
+_TRIED = 64  # rows; or as many as there are levels, since each needs a copy of its own
 _REFIT_WORK = 2e9  # draws times rows
 _MOST_MODELS = 128  # that are refitted
 
@@ -51,15 +53,11 @@ class _Table:
 
     def _visit(self, joint: Joint, todo: Ints, coarse: bool) -> Iterator[tuple[Any, ...]]:
         """Record rows' fits. Yield runs of them, with points' weights, log densities and means."""
-        design, data, own = (
-            self.parts.design,
-            self.parts.responses,
-            own_parameters(self.parts, joint),
-        )
+        design, data = self.parts.design, self.parts.responses
         eta, family = inner(linear_predictor(design, joint, design.rows, noise=False)), data.family
-        grouped = _samples(joint)
+        own = own_parameters(self.parts, joint)
         # Neighbours in this order share their levels, which are then integrated only once.
-        if (levels := next((s.model.levels for s in grouped if s.model.levels), None)) is not None:
+        if levels := _levels(joint):
             todo = todo[np.argsort(levels.codes[todo], kind="stable")]
         width = 4 * len(joint.weights) if coarse else len(joint.weights) + POINTS
         for rows in (todo[run] for run in blocks(len(todo), width, doing="Leaving out each row")):
@@ -72,8 +70,11 @@ class _Table:
             means = family.expected(*arguments)
             self.fitted[rows], self.variance[rows] = means @ w, family.variance(*arguments) @ w
             self.spread[rows] = (means - self.fitted[rows, None]) ** 2 @ w
-            if levels is not None and not coarse:  # a row may move its own level far
-                w, (log, means) = joint.weights, np.dstack([s.without(rows) for s in grouped])
+            if levels and not coarse:  # a row may move its own level far
+                w, (log, means) = (
+                    joint.weights,
+                    np.dstack([s.without(rows) for s in _samples(joint)]),
+                )
             yield rows, w, log, means
 
     def settle(
@@ -108,11 +109,16 @@ def leave_one_out(
     data, table = fitter.parts.responses, _Table(fitter.parts)
     posterior = _mixed(fitter.parts, found, weights, way)
     few = on_fewer_points(posterior, max(_FEWEST_POINTS, int(_FEW_WORK / fitter.draw_cost)))
-    todo, error = np.arange(len(data.y)), 0.0
-    if any(sample.model.levels for sample in _samples(posterior)):
+    todo = every = np.arange(len(data.y))
+    error, levels = 0.0, _levels(posterior)
+    if levels:
         todo, error = table.settle(few, todo, _SLIGHT, coarse=True)
     elif len(todo) >= MANY_ROWS:
         todo, error = table.settle(on_fewer_points(posterior, 1), todo, _UNMOVED, coarse=True)
+    # That took some things to be normal. A few of its rows go on too, to measure the bias.
+    rough = np.delete(every, todo)
+    tried = rough[:: 1 + len(rough) // min(_TRIED, levels.proper.shape[1] if levels else _TRIED)]
+    first, todo = table.log_density[tried], np.append(todo, tried)
     if len(few.weights) < len(posterior.weights):
         todo, more = table.settle(few, todo, _EVEN)
         error += more
@@ -121,6 +127,8 @@ def leave_one_out(
     leverage = table.spread / np.maximum(table.variance, 1e-300)
     noise = min(posterior.weights @ posterior.weights, (way.error or 1) ** 2)
     squares = max(error**2 + more**2, float(2 * noise * data.counts @ np.minimum(leverage, 1)))
+    if len(rough):
+        squares += (data.counts[rough].sum() * np.mean(table.log_density[tried] - first)) ** 2
 
     best = np.argsort(-weights)[:_MOST_MODELS]
     best = best[np.cumsum(weights[best]) - weights[best] < 0.999]
@@ -154,6 +162,11 @@ def leave_one_out(
 
 def _samples(posterior: Joint) -> list[Sample]:
     return [s for part, _ in posterior.parts if isinstance(part, Sampled) for s in part.samples]
+
+
+def _levels(posterior: Joint) -> Levels | None:
+    """Return the leading factor of the first model that has one."""
+    return next((s.model.levels for s in _samples(posterior) if s.model.levels), None)
 
 
 def _mixed(parts: Parts, found: list[Estimate], weights: Floats, way: Accuracy) -> Joint:

@@ -116,26 +116,22 @@ class Sample:
             found.append([log, np.sum(after.shares * family.expected(trials, eta, d), axis=0)])
         return np.nan_to_num(np.dstack(found))
 
-    @cached_property
-    def own(self) -> dict[str, Floats]:
-        """The (Q,) values of each of the likelihood's parameters."""
-        family, phi = self.model.data.family, self.model.split(self.points)[1]
-        return dict(zip((each.name for each in family.parameters), family.at(phi.T), strict=True))
-
-    def derived(self) -> dict[str, Floats]:
-        """Return what the likelihood derives from those and the intercept."""
-        model, family = self.model, self.model.data.family
-        beta, origin = model.split(self.points)[0], model.parts.coefficients.origin[model.columns]
-        intercept = beta @ ((model.columns == 0) - origin)
-        return family.derived(intercept, family.given([*self.own.values()]))
-
     def named(self) -> dict[str, tuple[str, Floats]]:
         """Return each hyperparameter's link, and its (Q,) values on that scale."""
-        theta, log_sigma = self.model.split(self.points)[2], np.log(self.model.sigma(self.points))
-        found = {name: ("log", np.log(values)) for name, values in self.own.items()}
-        for name, each in self.model.covariance.quantities.items():
+        model, family = self.model, self.model.data.family
+        beta, phi, theta, _, _ = model.split(self.points)
+        own, log_sigma = family.at(phi.T), np.log(model.sigma(self.points))
+        found = {p.name: ("log", np.log(d)) for p, d in zip(family.parameters, own, strict=True)}
+        intercept = beta @ ((model.columns == 0) - model.parts.coefficients.origin[model.columns])
+        for name, values in family.derived(intercept, family.given(own)).items():
+            found[name] = "identity", values
+        for name, each in model.covariance.quantities.items():
             found[name] = each.link, each.linked(theta) + (log_sigma if each.link == "log" else 0)
         return found
+
+    def values(self) -> dict[str, Floats]:
+        """Return the hyperparameters in their own units."""
+        return {name: LINKS[link].inverse(linked) for name, (link, linked) in self.named().items()}
 
     def draw(self, rng: np.random.Generator) -> dict[str, Floats]:
         """Return every unknown by name, with one draw of the leading effects at each point."""
@@ -153,7 +149,7 @@ class Sample:
         columns = np.broadcast_to(model.columns, beta.shape)
         found = {"coefficients": spread_out(columns, beta, layout.columns.shape[1] - 1)}
         named = model.covariance.named(theta, model.sigma(self.points), effects)
-        return found | self.own | self.derived() | named
+        return found | self.values() | named
 
 
 def _blurred(values: Floats, weights: Floats) -> tuple[Floats, Floats]:
@@ -221,28 +217,18 @@ class Sampled(Cloud, WithTerms):
 
     @cached_property
     def _parameters(self) -> Mapping[str, Parameter]:
-        named, found = [sample.named() for sample in self.samples], {}
-        for name, (link, _) in named[0].items():
-            values = LINKS[link].inverse(np.array([each[name][1] for each in named]))
-            found[name] = StudentT(np.inf), values, np.zeros_like(values)
-        derived = [sample.derived() for sample in self.samples]
-        for name in derived[0]:
-            pairs = zip(derived, self.weights, strict=True)
-            each = [_blurred(own[name][None], weights) for own, weights in pairs]
-            loc, variance = (np.vstack(arrays) for arrays in zip(*each, strict=True))
-            found[name] = StudentT(np.inf), loc, np.broadcast_to(np.sqrt(variance), loc.shape)
-        return found
+        each = [sample.values() for sample in self.samples]
+        found = {name: np.array([own[name] for own in each]) for name in each[0]}
+        return {name: (StudentT(np.inf), own, np.zeros_like(own)) for name, own in found.items()}
 
     def smoothed(self, name: str, parts: Sequence[tuple[Any, Floats]]) -> Mixture | None:
         """Return a hyperparameter's distribution. A model that lacks it has it at zero."""
         having = [(part, p) for part, p in parts if name in part.parameters()]
         if not having:  # it is only in models that are too improbable to keep, or in none
             return None if name in ("sigma", "dispersion", "nu") else or_zero(StudentT(np.inf), 0.0)
-        if name not in having[0][0].samples[0].named():  # `parameters` has blurred it
-            return None
         weights = np.concatenate([(p[:, None] * part.weights).ravel() for part, p in having])
-        link = having[0][0].samples[0].named()[name][0]
-        linked = np.concatenate([s.named()[name][1] for part, _ in having for s in part.samples])
+        links, each = zip(*(s.named()[name] for c, _ in having for s in c.samples), strict=True)
+        link, linked = links[0], np.concatenate(each)
         mass, order = weights.sum(), min(part.order_of(name) for part, _ in having)
         values, weights = LINKS[link].inverse(linked), weights / max(mass, 1e-300)
         mean = float(weights @ values) if order > 1 else np.nan

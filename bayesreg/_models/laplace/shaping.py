@@ -21,7 +21,7 @@ from bayesreg._models.integration.scores import ScoreMap, Sliced
 from bayesreg._models.laplace.modes import Mode
 
 _PROBES, _REACH = 16, 2.0  # pairs of points whose gradients show those directions, and their sd
-_FAR, _BENT = 4.0, 2.0  # one is sliced if, so many sds out, its log density is this much too high
+_FAR, _BENT = 4.0, 2.3  # one is sliced if, so many sds out, its log density is this much too high
 _MOST_BENT = 10  # directions; a sample can show the covariance of no more
 _STEPS, _SCALE = np.linspace(-3, 3, 25), 1.5  # a slice reaches 1.5 sinh(3), or 15, sds
 _NORMAL = 0.2  # the height of a normal that is added to it, since at other h the prior may rule
@@ -120,6 +120,8 @@ def _bent(mode: Mode) -> tuple[Floats, list[ScoreMap]]:
     adds to that (Zahm et al., 2022).
     """
     model, work, (h, *_) = mode
+    if not model.n_white:  # as an average without an intercept allows
+        return np.eye(0), []
     z = _REACH * np.random.default_rng(SEED).standard_normal((_PROBES, model.n_white))
     z = np.vstack([z, -z])
     gaps = z + model.evaluate(work, h.repeat(len(z), 0), z, gradient=True).gradient
@@ -128,7 +130,7 @@ def _bent(mode: Mode) -> tuple[Floats, list[ScoreMap]]:
     directions = np.linalg.svd(gaps)[2]
 
     def along(lines: Floats, t: Floats) -> Floats:
-        white = (t[:, None] * lines[:, None]).reshape(-1, model.n_white)
+        white = (t[:, None] * lines[:, None]).reshape(len(lines) * len(t), -1)
         return model.evaluate(work, h.repeat(len(white), 0), white).log.reshape(-1, len(t))
 
     tried = along(directions[:_MOST_BENT], np.array([0, -_FAR, _FAR]))

@@ -170,10 +170,8 @@ class Cloud(Components):
             values = -np.asarray(density(start + np.vstack([z, z + nudges, z - nudges]) @ root.T))
             return values[0], np.subtract(*np.split(values[1:], 2)) / 2e-4
 
-        return (
-            start
-            + root @ minimize(cost, 0 * mean, jac=True, options={"gtol": 1e-5, "maxiter": 30}).x
-        )
+        found = minimize(cost, 0 * mean, jac=True, options={"gtol": 1e-5, "maxiter": 30})
+        return start + root @ found.x
 
     def outright(self) -> tuple[Floats, Floats]:
         """Return the mean and root of a posterior that is one normal."""

@@ -150,7 +150,7 @@ class Observation:
             others = _cells(np.log(values[:1]), _PHI_CELL)
             cells = cells * (others.max() + 1) + others
         mass, loc, *own = _merged(cells, self.weights, self.loc, *self.own)
-        own = [np.where(mass > 0, d, d[:, :1]) for d in own]
+        own = [np.where(mass > 0, d, d.max(axis=1, keepdims=True)) for d in own]
         return replace(self, weights=mass, loc=loc, own=tuple(own))
 
     @cached_property
@@ -298,11 +298,8 @@ def _on_nodes(weights: Floats, blurred: bool) -> tuple[Ints, Floats, Floats]:
     sides = [-1.0, 1.0] if blurred else [0.0]
     nodes, shares = np.array(list(product(z, sides))), shares.repeat(len(sides))
     which = np.arange(len(weights)).repeat(len(nodes))
-    return (
-        which,
-        np.tile(nodes, (len(weights), 1)),
-        np.outer(weights, shares / shares.sum()).ravel(),
-    )
+    weights = np.outer(weights, shares / shares.sum())
+    return which, np.tile(nodes, (len(weights), 1)), weights.ravel()
 
 
 def capped(family: Family, eta: Floats) -> Floats:

@@ -68,9 +68,8 @@ def _covariance_root(term: Varying, draws: Draws) -> Floats:
 def _given(parts: Parts, draws: Draws, rows: Rows) -> tuple[Floats, Any]:
     """Return what the likelihood takes besides η: the rows' trials, and its own parameters."""
     trials = np.ones(len(rows)) if rows.trials is None else rows.trials
-    return trials, parts.likelihood.given(
-        own_parameters(parts.likelihood, parts.design, draws, rows)
-    )
+    own = own_parameters(parts.likelihood, parts.design, draws, rows)
+    return trials, parts.likelihood.given(own)
 
 
 def own_parameters(family: Family, design: Design, draws: Draws, rows: Rows) -> list[Floats]:
