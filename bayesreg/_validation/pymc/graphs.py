@@ -96,7 +96,9 @@ class Graphs:
             v for v in leaves if isinstance(v, SharedVariable) and not is_random([v])
         ]
         self._known: tuple[Any, list[np.ndarray], list[np.ndarray]] = None, [], []
-        self._terms = conditional_logp(self._values)
+
+    def require_exact_density(self) -> None:
+        """Refuse a model whose log density draws random numbers."""
         if is_random(list(self._terms.values())):
             raise BayesregError(
                 "The model's log density is random, so it has no exact posterior. Look for a "
@@ -297,6 +299,11 @@ class Graphs:
                 own = [back(value[None] for value in moved)[0, ...] for back in self._backward]
             self._known = data, moved, own
         return self._known[1:]
+
+    @cached_property
+    def _terms(self) -> dict[Any, Any]:
+        with quiet():
+            return conditional_logp(self._values)
 
     @cached_property
     def _moved(self) -> dict[Any, Any]:

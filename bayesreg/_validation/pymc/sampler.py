@@ -70,7 +70,10 @@ class PymcSampler:
     def graphs(self) -> Graphs:
         """The model's functions that need no compiling."""
         with quiet():
-            return Graphs(self.model)
+            graphs = Graphs(self.model)
+        if TWIN not in vars(self.model):  # a twin may never need the graph that this derives
+            graphs.require_exact_density()
+        return graphs
 
     def sample(
         self,
