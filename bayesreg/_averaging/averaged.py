@@ -31,6 +31,11 @@ from bayesreg._fitting.analysis import Analysis, Weighting
 from bayesreg._models.model import Model
 from bayesreg.priors import Anova, ModelPrior
 
+_EMPTY = (
+    "The most probable model has no terms and no intercept. It counts in the average, but whatever "
+    "is said of the best model alone is said of the next one."
+)
+
 
 def average_models(
     model: Model,
@@ -222,6 +227,7 @@ class Averaged(Analysis):
             *self._outdated(),
             *self.searched.cautions,
             *overshadowed(self.model, self.space),
+            *(coded(empty_model=_EMPTY) if self._leader_is_empty else []),
         ]
 
     @property
@@ -250,8 +256,13 @@ class Averaged(Analysis):
 
     @cached_property
     def best(self) -> Analysis:
-        """The most probable model."""
-        return self.fit_of(self.searched.exact.top[0])
+        """The most probable model, unless that has no coefficient and so cannot be fitted."""
+        top = self.searched.exact.top
+        return self.fit_of(top[1] if self._leader_is_empty and len(top) > 1 else top[0])
+
+    @property
+    def _leader_is_empty(self) -> bool:
+        return not self.space.columns(self.searched.exact.top[:1]).any()
 
     def fit_of(self, model: Bools) -> Analysis:
         """Return one of the space's models on its own."""
@@ -262,6 +273,8 @@ class Averaged(Analysis):
             encoder = encoder.select(np.flatnonzero(model))
         else:
             encoder = encoder.candidate(int(np.argmax((encoder.listed == model).all(axis=1))))
+        if not encoder.names:
+            raise BayesregError("A model with no terms and no intercept has nothing to fit.")
         return Analysis.of(self.model.recoded(encoder), self.level)
 
     def submodel(self, terms: Bools) -> Analysis:

@@ -245,3 +245,19 @@ def test_a_prior_on_each_coefficient_never_applies_to_other_contrasts(prior, her
     assert full == pytest.approx(br.fit(advised, rows, prior=prior).log_evidence, abs=1e-8)
     with pytest.raises(br.BayesregError, match="sum to zero"):
         br.sensitivity(br.average("y ~ g * C(`h h`)", rows, heredity=heredity), priors=[prior])
+
+
+@pytest.mark.parametrize(
+    ("family", "terms"), [("gaussian", ""), ("gaussian", "+ (1 | g)"), ("poisson", "")]
+)
+def test_the_most_probable_model_may_have_no_coefficient(family, terms):
+    y = [1, 0, 2, 1, 0, 1, 3, 0, 1, 2, 0, 1]
+    table = pd.DataFrame({"x": np.linspace(-1, 1, 12), "y": y, "g": [*"abcdef"] * 2})
+    with pytest.warns(br.BayesregWarning, match="no terms and no intercept"):
+        average = br.average(f"y ~ 0 + x {terms}", table, prior="independent", family=family)
+    share, alone = average.inclusion.at["x", "posterior"], average.best_model.summary()["mean"]
+    assert share < 0.5
+    assert average.summary()["mean"]["x"] == pytest.approx(share * alone["x"], abs=1e-3)
+    assert average.predict(table).summary().notna().all(axis=None)
+    with pytest.raises(br.BayesregError, match="nothing to fit"):
+        average.model([])

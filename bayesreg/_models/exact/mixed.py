@@ -100,7 +100,7 @@ class Mixed(WithTerms):
         gaps = (means - mean[:, None]).reshape(m * q, 1, -1)
         rows = np.concatenate([np.nan_to_num(roots).mT, gaps], axis=1)
         rows *= np.sqrt(self.shares).reshape(-1, 1, 1)
-        root = np.linalg.qr(rows.reshape(m, -1, mean.shape[1]), mode="r").mT
+        root = np.linalg.qr(rows.reshape(m, q * rows.shape[1], mean.shape[1]), mode="r").mT
         return columns[::q], mean, root * np.nan if heavy else root
 
     def draw(self, models: Ints, nodes: Ints, stretch: Floats, rng: np.random.Generator) -> Floats:
