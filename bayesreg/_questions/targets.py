@@ -122,12 +122,13 @@ class Targets:
     def at(self, draws: Draws, encoder: Encoder) -> Floats:
         """Return the (s, r) quantities, given s draws."""
         weights, constants = self.linear(encoder)
-        if self.curved is None:
+        with np.errstate(all="ignore"):
+            if self.curved and not self.outer:
+                return self.curved(draws) + 0 * constants
             bends = self.bends(encoder)
             added = curves.drawn(encoder, draws) @ bends.T if bends.any() else 0.0
-            return draws["coefficients"] @ weights.T + constants + added
-        with np.errstate(all="ignore"):
-            return self.curved(draws) + 0 * constants
+            linear = draws["coefficients"] @ weights.T + constants + added
+            return self.outer(linear) if self.outer else linear
 
     def combined(self, names: Sequence[str], weights: Floats, constants: Floats) -> Self:
         """Return m linear combinations of the quantities, given (m, r) weights."""
