@@ -212,6 +212,14 @@ class Levels:
         for eta, shares in zip(self._at_nodes(given.eta, *found[2:]), found.shares, strict=True):
             part = shares[self.codes] * np.array([eta, *self.data.row_slopes(eta, given.own)])
             means += part if np.isfinite(part.sum()) else np.nan_to_num(part)
+        if not self.proper.all():
+            # A flat effect's mean score is zero. The rule's small errors there would add up over
+            # the levels to a false gradient in the intercept, so one Newton's step removes them.
+            flat = np.eye(len(self.proper))[..., None, None] * ~self.proper[..., None]
+            spread, step = self._newton(means[1], means[2], np.zeros_like(found.mode), flat)
+            move = np.nan_to_num(self._in_rows(_times(flat, _times(spread, step))))
+            means[0] += move
+            means[1] -= means[2] * move
         return means
 
     def draw(self, given: Given, rng: np.random.Generator) -> Floats:
