@@ -62,7 +62,7 @@ def in_r(kind, rows, *more):
 
 def simulated(name, n, sets):
     curve, sd, *_ = CURVES[name]
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(1)
     rows = pd.DataFrame(rng.random((n * sets, 3)), columns=["x", "z", "w"])
     rows = rows.assign(set=np.arange(n * sets) // n, truth=curve(rows))
     return rows.assign(y=rng.normal(rows.truth, sd))
@@ -75,7 +75,7 @@ def scored(found, truth):
 
 
 def accuracy(quick):
-    sets, ratios = 2 if quick else 16, []
+    sets, ratios = 4 if quick else 100, []
     print(f"Error and coverage over {sets} sets of 200 rows, with ours over mgcv's error")
     print(f"{'':12}{'ours':>14}{'mgcv':>22}{'mgcv, k = 40':>22}")
     for name, (*_, ours, theirs) in CURVES.items():

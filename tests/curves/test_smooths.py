@@ -17,7 +17,7 @@ NEW = pd.DataFrame({"x": [-6, 2.5, 7, 11, 25], "z": [0, 0.3, -0.5, 1.5, 0], "g":
 
 
 def brute_force(table, covariance, columns):
-    n, (ratios, weights) = len(table), dense.half_cauchy(0.25, 0.2)
+    n, (ratios, weights) = len(table), dense.half_cauchy(0.15, 0.2)
     y, x = table.y.to_numpy(), columns.astype(float)
     each = (
         dense.given(

@@ -20,9 +20,9 @@ from bayesreg._core.errors import BayesregError
 DAYS_IN_YEAR = 365.2425
 PERIODS = {"year": 1.0, "week": 7 / DAYS_IN_YEAR, "day": 1 / DAYS_IN_YEAR}
 
-# The scale of the half-Cauchy prior on λ. A greater one undersmooths gentle curves, and a lesser
-# one is so like a straight line that the data can seldom favour the line.
-BEND = 0.25
+# The scale of the half-Cauchy prior on λ. With a greater one, lines and gentle curves are fitted
+# worse than by REML. A lesser one is so like a line that the data can hardly favour the line.
+BEND = 0.15
 
 _KNOTS = {1: 40, 2: 81}  # by the number of inputs
 _HARMONICS = 15
