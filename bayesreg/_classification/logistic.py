@@ -30,7 +30,7 @@ from bayesreg._fitting.ratios import ratio_tables
 from bayesreg._models.coefficients.independent import ClassifierCoefficients
 from bayesreg._models.laplace.at_mode import AtMode
 from bayesreg._models.model import Model
-from bayesreg._models.posterior.cloud import Cloud
+from bayesreg._models.posterior.coarse import on_fewer_points
 from bayesreg._models.results import LeftOut
 from bayesreg._models.solvers.aliasing import dependence, factor_of
 
@@ -155,13 +155,7 @@ class Logistic(Trained):
     @cached_property
     def _posterior(self) -> Joint:
         """The posterior on as few points as a smooth function of the coefficients needs."""
-        posterior = self.fitted.posterior
-        parts = [
-            (part.fewer(int(_POINTS * p.max())), p)
-            for part, p in posterior.parts
-            if isinstance(part, Cloud)
-        ]
-        return replace(posterior, parts=parts)
+        return on_fewer_points(self.fitted.posterior, _POINTS)
 
     def _predict(self, rows: Rows) -> Floats:
         found, sd = self._over(self._posterior, rows)
