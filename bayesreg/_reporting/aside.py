@@ -27,6 +27,8 @@ from bayesreg._core.errors import BayesregWarning, warn
 _MOST_BYTES = 2**26  # of a call's arguments, which the second process must hold too
 # A user's own code stays here: it may have changed on disk, and importing it may do anything.
 _LIBRARIES = {"bayesreg", "formulaic", "numpy", "pandas", "pyarrow", "scipy"}
+# Idle BLAS threads spin, and would take the first process's core.
+_ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1")
 _START = (
     "import pickle, sys; sys.path[:], call = pickle.load(sys.stdin.buffer); "
     f"from {__name__} import serve; serve(call)"
@@ -72,8 +74,8 @@ def _start(call: Callable[[], Any]) -> tuple[Any, bytes] | None:
         _Pickler(pickled := _Bounded(), pickle.HIGHEST_PROTOCOL).dump(call)
         request = pickle.dumps((sys.path, pickled.getvalue()))
         pipes: Any = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-        command = [sys.executable, "-P", "-c", _START]
-        return subprocess.Popen(command, stderr=subprocess.DEVNULL, **pipes), request
+        command, env = [sys.executable, "-P", "-c", _START], os.environ | _ONE_THREAD
+        return subprocess.Popen(command, stderr=subprocess.DEVNULL, env=env, **pipes), request
     except Exception:
         return None
 

@@ -1,18 +1,11 @@
 """From results to a written report."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import nullcontext
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import fields, is_dataclass, replace
-from functools import partial
 from pathlib import Path
-from typing import Any
 
-from bayesreg._assessment.solved import solved
-from bayesreg._averaging.average import Average
 from bayesreg._averaging.robustness.sensitivity import Sensitivity
-from bayesreg._averaging.robustness.sensitivity import sensitivity as vary_priors
-from bayesreg._classification.classifier import Classifier
 from bayesreg._core.errors import BayesregError, within_memory
 from bayesreg._core.facade import Facade, inner
 from bayesreg._core.files import PathLike, check_folder, check_output, whole_file
@@ -21,17 +14,11 @@ from bayesreg._core.progress import progress
 from bayesreg._data.design.design import Design
 from bayesreg._data.readers.source import Data, Source
 from bayesreg._display.results import Result
-from bayesreg._fitting.fit import Fit
 from bayesreg._fitting.inference import Inference
 from bayesreg._questions.estimates import Estimates
 from bayesreg._questions.hypothesis import Hypothesis
-from bayesreg._reporting.aside import aside
-from bayesreg._reporting.outcome import Entry, Report, Unchecked
+from bayesreg._reporting.outcome import Entry, Report
 from bayesreg._validation.claims.result import Validation
-from bayesreg._validation.export.psis import PsisLoo, exact_values, psis_loo
-
-_CHEAP_MODELS = 2**16  # the largest average that is repeated under other priors unasked
-_Planned = dict[str, Callable[[], Result]]  # companions of a result, by name
 
 
 @within_memory
@@ -95,19 +82,19 @@ def report(
     check_report_paths(path, export, protected)
 
     with progress("Making the report"):
-        from bayesreg._reporting import document, drawing, exports, page
+        from bayesreg._reporting import document, exports, page
+        from bayesreg._reporting.companions import examine
+        from bayesreg._reporting.drawing import drawn
 
         exported = export is not None
         # Predicting comes first, so that unusable rows are refused before the long work.
         extras = [document.predicted(result, new, exported) for result in named.values()]
-        entries = [_varied(heading, result, sensitivity) for heading, result in named.items()]
-        draw = partial(drawing.chapters, seed=seed, exported=exported)
+        examined = examine(named, check, sensitivity, sampling, exported)
         parts: list[document.Part] = []
-        for entry, chapters in _checked_and_drawn(entries, check, sampling, draw):
+        for (entry, chapters), extra in zip(examined, extras, strict=True):
             entry = _without_repeats(entry, named.values())
-            extra = drawing.drawn(extras[len(parts)], exported)
-            parts.append(document.lay_out(entry, chapters, extra, is_first=not parts))
-        default = entries[0].heading if len(entries) == 1 else "Report"
+            parts.append(document.lay_out(entry, chapters, drawn(extra, exported), not parts))
+        default = next(iter(named)) if len(named) == 1 else "Report"
         written = Report(Path(path).expanduser(), title or default, tuple(p.entry for p in parts))
         html = page.render(written, parts, introduction or "", document.record(seed), command)
     with whole_file(path, protected) as draft:
@@ -191,91 +178,9 @@ def _data_files(parts: Iterable[object]) -> Iterator[PathLike]:
             yield from _data_files(getattr(part, field.name) for field in fields(part))
 
 
-def _can_check(result: Result) -> bool:
-    if isinstance(result, Classifier):
-        return inner(result).settings.prior is not None
-    return isinstance(result, Inference) or solved(result) is not None
-
-
-def _varied(heading: str, result: Result, sensitivity: bool | Sensitivity | None) -> Entry:
-    """Return a result's entry, with its repeats under other priors if it is to have them."""
-    entry = Entry(heading, result, {}, ())
-    if isinstance(sensitivity, Sensitivity):
-        return replace(entry, companions={"sensitivity": sensitivity})
-    if sensitivity is not False and isinstance(result, Average) and result.n_models > 1:
-        if sensitivity or (result.search == "enumerate" and result.n_models <= _CHEAP_MODELS):
-            return _with(entry, {"sensitivity": partial(vary_priors, result)})
-        note = "Other priors were not tried, as that is slow here. Ask for sensitivity."
-        return replace(entry, notes=(note,))
-    if sensitivity and isinstance(result, Fit):
-        return _with(entry, {"sensitivity": partial(vary_priors, result)})
-    return entry
-
-
-def _checked_and_drawn[T](
-    entries: list[Entry],
-    check: bool | Validation,
-    sampling: dict[str, Any],
-    draw: Callable[[list[Result]], list[T]],
-) -> list[tuple[Entry, list[T]]]:
-    """Return each entry with its check, and with what ``draw`` makes of each of its results.
-
-    While this process runs the checks, a second one draws all the other results.
-    """
-    planned = [_planned_check(entry.result, check, sampling) for entry in entries]
-    draw_others = partial(draw, [result for result in _results(entries) if not _is_check(result)])
-    with aside(draw_others) if check is True and any(planned) else nullcontext(draw_others) as wait:
-        entries = [_with(entry, own) for entry, own in zip(entries, planned, strict=True)]
-        checks = iter(draw([result for result in _results(entries) if _is_check(result)]))
-        others = iter(wait())
-    return [
-        (entry, [next(checks if _is_check(result) else others) for result in _results([entry])])
-        for entry in entries
-    ]
-
-
-def _planned_check(result: Result, check: bool | Validation, sampling: dict[str, Any]) -> _Planned:
-    if isinstance(check, Validation):
-        return {"check": lambda: check}
-    if check and _can_check(result):
-        return {"check": partial(_checked, result, sampling)}
-    if check and exact_values(result):
-        return {"PSIS estimate": partial(psis_loo, result, **sampling)}
-    return {}
-
-
-def _with(entry: Entry, planned: _Planned) -> Entry:
-    """Return an entry with more companions, or with notes that say why they are left out."""
-    for name, run in planned.items():
-        try:
-            entry = replace(entry, companions=entry.companions | {name: run()})
-        except BayesregError as error:
-            entry = replace(entry, notes=(*entry.notes, f"The {name} is left out. {error}"))
-    return entry
-
-
-def _results(entries: Iterable[Entry]) -> list[Result]:
-    return [result for entry in entries for result in entry.results.values()]
-
-
-def _is_check(result: Result) -> bool:
-    return isinstance(result, Validation | Unchecked | PsisLoo)
-
-
 def _without_repeats(entry: Entry, results: Iterable[Result]) -> Entry:
     """Leave a model's cautions out of an answer's entry, if the model has an entry of its own."""
     if not isinstance(entry.result, Estimates | Hypothesis):
         return entry
     models = (result for result in results if isinstance(result, Inference))
     return replace(entry, said=tuple(caution for model in models for caution in model.cautions()))
-
-
-def _checked(result: Result, sampling: dict[str, Any]) -> Result:
-    from bayesreg._validation.check import check
-
-    try:
-        return check(result, **sampling)
-    except BayesregError as error:
-        return Unchecked(str(error))
-    except (ArithmeticError, RuntimeError) as error:  # how the samplers give up
-        return Unchecked(f"The sampler stopped with {type(error).__name__}: {error}")

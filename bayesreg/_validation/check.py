@@ -7,6 +7,7 @@ from typing import Any
 # This inspects the stack as it loads, which takes half a second from deep within other imports.
 import arviz_base  # noqa: F401
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from bayesreg._assessment.solved import solved
 from bayesreg._averaging.averaged import Averaged
@@ -47,6 +48,7 @@ _FEWEST_ROWS, _MOST_WITH_TERMS, _MOST_ROWS = 20, 2000, 10_000
 
 @within_memory
 @in_turn()
+@threadpool_limits.wrap(1, "blas")  # its matrices are small, and idle threads would slow the chains
 def check(
     result: Any,
     *,

@@ -9,7 +9,7 @@ import pytest
 from scipy import stats
 
 import bayesreg as br
-from bayesreg._reporting import workflow
+from bayesreg._reporting import companions
 
 
 def text_of(report):
@@ -204,7 +204,7 @@ def test_bad_requests_are_refused_before_any_work(attitude, tmp_path, monkeypatc
     attitude.to_csv(data, index=False)
     attitude[["advance"]].to_csv(new, index=False)
     before, fit = data.read_bytes(), br.fit("rating ~ learning", data)
-    monkeypatch.setattr(workflow, "_varied", lambda *_: pytest.fail("The work began."))
+    monkeypatch.setattr(companions, "_varied", lambda *_: pytest.fail("The work began."))
     for path, options, message in [
         (data, {}, "is an input"),
         (new, {"new": br.Source(new)}, "is an input"),

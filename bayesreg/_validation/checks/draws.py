@@ -174,8 +174,10 @@ def _kurtosis(average: Averaged, chosen: Ints, table: pd.DataFrame) -> Floats:
     mean, sd = table[["mean", "sd"]].to_numpy().T[..., None]
     with np.errstate(all="ignore"):
         gap, width = ((mixture.loc - mean) / sd) ** 2, (mixture.scale / sd) ** 2
-        fourth = np.sum(mixture.weights * (gap * (gap + 6 * width) + 3 * width**2), axis=1)
-        return fourth / np.sum(mixture.weights * (gap + width), axis=1) ** 2
+        weighted = mixture.weights * gap
+        variance = weighted.sum(axis=1) + np.vecdot(mixture.weights, width)
+        fourth = np.vecdot(weighted, gap) + 6 * np.vecdot(weighted, width)
+        return (fourth + 3 * np.einsum("rk,rk,rk->r", mixture.weights, width, width)) / variance**2
 
 
 def _light(values: Floats, drawn: Weighted) -> bool:
