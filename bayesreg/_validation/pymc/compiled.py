@@ -83,10 +83,10 @@ class CompiledDensity:
         assert rows.shape[1] == sum(map(prod, shapes))
         values, slope = np.full(len(rows), -np.inf), np.empty(rows.shape[1])
         call = _BY_ADDRESS(self._function.address)
-        row, gradient, value, given = (a.ctypes.data for a in (rows, slope, values, data))
         places = np.zeros(len(rows), int) if which is None else which * data.strides[0]
-        for i, place in enumerate((given + places).tolist()):
-            call(len(slope), row + i * slope.nbytes, gradient, value + i * values.itemsize, place)
+        size, gradient, given = len(slope), slope.ctypes.data, (data.ctypes.data + places).tolist()
+        for row, value, own in zip(_addresses(rows), _addresses(values), given, strict=True):
+            call(size, row, gradient, value, own)
         return values
 
     def bound(self, shapes: Shapes) -> Callable[[Floats], tuple[Floats, Floats]]:
@@ -97,9 +97,9 @@ class CompiledDensity:
             rows, size = np.ascontiguousarray(rows, float), sum(map(prod, shapes))
             assert rows.shape[1] == size
             values, slopes = np.full(len(rows), -np.inf), np.zeros(rows.shape)
-            row, slope, value, given = (a.ctypes.data for a in (rows, slopes, values, data))
-            for i in range(0, values.nbytes, values.itemsize):
-                call(size, row + i * size, slope + i * size, value + i, given)
+            given = data.ctypes.data
+            for row, slope, value in zip(*map(_addresses, (rows, slopes, values)), strict=True):
+                call(size, row, slope, value, given)
             return np.where(np.isfinite(values), values, -np.inf), slopes
 
         return evaluate
@@ -113,6 +113,12 @@ class CompiledDensity:
             lambda seed: centre + np.random.default_rng(seed).uniform(-1, 1, len(centre)),
         )  # fmt: skip
         return run_nutpie(model, **options)
+
+
+def _addresses(array: Floats) -> range:
+    """Return where each entry along a contiguous array's first axis begins."""
+    step = array.itemsize * prod(array.shape[1:])
+    return range(array.ctypes.data, array.ctypes.data + array.nbytes, step)
 
 
 def _log_density(model: Any) -> Any:
