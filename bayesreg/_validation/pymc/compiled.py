@@ -19,6 +19,7 @@ from pytensor.graph import clone_replace, rewrite_graph
 
 from bayesreg._core.arrays import Floats, Ints
 from bayesreg._core.caches import remove_damaged
+from bayesreg._core.progress import announce
 from bayesreg._validation.pymc import internals
 from bayesreg._validation.pymc.nuts import run_nutpie
 from bayesreg._validation.pymc.packing import Packing, Shapes, Stacks
@@ -59,6 +60,7 @@ class CompiledDensity:
             self._function, self._copy = _c_function(compile_graph, None), _copy()
 
     def _compile(self, model: Any) -> Any:
+        announce("Compiling a PyMC model of this kind. This happens once, and can take a minute.")
         logp = rewrite_graph(_log_density(model), include=["canonicalize", "stabilize"])
         slopes = pt.grad(logp, model.value_vars, disconnected_inputs="ignore")
         slope = pt.concatenate(
