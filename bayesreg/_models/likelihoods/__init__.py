@@ -1,1 +1,1 @@
-"""A likelihood on the fitted rows, and its maximum. The densities are in `_core/families.py`."""
+"""A likelihood on the fitted rows, and its maximum. The densities are in `_core/likelihoods`."""
