@@ -1,6 +1,7 @@
 """What every combination of a likelihood, terms and a prior owes."""
 
 import json
+import pickle
 import sys
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -32,13 +33,18 @@ LIKELIHOODS = {
 CENSORED = {"gaussian": "censored(y, left=y < 0)", "gamma": "censored(positive, right=a > 4)"}
 CENSORED["student"] = CENSORED["gaussian"]
 PRIORS = {"normal": "normal(sigma=1, sd=2)", "nig": "nig(a=3, b=2, scale=2)"}
-TERMS = {"groups": " + (1 | group)", "ar1": " + ar1(time)"}
+TERMS = {"groups": " + (1 | group)", "ar1": " + ar1(time)", "censored": "", "controls": ""}
+TERMS |= {
+    "slopes": " + (time | group)",
+    "smooth": " + s(time, period=12)",
+    "spread": " + spread(time)",
+}
 
 
 def combination(family, prior, *terms):
     """Return the arguments of `fit`. The formula has {} for the predictors."""
     response = (CENSORED if "censored" in terms else LIKELIHOODS)[family]
-    formula = f"{response} ~ {{}}" + "".join(TERMS.get(term, "") for term in terms)
+    formula = f"{response} ~ {{}}" + "".join(TERMS[term] for term in terms)
     options = {"family": family, "formula": formula, "prior": PRIORS.get(prior, prior)}
     return options | ({"controls": "block"} if "controls" in terms else {})
 
@@ -247,6 +253,15 @@ def test_a_saved_result_is_the_same_result(table, tmp_path, example, rows):
         json.dumps(loaded.to_dict(), allow_nan=False)
 
 
+@cases(CASES)
+def test_a_result_can_be_sent_to_another_process(table, example):
+    fit = run(example, table)
+    expected = str(fit), fit.predict(table[:2])
+    sent = pickle.loads(pickle.dumps(fit))
+    assert str(sent) == expected[0]
+    assert str(sent.predict(table[:2])) == str(expected[1])
+
+
 @cases(FIRST_CASES)
 def test_assessment_export_and_reports_take_it(table, tmp_path, example):
     fit = run(example, table)
@@ -286,7 +301,13 @@ def closed_forms_rigged():
         sys.setprofile(None)
 
 
-@cases(CASES)
+@cases(
+    [
+        *CASES,
+        combination("gaussian", "g", "slopes"),
+        combination("gaussian", "g", "smooth", "spread"),
+    ]
+)
 def test_its_twin_is_built_with_the_closed_forms_rigged_to_raise(table, example, monkeypatch):
     fit = run(example, table)
     with pytest.raises(AssertionError, match="closed form"), closed_forms_rigged():

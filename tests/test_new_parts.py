@@ -8,7 +8,7 @@ import pytest
 from scipy import integrate, stats
 
 import bayesreg as br
-from bayesreg._core.families import FAMILIES, Family
+from bayesreg._core.families import FAMILIES, Family, exponential
 from bayesreg._data.formula.bases import BASES
 from bayesreg._validation.twins.likelihoods import LIKELIHOODS
 
@@ -49,11 +49,27 @@ def test_the_toys_reach_the_rest_of_the_package(page, tmp_path):
     assert both.top_models["probability"].max() > 0.99
 
 
-def test_a_parameter_of_a_new_likelihood_is_reported(monkeypatch):
-    gamma = type(FAMILIES["gamma"])
-    own = {"parameters": (gamma.parameters[0]._replace(name="width"),), "heading": Family.heading}
+def test_a_parameter_of_a_new_likelihood_scales_the_prior_and_is_reported(monkeypatch, tmp_path):
+    gamma, twin = type(FAMILIES["gamma"]), LIKELIHOODS["gamma"]
+    own = {"parameters": (exponential("width", mean=1),), "heading": Family.heading}
     monkeypatch.setitem(FAMILIES, "toy", type("Toy", (gamma,), {"name": "toy", **own})())
-    table = {"y": np.random.default_rng(0).gamma(4, size=50)}
-    expected = br.fit("y ~ 1", table, family="gamma").dispersion.mean[0]
-    found = br.fit("y ~ 1", table, family="toy").tables()["parameters"].frame
-    assert found.loc["width", "mean"] == pytest.approx(expected, rel=0.01)
+    x = np.linspace(-1, 1, 50)
+    table = {"x": x, "y": np.random.default_rng(0).gamma(100, np.exp(x / 20))}
+    expected, found = (br.fit("y ~ x", table, family=family) for family in ("gamma", "toy"))
+    assert found.log_evidence == pytest.approx(expected.log_evidence, abs=0.01)
+    assert found.to_dict()["width"]["mean"] == pytest.approx(expected.dispersion.mean[0], rel=0.01)
+    assert ">width<" in br.report(found, tmp_path / "a.html", check=False).path.read_text("utf-8")
+
+    class Toy(twin):
+        parameter = "width"
+
+        def law(self, eta, scale, given):
+            return super().law(eta, scale, {"dispersion": given["width"]})
+
+    monkeypatch.setitem(LIKELIHOODS, "toy", Toy)
+    assert {"width", "coefficients"} <= set(br.to_pymc(found).named_vars)
+
+
+def test_a_family_without_tails_is_not_censored(page):
+    with pytest.raises(br.BayesregError, match="censored"):
+        br.fit("censored(y, right=x > 1) ~ x", page["table"], family="waiting")

@@ -1,7 +1,15 @@
 """The list of families, and the names that the rest of the package knows them by."""
 
 from bayesreg._core.errors import BayesregError
-from bayesreg._core.likelihoods.base import DISPERSION, SIGMA, Family, Guess, Noise, Parameter
+from bayesreg._core.likelihoods.base import (
+    DISPERSION,
+    SIGMA,
+    Family,
+    Guess,
+    Noise,
+    Parameter,
+    exponential,
+)
 from bayesreg._core.likelihoods.binomial import Binomial
 from bayesreg._core.likelihoods.counts import NegativeBinomial, Poisson
 from bayesreg._core.likelihoods.gamma import Gamma
@@ -20,6 +28,7 @@ __all__ = [
     "Noise",
     "Normal",
     "Parameter",
+    "exponential",
     "family_named",
 ]
 

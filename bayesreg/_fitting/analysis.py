@@ -1,6 +1,6 @@
 """The workings of a fit. An average has the same members, so a fit is an average of one model."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cache, cached_property
@@ -225,10 +225,16 @@ class Analysis(Predictor):
             table.loc[common, "sd"] = np.sqrt(whole.sd[common] ** 2 / p - mean**2 * (1 - p))
         return table
 
+    def quantiles_if_included(self, probabilities: tuple[float, ...]) -> Floats:
+        """Return the coefficients' quantiles, each on condition that it is in the model."""
+        if probabilities not in self._quantiles:
+            given = self.posterior.marginals(conditional=True)
+            self._quantiles[probabilities] = given.quantile(probabilities)
+        return self._quantiles[probabilities]
+
     @cached_property
-    def quantiles_if_included(self) -> Callable[[tuple[float, ...]], Floats]:
-        """Gives the coefficients' quantiles, each on condition that it is in the model."""
-        return cache(self.posterior.marginals(conditional=True).quantile)
+    def _quantiles(self) -> dict[tuple[float, ...], Floats]:
+        return {}
 
     @cached_property
     def signs(self) -> pd.DataFrame:

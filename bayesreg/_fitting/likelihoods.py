@@ -142,13 +142,22 @@ def tables(analysis: Analysis) -> dict[str, Table]:
     return {"row_weights": formatted(table, heads={"weight": "Weight"}, stub=["Row"])}
 
 
+def parameter(analysis: Analysis, name: str) -> Distribution:
+    """Return the posterior of one of the likelihood's own parameters."""
+    if all(each.name != name for each in analysis.model.likelihood.parameters):
+        raise BayesregError(f"This model has no {name}.")
+    return analysis.posterior.parameter(name)
+
+
 def record(analysis: Analysis) -> dict[str, Any]:
     """Return the JSON keys that the family has a use for."""
     family, found = analysis.model.likelihood, dict[str, Any]()
     if family.categories:
         found["cutpoints"] = cutpoints(analysis).summary().to_dict("index")
+    else:
+        names = (each.name for each in family.parameters)
+        found = {name: parameter(analysis, name).summary().iloc[0].to_dict() for name in names}
     if isinstance(family, Student):
-        found["nu"] = analysis.posterior.parameter("nu").summary().iloc[0].to_dict()
         found["low_weights"] = _low_weights(analysis).rename(str).to_dict()
         if analysis.kind == "model":
             found["log_bayes_factor_against_gaussian"] = against_gaussian(analysis)

@@ -66,12 +66,12 @@ class Regression[A: Analysis, One](Inference[A, One]):
     @property
     def dispersion(self) -> Distribution:
         """The posterior of d: the variance is μ + d²μ² (negative binomial) or d²μ² (gamma)."""
-        return self._inner.posterior.parameter("dispersion")
+        return likelihoods.parameter(self._inner, "dispersion")
 
     @property
     def nu(self) -> Distribution:
         """The posterior of ν, the degrees of freedom of Student noise."""
-        return self._inner.posterior.parameter("nu")
+        return likelihoods.parameter(self._inner, "nu")
 
     @property
     def cutpoints(self) -> Distribution:

@@ -112,8 +112,8 @@ class Method(ABC):
     def state(self, columns: Bools) -> Arrays:
         """Return what `restored` needs to score and condition these models without the rows."""
         raise BayesregError(
-            "A model with group terms, ar1, controls or the prior anova cannot be saved without "
-            "its rows. Save it with rows=True."
+            "A model with group terms, smooths, spread, ar1, controls or the prior anova cannot be "
+            "saved without its rows. Save it with rows=True."
         )
 
     def restored(self, state: Arrays) -> Self:

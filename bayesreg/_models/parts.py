@@ -86,18 +86,19 @@ class Parts:
         """The likelihood's parameters, with the priors that they have beside this one."""
         improper = self.coefficients.evidence_scale == "g"
 
-        def of_sigma(sigma: Floats) -> Floats:
-            # The evidence has the constant of p(σ²) = 1/σ², which is p(σ) = 2/σ.
-            return self.coefficients.log_sigma_density(sigma) + (np.log(2) if improper else 0.0)
-
         def beside(each: Parameter) -> Parameter:
             if each.flat and improper:
                 return each._replace(
                     log_density=np.zeros_like, words="flat priors on the cutpoints"
                 )
-            return each._replace(log_density=of_sigma) if each is SIGMA else each
+            return each._replace(log_density=self._of_sigma) if each is SIGMA else each
 
         return tuple(map(beside, self.likelihood.parameters))
+
+    def _of_sigma(self, sigma: Floats) -> Floats:
+        # An improper evidence has the constant of p(σ²) = 1/σ², which is p(σ) = 2/σ.
+        constant = np.log(2) if self.coefficients.evidence_scale == "g" else 0.0
+        return self.coefficients.log_sigma_density(sigma) + constant
 
     @property
     def group_prior(self) -> GroupPrior | None:

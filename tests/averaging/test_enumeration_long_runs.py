@@ -111,8 +111,9 @@ def test_a_stopped_run_resumes_to_the_same_answer(
     assert list(tmp_path.iterdir()) == [path]
 
 
-def test_a_version_1_checkpoint_still_resumes(summed, tmp_path, capsys):
-    path = shutil.copy(VERSION_1, tmp_path)
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_released_checkpoint_still_resumes(version, summed, tmp_path, capsys):
+    path = shutil.copy(VERSION_1.with_name(f"enumeration_checkpoint_v{version}.npz"), tmp_path)
     assert_matches_refitting(enumerated(*small_problem(), checkpoint=path), *small_problem())
     assert min(summed) == 2
     assert "Resuming" in capsys.readouterr().err

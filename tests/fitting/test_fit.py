@@ -274,3 +274,19 @@ def test_a_response_of_zeros_and_ones_is_pointed_to_classify(attitude):
 def test_rs_spelling_of_a_factor_gets_ours(attitude, call):
     with pytest.raises(br.BayesregError, match=r"Write C\(x\) for a factor"):
         br.fit(f"rating ~ {call}(raises)", attitude)
+
+
+def test_a_model_has_no_parameter_of_another_family(simulate):
+    fit = br.fit("y ~ x0 + (1 | group)", simulate().assign(group=lambda t: t.index % 6))
+    for name in "dispersion", "nu":
+        with pytest.raises(br.BayesregError, match=f"has no {name}"):
+            getattr(fit, name)
+
+
+def test_the_mode_of_more_columns_than_rows(simulate):
+    table = simulate()[:3]
+    fit = br.fit("y ~ x0 + x1 + x2", table, prior="independent")
+    # Its density is greatest where σ vanishes, so the mode goes through every row.
+    np.testing.assert_allclose(
+        fit.map.iloc[0] + table[["x0", "x1", "x2"]] @ fit.map[1:], table.y, atol=1e-3
+    )

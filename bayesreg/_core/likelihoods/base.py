@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -36,14 +37,22 @@ class Parameter(NamedTuple):
         return self.log_density(self.value(phi)) + phi
 
 
-DISPERSION = Parameter(
-    "dispersion",
-    np.negative,
-    lambda rng, count: rng.exponential(size=count),
-    "an exponential prior with mean 1 on the dispersion",
-)
-# The prior on the coefficients replaces these, since it holds the prior on σ too.
-SIGMA = Parameter("sigma", np.zeros_like, lambda rng, count: np.ones(count))
+def exponential(name: str, mean: float, words: str = "") -> Parameter:
+    """Return a parameter with an exponential prior."""
+    return Parameter(name, partial(_log_exponential, mean), partial(_draw_exponential, mean), words)
+
+
+def _log_exponential(mean: float, value: Floats) -> Floats:
+    return -value / mean - np.log(mean)
+
+
+def _draw_exponential(mean: float, rng: np.random.Generator, count: int) -> Floats:
+    return rng.exponential(mean, count)
+
+
+DISPERSION = exponential("dispersion", 1, "an exponential prior with mean 1 on the dispersion")
+# The prior on the coefficients replaces this one, since it holds the prior on σ too.
+SIGMA = exponential("sigma", 1)
 
 
 class Heading(NamedTuple):

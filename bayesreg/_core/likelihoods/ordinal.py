@@ -13,7 +13,7 @@ import numpy as np
 from scipy.special import expit, logit
 
 from bayesreg._core.arrays import Bools, Floats, Ints
-from bayesreg._core.likelihoods.base import Guess, Linear, Parameter
+from bayesreg._core.likelihoods.base import Guess, Linear, Parameter, exponential
 
 MOST_CATEGORIES = 21
 _MEAN_GAP = 2.5  # under a proper prior on the coefficients
@@ -41,19 +41,9 @@ class Ordinal(Linear):
     @cached_property
     def parameters(self) -> tuple[Parameter, ...]:  # type: ignore[override]
         """The width of each category but the first and the last, on the scale of η."""
-        return tuple(
-            Parameter(
-                f"gap({label})",
-                lambda gap: -gap / _MEAN_GAP - np.log(_MEAN_GAP),
-                lambda rng, count: rng.exponential(_MEAN_GAP, count),
-                words=f"exponential priors with mean {_MEAN_GAP} on the gaps between cutpoints",
-                flat=True,
-            )
-            for label in self.categories[1:-1]
-        )
-
-    def __reduce__(self) -> tuple:  # the cached priors cannot be pickled
-        return type(self), (self.categories,)
+        words = f"exponential priors with mean {_MEAN_GAP} on the gaps between cutpoints"
+        gaps = (exponential(f"gap({label})", _MEAN_GAP, words) for label in self.categories[1:-1])
+        return tuple(gap._replace(flat=True) for gap in gaps)
 
     @property
     def cut_labels(self) -> list[str]:

@@ -9,10 +9,20 @@ from bayesreg._core.arrays import Floats
 from bayesreg._core.likelihoods.base import SIGMA, Heading, Noise, Parameter
 
 _RATE = 0.1
+
+
+def _log_prior(nu: Floats) -> Floats:
+    return np.log(_RATE**2 * (nu - 2)) - _RATE * (nu - 2)
+
+
+def _draw(rng: np.random.Generator, count: int) -> Floats:
+    return 2 + rng.gamma(2, 1 / _RATE, count)
+
+
 NU = Parameter(
     "nu",
-    lambda nu: np.log(_RATE**2 * (nu - 2)) - _RATE * (nu - 2),
-    lambda rng, count: 2 + rng.gamma(2, 1 / _RATE, count),
+    _log_prior,
+    _draw,
     least=2.0,
     typical=2 + 2 / _RATE,
     words="a gamma prior with shape 2 and rate 0.1 on ν - 2",

@@ -157,7 +157,7 @@ class CellGrid(ABC):
         return self._styled[0]
 
     @property
-    def doubts(self) -> list[str]:
+    def unsure_decimals(self) -> list[str]:
         """Name the columns whose decimal point rests on the word of the others."""
         if not self.style.inferred:
             return []
@@ -224,7 +224,7 @@ class CellGrid(ABC):
         comma = ["Read numbers with a decimal comma."] if self.style.decimal == "," else []
         return replace(
             self.style.table(self.names, block.columns, index, text),
-            notes=(*comma, *self.doubts, *self.notes, *sorted(self._skips)),
+            notes=(*comma, *self.unsure_decimals, *self.notes, *sorted(self._skips)),
             reading=Reading(self._options, self._styled[1]),
         )
 

@@ -102,7 +102,7 @@ class Source(ReadOptions):
         files = open_source(self)
         if grid := files.grid:
             grid.purpose = Purpose(numbers=grid.names)
-            for doubt in grid.doubts:
+            for doubt in grid.unsure_decimals:
                 warn(doubt)  # a frame has no notes to show
         return files.read().frame.reset_index(drop=True)
 

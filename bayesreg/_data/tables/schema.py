@@ -308,7 +308,7 @@ def family_for(response: Expression, family: Family | None, bayesian: bool = Tru
     """Return the family of a response that may be censored, or refuse it."""
     if not response.censoring:
         return family
-    if not bayesian or (family is not None and family.discrete):
+    if not bayesian or (family is not None and type(family).log_tail is Family.log_tail):
         raise BayesregError(
             "censored() is for fit and average, with the family gaussian, student or gamma. Use "
             "one of those, or write the response without it."

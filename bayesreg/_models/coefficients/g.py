@@ -12,6 +12,7 @@ import numpy as np
 
 from bayesreg import priors
 from bayesreg._core.arrays import Bools, Floats, Ints
+from bayesreg._core.blocks import ROOMY, blocks
 from bayesreg._core.components import spread_out
 from bayesreg._core.errors import BayesregError, warn
 from bayesreg._core.factor import Factor
@@ -43,7 +44,6 @@ from bayesreg.priors import Prior
 from bayesreg.priors._g import GPrior
 
 _MANY = 72  # models of one size that make it worth interpolating: twice the integrals it takes
-_BLOCK = 2**21  # numbers gathered at once
 _REACH = 80.0  # in the log of g's distance from its least value; no posterior gets so far
 
 
@@ -164,8 +164,8 @@ class GCoefficients(Coefficients[GPrior]):
         sizes, n = columns.sum(axis=1) - 1, self.null.observations
         for k in np.unique(sizes[sizes > 0]).tolist():
             alike = np.flatnonzero(sizes == k)
-            step = _BLOCK // max(columns.shape[1] * k, 256) + 1
-            for draws in np.split(alike, range(step, len(alike), step)):
+            each = max(columns.shape[1] * k, 256)  # numbers for one draw, with its solver's work
+            for draws in (alike[some] for some in blocks(len(alike), each, 2 * ROOMY)):
                 data, own = metric(draws), np.nonzero(columns[draws])[1].reshape(len(draws), -1)
                 same = len(data) == 1 and (own == own[0]).all()
                 chosen = np.column_stack([own, np.full(len(own), -1)])[: 1 if same else None]

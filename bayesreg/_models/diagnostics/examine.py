@@ -49,7 +49,7 @@ def examine(design: Design, estimate: Estimate | None) -> Found:
         return found
     family = fit.family
     if family and (events := counts.single_events(fit, family)):  # no other residuals are Gaussian
-        return {"Events": events} | patterns.influence(fit) | patterns.shape(fit)
+        return {"Events": events} | _influence(fit) | patterns.shape(fit)
     if not saved and near is not None and near.span.df >= _SPARE_ROWS and _has_noise(near):
         searched = saved is not None and encoder.dependence is None
         found = _seen_in(near, {"Dependence": [] if searched else dependent_rows(near)})
@@ -84,7 +84,13 @@ def _patterns(fit: Residuals, dependent: bool) -> Found:
         found |= (patterns.outliers(fit) if _heeds_every_row(fit) else {}) | patterns.spread(fit)
     if cautions := groups.varying_slopes(fit) + groups.related_effects(fit):
         found["Dependence"] = cautions
-    return found | (patterns.influence(fit) if _heeds_every_row(fit) else {}) | patterns.shape(fit)
+    return found | _influence(fit) | patterns.shape(fit)
+
+
+def _influence(fit: Residuals) -> Found:
+    """Name influential rows, unless the effects are one draw, on which the names would depend."""
+    drawn = fit.estimate.effects and fit.estimate.roots
+    return patterns.influence(fit) if _heeds_every_row(fit) and not drawn else {}
 
 
 def _heeds_every_row(fit: Residuals) -> bool:

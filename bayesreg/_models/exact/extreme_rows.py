@@ -9,6 +9,7 @@ import numpy as np
 from scipy.special import gammaln
 
 from bayesreg._core.arrays import Floats
+from bayesreg._core.blocks import ROOMY
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.factor import Factor
 from bayesreg._core.subsets import Solution, solve_models, triangles
@@ -17,8 +18,6 @@ from bayesreg._data.design.design import Design
 from bayesreg._data.design.rows import Rows
 from bayesreg._models.coefficients.curves import Curve, IntegratedG, null_log_evidence
 from bayesreg._models.coefficients.g import Shrunk
-
-_CACHED = 2**23  # numbers
 
 
 class Remainders:
@@ -41,7 +40,7 @@ class Remainders:
             Factor.merge,
             (Factor.from_rows(rows.x[p], target[p], weights[p], counts[p]) for p in parts),
         )
-        if (len(self._found) + 1) * factor.r.size < _CACHED:
+        if (len(self._found) + 1) * factor.r.size < 8 * ROOMY:
             self._found[row] = factor
         return factor
 

@@ -31,10 +31,7 @@ from bayesreg._models.solvers.aliasing import check_controls, check_rank, naming
 from bayesreg._models.terms.cautions import about_terms, coded_controls
 
 _MANY_TERMS = 6  # from which an average is a large one
-_MOST_SECONDS, _MOST_LEAVING_OUT = (
-    3600,
-    300,
-)  # seconds, beyond which work is refused
+_MOST_SECONDS, _MOST_LEAVING_OUT = 3600, 300  # seconds, beyond which work is refused
 _MOST_POINTS = 8192  # of a posterior, which is otherwise held on a few that stand in
 _WORTH_SAYING = 1.5e-2  # an error in the log evidence
 

@@ -127,7 +127,12 @@ class Axes(Stack):
         sigma, weights = gauss_rule(np.sqrt(self.noise), self.weights, size)
         return replace(self, weights=weights, noise=sigma**2)
 
-    mode = Components.mode  # the components differ in shape, so it takes the general search
+    def mode(self) -> Floats:
+        """Return the mode or, with more columns than rows, its limit as σ vanishes."""
+        if self.n >= self.gains.shape[1]:
+            return Components.mode(self)  # the components differ in shape
+        z = np.divide(self.along[0], self.gains[0], out=0 * self.along[0], where=self.gains[0] > 0)
+        return self.start[0] + self.root[0] @ z
 
     def restretch(
         self, models: Ints, nodes: Ints, stretch: Floats, rng: np.random.Generator

@@ -90,6 +90,10 @@ class GeneralFitter(Fitter):
         by_bytes = keep(lambda key: find(np.frombuffer(key, bool)))
         return lambda marks: by_bytes(marks.tobytes())
 
+    def __getstate__(self) -> dict[str, object]:
+        # What `_remembering` keeps cannot be pickled, and is found again.
+        return {name: each for name, each in vars(self).items() if name not in ("modes", "_first")}
+
     @cached_property
     def modes(self) -> Callable[[Bools], list[Mode]]:
         """Gives one model's modes, the heaviest first."""

@@ -4,9 +4,8 @@ A model's coefficients are first changed so that under the prior they are indepe
 slopes have the variance g. One eigendecomposition then serves every g. A normal prior has g = 1.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cache, cached_property
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -77,6 +76,7 @@ class Problem:
     x: Floats
     coefficients: Coefficients
     separated: bool
+    _lines: dict[int, Line] = field(default_factory=dict, init=False)
 
     @property
     def weights(self) -> Floats:
@@ -94,12 +94,13 @@ class Problem:
         """Whether the prior is of the g family, and so flat in the intercept."""
         return isinstance(self.coefficients, GCoefficients)
 
-    @cached_property
-    def line(self) -> Callable[[int], Line]:
-        """Gives the values of g for a model with so many slopes."""
-        if isinstance(prior := self.coefficients, GCoefficients):
-            return cache(lambda k: Line(*prior.line(k)))
-        return lambda k: Line(np.ones(1), np.zeros(1))
+    def line(self, k: int) -> Line:
+        """Return the values of g for a model with k slopes."""
+        if not isinstance(prior := self.coefficients, GCoefficients):
+            return Line(np.ones(1), np.zeros(1))
+        if k not in self._lines:
+            self._lines[k] = Line(*prior.line(k))
+        return self._lines[k]
 
     @cached_property
     def factors(self) -> tuple[Floats, Floats]:

@@ -84,8 +84,24 @@ class Responses:
 
     @cached_property
     def guess(self) -> Guess | None:
-        """The family's own fit without slopes, if it has one."""
-        return self.family.guess(self.y, self.offset, self.counts, self.precision)
+        """The fit without slopes, unless `maximise` finds it, as with no parameter but d."""
+        family = self.family
+        found = family.guess(self.y, self.offset, self.counts, self.precision)
+        if found or family.dispersed or not family.parameters:
+            return found
+        from scipy.optimize import minimize
+
+        def depth(point: Floats) -> float:
+            eta, d = point[0] + self.offset, family.given(family.at(point[1:]))
+            return -float(self.counts @ family.log_density(self.y, self.trials, eta, d))
+
+        level = family.link(self.counts @ self.y / self.observations) - self.offset.mean()
+        with np.errstate(all="ignore"):
+            start = np.r_[level, np.zeros(len(family.parameters))]
+            level, *phi = minimize(depth, start, method="Nelder-Mead", tol=1e-8).x
+        values = family.at(phi)
+        weights = family.information(self.trials, level + self.offset, family.given(values))
+        return Guess(level, np.array(values), self.counts * weights)
 
     @cached_property
     def typical(self) -> Floats:

@@ -74,7 +74,10 @@ class Effects(Term):
     @property
     def log_priors(self) -> list[Callable[[Floats], Floats]]:
         """The log density of each log λ."""
-        return [lambda t: self.log_density(np.exp(t)) + t] * self.n_scales
+        return [self._log_prior] * self.n_scales
+
+    def _log_prior(self, t: Floats) -> Floats:
+        return self.log_density(np.exp(t)) + t
 
     def sds(self, theta: Floats) -> Floats:
         """Return each effect's λ, (q, s). A control's is 1, which leaves it in its own units."""
@@ -107,13 +110,12 @@ class Effects(Term):
 
     def _sd(self, kind: str, label: str, weights: Floats) -> Quantity:
         """Return the sd of a combination of one level's effects."""
-
-        def linked(theta: Floats) -> Floats:
-            rows = weights * self.sds(theta) if self.is_diagonal else weights @ self.root(theta)
-            return np.log(np.linalg.norm(rows, axis=1))
-
-        (used,) = np.nonzero(weights)
+        (used,), linked = np.nonzero(weights), partial(self._log_sd, weights)
         return Quantity(kind, label, "log", int(used[0]) if len(used) == 1 else None, linked)
+
+    def _log_sd(self, weights: Floats, theta: Floats) -> Floats:
+        rows = weights * self.sds(theta) if self.is_diagonal else weights @ self.root(theta)
+        return np.log(np.linalg.norm(rows, axis=1))
 
     def recover(self, draws: Mapping[str, Floats], sigma: Floats) -> tuple[Floats, Floats]:
         """Return the log λ's, and the log of their volume over that of the sds."""

@@ -64,7 +64,7 @@ class Autoregression(Term):
 
     def quantities(self) -> dict[str, Quantity]:
         """Return ρ."""
-        return {"rho": Quantity("rho", "rho", "atanh", 0, lambda theta: theta[:, 0])}
+        return {"rho": Quantity("rho", "rho", "atanh", 0, np.ravel)}
 
     def recover(self, draws: Mapping[str, Floats], sigma: Floats) -> tuple[Floats, Floats]:
         """Return θ, and the log of its slope in ρ."""

@@ -29,9 +29,10 @@ def coefficients(result: Regression, tables: dict[str, Table], sizes: Sizes) -> 
         ratios = replace(ratios, title=title, caption=ratios.caption.removesuffix(note))
     own = _beside_bic(result, tables["coefficients"])
     lost = any(label.endswith("(not estimable)") for label in labels.values())
-    noise = [] if isinstance(result.prior, Normal) else [tables.get("sigma")]  # which is known
-    own_parameters = map(tables.get, ["dispersion", "cutpoints", "row_weights"])
-    blocks = [own, ratios, *noise, *own_parameters, None if lost else _densities(result)]
+    own_keys = [inner(result).model.likelihood.heading.key, "cutpoints", "row_weights"]
+    known = isinstance(result.prior, Normal)  # σ is
+    own_parameters = [] if known else map(tables.get, dict.fromkeys(own_keys))
+    blocks = [own, ratios, *own_parameters, None if lost else _densities(result)]
     # The coefficients of a spline mean nothing one by one.
     encoder = inner(result).design.encoder
     splines = any(each.fields for each in encoder.inputs.values()) or bool(encoder.curves)

@@ -109,15 +109,18 @@ class Student(Likelihood):
 class Family(Likelihood):
     """A response without σ. Its link is the logarithm, unless `mean` says otherwise.
 
-    One with a ``least_dispersion`` has a dispersion d. Below that, rounding swamps its likelihood.
+    One with a ``least_dispersion`` has a positive parameter d, whose name is ``parameter``. Below
+    that value, rounding swamps its likelihood.
     """
 
     has_sigma = False
     dtype: ClassVar[type] = np.int64
     least_dispersion: Any = None
+    parameter: ClassVar[str] = "dispersion"
 
     def declare(self) -> Given:
-        return {"dispersion": pm.Exponential("dispersion", 1.0)} if self.least_dispersion else {}
+        name = self.parameter
+        return {name: pm.Exponential(name, 1.0)} if self.least_dispersion else {}
 
     def mean(self, eta: Floats, draws: Values) -> Floats:
         return np.exp(eta)
@@ -126,7 +129,7 @@ class Family(Likelihood):
     def log_density(self) -> Callable[[Floats, float], Floats]:
         """PyMC's log likelihood of each row, as a function of η and log d."""
         eta, log_d = pt.dvector(), pt.dscalar()
-        given = {"dispersion": pt.exp(log_d), "trials": _trials(self.rows)}
+        given = {self.parameter: pt.exp(log_d), "trials": _trials(self.rows)}
         with pm.Model(model=None):
             law = self.law(eta.clip(-_LARGEST_ETA, _LARGEST_ETA), 1.0, given)
             function = interpret([eta, log_d], [self.log_densities(law, pt.constant(self.rows.y))])
