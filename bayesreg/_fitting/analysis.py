@@ -50,6 +50,7 @@ class Analysis(Predictor):
         # A plain linear fit is so brief that watching it would be a fair part of its time.
         with nullcontext() if model.least_squares else progress("Fitting the model"):
             model.method.check_identified()
+            model.method.foresee(1)
             analysis.posterior  # noqa: B018
         return analysis
 

@@ -17,6 +17,7 @@ from bayesreg._models.parts import Parts
 from bayesreg._models.results import LeftOut, ModelScores, Refinement, Slices
 
 KINDS_OF_NUMBER = ("probabilities", "log_evidence", "moments", "intervals")
+MOST_SECONDS = 3600.0  # of fitting, beyond which it is refused
 
 
 def pass_seconds(design: Design) -> float:
@@ -82,6 +83,9 @@ class Method(ABC):
     @abstractmethod
     def seconds(self, models: int) -> float:
         """Return roughly the time to fit some models, from which `assess` plans its refits."""
+
+    def foresee(self, models: int) -> None:  # noqa: B027 - most methods need no warning
+        """Announce the fitting of some models if it will be long, or refuse it."""
 
     @property
     @abstractmethod

@@ -25,6 +25,7 @@ from bayesreg._models.coefficients.independent import (
 from bayesreg._models.likelihoods.newton import Responses
 from bayesreg._models.likelihoods.refusals import check_responses
 from bayesreg._models.solvers.blocked import Blocked
+from bayesreg._models.solvers.nested import Nested
 from bayesreg._models.solvers.reduced import Plain, Reduced
 from bayesreg._models.solvers.reweighted import Reweighted
 from bayesreg._models.terms.covariance import Covariance
@@ -32,6 +33,7 @@ from bayesreg.priors import Prior
 from bayesreg.priors._groups import GroupPrior
 from bayesreg.priors._parse import as_group_prior
 
+_MOST_SAMPLED = 1000  # crossed effects
 COEFFICIENTS: list[type[Coefficients]] = [
     ConjugateCoefficients,
     FlatCoefficients,
@@ -141,9 +143,17 @@ class Parts:
             rows, covariance = self.design.rows, self.covariance(optional)
             y = rows.target if self.is_gaussian else np.zeros(len(rows))
             columns = np.column_stack([rows.x - self.coefficients.origin, y])
-            self._solvers[key] = (Reweighted if covariance.spread else Blocked)(
+            found = (Reweighted if covariance.spread else Blocked)(
                 covariance, columns, nest=self.is_gaussian
             )
+            if not self.is_gaussian and found.n_crossed > _MOST_SAMPLED:
+                raise BayesregError(
+                    f"Beside its largest factor, a {self.likelihood.title} model may have "
+                    f"{_MOST_SAMPLED:,} effects of groups and controls, and this has "
+                    f"{found.n_crossed:,}. Use fewer."
+                )
+            nested = not (self.is_gaussian or covariance.spread) and Nested.suits(found)
+            self._solvers[key] = Nested(covariance, columns) if nested else found
         return self._solvers[key]
 
     @cached_property

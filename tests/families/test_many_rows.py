@@ -8,6 +8,7 @@ import bayesreg as br
 from bayesreg._core.facade import inner
 from bayesreg._data.design.building import build_design
 from bayesreg._models.laplace import reweighting
+from bayesreg._models.laplace.general import GeneralFitter
 from bayesreg._models.model import Model
 from bayesreg._models.registry import structure_options
 from bayesreg.plots._responses import _rounded
@@ -81,6 +82,24 @@ def test_the_expected_time_grows_with_the_width_of_a_group_term(table, counts):
         return Model.of(design, prior).method.seconds(1)
 
     assert seconds("x + z") > 10 * seconds("1")
+
+
+@pytest.mark.parametrize(("analyse", "models"), [(br.fit, "1 model"), (br.average, "2 models")])
+def test_long_work_is_announced_and_hours_are_refused(analyse, models, table, monkeypatch, capsys):
+    arguments = "event ~ x + (1 | g)", table[:100]
+    monkeypatch.setattr(GeneralFitter, "seconds", lambda self, models: 40 + models / 100)
+    analyse(*arguments, family="binomial")
+    assert capsys.readouterr().err.count(f"Fitting {models} should take about 40 seconds.") == 1
+    monkeypatch.setattr(GeneralFitter, "seconds", lambda self, models: 9000 + models)
+    with pytest.raises(br.BayesregError, match=f"Fitting {models} would take about 2 hours. Use"):
+        analyse(*arguments, family="binomial")
+
+
+def test_an_average_of_hours_is_refused_at_once(table):
+    rng, names = np.random.default_rng(0), [f"w{j}" for j in range(12)]
+    wide = pd.concat([table] * 40).assign(**{name: rng.normal(size=40_000) for name in names})
+    with pytest.raises(br.BayesregError, match=r"so costly.*set max_size"):
+        br.average(f"event ~ {' + '.join(names)} + (x + z | g)", wide, family="binomial")
 
 
 def test_quartiles_are_rounded_but_stay_apart():

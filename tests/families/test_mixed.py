@@ -11,8 +11,12 @@ from scipy.special import expit, log_expit, logsumexp
 
 import bayesreg as br
 from bayesreg._core.facade import inner
+from bayesreg._data.design.building import build_design
 from bayesreg._fitting.analysis import Analysis
 from bayesreg._models.laplace.sampled import Sample
+from bayesreg._models.model import Model
+from bayesreg._models.registry import structure_options
+from bayesreg._models.solvers.nested import Nested
 from benchmarks.mixed import simulate
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayesreg.BayesregWarning")
@@ -113,6 +117,43 @@ def test_a_separating_column_beside_a_group_term_has_even_weights():
     (weights,) = inner(fit).posterior.first.weights
     assert 1 / (weights @ weights) > 0.75 * len(weights)
     assert {"separation", "pareto-k"} & {each.code for each in fit.cautions()} == {"separation"}
+
+
+@pytest.mark.parametrize("terms", ["(1 | school) + (x | g)", "(x | school) + (1 | g) + (1 | item)"])
+def test_nested_groups_have_the_density_that_a_dense_factor_gives(terms, monkeypatch):
+    table, rng = simulate(24, 5, [0.7]), np.random.default_rng(0)
+    table = table.assign(school=np.arange(120) // 25, item=rng.integers(3, size=120))
+
+    def evaluated():
+        design = build_design(f"y ~ x + {terms}", table, family="binomial", structure=structure)
+        model = Model.of(design, prior).method.fitter.marginal(np.ones(2, bool))
+        rng = np.random.default_rng(1)
+        h, white = rng.normal(size=(3, len(model.axes))), rng.normal(size=(3, model.n_white))
+        work = model.working(table["x"].to_numpy(), h[0])
+        return model.layout.n_outer, model.evaluate(work, h, white, gradient=True)
+
+    prior = br.priors.ZellnerSiow()
+    structure = structure_options(prior, (), None)
+    outer, nested = evaluated()
+    monkeypatch.setattr(Nested, "suits", lambda solver: False)
+    none, dense = evaluated()
+    assert outer >= 5
+    assert none == 0
+    for found, expected in zip(nested, dense, strict=True):
+        np.testing.assert_allclose(found, expected, atol=1e-7)
+
+
+def test_one_huge_count_among_groups_is_taken_as_dispersion():
+    rng = np.random.default_rng(0)
+    table = {"y": rng.poisson(3, 40), "x": rng.normal(size=40), "g": np.arange(40) % 5}
+    table["y"][5] = 10_000
+    options = {"family": "negative-binomial", "prior": "independent"}
+    assert br.fit("y ~ x + (1 | g)", table, family="negative-binomial").dispersion.mean[0] > 1
+    # Groups that may hardly differ leave the model without them, which is fitted another way.
+    tied = br.fit("y ~ x + (1 | g)", table, group_prior="half-normal(scale=0.001)", **options)
+    assert tied.log_evidence == pytest.approx(
+        br.fit("y ~ x", table, **options).log_evidence, abs=0.02
+    )
 
 
 def test_a_known_a_new_and_a_typical_group_are_predicted_apart(herds, draws):

@@ -8,6 +8,7 @@ from scipy.special import logsumexp, softmax
 
 import bayesreg as br
 from bayesreg._core.facade import inner
+from bayesreg._models.laplace import general
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayesreg.BayesregWarning")
 
@@ -80,6 +81,14 @@ def test_both_modes_are_found_and_weighed():
     np.testing.assert_allclose(
         predicted.cdf(predicted.quantile([0.01, 0.6])), [[0.01], [0.6]], atol=2e-3
     )
+
+
+def test_a_smooth_beside_outliers_has_weights_whose_errors_can_be_trusted(monkeypatch):
+    monkeypatch.setattr(general, "draws_within", lambda *work: 8192)
+    fit = br.fit("time ~ dist + s(climb)", br.dataset("hills"), family="student")
+    way = fit.accuracy["log_evidence"]
+    assert float(way.method.split("Pareto k ")[1]) < 0.5  # so the weights have a variance
+    assert fit.log_evidence == pytest.approx(-134.644, abs=3 * way.error)  # from 786,432 draws
 
 
 def test_a_spread_that_may_explain_an_outlier_is_weighed_against_one_that_does_not():

@@ -42,6 +42,7 @@ def refit_all(
 ) -> SearchResult:
     """Score every model."""
     models = space.every_model()
+    model.method.foresee(len(models))
     log_prior = space.log_weight(models) - prior_sums.log_total
     scores = score_models(model, space, models)
     logs = log_prior + (criterion(scores) if criterion else scores.log_evidence)

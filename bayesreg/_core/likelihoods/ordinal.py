@@ -105,7 +105,8 @@ class Ordinal(Linear):
 
     def slopes(self, y: Floats, trials: Any, eta: Floats, d: Any) -> tuple[Floats, Floats]:
         below, above = self._edges(y, d)
-        under, over = expit(below - eta), expit(eta - above)
+        # NumPy's exp is several times as quick as expit, unless it underflows.
+        under, over = (1 / (1 + np.exp(np.clip(t, -50, 200))) for t in (eta - below, above - eta))
         return under - over, under * (1 - under) + over * (1 - over)
 
     def cdf(self, y: Floats, trials: Any, eta: Floats, d: Any) -> Floats:

@@ -25,13 +25,13 @@ from bayesreg._models.exact.integral import Integral, Integrated
 from bayesreg._models.exact.left_out import leave_out
 from bayesreg._models.exact.mixed import COARSE, FINE, IN_BULK, Mixed, standing_in
 from bayesreg._models.integration.grid import Grid
-from bayesreg._models.method import KINDS_OF_NUMBER, Method, pass_seconds
+from bayesreg._models.method import KINDS_OF_NUMBER, MOST_SECONDS, Method, pass_seconds
 from bayesreg._models.results import LeftOut, ModelScores, Slices
 from bayesreg._models.solvers.aliasing import check_controls, check_rank, naming_aliases
 from bayesreg._models.terms.cautions import about_terms, coded_controls
 
 _MANY_TERMS = 6  # from which an average is a large one
-_MOST_SECONDS, _MOST_LEAVING_OUT = 3600, 300  # seconds, beyond which work is refused
+_MOST_LEAVING_OUT = 300  # seconds, beyond which work is refused
 _MOST_POINTS = 8192  # of a posterior, which is otherwise held on a few that stand in
 _WORTH_SAYING = 1.5e-2  # an error in the log evidence
 
@@ -96,7 +96,7 @@ class OverHyperparameters(Method):
                 for own in () if self._identified else columns:
                     self._check(integral, own)
         new = sum(not integral.knows(own) for integral, _, columns in groups for own in columns)
-        if (seconds := self.seconds(new) if new else 0) > _MOST_SECONDS:
+        if (seconds := self.seconds(new) if new else 0) > MOST_SECONDS:
             raise BayesregError(
                 f"Integrating over {self._dimension} hyperparameters in {counted(new, 'model')} "
                 f"would take about {duration(seconds)}. Use fewer terms or crossed effects, or "
@@ -191,7 +191,7 @@ class OverHyperparameters(Method):
     @property
     def most_refitted(self) -> int:
         """A minute's worth or, if each needs a rule of its own, at most an hour's."""
-        return max(1, min(2**14, int(_MOST_SECONDS / (self.seconds(2) - self.seconds(1)) / 2)))
+        return max(1, min(2**14, int(MOST_SECONDS / (self.seconds(2) - self.seconds(1)) / 2)))
 
     def seconds(self, models: int) -> float:
         """Return roughly the time to fit some models."""

@@ -5,15 +5,13 @@ from dataclasses import replace
 import numpy as np
 
 from bayesreg._core.arrays import Bools, Floats, Ints
-from bayesreg._core.errors import BayesregError, NoPosteriorError
+from bayesreg._core.errors import NoPosteriorError
 from bayesreg._core.likelihoods.ordinal import Ordinal
 from bayesreg._display.wording import listing
 from bayesreg._models.coefficients.g import GCoefficients
 from bayesreg._models.laplace.marginal import Marginal
 from bayesreg._models.posterior.cloud import Cloud
 from bayesreg._models.terms.effects import Effects
-
-_MOST_CROSSED = 1000  # effects that are sampled
 
 
 def _informative(model: Marginal, codes: Ints, count: int) -> Bools:
@@ -66,7 +64,7 @@ def with_heavy_groups(model: Marginal, posterior: Cloud) -> Cloud:
 
 
 def check_effects(model: Marginal) -> None:
-    """Refuse effects that have no posterior, or are too many to sample."""
+    """Refuse effects that have no posterior."""
     family, ends = model.data.family, model.data.family.ends
     for term in model.covariance.effects:
         pure = ~_informative(model, term.codes, term.count)
@@ -82,11 +80,6 @@ def check_effects(model: Marginal) -> None:
             f"In every level of {_least_informative(model).key} the responses are {ends}, so "
             "nothing bounds the group sd. Give group_prior='half-normal(scale=1)', or fit one row "
             "for each level."
-        )
-    if model.layout.n_crossed > _MOST_CROSSED:
-        raise BayesregError(
-            f"Beside its largest factor, a {family.title} model may have {_MOST_CROSSED:,} effects "
-            f"of groups and controls, and this has {model.layout.n_crossed:,}. Use fewer."
         )
 
 

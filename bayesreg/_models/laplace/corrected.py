@@ -1,10 +1,9 @@
 """Laplace's approximation, corrected by importance sampling where the models matter."""
 
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from scipy.special import softmax
@@ -14,25 +13,23 @@ from bayesreg._core.arrays import Arrays, Bools, Floats, Ints
 from bayesreg._core.components import Components
 from bayesreg._core.errors import BayesregError
 from bayesreg._core.factor import Factor
-from bayesreg._data.design.design import Design
+from bayesreg._core.progress import LONG, announce, duration
 from bayesreg._display.cautions import Caution
-from bayesreg._display.wording import listing, percent
+from bayesreg._display.wording import counted, listing, percent
 from bayesreg._models.coefficients.independent import IndependentCoefficients
 from bayesreg._models.diagnostics.advice import for_sparsity
 from bayesreg._models.exact.conflict import far_from_prior
 from bayesreg._models.laplace import refinement, reweighting
-from bayesreg._models.laplace.estimates import GOAL, MOST_K, USUAL_DRAWS, Estimate, batches
+from bayesreg._models.laplace.estimates import GOAL, MOST_K, Estimate, batches
 from bayesreg._models.laplace.fitter import REMEDY, Fitter
 from bayesreg._models.laplace.general import GeneralFitter
-from bayesreg._models.laplace.levels import ORDERS, work_of
 from bayesreg._models.laplace.plain import PlainFitter
 from bayesreg._models.laplace.refinement import Effort
 from bayesreg._models.laplace.sampled import Sampled
 from bayesreg._models.laplace.saved import Saved
-from bayesreg._models.method import KINDS_OF_NUMBER, Method
+from bayesreg._models.method import KINDS_OF_NUMBER, MOST_SECONDS, Method
 from bayesreg._models.parts import Parts
 from bayesreg._models.posterior.cloud import Cloud
-from bayesreg._models.posterior.predictions import named_effects
 from bayesreg._models.results import LeftOut, ModelScores, Refinement
 from bayesreg._models.solvers.aliasing import check_rank
 from bayesreg._models.terms.cautions import about_terms, coded_controls
@@ -73,19 +70,27 @@ class Corrected(Method):
 
     @property
     def most_refitted(self) -> int:
-        """Limit the models, and models × rows × columns."""
+        """Limit the models, and their time."""
+        affordable = MOST_SECONDS / (self.seconds(2**12 + 1) - self.seconds(2**12)) / 2
         size = self.design.summary.n_rows * len(self.design.encoder.names)
-        return max(1, min(2**16, 2 * 10**10 // size)) if self._is_plain else 2**12
+        most = min(2**16, 2 * 10**10 // size) if self._is_plain else min(2**12, int(affordable))
+        return max(1, most)
 
     def seconds(self, models: int) -> float:
         """Return roughly the time to fit some models."""
-        draws, rows = USUAL_DRAWS + 2**11 * min(models - 1, 64), self.design.summary.n_rows + 100
-        if self._is_plain:
-            return 0.03 + (2e-8 * draws + 5e-7 * models) * rows
-        found = 0.1 * models + (2e-8 * draws + 5e-5 * models) * rows * _breadth(self.design)
-        if self.design.encoder.dependence and not self.parts.likelihood.concave:
-            return 10 + 3 * found  # outliers beside effects may need the most draws
-        return found
+        return self.fitter.seconds(models)
+
+    def foresee(self, models: int) -> None:
+        """Announce the fitting of some models if it will be long, or refuse it."""
+        seconds = 0 if self.saved else self.seconds(models)
+        doing = f"Fitting {counted(models, 'model')}"
+        if seconds > MOST_SECONDS:
+            raise BayesregError(
+                f"{doing} would take about {duration(seconds)}. Use fewer rows, group slopes or "
+                "crossed effects. In an average, set max_size or always."
+            )
+        if seconds > LONG:
+            announce(f"{doing} should take about {duration(seconds)}.")
 
     def for_submodel(self, parts: Parts, columns: Ints | None) -> Self:
         """Return the method of one model on its own, with its saved posterior if there is one."""
@@ -301,12 +306,3 @@ class Corrected(Method):
     def restored(self, state: Arrays) -> Self:
         """Return the method of a result that was saved without its rows, trusting no array."""
         return replace(self, saved=Saved.from_state(state, len(self.design.encoder.names)))
-
-
-def _breadth(design: Design) -> float:
-    """Return the work of the quadrature over a group's effects, beside that for one effect."""
-    widths = Counter[Any]()
-    for term in named_effects(design).values():
-        if term.kind != "flat":
-            widths[term.grouping.key] += 1
-    return work_of(max(widths.values(), default=1), ORDERS[2]) / work_of(1, ORDERS[2])

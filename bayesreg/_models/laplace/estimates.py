@@ -14,7 +14,7 @@ from bayesreg._models.integration.importance import REPLICATES, Proposal, Weight
 from bayesreg._models.posterior.cloud import Cloud, moments_of
 
 FEWEST_DRAWS, USUAL_DRAWS, MOST_DRAWS = 2**10, 2**14, 2**16
-_MOST_WORK = 2**28  # evaluations of a row's likelihood, for one model
+MOST_WORK = 2**28  # evaluations of a row's likelihood, for one model
 MOST_K = 0.7
 _HARMLESS = 10.0  # a largest weight, over the mean, that cannot matter whatever the tail's shape
 _TAILS = np.array([0.025, 0.975])
@@ -77,7 +77,7 @@ def power_of_two(count: float) -> int:
     return 1 << int(np.ceil(np.log2(max(count, 1))))
 
 
-def draws_within(cost: float, work: float = _MOST_WORK) -> int:
+def draws_within(cost: float, work: float = MOST_WORK) -> int:
     """Return how many draws some work allows, if each evaluates so many rows."""
     return int(np.clip(power_of_two(work / cost / 2), FEWEST_DRAWS, MOST_DRAWS))
 
@@ -159,6 +159,17 @@ def summarise(drawn: WeightedPoints, like: Cloud, back: Floats, dispersed: bool)
     doubtful = bool(not shape <= MOST_K and weights.max() * count > _HARMLESS)
     skew = np.sqrt(2 * errors.evidence)  # as a series with this error would have
     return Estimate(posterior, errors, skew, count, shape, doubtful, float(roughness), replicates)
+
+
+def widened(found: Estimate) -> Errors:
+    """Return a sample's errors, allowing for weights that have no variance.
+
+    With a Pareto k above ½, a mean of R replicates is better than one by R^(1 - k), and not by √R.
+    """
+    weights = found.posterior.weights
+    heavy = found.pareto_k > 0.5 and weights.max() * weights.size > _HARMLESS
+    factor = REPLICATES ** (min(found.pareto_k, 1) - 0.5) if heavy else 1.0
+    return Errors(*(factor * error for error in found.errors))
 
 
 def _spreads(log_weights: Floats, z: Floats, heavy: Bools) -> tuple[float, float]:

@@ -79,6 +79,10 @@ class Fitter(ABC):
         """The work of one importance draw, in rows of a model without terms."""
 
     @abstractmethod
+    def seconds(self, models: int) -> float:
+        """Return roughly the time of a fit, or of an average of several models."""
+
+    @abstractmethod
     def laplace(self, columns: Bools) -> Floats:
         """Return the plain Laplace log evidences and the greatest log likelihoods, (2, m)."""
 

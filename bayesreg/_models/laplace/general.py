@@ -23,21 +23,24 @@ from bayesreg._models.laplace.estimates import (
     correct,
     draws_within,
     summarise,
+    widened,
 )
 from bayesreg._models.laplace.fitter import Fitter
-from bayesreg._models.laplace.levels import work_of
+from bayesreg._models.laplace.levels import ORDERS, work_of
 from bayesreg._models.laplace.marginal import Marginal
-from bayesreg._models.laplace.modes import Mode, find_modes
+from bayesreg._models.laplace.modes import Mode, find_modes, has_shoulder
 from bayesreg._models.laplace.plain import by_series
 from bayesreg._models.laplace.sampled import Sample, Sampled
 from bayesreg._models.laplace.separation import parts_categories
 from bayesreg._models.laplace.shaping import shaped_proposal
 from bayesreg._models.posterior.cloud import Cloud
 from bayesreg._models.solvers.aliasing import check_controls
+from bayesreg._models.solvers.blocked import Blocked
 from bayesreg.priors import MixtureOfG
 
 GOAL, PLAIN_GOAL = Errors(0.01, 0.02, 0.06), Errors(0.004, 0.008, 0.04)  # with effects, and without
-_QUICK = 256  # draws for a first estimate
+_SEARCH = 200  # draws that cost as much as the search for a mode does for each hyperparameter
+QUICK = 256  # draws for a first estimate
 _USUAL_WORK = 2**22  # evaluations of a row's likelihood that one model's draws usually get
 
 
@@ -126,6 +129,21 @@ class GeneralFitter(Fitter):
         """The rows, times about ten evaluations of each if there are effects to integrate."""
         return (10.0 if self.parts.design.encoder.dependence else 2.0) * len(self.problem.x)
 
+    def seconds(self, models: int) -> float:
+        """Return roughly the time of a fit, or of an average of several models."""
+        return max(self._seconds(self.parts.solver(own), models) for own in self.parts.formulas)
+
+    def _seconds(self, solver: Blocked, models: int) -> float:
+        cost = len(solver.columns) * (work_of(solver.width, ORDERS[2]) if solver.leading else 1)
+        point = 1e-5 + 6e-9 * cost + 1e-9 * (solver.cost + solver.elimination_cost)
+        search = _SEARCH * (1 + solver.covariance.size + len(self.parts.likelihood.parameters))
+        if models > 1:  # each starts near its mode, and the leading ones are sampled
+            return 0.05 * models + point * search * (models / 2 + min(models, self.expanded))
+        draws = min(FEWEST_DRAWS + draws_within(cost), 4 * FEWEST_DRAWS)
+        if has_shoulder(self.parts.likelihood, solver.covariance):
+            draws = 2 * draws_within(cost)
+        return 0.1 + point * (search + draws)
+
     def laplace(self, columns: Bools) -> Floats:
         """Return the plain Laplace log evidences and the greatest log likelihoods, (2, m)."""
         found = np.empty((2, len(columns)))
@@ -136,7 +154,7 @@ class GeneralFitter(Fitter):
         return found
 
     def _series(self, columns: Bools) -> Iterator[tuple[int, Estimate]]:
-        return ((j, self._sampled(model, _QUICK)) for j, model in enumerate(columns))
+        return ((j, self.sampled(model, QUICK)) for j, model in enumerate(columns))
 
     def _sampled(self, marks: Bools, draws: int | None) -> Estimate:
         (model, work, _), (like, proposal) = self.modes(marks)[0], self._first(marks)
@@ -149,10 +167,11 @@ class GeneralFitter(Fitter):
             if isinstance(prior := self.parts.coefficients, GCoefficients):
                 g = prior.g_at(model.split(drawn.points)[3], len(model.columns) - 1)[0]
                 posterior = replace(posterior, shrinkage=posterior.weights @ (g / (1 + g)))
-            errors = found.errors._replace(evidence=hypot(found.errors.evidence, work.error))
+            errors = widened(found)
+            errors = errors._replace(evidence=hypot(errors.evidence, work.error))
             return found._replace(posterior=posterior, errors=errors)
 
-        if draws == _QUICK:
+        if draws == QUICK:
             return read(proposal.draw(draws), proposal)
         cost, goal = len(model.data.y), GOAL if model.covariance.effects else PLAIN_GOAL
         if model.levels is not None:

@@ -11,7 +11,7 @@ are ``white``, and the density is taken over them and h.
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
@@ -48,7 +48,7 @@ class Working(NamedTuple):
     target: Floats
     eta: Floats
     h: Floats
-    order: int = ORDERS[1]
+    order: int = ORDERS[0]
     error: float = 0.0
 
 
@@ -225,6 +225,7 @@ class Marginal:
         log += sum(each.log_prior(own) for each, own in zip(parts.parameters, phi.T, strict=True))
         return np.dstack([root, root @ mean]), log
 
+    @np.errstate(all="ignore")  # a wild point has no weight
     def evaluate(
         self, work: Working, h: Floats, white: Floats, gradient: bool = False
     ) -> Evaluated:
@@ -241,23 +242,26 @@ class Marginal:
         runs: Any = [(slice(None), work.only)] if work.only else solver.eliminations(scaled)
         for some, found in runs:
             sd, own, at = noise[some, None], prior[some], scaled[some]
-            lower, c = _triangle(found.lower, solver.coordinates[:, [*self.columns, -1]], sd, own)
-            v, beta = np.hsplit(solve_lower(lower, (white[some] + c)[:, None], True)[:, 0], [d])
+            r = _Triangle.of(found, solver.coordinates[:, [*self.columns, -1]], sd, own)
+            v, beta = np.hsplit(r.unknowns(white[some]), [d])
             points[some, :k] = beta
             points[some, k + h.shape[1] :] = sd * solver.rescale(v[:, None], at, True)[:, 0]
             standard = np.matvec(own[..., :k], beta) - own[..., k]
-            volumes = -log_diagonal(lower)
+            volumes = r.log_volumes()
             volumes[:, :d] += np.log(sd) * flat
             if self.profile:  # what is maximised over has no volume
                 volumes[:, np.r_[flat, np.ones(k, bool)]] = -LOG_2PI / 2
             lengths = np.sum(np.hstack([standard, v[:, ~flat]]) ** 2 + LOG_2PI, axis=1)
-            likelihood, *means = self.likelihood(work, points[some], gradient)
-            log[some] += likelihood + volumes.sum(axis=1) - lengths / 2
+            log[some] += volumes.sum(axis=1) - lengths / 2
             if gradient:
-                expected[..., some], score = means[0], means[0][1].T * self.data.counts
+                likelihood, expected[..., some] = self.likelihood(work, points[some], True)
+                log[some] += likelihood
+                score = expected[1][:, some].T * self.data.counts
                 by_v = sd * solver.rescale((score @ self._z)[:, None], at)[:, 0] - v * ~flat
                 by_beta = score @ self.x - np.vecmat(standard, own[..., :k])
-                slopes[some] = solve_lower(lower, np.hstack([by_v, by_beta])[:, None])[:, 0]
+                slopes[some] = r.gradient(np.hstack([by_v, by_beta]))
+        if not gradient:  # which is quicker for all the points at once
+            log += self.likelihood(work, points)[0]
         return Evaluated(points, np.nan_to_num(log, nan=-np.inf, neginf=-np.inf), slopes, expected)
 
     def likelihood(self, work: Working, points: Floats, slopes: bool = False) -> list[Floats]:
@@ -285,6 +289,7 @@ class Marginal:
         """Evaluate Q values of h with ``white`` at zero. The gradient is then Newton's step."""
         return self.evaluate(work, h, np.zeros((len(h), self.n_white)), gradient=True)
 
+    @np.errstate(over="ignore")
     def log_margin(self, work: Working, h: Floats) -> Floats:
         """Return Laplace's approximation to the log integral over all but h, at (Q, ·) values."""
         _, log, step, _ = self.steps(work, h)
@@ -307,15 +312,50 @@ def runs_of_points(count: int, rows: int) -> list[slice]:
     return list(blocks(count, min(rows, CACHED // 2), 2 * CACHED))
 
 
-def _triangle(lower: Floats, columns: Floats, sd: Floats, prior: Floats) -> tuple[Floats, Floats]:
-    """Return Rᵀ and c, given the solver's factors, its basis for [X y], and the noise's sds.
+class _Triangle(NamedTuple):
+    """Rᵀ and c. ``outer`` is as in `Elimination`, and ``border`` is what stands below it."""
 
-    The solver has eliminated v. What it leaves of [X y] is stacked on the prior, and factored.
-    """
-    d, k = lower.shape[1] - len(columns), columns.shape[1] - 1
-    rows = lower[:, d:].mT @ columns / sd[:, :, None]
-    r = triangles(np.hstack([rows[:, d:], prior]))[:, :k]
-    r *= np.sign(np.einsum("qii->qi", r[..., :k]))[..., None]  # so that β is smooth in h
-    found = np.zeros((len(r), d + k + 1, d + k))
-    found[:, :d, :d], found[:, d:, :d], found[:, d:, d:] = lower[:, :d, :d], rows[:, :d].mT, r.mT
-    return found[:, :-1], found[:, -1]
+    outer: Floats
+    border: Floats
+    lower: Floats
+    c: Floats
+
+    @classmethod
+    def of(cls, found: Elimination, columns: Floats, sd: Floats, prior: Floats) -> Self:
+        """Extend the solver's factors, given its basis for [X y] and the noise's sds.
+
+        The solver has eliminated v. What it leaves of [X y] is stacked on the prior, and factored.
+        """
+        (p, k), lower = columns[:, :-1].shape, found.lower
+        dense, d = np.subtract(lower.shape[1:], p)
+        rows = lower[:, dense:].mT @ columns / sd[:, :, None]
+        r = triangles(np.hstack([rows[:, d:], prior]))[:, :k]
+        r *= np.sign(np.einsum("qii->qi", r[..., :k]))[..., None]  # so that β is smooth in h
+        whole = np.zeros((len(r), dense + k + 1, d + k))
+        whole[:, :dense, :d], whole[:, dense:] = (
+            lower[:, :dense, :d],
+            np.hstack([rows[:, :d], r]).mT,
+        )
+        border, lower = np.dsplit(whole[:, :-1], [d - dense])
+        return cls(found.outer, border, lower, whole[:, -1])
+
+    def _by_outer(self, subscripts: str, values: Floats) -> Floats:
+        split = values.reshape(len(values), len(self.outer), -1)
+        return np.einsum(subscripts, self.outer, split).reshape(values.shape)
+
+    def unknowns(self, white: Floats) -> Floats:
+        """Return (v, β)."""
+        first, rest = np.hsplit(white + self.c, [self.border.shape[2]])
+        rest = solve_lower(self.lower, rest[:, None], True)[:, 0]
+        return np.c_[self._by_outer("abqj,qaj->qbj", first - np.vecmat(rest, self.border)), rest]
+
+    def gradient(self, by_unknowns: Floats) -> Floats:
+        """Return a gradient in ``white``, given that in (v, β)."""
+        first, rest = np.hsplit(by_unknowns, [self.border.shape[2]])
+        rest = rest - np.matvec(self.border, first := self._by_outer("abqj,qbj->qaj", first))
+        return np.c_[first, solve_lower(self.lower, rest[:, None])[:, 0]]
+
+    def log_volumes(self) -> Floats:
+        """Return the log of each unknown's sd, given those after it."""
+        outer = np.einsum("aaqj->qaj", self.outer).reshape(len(self.c), -1)
+        return np.c_[np.log(outer), -log_diagonal(self.lower)]

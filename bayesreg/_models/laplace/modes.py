@@ -16,6 +16,8 @@ import numpy as np
 
 from bayesreg._core.arrays import Floats
 from bayesreg._core.errors import BayesregError
+from bayesreg._core.families import Family
+from bayesreg._core.likelihoods.student import NU
 from bayesreg._core.options import SEED
 from bayesreg._models.integration.climbing import Peaks, bounds, climb, one_function
 from bayesreg._models.integration.importance import LOG_2PI
@@ -23,9 +25,12 @@ from bayesreg._models.laplace.bounds import check_sigma
 from bayesreg._models.laplace.levels import ORDERS
 from bayesreg._models.laplace.marginal import Marginal, Working
 from bayesreg._models.likelihoods.newton import not_converged
+from bayesreg._models.terms.covariance import Covariance
 
-_QUADRATURE = 1e-3  # the error in the log likelihood that the number of nodes aims at
+_QUADRATURE = 3e-3  # the error in the log likelihood that the number of nodes aims at
 _SETTLED = 0.01  # the rise that one more of Newton's steps may promise
+LEAST_BEND = 0.25  # a curvature below this, and so far below the prior's, is no guide to a tail
+_REACH = 4.0  # about the most that the first of them may change η
 _DEPTH = 14.0  # a mode this far below the heaviest, in log mass, is left out
 _APART = 6.0  # the squared distance, in sds, at which two fits count as different
 # The search for other modes: its starts, its steps, its rows, and the starts that are followed.
@@ -47,8 +52,7 @@ class Mode(NamedTuple):
     @property
     def log_mass(self) -> float:
         """Laplace's approximation to the log integral about it."""
-        # A curvature is no guide to a tail that is much flatter than the prior.
-        bends = np.maximum(np.linalg.eigvalsh(self.peak.curvature[0]), 0.25)
+        bends = np.maximum(np.linalg.eigvalsh(self.peak.curvature[0]), LEAST_BEND)
         return float(self.peak.heights[0] + np.sum(LOG_2PI - np.log(bends)) / 2)
 
     def normal(self) -> tuple[Floats, Floats]:
@@ -82,18 +86,21 @@ def find_modes(model: Marginal, start: Start | None) -> list[Mode]:
         weight = mode.work.weight * model.data.counts
         if all(weight @ (mode.work.eta - other.work.eta) ** 2 > _APART for other in kept):
             kept.append(mode)
-    terms = model.covariance
-    if not concave and (terms.spread or any(term.count == 1 for term in terms.effects)):
+    if has_shoulder(model.data.family, model.covariance):
         with suppress(BayesregError):
             kept.append(_muted(model))
     return [mode for mode in kept if mode.log_mass > kept[0].log_mass - _DEPTH]
 
 
+def has_shoulder(family: Family, terms: Covariance) -> bool:
+    """Say whether a smooth or a spread may explain a row that is otherwise an outlier."""
+    return not family.concave and bool(terms.spread or any(t.count == 1 for t in terms.effects))
+
+
 def _muted(model: Marginal) -> Mode:
     """Return the best fit in which the terms do next to nothing, although it is no true mode.
 
-    A smooth or a spread may explain a row that is otherwise an outlier. The posterior then has a
-    shoulder there, with other weights for the rows.
+    The posterior may have a shoulder there, with other weights for the rows.
     """
 
     def penalty(h: Floats) -> Floats:
@@ -132,22 +139,31 @@ def _climbed(model: Marginal, work: Working, h: Floats, height: Callable | None 
         work = _with_enough_nodes(
             model, work, h, np.sqrt(np.diag(np.linalg.inv(peak.curvature[0])))
         )
-        # The weights need renewing unless the climb hardly moved.
-        if gap @ peak.curvature[0] @ gap < 0.5 and work.order <= max(order, ORDERS[3]):
+        # The weights need renewing unless the climb hardly moved, and had enough nodes.
+        if gap @ peak.curvature[0] @ gap < 0.5 and work.order <= order:
             break
     return Mode(model, work, peak)
 
 
 def _settled(model: Marginal, work: Working, h: Floats) -> Working:
     """Renew the weights at one h until the mode stays where it is."""
-    for attempt in range(50):
+    reach, last, renewed = _REACH * model.data.unit, np.zeros_like(work.eta), False
+    for _ in range(100):
         found = model.steps(work, h[None])
         if not np.isfinite(found.log + found.gradient.sum()).all():
             break
-        if attempt and np.sum(found.gradient**2) < 2 * _SETTLED:
+        if renewed and np.sum(found.gradient**2) < 2 * _SETTLED:
             return work
         eta, *slopes = found.expected[..., 0]
-        work = model.working(eta, h, *slopes)._replace(order=work.order, error=work.error)
+        # Newton's method may leap to and fro, so a step that turns back must be shorter each time.
+        move = eta - work.eta
+        reach = reach / 2 if move @ last < 0 else reach * 1.5
+        if not (renewed := (size := np.abs(move).max()) < max(reach, model.data.unit / 2)):
+            eta, slopes = work.eta + move * reach / size, []
+        last, work = (
+            move,
+            model.working(eta, h, *slopes)._replace(order=work.order, error=work.error),
+        )
     raise not_converged(model.data.family)
 
 
@@ -188,12 +204,13 @@ def _rivals(mode: Mode) -> Iterator[Start]:
         variance = np.maximum(variance, 1e-24)
         weights = counts * np.maximum((_NU + 1) / (_NU + squares / variance), 1e-12)
     heights = -(np.log(variance) + (_NU + 1) * np.log1p(squares / variance / _NU)) @ counts / 2
-    taken = [np.zeros(len(x.T))]
+    # A fit to only some of the rows is already a χ² on k degrees of freedom from that to them all.
+    taken, apart = [np.zeros(len(x.T))], _APART * (1 + k * (1 - len(rows) / n))
     for j in np.argsort(-heights):
         if heights[j] < heights.max() - _HOPELESS or len(taken) > _MOST_RIVALS:
             return
         gaps = (np.array(taken) - moves[j, :, 0]) @ x.T
-        if (gaps**2 @ weights[j]).min() > _APART * variance[j, 0]:
+        if (gaps**2 @ weights[j]).min() > apart * variance[j, 0]:
             taken.append(moves[j, :, 0])
             eta = work.eta + data.unit * model.x @ back @ taken[-1]
             yield _start_at(model, eta, data.unit * np.sqrt(variance[j, 0]), peak.points[0])
@@ -201,9 +218,11 @@ def _rivals(mode: Mode) -> Iterator[Start]:
 
 def _start_at(model: Marginal, eta: Floats, sigma: float, h: Floats) -> Start:
     """Return a start with that σ and heavy tails, and with a g too large to pull the fit back."""
-    data, h = model.data, np.r_[np.log([sigma, _NU - 2]), h[2:]]
+    data, h = model.data, np.r_[np.log(sigma), h[1:]]
+    if NU in data.family.parameters:
+        h[data.family.parameters.index(NU)] = np.log(_NU - NU.least)
     weights, fit = data.counts * data.precision, eta - data.offset
     explained = weights @ (fit - np.average(fit, weights=weights)) ** 2 / sigma**2
-    h[2 + model.covariance.size :] = np.log(data.observations + explained)
+    h[len(data.typical) + model.covariance.size :] = np.log(data.observations + explained)
     h = np.clip(h, *bounds(model.axes))
     return model.working(eta, h), h

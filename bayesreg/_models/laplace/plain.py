@@ -12,6 +12,7 @@ from bayesreg._core.families import DISPERSION
 from bayesreg._models.integration.importance import LOG_2PI, Proposal, WeightedPoints, pareto_k
 from bayesreg._models.laplace.estimates import (
     GOAL,
+    MOST_WORK,
     USUAL_DRAWS,
     Errors,
     Estimate,
@@ -25,6 +26,7 @@ from bayesreg._models.laplace.screening import Screen
 from bayesreg._models.laplace.separation import moment_orders
 from bayesreg._models.laplace.series import Problem, expand, locate, most_likely
 from bayesreg._models.likelihoods.newton import by_size
+from bayesreg._models.method import pass_seconds
 from bayesreg._models.posterior.cloud import Cloud, moments_of
 
 _MANY = 2**11  # more models than this are scored in single precision
@@ -41,6 +43,13 @@ class PlainFitter(Fitter):
     def draw_cost(self) -> float:
         """The number of rows."""
         return len(self.problem.x)
+
+    def seconds(self, models: int) -> float:
+        """Return roughly the time of a fit, or of an average of several models."""
+        design, draws = self.parts.design, USUAL_DRAWS + 2**11 * min(models - 1, 64)
+        rows = design.summary.n_rows + 100
+        sampling = 2e-8 * min(draws * rows, MOST_WORK)
+        return 0.03 + 10 * pass_seconds(design) + sampling + 5e-7 * models * rows
 
     @cached_property
     def _screen(self) -> Screen:

@@ -25,6 +25,7 @@ from bayesreg._display.wording import counted
 from bayesreg._models.integration.importance import pareto_k
 from bayesreg._models.laplace.estimates import FEWEST_DRAWS, Estimate, batches
 from bayesreg._models.laplace.fitter import Fitter
+from bayesreg._models.laplace.general import QUICK
 from bayesreg._models.laplace.levels import Levels
 from bayesreg._models.laplace.sampled import Sample, Sampled
 from bayesreg._models.parts import Parts
@@ -40,6 +41,7 @@ _UNMOVED, _SLIGHT, _EVEN, _UNEVEN, _MOST_K = 0.97, 0.85, 0.6, 0.3, 0.5
 _FEW_WORK, _FEWEST_POINTS = 2**21, 256  # points times rows, and points, before all are used
 _TRIED = 64  # rows; or as many as there are levels, since each needs a copy of its own
 _REFIT_WORK = 2e9  # draws times rows
+_COARSE_REFIT = 0.1  # an error in the elpd that a refit on the fewest draws is well within
 _MOST_MODELS = 128  # that are refitted
 
 
@@ -136,11 +138,13 @@ def leave_one_out(
     each = 4 * FEWEST_DRAWS + (1000 if general else 50) * len(best)
     affordable = int(_REFIT_WORK / max(fitter.draw_cost, 2e4 if general else 0) / each)
     worst, cautions = todo[np.argsort(table.kept[todo])][:affordable], []
+    # Where the other rows leave a large error, a refit need not be much better than its share.
+    most = QUICK if general and squares > len(worst) * _COARSE_REFIT**2 else 4 * FEWEST_DRAWS
     with progress("Refitting without influential rows", len(worst)) as advance:
         for row in worst.tolist():
             table.log_density[row] = table.left_out[row] = np.nan
             with suppress(BayesregError):
-                *values, error = _refit(fitter, columns[best], weights[best], row, way)
+                *values, error = _refit(fitter, columns[best], weights[best], row, way, most)
                 table.log_density[row], table.left_out[row] = values
                 squares += (data.counts[row] * error) ** 2
             advance(1)
@@ -175,7 +179,7 @@ def _mixed(parts: Parts, found: list[Estimate], weights: Floats, way: Accuracy) 
 
 
 def _refit(
-    fitter: Fitter, columns: Bools, weights: Floats, row: int, way: Accuracy
+    fitter: Fitter, columns: Bools, weights: Floats, row: int, way: Accuracy, most: int
 ) -> tuple[float, float, float]:
     """Return a row's log density and mean given the others, and the error of the first.
 
@@ -188,7 +192,7 @@ def _refit(
     shares = softmax(logs + gains)
     errors = np.array([abs(a.skew**2 - b.skew**2) / 10 for a, b in zip(after, before, strict=True)])
     for model in np.argsort(-shares * errors)[:4]:
-        draws = 4 * FEWEST_DRAWS if shares[model] > 0.5 else FEWEST_DRAWS
+        draws = most if shares[model] > 0.5 else min(most, FEWEST_DRAWS)
         old = fitter.sampled(columns[model], None if len(columns) == 1 else draws)
         new = after[model] = fewer.sampled(columns[model], draws)
         gains[model] = new.log_evidence - old.log_evidence

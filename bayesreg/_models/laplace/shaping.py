@@ -16,15 +16,17 @@ from scipy.special import log_softmax, softmax
 from bayesreg._core.arrays import Floats, Ints
 from bayesreg._core.blocks import blocks
 from bayesreg._core.options import SEED
+from bayesreg._models.integration.climbing import Axis, bounds
 from bayesreg._models.integration.importance import Proposal, WeightedPoints
 from bayesreg._models.integration.scores import ScoreMap, Sliced
-from bayesreg._models.laplace.modes import Mode
+from bayesreg._models.laplace.modes import LEAST_BEND, Mode, has_shoulder
 
 _PROBES, _REACH = 16, 2.0  # pairs of points whose gradients show those directions, and their sd
 _FAR, _BENT = 4.0, 2.3  # one is sliced if, so many sds out, its log density is this much too high
 _MOST_BENT = 10  # directions; a sample can show the covariance of no more
 _STEPS, _SCALE = np.linspace(-3, 3, 25), 1.5  # a slice reaches 1.5 sinh(3), or 15, sds
 _NORMAL = 0.2  # the height of a normal that is added to it, since at other h the prior may rule
+_WIDER = 1.3  # enough to give the weights a variance, at the cost of half the effective points
 _CLAIM_DF = 8.0  # of the Student t densities in proportion to which the modes share a point
 
 
@@ -33,6 +35,18 @@ class Shaped(Proposal):
     """Only its ``first`` scores are refitted, since the others would learn nothing but noise."""
 
     first: int
+    has_shoulder: bool
+
+    def adapted(self, count: int) -> tuple[Self, WeightedPoints]:
+        """Refit it and then, if uneven weights show that there are shoulders, widen it.
+
+        Each set of rows that may be the outliers adds one, which a refit rarely has a point on.
+        """
+        found, drawn = super().adapted(count)
+        if not self.has_shoulder or drawn.effective > count / 2:
+            return found, drawn
+        wider = np.where(np.arange(found.centres.shape[1]) < self.first, _WIDER, 1)
+        return (found := replace(found, roots=found.roots * wider)), found.draw(count)
 
     def refitted(self, drawn: WeightedPoints) -> Self:
         """Move each stratum's normal towards the weighted points."""
@@ -50,6 +64,7 @@ def shaped_proposal(modes: list[Mode], loose: Floats) -> Shaped:
     """
     targets, size = [_target(mode, loose) for mode in modes], len(modes[0].model.axes)
     count = size + modes[0].model.n_white
+    dense = count - modes[0].model.layout.n_outer
     # Laplace's masses are rough, and a light mode needs more than its share of the points.
     masses, normals = np.array([mode.log_mass for mode in modes]) / 3, []
     for own in targets if len(modes) > 1 else ():
@@ -64,7 +79,7 @@ def shaped_proposal(modes: list[Mode], loose: Floats) -> Shaped:
 
     def target(scores: Floats, strata: Ints, centres: Floats) -> tuple[Floats, Floats]:
         points, log = np.empty(scores.shape), np.empty(len(scores))
-        for run in blocks(len(scores), count**2, doing="Importance sampling"):
+        for run in blocks(len(scores), count * dense, doing="Importance sampling"):
             for j in np.unique(strata[run]):
                 own = run.start + np.flatnonzero(strata[run] == j)
                 points[own], log[own] = targets[j](scores[own])
@@ -74,7 +89,8 @@ def shaped_proposal(modes: list[Mode], loose: Floats) -> Shaped:
         return points, log
 
     standard = Proposal.standard(target, count, softmax(masses))
-    return Shaped(**vars(standard), first=min(count, size + _MOST_BENT))
+    shoulder = has_shoulder(modes[0].model.data.family, modes[0].model.covariance)
+    return Shaped(**vars(standard), first=min(count, size + _MOST_BENT), has_shoulder=shoulder)
 
 
 def _target(mode: Mode, loose: Floats) -> Callable[[Floats], tuple[Floats, Floats]]:
@@ -85,32 +101,62 @@ def _target(mode: Mode, loose: Floats) -> Callable[[Floats], tuple[Floats, Float
         free = orth(np.linalg.solve(mode.normal()[1], loose), rcond=1e-7)
         free = np.pad(free, [(model.layout.n_crossed, 0), (0, 0)])
 
+    spread = model.covariance.spread
+    theta = len(model.data.typical) + np.arange(model.covariance.size)
+    correlations = np.setdiff1d(theta[: -spread.size] if spread else theta, model.scales)
+
     def log_stretch(h: Floats) -> Floats:
         """Return how far the ``free`` directions widen: as the root of g, the last of h."""
         return np.maximum(h[:, -1:] - peak.points[:, -1:], 0).sum(axis=1) / 2
 
-    def margin(h: Floats) -> Floats:
-        log = model.log_margin(work, h) + len(free.T) * log_stretch(h)
-        return _widened(log - peak.heights) if maps else log
+    def margin(gaps: Floats) -> Floats:
+        h, log = sheared(gaps)
+        h = h[inside := np.isfinite(log)]
+        log[inside] = model.log_margin(work, h) + len(free.T) * log_stretch(h)
+        # The rows say less of a correlation where a λ is small than they do at the peak.
+        wide = gaps[:, correlations].any(axis=1) | bool(maps)
+        return np.where(wide, _widened(log - peak.heights), log - peak.heights)
 
-    directions, maps = _bent(mode)
-    sliced = Sliced.of(margin, model.axes, peak.points[0], peak.curvature[0])
+    (directions, maps), (sheared, curvature) = _bent(mode), _ridges(mode)
+    sliced = Sliced.of(margin, [Axis(-np.inf, np.inf)] * size, np.zeros(size), curvature)
     # The weights stay as they were at the peak, so the true mode drifts as h moves.
     near = sliced.at(np.vstack([np.zeros(size), np.eye(size), -np.eye(size)]))[0]
-    steps = np.nan_to_num(model.steps(work, near).gradient)
+    steps = np.nan_to_num(model.steps(work, sheared(near)[0]).gradient)
     centre, drift = steps[0], (steps[1 : size + 1] - steps[size + 1 :]) / 2
 
     def target(scores: Floats) -> tuple[Floats, Floats]:
-        (h, log), along = sliced.at(scores[:, :size]), scores[:, size:].copy()
+        (gaps, log), along = sliced.at(scores[:, :size]), scores[:, size:].copy()
+        h, log_shear = sheared(gaps)
         for j, own in enumerate(maps):
             along[:, j], slope = own.at(along[:, j])
             log += np.log(slope)
         white = centre + scores[:, :size] @ drift + along @ directions
         white += np.expm1(log_stretch(h))[:, None] * (white @ free) @ free.T
         found = model.evaluate(work, h, white)
-        return found.points, found.log + log + len(free.T) * log_stretch(h)
+        return found.points, found.log + log + log_shear + len(free.T) * log_stretch(h)
 
     return target
+
+
+def _ridges(mode: Mode) -> tuple[Callable[[Floats], tuple[Floats, Floats]], Floats]:
+    """Return a map to h from nearly independent gaps, with its log Jacobian, and their curvature.
+
+    Each gap moves one of h, and the others follow along a ridge. A λ far below its mode changes
+    nothing as it falls, so on that side they follow λ², and not log λ.
+    """
+    (peak,), _, (curvature,) = mode.peak
+    (bends, axes), (low, high) = np.linalg.eigh(curvature), bounds(mode.model.axes)
+    # The symmetric root is positive definite, so the map stays one to one as its ridges level off.
+    root, unit = axes / np.sqrt(np.maximum(bends, LEAST_BEND)) @ axes.T, np.eye(len(peak))
+    slopes, is_scale = root / np.diag(root) - unit, unit[mode.model.scales].sum(axis=0)
+
+    def sheared(gaps: Floats) -> tuple[Floats, Floats]:
+        below = np.minimum(gaps, 0) * is_scale
+        h = peak + gaps + (gaps - below + np.expm1(2 * below) / 2) @ slopes.T
+        log = np.linalg.slogdet(unit + slopes * np.exp(2 * below)[:, None])[1]
+        return np.clip(h, low, high), np.where(((h >= low) & (h <= high)).all(1), log, -np.inf)
+
+    return sheared, np.diag(np.diag(root) ** -2)
 
 
 def _bent(mode: Mode) -> tuple[Floats, list[ScoreMap]]:

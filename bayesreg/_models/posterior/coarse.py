@@ -25,7 +25,7 @@ MANY_ROWS, _MANY_WITH_TERMS = 1000, 200
 _FEWEST_POINTS = 32  # for one model; with fewer, only its mean and covariance matter
 _PROBES = 12  # rows of each of two kinds
 # The disagreement that is allowed, in the sds of η and of a new observation, unless the points' own
-# error is larger.
+# error is larger. A fit with terms aims at no better than the first, which then serves for both.
 _OF_ETA, _OF_OBSERVATION = 0.05, 0.01
 _TAILS = np.array([0.025, 0.5, 0.975])
 
@@ -54,7 +54,8 @@ def predict_many(
     """Do as `through_link` does, given what makes the rows' η from a posterior."""
     whole = eta(posterior)
     found, known = through_link(parts, posterior, whole, rows, noise), inner(whole).known
-    fewest = _MANY_WITH_TERMS if isinstance(posterior.first, WithTerms) else MANY_ROWS
+    has_terms = isinstance(posterior.first, WithTerms)
+    fewest, allowed = (_MANY_WITH_TERMS, _OF_ETA) if has_terms else (MANY_ROWS, _OF_OBSERVATION)
     if len(known) < fewest or any(cast(Cloud, c).order.min() < np.inf for c, _ in posterior.parts):
         return found
     summary, tried, own = on_fewer_points(posterior, 1), _probes(rows, known), posterior.accuracy
@@ -64,7 +65,7 @@ def predict_many(
     coarse = through_link(parts, summary, linear := eta(summary), rows, noise, coarse=True)
     error = _gap(found, coarse, tried) if noise else _gap(whole, linear, tried)
     noisy = own.error or 0.0
-    if not error <= (max(_OF_OBSERVATION, noisy) if noise else max(_OF_ETA, 2 * noisy)):
+    if not error <= (max(allowed, noisy) if noise else max(_OF_ETA, 2 * noisy)):
         return found
     accuracy = replace(
         own,

@@ -65,9 +65,9 @@ class Arrangement:
             slots[j] = int(slot.max()) + 1
             places[j] = (width + slots[j] * np.arange(term.width)[:, None] + slot) * levels + level
             width += slots[j] * term.width
-        # Terms with one level have dense columns, and so stand last, beside those of [X y].
+        # The largest stands first. Terms with one level are dense, like [X y] after them.
         crossed = [j for j in range(len(effects)) if j not in slots]
-        crossed.sort(key=lambda j: effects[j].count == 1)
+        crossed.sort(key=lambda j: -effects[j].count)
         for j in crossed:
             size = effects[j].width * effects[j].count
             places[j] = n_crossed + np.arange(size).reshape(effects[j].width, -1)

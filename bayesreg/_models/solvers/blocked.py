@@ -24,7 +24,7 @@ from bayesreg._models.terms.series import powers
 
 MOST_CROSSED = 4_000  # effects, whose dense factor then takes about a second for each θ
 _MOST_HELD = 400_000_000  # numbers in the sums of products
-_WORKING = 8 * CACHED  # numbers in the arrays for one batch of θ
+WORKING = 8 * CACHED  # numbers in the arrays for one batch of θ
 _SPARSE_START, _SPARSE_PRODUCT = 1e6, 10  # nanoseconds: SciPy's overhead, and one product
 _WORTH_KEEPING = 2e4  # nanoseconds for one value of θ, from which its factor is remembered
 _JITTER = 2e-15  # a few roundings, added to a diagonal so that it survives a subtraction
@@ -43,6 +43,8 @@ class Elimination:
         E times the products of the leading effects with the F other columns.
     lower : (q, F, F) array
         The Cholesky factor of what remains: the crossed effects, and then the basis of [X y].
+    outer : (s, s, q, J) array
+        From `Nested`, the inverse of that factor's first blocks, whose rows ``lower`` then lacks.
     """
 
     theta: Floats
@@ -50,6 +52,7 @@ class Elimination:
     reach: Any
     lower: Floats
     log_det: Floats
+    outer: Floats
 
 
 def cholesky(matrices: Floats) -> Floats:
@@ -81,6 +84,8 @@ class Blocked:
     flat_leading, flat_crossed : (s, J) and (n_crossed,) bool arrays
         The controls' effects that count. Those that the others determine are held at zero.
     """
+
+    n_outer = 0  # crossed effects that are left out of the dense factor
 
     def __init__(self, covariance: Covariance, columns: Floats, nest: bool = False) -> None:
         self.covariance, self.columns = covariance, columns
@@ -163,7 +168,7 @@ class Blocked:
             else np.array([np.vstack([a.toarray(), b]) for a, b in cross])
         )
         each = size * (size + lead) + self.width * lead
-        self.step = 1 if self._sparse else max(1, _WORKING // each)
+        self.step = 1 if self._sparse else max(1, WORKING // each)
 
     @cached_property
     def _patterns(self) -> Patterns | None:
@@ -263,9 +268,11 @@ class Blocked:
         rest, mixing = np.tensordot(mixing, self._rest, 1), mixing if self._varies else mixing[:1]
         own = root.mT @ np.tensordot(mixing, self._own, 1).reshape(len(mixing), s, s * self.levels)
         own = np.moveaxis(root.mT[:, None] @ own.reshape(q, s, s, self.levels), 0, 2).copy()
+        if not self._varies:
+            return own, cross[0] if self._sparse else cross, rest
         if self._sparse:
             return own, sum(w * piece for w, piece in zip(mixing[0], cross, strict=True)), rest
-        return own, np.tensordot(mixing, cross, 1) if self._varies else cross, rest
+        return own, np.tensordot(mixing, cross, 1), rest
 
     def leading_root(self, theta: Floats) -> Floats:
         """Return the (q, s, s) Λ of one leading level, over all the terms that share it."""
@@ -293,8 +300,9 @@ class Blocked:
         inverse[:, self._flat_slots] *= self.flat_leading[self._flat_slots, None]
         np.einsum("qii->qi", left)[:] *= 1 + _JITTER
         if self._sparse:
-            pieces = [[sparse.diags_array(each[0]) for each in row] for row in inverse]
-            reach = cross @ sparse.block_array(pieces, format="csr").T
+            columns = np.tile(np.arange(lead := s * self.levels).reshape(s, -1).T.ravel(), s)
+            entries = np.moveaxis(inverse, 0, -1).ravel(), columns, s * np.arange(lead + 1)
+            reach = cross @ sparse.csr_array(entries, shape=(lead, lead))
             left[0] -= (reach @ reach.T).toarray()
         else:
             cross = cross.reshape(*cross.shape[:2], s, self.levels)
@@ -310,11 +318,13 @@ class Blocked:
         places = sorted(self.arrangement.places.items())
         return [(leading if j in self.leading else crossed)[:, own] for j, own in places]
 
-    def rescale(self, values: Floats, theta: Floats, transposed: bool = False) -> Floats:
-        """Multiply the crossed effects, first on the last axis of (q, r, ·) values, by Λ."""
+    def rescale(
+        self, values: Floats, theta: Floats, transposed: bool = False, first: int = 0
+    ) -> Floats:
+        """Multiply by Λ the crossed effects, from the ``first``, that begin (q, r, ·) values."""
         values, spans = values.mT.copy(), list(self.covariance.spans())
-        for j in self.crossed:
-            (term, part), places = spans[j], self.arrangement.places[j]
+        for j in self.crossed[1:] if first else self.crossed:
+            (term, part), places = spans[j], self.arrangement.places[j] - first
             own = values[:, places[0, 0] : places[-1, -1] + 1]
             split = own.reshape(len(own), term.width, -1)
             if term.is_diagonal:
@@ -322,20 +332,21 @@ class Blocked:
             else:
                 root = term.root(theta[:, part])
                 split[:] = (root if transposed else root.mT) @ split
-        values[:, np.flatnonzero(~self._kept)] = 0
+        values[:, np.flatnonzero(~self._kept) - first] = 0
         return values.mT
 
     def eliminate(self, theta: Floats) -> Elimination:
         """Factorise the equations at no more than ``step`` values of θ."""
         inverse, reach, left, log_det = self._absorb(theta)
-        return Elimination(theta, inverse, reach, *self._factor(theta, left, log_det))
+        none = np.zeros((1, 1, len(theta), 0))
+        return Elimination(theta, inverse, reach, *self._factor(theta, left, log_det), none)
 
     def _factor(self, theta: Floats, left: Floats, log_det: Floats) -> tuple[Floats, Floats]:
         """Return the lower factors of what the leading effects leave, and the whole log det."""
-        crossed = np.arange(self.n_crossed)
-        if self.n_crossed:
-            left = self.rescale(self.rescale(left.mT, theta).mT, theta)
-            left[:, crossed, crossed] += ~self.flat_crossed
+        crossed = np.arange(self.n_crossed - (first := self.n_outer))
+        if len(crossed):
+            left = self.rescale(self.rescale(left.mT, theta, first=first).mT, theta, first=first)
+            left[:, crossed, crossed] += ~self.flat_crossed[first:]
         lower = cholesky(left)
         log_det = log_det + 2 * np.log(lower[:, crossed, crossed]).sum(axis=1) - self._log_weight
         if self.covariance.times is not None:
@@ -360,13 +371,13 @@ class Blocked:
             yield from ((some, e.lower, e.log_det) for some, e in self.eliminations(theta))
             return
         each = patterns.within.size + patterns.roots.size + self.width**2
-        for some in blocks(len(theta), each, _WORKING // 2):
+        for some in blocks(len(theta), each, WORKING // 2):
             left, log_det = patterns.absorb(self.leading_root(theta[some]))
             yield some, *self._factor(theta[some], left, log_det)
 
     def whiten(self, theta: Floats) -> tuple[Floats, Floats]:
         """Return the (q, p, K + 1) factors of [X y] at (q, d) values of θ, and log |V| |WᵀV⁻¹W|."""
-        size, d = len(self.coordinates), self.n_crossed
+        size = len(self.coordinates)
         lower, log_det = np.empty((len(theta), size, size)), np.empty(len(theta))
         todo, costly = np.ones(len(theta), bool), self.cost > _WORTH_KEEPING
         for i in range(len(theta) if costly else 0):
@@ -374,7 +385,7 @@ class Blocked:
                 (lower[i], log_det[i]), todo[i] = known, False
         new = np.flatnonzero(todo)
         for some, factor, own in self._factors(theta[new]):
-            lower[new[some]], log_det[new[some]] = factor[:, d:, d:], own
+            lower[new[some]], log_det[new[some]] = factor[:, -size:, -size:], own
         if len(self._known) * (size**2 + 50) > 8 * ROOMY:
             self._known.clear()
         if costly:
