@@ -95,6 +95,10 @@ class Components(ABC):
         """Return a parameter's distribution over ``parts``, if `parameters` is too coarse."""
         return None
 
+    def parameter_error(self, model: int) -> float:
+        """Return the error, in sds, of one model's parameters, if it is not that of the rest."""
+        return 0.0
+
     def thinned(self, size: int) -> Self:
         """Return nearly the same posteriors on about ``size`` components each, if that is cheap."""
         return self

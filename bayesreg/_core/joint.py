@@ -296,15 +296,23 @@ class Joint:
     def _smoothed(self) -> dict[str, Mixture | None]:
         return {}
 
+    @cached_property
+    def parameter_accuracy(self) -> Accuracy:
+        """How good the hyperparameters are. Unlike coefficients, they may rest on points alone."""
+        way, (part, p) = self.accuracy, max(self.parts, key=lambda each: each[1].max())
+        if way.kind != "sampled":
+            return INTERPOLATED if self.first.interpolates else way
+        if (error := part.parameter_error(int(p.argmax()))) <= (way.error or 0.0):
+            return way
+        return Accuracy("sampled", f"{way.method.partition(';')[0]}; in posterior sds", error)
+
     def parameter(self, name: str) -> Distribution:
         """Return the distribution of one of the components' parameters, or of a known σ."""
         if name not in self._smoothed:
             self._smoothed[name] = self.first.smoothed(name, self.parts)
         if (smooth := self._smoothed[name]) is not None:
-            way = self.accuracy
-            if self.first.interpolates and way.kind != "sampled":
-                way = INTERPOLATED
-            return replace(self, accuracy=way).distribution(pd.Index([name]), lambda rows: smooth)
+            own = replace(self, accuracy=self.parameter_accuracy)
+            return own.distribution(pd.Index([name]), lambda rows: smooth)
         noise = self.first.noise
         if name in self.first.parameters():
             shapes, *arrays = zip(*(part.parameters()[name] for part, _ in self.parts), strict=True)

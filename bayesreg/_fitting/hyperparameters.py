@@ -208,9 +208,9 @@ def tables(analysis: Analysis) -> dict[str, Table]:
         if (each := hyperparameters(analysis, kind)) is not None:
             frame, gaussian = each.summary(), analysis.model.parts.is_gaussian
             marks = dict.fromkeys(frame, each.accuracy)
-            marks |= dict.fromkeys(
-                ["mean", "sd"], analysis.accuracy["sets" if gaussian else "moments"]
-            )
+            if each.accuracy.kind != "sampled" or not gaussian:
+                moments = analysis.accuracy["sets" if gaussian else "moments"]
+                marks |= dict.fromkeys(["mean", "sd"], moments)
             note = origin_note(analysis) if kind in ("groups", "correlations", "icc") else ""
             table = Table(title, frame, marks, caption + note + level)
             found[kind] = formatted(table, SUMMARY, heads, ["Parameter"])

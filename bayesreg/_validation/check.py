@@ -39,6 +39,7 @@ from bayesreg._validation.pymc.settings import in_turn
 from bayesreg._validation.twins import twin_for
 from bayesreg._validation.twins.assembly import MOST_EFFECTS, count_effects
 from bayesreg._validation.twins.base import Twin
+from bayesreg._validation.twins.terms import SLASH
 
 # A shift of half an sd, or an sd 15% too small, leaves a 95% interval covering at least 90%. The
 # two together move its end by 0.8 sd. An evidence that is off by 0.25 is off by a factor of 1.3.
@@ -144,7 +145,7 @@ def check(
         if jumping:
             found = check_indicators(found, analysis, jumping, **run)
         stated = (each.model.method.accuracies for each in (analysis, analysis.best))
-        return with_stated_errors(found, *stated)
+        return with_stated_errors(found, *stated, own=_own_errors(analysis))
 
     found = confirmed(look, sampling["draws"], sampling["seed"])
     method = f" ({predictor.method})" if classes else ""
@@ -180,6 +181,16 @@ def _of_posterior(
             "by one, and the rest compressed by the twin's own QR."
         )
     return extended(found, comparer.rows, notes=notes), drawn
+
+
+def _own_errors(analysis: Analysis) -> dict[str, float]:
+    """Return the errors of a Gaussian model's sampled hyperparameters, by the twin's names."""
+    ways = [each.posterior.parameter_accuracy for each in (analysis, analysis.best)]
+    if not analysis.model.parts.is_gaussian or ways[1].kind != "sampled":
+        return {}
+    names = (name for part, _ in analysis.posterior.parts for name in part.parameters())
+    error = max(way.error or 0.0 for way in ways)
+    return {spelled: error for name in names for spelled in (name, name.replace("/", SLASH))}
 
 
 def _differs_in_terms(average: Averaged) -> bool:

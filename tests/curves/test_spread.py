@@ -131,6 +131,9 @@ def test_the_cautions_lead_to_a_good_model_of_mcycle():
     assert fit.log_evidence > curve.log_evidence + 20
     quiet, violent = fit.predict({"times": [7, 30]}).sd
     assert quiet < 5 < 25 < violent
+    # The upper end from 80,000 draws of PyMC, whose own error is about 0.01 sd.
+    slope, stated = fit.spread.summary().iloc[0], fit.spread.accuracy.error
+    assert abs(slope["upper"] - 0.6056) < 3 * stated * slope["sd"] < 0.3 * slope["sd"]
 
 
 @pytest.mark.parametrize(

@@ -91,8 +91,11 @@ def test_files_of_every_format_version_still_open(data_dir):
 def test_every_kind_of_stored_result_keeps_its_numbers(name):
     case = STORED[name]
     found = numbers_of(br.load(FIXTURES / name), pd.DataFrame(case["new"]))
-    assert found.keys() == case["numbers"].keys()
-    for kind, numbers in case["numbers"].items():
+    recorded = dict(case["numbers"])
+    if recorded.get("dispersion") == [[0, 0, 0, 0]]:  # 0.2.0 gave that for Gaussian noise
+        del recorded["dispersion"]
+    assert found.keys() == recorded.keys()
+    for kind, numbers in recorded.items():
         expected = np.array(numbers, float)
         if "anova-groups" not in name:
             np.testing.assert_allclose(found[kind], expected, rtol=1e-6, atol=1e-9, err_msg=kind)

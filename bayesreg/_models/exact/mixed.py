@@ -13,8 +13,9 @@ from bayesreg._core.mixture import Mixture
 from bayesreg._core.shapes import InverseChi, StudentT
 from bayesreg._models.exact.integral import Integrated
 from bayesreg._models.integration.grid import Grid
-from bayesreg._models.integration.marginals import Segments, Tabulated, segments
+from bayesreg._models.integration.marginals import LINKS, Segments, Tabulated, segments
 from bayesreg._models.integration.matching import matched
+from bayesreg._models.integration.scatter import Scatter
 from bayesreg._models.posterior.with_terms import WithTerms, or_zero
 from bayesreg._models.solvers.effects import Combinations, draw_effects, expect
 from bayesreg._models.solvers.stack import Stack
@@ -243,14 +244,28 @@ class Mixed(WithTerms):
         moved = means**2 * -np.expm1(-self.blur)
         return np.sqrt(means**2 - moved), variances + moved
 
-    def segments_of(self, name: str, mass: Floats) -> Segments:
-        """Spread the models' ``mass`` over a parameter's values, on the scale of its link."""
+    def _on_rule(self, name: str) -> Floats:
+        """Return a parameter's (m, q) values at the rule's points, on the scale of its link."""
         found, quantity = self.integrated, self.quantity(name)
         log_sigma = np.log(found.noise) / 2 if quantity.link == "log" else 0 * found.noise
-        linked = quantity.linked(found.rule.points) + log_sigma
+        return quantity.linked(found.rule.points) + log_sigma
+
+    def segments_of(self, name: str, mass: Floats) -> Segments:
+        """Spread the models' ``mass`` over those values."""
+        found, linked = self.integrated, self._on_rule(name)
         if not found.rule.axes:
             return Segments(linked[:, 0], linked[:, 0], mass)
-        return segments(found.rule, found.log_f, linked, mass, quantity.axis)
+        return segments(found.rule, found.log_f, linked, mass, self.quantity(name).axis)
+
+    def parameter_error(self, model: int) -> float:
+        """Return the largest error in an interval of one model's θ, if its rule is a sample."""
+        rule, log_f = self.integrated.rule, self.integrated.log_f[model]
+        if not isinstance(rule, Scatter):
+            return 0.0
+        sigma = ["sigma"] if self.integral.coefficients.varies_sigma else []
+        names = [*sigma, *self.covariance.quantities]
+        each = (LINKS[self.quantity(n).link].inverse(self._on_rule(n)[model]) for n in names)
+        return max((rule.interval_error(log_f, values) for values in each), default=0.0)
 
     def smoothed(self, name: str, parts: Sequence[tuple[Components, Floats]]) -> Mixture | None:
         """Interpolate between the points. A model that lacks the parameter has it at zero."""

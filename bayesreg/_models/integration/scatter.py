@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy.special import softmax
@@ -32,6 +33,19 @@ class Scatter(Rule):
         weights = softmax(log_f + self.log_volume, axis=1)
         totals = weights.reshape(len(log_f), -1, REPLICATES).sum(axis=1) * REPLICATES
         return totals.std(axis=1, ddof=1) / np.sqrt(REPLICATES)
+
+    def interval_error(self, log_f: Floats, values: Floats) -> float:
+        """Return the standard error, in sds, of the worse end of some (q,) values' 95% interval.
+
+        The replicates give the error of the share below an end, which moves that end.
+        """
+        weights, tails = softmax(log_f + self.log_volume), np.array([0.025, 0.975])
+        quantiles = partial(np.quantile, values, weights=weights, method="inverted_cdf")
+        ends = quantiles(tails)
+        excess = weights[:, None] * ((values[:, None] <= ends) - tails)
+        errors = excess.reshape(-1, REPLICATES, 2).sum(axis=0).std(axis=0, ddof=1) * REPLICATES**0.5
+        moves = np.ptp(quantiles(np.clip([tails - errors, tails + errors], 0, 1)), axis=0) / 2
+        return float(moves.max() / (np.ptp(ends) / 4 + 1e-300))  # there may be no sd
 
 
 def fit_scatter(

@@ -10,9 +10,17 @@ from bayesreg._core.facade import inner
 from bayesreg._validation.claims.comparisons import Compared
 from bayesreg._validation.claims.result import Validation
 
+# Each statistic's error over that of a 2.5% point, for independent draws from a normal.
+_SHARES = {"quantile": 1.0, "mean": 0.37, "sd": 0.27, "probability": 0.06}
 
-def with_stated_errors(found: Validation, *accuracies: Mapping[str, Accuracy]) -> Validation:
-    """Add the largest error stated for each kind of number to PyMC's standard errors."""
+
+def with_stated_errors(
+    found: Validation, *accuracies: Mapping[str, Accuracy], own: Mapping[str, float] = {}
+) -> Validation:
+    """Add the largest error stated for each kind of number to PyMC's standard errors.
+
+    Some quantities have their ``own`` errors, in sds, for an interval's end.
+    """
     stated = {kind: max(each[kind].error or 0.0 for each in accuracies) for kind in accuracies[0]}
     if not any(stated.values()):
         return found
@@ -29,7 +37,9 @@ def with_stated_errors(found: Validation, *accuracies: Mapping[str, Accuracy]) -
     def widened(row: Compared) -> Compared:
         if row.statistic not in errors or not row.mcse > 0:
             return row
-        mcse = float(np.hypot(row.mcse, errors[row.statistic] * row.unit))
+        error, share = errors[row.statistic], _SHARES.get(row.statistic, 0.0)
+        error = max(error, share * own.get(row.quantity.removeprefix("averaged "), 0.0))
+        mcse = float(np.hypot(row.mcse, error * row.unit))
         return replace(row, mcse=mcse, z=row.z * row.mcse / mcse)
 
     note = (
@@ -37,6 +47,8 @@ def with_stated_errors(found: Validation, *accuracies: Mapping[str, Accuracy]) -
         f"{errors['mean']:.1g} sd in a mean, {errors['quantile']:.1g} sd in a quantile and "
         f"{errors['log evidence']:.1g} in the log evidence."
     )
-    own = inner(found)
-    own = replace(own, comparisons=tuple(map(widened, own.comparisons)), notes=(*own.notes, note))
-    return Validation(own, found.trace)
+    if (worst := max(own.values(), default=0.0)) > errors["quantile"]:
+        note += f" In the quantile of a hyperparameter it is {worst:.1g} sd."
+    inside = inner(found)
+    comparisons, notes = tuple(map(widened, inside.comparisons)), (*inside.notes, note)
+    return Validation(replace(inside, comparisons=comparisons, notes=notes), found.trace)
