@@ -23,6 +23,8 @@ from bayesreg._models.laplace.modes import LEAST_BEND, Mode, has_shoulder
 
 _PROBES, _REACH = 16, 2.0  # pairs of points whose gradients show those directions, and their sd
 _FAR, _BENT = 4.0, 2.3  # one is sliced if, so many sds out, its log density is this much too high
+_MOST_SHIFT = 0.3  # sds
+_UNIFORM = 0.1  # about the share of a slice that is added to it, for a correlation
 _MOST_BENT = 10  # directions; a sample can show the covariance of no more
 _STEPS, _SCALE = np.linspace(-3, 3, 25), 1.5  # a slice reaches 1.5 sinh(3), or 15, sds
 _NORMAL = 0.2  # the height of a normal that is added to it, since at other h the prior may rule
@@ -111,18 +113,20 @@ def _target(mode: Mode, loose: Floats) -> Callable[[Floats], tuple[Floats, Float
 
     def margin(gaps: Floats) -> Floats:
         h, log = sheared(gaps)
-        h = h[inside := np.isfinite(log)]
-        log[inside] = model.log_margin(work, h) + len(free.T) * log_stretch(h)
-        # The rows say less of a correlation where a λ is small than they do at the peak.
-        wide = gaps[:, correlations].any(axis=1) | bool(maps)
-        return np.where(wide, _widened(log - peak.heights), log - peak.heights)
+        own = h[inside := np.isfinite(log)]
+        log[inside] = model.log_margin(work, own) + len(free.T) * log_stretch(own) - peak.heights
+        # Where a λ is small its correlations may be anything, so a uniform one joins their slices.
+        for j in correlations:
+            line, height = inside & (gaps[:, j] != 0), _UNIFORM / np.sqrt(curvature[j, j])
+            log[line] = np.logaddexp(log[line], np.log(height / np.cosh(h[line, j]) ** 2))
+        return _widened(log) if maps else log
 
-    (directions, maps), (sheared, curvature) = _bent(mode), _ridges(mode)
+    (directions, maps, shift), (sheared, curvature) = _bent(mode), _ridges(mode)
     sliced = Sliced.of(margin, [Axis(-np.inf, np.inf)] * size, np.zeros(size), curvature)
     # The weights stay as they were at the peak, so the true mode drifts as h moves.
     near = sliced.at(np.vstack([np.zeros(size), np.eye(size), -np.eye(size)]))[0]
     steps = np.nan_to_num(model.steps(work, sheared(near)[0]).gradient)
-    centre, drift = steps[0], (steps[1 : size + 1] - steps[size + 1 :]) / 2
+    centre, drift = steps[0] + shift, (steps[1 : size + 1] - steps[size + 1 :]) / 2
 
     def target(scores: Floats) -> tuple[Floats, Floats]:
         (gaps, log), along = sliced.at(scores[:, :size]), scores[:, size:].copy()
@@ -159,19 +163,23 @@ def _ridges(mode: Mode) -> tuple[Callable[[Floats], tuple[Floats, Floats]], Floa
     return sheared, np.diag(np.diag(root) ** -2)
 
 
-def _bent(mode: Mode) -> tuple[Floats, list[ScoreMap]]:
+def _bent(mode: Mode) -> tuple[Floats, list[ScoreMap], Floats]:
     """Return orthonormal directions of ``white``, in rows, and maps for the least normal, first.
 
     A normal's gradient at z is -z. The directions are the principal axes of what the true gradient
-    adds to that (Zahm et al., 2022).
+    adds to that (Zahm et al., 2022). Also return how far skewness puts the crossed effects' means
+    from their modes, which is the mean of that addition, and adds up when they are many.
     """
     model, work, (h, *_) = mode
     if not model.n_white:  # as an average without an intercept allows
-        return np.eye(0), []
+        return np.eye(0), [], np.zeros(0)
     z = _REACH * np.random.default_rng(SEED).standard_normal((_PROBES, model.n_white))
-    z = np.vstack([z, -z])
-    gaps = z + model.evaluate(work, h.repeat(len(z), 0), z, gradient=True).gradient
+    z = np.vstack([0 * z[0], z, -z])
+    gradient = model.evaluate(work, h.repeat(len(z), 0), z, gradient=True).gradient
+    gaps = (z + gradient)[1:]
     gaps = np.nan_to_num(gaps, posinf=0, neginf=0).clip(-1e100, 1e100)
+    shift = np.clip((gaps.mean(axis=0) - gradient[0]) / _REACH**2, -_MOST_SHIFT, _MOST_SHIFT)
+    shift[model.layout.n_crossed :] = 0
     gaps /= np.hypot(1, np.linalg.norm(gaps, axis=1, keepdims=True) / 3)  # a wall would drown all
     directions = np.linalg.svd(gaps)[2]
 
@@ -182,12 +190,12 @@ def _bent(mode: Mode) -> tuple[Floats, list[ScoreMap]]:
     tried = along(directions[:_MOST_BENT], np.array([0, -_FAR, _FAR]))
     bent = np.flatnonzero(tried[:, 1:].max(axis=1) - tried[:, 0] + _FAR**2 / 2 > _BENT)
     if not len(bent):  # β comes first, since Sobol's first coordinates are the most even
-        return np.roll(np.eye(model.n_white), len(model.columns), axis=0), []
+        return np.roll(np.eye(model.n_white), len(model.columns), axis=0), [], shift
     slices = along(directions[bent], t := _SCALE * np.sinh(_STEPS))
     slices = _widened(slices - slices.max(axis=1, keepdims=True))
     slices = np.logaddexp(slices, np.log(_NORMAL) - t**2 / 2)
     directions = np.vstack([directions[bent], np.delete(directions, bent, axis=0)])
-    return directions, [ScoreMap.of(0, _SCALE, _STEPS, own) for own in slices]
+    return directions, [ScoreMap.of(0, _SCALE, _STEPS, own) for own in slices], 0 * shift
 
 
 def _widened(log: Floats) -> Floats:
