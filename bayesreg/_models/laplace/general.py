@@ -177,4 +177,6 @@ class GeneralFitter(Fitter):
         if model.levels is not None:
             cost *= work_of(len(model.levels.proper), work.order)
         usual = min(draws_within(cost, _USUAL_WORK), draws or USUAL_DRAWS, 4 * FEWEST_DRAWS)
-        return correct(proposal, read, usual, draws_within(cost), None if draws else goal, usual)
+        if (most := draws_within(cost)) < 4 * usual:  # a mere doubling is not worth a narrow miss
+            goal = Errors(*np.multiply(2, goal))
+        return correct(proposal, read, usual, most, None if draws else goal, usual)
