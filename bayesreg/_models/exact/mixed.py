@@ -229,10 +229,14 @@ class Mixed(WithTerms):
         variance = np.vecdot(weights, (log - np.vecdot(weights, log)[:, None]) ** 2)
         return np.vecdot(self.shares, variance.reshape(self.shares.shape))
 
+    @cached_property
+    def _has_every_point(self) -> bool:
+        return len(self.points) == len(self.integrated.significant()[0])
+
     def moments_of(self, name: str) -> tuple[Floats, Floats]:
         """Return a parameter's (m,) means and variances, from all the rule's points."""
         found, rule = self.integrated, self.integrated.rule
-        if len(self.points) == len(found.significant()[0]):
+        if self._has_every_point:
             shape, loc, scale = self.parameters()[name]
             return Mixture(shape, self.weights, loc, scale).moments()
         shape, loc, scale = self._parameter(name, rule.points, found.noise)
