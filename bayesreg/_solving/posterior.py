@@ -16,6 +16,7 @@ from bayesreg._display.wording import listing
 from bayesreg._models.integration.climbing import Axis, Peaks
 from bayesreg._models.integration.grid import Grid, Rule, fit_grid
 from bayesreg._models.integration.scatter import fit_scatter
+from bayesreg._models.posterior.cloud import systematic
 from bayesreg._solving.conditional import Conditional
 from bayesreg._solving.edges import Edges, find_edges, may_overflow
 from bayesreg._solving.hints import hints
@@ -71,8 +72,7 @@ class Nodes(NamedTuple):
 
     def resampled(self, count: int, rng: np.random.Generator) -> Floats:
         """Return points in random order, each about as often as its weight says."""
-        marks = (np.arange(count) + rng.random()) / count
-        picks = np.searchsorted(np.cumsum(self.weights)[:-1], marks)
+        picks = systematic(self.weights, count, rng.random())
         return self.points[rng.permutation(picks)]
 
 
